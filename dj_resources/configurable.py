@@ -10,12 +10,17 @@ from dj_resources.storage import Storage
 
 
 class StorageResource(dg.ConfigurableResource[Storage]):
-    """Disks and buckets. Credentials come from the environment, as each cloud's client finds them."""
+    """Disks and buckets. Credentials come from the environment, as each cloud's client finds them.
 
+    `project` and `gcp_credentials`, a service account's key in base64, mean what they do in dagster-gcp.
+    """
+
+    project: str | None = None
+    gcp_credentials: str | None = None
     options: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies it)
 
     def create_resource(self, context: dg.InitResourceContext) -> Storage:
-        return Storage(self.options)
+        return Storage(self.options, self.project, self.gcp_credentials)
 
 
 class ComputeResource(dg.ConfigurableResource[Compute]):

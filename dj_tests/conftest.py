@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from dj_assets import kernels
+from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
 

@@ -20,6 +20,7 @@ from dj_assets.recipe import RecipeFile, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.stages.export.file import ExportFile
 from dj_assets.stages.export.pointer import pointer_path
+from dj_assets.stages.ingest.step import Origin
 from dj_assets.stages.pipeline import Pipeline, build_pipelines
 from dj_resources.errors import UserError
 
@@ -102,7 +103,11 @@ def _print_summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapp
             tally = outcomes[str(step)].tally()
             flow: list[str | int] = ["", "", ""]
             if step in pipeline.row_steps:
-                rows_in = outcomes[str(step.upstream)].tally().rows if step.deps else tally.rows + tally.rejected
+                rows_in = (
+                    tally.rows + tally.rejected
+                    if isinstance(step, Origin)
+                    else outcomes[str(step.upstream)].tally().rows
+                )
                 flow = [rows_in, tally.rows, tally.rejected]
             rows.append([name if step is pipeline.steps[0] else "", step.stage, *flow, tally.computed, tally.reused])
     print()

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.graph.blends import external_keys
 from dj_assets.graph.names import Names
 from dj_assets.graph.resources import model_resource
 from dj_assets.plan.plan import Plan, Unit, code_version
@@ -38,10 +39,11 @@ def step_asset(
 ) -> dg.AssetsDefinition:
     is_partitioned = isinstance(step, PieceStep)
     resources = ["storage", "compute", "plan", "progress", *map(model_resource, step.models)]
+    sources = [names.key(step.name, "source")] if isinstance(step, Ingest) else []
 
     @dg.asset(
         key=names.step_key(step),
-        deps=[names.key(step.name, "source")] if isinstance(step, Ingest) else list(map(names.step_key, step.deps)),
+        deps=[*map(names.step_key, step.deps), *sources, *external_keys(step, names)],
         description=inspect.cleandoc(step.__doc__ or "").partition("\n\n")[0],
         group_name=names.group(step.name),
         code_version=code_version(step)[:16],

@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from dj_assets.graph.assets import source_asset, step_asset
+from dj_assets.graph.blends import external_assets, verify_checks
 from dj_assets.graph.names import Names
 from dj_assets.graph.resources import build_resources
 from dj_assets.graph.sensor import source_sensor
@@ -39,13 +40,15 @@ def build_definitions(
     names = Names.of(file.recipe, key_prefix)
     partitions = dg.StaticPartitionsDefinition([str(key) for key in range(file.recipe.partitions)])
     policy = backfill_policy or dg.BackfillPolicy.single_run()
-    steps = [step for pipeline in build_pipelines(file).values() for step in pipeline.steps]
+    pipelines = build_pipelines(file)
+    steps = [step for pipeline in pipelines.values() for step in pipeline.steps]
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # Backfill policies are in beta.
         assets = [step_asset(step, names, partitions, policy) for step in steps]
     sources = [source_asset(file, name, names) for name, dataset in file.recipe.datasets.items() if dataset.source]
     job = dg.define_asset_job(names.scoped(JOB), assets, description="Computes what is stale, and publishes it.")
     return dg.Definitions(
-        assets=[*sources, *assets],
+        assets=[*sources, *external_assets(file, names), *assets],
+        asset_checks=verify_checks(file, names, pipelines),
         resources=build_resources(file, names, resources or {}),
         jobs=[job],
         sensors=[source_sensor(file, names, job.name, watch)],

@@ -6,6 +6,7 @@ from typing import BinaryIO, Literal
 import xxhash
 
 from dj_assets.plan.pieces import Piece, Span
+from dj_assets.store.hashing import hash_name
 from dj_assets.store.records import note_bytes, read_note
 from dj_resources.compute import Compute
 from dj_resources.storage import Folder
@@ -27,17 +28,17 @@ class ContentHashes:
     def __init__(self, folder: Folder, dataset: str, has_header: bool) -> None:
         self._folder, self._dataset, self._has_header = folder, dataset, has_header
         self._known: dict[Span, str] = {}
-        self._loaded: set[int] = set()
+        self._loaded: set[int | str] = set()
 
     def __getitem__(self, span: Span) -> str:
         return self._known[span]
 
     def fill(self, pieces: Sequence[Piece], compute: Compute, remember: bool) -> None:
         """Find the hashes of these pieces, which are whole partitions."""
-        spans: dict[int, list[Span]] = {}
+        spans: dict[int | str, list[Span]] = {}
         for piece in pieces:
-            if piece.partition not in self._loaded:
-                spans.setdefault(piece.partition, []).extend(piece.spans)
+            if piece.lane not in self._loaded:
+                spans.setdefault(piece.lane, []).extend(piece.spans)
         stored = {
             partition: (read_note(self._folder, self._path(partition)) or {}).get("hashes", {}) for partition in spans
         }
@@ -56,8 +57,9 @@ class ContentHashes:
                 self._folder.write(self._path(partition), note_bytes({"hashes": hashes}))
         self._loaded.update(spans)
 
-    def _path(self, partition: int) -> str:
-        return f".work/hashes/{self._dataset}/{partition}.json"
+    def _path(self, partition: int | str) -> str:
+        name = partition if isinstance(partition, int) else f"{hash_name(partition):016x}"
+        return f".work/hashes/{self._dataset}/{name}.json"
 
     def _key(self, span: Span) -> str:
         return f"{span.file.name}|{span.file.entry.stamp}|{span.start}|{span.end}|{self._has_header:d}"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import BinaryIO
 
 from dj_assets.recipe import RecipeFile
@@ -19,6 +20,10 @@ MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary"}
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
 )
+
+
+class NotReady(UserError):
+    """No folder of a source has its marker yet."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,7 +52,35 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def list_source(recipe: RecipeFile, dataset: str, storage: Storage) -> list[SourceFile]:
-    return list_paths(recipe, recipe.recipe.source(dataset).path, ("datasets", dataset, "source", "path"), storage)
+    source, place = recipe.recipe.source(dataset), ("datasets", dataset, "source")
+    files = list_paths(recipe, source.path, (*place, "path"), storage)
+    if source.exclude or source.ready:
+        files = [file for file in files if not any(names_file(pattern, file) for pattern in source.exclude)]
+        files = [file for file in files if posixpath.basename(file.name) != source.ready]
+        if not files:
+            raise recipe.error("this leaves no file. Narrow it.", *place, "exclude")
+    if source.ready and not (files := _marked(files, source.ready)):
+        raise NotReady(str(recipe.error(f'no folder has "{source.ready}" yet, so no file is read.', *place, "ready")))
+    return files
+
+
+def _marked(files: Sequence[SourceFile], marker: str) -> list[SourceFile]:
+    """Those with the marker in their folder, or in one above it within the source."""
+
+    @cache
+    def is_marked(folder: Folder, path: str) -> bool:
+        return bool(folder.stat(posixpath.join(path, marker)) or (path and is_marked(folder, posixpath.dirname(path))))
+
+    return [file for file in files if is_marked(file.folder, posixpath.dirname(file.entry.path))]
+
+
+def names_file(pattern: str, file: SourceFile) -> bool:
+    """A pattern names a file by any run of whole parts of its path, so `day_23` and `valid/` both work."""
+    pattern = pattern.removeprefix("./").removeprefix("**/").strip("/")
+    # One part alone is not matched against the folders above an absolute source, such as /home/test.
+    name = f"/{file.label if '/' in pattern else file.name}/"
+    forms = {pattern, pattern.replace("/**/", "/").removesuffix("/**")}
+    return f"/{pattern}/" in name or any(fnmatchcase(name, f"*/{form}/*") for form in forms)
 
 
 def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, storage: Storage) -> list[SourceFile]:

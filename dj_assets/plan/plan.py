@@ -1,13 +1,13 @@
 """A recipe against the files and the store as they are now: pieces, fingerprints, and the results that exist."""
 
 import threading
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from dj_assets.plan.content import ContentHashes
 from dj_assets.plan.listing import SourceFile, list_source
-from dj_assets.plan.pieces import Piece, cut_pieces, trial_piece
+from dj_assets.plan.pieces import Partitions, Piece, cut_pieces, pooled_file, pooled_piece, trial_piece
 from dj_assets.plan.replies import Replies, Usage
 from dj_assets.plan.step import Merge, PieceStep, Stale, Step
 from dj_assets.recipe import RecipeFile
@@ -67,31 +67,47 @@ class Plan:
 
     def files(self, dataset: str) -> list[SourceFile]:
         root = self.file.recipe.root(dataset)
+        if members := self.file.recipe.datasets[root].pooled:
+            return self.once(("files", root), lambda: [pooled_file(m, file) for m in members for file in self.files(m)])
         return self.once(("files", root), lambda: list_source(self.file, root, self.storage))
 
     def pieces(self, dataset: str) -> list[Piece]:
-        recipe = self.file.recipe
-        root = recipe.root(dataset)
+        root = self.file.recipe.root(dataset)
+        return self.once(("pieces", root), lambda: self._cut(root))
+
+    def _cut(self, root: str) -> list[Piece]:
+        recipe, dataset = self.file.recipe, self.file.recipe.datasets[root]
+        if dataset.source is None:
+            return [pooled_piece(root, member, piece) for member in dataset.pooled for piece in self.pieces(member)]
         if self.file.trial:
-            rows = self.file.trial
-            return self.once(("pieces", root), lambda: [trial_piece(root, self.files(root), recipe.source(root), rows)])
-        return self.once(
-            ("pieces", root), lambda: cut_pieces(root, self.files(root), recipe.source(root), recipe.partitions)
-        )
+            return [trial_piece(root, self.files(root), dataset.source, self.file.trial)]
+        return cut_pieces(root, self.files(root), dataset.source, recipe.partitions, dataset.partition_by)
+
+    def groups(self, dataset: str) -> list[str]:
+        """The names of its partitions under `partition_by`, in the order of the files."""
+        return list(dict.fromkeys(piece.group for piece in self.pieces(dataset) if piece.group))
+
+    def covers(self, step: Step, partitions: Partitions) -> bool:
+        """Whether these are all the partitions that the step has pieces in."""
+        roots = step.sources() if isinstance(step, PieceStep) else ()
+        return all(piece.is_in(partitions) for root in roots for piece in self.pieces(root))
 
     def hashes(self, root: str) -> ContentHashes:
         has_header = self.file.recipe.source(root).format == "criteo"
         return self.once(("hashes", root), lambda: ContentHashes(self.output, root, has_header))
 
-    def results(self, step: Step, partitions: Collection[int] | None = None) -> dict[Unit, Result | None]:
+    def results(self, step: Step, partitions: Partitions | None = None) -> dict[Unit, Result | None]:
         """A step's results in these partitions or in all, in order, with None for each that is stale."""
         if not isinstance(step, PieceStep):
             return {None: self.result(step)}
-        pieces: list[Piece] = []
-        for root in step.sources():
-            chosen = [piece for piece in self.pieces(root) if partitions is None or piece.partition in partitions]
-            self.hashes(root).fill(chosen, self.compute, remember=not self._read_only)
-            pieces += chosen
+        wanted = None if partitions is None else set(partitions)
+        pieces = [
+            piece for root in step.sources() for piece in self.pieces(root) if wanted is None or piece.is_in(wanted)
+        ]
+        cut = dict.fromkeys(piece.unpooled for piece in pieces)
+        for root in dict.fromkeys(piece.dataset for piece in cut):
+            own = [piece for piece in cut if piece.dataset == root]
+            self.hashes(root).fill(own, self.compute, remember=not self._read_only)
         for above in step.ancestors:
             if isinstance(above, Merge):
                 self.result(above)  # Once, and not by every thread below.
@@ -123,7 +139,7 @@ class Plan:
         if (step, unit) not in self._results:
             fingerprint = self.fingerprint(step, unit)
             result = load_result(self.output, step.stage, fingerprint) if fingerprint else None
-            if result and isinstance(step, Merge) and not step.holds(self, result):
+            if result and not step.holds(self, result):
                 result = None
             self._results[step, unit] = result
         return self._results[step, unit]

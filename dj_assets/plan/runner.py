@@ -1,18 +1,17 @@
 """Runs any step: skips what is in the store, spreads the rest over the workers, and commits each result."""
 
-from collections.abc import Collection
-
+from dj_assets.plan.pieces import Partitions
 from dj_assets.plan.plan import Plan, Unit
 from dj_assets.plan.progress import Outcome, Progress
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_resources.errors import UserError
 
 
-def run_step(plan: Plan, step: Step, partitions: Collection[int] | None, progress: Progress) -> Outcome:
+def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> Outcome:
     """Bring a step up to date in some partitions, or in all. Where inputs are stale it does the rest, then fails."""
     try:
         plan.look_again()
-        if partitions is None or len(partitions) == plan.file.recipe.partitions:
+        if partitions is None or plan.covers(step, partitions):
             for check in step.checks:
                 if plan.fingerprint(check) and not plan.result(check):
                     _compute(plan, check, [None], Progress())
@@ -53,7 +52,7 @@ def _compute(plan: Plan, step: Step, units: list[Unit], progress: Progress) -> l
     return [warning for warnings in plan.compute.each(task, ordered) for warning in warnings]
 
 
-def _name_stale_inputs(plan: Plan, step: Step, partitions: Collection[int] | None) -> str:
+def _name_stale_inputs(plan: Plan, step: Step, partitions: Partitions | None) -> str:
     names = []
     for above in step.ancestors:
         stale = [unit for unit, result in plan.results(above, partitions).items() if result is None]

@@ -76,5 +76,9 @@ def why_stale(plan: Plan, step: Step) -> str:
     if waiting := [str(dep) for dep in step.deps if standing(plan, dep).stale]:
         return f"waits for {', '.join(waiting)}"
     roots = [root for above in (*step.ancestors, step) if isinstance(above, PieceStep) for root in above.sources()]
-    changes = "; ".join(filter(None, (_file_changes(plan, root) for root in dict.fromkeys(roots))))
+    changes = "; ".join(
+        filter(
+            None, (_file_changes(plan, root) for root in dict.fromkeys(roots) if plan.file.recipe.datasets[root].source)
+        )
+    )
     return changes or "its inputs changed, or a stored file is missing"

@@ -71,6 +71,10 @@ class Step(ABC):
         """What the files and models that its settings name are now, as JSON."""
         return None
 
+    def holds(self, plan: Plan, result: Result) -> bool:
+        """False if a stored result is out of date for a reason that could not be known before it was made."""
+        return True
+
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
         """What the user should hear about these results, on every run."""
         return []
@@ -89,9 +93,13 @@ class PieceStep(Step):
         """The datasets whose pieces it works on."""
         return [self.file.recipe.root(self.name)]
 
+    def above(self, piece: Piece) -> tuple[PieceStep, Piece]:
+        """The step and the piece that a piece's rows are read from."""
+        return self.upstream, piece
+
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         """Hashes of the content that the result is made from, as JSON. `Plan.need` raises `Stale` where it must."""
-        return plan.need(self.upstream, piece).table().digest
+        return plan.need(*self.above(piece)).table().digest
 
     def prepare(self, job: Job, pieces: Sequence[Piece]) -> None:
         """Work that is better done for all stale pieces at once, before each is computed."""
@@ -100,7 +108,7 @@ class PieceStep(Step):
     def compute(self, job: Job, piece: Piece) -> None: ...
 
     def batches(self, job: Job, piece: Piece) -> Iterator[pa.RecordBatch]:
-        return job.read(job.plan.need(self.upstream, piece).table())
+        return job.read(job.plan.need(*self.above(piece)).table())
 
     def text_batches(self, job: Job, piece: Piece) -> Iterator[pa.RecordBatch]:
         for batch in self.batches(job, piece):
@@ -127,10 +135,6 @@ class Merge(Step):
 
     @abstractmethod
     def compute(self, job: Job) -> None: ...
-
-    def holds(self, plan: Plan, result: Result) -> bool:
-        """False if something outside a stored result has to be done again."""
-        return True
 
     def inputs_of(self, plan: Plan, unit: Piece | None) -> Any:
         return self.inputs(plan)

@@ -34,8 +34,9 @@ def _names(recipe: Recipe) -> Iterator[Mistake]:
             yield Mistake(f'its files would be those of "{other}". Choose another name.', _section(recipe, name), name)
         taken[name.lower()] = name
     for name, dataset in recipe.datasets.items():
-        if dataset.from_ and dataset.from_ not in recipe.datasets:
-            yield Mistake(no_such("dataset", dataset.from_, recipe.datasets), "datasets", name, "from")
+        for other in dataset.from_:
+            if other not in recipe.datasets:
+                yield Mistake(no_such("dataset", other, recipe.datasets), "datasets", name, "from")
         yield from _models(recipe, name)
         for other in dataset.against:
             if other not in recipe.datasets:
@@ -82,6 +83,10 @@ def _stages(recipe: Recipe, name: str) -> Iterator[Mistake]:
     for stage in ("qa", "filter", "dedup"):
         if getattr(dataset, stage) and kind != "text":
             yield Mistake(f"{stage} works on text, and these rows have none. Remove it.", *here, stage)
+    for other in dataset.pooled:
+        if (_rows(recipe, other), recipe.source(other).columns) != (_rows(recipe, name), recipe.source(name).columns):
+            message = f'"{other}" has another kind of rows than "{dataset.pooled[0]}". Blend them instead.'
+            yield Mistake(message, *here, "from")
     for other in dataset.against:
         if recipe.source(other).kind != "text":
             yield Mistake(f'"{other}" has no text to compare with. Remove it from against.', *here, "dedup")

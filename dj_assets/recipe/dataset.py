@@ -1,10 +1,12 @@
 """One dataset, and the settings of its stages."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ByteSize,
     Field,
@@ -18,12 +20,13 @@ from pydantic import (
 from dj_assets.filters import RULES, Rule
 from dj_assets.filters.importing import is_import_path
 from dj_assets.recipe.dedup import METHODS, Dedup
+from dj_assets.recipe.operation import Checks
 from dj_assets.recipe.qa import Qa
 from dj_assets.recipe.source import Source
 from dj_assets.recipe.splits import Splits
 from dj_assets.recipe.vocabulary import Vocabulary
 from dj_assets.settings import Mistake, Settings, no_such
-from dj_assets.values import Location, Size, Text, listed
+from dj_assets.values import Location, Size, Text, Texts, listed
 
 
 class Shards(Settings):
@@ -91,9 +94,18 @@ def _dedup(entry: Any) -> Settings | None:
     return None if entry is None else _named(entry, "near: {against: test_set}", find)
 
 
+def _grouping(rule: str) -> str:
+    try:
+        re.compile(rule)
+    except re.error as error:
+        raise Mistake(f"write file, folder or a regular expression. This one cannot be used: {error}.") from None
+    return rule
+
+
 class Dataset(Settings):
     source: Source | None = None
-    from_: Text | None = Field(None, alias="from")
+    from_: Texts = Field((), alias="from")
+    partition_by: Annotated[Text, AfterValidator(_grouping)] | None = None
     qa: Qa | None = None
     filter: Annotated[tuple[Annotated[Rule, BeforeValidator(_rule)], ...], BeforeValidator(listed)] = ()
     dedup: Annotated[Dedup | None, BeforeValidator(_dedup)] = None
@@ -101,6 +113,17 @@ class Dataset(Settings):
     vocabulary: Vocabulary | None = None
     shards: Shards = Shards()
     export: Export = Export()
+    checks: Checks = Checks()
+
+    @property
+    def parent(self) -> str | None:
+        """The one dataset whose rows it takes, with their pieces, keys and splits."""
+        return self.from_[0] if len(self.from_) == 1 else None
+
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The datasets that it puts together, if there are several."""
+        return self.from_ if len(self.from_) > 1 else ()
 
     @property
     def against(self) -> list[str]:
@@ -108,8 +131,12 @@ class Dataset(Settings):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if (self.source is None) == (self.from_ is None):
+        if (self.source is None) == (not self.from_):
             raise Mistake("a dataset needs either source (files) or from (another dataset), and not both.")
-        if self.from_ and self.splits:
-            raise Mistake(f'rows keep the split that they have in "{self.from_}", so set the splits there.', "splits")
+        if self.parent and self.splits:
+            raise Mistake(f'rows keep the split that they have in "{self.parent}", so set the splits there.', "splits")
+        if self.from_ and self.partition_by:
+            raise Mistake("this groups files, so set it in the dataset that has the source.", "partition_by")
+        if repeated := [name for name in self.from_ if self.from_.count(name) > 1]:
+            raise Mistake(f'"{repeated[0]}" is named twice. Name it once.', "from")
         return self

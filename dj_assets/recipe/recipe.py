@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from dj_assets.recipe.blend import Blend
 from dj_assets.recipe.dataset import Dataset
 from dj_assets.recipe.machine import ComputeSettings, ModelSettings
+from dj_assets.recipe.operation import Schedule, Watch
 from dj_assets.recipe.source import Source
 from dj_assets.recipe.splits import ALL_TRAIN, Split
 from dj_assets.settings import Settings
@@ -18,6 +19,8 @@ class Recipe(Settings):
     output: Location = "out"
     partitions: PositiveInt = 8
     compute: ComputeSettings = ComputeSettings()
+    watch: Watch = Watch()
+    schedule: Schedule | None = None
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
     blends: dict[Name, Blend] = Field(default_factory=dict)
@@ -25,23 +28,27 @@ class Recipe(Settings):
     def ancestry(self, name: str) -> Iterator[str]:
         """This dataset, the one that it is made from, and so on."""
         yield name
-        if parent := self.datasets[name].from_:
+        if parent := self.datasets[name].parent:
             yield from self.ancestry(parent)
 
     def root(self, name: str) -> str:
-        """The dataset whose files this one comes from."""
+        """The dataset whose pieces this one has: one with a source, or a pool."""
         return list(self.ancestry(name))[-1]
 
     def source(self, name: str) -> Source:
-        source = self.datasets[self.root(name)].source
-        assert source is not None
-        return source
+        """A pool's members have one kind of rows, so the first stands for all."""
+        root = self.datasets[self.root(name)]
+        return root.source or self.source(root.pooled[0])
 
     def splits(self, name: str) -> dict[str, Split]:
-        return self.datasets[self.root(name)].splits or ALL_TRAIN
+        """A pool without its own has those of all its members, of which only the names mean anything."""
+        root = self.datasets[self.root(name)]
+        pooled = {part: split for member in root.pooled for part, split in self.splits(member).items()}
+        return root.splits or pooled or ALL_TRAIN
 
     def has_pairs(self, name: str) -> bool:
-        return any(self.datasets[ancestor].qa for ancestor in self.ancestry(name))
+        dataset = self.datasets[name]
+        return bool(dataset.qa or (dataset.from_ and all(map(self.has_pairs, dataset.from_))))
 
     def lender(self, name: str) -> str | None:
         """The dataset whose vocabulary this one applies. Anything else under `vocabulary.from` is a folder."""
@@ -62,5 +69,5 @@ class Recipe(Settings):
             named = [member.dataset for split in self.blends[name].values() for member in split.blend]
         else:
             dataset = self.datasets[name]
-            named = [other for other in (dataset.from_, self.lender(name), *dataset.against) if other]
+            named = [other for other in (*dataset.from_, self.lender(name), *dataset.against) if other]
         return list(dict.fromkeys(named))

@@ -12,6 +12,8 @@ Kind = Literal["text", "table", "arrays"]
 
 class Source(Settings):
     path: Locations
+    exclude: Texts = ()
+    ready: Text | None = None
     format: Literal["jsonl", "parquet", "arrow", "criteo"] | None = None
     id: Text | None = None
 

@@ -20,7 +20,7 @@ def in_file_order(plan: Plan, dataset: str, read: Callable[[Piece], Iterable[pl.
             yield from frame.partition_by("_file") if len(piece.spans) > 1 else [frame]
 
     # Packs of different partitions interleave. Within each of these lanes, the pieces follow one another.
-    lanes: dict[int | None, list[Iterator[pl.DataFrame]]] = defaultdict(list)
+    lanes: dict[int | str | None, list[Iterator[pl.DataFrame]]] = defaultdict(list)
     for piece in plan.pieces(dataset):
-        lanes[piece.partition if len(piece.spans) > 1 else None].append(runs(piece))
+        lanes[piece.unpooled.lane if len(piece.spans) > 1 else None].append(runs(piece))
     return iter(heapq.merge(*map(chain.from_iterable, lanes.values()), key=lambda run: ranks[run["_file"][0]]))

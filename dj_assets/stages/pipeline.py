@@ -11,7 +11,8 @@ from dj_assets.stages.export.file import ExportFile
 from dj_assets.stages.export.publish import Publish
 from dj_assets.stages.export.step import DatasetPublish, Export
 from dj_assets.stages.filter.step import Filtering
-from dj_assets.stages.ingest.step import Ingest, NamedColumns, UniqueIds
+from dj_assets.stages.ingest.step import Ingest, NamedColumns, Origin, UniqueIds
+from dj_assets.stages.pool import Pool
 from dj_assets.stages.qa.step import Qa
 from dj_assets.stages.shards.step import Shards
 from dj_assets.stages.vocabulary.step import Vocabulary, VocabularyMerge, VocabularySummary
@@ -34,13 +35,13 @@ class Pipeline:
     @property
     def row_steps(self) -> list[PieceStep]:
         """The steps that the rows themselves pass through."""
-        return [step for step in self.steps if isinstance(step, Ingest | Qa | Filtering | Dedup | Vocabulary | Shards)]
+        return [step for step in self.steps if isinstance(step, Origin | Qa | Filtering | Dedup | Vocabulary | Shards)]
 
     @property
     def route(self) -> list[PieceStep]:
-        """The same from ingest on, through the datasets that this one is made from."""
+        """The same from ingest or a pool on, through the datasets that this one is made from."""
         steps = self.row_steps[-1:]
-        while steps[0].deps:
+        while not isinstance(steps[0], Origin):
             steps.insert(0, steps[0].upstream)
         return steps
 
@@ -64,8 +65,9 @@ def _dataset(file: RecipeFile, name: str, earlier: dict[str, Pipeline]) -> Pipel
     dataset = file.recipe.datasets[name]
     checks: tuple[Merge, ...]
     if dataset.from_:
-        rows, checks = earlier[dataset.from_].kept, earlier[dataset.from_].publish.checks
-        assert rows is not None
+        members = [kept for member in dataset.from_ if (kept := earlier[member].kept)]
+        rows = Pool(file, name, *members) if dataset.pooled else members[0]
+        checks = tuple(dict.fromkeys(check for member in dataset.from_ for check in earlier[member].publish.checks))
     else:
         rows, source = Ingest(file, name), file.recipe.source(name)
         wanted = {UniqueIds: source.id, NamedColumns: source.columns}

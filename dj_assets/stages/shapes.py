@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+NOT_A_PART = {"_key", "_file", "_draw", "_chat", "_media"} | {
+    *("_document", "query", "response", "_model", "_prompt", "_passage")
+}
+"""Documents, chats and generated pairs differ in these alone, and make samples of one kind."""
+
+
 def shape_of(schema: pa.Schema) -> tuple[str, ...]:
     def spell(field: pa.Field) -> str:
         if field.name == "_fields":
@@ -19,7 +25,7 @@ def shape_of(schema: pa.Schema) -> tuple[str, ...]:
             return str(field.name)
         return f"{field.name} ({field.type.value_type}[{getattr(field.type, 'list_size', '')}])"
 
-    return tuple(spell(field) for field in schema if field.name not in ("_key", "_file", "_draw"))
+    return tuple(sorted(spell(field) for field in schema if field.name not in NOT_A_PART))
 
 
 def mixed_rows(shapes: Mapping[str, Sequence[str]]) -> UserError:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.plan.listing import SourceFile
+from dj_assets.plan.listing import names_file
 from dj_assets.plan.pieces import Piece
-from dj_assets.recipe import Split
+from dj_assets.recipe import Recipe
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,26 +16,22 @@ if TYPE_CHECKING:
     from dj_assets.store.arrays import Array
 
 
-def names_file(pattern: str, file: SourceFile) -> bool:
-    """A pattern names a file by any run of whole parts of its path, so `day_23` and `valid/` both work."""
-    pattern = pattern.removeprefix("./").strip("/")
-    # One part alone is not matched against the folders above an absolute source, such as /home/test.
-    name = file.label if "/" in pattern else file.name
-    return f"/{pattern}/" in f"/{name}/" or fnmatchcase(f"/{name}/", f"*/{pattern}/*")
-
-
 class Splitter:
     """The splits as they apply to one piece."""
 
-    def __init__(self, splits: Mapping[str, Split], piece: Piece) -> None:
+    def __init__(self, recipe: Recipe, piece: Piece) -> None:
+        ruled = piece
+        while ruled.member and not recipe.datasets[ruled.dataset].splits:
+            ruled = ruled.member.piece
+        splits = recipe.splits(ruled.dataset)
         self.names = sorted(splits)
         self._by_file: dict[int, str] = {}
-        for file in (span.file for span in piece.spans):
+        for (file, *_), own in zip(ruled.spans, piece.spans, strict=True):
             claims = [name for name in self.names if any(names_file(p, file) for p in splits[name].files)]
             if len(claims) > 1:
                 raise UserError(f'{file.label} is in the splits "{claims[0]}" and "{claims[1]}". Narrow their files.')
             if claims:
-                self._by_file[file.id] = claims[0]
+                self._by_file[own.file.id] = claims[0]
         # Shares lie along the hash in the order of their names, so test, train, val: growing either end takes rows
         # from train alone.
         rest = max(0.0, 1 - sum(splits[name].share or 0 for name in self.names))

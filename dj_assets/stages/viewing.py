@@ -8,7 +8,7 @@ from dj_assets.plan.pieces import Piece
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep
 from dj_assets.stages.ingest.origins import lines_before, lines_by_key
-from dj_assets.stages.ingest.step import ingest_of
+from dj_assets.stages.ingest.step import origin_of
 from dj_assets.stages.layout import as_json
 from dj_assets.stages.ordering import in_file_order
 from dj_assets.stages.splitting import Splitter
@@ -18,7 +18,7 @@ from dj_assets.store.tables import read_table
 
 def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
     """`table` is `rows` or `rejects`."""
-    before = lines_before(plan, ingest_of(step))
+    before = lines_before(plan, origin_of(step))
     frames = in_file_order(plan, step.name, lambda piece: _piece_rows(plan, step, piece, table, before[piece]))
     return (line for frame in frames for line in frame["json"])
 
@@ -27,9 +27,9 @@ def _piece_rows(plan: Plan, step: PieceStep, piece: Piece, table: str, before: i
     stored = plan.need(step, piece).table(table)
     if not stored.rows:
         return
-    lines = lines_by_key(plan.output, plan.need(ingest_of(step), piece))
+    lines = lines_by_key(plan.output, plan.need(origin_of(step), piece))
     labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
-    splitter = Splitter(plan.file.recipe.splits(step.name), piece)
+    splitter = Splitter(plan.file.recipe, piece)
     for batch in read_table(plan.output, stored):
         frame = to_frame(batch)
         if "_line" not in frame.columns:

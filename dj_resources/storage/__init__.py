@@ -16,8 +16,13 @@ def is_url(location: str) -> bool:
 class Storage:
     """Opens folders. `options` holds fsspec's arguments by protocol, such as `{"s3": {"endpoint_url": ...}}`."""
 
-    def __init__(self, options: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self._options = options or {}
+    def __init__(
+        self,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        project: str | None = None,
+        gcp_credentials: str | None = None,
+    ) -> None:
+        self._options, self._project, self._gcp_credentials = options or {}, project, gcp_credentials
 
     def folder(self, location: str) -> Folder:
         if not is_url(location):

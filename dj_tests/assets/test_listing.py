@@ -87,3 +87,32 @@ def test_a_broken_link_matters_only_if_it_is_named(tree):
     assert len(files(tree)) == 3
     tree.dataset("data")
     assert "README.md is a link to nothing" in tree.cli("run").err
+
+
+@pytest.mark.parametrize(
+    ("by", "groups"),
+    [
+        ("folder", ["data/d=1", "data/d=2"]),
+        ("file", ["data/d=1/a.jsonl", "data/d=1/b.jsonl", "data/d=2/a.jsonl"]),
+        (r"d=(\d+)", ["1", "2"]),
+    ],
+)
+def test_named_partitions_hold_the_same_samples(project, by, groups):
+    for name in ("d=1/a", "d=1/b", "d=2/a"):
+        project.write(f"data/{name}.jsonl", docs(name, 3))
+    project.dataset()
+    project.build()
+    static = project.samples()
+    project.dataset(partition_by=by)
+    project.build()
+    assert (project.plan().groups("web"), project.samples()) == (groups, static)
+
+
+def test_excluded_files_and_folders_without_their_marker_are_not_read(project):
+    for name in ("done/a", "done/deep/b", "done/old/c", "done/d.tmp", "busy/e"):
+        project.write(f"data/{name}.jsonl", [{"text": name}])
+    project.dataset({"path": "data", "exclude": ["old", "**/*.tmp.*"], "ready": "DONE"})
+    assert 'no folder has "DONE" yet' in project.cli("status").err
+    project.write("data/done/DONE", "")
+    project.build()
+    assert project.texts() == ["done/a", "done/deep/b"]

@@ -1,43 +1,11 @@
 """Sources and output in a bucket, against MinIO."""
 
 import json
-import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-
-import fsspec
-import pytest
 
 from dj_assets.store.journal import Journal
 from dj_resources.storage import Storage
 from dj_tests.project import click, docs
-from dj_tests.servers import free_port, serving
-
-
-@pytest.fixture
-def bucket(tmp_path_factory, monkeypatch):
-    if not shutil.which("minio") and not os.environ.get("CI"):
-        pytest.skip("minio is not on the PATH")
-    address, key = f"127.0.0.1:{free_port()}", "for-tests-only"
-    options = {
-        "endpoint_url": f"http://{address}",
-        "key": key,
-        "secret": key,
-        "client_kwargs": {"region_name": "us-east-1"},
-    }
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    env = os.environ | {
-        "MINIO_ROOT_USER": key,
-        "MINIO_ROOT_PASSWORD": key,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    command = ["minio", "server", tmp_path_factory.mktemp("minio"), "--address", address]
-    with serving(command, f"http://{address}/minio/health/cluster", env=env):
-        files = fsspec.filesystem("s3", use_listings_cache=False)
-        files.mkdir("bucket")
-        yield files
 
 
 def test_a_bucket_gives_the_same_bytes_as_a_disk(project, bucket, model):

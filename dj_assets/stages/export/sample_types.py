@@ -1,6 +1,7 @@
 """Tells Energon what a sample is, with its own types alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import yaml
 
@@ -15,14 +16,15 @@ def sample_loader(raw):
 """
 
 
-def sample_type_files(parts: Sequence[str], crude: bool) -> dict[str, str]:
-    """The files of `.nv-meta` that say how the parts load.
+def sample_type_files(pieces: Sequence[Mapping[str, Any]], crude: bool) -> dict[str, str]:
+    """The files of `.nv-meta` that say how samples load, from the facts that the shards step left for each piece.
 
     Energon has no type for named arrays, and its `info` and `lint` refuse crude samples. So arrays load as the one type
     that is a list of tensors, with their names in the subflavors.
     """
     if crude:
         return {"dataset.yaml": yaml.safe_dump({"__module__": ENERGON, "__class__": "CrudeWebdataset"})}
+    parts = pieces[0]["parts"] if pieces else ["txt"]
     if "txt" in parts:
         text = {"sample_type": {"__module__": ENERGON, "__class__": "TextSample"}, "field_map": {"text": "txt"}}
         return {"dataset.yaml": yaml.safe_dump(text)}

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.plan.listing import names_file
 from dj_assets.plan.step import PieceStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.export.publish import Publish
 from dj_assets.stages.shapes import mixed_rows
 from dj_assets.stages.shards.step import Shards
-from dj_assets.stages.splitting import names_file
 from dj_assets.stages.vocabulary.files import VocabularyFiles, moved_columns
 from dj_assets.stages.vocabulary.step import VocabularyMerge, published_vocabulary
 

@@ -53,7 +53,7 @@ class Version:
             name = ".nv-meta/index.sqlite"
             self._job.result.files[name] = place(self._job.output, draft, f"{self._folder}/{name}")
             self._put(".nv-meta/index.uuid", str(uuid.UUID(bytes=xxhash.xxh3_128_digest(self._folder.encode()))))
-        for name, text in sample_type_files(parts, settings.crude).items():
+        for name, text in sample_type_files([piece.facts for _, piece in shards], settings.crude).items():
             self._put(f".nv-meta/{name}", text)
         listed = {split: splits.get(split, []) for split in (*USUAL_SPLITS, *splits)}
         self._put(".nv-meta/split.yaml", yaml.safe_dump({"split_parts": listed, "exclude": []}))

@@ -25,13 +25,16 @@ def lines_before(plan: Plan, ingest: PieceStep) -> dict[Piece, int]:
 
 
 def lines_by_key(folder: Folder, ingested: Result) -> pl.DataFrame:
-    """The `_key` and `_line` of one piece's rows."""
+    """The `_key` and `_line` of one piece's documents."""
 
     def column(table: str, name: str, kind: type[pl.DataType]) -> pl.Series:
         parts = (pl.Series(name, copied(batch)[name]) for batch in read_table(folder, ingested.table(table), name))
         return pl.concat([pl.Series(name, dtype=kind), *parts])
 
-    lines = pl.DataFrame([column("rows", "_key", pl.String), column("origins", "_line", pl.Int64)])
+    keys = (
+        column("origins", "_document", pl.String) if ingested.facts.get("pooled") else column("rows", "_key", pl.String)
+    )
+    lines = pl.DataFrame([keys.alias("_key"), column("origins", "_line", pl.Int64)])
     return lines.unique("_key", keep="first")
 
 

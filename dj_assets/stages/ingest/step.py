@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from dj_assets.store.records import Result
 
 
-class Ingest(PieceStep):
+class Origin(PieceStep):
+    """The first step of a dataset with pieces of its own. It leaves the table `origins` and the fact `lines`."""
+
+
+class Ingest(Origin):
     """Reads the source files, gives each row a key, and sets aside the lines that cannot be read."""
 
     stage = "ingest"
@@ -37,9 +41,8 @@ class Ingest(PieceStep):
         return [f"{self.name}: {count:,} unreadable row{'s' * (count > 1)} set aside. See: {command}"] if count else []
 
 
-def ingest_of(step: Step) -> Ingest:
-    """Where a step's rows come from."""
-    return step if isinstance(step, Ingest) else ingest_of(step.deps[0])
+def origin_of(step: Step) -> Origin:
+    return step if isinstance(step, Origin) else origin_of(step.deps[0])
 
 
 class UniqueIds(Merge):

@@ -14,7 +14,6 @@ from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
 from dj_assets.plan.replies import Usage, key_of
 from dj_assets.plan.step import PieceStep
-from dj_assets.stages.ingest.step import ingest_of
 from dj_assets.store.records import Table
 from dj_assets.store.tables import read_table
 from dj_resources.storage import Folder
@@ -42,15 +41,16 @@ def estimate(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Usage:
 
 def _sample(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Iterator[tuple[float, str]]:
     """Texts, each with how many it stands for. Where the stage above is stale, they come from the last fresh one."""
-    tables, unread = [], []
+    tables, unread, ingests = [], [], {}
     for piece in pieces:
         above: PieceStep = step.upstream
         while not plan.result(above, piece) and above.deps:
-            above = above.upstream
+            above, piece = above.above(piece)
         if result := plan.result(above, piece):
             tables.append(result.table())
         else:
             unread.append(piece)
+            ingests[piece] = above
     yield from _spread(plan.output, tables, 1)
     if not unread:
         return
@@ -61,7 +61,7 @@ def _sample(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Iterator[tuple[flo
         aside, tables = Plan(file, plan.storage, plan.compute, plan.models), []
         for piece in chosen:
             with Job(aside, Progress(), plan.compute.memory) as job:
-                ingest_of(step).compute(job, piece)
+                ingests[piece].compute(job, piece)
                 tables.append(job.finish().table())
         yield from _spread(aside.output, tables, _size(unread) / max(_size(chosen), 1))
 

@@ -15,6 +15,7 @@ class Shards(PieceStep):
     """Shares the rows out between the splits, and writes each split as WebDataset tars, named by their content."""
 
     stage = "shards"
+    version = 2
 
     def settings(self) -> Any:
         source = self.file.recipe.source(self.name)
@@ -22,7 +23,7 @@ class Shards(PieceStep):
         return [self.name, source.kind == "table", bool(source.id), shape]
 
     def splitter(self, piece: Piece) -> Splitter:
-        return Splitter(self.file.recipe.splits(self.name), piece)
+        return Splitter(self.file.recipe, piece)
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         return [super().inputs(plan, piece), self.splitter(piece).identity()]

@@ -37,6 +37,11 @@ class Packed(NamedTuple):
     """A row for each sample: where each part's content starts, from the start of the sample."""
     part_sizes: Array
 
+    @property
+    def content_bytes(self) -> int:
+        """Of what is trained on, which leaves the JSON out."""
+        return int(self.part_sizes[:, [not part.endswith("json") for part in self.parts]].sum())
+
 
 def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
     # The headers of all parts are made together, since a call costs more than a few rows do.

@@ -56,7 +56,7 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
         if split not in writers:
             writers[split] = _SplitWriter(job, settings, f"datasets/{step.name}/shards", split)
         writers[split].write(packed)
-        counts[split]["samples"] += len(packed.keys)
+        counts[split].update(samples=len(packed.keys), bytes=packed.content_bytes)
         job.result.facts["parts"] = packed.parts
     job.result.facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
     job.result.facts["splits"] = counts

@@ -12,7 +12,7 @@ from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep
 from dj_assets.stages.ingest.origins import lines_before
 from dj_assets.stages.ingest.rows import escape
-from dj_assets.stages.ingest.step import Ingest
+from dj_assets.stages.ingest.step import Origin
 from dj_assets.stages.qa.step import Qa
 from dj_assets.store.arrays import to_frame
 from dj_assets.store.records import Table
@@ -69,9 +69,9 @@ def _by_line(plan: Plan, ingest: PieceStep, file: int, line: int) -> Iterator[Lo
 
 def _by_key(plan: Plan, steps: Sequence[PieceStep], key: str) -> Iterator[Located]:
     ingest, pieces = steps[0], plan.pieces(steps[0].name)
-    likely = [piece for piece in pieces if any(key.startswith(f"{span.file.id:016x}-") for span in piece.spans)]
+    likely = [piece for piece in pieces if any(f"{span.file.id:016x}-" in key for span in piece.spans)]
     keys = [key]
-    for step in (step for step in steps if isinstance(step, Ingest | Qa)):
+    for step in (step for step in steps if isinstance(step, Origin | Qa)):
         if step is not ingest:
             keys.insert(0, re.sub(r"-q\d+(-\d+)?$", "", keys[0]))
         for piece in likely or pieces:

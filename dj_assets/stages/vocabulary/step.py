@@ -50,14 +50,14 @@ class VocabularySummary(VocabularyStep, PieceStep):
         return [self.modulus, sorted(self.vocabulary.fit)]
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
-        return [super().inputs(plan, piece), Splitter(self.file.recipe.splits(self.name), piece).identity()]
+        return [super().inputs(plan, piece), Splitter(self.file.recipe, piece).identity()]
 
     def compute(self, job: Job, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
         from dj_assets.stages.vocabulary.coding import coding_for
         from dj_assets.stages.vocabulary.counting import write_counts
 
-        splitter = Splitter(self.file.recipe.splits(self.name), piece)
+        splitter = Splitter(self.file.recipe, piece)
         batches = self.batches(job, piece) if self.columns else self.text_batches(job, piece)
         fitted = (part for batch in batches for split, part in splitter.split(batch) if split in self.vocabulary.fit)
         write_counts(job, fitted, coding_for(self.modulus).count if self.columns else count_words)
