@@ -10,7 +10,7 @@ import polars as pl
 from dj_assets.report.thresholds import Bound
 from dj_assets.store.arrays import Array
 
-BARS = 40
+BARS, FEWEST_BARS = 40, 8
 MOST_NAMES = 8
 NAME_CHARS = 200
 TAIL = 0.002
@@ -85,6 +85,7 @@ def _even_edges(low: float, high: float, is_whole: bool, bounds: Sequence[Bound]
     origin = 0 if not bounds else bounds[0].above if is_whole else bounds[0].value
     first, last = math.floor((low - origin) / step), math.floor((high - origin) / step + 1e-9) + 1
     first = min(first, -1) if bounds else first
+    last = max(last, first + FEWEST_BARS)
     digits = 9 - math.floor(math.log10(step))
     edges = np.array([round(origin + n * step, digits) for n in range(first, last + 1)], np.float64)
     if low >= 0 and edges[0] < 0 < edges[1] and origin >= 0:

@@ -80,7 +80,7 @@ def read_filters(plan: Plan, step: Filtering, examples: Examples) -> Filters:
 def _rule(step: Filtering, item: Supplied, sample: pl.DataFrame) -> Rule:
     assert isinstance(item.rule, BatchFilter)
     document, names = step.file.document, dict.fromkeys([*item.rule.checks(), *sample.columns])
-    line = document.line(document.origin(("datasets", step.name, "filter", item.index)))
+    line = document.line(document.origin(("datasets", step.name, "filter", item.index, item.rule.name)))
     summary = " ".join((type(item.rule).__doc__ or "").strip().split("\n\n")[0].split())
     shown, dumped = item.rule.model_fields_set & {"field", *item.rule.thresholds()}, item.rule.dump()
     given = {

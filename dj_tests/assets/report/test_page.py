@@ -1,3 +1,5 @@
+from contextlib import chdir
+
 import pytest
 
 from dj_assets.cli.report import report as report_command
@@ -177,3 +179,21 @@ def test_a_store_in_a_bucket_is_reported_into_it(project, bucket):
     project.build()
     assert project.cli("report", "-o", "s3://bucket/pages/r.html").code == 0
     assert b"nearest dropped, with 1" in bucket.cat("bucket/pages/r.html")
+
+
+def test_a_data_juicer_recipes_filters_have_their_own_lines(project):
+    project.write("corpus.jsonl", docs("a", 7))
+    operators = "  - whitespace_normalization_mapper:\n  - text_length_filter: {min_len: 20}\n"
+    project.write("recipe.yaml", f"dataset_path: corpus.jsonl\nexport_path: out/clean.jsonl\nprocess:\n{operators}")
+    with chdir(project.folder):
+        project.build()
+        assert report(project).all("h3")[0].text == "text_length set aside 1 row · line 5 of the recipe"
+
+
+def test_a_row_has_no_line_while_an_earlier_range_of_its_file_is_stale(project):
+    rows = [{"text": "long"}] * 50 + [{"text": "a"}]
+    path = project.write("data/a.jsonl", rows)
+    project.dataset({"path": "data", "piece_size": "300B"}, filter=[{"length": {"min_chars": 2}}])
+    project.build()
+    path.write_text(path.read_text().replace("long", "LONG", 1))
+    assert report(project).at("at-web-filter-0").examples[0] == ("nearest dropped, with 1", "data/a.jsonl", "a")
