@@ -12,6 +12,7 @@ from dj_assets.report.examples import Example
 from dj_assets.report.thresholds import Bound, find_bounds, settings_behind
 from dj_assets.stages.filter.supplies import Supplied
 from dj_assets.store.arrays import Array
+from dj_resources.errors import UserError
 
 FATES = KEPT, FAILS_OTHERS, FAILS_TOO, FAILS_ALONE = range(4)
 """A row, as one check sees it: kept, failing only other checks, failing this and others, or only this."""
@@ -51,14 +52,21 @@ class Signal:
     def __init__(self, item: Supplied, name: str, sample: pl.DataFrame) -> None:
         assert isinstance(item.rule, BatchFilter)
         self.name, self.decides, self._is_costly = name, name in item.rule.checks(), item.rule.costly
-        self.settings = settings_behind(item, name) if self.decides else []
+        self.settings: list[str] = []
+        self.is_opaque = False
+        """Whether its check failed on the values that were tried to find its thresholds."""
         self.bounds: list[Bound] = []
         self.bins: Ranges | Names = Names.of(sample[name])
         self.median: float | None = None
         values, numbers = sample[name], as_numbers(sample[name])
         numbers = numbers[np.isfinite(numbers)]
-        if len(numbers) and values.dtype != pl.Boolean:
-            bounds = find_bounds(item, name, sample, numbers) if self.decides else []
+        has_numbers, bounds = len(numbers) > 0 and values.dtype != pl.Boolean, list[Bound]()
+        try:
+            self.settings = settings_behind(item, name) if self.decides else []
+            bounds = find_bounds(item, name, sample, numbers) if self.decides and has_numbers else []
+        except UserError:  # A user's check need only work on the values that its signal gives.
+            self.is_opaque = True
+        if has_numbers:
             # A field is text. It is drawn as a number if it reads as one, and is bounded or has many values.
             is_number = len(numbers) > values.count() / 2 and (self.settings or values.n_unique() > MOST_NAMES)
             if values.dtype != pl.String or is_number:

@@ -29,6 +29,13 @@ class Even(Filter):
     def keep(self, chars):
         return chars % 2 == 0
 
+class Strict(Filter):
+    def signal(self, text):
+        return text.str.len_chars()
+
+    def keep(self, chars):
+        return chars.cast(pl.UInt8) > 3
+
 class Slow(BatchFilter):
     costly = True
 
@@ -77,6 +84,12 @@ def test_the_bounds_of_a_users_own_expression_are_found(project):
     assert doubled.all("code")[0].text == "max_twice"
     assert not even.all("bound")
     assert even.all("verdict")[0].text.startswith("45 fail")
+
+
+def test_a_check_that_takes_only_its_own_values_is_charted_without_a_line(project):
+    chart = sift(project, ["x", "longer"], "own_rules:Strict").chart("value")
+    assert chart.all("keeps")[0].text == "its threshold could not be found"
+    assert chart.bars == {"1": {"fail only this": 1}, "6": {"kept": 1}}
 
 
 def test_a_costly_filter_has_only_the_rows_that_it_measured(project):
