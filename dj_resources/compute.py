@@ -33,6 +33,21 @@ def available_cores() -> int:
     return cores
 
 
+def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
+    """In order, with up to `count` under way. It is for waiting on a network, so it takes no worker."""
+    if count == 1:
+        yield from map(fetch, items)
+        return
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(count, "dj-fetch") as pool:
+        for item in items:
+            pending.append(pool.submit(fetch, item))
+            if len(pending) == count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 class Compute:
     """A budget of threads and memory. Nothing in it makes a result stale."""
 

@@ -1,32 +1,31 @@
-"""Hashes of what pieces hold. A file's stamp only looks one up, so touching or moving files makes nothing stale."""
+"""Hashes of what pieces hold. A file's stamp only looks one up, so touching or moving files makes nothing stale.
+
+Where a listing gives a checksum, that is the hash, and nothing is downloaded to find out what has changed.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 import xxhash
 
 from dj_assets.plan.pieces import Piece, Span
-from dj_assets.store.hashing import hash_name
+from dj_assets.plan.sniffing import HEAD, is_read_by_lines
+from dj_assets.recipe import Source
+from dj_assets.store.hashing import hash_json, hash_name
 from dj_assets.store.records import note_bytes, read_note
 from dj_resources.compute import Compute
 from dj_resources.storage import Folder
 
-HEAD = 1 << 14
-"""How much of a file's start is read to tell its format and its columns."""
-
-Container = Literal["gzip", "parquet", "arrow", "lines"]
-MAGIC: dict[bytes, Container] = {b"\x1f\x8b": "gzip", b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow"}
-
-
-def container_of(head: bytes) -> Container:
-    return next((kind for magic, kind in MAGIC.items() if head.startswith(magic)), "lines")
+SMALL = 1 << 20
+FILES_PER_TASK = 256
 
 
 class ContentHashes:
     """The hashes of one source's spans, kept in one file to a partition, so that parallel runs do not collide."""
 
-    def __init__(self, folder: Folder, dataset: str, has_header: bool) -> None:
-        self._folder, self._dataset, self._has_header = folder, dataset, has_header
+    def __init__(self, folder: Folder, dataset: str, source: Source) -> None:
+        self._folder, self._dataset, self._source = folder, dataset, source
+        self._way = hash_json(source.dump("format", "encoding", "text", "id"))[:8]
         self._known: dict[Span, str] = {}
         self._loaded: set[int | str] = set()
 
@@ -37,8 +36,11 @@ class ContentHashes:
         """Find the hashes of these pieces, which are whole partitions."""
         spans: dict[int | str, list[Span]] = {}
         for piece in pieces:
-            if piece.lane not in self._loaded:
-                spans.setdefault(piece.lane, []).extend(piece.spans)
+            for span in piece.spans if piece.lane not in self._loaded else ():
+                if span.file.entry.is_checksum:
+                    self._known[span] = f"{span.file.entry.stamp}:{span.start}:{span.end}"
+                else:
+                    spans.setdefault(piece.lane, []).append(span)
         stored = {
             partition: (read_note(self._folder, self._path(partition)) or {}).get("hashes", {}) for partition in spans
         }
@@ -49,35 +51,45 @@ class ContentHashes:
                     self._known[span] = digest
                 else:
                     missing.setdefault(span.file.name, []).append(span)
-        if missing:
-            compute.each(lambda ranges: self._hash_file(ranges, compute), list(missing.values()))
+
+        def hash_files(files: list[list[Span]]) -> None:
+            for ranges in files:
+                self._hash_file(ranges, compute)
+
+        small = [ranges for ranges in missing.values() if ranges[0].file.entry.size < SMALL]
+        tasks = [[ranges] for ranges in missing.values() if ranges[0].file.entry.size >= SMALL]
+        tasks += [small[start : start + FILES_PER_TASK] for start in range(0, len(small), FILES_PER_TASK)]
+        if tasks:
+            compute.each(hash_files, tasks)
         for partition, members in spans.items():
             hashes = {self._key(span): self._known[span] for span in members if span.file.entry.settled}
             if remember and hashes != stored[partition]:
                 self._folder.write(self._path(partition), note_bytes({"hashes": hashes}))
-        self._loaded.update(spans)
+        self._loaded.update(piece.lane for piece in pieces)
 
     def _path(self, partition: int | str) -> str:
         name = partition if isinstance(partition, int) else f"{hash_name(partition):016x}"
         return f".work/hashes/{self._dataset}/{name}.json"
 
     def _key(self, span: Span) -> str:
-        return f"{span.file.name}|{span.file.entry.stamp}|{span.start}|{span.end}|{self._has_header:d}"
+        return f"{span.file.name}|{span.file.entry.stamp}|{span.start}|{span.end}|{self._way}"
 
     def _hash_file(self, spans: list[Span], compute: Compute) -> None:
         file = spans[0].file
+        if spans[0].is_whole and file.entry.size < SMALL:
+            self._known[spans[0]] = xxhash.xxh3_128_hexdigest(file.read())
+            return
         with file.open() as stream:
             head = b"" if spans[0].is_whole else stream.read(HEAD)
-            if spans[0].is_whole or container_of(head) != "lines":
+            if spans[0].is_whole or not is_read_by_lines(head, file.name, self._source):
                 # Without reading its structure, any byte of such a file may matter to any range.
                 whole = _hash_range(stream, 0, file.entry.size, compute)
                 digests: Iterable[str] = [
                     whole if span.is_whole else f"{whole}:{span.start}:{span.end}" for span in spans
                 ]
             else:
-                salt = head if self._has_header else b""
+                salt = head if self._source.format == "criteo" else b""
                 digests = list(compute.map(lambda span: _hash_lines(span, salt, compute), spans))
-        file.check_unchanged()
         self._known.update(zip(spans, digests, strict=True))
 
 

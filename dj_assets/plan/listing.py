@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -16,7 +17,7 @@ from dj_resources.errors import UserError
 from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
 
 WILDCARD = re.compile(r"[*?\[]")
-MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary"}
+MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db", "desktop.ini"}
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
 )
@@ -37,10 +38,22 @@ class SourceFile:
     folder: Folder
     entry: Entry
 
-    def open(self) -> BinaryIO:
-        return self.folder.open(self.entry.path)
+    @contextmanager
+    def open(self, until: int | None = None) -> Iterator[BinaryIO]:
+        """Fails on leaving if it is no longer the file that was listed, which also explains a failure to read it."""
+        try:
+            with self.folder.open(self.entry.path, self.entry.size, until) as stream:
+                yield stream
+        except (UserError, OSError):
+            self._check_unchanged()
+            raise
+        self._check_unchanged()
 
-    def check_unchanged(self) -> None:
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def _check_unchanged(self) -> None:
         now = self.folder.stat(self.entry.path)
         if now is None or now.stamp != self.entry.stamp:
             raise UserError(f"{self.label} changed while it was being read. Run again when it is complete.")
@@ -123,16 +136,24 @@ class _Search:
 
     def __init__(self, pattern: str, recipe: RecipeFile, storage: Storage) -> None:
         self.is_absolute = is_url(pattern) or pattern.startswith(("/", "~"))
+        chained = re.fullmatch(r"(\w+://.*?)(::\w+://.*)", pattern)  # As in zip://*.csv::s3://bucket/all.zip
+        pattern, inside = chained.groups() if chained else (pattern, "")
+
+        def folder(location: str) -> Folder:
+            return storage.folder(
+                recipe.locate(re.sub(r":/?$", "://", location) if is_url(pattern) else location) + inside
+            )
+
         parent, leaf = posixpath.split(pattern)
         # A name such as "a[1].jsonl" means itself if there is such a file.
-        could_be_file = leaf and not parent.endswith(":")
-        self._exact = storage.folder(recipe.locate(parent or ".")).stat(leaf) if could_be_file else None
+        could_be_file = leaf and (inside or not parent.endswith(":"))
+        self._exact = folder(parent or ".").stat(leaf) if could_be_file else None
         parts = pattern.split("/")
         fixed = next((index for index, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
         self.root = (parent if self._exact else "/".join(parts[:fixed])) or ("/" if pattern[0] == "/" else ".")
         self._parts = [part for part in parts[fixed:] if part]
-        self.folder = storage.folder(recipe.locate(self.root))
-        self.place = "/" + self.folder.location.rpartition("://")[2].strip("/")
+        self.folder = folder(self.root)
+        self.place = "/" + self.folder.location.removesuffix(inside).rpartition("://")[2].strip("/")
 
     def matches(self, output: str) -> Iterator[Entry]:
         if self._exact:
@@ -141,7 +162,7 @@ class _Search:
 
         def enter(path: str) -> bool:
             name = posixpath.basename(path)
-            if name.startswith(".") or name in MARKERS or self.folder.locate(path) == output:
+            if name.startswith((".", "~$")) or name in MARKERS or self.folder.locate(path) == output:
                 return False
             return _match(self._parts, path.split("/"), partly=True)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
 from dj_assets.plan.listing import SourceFile
+from dj_assets.plan.sniffing import may_be_cut
 from dj_assets.recipe import Source
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
@@ -18,7 +19,6 @@ Partitions = Collection[int | str]
 FILES_PER_PACK = 64
 """On average."""
 TRIAL_FILES = 8
-UNCUT_SUFFIXES = (".gz", ".arrow")
 
 
 class Span(NamedTuple):
@@ -108,7 +108,7 @@ def cut_pieces(
             if (file.id >> 32) % FILES_PER_PACK == 0 or packed[lane] >= source.piece_size:
                 del packs[lane], packed[lane]
             continue
-        step = max(size, 1) if file.name.lower().endswith(UNCUT_SUFFIXES) else source.piece_size
+        step = source.piece_size if may_be_cut(file.name, source) else max(size, 1)
         for number, start in enumerate(range(0, max(size, 1), step)):
             span = Span(file, number, start, min(start + step, size))
             cut.append((home if group else (home + number) % partitions, group, [span]))

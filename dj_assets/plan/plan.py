@@ -37,7 +37,7 @@ class Plan:
         self._home = storage.folder(file.locate(file.recipe.output))
         self.output = self._home.child(".work/trial") if file.trial else self._home
         self._replies: dict[str, Replies] = {}
-        self._read_only = read_only
+        self.read_only = read_only
         self._fingerprints: dict[tuple[Step, Unit], str | None] = {}
         self._results: dict[tuple[Step, Unit], Result | None] = {}
         self._shared: dict[Hashable, Any] = {}
@@ -93,8 +93,7 @@ class Plan:
         return all(piece.is_in(partitions) for root in roots for piece in self.pieces(root))
 
     def hashes(self, root: str) -> ContentHashes:
-        has_header = self.file.recipe.source(root).format == "criteo"
-        return self.once(("hashes", root), lambda: ContentHashes(self.output, root, has_header))
+        return self.once(("hashes", root), lambda: ContentHashes(self.output, root, self.file.recipe.source(root)))
 
     def results(self, step: Step, partitions: Partitions | None = None) -> dict[Unit, Result | None]:
         """A step's results in these partitions or in all, in order, with None for each that is stale."""
@@ -107,7 +106,7 @@ class Plan:
         cut = dict.fromkeys(piece.unpooled for piece in pieces)
         for root in dict.fromkeys(piece.dataset for piece in cut):
             own = [piece for piece in cut if piece.dataset == root]
-            self.hashes(root).fill(own, self.compute, remember=not self._read_only)
+            self.hashes(root).fill(own, self.compute, remember=not self.read_only)
         for above in step.ancestors:
             if isinstance(above, Merge):
                 self.result(above)  # Once, and not by every thread below.

@@ -1,23 +1,65 @@
 """Where a dataset's files are, and which of their fields to read."""
 
-from typing import Any, Literal, Self
+import codecs
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, model_validator
+from pydantic import AfterValidator, ByteSize, model_validator
 
-from dj_assets.settings import Mistake, Settings
-from dj_assets.values import Locations, Share, Size, Text, Texts
+from dj_assets.filters.importing import is_import_path
+from dj_assets.settings import Mistake, Settings, no_such
+from dj_assets.values import Location, Locations, Share, Size, Text, Texts
 
 Kind = Literal["text", "table", "arrays"]
+FORMATS = (
+    *("jsonl", "json", "csv", "tsv", "parquet", "arrow", "criteo", "text", "lines"),
+    *("webdataset", "warc", "html", "pdf", "docx"),
+)
+"""Each has a module in `stages/ingest/formats`."""
+OTHER_NAMES = {"ndjson": "jsonl", "txt": "text", "markdown": "text", "md": "text", "wet": "warc", "tar": "webdataset"}
+CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
+
+
+def _format(name: str) -> str:
+    name = name if is_import_path(name) else OTHER_NAMES.get(name.lower(), name.lower())
+    if name not in FORMATS and not is_import_path(name):
+        raise Mistake(no_such("format", name, FORMATS) + " For a reader of your own, write module:function.")
+    return name
+
+
+def _encoding(name: str) -> str | None:
+    try:
+        b"\0\0\0\0".decode(name)
+    except LookupError:
+        raise Mistake(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
+    return None if (known := codecs.lookup(name).name).startswith("utf-8") else known
+
+
+def _delimiter(given: str) -> str:
+    delimiter = {"tab": "\t", "\\t": "\t"}.get(given, given)
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise Mistake("write one ASCII character, or tab.")
+    return delimiter
 
 
 class Source(Settings):
     path: Locations
     exclude: Texts = ()
     ready: Text | None = None
-    format: Literal["jsonl", "parquet", "arrow", "criteo"] | None = None
-    id: Text | None = None
 
-    text: Text | None = None
+    format: Annotated[Text, AfterValidator(_format)] | None = None
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
+    delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
+    header: Texts = ()
+    quotes: bool = True
+    records: Text | None = None
+
+    id: Text | None = None
+    text: Texts = ()
+    chat: bool = False
+    media: Texts | None = None
+    media_folder: Location | None = None
+    keep_fields: Texts | None = None
     arrays: Texts = ()
     label: Text | None = None
     numeric: Texts = ()
@@ -29,7 +71,25 @@ class Source(Settings):
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and str(data.get("format")).lower() in CHAT_LAYOUTS:
+            return data | {"format": None, "chat": True}
+        if isinstance(data, dict) and data.get("text", ()) is None:
+            return data | {"text": ()}
         return {"path": data} if isinstance(data, str | list) else data
+
+    @property
+    def has_own_reader(self) -> bool:
+        return is_import_path(self.format or "")
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The fields whose values are joined into the text."""
+        return self.text or ("text",)
+
+    @property
+    def text_field(self) -> str:
+        """What the text is called where it has to go by one name."""
+        return "text" if "text" in self.texts else self.texts[0]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -42,13 +102,33 @@ class Source(Settings):
             return "table"
         return "arrays" if self.arrays else "text"
 
+    @cached_property
+    def named(self) -> dict[str, str]:
+        """The fields to read, the content first, each with the setting that names it."""
+        settings = {
+            "text": self.texts if self.kind == "text" and not self.chat else (),
+            "arrays": self.arrays,
+            "label": [self.label],
+            "numeric": self.numeric,
+            "categorical": self.categorical,
+        }
+        named = {name: f"source.{setting}" for setting, names in settings.items() for name in names if name}
+        return named | ({self.id: "source.id"} if self.id and self.id not in named else {})
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The settings that shape the rows of a given piece."""
+        return self.dump(*type(self).model_fields.keys() - {"path", "exclude", "ready", "piece_size", "pack_under"})
+
     @model_validator(mode="after")
     def _one_kind_of_row(self) -> Self:
-        if sum(map(bool, (self.text, self.arrays, self.columns, self.format == "criteo"))) > 1:
-            raise Mistake("choose one of: text; arrays; label, numeric and categorical; format: criteo.")
+        if sum(map(bool, (self.text, self.chat, self.arrays, self.columns, self.format == "criteo"))) > 1:
+            raise Mistake("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
         if self.columns and not self.categorical:
             raise Mistake("a table needs at least one column under categorical.")
-        for names in (self.columns, self.arrays):
+        if self.media and self.kind != "text":
+            raise Mistake("media go with text, and these rows have none. Remove it.", "media")
+        for names in (self.columns, self.arrays, self.text, self.header):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise Mistake(f'the column "{repeated[0]}" is named twice. Name it once.')
         return self

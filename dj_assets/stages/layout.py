@@ -18,6 +18,7 @@ def has_pairs(columns: Collection[str]) -> bool:
 
 def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw")) -> pl.Series:
     """Each row as a JSON object: the source's other fields as they came, and then ours."""
+    rows = with_chat_in_fields(rows)
     ours = {name: pl.col(name) for name in rows.columns if name not in ("_fields", "_value", *hidden)}
     if has_pairs(rows.columns):
         ours["messages"] = pl.concat_list(_turn("user", "query"), _turn("assistant", "response")).alias("messages")
@@ -26,9 +27,22 @@ def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw")) ->
         encoded, ours["_value"] = encoded.str.strip_suffix("}") + ',"_value":' + rows["_value"] + "}", pl.col("_value")
     if "_fields" not in rows.columns:
         return encoded
-    theirs = make_way(rows["_fields"], ours)
-    joined = theirs.str.strip_suffix("}") + "," + encoded.str.strip_prefix("{")
-    return encoded.zip_with(theirs == "{}", joined).rechunk()
+    return joined_objects(make_way(rows["_fields"], ours), encoded)
+
+
+def joined_objects(first: pl.Series, second: pl.Series) -> pl.Series:
+    """JSON objects with the members of both. The second of each pair has some."""
+    joined = first.str.strip_suffix("}") + "," + second.str.strip_prefix("{")
+    return second.zip_with(first == "{}", joined).rechunk()
+
+
+def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
+    """Without `_chat` and `_media`, which only the stages and the shards know."""
+    if "_chat" in rows.columns and (is_chat := rows["_chat"] != "").any():
+        rows = rows.with_columns(
+            _fields=joined_objects(rows["_fields"], rows["_chat"]).zip_with(is_chat, rows["_fields"])
+        )
+    return rows[[name for name in rows.columns if name not in ("_chat", "_media")]]
 
 
 def make_way(fields: pl.Series, ours: Collection[str]) -> pl.Series:

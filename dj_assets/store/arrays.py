@@ -3,6 +3,7 @@
 These go through buffers because `pa.array` and `to_numpy` import pandas, which takes longer than a small run's work.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def content(array: pa.Array) -> Array:
 
 def utf8(texts: pl.Series) -> tuple[Array, Array]:
     """The bytes of the texts, end to end, and their offsets from zero."""
-    array = texts.rechunk().to_arrow()
+    array = to_array(texts)
     bounds = offsets(array)
     return content(array), bounds - bounds[0]
 
@@ -71,6 +72,20 @@ def binary(bounds: Array, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
 def strings(bounds: Array, data: Any) -> pa.Array:
     """Like `binary`, for bytes that are known to be UTF-8."""
     return binary(bounds, data, pa.large_string())
+
+
+def binaries(values: Sequence[bytes]) -> pa.Array:
+    return binary(starts_of(np.fromiter(map(len, values), np.int64)), b"".join(values))
+
+
+def empties(count: int, kind: pa.DataType) -> pa.Array:
+    """So many strings or binary values of no length."""
+    return binary(np.zeros(count + 1, np.int64), b"", kind)
+
+
+def has_content(batch: pa.RecordBatch, name: str) -> bool:
+    """Whether there is such a column of strings or bytes, with a value that is not empty."""
+    return name in batch.schema.names and len(content(batch[name])) > 0
 
 
 def row_bytes(matrix: Array) -> pa.Array:
@@ -96,8 +111,12 @@ def to_frame(batch: pa.RecordBatch) -> pl.DataFrame:
     return pl.DataFrame(batch)
 
 
+def to_array(series: pl.Series) -> pa.Array:
+    return series.rechunk().to_arrow()
+
+
 def to_batch(frame: pl.DataFrame) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([column.rechunk().to_arrow() for column in frame], frame.columns)
+    return pa.RecordBatch.from_arrays(list(map(to_array, frame)), frame.columns)
 
 
 def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:

@@ -45,7 +45,7 @@ class RowDigest:
         elif pa.types.is_large_list(kind):
             self._streams[f"{name}/lengths"].update(arrays.lengths(array).data)
             self._feed(f"{name}[]", array.flatten())
-        elif pa.types.is_large_string(kind):
+        elif pa.types.is_large_string(kind) or pa.types.is_large_binary(kind):
             self._streams[f"{name}/lengths"].update(arrays.lengths(array).data)
             self._streams[f"{name}/text"].update(arrays.content(array).data)
         else:

@@ -88,7 +88,10 @@ class Documents:
         if name in self.frame.columns:
             return self.frame[name].cast(pl.String)
         paths = dict.fromkeys([_json_path([name]), _json_path(name.split("."))])
-        return self.frame.select(pl.coalesce(pl.col("_fields").str.json_path_match(path) for path in paths)).to_series()
+        holders = [pl.col(column) for column in ("_fields", "_chat") if column in self.frame.columns]
+        return self.frame.select(
+            pl.coalesce(each.str.json_path_match(path) for each in holders for path in paths)
+        ).to_series()
 
 
 def _json_path(keys: list[str]) -> str:

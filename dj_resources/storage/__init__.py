@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dj_resources.storage.clouds import cloud_of, gcs_options
 from dj_resources.storage.disk import DiskFolder
 from dj_resources.storage.folder import UNREACHABLE, Entry, Folder
 
@@ -29,4 +30,5 @@ class Storage:
             return DiskFolder(location)
         from dj_resources.storage.bucket import BucketFolder
 
-        return BucketFolder(location, self._options.get(location.partition("://")[0], {}))
+        usual = gcs_options(self._project, self._gcp_credentials) if cloud_of(location) == "gcs" else {}
+        return BucketFolder(location, {**usual, **self._options.get(location.partition("://")[0], {})})

@@ -54,11 +54,13 @@ class DiskFolder(Folder):
     def stat(self, path: str) -> Entry | None:
         try:
             info = os.stat(self.locate(path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+                return None
+            raise
         return _entry(path, info) if stat.S_ISREG(info.st_mode) else None
 
-    def open(self, path: str) -> BinaryIO:
+    def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         return open(self.locate(path), "rb")
 
     def scratch(self) -> Path:

@@ -19,6 +19,8 @@ class Entry(NamedTuple):
     """Changes when the content may have changed."""
     settled: bool = True
     """False while the file is so new that another write could leave the stamp as it is."""
+    is_checksum: bool = False
+    """Whether the stamp follows from the content."""
 
 
 class Folder(ABC):
@@ -44,7 +46,8 @@ class Folder(ABC):
         """None unless there is a file at this path."""
 
     @abstractmethod
-    def open(self, path: str) -> BinaryIO: ...
+    def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
+        """A known size saves a request. Nothing is fetched ahead past `until`."""
 
     @abstractmethod
     def scratch(self) -> Path:

@@ -28,7 +28,7 @@ class ExportFile(Merge):
     stage = "file"
 
     def settings(self) -> Any:
-        return [self.dataset.export.dump("file", "shard_size"), self.file.recipe.source(self.name).text]
+        return [self.dataset.export.dump("file", "shard_size"), self.file.recipe.source(self.name).text_field]
 
     @property
     def _location(self) -> str:

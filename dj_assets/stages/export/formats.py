@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from dj_assets.plan.job import Job
 from dj_assets.stages.export.megatron import TYPE_CODES
-from dj_assets.stages.layout import as_json
+from dj_assets.stages.layout import as_json, with_chat_in_fields
 from dj_assets.stages.shards.grouping import in_multiples
 from dj_assets.stages.splitting import Splitter
 from dj_assets.store import arrays
@@ -45,6 +45,9 @@ def write_formats(job: Job, step: Export, batches: Iterable[pa.RecordBatch], spl
             file(f"{split}.{extension}").write(data)
         if "parquet" in formats:
             rows = batch.drop_columns(["_file", "_draw"])
+            if "_chat" in rows.schema.names:
+                fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat"])))["_fields"]
+                rows = arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
             if split not in parquet:
                 writer = pq.ParquetWriter(file(f"{split}.parquet"), rows.schema, compression="zstd")
                 parquet[split] = job.enter_context(writer)

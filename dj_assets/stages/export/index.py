@@ -1,5 +1,6 @@
 """Energon's `index.sqlite`, from the places that were noted while the shards were written."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -52,6 +53,10 @@ def _add_samples(
     _insert(database, "samples", shard, batch["_key"].to_pylist(), numbers, column("start"), column("size"))
     owners, names = np.arange(first, numbers.stop).repeat(len(parts)).tolist(), list(parts) * batch.num_rows
     _insert(database, "sample_parts", shard, owners, names, column("part_starts"), column("part_sizes"))
+    if arrays.has_content(batch, "media"):
+        samples = zip(numbers, arrays.to_numpy(batch["start"]).tolist(), batch["media"].to_pylist(), strict=True)
+        more = [(n, name, start + at, size) for n, start, own in samples for name, at, size in json.loads(own or b"[]")]
+        _insert(database, "sample_parts", shard, *zip(*more, strict=True))
 
 
 def _insert(database: sqlite3.Connection, table: str, shard: int, *columns: Sequence[object]) -> None:

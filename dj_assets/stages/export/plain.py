@@ -10,14 +10,14 @@ import polars as pl
 from dj_assets.plan.job import Job
 from dj_assets.plan.pieces import Piece
 from dj_assets.plan.step import Step
-from dj_assets.stages.layout import as_json, has_pairs
+from dj_assets.stages.layout import as_json, has_pairs, with_chat_in_fields
 from dj_assets.stages.ordering import in_file_order
 from dj_assets.store import arrays
 
 
 def write_drafts(job: Job, step: Step, suffix: str) -> list[Path]:
     """Each holds as many rows as fit in `export.shard_size` as JSON Lines, and always one."""
-    text = step.file.recipe.source(step.name).text or "text"
+    text = step.file.recipe.source(step.name).text_field
 
     def read(piece: Piece) -> Iterator[pl.DataFrame]:
         return map(arrays.to_frame, job.read(job.plan.need(step.upstream, piece).table()))
@@ -27,7 +27,9 @@ def write_drafts(job: Job, step: Step, suffix: str) -> list[Path]:
             raise step.file.error("these rows are arrays. Use export.formats.", "datasets", step.name, "export", "file")
         if has_pairs(rows.columns):
             return as_json(rows.select("query", "response", "_fields")) + "\n"
-        return as_json(rows.select(pl.col("text").alias(text), "_fields")) + "\n"
+        fields = with_chat_in_fields(rows)["_fields"]
+        lines = as_json(rows.select(pl.col("text").alias(text), fields))
+        return (fields.zip_with(rows["_chat"] != "", lines) if "_chat" in rows.columns else lines) + "\n"
 
     lines = job.compute.map(encode, in_file_order(job.plan, step.name, read))
     drafts = _cut(job, lines, step.dataset.export.shard_size or 2**62)

@@ -5,6 +5,9 @@ from typing import Any
 
 import yaml
 
+from dj_assets.plan.listing import natural_order
+from dj_assets.stages.media import ENDINGS, kind_of
+
 ENERGON = "megatron.energon"
 LOADER = """import torch
 
@@ -14,6 +17,20 @@ PARTS = {parts!r}
 def sample_loader(raw):
     return {{"sequence": [torch.tensor(raw[part]) for part in PARTS]}}
 """
+MEDIA_LOADER = """PARTS = {parts!r}
+
+
+def sample_loader(raw):
+    image, audio, video = ([raw[part] for part in PARTS[kind] if part in raw] for kind in ("image", "audio", "video"))
+    return dict({sample})
+"""
+PAIR = 'context=raw["json"]["query"], answers=[raw["json"]["response"]]'
+ASKED = {
+    "image chat": ("VQASample", f"image=image[0], {PAIR}"),
+    "video chat": ("VidQASample", f"video=video[0], {PAIR}"),
+    "video": ("VidQASample", 'video=video[0], context=raw["txt"]'),
+}
+MIXED = "SimilarityInterleavedSample", 'images=image, texts=[raw["txt"]], audio=audio, video=video'
 
 
 def sample_type_files(pieces: Sequence[Mapping[str, Any]], crude: bool) -> dict[str, str]:
@@ -26,13 +43,38 @@ def sample_type_files(pieces: Sequence[Mapping[str, Any]], crude: bool) -> dict[
         return {"dataset.yaml": yaml.safe_dump({"__module__": ENERGON, "__class__": "CrudeWebdataset"})}
     parts = pieces[0]["parts"] if pieces else ["txt"]
     if "txt" in parts:
-        text = {"sample_type": {"__module__": ENERGON, "__class__": "TextSample"}, "field_map": {"text": "txt"}}
-        return {"dataset.yaml": yaml.safe_dump(text)}
+        forms = {form for piece in pieces for form in piece.get("forms", ["text"])}
+        return _documents(
+            forms, sorted({name for piece in pieces for name in piece.get("media", ())}, key=natural_order)
+        )
     arrays = [part for part in parts if part.endswith(".npy")]
-    config = {
-        "sample_type": {"__module__": ENERGON, "__class__": "InterleavedSample"},
-        "sample_loader": "sample_loader.py:sample_loader",
-        "part_filter": arrays,
-        "subflavors": {"arrays": [part.removesuffix(".npy") for part in arrays]},
-    }
-    return {"dataset.yaml": yaml.safe_dump(config), "sample_loader.py": LOADER.format(parts=arrays)}
+    subflavors = {"arrays": [part.removesuffix(".npy") for part in arrays]}
+    return _loaded("InterleavedSample", arrays, LOADER.format(parts=arrays), subflavors=subflavors)
+
+
+def _documents(forms: set[str], media: Sequence[str]) -> dict[str, str]:
+    """The narrowest type that every sample fits."""
+    by_kind = {kind: [name for name in media if kind_of(name) == kind] for kind in ENDINGS}
+    image = ",".join(by_kind["image"])
+    if forms <= {"text"}:
+        return _mapped("TextSample", text="txt")
+    if forms == {"class"}:
+        return _mapped("ImageClassificationSample", image=image, label="cls")
+    if forms <= {"image", "class"}:
+        return _mapped("ImageSample", image=image)
+    if forms <= {"image", "class", "caption"}:
+        return _mapped("CaptioningSample", image=image, caption="txt")
+    kind, sample = ASKED.get(next(iter(forms)), MIXED) if len(forms) == 1 else MIXED
+    parts = ["txt", "json", *filter(kind_of, media)]
+    return _loaded(kind, parts, MEDIA_LOADER.format(parts=by_kind, sample=sample))
+
+
+def _mapped(kind: str, **fields: str) -> dict[str, str]:
+    config = {"sample_type": {"__module__": ENERGON, "__class__": kind}, "field_map": fields}
+    return {"dataset.yaml": yaml.safe_dump(config)}
+
+
+def _loaded(kind: str, parts: list[str], loader: str, **more: Any) -> dict[str, str]:
+    config = {"sample_type": {"__module__": ENERGON, "__class__": kind}, "part_filter": parts, **more}
+    config["sample_loader"] = "sample_loader.py:sample_loader"
+    return {"dataset.yaml": yaml.safe_dump(config), "sample_loader.py": loader}

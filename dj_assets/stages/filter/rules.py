@@ -5,6 +5,7 @@ import polars as pl
 
 from dj_assets.filters import BatchCleaner, BatchFilter
 from dj_assets.settings import Mistake
+from dj_assets.stages.chats import rewritten
 from dj_assets.stages.filter.supplies import Supplied
 from dj_assets.stages.layout import PAIR_TEXT, has_pairs
 from dj_assets.store.arrays import Array
@@ -12,17 +13,22 @@ from dj_assets.text.documents import Documents
 
 
 def clean(item: Supplied, frame: pl.DataFrame) -> pl.DataFrame:
-    def rewritten(column: str) -> pl.Series:
+    def rewrite(given: pl.Series) -> pl.Series:
         assert isinstance(item.rule, BatchCleaner)
         with item.blamed():
-            texts = item.rule.rewrite(frame[column])
-            if texts.dtype != pl.String or len(texts) != frame.height or texts.null_count():
+            texts = item.rule.rewrite(given) if len(given) else given
+            if texts.dtype != pl.String or len(texts) != len(given) or texts.null_count():
                 raise Mistake("a cleaner has to give a text for every text, and this one did not.")
-        return texts.alias(column)
+        return texts.alias(given.name)
 
-    if not has_pairs(frame.columns):
-        return frame.with_columns(rewritten("text"))
-    return frame.with_columns(map(rewritten, ("query", "response", "_passage"))).with_columns(text=PAIR_TEXT)
+    if has_pairs(frame.columns):
+        return frame.with_columns(map(rewrite, frame["query", "response", "_passage"])).with_columns(text=PAIR_TEXT)
+    if "_chat" not in frame.columns or not (is_chat := frame["_chat"] != "").any():
+        return frame.with_columns(rewrite(frame["text"]))
+    spoken, plain = is_chat.arg_true(), (~is_chat).arg_true()
+    texts, chats = rewritten(frame["_chat"][spoken], rewrite)
+    text = frame["text"].clone().scatter(spoken, texts).scatter(plain, rewrite(frame["text"][plain]))
+    return frame.with_columns(text, frame["_chat"].clone().scatter(spoken, chats))
 
 
 def measure(item: Supplied, docs: Documents, alive: Array, stored: pl.DataFrame | None) -> pl.DataFrame:

@@ -9,8 +9,9 @@ from typing import Any
 
 from dj_assets.kernels import helper, kernel
 
-OK, BLANK, SYNTAX, NOT_OBJECT, SURROGATE, TOO_DEEP = 0, -1, -2, -3, -4, -5
-ABSENT, STRING, SCALAR, NESTED = 0, 1, 2, 3
+OK, BLANK, SYNTAX, NOT_OBJECT, TOO_DEEP = 0, -1, -2, -3, -4
+ABSENT, STRING, SCALAR, NESTED, HALVED = 0, 1, 2, 3, 4
+ALL_OTHERS = -1
 MAX_DEPTH = 256
 
 NEWLINE, QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'\n"\\,:-+.09'
@@ -210,7 +211,8 @@ def scan(
 ) -> int:
     """Fills `status` for each line, and gives the number of good ones.
 
-    Column k holds the field `names[k]`, and the last column the object without the first `taken` of those fields.
+    Column k holds the field `names[k]`, and the last column the object without the first `taken` of those fields,
+    or with only the named ones.
     Column k has its own stretch of `out`, as long as `data`; `ends` and `kinds` have a row of columns for each record.
     """
     rest = len(name_ends) - 1
@@ -223,6 +225,8 @@ def scan(
         for k in range(width):
             ends[after + k] = ends[this + k]
             kinds[this + k] = ABSENT
+        if data[i] == 0xEF and data[i + 1] == 0xBB and data[i + 2] == 0xBF:  # A BOM, where files were joined.
+            i += 3
         i = _space(data, i)
         if data[i] != OPEN_OBJECT:
             i = BLANK if data[i] == NEWLINE else NOT_OBJECT
@@ -237,18 +241,18 @@ def scan(
                     i = at
                     break
                 k = _which(scratch, length, names, name_ends)
+                halved = False
                 if k >= 0 and data[at] == QUOTE:
                     i, end, halved = _string(data, at, out, ends[this + k])
-                    i = SURROGATE if halved and i > 0 else i
                 else:
                     i = _value(data, at, scratch, closers)
                     end = _copy(data, at, i, out, ends[this + k]) if k >= 0 and i > 0 else 0
                 if i < 0:
                     break
                 if k >= 0:
-                    ends[after + k] = end
-                    kinds[this + k] = _kind(data[at])
-                if not 0 <= k < taken:
+                    ends[after + k] = ends[this + k] if halved else end
+                    kinds[this + k] = HALVED if halved else _kind(data[at])
+                if k >= 0 if taken == ALL_OTHERS else not 0 <= k < taken:
                     if o > ends[this + rest] + 1:
                         out[o] = COMMA
                         o += 1

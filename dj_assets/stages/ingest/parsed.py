@@ -1,8 +1,10 @@
-"""What every format's reader hands over."""
+"""What readers hand over. Lines count from zero; where a format has none, its records stand for them."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow as pa
 from dj_assets.store import arrays
 
 RAW_CHARS = 1000
+NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
 
 
 class Unreadable(NamedTuple):
@@ -17,11 +20,40 @@ class Unreadable(NamedTuple):
     reason: str
     raw: str = ""
     """The start of the line."""
+    is_fault: bool = True
+    """False for what a sound file may hold any amount of, such as a crawl's redirects."""
+    lacks: str | None = None
+    """The field, if that is what is wrong."""
+
+
+@dataclass
+class Block:
+    """Records as JSON Lines. Most formats are turned into these, and those of many small files are scanned as one."""
+
+    data: bytes
+    line: Sequence[int] | arrays.Array | None = None
+    """Each record's line, unless it is its place in `data`."""
+    lines: int | None = None
+    """How far the next block's lines are from this one's, unless that is the number in `data`."""
+    unreadable: list[Unreadable] = field(default_factory=list)
+    media: list[bytes] | None = None
+
+    @classmethod
+    def of(cls, records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) -> "Block":
+        """From records with their lines in the whole file."""
+        lines, encoded, unreadable = [], [], []
+        for record in records:
+            if isinstance(record, Unreadable):
+                unreadable.append(record)
+            else:
+                lines.append(record[0])
+                encoded.append(json.dumps(record[1], ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+        return cls(b"".join(encoded), lines, 0, unreadable)
 
 
 @dataclass
 class Parsed:
-    """The records of one batch. Lines count from zero at its start; a columnar file's lines are its rows."""
+    """The records of one batch, as columns."""
 
     lines: int
     line: arrays.Array
@@ -32,16 +64,55 @@ class Parsed:
     """The record's other fields, as a JSON object."""
     unreadable: list[Unreadable] = field(default_factory=list)
     quote: Callable[[int], str] = lambda line: ""
+    names: Callable[[int], list[str]] = lambda line: []
+    """All the fields that a line has, for a message."""
 
-    def set_aside(self, bad: arrays.Array, reason: str) -> None:
-        if not bad.any():
-            return
-        self.unreadable += [Unreadable(line, reason, self.quote(line)) for line in self.line[bad].tolist()]
-        kept = arrays.from_numpy(np.flatnonzero(~bad))
-        self.line = self.line[~bad]
+    def set_aside(self, bad: arrays.Array, reason: str, lacks: str | None = None) -> None:
+        if bad.any():
+            self.unreadable += [Unreadable(n, reason, self.quote(n), lacks=lacks) for n in self.line[bad].tolist()]
+            self.keep(~bad)
+
+    def set_aside_each(self, reasons: dict[int, str]) -> None:
+        """By position."""
+        if reasons:
+            lines = self.line[list(reasons)].tolist()
+            self.unreadable += [
+                Unreadable(n, why, self.quote(n)) for n, why in zip(lines, reasons.values(), strict=True)
+            ]
+            self.keep(~np.isin(np.arange(len(self.line)), list(reasons)))
+
+    def keep(self, mask: arrays.Array) -> None:
+        kept = arrays.from_numpy(np.flatnonzero(mask))
+        self.line = self.line[mask]
         self.columns = {name: column.take(kept) for name, column in self.columns.items()}
         self.fields = None if self.fields is None else self.fields.take(kept)
 
 
-Work = Callable[[], Parsed]
-"""A reader reads in order and leaves the parsing in these, for any core to do."""
+class Work(NamedTuple):
+    """A reader reads in order, and leaves what takes time in these, for any core to do."""
+
+    size: int
+    """The bytes that it holds."""
+    make: Callable[[], Block | Parsed]
+
+    @classmethod
+    def done(cls, block: Block) -> "Work":
+        return cls(len(block.data) + sum(map(len, block.media or ())), lambda: block)
+
+
+def excerpt(raw: bytes) -> str:
+    return raw[:RAW_CHARS].decode(errors="backslashreplace").rstrip("\r\n")
+
+
+def line_getter(block: bytes) -> Callable[[int], bytes]:
+    @cache
+    def ends() -> list[int]:
+        return [-1, *np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")).tolist()]
+
+    return lambda line: block[ends()[line] + 1 : ends()[line + 1]]
+
+
+def count_lines(block: bytes) -> int:
+    if len(block) < 1 << 14:
+        return block.count(b"\n")
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # Faster, and without the GIL.

@@ -1,34 +1,19 @@
 """Gives parsed records the columns that later stages expect, whatever format they came from."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 import polars_hash
 import pyarrow as pa
 
 from dj_assets.recipe import Source
-from dj_assets.settings import quoted
+from dj_assets.stages.ingest.conversations import Malformed, read_conversation
 from dj_assets.stages.ingest.parsed import Parsed
 from dj_assets.store import arrays
-from dj_resources.errors import UserError
 
 UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
 MAX_ID_BYTES = 4096
-
-
-def named_fields(source: Source) -> dict[str, str]:
-    """The fields to read, the content first, each with the setting that names it."""
-    named = {source.text or "text": "source.text"} if source.kind == "text" else {}
-    named |= dict.fromkeys(source.arrays, "source.arrays") | dict.fromkeys([source.label or ""], "source.label")
-    named |= dict.fromkeys(source.numeric, "source.numeric") | dict.fromkeys(source.categorical, "source.categorical")
-    named.setdefault(source.id or "", "source.id")
-    named.pop("", None)
-    return named
-
-
-def missing_field(label: str, name: str, present: Sequence[str], setting: str) -> UserError:
-    return UserError(f'{label}: no field "{name}". It has {quoted(present[:20]) or "no others"}. Set {setting}.')
+TEXT, CHAT, MEDIA = "\0text", "\0chat", "\0media"
+"""Columns in the making, under names that no field of a recipe has."""
 
 
 def escape(text: pl.Series) -> pl.Series:
@@ -36,12 +21,7 @@ def escape(text: pl.Series) -> pl.Series:
     return text.str.replace_many(UNSAFE_IN_KEY, [f"%{ord(char):02X}" for char in UNSAFE_IN_KEY])
 
 
-def position_keys(file: int, span: int, first: int, count: int) -> pa.Array:
-    numbers = pl.int_range(first, first + count).cast(pl.String).str.zfill(7)
-    return pl.select(pl.lit(f"{file:016x}-{span}-") + numbers).to_series().to_arrow()
-
-
-def to_rows(parsed: Parsed, source: Source) -> dict[str, pa.Array]:
+def to_rows(parsed: Parsed, source: Source) -> None:
     """Sets aside the records that lack something. Adds `_draw`, and `_key` where the source has ids."""
     if source.id:
         _require(parsed, source.id)
@@ -53,26 +33,59 @@ def to_rows(parsed: Parsed, source: Source) -> dict[str, pa.Array]:
         identity = pl.Series(arrays.row_bytes(np.hstack(matrices)))
     elif source.kind == "table":
         rows, identity = _table(parsed, source)
-    elif pa.types.is_large_string(next(iter(parsed.columns.values())).type):
-        _require(parsed, name := source.text or "text")
-        rows = {"text": parsed.columns[name]}
-        identity = pl.Series(rows["text"])
-    else:
+    elif any(pa.types.is_nested(column.type) for column in parsed.columns.values()):
         rows, identity = _arrays(parsed, source)
+    else:
+        rows, identity = _texts(parsed, source)
     if source.kind != "table" and parsed.fields is not None:
         rows["_fields"] = parsed.fields
-    elif "text" in rows:
-        rows["_fields"] = pl.repeat("{}", len(identity), eager=True).to_arrow()
     if source.id:
         identity = pl.Series(parsed.columns[source.id].cast(pa.large_string()))
-        rows["_key"] = escape(identity).to_arrow()
+        rows["_key"] = arrays.to_array(escape(identity))
     draw = identity.to_frame("identity").select(polars_hash.col("identity").nchash.xxh3_64()).to_series()
-    return rows | {"_draw": draw.to_arrow()}
+    parsed.columns, parsed.fields = rows | {"_draw": arrays.to_array(draw)}, None
 
 
-def _require(parsed: Parsed, name: str) -> None:
+def _require(parsed: Parsed, name: str, field: str | None = None) -> None:
     if parsed.columns[name].null_count:
-        parsed.set_aside(pl.Series(parsed.columns[name]).is_null().to_numpy(), f'no field "{name}"')
+        parsed.set_aside(
+            pl.Series(parsed.columns[name]).is_null().to_numpy(), f'no field "{field or name}"', field or name
+        )
+
+
+def _texts(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Series]:
+    count, texts = len(parsed.line), [parsed.columns[name] for name in source.texts if not source.chat]
+    if len(texts) > 1:
+        parts = [pl.col(str(number)) for number in range(len(texts))]
+        joined = pl.concat_str([part.replace("", None) for part in parts], separator="\n\n", ignore_nulls=True)
+        frame = pl.DataFrame({str(number): pl.Series(text) for number, text in enumerate(texts)})
+        texts = [arrays.to_array(frame.select(pl.when(pl.coalesce(parts).is_not_null()).then(joined)).to_series())]
+    parsed.columns[TEXT] = texts[0] if texts else pa.nulls(count, pa.large_string())
+    parsed.columns[CHAT] = arrays.empties(count, pa.large_string())
+    if parsed.fields is None:
+        parsed.fields = arrays.strings(np.arange(count + 1) * 2, b"{}" * count)
+    if parsed.columns[TEXT].null_count and not source.text:
+        _conversations(parsed, parsed.fields)
+    _require(parsed, TEXT, "messages" if source.chat else source.text_field)
+    media = parsed.columns.get(MEDIA) or arrays.empties(len(parsed.line), arrays.BINARY)
+    identity = pl.Series(parsed.columns[TEXT])
+    if MEDIA in parsed.columns:  # Images without a caption would all fall in one split.
+        identity = (identity.cast(pl.Binary) + pl.Series(media)).zip_with(identity == "", identity.cast(pl.Binary))
+    return {"text": parsed.columns[TEXT], "_chat": parsed.columns[CHAT], "_media": media}, identity
+
+
+def _conversations(parsed: Parsed, fields: pa.Array) -> None:
+    """A row without a text may be one."""
+    texts, chats, others, faults = parsed.columns[TEXT].to_pylist(), [""] * len(fields), fields.to_pylist(), {}
+    for row in (row for row, text in enumerate(texts) if text is None):
+        try:
+            if found := read_conversation(others[row]):
+                texts[row], chats[row], others[row] = found
+        except Malformed as error:
+            faults[row] = str(error)
+    made = (arrays.to_array(pl.Series(values, dtype=pl.String)) for values in (texts, chats, others))
+    parsed.columns[TEXT], parsed.columns[CHAT], parsed.fields = made
+    parsed.set_aside_each(faults)
 
 
 def _arrays(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Series]:

@@ -1,15 +1,23 @@
 from __future__ import annotations
 
+from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.filters.importing import import_named
+from dj_assets.plan.named import NamedFiles
 from dj_assets.plan.step import Merge, PieceStep, Step
-from dj_assets.settings import no_such
+from dj_assets.recipe import Source
+from dj_assets.settings import Mistake, no_such
 
 if TYPE_CHECKING:
     from dj_assets.plan.job import Job
     from dj_assets.plan.pieces import Piece
     from dj_assets.plan.plan import Plan
     from dj_assets.store.records import Result
+
+
+DOCUMENTS = ("text", "html", "pdf", "docx")
 
 
 class Origin(PieceStep):
@@ -20,11 +28,26 @@ class Ingest(Origin):
     """Reads the source files, gives each row a key, and sets aside the lines that cannot be read."""
 
     stage = "ingest"
+    version = 2
+
+    @property
+    def source(self) -> Source:
+        return self.file.recipe.source(self.name)
 
     def settings(self) -> Any:
-        source = self.file.recipe.source(self.name)
-        read = source.dump("format", "id", "text", "arrays", "label", "numeric", "categorical", "max_unreadable")
-        return [read, self.file.trial]
+        return [self.source.reading | {"media_folder": bool(self.source.media_folder)}, self.file.trial]
+
+    def supplies(self, plan: Plan) -> Any:
+        try:
+            return own_reader(plan, self.source)[1] if self.source.has_own_reader else None
+        except Mistake as mistake:
+            raise self.file.error(str(mistake), "datasets", self.name, "source", "format") from None
+
+    def holds(self, plan: Plan, result: Result) -> bool:
+        for name, used in result.facts.get("libraries", {}).items():
+            if plan.once(("installed", name), partial(_installed, name)) not in (None, used):
+                return False
+        return "named" not in result.files or NamedFiles(plan, self.name).are_unchanged(result.files["named"])
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         hashes = plan.hashes(self.name)
@@ -33,12 +56,34 @@ class Ingest(Origin):
     def compute(self, job: Job, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 
-        ingest_piece(job, piece, self.file.recipe.source(self.name), self.file.trial)
+        ingest_piece(job, piece, self.source, self.file.trial)
 
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
-        count = sum(result.rejected for result in results)
-        command = f"{self.show_command} --stage ingest --rejected"
-        return [f"{self.name}: {count:,} unreadable row{'s' * (count > 1)} set aside. See: {command}"] if count else []
+        found, formats = [], {name: file for result in results[::-1] for name, file in result.facts["formats"].items()}
+        if count := sum(result.rejected for result in results):
+            [(reason, _)] = sum((Counter(result.facts["reasons"]) for result in results), Counter[str]()).most_common(1)
+            rows = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
+            found.append(f"{rows}: {reason}. See: {self.show_command} --stage ingest --rejected")
+        if "media" in formats and not any("named" in result.files for result in results):
+            found.append(
+                f"{formats['media']} and any other media files are passed over: no row names one. See source.media."
+            )
+        if (documents := sorted(formats.keys() & DOCUMENTS)) and formats.keys() - {*DOCUMENTS, "media"}:
+            found.append(
+                f"{formats[documents[0]]} is read as one document, beside files of rows. Is it for source.exclude?"
+            )
+        return [f"{self.name}: {warning}" for warning in found]
+
+
+def own_reader(plan: Plan, source: Source) -> tuple[Any, str]:
+    """The function that `source.format` names, and the hash of its code."""
+    return plan.once(("reader", source.format), lambda: import_named(str(source.format), plan.file.path.parent))
+
+
+def _installed(package: str) -> str | None:
+    from importlib import metadata
+
+    return next((found.version for found in metadata.distributions(name=package)), None)
 
 
 def origin_of(step: Step) -> Origin:

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.stages.ingest.rows import escape
-from dj_assets.stages.layout import as_json, has_pairs
+from dj_assets.stages.layout import as_json, has_pairs, with_chat_in_fields
 from dj_assets.stages.shards.tar import Part
 from dj_assets.store import arrays
 from dj_assets.store.arrays import Array
@@ -53,6 +53,8 @@ def in_blocks(batch: pa.RecordBatch, rows: int, with_keys: bool) -> tuple[pa.Arr
 
 def _fields(batch: pa.RecordBatch) -> pa.Array:
     rest = batch.drop_columns([name for name in (*array_names(batch), "text", "_key") if name in batch.schema.names])
+    if arrays.has_content(rest, "_chat"):
+        return arrays.to_array(with_chat_in_fields(arrays.to_frame(rest.select(["_fields", "_chat"])))["_fields"])
     if not has_pairs(rest.schema.names):
         return rest["_fields"]
     return as_json(arrays.to_frame(rest)).to_arrow()

@@ -36,11 +36,14 @@ class Packed(NamedTuple):
     part_starts: Array
     """A row for each sample: where each part's content starts, from the start of the sample."""
     part_sizes: Array
+    media: Sequence[Sequence[tuple[str, int, int]]] = ()
+    """If there are any: for each sample, its further parts, with their starts and sizes."""
 
     @property
     def content_bytes(self) -> int:
         """Of what is trained on, which leaves the JSON out."""
-        return int(self.part_sizes[:, [not part.endswith("json") for part in self.parts]].sum())
+        own = self.part_sizes[:, [not part.endswith("json") for part in self.parts]]
+        return int(own.sum()) + sum(size for parts in self.media for _, _, size in parts)
 
 
 def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
@@ -58,6 +61,25 @@ def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
     padded = sizes + -sizes % BLOCK
     ends = (padded + BLOCK + sum(arrays.lengths(each).reshape(sizes.shape) for each in long_names)).cumsum(0)
     return Packed(arrays.content(joined), arrays.offsets(joined), keys, list(parts), (ends - padded).T, sizes.T)
+
+
+def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Packed:
+    """Puts further parts after each sample's own. They are large, so a loop costs little."""
+    pieces: list[bytes | memoryview] = []
+    sizes, places = np.diff(packed.starts).tolist(), list[list[tuple[str, int, int]]]()
+    for row, (key, parts) in enumerate(zip(packed.keys.to_pylist(), media, strict=True)):
+        pieces.append(packed.data[packed.starts[row] : packed.starts[row + 1]].data)
+        places.append([])
+        for name, content in parts.items():
+            if name in packed.parts:
+                raise UserError(f'the sample "{key}" has a part "{name}" of its own, and would get a second one.')
+            info = tarfile.TarInfo(f"{key}.{name}")
+            info.size = len(content)
+            pieces += [header := info.tobuf(tarfile.PAX_FORMAT), content, bytes(-info.size % BLOCK)]
+            places[-1].append((name, sizes[row] + len(header), info.size))
+            sizes[row] += len(header) + info.size + len(pieces[-1])
+    data = np.frombuffer(b"".join(pieces), np.uint8)
+    return packed._replace(data=data, starts=arrays.starts_of(np.array(sizes)), media=places)
 
 
 @cache

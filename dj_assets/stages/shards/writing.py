@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ import pyarrow as pa
 from dj_assets.plan.job import Job
 from dj_assets.recipe import Shards as Settings
 from dj_assets.settings import quoted
+from dj_assets.stages.media import form_of, unpack_parts
 from dj_assets.stages.shapes import shape_of
 from dj_assets.stages.shards import grouping, samples, tar
 from dj_assets.stages.splitting import Splitter
@@ -25,10 +27,14 @@ TABLE_ROWS_PER_SAMPLE = 4096
 
 
 def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
-    """Leaves the facts `shards` (split, path, samples and index table), `splits` (counts), `parts` and `layout`."""
+    """Leaves the facts `shards` (split, path, samples and index table), `splits` (counts), `parts` and `layout`.
+
+    Where there are media it adds `media`, the names of those parts, and `forms`, the kinds of sample.
+    """
     settings, source = step.dataset.shards, step.file.recipe.source(step.name)
     block = settings.rows_per_sample or (TABLE_ROWS_PER_SAMPLE if source.kind == "table" else None)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
+    forms, names = set[str](), set[str]()
 
     def split_rows() -> grouping.Stream:
         ordered = batches if settings.shuffle_seed is None else grouping.shuffled(job, batches, settings.shuffle_seed)
@@ -36,6 +42,10 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
             if "layout" not in job.result.facts:
                 _check_settings(step, samples.array_names(batch))
                 job.result.facts["layout"] = shape_of(batch.schema)
+            if (settings.pack or block) and arrays.has_content(batch, "_media"):
+                setting = "pack" if settings.pack else "rows_per_sample"
+                message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
+                raise step.file.error(message, "datasets", step.name, "shards", setting)
             for split, part in splitter.split(batch):
                 counts[split].update(rows=part.num_rows, samples=0)
                 if "tokens" in part.schema.names:
@@ -45,7 +55,13 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
     def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, tar.Packed]:
         split, batch = item
         keys, parts = samples.in_blocks(batch, block, bool(source.id)) if block else samples.one_per_sample(batch)
-        return split, tar.pack(keys, parts)
+        if not arrays.has_content(batch, "_media"):
+            forms.add("text")
+            return split, tar.pack(keys, parts)
+        media = list(map(unpack_parts, batch["_media"].to_pylist()))
+        forms.update(map(form_of, media, arrays.lengths(batch["text"]) > 0, arrays.lengths(batch["_chat"]) > 0))
+        names.update(name for own in media for name in own)
+        return split, tar.with_media(tar.pack(keys, parts), media)
 
     stream = grouping.packed(split_rows(), settings.pack) if settings.pack else split_rows()
     stream = grouping.in_multiples(stream, block) if block else stream
@@ -60,6 +76,8 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
         job.result.facts["parts"] = packed.parts
     job.result.facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
     job.result.facts["splits"] = counts
+    if names:
+        job.result.facts |= {"media": sorted(names), "forms": sorted(forms)}
     job.result.rows = sum(count["rows"] for count in counts.values())
 
 
@@ -120,6 +138,11 @@ class _SplitWriter:
             "part_sizes": packed.part_sizes[first:last],
         }
         index = {"_key": packed.keys[first:last]} | {name: arrays.from_numpy(values) for name, values in places.items()}
+        index["media"] = arrays.empties(last - first, arrays.BINARY)
+        if packed.media:
+            index["media"] = arrays.binaries(
+                [json.dumps(own).encode() if own else b"" for own in packed.media[first:last]]
+            )
         self._job.write(pa.record_batch(index), self._table)
 
     def _close(self, file: BlobWriter) -> None:

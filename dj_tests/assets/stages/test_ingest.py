@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dj_assets.recipe import Source
-from dj_assets.stages.ingest.jsonl import parse_block
+from dj_assets.stages.ingest.scanning import parse_block
 from dj_resources.errors import UserError
 from dj_tests.loaders import energon, plain
 from dj_tests.project import docs
@@ -88,7 +88,7 @@ def test_unreadable_lines_are_set_aside_with_file_line_and_cause(project, both_k
         ("data/a.jsonl", 202, "not a JSON object"),
         ("data/a.jsonl", 203, '"text" is not a string'),
         ("data/a.jsonl", 204, 'no field "text"'),
-        ("data/a.jsonl", 205, "not UTF-8"),
+        ("data/a.jsonl", 205, "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"),
         ("data/a.jsonl", 206, "half of a surrogate pair, which UTF-8 cannot hold"),
         ("data/a.jsonl", 207, "nested more than 256 deep"),
     ]
@@ -101,9 +101,9 @@ def test_unreadable_lines_are_set_aside_with_file_line_and_cause(project, both_k
         (gzip.compress(LINES)[:-30], {}, "the gzip data is cut short or damaged"),
         (gzip.compress(LINES)[:-8] + bytes(8), {}, "the gzip data is cut short or damaged"),
         (b"PAR1 and no more", {}, "the file is cut short or damaged"),
-        (b'[{"text": "a"}]', {}, "this is one JSON array"),
+        (b'[{"text": "a"},\n{"text": "b"}', {}, "cut short or damaged: the array is not closed"),
         (b"0\t1\t2\n", {}, "set source.format: criteo"),
-        (LINES.decode().encode("utf-16"), {}, "this is UTF-16"),
+        (LINES.decode().encode("utf-16-le"), {}, "For UTF-16 without a BOM"),
         (LINES, {"format": "parquet"}, "this is not parquet"),
         (LINES, {"id": "url"}, 'no field "url". It has "text". Set source.id.'),
         (LINES + b"{\n" * 30, {}, ":201: not valid JSON.*30 of 230 rows are unreadable"),

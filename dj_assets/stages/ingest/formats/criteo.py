@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dj_assets.kernels import kernel
-from dj_assets.stages.ingest.lines import Lines, count_lines, quoter
-from dj_assets.stages.ingest.parsed import Parsed, Unreadable, Work
+from dj_assets.stages.ingest.opening import Opened
+from dj_assets.stages.ingest.parsed import Parsed, Unreadable, Work, count_lines, excerpt, line_getter
 from dj_assets.store import arrays
 from dj_resources.errors import UserError
 
@@ -18,6 +18,7 @@ OK, BLANK, WRONG_COUNT = 0, -1, -2
 """A line's status. A positive one is the column, from 1, that could not be read."""
 NEWLINE, RETURN, MINUS, DOT, ZERO = b"\n\r-.0"
 LABELS = {b"0", b"1", b"-1", b"0.0", b"1.0"}
+SAMPLED = 1 << 14
 NOT_HEX = 16
 HEX = np.array([int(chr(c), 16) if chr(c) in "0123456789abcdefABCDEF" else NOT_HEX for c in range(256)], np.uint8)
 
@@ -33,17 +34,17 @@ class Layout(NamedTuple):
         return self.has_id + self.has_label
 
 
-def read_criteo(lines: Lines, id_field: str | None, batch_bytes: int) -> Iterator[Work]:
-    if not lines.head.strip():
+def read(opened: Opened) -> Iterator[Work]:
+    if not opened.head.strip():
         return
-    layout = _layout(lines.head, lines.span.file.label)
+    layout, id_field = _layout(opened.head[:SAMPLED], opened.label), opened.source.id
     if id_field and not layout.has_id:
-        raise UserError(f"{lines.span.file.label}: there is no id column before the label. Remove source.id.")
-    for index, block in enumerate(lines.blocks(batch_bytes)):
-        if layout.has_header and index == 0 and lines.span.number == 0:
+        raise opened.error("there is no id column before the label. Remove source.id.")
+    for index, block in enumerate(opened.blocks()):
+        if layout.has_header and index == 0 and opened.span.number == 0:
             before = len(block) - len(block.lstrip(b"\r\n"))
             block = block[:before] + block[block.find(b"\n", before) :]
-        yield partial(parse_block, block, layout, id_field)
+        yield Work(len(block), partial(parse_block, block, layout, id_field))
 
 
 def _layout(head: bytes, label: str) -> Layout:
@@ -87,7 +88,8 @@ def parse_block(block: bytes, layout: Layout, id_field: str | None) -> Parsed:
     }
     if id_field:
         columns[id_field] = arrays.strings(id_ends[: rows + 1], ids)
-    parsed = Parsed(lines, np.flatnonzero(status == OK), columns, quote=quoter(block))
+    text_of = line_getter(block)
+    parsed = Parsed(lines, np.flatnonzero(status == OK), columns, quote=lambda line: excerpt(text_of(line)))
     for line in np.flatnonzero((status != OK) & (status != BLANK)).tolist():
         raw = parsed.quote(line)
         parsed.unreadable.append(Unreadable(line, _reason(int(status[line]), raw, layout), raw))

@@ -1,0 +1,80 @@
+"""Files that rows name. Which they are is known only once the rows are read, so the result lists them."""
+
+import json
+import posixpath
+from concurrent.futures import ThreadPoolExecutor
+
+import xxhash
+
+from dj_assets.plan.listing import SourceFile
+from dj_assets.plan.plan import Plan
+from dj_assets.store.blobs import put_work
+from dj_assets.store.hashing import canonical, hash_json
+from dj_assets.store.records import Blob, note_bytes, read_note
+from dj_resources.storage import Entry, Folder
+
+ABSENT, UNREAD = "absent", "unread"
+
+
+class NamedFiles:
+    """Those of one piece. Each is known by its stamp and its content, and by the file whose row names it."""
+
+    def __init__(self, plan: Plan, dataset: str) -> None:
+        self._plan, self._dataset = plan, dataset
+        self._seen: dict[tuple[int, str], tuple[str | None, str]] = {}
+        given = plan.file.recipe.source(dataset).media_folder
+        self._folder = given and plan.once(("folder", given), lambda: plan.storage.folder(plan.file.locate(given)))
+
+    def home(self, file: SourceFile) -> tuple[Folder, str]:
+        """The folder that paths may not leave, and where in it they start."""
+        return (self._folder, "") if self._folder else (file.folder, posixpath.dirname(file.entry.path))
+
+    def _stat(self, folder: Folder, path: str) -> Entry | None:
+        if folder.lookups == 1:
+            return folder.stat(path)
+        # One listing tells of a thousand objects.
+        listed = self._plan.once(("tree", folder.location), lambda: {e.path: e for e in folder.walk(lambda _: True)})
+        return listed.get(path)
+
+    def read(self, file: SourceFile, path: str, most: int) -> bytes | None:
+        """None if there is no such file, or it has more bytes than `most`."""
+        folder = self.home(file)[0]
+        entry = self._stat(folder, path)
+        if entry is None or entry.size > most:
+            self._seen[file.id, path] = _stamp(entry), UNREAD if entry else ABSENT
+            return None
+        data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
+        self._seen[file.id, path] = _stamp(entry), xxhash.xxh3_128_hexdigest(data)
+        return data
+
+    def save(self) -> Blob | None:
+        listed = sorted((*place, *state) for place, state in self._seen.items())
+        return put_work(self._plan.output, canonical(listed), ".json") if listed else None
+
+    def are_unchanged(self, saved: Blob) -> bool:
+        output = self._plan.output
+        files = self._plan.once(
+            ("by id", self._dataset), lambda: {file.id: file for file in self._plan.files(self._dataset)}
+        )
+        listed = json.loads(output.read(saved.path) or b"")
+        note = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
+        known = (read_note(output, note) or {}).get("stamps") or [stamp for _, _, stamp, _ in listed]
+        folders = [self.home(files[file])[0] for file, *_ in listed]
+        entries = [self._stat(folder, path) for folder, (_, path, _, _) in zip(folders, listed, strict=True)]
+        stamps = list(map(_stamp, entries))
+
+        def has_same_content(n: int) -> bool:
+            data = None if listed[n][3] == UNREAD or not entries[n] else folders[n].read(listed[n][1])
+            return data is not None and xxhash.xxh3_128_hexdigest(data) == listed[n][3]
+
+        doubted = [n for n, stamp in enumerate(stamps) if stamp is None or stamp != known[n]]
+        with ThreadPoolExecutor(folders[0].lookups) as pool:
+            is_same = all(pool.map(has_same_content, doubted))
+            pool.shutdown(cancel_futures=True)
+        if is_same and stamps != known and not self._plan.read_only:
+            output.write(note, note_bytes({"stamps": stamps}))
+        return is_same
+
+
+def _stamp(entry: Entry | None) -> str | None:
+    return ABSENT if entry is None else entry.stamp if entry.settled else None

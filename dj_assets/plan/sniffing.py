@@ -1,0 +1,131 @@
+"""What a file is, from its first bytes and its name. Hashing and reading both ask here, so they agree on its ranges."""
+
+import codecs
+import csv
+import json
+import posixpath
+import re
+
+from dj_assets.filters.importing import is_import_path
+from dj_assets.recipe import Source
+
+HEAD = 1 << 16
+"""How much of a file's start is looked at."""
+
+BY_LINES = ("jsonl", "lines", "criteo")
+"""The formats whose ranges can be read without the rest of the file."""
+CUT = (*BY_LINES, "csv", "tsv", "parquet")
+
+COMPRESSION = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
+)
+MAGIC = re.compile(
+    rb"(?P<parquet>PAR1)|(?P<arrow>ARROW1|\xff{4})|(?P<pdf>%PDF-\d)|(?P<warc>WARC/\d\.\d+\r?\n)|(?P<zip>PK\x03\x04)"
+    rb"|(?P<webdataset>.{257}ustar[\0 ][0 ][0\0])",
+    re.DOTALL,
+)
+BINARY = (*MAGIC.groupindex, "docx")
+MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
+MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+COMPRESSED = (".gz", ".gzip", ".tgz", ".zst", ".zstd", ".bz2", ".xz")
+UNCUT = (*COMPRESSED, ".arrow", ".tar", ".warc", ".wet", ".pdf", ".docx")
+ENDINGS = {
+    "jsonl": "jsonl ndjson json",
+    "csv": "csv psv",
+    "tsv": "tsv tab",
+    "text": "txt text md markdown mdx rst",
+    "html": "html htm xhtml",
+    "webdataset": "tar",
+}
+BY_ENDING = {f".{ending}": name for name, endings in ENDINGS.items() for ending in endings.split()}
+
+ARRAY = re.compile(rb'\[\s*(\{\s*["}]|\]\s*$)')
+INDENTED = re.compile(rb'\{([^\n]*[^}\s])?[ \t\r]*\n\s*"')
+PAGE = re.compile(rb"(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
+
+
+def may_be_cut(name: str, source: Source) -> bool:
+    """By the listing alone. Where the content then says no, the file's first range takes it all."""
+    return source.format in (None, "json", *CUT) and not source.encoding and not name.lower().endswith(UNCUT)
+
+
+def compression_of(head: bytes) -> str | None:
+    found = COMPRESSION.match(head)
+    return found and found.lastgroup
+
+
+def encoding_of(head: bytes, source: Source) -> str | None:
+    """None for UTF-8, and for bytes that are not text or that declare their own. Nothing is guessed."""
+    if head.startswith(codecs.BOM_UTF8) or MAGIC.match(head):
+        return None
+    return next((name for mark, name in MARKS.items() if head.startswith(mark)), source.encoding)
+
+
+def is_read_by_lines(head: bytes, name: str, source: Source) -> bool:
+    return not compression_of(head) and not encoding_of(head, source) and format_of(head, name, source) in BY_LINES
+
+
+def format_of(head: bytes, name: str, source: Source) -> str | None:
+    """`head` is unpacked, and in UTF-8 if it is text. The answer may contradict `source.format`, or be `zip`."""
+    if source.format and (source.format in ("text", "lines") or is_import_path(source.format)):
+        return source.format
+    if magic := MAGIC.match(head):
+        is_word = magic.lastgroup == "zip" and (b"word/" in head or name.lower().endswith(".docx"))
+        return "docx" if is_word else magic.lastgroup
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if source.format in ("json", "jsonl"):
+        return _json(start, strict=False) or "jsonl"
+    if source.format:
+        return source.format if source.format not in BINARY or source.format == "webdataset" else None
+    stem, ending = posixpath.splitext(name.lower())
+    named = BY_ENDING.get(ending := posixpath.splitext(stem)[1] if ending in COMPRESSED else ending)
+    if found := _json(start, strict=named not in (None, "jsonl")):
+        return found
+    if PAGE.match(start):
+        return "html" if named in ("html", "text") or not ending else None
+    if (named in (None, "jsonl") or ending == ".txt") and _has_header(start, source):
+        return "csv"
+    return named
+
+
+def _json(start: bytes, strict: bool) -> str | None:
+    """`strict` is for a name that says otherwise."""
+    if start.startswith(b'{"') and not strict and start.partition(b"\n")[0].rstrip().endswith(b"}"):
+        return "jsonl"
+    if ARRAY.match(start) or INDENTED.match(start) or (not strict and start.startswith(b"[")):
+        return "json"
+    lines = [line.strip() for line in start.split(b"\n") if line.strip()]
+    if not strict:
+        return "jsonl" if any(line.startswith(b"{") for line in lines) else None
+    if not start.startswith(b'{"') or 2 * sum(line.startswith(b"{") for line in lines) <= len(lines):
+        return None
+    try:
+        json.loads(
+            lines[0].decode(errors="replace") if len(lines) > 1 or len(start) < HEAD // 2 else "{}", parse_int=str
+        )
+    except (ValueError, RecursionError):
+        return None
+    return "jsonl"
+
+
+def plain_name(column: str) -> str:
+    """A header's cell, without its letter case and its spaces."""
+    return re.sub(r"[\s_]+", "_", column.strip().casefold())
+
+
+def _has_header(start: bytes, source: Source) -> bool:
+    """Whether the first line names a field that the recipe reads, above lines of its own width."""
+    lines = start[: HEAD // 4].decode(errors="replace").splitlines(keepends=True)
+    wanted = set(map(plain_name, source.named))
+    for delimiter in ",\t;|":
+        if (
+            lines
+            and delimiter in lines[0]
+            and not wanted.isdisjoint(plain_name(cell.strip().strip('"')) for cell in lines[0].split(delimiter))
+        ):
+            rows = [row for row in csv.reader(lines, delimiter=delimiter) if row]
+            if len({len(row) for row in (rows if len(start) < HEAD // 4 else rows[:-1])}) == 1 and len(rows) > 1:
+                return True
+    return False
