@@ -10,6 +10,7 @@ import xxhash
 
 from dj_assets.plan.pieces import Piece, Span
 from dj_assets.plan.sniffing import HEAD, is_read_by_lines
+from dj_assets.plan.step import Stale
 from dj_assets.recipe import Source
 from dj_assets.store.hashing import hash_json, hash_name
 from dj_assets.store.records import note_bytes, read_note
@@ -30,10 +31,12 @@ class ContentHashes:
         self._loaded: set[int | str] = set()
 
     def __getitem__(self, span: Span) -> str:
+        if span not in self._known:
+            raise Stale
         return self._known[span]
 
-    def fill(self, pieces: Sequence[Piece], compute: Compute, remember: bool) -> None:
-        """Find the hashes of these pieces, which are whole partitions."""
+    def fill(self, pieces: Sequence[Piece], compute: Compute, remember: bool, read: bool = True) -> None:
+        """Find the hashes of these pieces, which are whole partitions. Unless `read`, only those that are stored."""
         spans: dict[int | str, list[Span]] = {}
         for piece in pieces:
             for span in piece.spans if piece.lane not in self._loaded else ():
@@ -51,6 +54,9 @@ class ContentHashes:
                     self._known[span] = digest
                 else:
                     missing.setdefault(span.file.name, []).append(span)
+        if not read:
+            self._loaded.update(piece.lane for piece in pieces)
+            return
 
         def hash_files(files: list[list[Span]]) -> None:
             for ranges in files:

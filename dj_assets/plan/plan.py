@@ -32,12 +32,14 @@ class Plan:
         compute: Compute,
         models: Mapping[str, LanguageModel],
         read_only: bool = False,
+        reads_sources: bool = True,
     ) -> None:
+        """Without `reads_sources`, a file that no run has hashed counts as stale."""
         self.file, self.storage, self.compute, self.models = file, storage, compute, models
         self._home = storage.folder(file.locate(file.recipe.output))
         self.output = self._home.child(".work/trial") if file.trial else self._home
         self._replies: dict[str, Replies] = {}
-        self.read_only = read_only
+        self.read_only, self._reads_sources = read_only, reads_sources
         self._fingerprints: dict[tuple[Step, Unit], str | None] = {}
         self._results: dict[tuple[Step, Unit], Result | None] = {}
         self._shared: dict[Hashable, Any] = {}
@@ -106,7 +108,7 @@ class Plan:
         cut = dict.fromkeys(piece.unpooled for piece in pieces)
         for root in dict.fromkeys(piece.dataset for piece in cut):
             own = [piece for piece in cut if piece.dataset == root]
-            self.hashes(root).fill(own, self.compute, remember=not self.read_only)
+            self.hashes(root).fill(own, self.compute, remember=not self.read_only, read=self._reads_sources)
         for above in step.ancestors:
             if isinstance(above, Merge):
                 self.result(above)  # Once, and not by every thread below.

@@ -47,12 +47,12 @@ def remember_publication(plan: Plan, publish: Step) -> None:
     plan.output.write(_note_path(publish.name), note_bytes(note))
 
 
-def _last(plan: Plan, name: str) -> dict[str, Any] | None:
+def last_publication(plan: Plan, name: str) -> dict[str, Any] | None:
     return plan.once(("published", name), lambda: read_note(plan.output, _note_path(name)))
 
 
 def _file_changes(plan: Plan, root: str) -> str:
-    before, now = (_last(plan, root) or {}).get("files", {}), _file_hashes(plan, root)
+    before, now = (last_publication(plan, root) or {}).get("files", {}), _file_hashes(plan, root)
     changes = {
         "new": [name for name in now if name not in before],
         "changed": [name for name in now if before.get(name, now[name]) != now[name]],
@@ -66,7 +66,7 @@ def _file_changes(plan: Plan, root: str) -> str:
 
 
 def why_stale(plan: Plan, step: Step) -> str:
-    last = _last(plan, step.name)
+    last = last_publication(plan, step.name)
     if last is None:
         return "not computed yet"
     if step.stage not in last["stages"]:

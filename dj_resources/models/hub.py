@@ -1,5 +1,6 @@
 """Which revision of a model or tokenizer a name stands for."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,8 +40,15 @@ def model_revision(source: str, revision: str | None = None) -> str:
 
 def folder_digest(folder: Path) -> str:
     """A hash of the files directly in a folder."""
+    paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    return _digest(tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths))
+
+
+@lru_cache
+def _digest(files: tuple[tuple[Path, int, int], ...]) -> str:
+    """The sensor asks at every tick, and weights are gigabytes."""
     digest = xxhash.xxh3_128()
-    for path in sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")):
+    for path, _, _ in files:
         digest.update(f"{path.name}\0{path.stat().st_size}\0".encode())
         with path.open("rb") as file:
             while block := file.read(1 << 20):

@@ -28,12 +28,15 @@ class TableEncoder:
         self._missing = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
         self._log = step.vocabulary.log_numeric
 
-    def encode(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def encode(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, int]]:
+        """The rows, and how many of their `values` are `unknown`."""
         ids = self._lookup.find(self._coding.codes(batch))
-        np.copyto(ids, self._unknown, where=ids < 0)
+        np.copyto(ids, self._unknown, where=(unknown := ids < 0))
+        values = ids.size
         if self._coding.has_missing:
             lengths = arrays.lengths(batch["sparse"].flatten())
-            np.copyto(ids, self._missing, where=lengths.reshape(ids.shape) == 0)
+            np.copyto(ids, self._missing, where=(missing := lengths.reshape(ids.shape) == 0))
+            values, unknown = values - int(np.count_nonzero(missing)), unknown & ~missing
         columns = {"sparse": arrays.from_numpy(ids)}
         if "dense" in batch.schema.names:
             dense = arrays.to_numpy(batch["dense"])
@@ -41,4 +44,4 @@ class TableEncoder:
                 # In double precision, so that what differs between processors' logarithms is rounded away.
                 dense = np.log(np.fmax(dense, 0) + 1)  # fmax makes a missing value 0 as well.
             columns["dense"] = arrays.from_numpy(dense.astype(np.float32))
-        return arrays.with_columns(batch, **columns)
+        return arrays.with_columns(batch, **columns), {"values": values, "unknown": int(np.count_nonzero(unknown))}

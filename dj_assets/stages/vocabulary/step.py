@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -142,6 +143,7 @@ class Vocabulary(VocabularyStep, PieceStep):
     """Replaces categories with their ids and scales the numbers, or tokenizes the text."""
 
     stage = "vocabulary"
+    version = 2
 
     def settings(self) -> Any:
         return [self.columns, self.vocabulary.dump("log_numeric", "append_eos", "modulus", "unknown")]
@@ -155,9 +157,14 @@ class Vocabulary(VocabularyStep, PieceStep):
 
         files = VocabularyFiles.of_result(job.output, job.plan.need(self.deps[1]))
         encoder = job.plan.once(self, lambda: (TableEncoder if self.columns else TextEncoder)(job, self, files))
-        batches = self.batches(job, piece) if self.columns else self.text_batches(job, piece)
-        for batch in job.compute.map(encoder.encode, batches):
+        if isinstance(encoder, TextEncoder):
+            for batch in job.compute.map(encoder.encode, self.text_batches(job, piece)):
+                job.write(batch)
+            return
+        job.result.facts = counts = Counter[str]()
+        for batch, found in job.compute.map(encoder.encode, self.batches(job, piece)):
             job.write(batch)
+            counts.update(found)
 
 
 def published_vocabulary(plan: Plan, name: str) -> VocabularyFiles | None:
