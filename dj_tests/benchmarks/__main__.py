@@ -6,11 +6,14 @@ from pathlib import Path
 
 import dj_assets
 import dj_resources
-from dj_tests.benchmarks import arrays, criteo, filtering, qa, recall, startup, text
+from dj_tests.benchmarks import arrays, criteo, filtering, ingest, qa, recall, startup, text
 
 BENCHMARKS = {
     "startup": startup.beside_data_juicer,
     "text": text.one_gigabyte,
+    "large-file": ingest.one_large_file,
+    "small-files": ingest.many_small_files,
+    "polars": ingest.beside_polars,
     "criteo": criteo.beside_beam,
     "samples": arrays.beside_shard_writer,
     "blocks": arrays.beside_save_to_disk,

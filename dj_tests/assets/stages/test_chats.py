@@ -1,0 +1,85 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dj_tests.loaders import energon
+
+TURNS = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Add\n\n1 1"), ("assistant", "2")]
+MESSAGES = [{"role": role, "content": content} for role, content in TURNS]
+THEIRS = {"system": "system", "user": "human", "assistant": "gpt"}
+LAYOUTS = [
+    {"messages": MESSAGES},
+    {"conversations": [{"from": THEIRS[role], "value": content} for role, content in TURNS]},
+    {"conversations": [{"from": THEIRS[role], "value": content} for role, content in TURNS[1:]], "system": "Be brief."},
+    {"instruction": "Add", "input": "1 1", "output": 2, "system": "Be brief.", "history": [["Hi", "Hello"]]},
+]
+
+
+def test_every_layout_gives_one_sample_with_its_system_prompt_and_turns(project):
+    project.write("data/a.json", json.dumps([row | {"n": 2**70} for row in LAYOUTS], indent=2))
+    pq.write_table(pa.Table.from_pylist([{"messages": MESSAGES}]), project.write("data/b.parquet", b""))
+    project.dataset()
+    project.build()
+    fields = {"query": "Add\n\n1 1", "response": "2", "messages": MESSAGES}
+    text = "System: Be brief.\nQuestion: Hi\nAnswer: Hello\nQuestion: Add\n\n1 1\nAnswer: 2"
+    found = sorted(project.samples().values(), key=lambda sample: "n" in sample["json"])
+    assert found == [{"txt": text, "json": fields}] + [{"txt": text, "json": fields | {"n": 2**70}}] * 4
+    assert [sample.text for sample in energon(project.out / "web.yaml")] == [text] * 5
+
+
+def test_a_pair_from_a_file_is_a_duplicate_of_the_same_generated_one(project, model):
+    project.write("pages.jsonl", [{"text": "Sky"}])
+    project.write("pairs.csv", "Instruction,Output\nWhat does it say?,Sky\n")
+    made = {"source": "pages.jsonl", "qa": {"model": "m"}}
+    pooled = {"from": ["made", "given"], "dedup": "exact"}
+    project.recipe({"made": made, "given": {"source": "pairs.csv"}, "web": pooled}, models={"m": model.settings})
+    project.build()
+    [made], [given] = (project.samples(name).values() for name in ("made", "given"))
+    assert given == {
+        "txt": made["txt"],
+        "json": {name: made["json"][name] for name in ("query", "response", "messages")},
+    }
+    assert len(project.samples()) == 1
+
+
+def test_cleaners_reach_every_turn_and_no_copy_escapes_them(project):
+    call = {"role": "assistant", "content": None, "tool_calls": [{"name": "f"}]}
+    parts = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "ann@example.org"}]}
+    rows = [
+        {"messages": [parts, call, {"role": "assistant", "content": "To bo@example.org"}]},
+        {"text": "cy@example.org"},
+        {"instruction": "di@example.org", "output": "drop"},
+    ]
+    project.write("data/a.jsonl", rows)
+    rules = ["mask_emails", {"field": {"name": "response", "none_of": "drop", "keep_missing": True}}]
+    project.dataset(filter=rules, export={"formats": ["jsonl", "parquet"], "file": "plain.jsonl"})
+    project.build()
+    chat, plain = project.samples().values()
+    assert (chat["json"]["messages"][1], len(chat["json"]["messages"]), plain["json"]) == (call, 3, {})
+    exported = [json.loads(line) for line in (project.folder / "plain.jsonl").read_text().splitlines()]
+    assert exported == [chat["json"], {"text": plain["txt"]}]
+    table = pq.read_table(project.version() / "parquet/train")
+    assert json.loads(table["_fields"][0].as_py()) == chat["json"]
+    assert not any(b"@example" in content for content in project.published().values())
+
+
+def test_a_text_field_comes_first_unless_chat_is_set_and_broken_chats_are_set_aside(project):
+    rows = [
+        {"text": "as it was", "instruction": "a", "output": "b"},
+        {"messages": MESSAGES[:2]},
+        {"messages": [{"speaker": "me"}]},
+        {"instruction": "a", "output": "\ud800"},
+    ]
+    project.write("data/a.jsonl", rows)
+    project.dataset()
+    project.build()
+    assert project.texts() == ["as it was"]
+    assert [row["_reason"][:25] for row in project.show("--rejected")] == [
+        "the conversation has no t",
+        'a turn has neither "role"',
+        "half of a surrogate pair,",
+    ]
+    project.dataset({"path": "data", "format": "alpaca"})
+    project.build()
+    assert project.texts() == ["Question: a\nAnswer: b"]

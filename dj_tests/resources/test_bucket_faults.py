@@ -1,0 +1,159 @@
+"""What goes wrong between here and a bucket. A proxy in front of MinIO watches the requests, and spoils some."""
+
+import base64
+import http.client
+import json
+import os
+import random
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import fsspec
+import pytest
+
+from dj_assets.plan.listing import SourceFile
+from dj_resources.errors import UserError
+from dj_resources.storage import Storage
+from dj_tests.project import docs
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+class Relay(BaseHTTPRequestHandler):
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((self.command, self.path, self.headers["Range"]))
+        fault = self.server.fault(self.command, self.path, self.headers["Range"])
+        if fault == "refuse":
+            return self.send_error(503)
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+        reply = upstream.getresponse()
+        content = reply.read()
+        self.send_response_only(reply.status)
+        for name, value in reply.getheaders():
+            if name not in ("Transfer-Encoding", "Connection"):
+                self.send_header(name, value)
+        self.send_header("Connection", "close")
+        self.end_headers()
+        return self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+
+    do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(handler):
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        servers[-1].socket.listen(128)
+        threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.shutdown()
+
+
+@pytest.fixture
+def proxy(bucket, serve, monkeypatch):
+    server = serve(Relay)
+    server.upstream = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+    server.seen, server.fault = [], lambda *request: None
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": f"http://127.0.0.1:{server.server_port}"})
+    return server
+
+
+def test_a_change_is_found_without_a_download_and_a_run_fetches_only_that_object(project, bucket, proxy):
+    bucket.pipe({"bucket/data/a.jsonl": lines(docs("a", 9)), "bucket/data/b.jsonl": lines(docs("b", 9))})
+    project.dataset({"path": "s3://bucket/data", "pack_under": 0})
+    project.build()
+    bucket.pipe({"bucket/data/a.jsonl": lines(docs("a", 9)), "bucket/data/b.jsonl": lines(docs("c", 9))})
+
+    def downloads():
+        return [path for method, path, _ in proxy.seen if method == "GET" and path.startswith("/bucket/data/")]
+
+    proxy.seen.clear()
+    assert ("changed: b.jsonl" in project.cli("status").out, downloads()) == (True, [])
+    assert (project.computed()["web/ingest"], downloads()) == (1, ["/bucket/data/b.jsonl"])
+
+
+def test_large_objects_go_in_ranges_and_parts_through_errors_and_cut_connections(project, bucket, proxy):
+    noise = random.Random(0)
+    rows = [{"text": noise.randbytes(200_000).hex()} for _ in range(90)]
+    bucket.pipe_file("bucket/data/a.jsonl", lines(rows))
+    spoiled = set()
+
+    def fault(method, path, ranged):
+        is_chosen = "partNumber=2" in path or (method == "GET" and "data" in path)
+        if is_chosen and (method, path, ranged) not in spoiled:
+            spoiled.add((method, path, ranged))
+            return "cut" if ranged else "refuse"
+        return None
+
+    proxy.fault = fault
+    project.recipe({"web": {"source": "s3://bucket/data"}}, output="s3://bucket/out")
+    project.build()
+    assert {(method, bool(ranged)) for method, _, ranged in spoiled} == {("GET", True), ("GET", False), ("PUT", False)}
+    proxy.fault = lambda *request: None
+    assert project.texts() == [row["text"] for row in rows]
+
+
+@pytest.mark.parametrize(("server", "url"), [("bucket", "s3://bucket"), ("gcs", "gs://bucket")])
+def test_an_object_replaced_during_a_run_and_a_missing_bucket_are_named(project, request, monkeypatch, server, url):
+    bucket, opening = request.getfixturevalue(server), SourceFile.open
+    bucket.pipe_file("bucket/a.jsonl", lines(docs("a", 9)))
+
+    def open_replaced(file, *arguments):
+        bucket.pipe_file("bucket/a.jsonl", replacement)
+        return opening(file, *arguments)
+
+    project.dataset(f"{url}/a.jsonl")
+    with monkeypatch.context() as patched:
+        patched.setattr(SourceFile, "open", open_replaced)
+        for replacement in (lines(docs("b", 9)), lines(docs("b", 2))):  # noqa: B007
+            with pytest.raises(UserError, match=f"{url}/a.jsonl changed while it was being read"):
+                project.build()
+    assert not (project.out / "web.yaml").exists()
+    for source, output in ((f"{url}x/data/*.jsonl", "out"), (f"{url}/a.jsonl", f"{url}x/out")):
+        project.recipe({"web": {"source": source}}, output=output)
+        with pytest.raises(UserError, match='there is no bucket "bucketx"'):
+            project.build()
+
+
+def test_missing_and_wrong_credentials_get_one_line(project, bucket, tmp_path):
+    project.dataset("s3://bucket/data")
+    nowhere = dict.fromkeys(("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"), str(tmp_path / "none"))
+    said = project.shell("dj-assets", "status", "recipe.yaml", env=nowhere | {"AWS_ACCESS_KEY_ID": ""})
+    assert (said.code, said.err.count("\n"), "no credentials were found" in said.err) == (2, 1, True)
+    said = project.shell("dj-assets", "status", "recipe.yaml", env={"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"})
+    assert (said.err.count("\n"), "access was refused" in said.err, "a-wrong-secret" in said.err) == (1, True, False)
+
+
+def test_gcs_credentials_follow_dagster_gcp(gcs, monkeypatch, tmp_path):
+    with pytest.raises(UserError, match="not a service account's JSON key in base64") as raised:
+        Storage(gcp_credentials=base64.b64encode(b"the secret").decode()).folder("gs://bucket")
+    assert "secret" not in str(raised.value)
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "none.json"))
+    with pytest.raises(UserError, match="both set"):
+        Storage(gcp_credentials="e30=").folder("gs://bucket")
+    options = {"gs": {"endpoint_url": os.environ["STORAGE_EMULATOR_HOST"]}}
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    with pytest.raises(UserError, match=r"gs://bucket: no credentials were found \(File .*none.json"):
+        Storage(options).folder("gs://bucket")
+
+
+def test_a_web_server_without_ranges_is_a_source(project, serve):
+    project.write("site/a.jsonl", rows := docs("a", 9000))
+    server = serve(partial(SimpleHTTPRequestHandler, directory=project.folder / "site"))
+    project.dataset({"path": f"http://127.0.0.1:{server.server_port}/a.jsonl", "piece_size": "300kB"})
+    project.build()
+    assert (project.texts(), project.computed()) == ([row["text"] for row in rows], {})
