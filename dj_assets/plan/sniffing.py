@@ -63,8 +63,13 @@ def encoding_of(head: bytes, source: Source) -> str | None:
     return next((name for mark, name in MARKS.items() if head.startswith(mark)), source.encoding)
 
 
+def ends_lines_with_cr(head: bytes) -> bool:
+    return b"\n" not in head and b"\r" in head[:-1]
+
+
 def is_read_by_lines(head: bytes, name: str, source: Source) -> bool:
-    return not compression_of(head) and not encoding_of(head, source) and format_of(head, name, source) in BY_LINES
+    is_plain = not (compression_of(head) or encoding_of(head, source) or ends_lines_with_cr(head))
+    return is_plain and format_of(head, name, source) in BY_LINES
 
 
 def format_of(head: bytes, name: str, source: Source) -> str | None:

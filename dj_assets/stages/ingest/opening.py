@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from dj_assets.plan.job import Job
 from dj_assets.plan.pieces import Span
-from dj_assets.plan.sniffing import CUT, HEAD, compression_of, encoding_of, format_of
+from dj_assets.plan.sniffing import BY_LINES, CUT, HEAD, compression_of, encoding_of, ends_lines_with_cr, format_of
 from dj_assets.recipe import Source
 from dj_assets.stages.ingest.unpacking import as_stream, as_utf8, decompressed
 from dj_resources.errors import UserError
@@ -36,6 +36,8 @@ class Opened:
         if encoding := encoding_of(self.head, source):
             self._unwrap(partial(as_utf8, encoding=encoding, label=self.label))
         self.format = format_of(self.head, span.file.name, source)
+        if self.format in (*BY_LINES, "text") and ends_lines_with_cr(self.head):
+            self._unwrap(lambda chunks: (chunk.replace(b"\r", b"\n") for chunk in chunks))
         self.is_cut = self.is_plain and self.format in CUT and not span.is_whole
         """If not, the file's first range takes it all."""
         self.text_start = len(codecs.BOM_UTF8) * self.head.startswith(codecs.BOM_UTF8)

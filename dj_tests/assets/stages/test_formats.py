@@ -55,6 +55,7 @@ SAME = {
     "indented.jsonl": "\ufeff" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"),
     "objects.json": "\n".join(json.dumps(row, indent=1) for row in ROWS),
     "joined.jsonl": "\ufeff" + LINES.replace("}\n", "}\n\ufeff"),
+    "mac.jsonl": LINES.replace("\n", "\r"),
     "lines.txt": LINES,
     "lines.csv": LINES,
     "utf16.jsonl": LINES.encode("utf-16"),
