@@ -2,7 +2,6 @@ from contextlib import chdir
 
 import pytest
 
-from dj_assets.cli.report import report as report_command
 from dj_assets.report import duplicates
 from dj_tests.assets.report.reading import report
 from dj_tests.project import click, docs
@@ -168,7 +167,7 @@ def test_a_trial_has_a_report(project):
     project.write("data/a.jsonl", docs("a", 50))
     project.dataset(filter="length")
     assert project.cli("run", "--limit", 7).code == 0
-    report_command(str(project.path), None, 7)
+    assert project.cli("report", "--trial", 7).code == 0
     page = (project.folder / "report.html").read_text()
     assert "a trial, on up to 7 rows" in page and 'id="stale"' not in page
 
