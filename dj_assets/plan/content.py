@@ -17,8 +17,7 @@ from dj_assets.store.records import note_bytes, read_note
 from dj_resources.compute import Compute
 from dj_resources.storage import Folder
 
-SMALL = 1 << 20
-FILES_PER_TASK = 256
+SMALL = 1 << 17
 
 
 class ContentHashes:
@@ -60,11 +59,12 @@ class ContentHashes:
 
         def hash_files(files: list[list[Span]]) -> None:
             for ranges in files:
+                compute.stop_if_cancelled()
                 self._hash_file(ranges, compute)
 
         small = [ranges for ranges in missing.values() if ranges[0].file.entry.size < SMALL]
         tasks = [[ranges] for ranges in missing.values() if ranges[0].file.entry.size >= SMALL]
-        tasks += [small[start : start + FILES_PER_TASK] for start in range(0, len(small), FILES_PER_TASK)]
+        tasks += [small] if small else []  # Threads would only queue for the interpreter.
         if tasks:
             compute.each(hash_files, tasks)
         for partition, members in spans.items():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import Place, quoted
@@ -17,6 +17,7 @@ from dj_resources.errors import UserError
 from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
 
 WILDCARD = re.compile(r"[*?\[]")
+DIGITS = re.compile("([0-9]+)")
 MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db", "desktop.ini"}
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
@@ -27,7 +28,7 @@ class NotReady(UserError):
     """No folder of a source has its marker yet."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class SourceFile:
     name: str
     """Relative, so that a moved project has the same keys and partitions."""
@@ -50,18 +51,24 @@ class SourceFile:
         self._check_unchanged()
 
     def read(self) -> bytes:
-        with self.open() as stream:
-            return stream.read()
+        if (data := self.folder.read_unchanged(self.entry)) is None:
+            raise self._changed()
+        return data
 
     def _check_unchanged(self) -> None:
         now = self.folder.stat(self.entry.path)
         if now is None or now.stamp != self.entry.stamp:
-            raise UserError(f"{self.label} changed while it was being read. Run again when it is complete.")
+            raise self._changed()
+
+    def _changed(self) -> UserError:
+        return UserError(f"{self.label} changed while it was being read. Run again when it is complete.")
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """Sorts day_2 before day_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))], name
+    parts: list[Any] = DIGITS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 def list_source(recipe: RecipeFile, dataset: str, storage: Storage) -> list[SourceFile]:
@@ -111,10 +118,10 @@ def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, stor
         start = posixpath.relpath(search.place, shared) if search.is_absolute else posixpath.normpath(search.root)
         for entry in entries:
             name = entry.path if start == "." else f"{start}/{entry.path}"
-            location = search.folder.locate(entry.path)
-            file = SourceFile(name, hash_name(name), location if search.is_absolute else name, search.folder, entry)
+            label = search.folder.locate(entry.path) if search.is_absolute else name
+            file = SourceFile(name, hash_name(name), label, search.folder, entry)
             other = files.setdefault(name, file)
-            if other.folder.locate(other.entry.path) != location:
+            if other is not file and other.folder.locate(other.entry.path) != search.folder.locate(entry.path):
                 message = f"{other.label} and {file.label} would get the same keys."
                 raise recipe.error(f"{message} Make the paths all relative, or all absolute.", *where)
     return [files[name] for name in sorted(files, key=natural_order)]
@@ -160,11 +167,13 @@ class _Search:
             yield self._exact
             return
 
+        ours = output.removeprefix(self.folder.locate(""))
+
         def enter(path: str) -> bool:
-            name = posixpath.basename(path)
-            if name.startswith((".", "~$")) or name in MARKERS or self.folder.locate(path) == output:
+            parts = path.split("/")
+            if parts[-1].startswith((".", "~$")) or parts[-1] in MARKERS or path == ours:
                 return False
-            return _match(self._parts, path.split("/"), partly=True)
+            return _match(self._parts, parts, partly=True)
 
         found = [entry for entry in self.folder.walk(enter) if _match(self._parts, entry.path.split("/"), partly=False)]
         for entry in found:

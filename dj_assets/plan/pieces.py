@@ -16,7 +16,7 @@ from dj_resources.errors import UserError
 Partitions = Collection[int | str]
 """Static ones by their numbers, and groups by their names."""
 
-FILES_PER_PACK = 64
+FILES_PER_PACK = 256
 """On average."""
 TRIAL_FILES = 8
 

@@ -74,6 +74,8 @@ def is_read_by_lines(head: bytes, name: str, source: Source) -> bool:
 
 def format_of(head: bytes, name: str, source: Source) -> str | None:
     """`head` is unpacked, and in UTF-8 if it is text. The answer may contradict `source.format`, or be `zip`."""
+    if head.startswith(b'{"') and name.endswith(".jsonl") and not source.format and _is_object(head):
+        return "jsonl"  # As below, but quickly, for there may be a million such files.
     if source.format and (source.format in ("text", "lines") or is_import_path(source.format)):
         return source.format
     if magic := MAGIC.match(head):
@@ -95,9 +97,14 @@ def format_of(head: bytes, name: str, source: Source) -> str | None:
     return named
 
 
+def _is_object(start: bytes) -> bool:
+    end = start.find(b"\n")
+    return start.endswith((b"}", b"}\r"), 0, end if end > 0 else None)
+
+
 def _json(start: bytes, strict: bool) -> str | None:
     """`strict` is for a name that says otherwise."""
-    if start.startswith(b'{"') and not strict and start.partition(b"\n")[0].rstrip().endswith(b"}"):
+    if start.startswith(b'{"') and not strict and _is_object(start):
         return "jsonl"
     if ARRAY.match(start) or INDENTED.match(start) or (not strict and start.startswith(b"[")):
         return "json"

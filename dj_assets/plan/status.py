@@ -34,7 +34,7 @@ def _file_hashes(plan: Plan, root: str) -> dict[str, str]:
     for piece in plan.pieces(root):
         for span in piece.spans:
             ranges[span.file.name].append(plan.hashes(root)[span])
-    return {name: hash_json(digests) for name, digests in ranges.items()}
+    return {name: digests[0] if len(digests) == 1 else hash_json(digests) for name, digests in ranges.items()}
 
 
 def remember_publication(plan: Plan, publish: Step) -> None:

@@ -26,7 +26,8 @@ class Splitter:
         splits = recipe.splits(ruled.dataset)
         self.names = sorted(splits)
         self._by_file: dict[int, str] = {}
-        for (file, *_), own in zip(ruled.spans, piece.spans, strict=True):
+        by_files = any(split.files for split in splits.values())
+        for (file, *_), own in zip(ruled.spans, piece.spans, strict=True) if by_files else ():
             claims = [name for name in self.names if any(names_file(p, file) for p in splits[name].files)]
             if len(claims) > 1:
                 raise UserError(f'{file.label} is in the splits "{claims[0]}" and "{claims[1]}". Narrow their files.')

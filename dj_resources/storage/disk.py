@@ -17,8 +17,11 @@ SECOND = 1_000_000_000
 def _entry(path: str, info: os.stat_result) -> Entry:
     # ctime gives away an edit whose mtime was put back. Some file systems count in whole seconds, or in twos.
     tick = SECOND // 20 if info.st_ctime_ns % SECOND else 2 * SECOND
-    stamp = f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
-    return Entry(path, info.st_size, stamp, settled=time.time_ns() - info.st_ctime_ns > tick)
+    return Entry(path, info.st_size, _stamp(info), time.time_ns() - info.st_ctime_ns > tick)
+
+
+def _stamp(info: os.stat_result) -> str:
+    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
 
 
 class DiskFolder(Folder):
@@ -62,6 +65,19 @@ class DiskFolder(Folder):
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         return open(self.locate(path), "rb")
+
+    def read_unchanged(self, entry: Entry) -> bytes | None:
+        try:
+            file = os.open(self.locate(entry.path), os.O_RDONLY)  # For a small file, `open` costs more than reading.
+        except FileNotFoundError:
+            return None
+        try:
+            data = b""
+            while len(data) < entry.size and (more := os.read(file, entry.size - len(data))):
+                data += more
+            return data if _stamp(os.fstat(file)) == entry.stamp else None
+        finally:
+            os.close(file)
 
     def scratch(self) -> Path:
         if self._scratch is None:

@@ -86,6 +86,11 @@ class Folder(ABC):
         except FileNotFoundError:
             return None
 
+    def read_unchanged(self, entry: Entry) -> bytes | None:
+        """None if the file is no longer as it was listed."""
+        data, now = self.read(entry.path), self.stat(entry.path)
+        return data if now and now.stamp == entry.stamp else None
+
     def write(self, path: str, data: bytes) -> None:
         draft = self.draft()
         draft.write_bytes(data)

@@ -49,7 +49,7 @@ def one_large_file(folder):
 
 def many_small_files(folder):
     """A page to a file."""
-    generate("pages", folder / "pages", 250, 1)
+    generate("pages", folder / "pages", 350, 1)
     with next((folder / "pages").iterdir()).open("rb") as file:
         lines = list(islice(file, 50_000))
     timings = {}

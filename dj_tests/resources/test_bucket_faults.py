@@ -109,7 +109,7 @@ def test_large_objects_go_in_ranges_and_parts_through_errors_and_cut_connections
 
 @pytest.mark.parametrize(("server", "url"), [("bucket", "s3://bucket"), ("gcs", "gs://bucket")])
 def test_an_object_replaced_during_a_run_and_a_missing_bucket_are_named(project, request, monkeypatch, server, url):
-    bucket, opening = request.getfixturevalue(server), SourceFile.open
+    bucket, opening = request.getfixturevalue(server), SourceFile.read
     bucket.pipe_file("bucket/a.jsonl", lines(docs("a", 9)))
 
     def open_replaced(file, *arguments):
@@ -118,7 +118,7 @@ def test_an_object_replaced_during_a_run_and_a_missing_bucket_are_named(project,
 
     project.dataset(f"{url}/a.jsonl")
     with monkeypatch.context() as patched:
-        patched.setattr(SourceFile, "open", open_replaced)
+        patched.setattr(SourceFile, "read", open_replaced)
         for replacement in (lines(docs("b", 9)), lines(docs("b", 2))):  # noqa: B007
             with pytest.raises(UserError, match=f"{url}/a.jsonl changed while it was being read"):
                 project.build()

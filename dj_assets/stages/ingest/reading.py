@@ -21,7 +21,11 @@ READ_AT_ONCE = 1 << 20
 
 
 def ingest_piece(job: Job, piece: Piece, source: Source, limit: int | None) -> None:
-    """A limit on the rows is shared out between the spans. docs/store.md lists the facts that it leaves."""
+    """A limit on the rows is shared out between the spans.
+
+    It leaves the facts `lines` (of the last span), `fields` (of a table), `formats` (a file of each), `reasons` (the
+    commonest) and `libraries`.
+    """
     recorder, accounts = Recorder(job, piece, source), [Account(span, source) for span in piece.spans]
     facts: dict[str, Any] = job.result.facts
     facts["formats"] = {}
@@ -60,7 +64,7 @@ def _works(
             continue
         with span.file.open(span.end) if small is None else io.BytesIO(small) as raw:
             opened = Opened(job, span, source, raw)
-            if (opened.is_cut or not span.number) and (opened.head.strip() or len(opened.head) > 1 << 10):
+            if (opened.is_cut or not span.number) and (len(opened.head) > 1 << 10 or opened.head.strip()):
                 reader = reader_of(opened)
                 formats.setdefault(str(opened.format), span.file.name)
                 yield from ((account, work) for work in reader(opened))
