@@ -63,7 +63,8 @@ def _not_ours(parameters: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-Parameters = Annotated[dict[str, Any], BeforeValidator(_typed), AfterValidator(_not_ours)]
+Plain = Annotated[dict[str, Any], BeforeValidator(_typed)]
+Parameters = Annotated[Plain, AfterValidator(_not_ours)]
 Name = Annotated[str, AfterValidator(_check_name)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]

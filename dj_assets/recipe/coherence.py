@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
+from dj_assets.recipe.blend_coherence import misfits, unknown_names, unknown_splits
 from dj_assets.recipe.recipe import Recipe
 from dj_assets.settings import Mistake, Place, no_such
 from dj_resources.models.decoding import PROCESSORS
@@ -17,7 +18,7 @@ def find_mistakes(recipe: Recipe) -> list[Mistake]:
         or [
             *(mistake for name in recipe.datasets for mistake in _stages(recipe, name)),
             *(mistake for name in recipe.datasets for mistake in _vocabulary(recipe, name)),
-            *_blend_splits(recipe),
+            *(list(unknown_splits(recipe)) or misfits(recipe)),
         ]
     )
 
@@ -45,12 +46,7 @@ def _names(recipe: Recipe) -> Iterator[Mistake]:
         if lender and "/" not in lender and lender not in recipe.datasets:
             message = no_such("dataset", lender, recipe.datasets) + f' For a folder, write "./{lender}".'
             yield Mistake(message, "datasets", name, "vocabulary", "from")
-    for name, blend in recipe.blends.items():
-        for part, split in blend.items():
-            for index, member in enumerate(split.blend):
-                if member.dataset not in names:
-                    place = ("blends", name, part, "blend", index, "dataset")
-                    yield Mistake(no_such("dataset", member.dataset, names), *place)
+    yield from unknown_names(recipe)
 
 
 def _models(recipe: Recipe, name: str) -> Iterator[Mistake]:
@@ -129,13 +125,3 @@ def _vocabulary(recipe: Recipe, name: str) -> Iterator[Mistake]:
             yield Mistake(f'"{lender}" has no vocabulary. Give it one.', *here, "from")
         elif _rows(recipe, lender) != _rows(recipe, name):
             yield Mistake(f'"{lender}" has another kind of rows, so its vocabulary does not fit these.', *here, "from")
-
-
-def _blend_splits(recipe: Recipe) -> Iterator[Mistake]:
-    for name, blend in recipe.blends.items():
-        for part, split in blend.items():
-            for index, member in enumerate(split.blend):
-                offered = recipe.blends.get(member.dataset) or recipe.splits(member.dataset)
-                if (wanted := member.split_part or part) not in offered:
-                    message = no_such(f'split of "{member.dataset}"', wanted, offered) + " Set split_part to use it."
-                    yield Mistake(message, "blends", name, part, "blend", index)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from dj_assets.recipe.blend import Blend
+from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import Dataset
 from dj_assets.recipe.machine import ComputeSettings, ModelSettings
 from dj_assets.recipe.operation import Schedule, Watch
@@ -55,18 +55,28 @@ class Recipe(Settings):
         vocabulary = self.datasets[name].vocabulary
         return vocabulary.from_ if vocabulary and vocabulary.from_ in self.datasets else None
 
+    def reached_by(self, blend: str, split: str) -> Iterator[tuple[Member, str]]:
+        """Every member under a split of a blend, through the blends that it names, with the split that it takes."""
+        for _, member, part in self.blends[blend].splits[split].walk((), split):
+            yield member, part
+            if member.dataset in self.blends:
+                yield from self.reached_by(member.dataset, part)
+
     def drawn_by(self, name: str, split: str) -> Iterator[tuple[str, str]]:
-        """The datasets, each with a split, that a split of a blend comes down to."""
+        """The recipe's datasets, each with a split, that a split of a blend comes down to."""
         if name not in self.blends:
             yield name, split
             return
-        for member in self.blends[name][split].blend:
-            yield from self.drawn_by(member.dataset, member.split_part or split)
+        for member, part in self.reached_by(name, split):
+            if member.dataset in self.datasets:
+                yield member.dataset, part
 
     def needs(self, name: str) -> list[str]:
         """The datasets and blends that this one names."""
         if name in self.blends:
-            named = [member.dataset for split in self.blends[name].values() for member in split.blend]
+            members = [member for _, member, _ in self.blends[name].walk(name)]
+            named = [member.dataset for member in members if member.dataset]
+            named += [aux.dataset for member in members for aux in member.aux.values() if aux.dataset]
         else:
             dataset = self.datasets[name]
             named = [other for other in (*dataset.from_, self.lender(name), *dataset.against) if other]

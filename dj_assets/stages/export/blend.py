@@ -1,15 +1,18 @@
-"""The two steps of a blend. It owns no shards: its version is a YAML file that names its members' versions."""
+"""The two steps of a blend. It owns no shards: its version is a YAML file that names its datasets' versions."""
 
 from __future__ import annotations
 
-import posixpath
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.plan.step import PieceStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.export.pointer import metadataset
+from dj_assets.recipe.spelling import spelled
+from dj_assets.stages.blending.elsewhere import Site, outside_state
+from dj_assets.stages.export.provenance import Provenance, merged
 from dj_assets.stages.export.publish import Publish
+from dj_assets.stages.export.step import DatasetPublish
 
 if TYPE_CHECKING:
     from dj_assets.plan.job import Job
@@ -26,7 +29,8 @@ class BlendExport(PieceStep):
     def __init__(self, file: RecipeFile, name: str, members: Sequence[Publish]) -> None:
         super().__init__(file, name, *(member.upstream for member in members))
         self._datasets = {step.name: step for step in self.ancestors if step.stage == self.stage}
-        self._drawn = sorted({pair for split in file.recipe.blends[name] for pair in file.recipe.drawn_by(name, split)})
+        splits = file.recipe.blends[name].splits
+        self._drawn = sorted({pair for split in splits for pair in file.recipe.drawn_by(name, split)})
 
     def sources(self) -> list[str]:
         return list(dict.fromkeys(self.file.recipe.root(dataset) for dataset, _ in self._drawn))
@@ -56,46 +60,35 @@ class BlendPublish(Publish):
 
     def __init__(self, file: RecipeFile, name: str, export: BlendExport, members: Sequence[Publish]) -> None:
         super().__init__(file, name, export, *members)
-        self._members = {member.name: member for member in members}
-        self._blend = file.recipe.blends[name]
+        self._members = members
+        self.blend = file.recipe.blends[name]
+        self.datasets: dict[str, DatasetPublish] = {}
+        """Those that it names, itself or through other blends."""
+        for member in members:
+            self.datasets |= {member.name: member} if isinstance(member, DatasetPublish) else {}
+            self.datasets |= member.datasets if isinstance(member, BlendPublish) else {}
 
     def settings(self) -> Any:
-        return [self.name, [(split, blend.dump()) for split, blend in self._blend.items()]]
+        # As text, because the order of the splits and of a join's names matters.
+        return [self.name, json.dumps(spelled(self.blend))]
+
+    def supplies(self, plan: Plan) -> Any:
+        sites = ((Site(plan, ("blends", self.name, split)), split) for split in self.blend.splits)
+        return [state for site, split in sites for state in outside_state(site, self.blend.splits[split], split)]
 
     def inputs(self, plan: Plan) -> Any:
         plan.need_all(self.upstream)
-        return {name: plan.need(member).facts["entry"] for name, member in self._members.items()}
+        return {member.name: plan.need(member).facts["entry"] for member in self._members}
 
-    def _splits(self, plan: Plan, start: str) -> dict[str, Any]:
-        return {
-            split: {
-                "blend": [
-                    {
-                        "path": posixpath.relpath(plan.need(self._members[member.dataset]).facts["entry"], start),
-                        "split_part": member.split_part or split,
-                        "weight": member.weight,
-                    }
-                    for member in blend.blend
-                ]
-            }
-            for split, blend in self._blend.items()
-        }
+    def provenance(self, plan: Plan) -> Provenance:
+        found = merged(member.provenance(plan) for member in self._members)
+        found["blends"][self.name] = spelled(self.blend)
+        return found
 
     def write_version(self, job: Job, version: str) -> dict[str, Any]:
-        from dj_assets.store.blobs import put
+        from dj_assets.stages.blending.version import write_blend
 
-        counts = {split: {"rows": 0} for split in self._blend}
-        for split, blend in self._blend.items():
-            for index, member in enumerate(blend.blend):
-                part = member.split_part or split
-                found = job.plan.need(self._members[member.dataset]).facts["splits"].get(part)
-                if not found or found.get("samples") == 0:
-                    message = (
-                        f'the split "{part}" of "{member.dataset}" has no rows. Give it some, or leave it out here.'
-                    )
-                    raise self.file.error(message, "blends", self.name, split, "blend", index)
-                counts[split]["rows"] += found["rows"]
-        entry = f"{version}/{self.name}.yaml"
-        job.result.files[entry] = put(job.output, metadataset(self._splits(job.plan, version)).encode(), entry)
-        job.result.facts |= {"entry": entry, "splits": counts}
-        return self._splits(job.plan, ".")
+        return write_blend(job, self, version)
+
+    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
+        return [str(self.file.error(message, *place)) for message, place in results[0].facts["warnings"]]

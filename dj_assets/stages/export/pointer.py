@@ -8,13 +8,30 @@ import yaml
 from dj_resources.storage import Folder
 
 
+class _ForEnergon(yaml.SafeDumper):
+    """Energon's parser follows no alias, and reads more words as numbers than YAML does, such as `1e3`."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        is_word = re.fullmatch(r"(?!(?i:null|true|false|yes|no)$)([A-Za-z_/]|\.\./)[\w./-]*", text, re.ASCII)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_word else '"')
+
+
+_ForEnergon.add_representer(str, _ForEnergon.represent_text)
+
+
+def energon_yaml(document: Any) -> str:
+    return yaml.dump(document, Dumper=_ForEnergon, sort_keys=False, width=1 << 20, allow_unicode=True)
+
+
 def pointer_path(name: str) -> str:
     return f"{name}.yaml"
 
 
 def metadataset(splits: dict[str, Any]) -> str:
-    document = {"__module__": "megatron.energon", "__class__": "MetadatasetV2", "splits": splits}
-    return yaml.safe_dump(document, sort_keys=False)
+    return energon_yaml({"__module__": "megatron.energon", "__class__": "MetadatasetV2", "splits": splits})
 
 
 def pointer_text(version: str, splits: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from dj_assets.plan.status import remember_publication
 from dj_assets.plan.step import Merge
 from dj_assets.recipe import load_recipe
 from dj_assets.stages.export.pointer import pointer_path, pointer_text, published_version
+from dj_assets.stages.export.provenance import Provenance
 from dj_assets.store.lease import lease
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
@@ -27,11 +28,15 @@ class Publish(Merge):
     """
 
     stage = "publish"
+    version = 2
     section: ClassVar[str]
 
     @abstractmethod
     def write_version(self, job: Job, version: str) -> dict[str, Any]:
         """Writes the files and the facts `entry` and `splits`, and gives the splits of `<name>.yaml`."""
+
+    @abstractmethod
+    def provenance(self, plan: Plan) -> Provenance: ...
 
     def before_replacing(self, job: Job) -> None:
         """A last look at the version that is about to be succeeded."""

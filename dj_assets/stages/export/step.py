@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.plan.listing import names_file
 from dj_assets.plan.step import PieceStep
 from dj_assets.recipe import RecipeFile
+from dj_assets.stages.export.provenance import Provenance, provenance_of
 from dj_assets.stages.export.publish import Publish
 from dj_assets.stages.shapes import mixed_rows
 from dj_assets.stages.shards.step import Shards
 from dj_assets.stages.vocabulary.files import VocabularyFiles, moved_columns
 from dj_assets.stages.vocabulary.step import VocabularyMerge, published_vocabulary
+from dj_assets.store.hashing import hash_json
 
 if TYPE_CHECKING:
     from dj_assets.plan.job import Job
@@ -29,27 +32,27 @@ class Export(PieceStep):
 
     def __init__(self, file: RecipeFile, name: str, shards: Shards) -> None:
         super().__init__(file, name, shards)
-        self._shards = shards
+        self.shards = shards
 
     def settings(self) -> Any:
         return sorted(set(self.dataset.export.formats))
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         # The shards' own inputs are the rows and their splits, which is what the other formats are made from.
-        rows = self._shards.inputs(plan, piece) if self.dataset.export.formats else None
-        return [plan.need(self._shards, piece).facts, rows]
+        rows = self.shards.inputs(plan, piece) if self.dataset.export.formats else None
+        return [plan.need(self.shards, piece).facts, rows]
 
     def compute(self, job: Job, piece: Piece) -> None:
         from dj_assets.stages.export.checking import check_shard
 
-        written = job.plan.need(self._shards, piece)
+        written = job.plan.need(self.shards, piece)
         for shard in written.facts["shards"]:
             check_shard(job.output, written.files[shard["path"]], shard["samples"])
         job.result.rows, job.result.facts = written.rows, written.facts
         if self.dataset.export.formats:
             from dj_assets.stages.export.formats import write_formats
 
-            write_formats(job, self, self._shards.batches(job, piece), self._shards.splitter(piece))
+            write_formats(job, self, self.shards.batches(job, piece), self.shards.splitter(piece))
 
 
 def split_counts(results: Iterable[Result]) -> dict[str, Counter[str]]:
@@ -68,7 +71,7 @@ class DatasetPublish(Publish):
 
     def __init__(self, file: RecipeFile, name: str, export: Export, vocabulary: VocabularyMerge | None) -> None:
         super().__init__(file, name, export, *filter(None, [vocabulary]))
-        self._vocabulary = vocabulary
+        self._vocabulary, self.shards = vocabulary, export.shards
 
     def settings(self) -> Any:
         return [self.name, self.dataset.shards.dump("index", "crude")]
@@ -77,9 +80,17 @@ class DatasetPublish(Publish):
         exports = [[result.facts, result.files] for result in plan.need_all(self.upstream).values() if result.rows]
         for check in self.checks:
             plan.need(check)
-        return [exports, self._vocabulary and plan.need(self._vocabulary).files]
+        return [exports, self._vocabulary and plan.need(self._vocabulary).files, json.dumps(self.provenance(plan))]
+
+    def provenance(self, plan: Plan) -> Provenance:
+        return provenance_of(plan, self.shards)
+
+    def token_ids(self, plan: Plan) -> str | None:
+        """The same for datasets whose ids mean the same."""
+        return hash_json(plan.need(self._vocabulary).files) if self._vocabulary else None
 
     def write_version(self, job: Job, version: str) -> dict[str, Any]:
+        from dj_assets.stages.export.card import card, loading, splits_table
         from dj_assets.stages.export.version import Version
 
         exports = job.plan.need_all(self.upstream)
@@ -88,14 +99,17 @@ class DatasetPublish(Publish):
             raise mixed_rows({str(piece): layout for layout, piece in layouts.items()})
         counts = split_counts(exports.values())
         writer = Version(job, version)
-        writer.write_energon(list(job.plan.need_all(self.upstream.upstream).values()), self.dataset.shards)
+        writer.write_energon(list(job.plan.need_all(self.shards).values()), self.dataset.shards)
         writer.write_formats(list(exports.values()))
         writer.write_counts(counts)
         if self._vocabulary:
             for name, blob in job.plan.need(self._vocabulary).files.items():
                 writer.link(f"vocabulary/{name}", blob)
+        filled = [split for split, count in counts.items() if count["samples"]]
+        load = loading(version, filled, self.dataset.shards.crude)
+        writer.finish(card(version, [splits_table(counts)], [load], self.provenance(job.plan)))
         job.result.facts |= {"entry": version, "splits": counts}
-        return {split: {"path": version, "split_part": split} for split, count in counts.items() if count["samples"]}
+        return {split: {"path": version, "split_part": split} for split in filled}
 
     def before_replacing(self, job: Job) -> None:
         if self._vocabulary and (old := published_vocabulary(job.plan, self.name)):

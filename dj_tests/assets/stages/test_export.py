@@ -57,9 +57,7 @@ def test_an_empty_split_is_a_warning_until_a_blend_names_it(project, three):
     ]
     assert len(energon(project.out / "a.yaml")) == 20
     project.recipe(three, blends={"mix": {"val": {"dataset": "a"}}})
-    with pytest.raises(
-        UserError, match=r'recipe.yaml:\d+: blends.mix.val.blend\[0\]: the split "val" of "a" has no rows'
-    ):
+    with pytest.raises(UserError, match=r'recipe.yaml:\d+: blends.mix.val: the split "val" of "a" has no rows'):
         project.build()
     assert not (project.out / "mix.yaml").exists()
 

@@ -1,0 +1,1 @@
+"""Checks what is published, from the published files alone."""
