@@ -1,5 +1,6 @@
 """Where a version's rows come from, as JSON. Its card is written from this, so it is part of the fingerprint."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -44,6 +45,8 @@ def _route(step: PieceStep) -> list[PieceStep]:
 def _settings(recipe: Recipe, name: str) -> dict[str, Any]:
     """Without those that shape nothing in the version."""
     settings: dict[str, Any] = spelled(recipe.datasets[name])
+    if source := settings.get("source"):  # Nor does the name of a folder that can be moved.
+        source["path"] = [re.sub(r"^\.\.\./[^/*?\[]+(?=/|$)", "...", path) for path in source["path"]]
     formats = settings.pop("export", {}).get("formats")
     kept = {key: value for key, value in settings.items() if key not in ("checks", "partition_by")}
     return kept | ({"export": sorted(set(formats))} if formats else {})
