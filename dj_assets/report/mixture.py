@@ -1,11 +1,12 @@
 """What a blend draws from each of its members, as its publication recorded it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dj_assets.plan.plan import Plan
-from dj_assets.stages.pipeline import Pipeline
+from dj_assets.plan.step import Step
+from dj_assets.stages.blending.mixture import HELD_OUT, shares_of
 
 
 @dataclass(frozen=True)
@@ -26,41 +27,29 @@ class Mixture:
     draws: list[Draw]
     epoch: int | None
     """Its length in samples. A blend by weights has no end."""
-
-    @classmethod
-    def of(cls, members: Sequence[Mapping[str, Any]]) -> "Mixture":
-        rates = [member["share"] / member["samples"] for member in members]
-        units = [unit for unit in ("samples", "tokens", "bytes") if all(member.get(unit) for member in members)]
-        totals = {unit: sum(rate * member[unit] for rate, member in zip(rates, members, strict=True)) for unit in units}
-        draws = [
-            Draw(
-                member["dataset"],
-                member["split"],
-                member["samples"],
-                {unit: rate * member[unit] / totals[unit] for unit in units},
-                member["repetitions"] if "repetitions" in member else rate / min(rates),
-                member.get("notes", ()),
-            )
-            for rate, member in zip(rates, members, strict=True)
-        ]
-        return cls(draws, sum(member.get("in_an_epoch", 0) for member in members) or None)
+    is_read_once: bool
+    """Whether the loader that such a split is for ignores the shares."""
 
 
-def read_mixtures(plan: Plan, name: str, pipelines: dict[str, Pipeline]) -> dict[str, Mixture]:
+def read_mixtures(plan: Plan, publish: Step) -> dict[str, Mixture]:
     """By split. There are none while the blend is stale."""
-    if not (published := plan.result(pipelines[name].publish)):
-        return {}
-    blends: Any = plan.file.recipe.blends
+    published = plan.result(publish)
+    return {split: _mixture(split, each) for split, each in published.facts["mixture"].items()} if published else {}
 
-    def leaves(name: str, split: str, share: float) -> Iterator[dict[str, Any]]:
-        if name not in blends:
-            counts = plan.need(pipelines[name].publish).facts["splits"][split]
-            yield {"dataset": name, "split": split, "share": share, **counts}
-            return
-        members = blends[name][split].blend
-        for member in members:
-            part = member.weight / sum(each.weight for each in members)
-            yield from leaves(member.dataset, member.split_part or split, share * part)
 
-    found = published.facts.get("mixture") or {split: list(leaves(name, split, 1)) for split in blends[name]}
-    return {split: Mixture.of(members) for split, members in found.items()}
+def _mixture(split: str, members: Sequence[Mapping[str, Any]]) -> Mixture:
+    shares = {unit: found for unit in ("samples", "tokens", "bytes") if (found := shares_of(members, unit))}
+    rates = [member["share"] / member["samples"] for member in members]
+    draws = [
+        Draw(
+            member["dataset"],
+            member["split"],
+            member["samples"],
+            {unit: found[index] for unit, found in shares.items()},
+            member["repetitions"] if "repetitions" in member else rates[index] / min(rates),
+            member["notes"],
+        )
+        for index, member in enumerate(members)
+    ]
+    epoch = sum(member.get("in_an_epoch", 0) for member in members)
+    return Mixture(draws, epoch or None, split in HELD_OUT and len(members) > 1)

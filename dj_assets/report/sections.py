@@ -48,7 +48,7 @@ def read_sections(plan: Plan) -> list[Section]:
     for section in sections:
         _read_standing(plan, pipelines[section.name], section)
         if section.is_blend:
-            section.mixtures = read_mixtures(plan, section.name, pipelines)
+            section.mixtures = read_mixtures(plan, pipelines[section.name].publish)
         else:
             _read_rows(plan, pipelines[section.name], section, examples)
     examples.fetch()

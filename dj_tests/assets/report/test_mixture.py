@@ -20,3 +20,23 @@ def test_weights_become_shares_of_samples_and_of_tokens(project):
     ]
     project.write("b.jsonl", [{"id": 0, "text": "changed"}])
     assert not report(project).has("at-mix-split-train")
+
+
+def test_nested_epochized_and_joined_members_are_shown_as_they_are_drawn(project):
+    even = {"blend": ["a", "b"], "weigh_by": "tokens"}
+    join = {"join": ["a", {"dataset": "b", "nonmatch": "skip"}], "joiner": "trainer:Pair"}
+    blends = {
+        "even": {"train": even},
+        "nested": {"train": {"blend": ["even", {"dataset": "b", "subset": [0, 5]}]}},
+        "epoch": {"train": {"blend_epochized": ["a", {"dataset": "b", "repetitions": 2.5}]}},
+        "joined": {"train": join},
+    }
+    project.recipe(datasets(project), blends=blends)
+    project.build()
+    page = report(project)
+    even, nested, epoch, joined = (page.at(f"at-{name}-split-train") for name in blends)
+    assert [row[3:5] for row in even.rows] == [["90.0%", "50.0%"], ["10.0%", "50.0%"]]
+    assert [row[2:4] for row in nested.rows] == [["40", "45.0%"], ["10", "5.0%"], ["5", "50.0%"]]
+    assert "65 samples an epoch" in epoch.text
+    assert [(row[3], row[-1]) for row in epoch.rows] == [("61.5%", "1"), ("38.5%", "2.5")]
+    assert joined.rows[0][:4] == ["a + b 30 skipped for lack of b", "train", "10", "100%"]
