@@ -59,6 +59,15 @@ def _parser() -> argparse.ArgumentParser:
     report = command("report", "write one HTML page on what each stage kept and dropped")
     report.add_argument("--output", "-o", metavar="FILE", help="default: report.html, beside the recipe; - prints it")
     report.add_argument("--trial", metavar="N", type=_count, help="report on `run --limit N`")
+    pin = command("pin", "give the published version a file of its own, which no run replaces and gc spares")
+    pin.add_argument("name", metavar="NAME", help="a dataset or a blend")
+    pin.add_argument("label", metavar="LABEL", help="the file is NAME.LABEL.yaml")
+    collect = command("gc", "show what no kept version needs, and with --delete free it")
+    collect.add_argument("--delete", "--yes", action="store_true", help="delete it")
+    collect.add_argument(
+        "--keep", metavar="N", type=_count, default=3, help="the latest versions of each name (default: 3)"
+    )
+    collect.add_argument("--json", action="store_true", help="print one JSON object, with every path")
     command("convert", "print a Data-Juicer recipe as a native one")
     ui = command("ui", "open Dagster's UI and daemon, on this machine only")
     ui.add_argument("--port", type=_count, default=3000, help="default: 3000")

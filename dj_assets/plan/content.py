@@ -13,7 +13,7 @@ from dj_assets.plan.sniffing import HEAD, is_read_by_lines
 from dj_assets.plan.step import Stale
 from dj_assets.recipe import Source
 from dj_assets.store.hashing import hash_json, hash_name
-from dj_assets.store.records import note_bytes, read_note
+from dj_assets.store.notes import read_note, write_note
 from dj_resources.compute import Compute
 from dj_resources.storage import Folder
 
@@ -70,7 +70,7 @@ class ContentHashes:
         for partition, members in spans.items():
             hashes = {self._key(span): self._known[span] for span in members if span.file.entry.settled}
             if remember and hashes != stored[partition]:
-                self._folder.write(self._path(partition), note_bytes({"hashes": hashes}))
+                write_note(self._folder, self._path(partition), {"hashes": hashes})
         self._loaded.update(piece.lane for piece in pieces)
 
     def _path(self, partition: int | str) -> str:

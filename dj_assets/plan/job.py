@@ -31,6 +31,8 @@ class Job(ExitStack):
         self._writers: dict[str, TableWriter] = {}
 
     def read(self, table: Table, *columns: str) -> Iterator[pa.RecordBatch]:
+        for blob in filter(None, (table.stream, table.skip)):
+            self.plan.check_sound(blob)
         for batch in read_table(self.output, table, *columns):
             self.compute.stop_if_cancelled()
             yield batch

@@ -10,7 +10,8 @@ from dj_assets.plan.listing import SourceFile
 from dj_assets.plan.plan import Plan
 from dj_assets.store.blobs import put_work
 from dj_assets.store.hashing import canonical, hash_json
-from dj_assets.store.records import Blob, note_bytes, read_note
+from dj_assets.store.notes import read_note, write_note
+from dj_assets.store.records import Blob
 from dj_resources.storage import Entry, Folder
 
 ABSENT, UNREAD = "absent", "unread"
@@ -72,7 +73,7 @@ class NamedFiles:
             is_same = all(pool.map(has_same_content, doubted))
             pool.shutdown(cancel_futures=True)
         if is_same and stamps != known and not self._plan.read_only:
-            output.write(note, note_bytes({"stamps": stamps}))
+            write_note(output, note, {"stamps": stamps})
         return is_same
 
 

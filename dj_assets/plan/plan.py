@@ -1,8 +1,9 @@
 """A recipe against the files and the store as they are now: pieces, fingerprints, and the results that exist."""
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from dj_assets.plan.content import ContentHashes
@@ -12,11 +13,15 @@ from dj_assets.plan.replies import Replies, Usage
 from dj_assets.plan.step import Merge, PieceStep, Stale, Step
 from dj_assets.recipe import RecipeFile
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.records import Result, load_result, save_result
+from dj_assets.store.notes import FORMAT_NOTE, read_note, write_note
+from dj_assets.store.presence import last_collection, working
+from dj_assets.store.records import Blob, Result, is_whole, load_result, save_result
 from dj_resources.compute import Compute
+from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel
 from dj_resources.storage import Storage
 
+TRIAL = ".work/trial"
 T = TypeVar("T")
 Unit = Piece | None
 """What a result is for: a piece, or None for a merge."""
@@ -36,14 +41,16 @@ class Plan:
     ) -> None:
         """Without `reads_sources`, a file that no run has hashed counts as stale."""
         self.file, self.storage, self.compute, self.models = file, storage, compute, models
-        self._home = storage.folder(file.locate(file.recipe.output))
-        self.output = self._home.child(".work/trial") if file.trial else self._home
+        self.home = storage.folder(file.locate(file.recipe.output))
+        self.output = self.home.child(TRIAL) if file.trial else self.home
         self._replies: dict[str, Replies] = {}
         self.read_only, self._reads_sources = read_only, reads_sources
         self._fingerprints: dict[tuple[Step, Unit], str | None] = {}
         self._results: dict[tuple[Step, Unit], Result | None] = {}
         self._shared: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
+        self._sound: set[Blob] = set()
+        self._collection: bytes | None = None
         compute.limit_libraries()
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -60,7 +67,7 @@ class Plan:
         with self._lock:
             if name not in self._replies:
                 budget = self.file.recipe.models[name].budget
-                self._replies[name] = Replies(self._home, self.models[name], self.compute, budget)
+                self._replies[name] = Replies(self.home, self.models[name], self.compute, budget)
         return self._replies[name]
 
     def spent(self, step: Step) -> Usage | None:
@@ -139,7 +146,8 @@ class Plan:
     def result(self, step: Step, unit: Unit = None) -> Result | None:
         if (step, unit) not in self._results:
             fingerprint = self.fingerprint(step, unit)
-            result = load_result(self.output, step.stage, fingerprint) if fingerprint else None
+            self.once("opened", self._open)
+            result = load_result(self.output, step.stage, fingerprint, not self.read_only) if fingerprint else None
             if result and not step.holds(self, result):
                 result = None
             self._results[step, unit] = result
@@ -159,6 +167,30 @@ class Plan:
         assert fingerprint is not None
         save_result(self.output, step.stage, fingerprint, result)
         self._results[step, unit] = result
+        self._sound.update(result.blobs())
+
+    def _open(self) -> bool:
+        """Refuses a newer format. Gives whether the store says which it has."""
+        self._collection = last_collection(self.home)
+        return read_note(self.home, FORMAT_NOTE) is not None
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Around anything that writes results, so that `gc` stays away."""
+        if not self.once("opened", self._open):
+            self.once("marked", lambda: write_note(self.home, FORMAT_NOTE, {}))
+        with working(self.home) as collection:
+            if collection != self._collection:
+                self._collection, self._fingerprints, self._results = collection, {}, {}
+            yield
+
+    def check_sound(self, blob: Blob) -> None:
+        """Before computing from a file that an earlier run wrote. A disk can spoil one and leave its stamp."""
+        if blob.digest and blob not in self._sound and not self.output.keeps_checksums:
+            if not is_whole(self.output, blob):
+                self.output.remove(blob.path)
+                raise UserError(f"{self.output.locate(blob.path)} was damaged. Run again, to have it made anew.")
+            self._sound.add(blob)
 
     def look_again(self) -> None:
         """Forget what was found stale, because something has been computed since."""

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from dj_assets.recipe.machine import Budget
-from dj_assets.store.hashing import hash_json
+from dj_assets.store.hashing import canonical, hash_json
 from dj_assets.store.journal import Journal
-from dj_assets.store.records import check_format, note_bytes
+from dj_assets.store.notes import FORMAT, check_format
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply, Request
@@ -132,4 +132,4 @@ class Replies:
 
 
 def _line(request: Request, reply: Reply) -> bytes:
-    return note_bytes({"request": key_of(request), **reply._asdict()})
+    return canonical({"format": FORMAT, "request": key_of(request), **reply._asdict()})

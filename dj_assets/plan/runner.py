@@ -10,25 +10,30 @@ from dj_resources.errors import UserError
 def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> Outcome:
     """Bring a step up to date in some partitions, or in all. Where inputs are stale it does the rest, then fails."""
     try:
-        plan.look_again()
-        if partitions is None or plan.covers(step, partitions):
-            for check in step.checks:
-                if plan.fingerprint(check) and not plan.result(check):
-                    _compute(plan, check, [None], Progress())
-                plan.look_again()
-        stale = [unit for unit, result in plan.results(step, partitions).items() if result is None]
-        ready = [unit for unit in stale if plan.fingerprint(step, unit)]
-        progress.started(step, len(ready))
-        heard = _compute(plan, step, ready, progress) if ready else []
-        if len(ready) < len(stale):
-            raise UserError(_name_stale_inputs(plan, step, partitions))
-        results = {unit: plan.need(step, unit) for unit in plan.results(step, partitions)}
-        outcome = Outcome(results, set(ready), heard + step.warnings(plan, list(results.values())), plan.spent(step))
+        with plan.working():
+            outcome = _bring_up_to_date(plan, step, partitions, progress)
     except Exception as error:
         progress.failed(step, error)
         raise
     progress.finished(step, outcome)
     return outcome
+
+
+def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> Outcome:
+    plan.look_again()
+    if partitions is None or plan.covers(step, partitions):
+        for check in step.checks:
+            if plan.fingerprint(check) and not plan.result(check):
+                _compute(plan, check, [None], Progress())
+            plan.look_again()
+    stale = [unit for unit, result in plan.results(step, partitions).items() if result is None]
+    ready = [unit for unit in stale if plan.fingerprint(step, unit)]
+    progress.started(step, len(ready))
+    heard = _compute(plan, step, ready, progress) if ready else []
+    if len(ready) < len(stale):
+        raise UserError(_name_stale_inputs(plan, step, partitions))
+    results = {unit: plan.need(step, unit) for unit in plan.results(step, partitions)}
+    return Outcome(results, set(ready), heard + step.warnings(plan, list(results.values())), plan.spent(step))
 
 
 def _compute(plan: Plan, step: Step, units: list[Unit], progress: Progress) -> list[str]:

@@ -1,13 +1,15 @@
 """What is stale, and why. Fingerprints say what; a note left by the last publication says why."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from dj_assets.plan.plan import Plan, code_version
 from dj_assets.plan.step import PieceStep, Step
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.records import note_bytes, read_note
+from dj_assets.store.notes import read_note, write_note
+from dj_assets.store.records import record_path
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,26 @@ def _file_hashes(plan: Plan, root: str) -> dict[str, str]:
     return {name: digests[0] if len(digests) == 1 else hash_json(digests) for name, digests in ranges.items()}
 
 
+def records_of(plan: Plan, steps: Iterable[Step]) -> list[str]:
+    """The paths of the records that these steps would look for now."""
+    paths = set()
+    for step in {each for own in steps for each in (own, *own.checks)}:
+        for unit in plan.results(step):
+            if fingerprint := plan.fingerprint(step, unit):
+                paths.add(record_path(step.stage, fingerprint))
+            paths.update(step.side_records(plan, unit))
+    return sorted(paths)
+
+
 def remember_publication(plan: Plan, publish: Step) -> None:
     own = [step for step in (*publish.ancestors, publish) if step.name == publish.name]
     dataset = plan.file.recipe.datasets.get(publish.name)
     note = {
         "stages": {step.stage: code_version(step) for step in own},
         "files": _file_hashes(plan, publish.name) if dataset and dataset.source else {},
+        "records": records_of(plan, [*publish.ancestors, publish]),
     }
-    plan.output.write(_note_path(publish.name), note_bytes(note))
+    write_note(plan.output, _note_path(publish.name), note)
 
 
 def last_publication(plan: Plan, name: str) -> dict[str, Any] | None:

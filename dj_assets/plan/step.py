@@ -75,6 +75,10 @@ class Step(ABC):
         """False if a stored result is out of date for a reason that could not be known before it was made."""
         return True
 
+    def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
+        """The paths of records that it keeps beside its result, for `gc` to spare."""
+        return []
+
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
         """What the user should hear about these results, on every run."""
         return []

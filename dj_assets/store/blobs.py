@@ -5,31 +5,33 @@ from typing import Any, Self
 
 import xxhash
 
-from dj_assets.store.records import Blob
+from dj_assets.store.hashing import hash_bytes, hash_file
+from dj_assets.store.records import Blob, is_whole
 from dj_resources.storage import Folder
 
 WORK = ".work/blobs"
 
 
-def place(folder: Folder, draft: Path, path: str) -> Blob:
-    """Move a draft to a name that only ever has one content. A file that is there stays: a reader may have it open."""
-    size = draft.stat().st_size
-    if folder.size(path) == size:
+def place(folder: Folder, draft: Path, path: str, digest: str | None = None) -> Blob:
+    """Move a draft to a name that only ever has one content. A file that is there and whole stays as it is."""
+    with draft.open("rb") as file:
+        blob = Blob(path, draft.stat().st_size, digest or hash_file(file))
+    if is_whole(folder, blob):
         draft.unlink()
     else:
         folder.adopt(draft, path)
-    return Blob(path, size)
+    return blob
 
 
 def put(folder: Folder, data: bytes, path: str) -> Blob:
     """Like `place`, for bytes."""
-    if folder.size(path) != len(data):
+    if not is_whole(folder, blob := Blob(path, len(data), hash_bytes(data))):
         folder.write(path, data)
-    return Blob(path, len(data))
+    return blob
 
 
 def put_work(folder: Folder, data: bytes, suffix: str = "") -> Blob:
-    return put(folder, data, f"{WORK}/{xxhash.xxh3_128_hexdigest(data)}{suffix}")
+    return put(folder, data, f"{WORK}/{hash_bytes(data)}{suffix}")
 
 
 class BlobWriter:
@@ -52,7 +54,8 @@ class BlobWriter:
 
     def finish(self, suffix: str = "", directory: str = WORK) -> Blob:
         self._file.close()
-        return place(self._folder, self._draft, f"{directory}/{self._hash.hexdigest()}{suffix}")
+        digest = self._hash.hexdigest()
+        return place(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)
 
     def __enter__(self) -> Self:
         return self

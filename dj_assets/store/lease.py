@@ -1,16 +1,12 @@
 """An expiring lease, so that one run at a time publishes a name."""
 
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from dj_assets.store import owners
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
-
-TERM = 30.0
-"""Seconds. A killed holder delays the next one by this much."""
-POLL = 0.1
 
 
 @contextmanager
@@ -18,12 +14,12 @@ def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
     """Waits for the lease, and gives a function that raises if it may have run out.
 
     An expired lease is never deleted, since another run could have just taken its place. It is passed by instead:
-    each contender goes on to the next number. Expiry is timed by the one who waits, so clocks need not agree.
+    each contender goes on to the next number.
     """
-    token, number = uuid.uuid4().hex.encode(), 0
-    while not _take(folder, path := f".work/leases/{name}.{number}", token):
+    number = 0
+    while not _take(folder, path := f".work/leases/{name}.{number}"):
         number += 1
-    deadline = time.monotonic() + TERM * 0.8
+    deadline = time.monotonic() + owners.TERM * 0.8
 
     def check() -> None:
         if time.monotonic() > deadline:
@@ -35,15 +31,11 @@ def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
         folder.remove(path)
 
 
-def _take(folder: Folder, path: str, token: bytes) -> bool:
+def _take(folder: Folder, path: str) -> bool:
     """True once this lease is ours, and False if it was abandoned."""
-    holder, since = None, time.monotonic()
     while folder.size(f"{path}.expired") is None:
-        if folder.create(path, token):
+        if folder.create(path, owners.new_token()):
             return True
-        if (seen := folder.read(path)) != holder:
-            holder, since = seen, time.monotonic()
-        elif time.monotonic() - since > TERM:
+        if owners.is_abandoned(folder, path):
             folder.write(f"{path}.expired", b"")
-        time.sleep(POLL)
     return False

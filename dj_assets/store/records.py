@@ -1,15 +1,16 @@
 """A result is some files, and a record that names them. The record is written last, so it needs no lock."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dj_assets.store.hashing import canonical
-from dj_resources.errors import UserError
+from dj_assets.store.hashing import hash_file
+from dj_assets.store.notes import FORMAT as FORMAT
+from dj_assets.store.notes import check_format as check_format
+from dj_assets.store.notes import read_note, write_note
 from dj_resources.storage import Folder
 
-FORMAT = 1
+RECORDS = ".work/records"
 
 
 class Blob(NamedTuple):
@@ -17,6 +18,8 @@ class Blob(NamedTuple):
 
     path: str
     size: int
+    digest: str = ""
+    """The hash of its bytes."""
 
 
 class Table(NamedTuple):
@@ -47,41 +50,46 @@ class Result:
             yield from filter(None, (table.stream, table.skip))
 
 
-def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
-    """A JSON file of ours. One that a power cut left unreadable counts as absent, and is made again."""
-    try:
-        return check_format(json.loads(folder.read(path) or b""), folder.locate(path))
-    except ValueError:
-        return None
-
-
-def check_format(note: dict[str, Any], place: str) -> dict[str, Any]:
-    if note.get("format", FORMAT) > FORMAT:
-        raise UserError(f"{place} has format {note['format']}, from a newer release. Upgrade dj-assets.")
-    return note
-
-
-def note_bytes(note: dict[str, Any]) -> bytes:
-    return canonical({"format": FORMAT, **note})
-
-
-def _record_path(stage: str, fingerprint: str) -> str:
-    return f".work/records/{stage}/{fingerprint}.json"
+def record_path(stage: str, fingerprint: str) -> str:
+    return f"{RECORDS}/{stage}/{fingerprint}.json"
 
 
 def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) -> None:
-    folder.write(_record_path(stage, fingerprint), note_bytes(vars(result)))
+    stamps = {blob.path: entry.stamp for blob in result.blobs() if (entry := folder.stat(blob.path))}
+    write_note(folder, record_path(stage, fingerprint), vars(result) | {"stamps": stamps})
 
 
-def load_result(folder: Folder, stage: str, fingerprint: str) -> Result | None:
-    """The result with this fingerprint, unless it was never made or has lost a file."""
-    record = read_note(folder, _record_path(stage, fingerprint))
-    if record is None:
+def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = False) -> Result | None:
+    """The result with this fingerprint, unless it was never made, or a file of it is lost or damaged.
+
+    Only files that were touched since are read. `refresh` notes that those are whole, so that they are read once.
+    """
+    if (record := read_note(folder, record_path(stage, fingerprint))) is None:
         return None
+    result, stamps, touched = result_of(record), record.get("stamps", {}), []
+    for blob in result.blobs():
+        if (entry := folder.stat(blob.path)) is None or entry.size != blob.size:
+            return None
+        if blob.digest and not entry.is_as(stamps.get(blob.path, "")):
+            touched.append(blob)
+    if not all(is_whole(folder, blob) for blob in touched):
+        return None
+    if touched and refresh:
+        save_result(folder, stage, fingerprint, result)
+    return result
+
+
+def result_of(record: dict[str, Any]) -> Result:
     tables = {
         name: Table(digest, rows, stream and Blob(*stream), skip and Blob(*skip))
         for name, (digest, rows, stream, skip) in record["tables"].items()
     }
     files = {name: Blob(*blob) for name, blob in record["files"].items()}
-    result = Result(record["rows"], record["rejected"], tables, files, record["facts"])
-    return result if all(folder.size(blob.path) == blob.size for blob in result.blobs()) else None
+    return Result(record["rows"], record["rejected"], tables, files, record["facts"])
+
+
+def is_whole(folder: Folder, blob: Blob) -> bool:
+    if folder.size(blob.path) != blob.size:
+        return False
+    with folder.open(blob.path, blob.size) as file:
+        return hash_file(file) == blob.digest

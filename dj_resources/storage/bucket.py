@@ -26,6 +26,7 @@ WAITS = (0.2, 1.0)
 
 class BucketFolder(Folder):
     lookups = 32
+    keeps_checksums = True
 
     def __init__(self, location: str, options: Mapping[str, Any]) -> None:
         self.location, self._options, self._cloud = location, options, clouds.cloud_of(location)

@@ -17,7 +17,7 @@ SECOND = 1_000_000_000
 def _entry(path: str, info: os.stat_result) -> Entry:
     # ctime gives away an edit whose mtime was put back. Some file systems count in whole seconds, or in twos.
     tick = SECOND // 20 if info.st_ctime_ns % SECOND else 2 * SECOND
-    return Entry(path, info.st_size, _stamp(info), time.time_ns() - info.st_ctime_ns > tick)
+    return Entry(path, info.st_size, _stamp(info), time.time_ns() - info.st_ctime_ns > tick, False, info.st_nlink > 1)
 
 
 def _stamp(info: os.stat_result) -> str:
@@ -124,6 +124,11 @@ class DiskFolder(Folder):
 
     def remove(self, path: str) -> None:
         Path(self.locate(path)).unlink(missing_ok=True)
+
+    def prune(self, path: str) -> None:
+        for folder, _, _ in os.walk(self.locate(path), topdown=False):
+            if not os.listdir(folder):
+                os.rmdir(folder)
 
     def _make_room(self, path: str) -> str:
         target = self.locate(path)

@@ -21,6 +21,11 @@ class Entry(NamedTuple):
     """False while the file is so new that another write could leave the stamp as it is."""
     is_checksum: bool = False
     """Whether the stamp follows from the content."""
+    is_linked: bool = False
+    """Whether it has a second name. Giving it one changed the last part of its stamp."""
+
+    def is_as(self, stamp: str) -> bool:
+        return stamp == self.stamp or (self.is_linked and stamp.rpartition(":")[0] == self.stamp.rpartition(":")[0])
 
 
 class Folder(ABC):
@@ -30,6 +35,8 @@ class Folder(ABC):
     lookups: int = 1
     """How many small requests are worth making at once."""
     can_append: bool = False
+    keeps_checksums: bool = False
+    """Whether the storage itself notices damage."""
 
     def locate(self, path: str) -> str:
         return f"{self.location.rstrip('/')}/{path}"
@@ -72,6 +79,9 @@ class Folder(ABC):
         """Add to the end of a file, durably. Only where `can_append` says so."""
         raise NotImplementedError
 
+    def prune(self, path: str) -> None:  # noqa: B027 (a bucket has no folders)
+        """Remove the empty folders at and below a path."""
+
     def draft(self) -> Path:
         return self.scratch() / uuid.uuid4().hex
 
@@ -93,5 +103,10 @@ class Folder(ABC):
 
     def write(self, path: str, data: bytes) -> None:
         draft = self.draft()
-        draft.write_bytes(data)
-        self.adopt(draft, path)
+        try:
+            draft.write_bytes(data)
+            self.adopt(draft, path)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            error.filename = self.locate(path)
+            raise

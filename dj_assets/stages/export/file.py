@@ -3,14 +3,13 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from typing import TYPE_CHECKING, Any, BinaryIO
-
-import xxhash
+from typing import TYPE_CHECKING, Any
 
 from dj_assets.plan.listing import list_paths, resolved, would_list
 from dj_assets.plan.step import Merge
-from dj_assets.store.hashing import hash_json
-from dj_assets.store.records import Result, note_bytes, read_note
+from dj_assets.store.hashing import hash_file, hash_json
+from dj_assets.store.notes import read_note, write_note
+from dj_assets.store.records import Result
 from dj_assets.values import listed
 from dj_resources.storage import Folder
 
@@ -80,7 +79,7 @@ class ExportFile(Merge):
         for number, draft in enumerate(drafts):
             part = f"-{number:0{width}}-of-{len(drafts):0{width}}" if self.dataset.export.shard_size else ""
             with draft.open("rb") as written:
-                digest = _hash(written)
+                digest = hash_file(written)
             folder.adopt(draft, name := stem + part + suffix)
             entry = folder.stat(name)
             files[name] = entry and entry.stamp, digest
@@ -89,7 +88,7 @@ class ExportFile(Merge):
         for name, known in (read_note(job.output, note) or {}).get("files", {}).items():
             if name not in files and _is_as_written(folder, name, *known):
                 folder.remove(name)
-        job.output.write(note, note_bytes({"files": files}))
+        write_note(job.output, note, {"files": files})
         job.result.facts["files"] = files
         job.result.rows = sum(result.rows for result in job.plan.need_all(self.upstream).values())
 
@@ -99,11 +98,4 @@ def _is_as_written(folder: Folder, name: str, stamp: str, digest: str) -> bool:
     if entry is None or entry.stamp == stamp:
         return entry is not None
     with folder.open(name) as file:
-        return _hash(file) == digest
-
-
-def _hash(file: BinaryIO) -> str:
-    digest = xxhash.xxh3_128()
-    while block := file.read(1 << 20):
-        digest.update(block)
-    return digest.hexdigest()
+        return hash_file(file) == digest

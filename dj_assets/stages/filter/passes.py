@@ -30,13 +30,13 @@ class Pass:
         return not self.cleans and isinstance(rule, BatchFilter) and rule.costly
 
     def load(self, folder: Folder, rows: Table) -> Table | None:
-        result = load_result(folder, *self._address(rows))
+        result = load_result(folder, *self.address(rows))
         return result.table() if result else None
 
     def save(self, folder: Folder, rows: Table, table: Table) -> None:
-        save_result(folder, *self._address(rows), Result(table.rows, tables={"rows": table}))
+        save_result(folder, *self.address(rows), Result(table.rows, tables={"rows": table}))
 
-    def _address(self, rows: Table) -> tuple[str, str]:
+    def address(self, rows: Table) -> tuple[str, str]:
         own = [item.identity for item in self.items]
         return "cleaned" if self.cleans else "signals", hash_json([rows.digest, self.history, own])
 

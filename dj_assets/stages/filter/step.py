@@ -9,6 +9,7 @@ from dj_assets.plan.step import PieceStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.filter.passes import Pass, passes_of
 from dj_assets.stages.filter.supplies import Supplied
+from dj_assets.store.records import record_path
 
 if TYPE_CHECKING:
     from dj_assets.plan.job import Job
@@ -49,6 +50,10 @@ class Filtering(PieceStep):
 
         source = job.plan.need(self.upstream, piece).table()
         sift_piece(job, self.passes(job.plan), source, self.text_batches(job, piece))
+
+    def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
+        above = plan.result(self.upstream, unit)
+        return [record_path(*each.address(above.table())) for each in self.passes(plan)] if above else []
 
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
         counts = sum((Counter(result.facts) for result in results), Counter[str]())

@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from dj_assets.store.records import FORMAT, Result, check_format
+from dj_assets.store.notes import FORMAT, check_format
+from dj_assets.store.records import Result
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 

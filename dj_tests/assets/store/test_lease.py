@@ -4,13 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dj_assets.store import lease as leases
+from dj_assets.store import owners
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(leases, "POLL", 0.001)
+    monkeypatch.setattr(owners, "POLL", 0.001)
     return Storage().folder(str(tmp_path))
 
 
@@ -27,6 +28,6 @@ def test_holders_take_turns(folder):
 
 
 def test_an_abandoned_lease_is_passed_and_its_holder_may_not_go_on(folder, monkeypatch):
-    monkeypatch.setattr(leases, "TERM", 0.2)
+    monkeypatch.setattr(owners, "TERM", 0.2)
     with leases.lease(folder, "web") as check_first, leases.lease(folder, "web"), pytest.raises(UserError):
         check_first()

@@ -1,0 +1,136 @@
+"""What in the output folder is ours, and needed by no kept version and by no next run."""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dj_assets.plan.plan import TRIAL, Plan
+from dj_assets.plan.status import last_publication, records_of
+from dj_assets.stages.export.pointer import published_version
+from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.store.history import history
+from dj_assets.store.notes import read_note
+from dj_assets.store.records import result_of
+from dj_resources.compute import read_ahead
+from dj_resources.errors import UserError
+from dj_resources.storage import Folder
+
+HASH = "[0-9a-f]{32}"
+VERSION = re.compile(r"\b(?:datasets|blends)/(\w+)/[0-9a-f]{16}\b")
+RECORD = re.compile(rf"\.work/records/\w+/{HASH}\.json")
+HASHES = re.compile(r"\.work/hashes/(\w+)/[\w-]+\.json")
+CHECKSUMS = "checksums.json"
+KINDS = {
+    "records": RECORD,
+    "versions": re.compile(f"{VERSION.pattern}/.*"),
+    "shards": re.compile(rf"datasets/\w+/shards/{HASH}\.tar(\.idx)?"),
+    "intermediate results": re.compile(rf"\.work/blobs/{HASH}(\.\w+)?|{HASHES.pattern}"),
+    "trials": re.compile(rf"{re.escape(TRIAL)}/.*"),
+    "unfinished files": re.compile(rf"\.work/tmp/({HASH}|tmp\w+)(-journal)?"),
+}
+"""In the order of deletion, so that a collection that is cut short leaves nothing that names a missing file."""
+
+
+@dataclass
+class Survey:
+    sizes: dict[str, int]
+    """Of every file in the output."""
+    kept: dict[str, str] = field(default_factory=dict)
+    """Versions, each with why."""
+    dropped: list[str] = field(default_factory=list)
+    garbage: dict[str, list[str]] = field(default_factory=dict)
+    """Paths, by kind."""
+
+
+def survey(plan: Plan, keep: int) -> Survey:
+    folder = plan.output
+    needed = set(records_of(plan, [step for each in build_pipelines(plan.file).values() for step in each.steps]))
+    found = Survey({entry.path: entry.size for entry in folder.walk(lambda path: True)})
+    versions: dict[str, list[str]] = defaultdict(list)
+    for path in found.sizes:
+        if inside := VERSION.match(path):
+            versions[inside[0]].append(path)
+    found.kept = _kept(plan, found.sizes, versions, keep)
+    # Another recipe may share the output, and this one may have been edited since it ran.
+    names = {*plan.file.recipe.datasets, *_published_names(folder, found.sizes)}
+    needed |= {path for name in names for path in (last_publication(plan, name) or {}).get("records", ())}
+    needed |= {path for path in found.sizes if (note := HASHES.fullmatch(path)) and note[1] in names}
+    for version, paths in versions.items():
+        if version in found.kept:
+            needed |= {*paths, *_shards_of(folder, version)}
+    records = [path for path in found.sizes if RECORD.fullmatch(path)]
+    files = dict(zip(records, read_ahead(lambda path: _files_of(folder, path), records, folder.lookups), strict=True))
+    needed |= {file for path in records if path in needed for file in files[path]}
+    needed |= {
+        path for path in records if files[path] and files[path] <= needed
+    }  # It costs nothing, and may save work.
+    recorded = {file for own in files.values() for file in own}
+    for version in versions.keys() - found.kept.keys():
+        ours = recorded | {f"{version}/{name}" for name in (CHECKSUMS, *_checksums(folder, version).get("files", ()))}
+        needed |= {path for path in versions[version] if path not in ours}
+    found.dropped = sorted(version for version, paths in versions.items() if not needed.issuperset(paths))
+    spare = sorted(found.sizes.keys() - needed, key=lambda path: (path.endswith(CHECKSUMS), path))
+    found.garbage = {kind: own for kind, form in KINDS.items() if (own := list(filter(form.fullmatch, spare)))}
+    return found
+
+
+def _published_names(folder: Folder, paths: Iterable[str]) -> Iterator[str]:
+    names = (path.removesuffix(".yaml") for path in paths if re.fullmatch(r"\w+\.yaml", path))
+    return (name for name in names if published_version(folder, name))
+
+
+def _kept(plan: Plan, paths: Iterable[str], versions: dict[str, list[str]], keep: int) -> dict[str, str]:
+    folder, kept = plan.output, dict[str, str]()
+    names = list(_published_names(folder, paths))
+    for name in names:
+        kept.setdefault(str(published_version(folder, name)), f"{name}.yaml")
+    mentions = {path: folder.read(path) or b"" for path in paths if re.fullmatch(r"[^/]+\.ya?ml", path)}
+    for place, text in (*sorted(mentions.items()), ("the recipe", plan.file.recipe.model_dump_json().encode())):
+        for named in VERSION.finditer(text.decode(errors="replace")):
+            kept.setdefault(named[0], place)
+    for name in names:
+        for version in [version for version in history(folder, name) if version in versions][::-1][:keep]:
+            kept.setdefault(version, f"one of the last {keep}")
+    waiting = list(kept)
+    while waiting:
+        for member in _members(folder, version := waiting.pop(), versions.get(version, [])):
+            if member not in kept:
+                kept[member] = version
+                waiting.append(member)
+    return {version: kept[version] for version in sorted(kept) if version in versions}
+
+
+def _members(folder: Folder, version: str, paths: list[str]) -> Iterator[str]:
+    """The versions that a blend's files lead to."""
+    for path in paths if version.startswith("blends/") else ():
+        if path.endswith((".yaml", ".json")):
+            for relative in re.findall(r"(?:\.\./)+[\w/]+", (folder.read(path) or b"").decode(errors="replace")):
+                starts = (
+                    posixpath.dirname(path),
+                    posixpath.dirname(posixpath.dirname(path)),
+                )  # Or from above .nv-meta.
+                targets = (VERSION.match(posixpath.normpath(f"{start}/{relative}")) for start in starts)
+                yield from (target[0] for target in targets if target)
+    yield from _checksums(folder, version).get("members", ())
+
+
+def _checksums(folder: Folder, version: str) -> dict[str, list[str]]:
+    return read_note(folder, f"{version}/{CHECKSUMS}") or {}
+
+
+def _shards_of(folder: Folder, version: str) -> Iterator[str]:
+    if version.startswith("datasets/"):
+        try:
+            listed = json.loads(folder.read(info := f"{version}/.nv-meta/.info.json") or b"")["shard_counts"]
+        except (ValueError, KeyError, TypeError):
+            message = "cannot be read, so the shards that its version needs are unknown. Run, or delete that version."
+            raise UserError(f"{folder.locate(info)} {message}") from None
+        yield from (posixpath.normpath(f"{version}/{shard}{end}") for shard in listed for end in ("", ".idx"))
+
+
+def _files_of(folder: Folder, record: str) -> set[str]:
+    note = read_note(folder, record)
+    return {blob.path for blob in result_of(note).blobs()} if note else set()
