@@ -1,6 +1,7 @@
 """The code location for Dagster's own commands: `DJ_RECIPE=recipe.yaml dagster ... -m dj_assets.definitions`."""
 
 import os
+import warnings
 from pathlib import Path
 
 import dagster as dg
@@ -18,8 +19,17 @@ def _recipe() -> str:
     return found
 
 
+def _policy() -> dg.BackfillPolicy | None:
+    if not (count := os.environ.get("DJ_PARTITIONS_PER_RUN")):
+        return None
+    if not count.isdecimal() or not int(count):
+        raise UserError(f'DJ_PARTITIONS_PER_RUN is "{count}". Write a whole number, such as 1, or unset it.')
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return dg.BackfillPolicy.multi_run(int(count))
+
+
 # A step uses all cores by itself, and a process for each would only add seconds of start-up.
 defs = dg.Definitions.merge(
-    build_definitions(_recipe(), watch=os.environ.get("DJ_WATCH") == "1"),
+    build_definitions(_recipe(), backfill_policy=_policy(), watch=os.environ.get("DJ_WATCH") == "1"),
     dg.Definitions(executor=dg.in_process_executor),
 )

@@ -3,12 +3,15 @@
 import sys
 
 from dj_assets.recipe import load_recipe
+from dj_assets.stages.checks import checks_of
 from dj_assets.stages.pipeline import build_pipelines
 
 
 def check(recipe: str) -> int:
     file = load_recipe(recipe)
     pipelines = build_pipelines(file)
+    for pipeline in pipelines.values():
+        checks_of(pipeline)
     for note in file.notes:
         print(f"Warning: {note}", file=sys.stderr)
     print(f"{file.label} is valid.")

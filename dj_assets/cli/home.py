@@ -5,12 +5,24 @@ from pathlib import Path
 
 from dj_assets.recipe import RecipeFile
 
-# By run, and not by op: a killed process would keep an op's slot, and `run` would wait for it without end.
 SETTINGS = """\
 telemetry:
   enabled: false
 concurrency:
+  # By run, and not by op: a killed process would keep an op's slot, and `run` would wait for it without end.
   pools: {granularity: run, default_limit: 1}
+  # A run uses all the cores and all of compute.memory, so the sensor's runs and a backfill's take turns.
+  runs:
+    tag_concurrency_limits:
+      - {key: dagster/sensor_name, limit: 1}
+      - {key: dagster/backfill, limit: 1}
+run_queue:
+  dequeue_interval_seconds: 1
+run_monitoring:
+  enabled: true
+retention:
+  sensor:
+    purge_after_days: {skipped: 1}
 """
 
 

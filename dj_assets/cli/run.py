@@ -16,8 +16,9 @@ from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Outcome, Progress
 from dj_assets.plan.runner import run_step
 from dj_assets.plan.step import Step
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
+from dj_assets.stages.checks import checks_of, judge
 from dj_assets.stages.export.file import ExportFile
 from dj_assets.stages.export.pointer import pointer_path
 from dj_assets.stages.ingest.step import Origin
@@ -32,6 +33,7 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     for note in file.notes:
         print(f"Warning: {note}", file=sys.stderr, flush=True)
     plan, pipelines = plan_without_dagster(file, read_only=False), build_pipelines(file)
+    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline) if check.is_asked_for]
     for name in file.recipe.datasets:
         plan.files(name)  # A path that matches nothing is reported before any file is read.
     for step in (step for pipeline in pipelines.values() for step in pipeline.steps):
@@ -45,7 +47,7 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
         else:
             stale += pipeline.steps
     if stale:
-        outcomes |= run_trial(plan, stale) if limit else _materialize(file, stale)
+        outcomes |= run_trial(plan, stale) if limit else _materialize(plan, stale)
     if json:
         print(jsonlib.dumps(_summary(plan, pipelines, outcomes)))
     else:
@@ -54,15 +56,18 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     for outcome in outcomes.values():
         for warning in outcome.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
+    for check, verdict in judge(plan, checks, unattended=False):
+        if not verdict.passed:
+            print(f"Warning: {check.dataset}: the check {check.name} failed: {verdict.finding}", file=sys.stderr)
     print(f"{'Done' if stale else 'Nothing was stale. Done'} in {time.monotonic() - began:.1f} s.", file=sys.stderr)
     return 0
 
 
-def _materialize(file: RecipeFile, steps: list[Step]) -> dict[str, Outcome]:
+def _materialize(plan: Plan, steps: list[Step]) -> dict[str, Outcome]:
     from dj_assets.graph.launch import materialize
 
     with closing(Display()) as display, redirect_stdout(sys.stderr):
-        failures = materialize(file, steps, dagster_home(file), display)
+        failures = materialize(plan, steps, dagster_home(plan.file), display)
     messages = []
     for error in display.errors:
         if not isinstance(error, UserError | OSError):

@@ -5,7 +5,7 @@ import socket
 import sys
 
 from dj_assets.cli.home import dagster_home
-from dj_assets.recipe import load_recipe
+from dj_assets.recipe import RecipeFile, load_recipe
 from dj_resources.errors import UserError
 
 HOST = "127.0.0.1"
@@ -25,5 +25,23 @@ def ui(recipe: str, port: int, watch: bool) -> int:
         **({"DJ_WATCH": "1"} if watch else {}),
     }
     print(f"Starting Dagster's UI at http://{HOST}:{port}/asset-groups  (Ctrl-C stops it)", file=sys.stderr, flush=True)
+    _prepare(file)
     options = ["--host", HOST, "--port", str(port), "--log-level", "warning"]
     os.execve(sys.executable, [sys.executable, *QUIET, *DAGSTER_DEV, *options], os.environ | settings)
+
+
+def _prepare(file: RecipeFile) -> None:
+    """What the sensor would see to, if it were on."""
+    from dj_assets.graph.activity import fail_abandoned_runs
+    from dj_assets.graph.build import layout_of
+    from dj_assets.graph.launch import open_instance
+    from dj_assets.resources import plan_without_dagster
+
+    layout = layout_of(file)
+    with open_instance(dagster_home(file)) as instance:
+        fail_abandoned_runs(instance)
+        for name in layout.named:
+            try:
+                layout.register(instance, plan_without_dagster(file, read_only=True), name)
+            except UserError as error:
+                print(f"Warning: the partitions of {name} are not known. {error}", file=sys.stderr, flush=True)

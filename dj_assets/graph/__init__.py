@@ -1,4 +1,4 @@
-"""All the Dagster wiring: a recipe's steps as assets, with their resources, job and sensor."""
+"""All the Dagster wiring: a recipe's steps as assets, with their checks, resources, jobs, sensor and schedule."""
 
 from dj_assets.graph.build import build_definitions
 

@@ -1,97 +1,107 @@
 """One asset for each step. It runs the step, and reports what the store now holds."""
 
-import inspect
-from collections.abc import Iterable
-from typing import Any
+import time
+from collections.abc import Iterator
 
 import dagster as dg
 
+from dj_assets.graph.activity import WHOLE, is_unattended
 from dj_assets.graph.blends import external_keys
-from dj_assets.graph.names import Names
+from dj_assets.graph.checks import check_result, check_spec
+from dj_assets.graph.descriptions import describe, kinds, source_kinds
+from dj_assets.graph.layout import Layout
 from dj_assets.graph.resources import model_resource
-from dj_assets.plan.plan import Plan, Unit, code_version
-from dj_assets.plan.progress import Outcome, Progress
+from dj_assets.plan.plan import Plan, code_version
+from dj_assets.plan.progress import Progress
 from dj_assets.plan.runner import run_step
-from dj_assets.plan.step import PieceStep, Step
-from dj_assets.recipe import RecipeFile
-from dj_assets.stages.export.pointer import pointer_path
-from dj_assets.stages.export.publish import Publish
+from dj_assets.plan.status import why_stale
+from dj_assets.plan.step import Merge, PieceStep, Step
+from dj_assets.stages.checks import checks_of, judge, refusal
 from dj_assets.stages.ingest.step import Ingest
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
-FILES_SHOWN = 20
-GPU_POOL = "gpu"
 
-
-def source_asset(file: RecipeFile, name: str, names: Names) -> dg.AssetSpec:
+def source_asset(layout: Layout, name: str) -> dg.AssetSpec:
+    paths = layout.file.recipe.source(name).path
     return dg.AssetSpec(
-        names.key(name, "source"),
+        layout.names.key(name, "source"),
         description="The files that the dataset is read from.",
-        group_name=names.group(name),
-        kinds={"file"},
-        metadata={"path": dg.MetadataValue.text(", ".join(file.recipe.source(name).path))},
+        group_name=layout.names.group(name),
+        kinds=source_kinds(paths),
+        metadata={"path": dg.MetadataValue.text(", ".join(paths))},
     )
 
 
-def step_asset(
-    step: Step, names: Names, partitions: dg.PartitionsDefinition, backfill_policy: dg.BackfillPolicy
-) -> dg.AssetsDefinition:
-    is_partitioned = isinstance(step, PieceStep)
+def _deps(layout: Layout, step: Step) -> Iterator[dg.AssetDep]:
+    for dep in step.deps:
+        differ = (
+            isinstance(step, PieceStep) and isinstance(dep, PieceStep) and layout.scheme(dep) != layout.scheme(step)
+        )
+        yield dg.AssetDep(layout.names.step_key(dep), partition_mapping=dg.AllPartitionMapping() if differ else None)
+    sources = [layout.names.key(step.name, "source")] if isinstance(step, Ingest) else []
+    yield from map(dg.AssetDep, [*sources, *external_keys(step, layout.names)])
+
+
+def step_asset(layout: Layout, step: Step) -> dg.AssetsDefinition:
+    names, pipeline, is_partitioned = layout.names, layout.pipelines[step.name], isinstance(step, PieceStep)
+    checks = checks_of(pipeline) if step is pipeline.publish else []
     resources = ["storage", "compute", "plan", "progress", *map(model_resource, step.models)]
-    sources = [names.key(step.name, "source")] if isinstance(step, Ingest) else []
 
     @dg.asset(
         key=names.step_key(step),
-        deps=[*map(names.step_key, step.deps), *sources, *external_keys(step, names)],
-        description=inspect.cleandoc(step.__doc__ or "").partition("\n\n")[0],
+        deps=list(_deps(layout, step)),
+        description=describe(step),
+        kinds=kinds(step),
         group_name=names.group(step.name),
         code_version=code_version(step)[:16],
-        partitions_def=partitions if is_partitioned else None,
-        backfill_policy=backfill_policy if is_partitioned else dg.BackfillPolicy.single_run(),
-        pool=GPU_POOL if step.runs_torch and step.file.recipe.compute.device != "cpu" else None,
+        partitions_def=layout.definitions[layout.scheme(step)] if is_partitioned else None,
+        backfill_policy=layout.policy if is_partitioned else dg.BackfillPolicy.single_run(),
+        pool=layout.pool(step),
+        check_specs=[check_spec(check, names.step_key(step)) for check in checks],
         required_resource_keys=set(map(names.scoped, resources)),
     )
-    def materialize(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
+    def materialize(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]
         plan: Plan = getattr(context.resources, names.scoped("plan"))
         progress: Progress = getattr(context.resources, names.scoped("progress"))
-        has_keys = is_partitioned and (context.has_partition_key or context.has_partition_key_range)
-        keys = list(map(int, context.partition_keys)) if has_keys else None
         try:
-            outcome = run_step(plan, step, keys, progress)
+            try:
+                verdicts = judge(plan, checks, is_unattended(context.run))
+                why = why_stale(plan, step) if isinstance(step, Merge) and not plan.result(step) else ""
+                if failed := [(check, verdict) for check, verdict in verdicts if check.blocks and not verdict.passed]:
+                    yield from (check_result(*each) for each in verdicts)
+                    raise refusal(failed)
+            except Exception as error:
+                progress.failed(step, error)
+                raise
+            yield _run(context, layout, plan, step, progress, why)
         except UserError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        for warning in outcome.warnings:
-            context.log.warning(warning)
-        for key in keys or ():
-            context.add_asset_metadata(_metadata(plan, step, outcome.within(key)), partition_key=str(key))
-        version = hash_json([plan.fingerprint(step, unit) for unit in outcome.results])[:16]
-        metadata = None if keys else _metadata(plan, step, outcome)
-        if outcome.usage and outcome.usage.requests:
-            context.log.info(f"{step} spent {outcome.usage}.")
-            metadata = (metadata or {}) | {f"run_{name}": count for name, count in outcome.usage._asdict().items()}
-        return dg.MaterializeResult(data_version=dg.DataVersion(version), metadata=metadata)
+        yield from (check_result(*each) for each in verdicts)
 
     return materialize
 
 
-def _metadata(plan: Plan, step: Step, outcome: Outcome) -> dict[str, Any]:
-    tally = outcome.tally()
-    metadata: dict[str, Any] = vars(tally).copy()
-    if isinstance(step, PieceStep):
-        return metadata | {"dagster/partition_row_count": tally.rows, "files": _files(outcome.results)}
-    if isinstance(step, Publish):
-        facts = outcome.results[None].facts
-        metadata |= {
-            "dagster/row_count": tally.rows,
-            "path": dg.MetadataValue.path(plan.output.locate(facts["version"])),
-            "metadataset": dg.MetadataValue.path(plan.output.locate(pointer_path(step.name))),
-            "splits": dg.MetadataValue.json(facts["splits"]),
-        }
-    return metadata
+def _run(
+    context: dg.AssetExecutionContext, layout: Layout, plan: Plan, step: Step, progress: Progress, why: str
+) -> dg.MaterializeResult[None]:
+    from dj_assets.graph.metadata import merge_metadata, partition_metadata
 
-
-def _files(units: Iterable[Unit]) -> dg.MetadataValue[str]:
-    labels = list(dict.fromkeys(span.file.label for unit in units if unit for span in unit.spans))
-    more = f" and {len(labels) - FILES_SHOWN:,} more" if len(labels) > FILES_SHOWN else ""
-    return dg.MetadataValue.text(", ".join(labels[:FILES_SHOWN]) + more)
+    has_keys = isinstance(step, PieceStep) and (context.has_partition_key or context.has_partition_key_range)
+    keys, began = list(context.partition_keys) if has_keys else [], time.perf_counter()
+    wanted = keys if layout.scheme(step) else list(map(int, keys))
+    outcome = run_step(plan, step, wanted if keys and WHOLE not in context.run.tags else None, progress)
+    seconds = time.perf_counter() - began
+    for warning in outcome.warnings:
+        context.log.warning(warning)
+    metadata = {}
+    if keys and isinstance(step, PieceStep):
+        for key, found in partition_metadata(layout, plan, step, outcome, keys, seconds).items():
+            context.add_asset_metadata(found, partition_key=key)
+    else:
+        metadata = merge_metadata(plan, step, outcome, why, seconds)
+    if outcome.usage and outcome.usage.requests:
+        context.log.info(f"{step} spent {outcome.usage}.")
+        metadata |= {f"run_{name}": count for name, count in outcome.usage._asdict().items()}
+    version = hash_json([plan.fingerprint(step, unit) for unit in outcome.results])[:16]
+    return dg.MaterializeResult(data_version=dg.DataVersion(version), metadata=metadata)

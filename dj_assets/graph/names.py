@@ -36,8 +36,3 @@ class Names:
 
 def _identifier(*parts: str) -> str:
     return "".join(char if char.isascii() and char.isalnum() else "_" for char in "_".join(parts))
-
-
-def whole_range(recipe: Recipe) -> dict[str, str]:
-    """The tags of a run over all partitions."""
-    return {"dagster/asset_partition_range_start": "0", "dagster/asset_partition_range_end": str(recipe.partitions - 1)}

@@ -1,10 +1,12 @@
 """A recipe's resources, and the plan that one run's assets share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
+from dj_assets.graph.activity import own_tags
 from dj_assets.graph.names import Names
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
@@ -25,19 +27,26 @@ def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]
         kind = LocalModelResource if model.local else ServerModelResource
         injected[model_resource(name)] = kind(**model_arguments(file, name))
 
+    def parts(context: dg.InitResourceContext) -> tuple[Any, Any, dict[str, Any]]:
+        found = {name: getattr(context.resources, names.scoped(name)) for name in injected}
+        return found["storage"], found["compute"], {name: found[model_resource(name)] for name in file.recipe.models}
+
     @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
     def plan(context: dg.InitResourceContext) -> Plan:
         """One run's view of the source files and the store."""
+        tags = own_tags(names.namespace)  # So that the sensor knows the run, whoever started it.
+        if context.run and context.instance and not tags.items() <= context.run.tags.items():
+            context.instance.add_run_tags(context.run.run_id, tags)
+        return Plan(file, *parts(context))
 
-        def get(name: str) -> Any:
-            return getattr(context.resources, names.scoped(name))
-
-        return Plan(
-            file, get("storage"), get("compute"), {name: get(model_resource(name)) for name in file.recipe.models}
-        )
+    @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
+    def glance(context: dg.InitResourceContext) -> Callable[[], Plan]:
+        """Makes views for the sensor, which read no source file and write nothing."""
+        return partial(Plan, file, *parts(context), read_only=True, reads_sources=False)
 
     resources = injected | {"progress": Progress()}
     for name in overrides:
         if name not in resources:
             raise UserError(f"resources: {no_such('resource', name, resources)}")
-    return {names.scoped(name): resource for name, resource in {**resources, **overrides, "plan": plan}.items()}
+    resources |= {**overrides, "plan": plan, "glance": glance}
+    return {names.scoped(name): resource for name, resource in resources.items()}

@@ -1,44 +1,116 @@
-"""Starts a run when a recipe's source files have changed and come to rest."""
+"""Keeps a recipe's output current: waits for its inputs to come to rest, then launches stale work a wave at a time."""
+
+import time
+import warnings
+from collections.abc import Sequence
 
 import dagster as dg
 
-from dj_assets.graph.names import Names, whole_range
-from dj_assets.plan.listing import list_source
-from dj_assets.recipe import RecipeFile
+from dj_assets.graph.activity import RECIPE, in_progress, last_run
+from dj_assets.graph.layout import Layout, range_tags
+from dj_assets.graph.memory import Memory
+from dj_assets.graph.reloading import reload_if_changed
+from dj_assets.graph.survey import OP, fits_in_a_tick, survey, survey_request, surveyed
+from dj_assets.graph.watching import look
+from dj_assets.graph.waves import Launch, StaleWork, next_wave
+from dj_assets.plan.plan import Plan
 from dj_assets.store.hashing import hash_json
 
-UNFINISHED = [
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-]
-INTERVAL = 15
+WAVE = "dj_assets/wave"
+
+# Dagster passes this parameter itself, whenever it resolves a sensor's jobs.
+warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
 
 
-def source_sensor(file: RecipeFile, names: Names, job_name: str, watch: bool) -> dg.SensorDefinition:
+def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool) -> dg.SensorDefinition:
+    glance = layout.names.scoped("glance")
+
     @dg.sensor(
-        name=names.scoped("sources"),
-        job_name=job_name,
-        description="Runs the graph once the source files have changed and then stayed the same for one tick.",
-        minimum_interval_seconds=INTERVAL,
+        name=layout.names.scoped("sources"),
+        jobs=jobs,
+        description="Runs the stale partitions, the merges and the publishes when files or the recipe have changed.",
+        minimum_interval_seconds=layout.file.recipe.watch.interval,
         default_status=dg.DefaultSensorStatus.RUNNING if watch else dg.DefaultSensorStatus.STOPPED,
-        required_resource_keys={names.scoped("storage")},
+        required_resource_keys={glance},
     )
-    def sources(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        # It compares listings only: hashing new files could outlast a tick, and the run works out what is stale.
-        storage = getattr(context.resources, names.scoped("storage"))
-        listed = [list_source(file, name, storage) for name, dataset in file.recipe.datasets.items() if dataset.source]
-        now = hash_json([file.content.hex(), [(each.name, each.entry.stamp) for files in listed for each in files]])
-        launched, _, seen = (context.cursor or "").partition(" ")
-        if now == launched:
-            return dg.SkipReason("Nothing has changed.")
-        if now != seen:
-            context.update_cursor(f"{launched} {now}")
-            return dg.SkipReason("The files have changed. Waiting to see that they are complete.")
-        if context.instance.get_runs_count(dg.RunsFilter(job_name=job_name, statuses=UNFINISHED)):
-            return dg.SkipReason("Waiting for the run in progress.")
-        context.update_cursor(f"{now} {now}")
-        return dg.RunRequest(tags=whole_range(file.recipe))
+    def sources(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        if busy := in_progress(context.instance, layout):
+            return dg.SkipReason(f"Waiting for {busy}.")
+        if outdated := reload_if_changed(context, layout.file):
+            return dg.SkipReason(outdated)
+        # A plan lists each source once, and a context that is used for several ticks keeps its resources.
+        tick = _Tick(layout, context.instance, getattr(context.resources, glance)(), Memory.of(context.cursor))
+        requests = tick.requests()
+        context.update_cursor(tick.memory.model_dump_json())
+        return requests or dg.SkipReason("\n".join(tick.notes) or "Everything is up to date.")
 
     return sources
+
+
+class _Tick:
+    def __init__(self, layout: Layout, instance: dg.DagsterInstance, plan: Plan, memory: Memory) -> None:
+        self.layout, self.instance, self.plan, self.memory = layout, instance, plan, memory
+        self.watch, self.now = layout.file.recipe.watch, time.time()
+        self.notes: list[str] = []
+
+    def requests(self) -> list[dg.RunRequest]:
+        sight = look(self.layout, self.plan)
+        names = self.memory.settled(sight.inputs, self.now, self.watch)
+        self.notes += sight.problems
+        if moving := [name for name in sight.inputs if name not in names]:
+            self.notes.append(f"Waiting to see that the inputs of {', '.join(moving)} are complete.")
+        # While this stays the same, so does what is stale.
+        situation = hash_json([[sight.inputs[name] for name in names], last_run(self.instance, self.layout)])[:16]
+        requests: list[dg.RunRequest] = []
+        if names and self.memory.idle != self._with_held(situation):
+            for name in (name for name in self.layout.named if name in names):
+                self.layout.register(self.instance, self.plan, name)
+            self.memory.lost = False
+            if fits_in_a_tick(self.layout, self.plan, names):
+                requests = self._launch(survey(self.layout, self.plan, names), situation)
+            else:
+                requests = self._survey_first(names, situation)
+            self.memory.idle = "" if requests else self._with_held(situation)
+        for step in self.memory.held(self.now):
+            count, retry_at = self.memory.failures[step].count, self.memory.failures[step].retry_at
+            then = (
+                f"will be tried again in {retry_at - self.now:.0f} s" if retry_at else "waits for its inputs to change"
+            )
+            self.notes.append(f"{step} did not finish in {count} tr{'ies' if count > 1 else 'y'}, and {then}.")
+        if self.memory.lost:
+            self.notes.append("The survey of the store failed, and waits for the inputs to change. See its runs.")
+        return requests
+
+    def _with_held(self, situation: str) -> str:
+        return hash_json([situation, self.memory.held(self.now)])[:16]
+
+    def _survey_first(self, names: list[str], situation: str) -> list[dg.RunRequest]:
+        tags = {WAVE: situation}
+        runs = self.instance.get_runs(dg.RunsFilter(job_name=self.layout.names.scoped(OP), tags=tags))
+        self.memory.lost = len(runs) > self.watch.retries and not runs[0].is_success
+        if runs and runs[0].is_success:
+            return self._launch(surveyed(self.layout, self.instance, runs[0].run_id), situation)
+        return [] if self.memory.lost else [survey_request(self.layout, names, tags)]
+
+    def _launch(self, stale: StaleWork, situation: str) -> list[dg.RunRequest]:
+        layout, memory = self.layout, self.memory
+        ready = [str(step) for step in stale if stale.keys().isdisjoint(step.ancestors)]
+        memory.judge(ready, self._canceled(), self.now, self.watch)
+        keys = {scheme: layout.keys(self.instance, scheme) for scheme in layout.definitions}
+        wave = next_wave(layout, stale, keys, [step for step in stale if str(step) in memory.held(self.now)])
+        memory.launched = list(dict.fromkeys(str(step) for launch in wave for step in launch.steps))
+        memory.wave = situation
+        return list(map(self._request, wave))
+
+    def _canceled(self) -> list[str]:
+        """A person who stops a run does not want it back."""
+        stopped = dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED], tags={WAVE: self.memory.wave})
+        keys = {key for run in self.instance.get_runs(stopped) for key in run.asset_selection or ()}
+        return [str(step) for step in self.layout.steps if self.layout.names.step_key(step) in keys]
+
+    def _request(self, launch: Launch) -> dg.RunRequest:
+        return dg.RunRequest(
+            job_name=self.layout.job_name(launch.scheme),
+            asset_selection=list(map(self.layout.names.step_key, launch.steps)),
+            tags=range_tags(launch.keys) | {RECIPE: self.layout.names.namespace, WAVE: self.memory.wave},
+        )

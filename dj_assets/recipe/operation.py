@@ -1,15 +1,76 @@
 """Settings for running unattended. None of them makes a result stale."""
 
-from dj_assets.settings import Settings
+import re
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
+
+from dj_assets.settings import Mistake, Settings
+from dj_assets.values import Share, Text, listed
+
+CheckName = Literal["rejected_share", "qa_yield", "unknown_rate", "empty_splits", "shrink"]
+
+NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+SHORT_MONTHS = {"2": 29, "feb": 29} | dict.fromkeys(("4", "6", "9", "11", "apr", "jun", "sep", "nov"), 30)
+CRON_FIELDS = (
+    ("minute", 0, 59, ""),
+    ("hour", 0, 23, ""),
+    ("day", 1, 31, ""),
+    ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    ("weekday", 0, 7, "sun mon tue wed thu fri sat"),
+)
 
 
 class Watch(Settings):
-    """How the sensor watches the sources."""
+    """How the sensor watches the sources. Times are in seconds."""
+
+    interval: PositiveInt = 15
+    settle: NonNegativeInt = 0
+    """How long the files have to stay as they are. They always have to for one tick."""
+    retries: NonNegativeInt = 3
+
+
+def _cron(cron: str) -> str:
+    fields = NICKNAMES.get(cron, cron).lower().split()
+    if len(fields) != len(CRON_FIELDS):
+        raise Mistake('write five fields: minute, hour, day, month and weekday. "0 3 * * *" is every day at 03:00.')
+    for field, (what, low, high, words) in zip(fields, CRON_FIELDS, strict=True):
+        known = {*words.split(), *(f"{number:0{width}}" for number in range(low, high + 1) for width in (1, 2))}
+        for part in field.split(","):
+            found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9][0-9]*)?", part)
+            if not found or not known.issuperset(filter(None, found.groups())):
+                raise Mistake(f'"{part}" is no {what}. Write *, or {low} to {high}, with any of , - and /.')
+    day, month = fields[2:4]
+    if day.isdecimal() and int(day) > SHORT_MONTHS.get(month.lstrip("0"), 31):
+        raise Mistake("this day never comes. Choose another.")
+    return " ".join(fields)
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise Mistake(f'no time zone is called "{name}". Write a name such as Europe/Paris.') from None
+    return name
 
 
 class Schedule(Settings):
     """When the graph runs by the clock."""
 
+    cron: Annotated[Text, AfterValidator(_cron)]
+    timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
+
+    @classmethod
+    def longhand(cls, data: Any) -> Any:
+        return {"cron": data} if isinstance(data, str) else data
+
 
 class Checks(Settings):
-    """The bounds of a dataset's asset checks."""
+    """The bounds of a dataset's asset checks, and which of them stop publication. `shrink` always does."""
+
+    max_rejected_share: Share = 0.9
+    min_qa_yield: Share = 0.5
+    max_unknown_rate: Share = 0.25
+    max_shrink: Share = 0.5
+    blocking: Annotated[tuple[CheckName, ...], BeforeValidator(listed)] = ()

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import dagster as dg
@@ -13,8 +12,7 @@ from dj_assets import build_definitions
 from dj_resources.configurable import ComputeResource
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply
-from dj_tests.project import BIN, Project, click, docs
-from dj_tests.servers import free_port, serving, wait_until
+from dj_tests.project import Project, click, docs
 
 ALL = {"dagster/asset_partition_range_start": "0", "dagster/asset_partition_range_end": "7"}
 MATERIALIZE = ("dagster", "asset", "materialize", "-m", "dj_assets.definitions", "--select")
@@ -147,41 +145,6 @@ def test_loading_the_definitions_imports_nothing_heavy_and_lists_no_bucket(proje
 def test_the_workspace_file_loads_the_recipe(web):
     said = web.shell("dagster", "definitions", "validate", cwd=Path(__file__).parents[2])
     assert said.code == 0, said.err
-
-
-def test_the_sensor_is_off_unless_asked_and_waits_for_files_to_settle(web):
-    assert build_definitions(web.path).sensors[0].default_status == dg.DefaultSensorStatus.STOPPED
-    definitions = build_definitions(web.path, watch=True)
-    [sensor] = definitions.sensors
-    with dg.instance_for_test() as instance:
-        context = dg.build_sensor_context(instance, definitions=definitions, resources=definitions.resources)
-
-        def launches():
-            return bool(sensor.evaluate_tick(context).run_requests)
-
-        assert [launches(), launches(), launches()] == [False, True, False]
-        web.write("data/new.jsonl", docs("new", 1))
-        assert [launches(), launches(), launches()] == [False, True, False]
-
-
-def test_the_ui_shows_the_lineage_and_earlier_runs_and_watches_when_asked(web):
-    web.run()
-    web.write("data/new.jsonl", docs("new", 1))
-    port = free_port()
-    query = "{assetNodes {assetKey {path} dependencyKeys {path}} runsOrError {... on Runs {results {status}}}}"
-    with serving(
-        [BIN / "dj-assets", "ui", web.path, "--port", port, "--watch"], f"http://127.0.0.1:{port}/server_info"
-    ):
-        body = json.dumps({"query": query}).encode()
-        request = urllib.request.Request(f"http://127.0.0.1:{port}/graphql", body, {"Content-Type": "application/json"})
-        data = json.load(urllib.request.urlopen(request))["data"]
-        wait_until(lambda: len(web.samples()) == 31, seconds=180)
-    above = {
-        "/".join(n["assetKey"]["path"]): {"/".join(k["path"]) for k in n["dependencyKeys"]} for n in data["assetNodes"]
-    }
-    assert above["web/ingest"] == {"web/source"}
-    assert above["mix/publish"] == {"mix/export", "web/publish"}
-    assert {"status": "SUCCESS"} in data["runsOrError"]["results"]
 
 
 @pytest.mark.parametrize(("device", "pooled"), [("auto", {"own/qa", "scored/filter"}), ("cpu", set())])

@@ -1,0 +1,69 @@
+"""What Dagster's database says about a recipe's runs: who started one, and which have not ended."""
+
+import os
+import socket
+
+import dagster as dg
+from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
+
+from dj_assets.graph.layout import Layout
+
+RECIPE, HOST, UNATTENDED = "dj_assets/recipe", "dj_assets/host", "dj_assets/unattended"
+WHOLE = "dj_assets/whole"
+"""On a run that brings all partitions up to date, and reports those that it names."""
+AUTOMATIC = (UNATTENDED, "dagster/sensor_name", "dagster/schedule_name", "dagster/auto_materialize")
+ENDED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
+
+
+def own_tags(namespace: str) -> dict[str, str]:
+    """For a run that is working on this machine."""
+    return {RECIPE: namespace, HOST: socket.gethostname()}
+
+
+def is_unattended(run: dg.DagsterRun) -> bool:
+    # "Re-execute" in the UI copies the tags of the first run, and so do Dagster's retries, which add their number.
+    is_by_hand = run.parent_run_id is not None and "dagster/retry_number" not in run.tags
+    return not is_by_hand and any(tag in run.tags for tag in AUTOMATIC)
+
+
+def last_run(instance: dg.DagsterInstance, layout: Layout) -> str | None:
+    return next(iter(instance.get_run_ids(dg.RunsFilter(tags={RECIPE: layout.names.namespace}), limit=1)), None)
+
+
+def in_progress(instance: dg.DagsterInstance, layout: Layout) -> str | None:
+    """Names a run or a backfill of the recipe that has not ended, whoever started it."""
+    fail_abandoned_runs(instance)
+    keys = set(map(layout.names.step_key, layout.steps))
+
+    def is_ours(job: str | None, selection: object) -> bool:
+        if isinstance(selection, list | set | frozenset):
+            return not keys.isdisjoint(selection)
+        return job == "__ASSET_JOB" or (job or "").startswith(layout.names.scoped(""))
+
+    for run in instance.get_runs(dg.RunsFilter(statuses=[each for each in dg.DagsterRunStatus if each not in ENDED])):
+        if run.tags.get(RECIPE) == layout.names.namespace or is_ours(run.job_name, run.asset_selection):
+            return f"run {run.run_id[:8]}"
+    for backfill in instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED])):
+        if is_ours(backfill.job_name, backfill.asset_selection):
+            return f"backfill {backfill.backfill_id}"
+    return None
+
+
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """A killed process leaves its run started, where it would hold up the sensor and its pool for ever."""
+    statuses = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+    for run in instance.get_runs(dg.RunsFilter(statuses=statuses, tags={HOST: socket.gethostname()})):
+        starts = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.RUN_START).records
+        pids = [record.event_log_entry.get_dagster_event().pid for record in starts]
+        if not pids or not pids[-1] or _is_alive(pids[-1]):
+            continue
+        if (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:  # It may have just ended well.
+            instance.report_run_failed(now, "Its process is gone. What it had finished is kept.")
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

@@ -1,0 +1,24 @@
+"""A dataset's checks, as asset checks of its `publish`. They are made in that asset, just before it publishes."""
+
+import inspect
+
+import dagster as dg
+
+from dj_assets.graph.descriptions import escaped
+from dj_assets.stages.checks import Check, Verdict
+
+
+def check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
+    bound = {check.bound: getattr(check.settings, check.bound)} if check.bound else {}
+    description = inspect.cleandoc(check.__doc__ or "") + " A failure stops publication." * check.blocks
+    return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=bound)
+
+
+def check_result(check: Check, verdict: Verdict) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        check_name=check.name,
+        passed=verdict.passed,
+        severity=dg.AssetCheckSeverity.ERROR if check.blocks else dg.AssetCheckSeverity.WARN,
+        description=escaped(verdict.finding[0].upper() + verdict.finding[1:]),
+        metadata=verdict.figures,
+    )

@@ -1,0 +1,48 @@
+"""What each dataset is made from, as far as listings and settings show it. Nothing here reads the store's results."""
+
+from dataclasses import dataclass, field
+
+import xxhash
+
+from dj_assets.graph.layout import Layout
+from dj_assets.plan.listing import NotReady
+from dj_assets.plan.plan import Plan
+from dj_assets.plan.step import Merge
+from dj_assets.store.hashing import hash_json
+from dj_resources.errors import UserError
+
+
+@dataclass
+class Sight:
+    inputs: dict[str, str] = field(default_factory=dict)
+    """A hash for each dataset and blend that can be made. It covers those that it needs."""
+    problems: list[str] = field(default_factory=list)
+
+
+def look(layout: Layout, plan: Plan) -> Sight:
+    """A source that is missing or out of reach holds up only what needs it."""
+    sight = Sight()
+    for name in layout.pipelines:
+        needs = [sight.inputs.get(other) for other in layout.file.recipe.needs(name)]
+        if not all(needs):
+            continue
+        try:
+            sight.inputs[name] = hash_json([layout.file.content.hex(), needs, _own_inputs(layout, plan, name)])[:16]
+        except (UserError, OSError) as error:
+            sight.problems.append(str(error) if isinstance(error, NotReady) else f"{name} cannot be made. {error}")
+    return sight
+
+
+def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
+    listing, dataset = xxhash.xxh3_128(), layout.file.recipe.datasets.get(name)
+    if dataset and dataset.source:
+        for file in plan.files(name):
+            listing.update(f"{file.id}|{file.entry.stamp}\n".encode())
+        if dataset.partition_by:
+            plan.groups(name)  # Fails on a file that has no partition.
+    # A merge without inputs fetches what the recipe names, such as a vocabulary that is given.
+    named = [
+        plan.fingerprint(step) if isinstance(step, Merge) and not step.deps else plan.basis(step)
+        for step in layout.pipelines[name].steps
+    ]
+    return [listing.hexdigest(), *named]

@@ -1,0 +1,96 @@
+"""Turns what is stale into the runs that can start now. When those have ended, the store is asked again.
+
+Asking again is what keeps a merge from making all partitions stale: it is only after it that one can tell which are.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from dj_assets.graph.layout import Layout, Scheme
+from dj_assets.plan.step import Merge, PieceStep, Step
+
+MOST_RUNS = 4
+"""On one machine, for one chain of steps. Starting a process costs more than passing over fresh partitions."""
+
+StaleWork = Mapping[Step, Collection[str]]
+"""The steps that are stale, each after its inputs, with their stale partitions. A merge has none."""
+
+
+@dataclass
+class Launch:
+    scheme: Scheme
+    steps: list[Step]
+    keys: Sequence[str] = field(default_factory=list)
+
+
+def next_wave(
+    layout: Layout, stale: StaleWork, keys: Mapping[Scheme, Sequence[str]], held: Collection[Step] = ()
+) -> list[Launch]:
+    """`held` steps are left out, and with them all that waits for them."""
+    launches = [run for chain in _chains(layout, stale, held) for run in _runs(layout, chain, stale, keys)]
+    taken = {step for launch in launches for step in launch.steps}
+    for step in stale:
+        if step in taken or step in held or not taken.issuperset(waits := _waits(step, stale)):
+            continue
+        [launch, *others] = [each for each in launches if set(waits) & set(each.steps)]
+        if not others and _can_follow(layout, step, launch, keys):
+            launch.steps.append(step)
+            taken.add(step)
+    return launches
+
+
+def _waits(step: Step, stale: StaleWork) -> list[Step]:
+    return [above for above in step.ancestors if above in stale]
+
+
+def _chains(layout: Layout, stale: StaleWork, held: Collection[Step]) -> list[list[Step]]:
+    """Each starts with a step whose inputs are fresh, and goes on while a partition needs only itself."""
+    chains: list[list[Step]] = []
+    for step in (step for step in stale if step not in held):
+        if not (waits := _waits(step, stale)):
+            chains.append([step])
+            continue
+        chain = next((chain for chain in chains if set(waits) <= set(chain)), [])
+        if (
+            chain
+            and all(isinstance(each, PieceStep) for each in (step, chain[0]))
+            and layout.scheme(step) == layout.scheme(chain[0])
+            and (layout.pool(step) == layout.pool(chain[0]) or not layout.is_spread)  # A GPU is held by the run.
+        ):
+            chain.append(step)
+    return chains
+
+
+def _runs(
+    layout: Layout, chain: list[Step], stale: StaleWork, keys: Mapping[Scheme, Sequence[str]]
+) -> Iterator[Launch]:
+    scheme = layout.scheme(chain[0])
+    if isinstance(chain[0], Merge):
+        yield Launch(scheme, chain)
+        return
+    wanted = {key for step in chain for key in stale[step]}
+    places = [place for place, key in enumerate(keys[scheme]) if key in wanted]
+    for first, last in _ranges(places, layout.policy.max_partitions_per_run):
+        span = keys[scheme][first : last + 1]
+        yield Launch(scheme, [step for step in chain if any(key in stale[step] for key in span)], span)
+
+
+def _ranges(places: Sequence[int], longest: int | None) -> list[tuple[int, int]]:
+    gaps = sorted(((after - before, after) for before, after in pairwise(places) if after > before + 1), reverse=True)
+    starts = {after for _, after in gaps[: None if longest else MOST_RUNS - 1]}
+    ranges: list[tuple[int, int]] = []
+    for place in places:
+        if not ranges or place in starts or place - ranges[-1][0] == longest:
+            ranges.append((place, place))
+        ranges[-1] = (ranges[-1][0], place)
+    return ranges
+
+
+def _can_follow(layout: Layout, step: Step, launch: Launch, keys: Mapping[Scheme, Sequence[str]]) -> bool:
+    """Whether a step can go on the end of the one run that has all its stale inputs."""
+    if layout.scheme(step) != launch.scheme:
+        return False
+    if layout.is_spread:
+        return isinstance(step, Merge) and not launch.keys
+    return isinstance(step, Merge) or len(launch.keys) == len(keys[launch.scheme])

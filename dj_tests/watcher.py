@@ -1,0 +1,71 @@
+"""Stands in for the daemon: ticks the real sensor on a real instance, and runs what it asks for in this process."""
+
+import time
+import warnings
+from typing import NamedTuple
+
+import dagster as dg
+
+from dj_assets import build_definitions
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Ran(NamedTuple):
+    steps: str
+    partitions: str
+    ok: bool = True
+
+
+def build(project):
+    time.sleep(0.06)  # The hash of a file that is newer than this is not kept.
+    project.build()
+
+
+def one_a_run():
+    with warnings.catch_warnings(action="ignore"):
+        return dg.BackfillPolicy.multi_run(1)
+
+
+class Watcher:
+    def __init__(self, project, instance, **options):
+        self.project, self.instance, self.options, self.cursor = project, instance, options, None
+        self.reload()
+
+    def reload(self):
+        self.definitions = build_definitions(self.project.path, **self.options)
+        self.repository = self.definitions.get_repository_def()
+
+    def requests(self):
+        [sensor] = self.repository.sensor_defs
+        arguments = {"repository_def": self.repository, "resources": self.definitions.resources, "cursor": self.cursor}
+        with dg.build_sensor_context(self.instance, **arguments) as context:
+            tick = sensor.evaluate_tick(context)
+        self.cursor, self.said = tick.cursor, tick.skip_message
+        return tick.run_requests
+
+    def execute(self, request):
+        result = self.repository.get_job(request.job_name).execute_in_process(
+            run_config=request.run_config | QUIET,
+            instance=self.instance,
+            asset_selection=request.asset_selection,
+            tags=request.tags,
+            raise_on_error=False,
+        )
+        span = request.partition_key_range
+        partitions = f"{span.start}...{span.end}" if span else request.tags.get("dagster/partition", "")
+        steps = " ".join(key.to_user_string() for key in request.asset_selection or ()) or request.job_name
+        return Ran(steps, partitions, result.success)
+
+    def waves(self):
+        """The runs of each tick that had any, until the sensor has been quiet for two."""
+        waves, quiet = [], 0
+        while quiet < 2:
+            wave = list(map(self.execute, self.requests()))
+            waves += [wave] if wave else []
+            quiet = 0 if wave else quiet + 1
+            assert len(waves) < 20, waves
+        return waves
+
+    def runs(self):
+        return [run for wave in self.waves() for run in wave]
