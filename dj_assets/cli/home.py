@@ -16,6 +16,8 @@ concurrency:
     tag_concurrency_limits:
       - {key: dagster/sensor_name, limit: 1}
       - {key: dagster/backfill, limit: 1}
+python_logs:
+  python_log_level: INFO
 run_queue:
   dequeue_interval_seconds: 1
 run_monitoring:

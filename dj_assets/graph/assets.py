@@ -13,8 +13,8 @@ from dj_assets.graph.layout import Layout
 from dj_assets.graph.resources import model_resource
 from dj_assets.plan.plan import Plan, code_version
 from dj_assets.plan.progress import Progress
+from dj_assets.plan.reasons import why_merging
 from dj_assets.plan.runner import run_step
-from dj_assets.plan.status import why_stale
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.stages.checks import checks_of, judge, refusal
 from dj_assets.stages.ingest.step import Ingest
@@ -67,7 +67,7 @@ def step_asset(layout: Layout, step: Step) -> dg.AssetsDefinition:
         try:
             try:
                 verdicts = judge(plan, checks, is_unattended(context.run))
-                why = why_stale(plan, step) if isinstance(step, Merge) and not plan.result(step) else ""
+                why = why_merging(plan, step) if isinstance(step, Merge) and not plan.result(step) else ""
                 if failed := [(check, verdict) for check, verdict in verdicts if check.blocks and not verdict.passed]:
                     yield from (check_result(*each) for each in verdicts)
                     raise refusal(failed)
@@ -94,6 +94,10 @@ def _run(
     seconds = time.perf_counter() - began
     for warning in outcome.warnings:
         context.log.warning(warning)
+    if isinstance(step, Ingest):  # Or the UI would show the source as missing.
+        files = plan.files(step.name)
+        listed = {"files": len(files), "bytes": sum(file.entry.size for file in files)}
+        context.log_event(dg.AssetMaterialization(layout.names.key(step.name, "source"), metadata=listed))
     metadata = {}
     if keys and isinstance(step, PieceStep):
         for key, found in partition_metadata(layout, plan, step, outcome, keys, seconds).items():

@@ -20,7 +20,7 @@ STORES = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|~#!&@$])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*\[\]<>|~#!&@$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
 def describe(step: Step) -> str:

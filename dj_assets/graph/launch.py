@@ -62,7 +62,7 @@ def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progres
 
 
 def _keys(layout: Layout, instance: dg.DagsterInstance, plan: Plan, steps: Sequence[Step]) -> Sequence[str]:
-    """All static partitions. Named ones can be thousands, so only the span of those that are stale or new to Dagster."""
+    """All static ones. Named ones can be thousands, so only the span of those that are stale or new to Dagster."""
     if not (steps := [step for step in steps if isinstance(step, PieceStep)]):
         return []
     if layout.scheme(steps[0]) is None:

@@ -21,7 +21,7 @@ from dj_assets.store.records import Result
 
 FILES_SHOWN = 20
 REUSED = "it was fresh, so nothing was computed"
-WHY_FIRST = ("_reason", "_signal", "_value", "_duplicate_of", "_key")
+WHY_FIRST = ("_reason", "_signal", "_duplicate_of", "text", "_raw", "_reply")
 
 
 def merge_metadata(plan: Plan, step: Step, outcome: Outcome, why: str, seconds: float) -> dict[str, Any]:
@@ -60,11 +60,12 @@ def partition_metadata(
         why = why_computed(plan, step, computed) if computed else REUSED if pieces else "no file falls in it"
         found[key] = {"files": _files(pieces), "why": _text(why)}
         found[key] |= {"rows_in": _rows_in(plan, step, pieces)} if has_rows else {}
-        found[key] |= vars(tally) | {"dagster/partition_row_count": tally.rows} | (rate if computed else {})
+        found[key] |= {"rows": tally.rows, "rejected": tally.rejected} | vars(tally) | (rate if computed else {})
+        found[key] |= _rejects(plan, step, list(part.results.values()))
         if has_rows and (batch := samples.first_batch(plan.output, (each.table() for each in part.results.values()))):
             found[key]["sample_rows"] = samples.as_table(batch.to_pylist())
             schema = {"dagster/column_schema": samples.column_schema(batch.schema)}
-        found[key] |= _rejects(plan, step, list(part.results.values()))
+        found[key]["dagster/partition_row_count"] = tally.rows
     # The UI takes an asset's columns from the last partition, which may be empty.
     return {key: metadata | schema for key, metadata in found.items()}
 

@@ -1,5 +1,6 @@
 """A few rows for the UI, as tables, whose cells it shows as plain text. Each table costs one batch of reading."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ from dj_assets.store.tables import read_table
 from dj_resources.storage import Folder
 
 ROWS = 3
-CELL_CHARS = 240
+CELL_CHARS = 160
 LIST_ITEMS = 16
 BATCHES_SEARCHED = 4
 HIDDEN = ("_file", "_draw", "_passage", "_document", "_model", "_prompt")
@@ -66,7 +67,10 @@ def rejects_by_reason(folder: Folder, tables: Iterable[Table]) -> list[Row]:
         for reason, index in reasons.group_by("reason", maintain_order=True).head(ROWS).iter_rows():
             if len(examples := found.setdefault(reason, [])) < ROWS:
                 examples += batch[index : index + 1].to_pylist()
-    return [row for examples in list(found.values())[: ROWS * 4] for row in examples]
+    rows = [row for examples in list(found.values())[: ROWS * 4] for row in examples]
+    for row in (row for row in rows if "_value" in row):
+        row["_signal"] += f" {_cell(json.loads(row.pop('_value')))}"
+    return rows
 
 
 def as_table(rows: Sequence[Row], first: Sequence[str] = ()) -> dg.TableMetadataValue:
@@ -75,6 +79,8 @@ def as_table(rows: Sequence[Row], first: Sequence[str] = ()) -> dg.TableMetadata
     ]
     if "query" in present and "_reason" not in present:
         present.remove("text")  # It repeats the pair.
+    if "_reason" in present and "_fields" in present and "text" in present:
+        present.remove("_fields")  # The reason and the text need the width.
     names = list(dict.fromkeys([*(name for name in first if name in present), *present]))
     records = [dg.TableRecord({name: _cell(row.get(name)) for name in names}) for row in rows]
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in names]))

@@ -4,17 +4,23 @@ from collections.abc import Collection
 
 from dj_assets.plan.pieces import Piece
 from dj_assets.plan.plan import Plan, code_version
-from dj_assets.plan.status import last_publication
+from dj_assets.plan.status import last_publication, why_stale
 from dj_assets.plan.step import Merge, Step
 from dj_assets.store.hashing import hash_json
 
 NAMES_SHOWN = 3
+FIRST = "nothing was published before"
+
+
+def why_merging(plan: Plan, step: Merge) -> str:
+    """Ask beforehand: a publish replaces the note that this goes by."""
+    return why_stale(plan, step) if last_publication(plan, step.name) else FIRST
 
 
 def why_computed(plan: Plan, step: Step, pieces: Collection[Piece]) -> str:
     last = last_publication(plan, step.name)
     if last is None:
-        return "not computed yet"
+        return FIRST
     if step.stage not in last["stages"]:
         return "new in the recipe"
     for above in (step, *reversed(step.ancestors)):

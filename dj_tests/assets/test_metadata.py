@@ -51,8 +51,8 @@ def test_a_filter_shows_each_rules_drops_with_examples(web):
         ("length", 12, 4, "33.3%"),
         ("words_num", 8, 1, "12.5%"),
     ]
-    examples = [(row["_reason"], row["_value"], row["text"]) for row in cells(found["rejected_examples"])]
-    assert examples == [*[("length", "2", "no")] * 3, ("words_num", "2", "two words")]
+    examples = [(row["_reason"], row["_signal"], row["text"]) for row in cells(found["rejected_examples"])]
+    assert examples == [*[("length", "chars 2", "no")] * 3, ("words_num", "words 2", "two words")]
     [copy] = cells(shown(web, "dedup")["rejected_examples"])
     assert copy["_duplicate_of"] == web.show()[0]["_key"]
 
@@ -62,7 +62,7 @@ def test_each_asset_says_why_it_was_computed(web):
         web.run()
         return [shown(web, stage)["why"] for stage in stages]
 
-    assert reasons("ingest", "publish") == ["not computed yet"] * 2
+    assert reasons("ingest", "publish") == ["nothing was published before"] * 2
     web.write("data/b.jsonl", docs("b", 2))
     web.write("data/c.jsonl", docs("c", 1))
     assert reasons("ingest", "shards", "publish") == ["new: data/c.jsonl; changed: data/b.jsonl"] * 3
@@ -90,8 +90,8 @@ def test_every_asset_has_a_group_and_a_description(web):
     specs = {spec.key.path[1]: spec for spec in build_definitions(web.path).resolve_all_asset_specs()}
     assert all(spec.group_name == "web" and spec.description for spec in specs.values())
     assert (specs["source"].kinds, specs["shards"].kinds) == ({"file"}, {"webdataset"})
-    assert specs["filter"].description.endswith("1. length\n1. words\\_num")
+    assert specs["filter"].description.endswith("1. length\n1. words_num")
 
 
 def test_markdown_in_a_name_is_escaped():
-    assert escaped("![a](b)\n<i>*c*") == r"\!\[a\](b) \<i\>\*c\*"
+    assert escaped("![a](b)\n<i>*c* _d_e_") == r"\!\[a\](b) \<i\>\*c\* \_d_e\_"
