@@ -10,13 +10,15 @@ from dj_assets.graph.activity import RECIPE, in_progress, last_run
 from dj_assets.graph.layout import Layout, range_tags
 from dj_assets.graph.memory import Memory
 from dj_assets.graph.reloading import reload_if_changed
-from dj_assets.graph.survey import OP, fits_in_a_tick, survey, survey_request, surveyed
+from dj_assets.graph.survey import OP, quick_survey, survey_request, surveyed
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
 from dj_assets.plan.plan import Plan
 from dj_assets.store.hashing import hash_json
 
 WAVE = "dj_assets/wave"
+TICK_SECONDS = 30
+"""Dagster allows 60."""
 
 # Dagster passes this parameter itself, whenever it resolves a sensor's jobs.
 warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
@@ -65,11 +67,7 @@ class _Tick:
         if names and self.memory.idle != self._with_held(situation):
             for name in (name for name in self.layout.named if name in names):
                 self.layout.register(self.instance, self.plan, name)
-            self.memory.lost = False
-            if fits_in_a_tick(self.layout, self.plan, names):
-                requests = self._launch(survey(self.layout, self.plan, names), situation)
-            else:
-                requests = self._survey_first(names, situation)
+            requests = self._survey_and_launch(names, situation)
             self.memory.idle = "" if requests else self._with_held(situation)
         for step in self.memory.held(self.now):
             count, retry_at = self.memory.failures[step].count, self.memory.failures[step].retry_at
@@ -84,12 +82,16 @@ class _Tick:
     def _with_held(self, situation: str) -> str:
         return hash_json([situation, self.memory.held(self.now)])[:16]
 
-    def _survey_first(self, names: list[str], situation: str) -> list[dg.RunRequest]:
+    def _survey_and_launch(self, names: list[str], situation: str) -> list[dg.RunRequest]:
         tags = {WAVE: situation}
         runs = self.instance.get_runs(dg.RunsFilter(job_name=self.layout.names.scoped(OP), tags=tags))
-        self.memory.lost = len(runs) > self.watch.retries and not runs[0].is_success
-        if runs and runs[0].is_success:
-            return self._launch(surveyed(self.layout, self.instance, runs[0].run_id), situation)
+        if runs:
+            stale = surveyed(self.layout, self.instance, runs[0].run_id) if runs[0].is_success else None
+        else:
+            stale = quick_survey(self.layout, self.plan, names, self.now + TICK_SECONDS - time.time())
+        self.memory.lost = stale is None and len(runs) > self.watch.retries
+        if stale is not None:
+            return self._launch(stale, situation)
         return [] if self.memory.lost else [survey_request(self.layout, names, tags)]
 
     def _launch(self, stale: StaleWork, situation: str) -> list[dg.RunRequest]:

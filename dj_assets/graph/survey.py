@@ -1,6 +1,7 @@
 """Asks the store what is stale, reading no source file. A tick does that itself, unless the data is large."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import dagster as dg
 
@@ -9,7 +10,7 @@ from dj_assets.graph.waves import StaleWork
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep
 
-LOOKUPS_IN_A_TICK = 1_500
+LOOKUPS_IN_A_TICK = 5_000
 """Each is up to four requests to a bucket."""
 OP = "survey"
 
@@ -27,9 +28,15 @@ def survey(layout: Layout, plan: Plan, names: Collection[str]) -> StaleWork:
     return found
 
 
-def fits_in_a_tick(layout: Layout, plan: Plan, names: Collection[str]) -> bool:
+def quick_survey(layout: Layout, plan: Plan, names: Collection[str], seconds: float) -> StaleWork | None:
+    """None if it would take longer. A tick that ran out of time would leave no trace, and so do the same again."""
     steps = [step for step in layout.steps if step.name in names and isinstance(step, PieceStep)]
-    return sum(len(plan.pieces(root)) for step in steps for root in step.sources()) <= LOOKUPS_IN_A_TICK
+    if seconds <= 0 or sum(len(plan.pieces(root)) for step in steps for root in step.sources()) > LOOKUPS_IN_A_TICK:
+        return None
+    pool = ThreadPoolExecutor(1, "dj-survey")
+    work = pool.submit(survey, layout, plan, names)
+    pool.shutdown(wait=False)  # It writes nothing, so one that is late can be left to end.
+    return work.result() if wait([work], seconds).done else None
 
 
 def survey_job(layout: Layout) -> dg.JobDefinition:

@@ -38,6 +38,9 @@ def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
     if dataset and dataset.source:
         for file in plan.files(name):
             listing.update(f"{file.id}|{file.entry.stamp}\n".encode())
+        if place := dataset.source.media_folder:
+            for entry in sorted(plan.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
+                listing.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
         if dataset.partition_by:
             plan.groups(name)  # Fails on a file that has no partition.
     # A merge without inputs fetches what the recipe names, such as a vocabulary that is given.

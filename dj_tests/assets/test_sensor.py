@@ -215,8 +215,9 @@ def test_a_touched_file_is_read_once_more(web, watch):
     assert web.version() == before
 
 
-def test_a_large_store_is_surveyed_by_a_run(web, watch, monkeypatch):
-    monkeypatch.setattr(survey, "LOOKUPS_IN_A_TICK", 5)
+@pytest.mark.parametrize("limit", [(survey, "LOOKUPS_IN_A_TICK", 5), (sensor, "TICK_SECONDS", 0)])
+def test_a_large_or_slow_store_is_surveyed_by_a_run(web, watch, monkeypatch, limit):
+    monkeypatch.setattr(*limit)
     build(web)
     web.write("data/new.jsonl", docs("new", 1))
     look = Ran("dj_web_survey", "")

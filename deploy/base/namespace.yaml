@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: dj-assets
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
