@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,8 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
 
 
 def free_port():
@@ -26,23 +29,44 @@ def wait_until(condition, seconds=120):
     return found
 
 
+def need_programs(*names):
+    """In CI a missing one fails the test."""
+    if (missing := [name for name in names if not shutil.which(name)]) and not os.environ.get("CI"):
+        pytest.skip(f"not on the PATH: {', '.join(missing)}")
+
+
+def answers(url):
+    try:
+        return urllib.request.urlopen(url, timeout=5).status == 200
+    except OSError:
+        return False
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
-def serving(command, ready_url, **options):
-    with tempfile.TemporaryFile("w+") as log:
+def serving(command, ready, **options):
+    """`ready` is a URL or a function. Gives a function that reads the server's output, whose end a failure shows."""
+    with tempfile.TemporaryFile("a+", errors="replace") as log:
         process = subprocess.Popen(map(str, command), stdout=log, stderr=log, start_new_session=True, **options)
 
+        def output():
+            log.seek(0)
+            return log.read()
+
         def is_ready():
-            if process.poll() is not None:
-                log.seek(0)
-                raise AssertionError(log.read())
-            try:
-                return urllib.request.urlopen(ready_url, timeout=5).status == 200
-            except OSError:
-                return False
+            assert process.poll() is None, output()
+            return ready() if callable(ready) else answers(ready)
 
         try:
             wait_until(is_ready)
-            yield
+            yield output
+        except BaseException:
+            print(f"--- {command[0]}", output()[-4000:], sep="\n")
+            raise
         finally:
             process.send_signal(signal.SIGINT)
             try:
@@ -50,6 +74,12 @@ def serving(command, ready_url, **options):
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+def graphql(url, query, **variables):
+    body = json.dumps({"query": query, "variables": variables}).encode()
+    request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
+    return json.load(urllib.request.urlopen(request, timeout=60))["data"]
 
 
 class ScriptedModel(ThreadingHTTPServer):

@@ -10,6 +10,7 @@ storage:
       username: dagster
       password: {env: DAGSTER_PG_PASSWORD}
       db_name: dagster
+      scheme: postgresql+psycopg2    # the driver that dagster-postgres installs, which is not SQLAlchemy's default
 
 # DAGSTER_HOME is read-only.
 local_artifact_storage:

@@ -4,6 +4,8 @@
 #   helm --namespace dj-assets install dagster dagster/dagster --values deploy/helm/values.yaml \
 #     --set postgresql.postgresqlPassword=...
 generatePostgresqlPasswordSecret: false
+postgresql:
+  postgresqlScheme: postgresql+psycopg2    # the driver that dagster-postgres installs, which is not SQLAlchemy's default
 telemetry: {enabled: false}
 ingress: {enabled: false}
 

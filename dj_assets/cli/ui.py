@@ -31,15 +31,18 @@ def ui(recipe: str, port: int, watch: bool) -> int:
 
 
 def _prepare(file: RecipeFile) -> None:
-    """What the sensor would see to, if it were on."""
+    """Puts right what would hold up a run that is started in the UI, also with the sensor off."""
     from dj_assets.graph.activity import fail_abandoned_runs
     from dj_assets.graph.build import layout_of
+    from dj_assets.graph.coordinator import limit_gpu_pool
     from dj_assets.graph.launch import open_instance
     from dj_assets.resources import plan_without_dagster
 
     layout = layout_of(file)
     with open_instance(dagster_home(file)) as instance:
         fail_abandoned_runs(instance)
+        if any(map(layout.pool, layout.steps)):
+            limit_gpu_pool(instance)
         for name in layout.named:
             try:
                 layout.register(instance, plan_without_dagster(file, read_only=True), name)

@@ -17,6 +17,11 @@ from dj_assets.graph.sensor import source_sensor
 from dj_assets.graph.survey import survey_job
 from dj_assets.recipe import RecipeFile, load_recipe
 
+# A backfill of a job gives each run all of its assets, merges included.
+FOR_THE_SENSOR = (
+    "For the sensor's runs. To start work by hand, materialize from the lineage, which waits at each merge."
+)
+
 
 def build_definitions(
     recipe: str | os.PathLike[str] | RecipeFile,
@@ -57,7 +62,7 @@ def definitions_of(layout: Layout, resources: Mapping[str, Any], watch: bool = F
         dg.define_asset_job(
             layout.job_name(scheme),
             [asset for step, asset in assets.items() if layout.scheme(step) == scheme],
-            description="Computes what is stale, and publishes it.",
+            description=FOR_THE_SENSOR if layout.is_spread else "Computes what is stale, and publishes it.",
         )
         for scheme in dict.fromkeys(map(layout.scheme, layout.steps))
     ]

@@ -17,6 +17,12 @@ from dj_assets.graph.layout import GPU_POOL
 K8S_CONFIG = "dagster-k8s/config"
 
 
+def limit_gpu_pool(instance: dg.DagsterInstance) -> None:
+    """Dagster's queue gives a pool its default limit only after it has let the first runs through, however many."""
+    if GPU_POOL not in instance.event_log_storage.get_concurrency_keys():
+        instance.event_log_storage.initialize_concurrency_limit_to_default(GPU_POOL)
+
+
 class GpuRunCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
     _gpu_runs: dict[str, Any]
 
@@ -40,6 +46,8 @@ class GpuRunCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
     def submit_run(self, context: SubmitRunContext) -> dg.DagsterRun:
         run = context.dagster_run
         pools = (run.run_op_concurrency and run.run_op_concurrency.all_pools) or ()
+        if GPU_POOL in pools:
+            limit_gpu_pool(self._instance)
         if GPU_POOL in pools and K8S_CONFIG not in run.tags:
             self._instance.add_run_tags(run.run_id, {K8S_CONFIG: json.dumps(self._gpu_runs)})
         return super().submit_run(context)
