@@ -17,12 +17,15 @@ CELL_CHARS = 160
 LIST_ITEMS = 16
 BATCHES_SEARCHED = 4
 HIDDEN = ("_file", "_draw", "_passage", "_document", "_model", "_prompt")
+EMPTY = (None, "", b"", "{}")
 MEANINGS = {
     "_key": "The sample's key",
     "_file": "The hash of its file's name",
     "_draw": "The hash that shares of splits go by",
     "_fields": "The source's other fields, as JSON",
     "text": "The document, or the question with its answer",
+    "_chat": "A conversation, as JSON, if the row is one",
+    "_media": "The bytes of its images and other parts, if it has any",
     "query": "The question",
     "response": "The answer",
     "_passage": "What the model was shown",
@@ -74,10 +77,8 @@ def rejects_by_reason(folder: Folder, tables: Iterable[Table]) -> list[Row]:
 
 
 def as_table(rows: Sequence[Row], first: Sequence[str] = ()) -> dg.TableMetadataValue:
-    present = [
-        name for name in rows[0] if name not in HIDDEN and any(row.get(name) not in (None, "{}") for row in rows)
-    ]
-    if "query" in present and "_reason" not in present:
+    present = [name for name in rows[0] if name not in HIDDEN and any(row.get(name) not in EMPTY for row in rows)]
+    if {"query", "text"} <= set(present) and "_reason" not in present:
         present.remove("text")  # It repeats the pair.
     if "_reason" in present and "_fields" in present and "text" in present:
         present.remove("_fields")  # The reason and the text need the width.

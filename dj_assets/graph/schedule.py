@@ -67,12 +67,13 @@ def _start_backfill(context: dg.OpExecutionContext, layout: Layout, stale: Stale
         for step, keys in stale.items()
         if keys
     }
+    merges = {key(step) for step, keys in stale.items() if not keys}
     backfill = PartitionBackfill.from_asset_graph_subset(
         backfill_id=backfill_id,
         backfill_timestamp=time.time(),
         tags={UNATTENDED: "true"} if is_unattended(context.run) else {},
         dynamic_partitions_store=context.instance,
-        asset_graph_subset=AssetGraphSubset(partitions, {key(step) for step, keys in stale.items() if not keys}),
+        asset_graph_subset=AssetGraphSubset(partitions, merges),  # type: ignore[call-arg]
         title="What is stale",
         description=None,
         run_config=None,

@@ -6,7 +6,6 @@ from dj_assets.plan.pieces import Piece
 from dj_assets.plan.plan import Plan, code_version
 from dj_assets.plan.status import last_publication, why_stale
 from dj_assets.plan.step import Merge, Step
-from dj_assets.store.hashing import hash_json
 
 NAMES_SHOWN = 3
 FIRST = "nothing was published before"
@@ -42,9 +41,7 @@ def _file_changes(plan: Plan, pieces: Collection[Piece], is_reader: bool) -> str
             if span.file.name not in before:
                 changes["new"][span.file.name] = None
             # The note has one hash for all of a file's ranges, of which other partitions have the rest.
-            elif (
-                before[span.file.name] != hash_json([plan.hashes(piece.dataset)[span]]) if span.is_whole else is_reader
-            ):
+            elif before[span.file.name] != plan.hashes(piece.dataset)[span] if span.is_whole else is_reader:
                 changes["changed"][span.file.name] = None
     if not any(changes.values()):
         packed = dict.fromkeys(piece.dataset for piece in pieces if len(piece.spans) > 1 or is_reader)

@@ -95,3 +95,13 @@ def test_every_asset_has_a_group_and_a_description(web):
 
 def test_markdown_in_a_name_is_escaped():
     assert escaped("![a](b)\n<i>*c* _d_e_") == r"\!\[a\](b) \<i\>\*c\* \_d_e\_"
+
+
+def test_media_and_odd_text_are_shown_as_short_text(project):
+    project.write("data/cat.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    project.write("data/a.jsonl", [{"text": "a\0b" + "c" * 500, "image": "cat.png"}])
+    project.recipe({"web": {"source": {"path": "data/a.jsonl", "media": "image"}}}, partitions=1)
+    project.run()
+    [row] = cells(shown(project, "ingest")["sample_rows"])
+    assert row["text"] == "a\\x00b" + "c" * 157 + "…"
+    assert row["_media"].endswith(" bytes")
