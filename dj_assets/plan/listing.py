@@ -18,7 +18,9 @@ from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
 
 WILDCARD = re.compile(r"[*?\[]")
 DIGITS = re.compile("([0-9]+)")
+HIDDEN = (".", "~$", "_committed_", "_started_")
 MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db", "desktop.ini"}
+MARKERS |= {"dataset_infos.json"}
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
 )
@@ -75,7 +77,7 @@ def list_source(recipe: RecipeFile, dataset: str, storage: Storage) -> list[Sour
     source, place = recipe.recipe.source(dataset), ("datasets", dataset, "source")
     files = list_paths(recipe, source.path, (*place, "path"), storage)
     if source.exclude or source.ready:
-        files = [file for file in files if not any(names_file(pattern, file) for pattern in source.exclude)]
+        files = [file for file in files if not any(_excludes(pattern, file) for pattern in source.exclude)]
         files = [file for file in files if posixpath.basename(file.name) != source.ready]
         if not files:
             raise recipe.error("this leaves no file. Narrow it.", *place, "exclude")
@@ -96,11 +98,20 @@ def _marked(files: Sequence[SourceFile], marker: str) -> list[SourceFile]:
 
 def names_file(pattern: str, file: SourceFile) -> bool:
     """A pattern names a file by any run of whole parts of its path, so `day_23` and `valid/` both work."""
-    pattern = pattern.removeprefix("./").removeprefix("**/").strip("/")
+    pattern, name = _to_compare(pattern, file)
+    return f"/{pattern}/" in f"/{name}/" or fnmatchcase(f"/{name}/", f"*/{pattern}/*")
+
+
+def _excludes(pattern: str, file: SourceFile) -> bool:
+    """The same, but `*` stops at a slash, as it does in a path."""
+    wanted, parts = (each.split("/") for each in _to_compare(pattern, file))
+    return any(_match(wanted, parts[start:], partly=False) for start in range(len(parts)))
+
+
+def _to_compare(pattern: str, file: SourceFile) -> tuple[str, str]:
+    pattern = pattern.removeprefix("./").strip("/")
     # One part alone is not matched against the folders above an absolute source, such as /home/test.
-    name = f"/{file.label if '/' in pattern else file.name}/"
-    forms = {pattern, pattern.replace("/**/", "/").removesuffix("/**")}
-    return f"/{pattern}/" in name or any(fnmatchcase(name, f"*/{form}/*") for form in forms)
+    return pattern, file.label if "/" in pattern else file.name
 
 
 def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, storage: Storage) -> list[SourceFile]:
@@ -143,8 +154,8 @@ class _Search:
 
     def __init__(self, pattern: str, recipe: RecipeFile, storage: Storage) -> None:
         self.is_absolute = is_url(pattern) or pattern.startswith(("/", "~"))
-        chained = re.fullmatch(r"(\w+://.*?)(::\w+://.*)", pattern)  # As in zip://*.csv::s3://bucket/all.zip
-        pattern, inside = chained.groups() if chained else (pattern, "")
+        chained = re.fullmatch(r"(\w+://[^\[]*?)::(.+)", pattern)  # As in zip://*.csv::s3://bucket/all.zip
+        pattern, inside = (chained[1], f"::{recipe.locate(chained[2])}") if chained else (pattern, "")
 
         def folder(location: str) -> Folder:
             return storage.folder(
@@ -171,7 +182,7 @@ class _Search:
 
         def enter(path: str) -> bool:
             parts = path.split("/")
-            if parts[-1].startswith((".", "~$")) or parts[-1] in MARKERS or path == ours:
+            if parts[-1].startswith(HIDDEN) or parts[-1] in MARKERS or path == ours:
                 return False
             return _match(self._parts, parts, partly=True)
 

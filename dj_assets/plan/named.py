@@ -4,12 +4,10 @@ import json
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
 
-import xxhash
-
 from dj_assets.plan.listing import SourceFile
 from dj_assets.plan.plan import Plan
 from dj_assets.store.blobs import put_work
-from dj_assets.store.hashing import canonical, hash_json
+from dj_assets.store.hashing import canonical, hash_bytes, hash_json
 from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.records import Blob
 from dj_resources.storage import Entry, Folder
@@ -42,10 +40,10 @@ class NamedFiles:
         folder = self.home(file)[0]
         entry = self._stat(folder, path)
         if entry is None or entry.size > most:
-            self._seen[file.id, path] = _stamp(entry), UNREAD if entry else ABSENT
+            self._seen[file.id, path] = (entry.stamp, UNREAD) if entry else (ABSENT, ABSENT)
             return None
         data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
-        self._seen[file.id, path] = _stamp(entry), xxhash.xxh3_128_hexdigest(data)
+        self._seen[file.id, path] = _stamp(entry), hash_bytes(data)
         return data
 
     def save(self) -> Blob | None:
@@ -65,8 +63,10 @@ class NamedFiles:
         stamps = list(map(_stamp, entries))
 
         def has_same_content(n: int) -> bool:
-            data = None if listed[n][3] == UNREAD or not entries[n] else folders[n].read(listed[n][1])
-            return data is not None and xxhash.xxh3_128_hexdigest(data) == listed[n][3]
+            (_, path, stamp, digest), entry = listed[n], entries[n]
+            if entry is None or digest in (ABSENT, UNREAD):
+                return entry is not None and entry.stamp == stamp
+            return bool(hash_bytes(folders[n].read(path) or b"") == digest)
 
         doubted = [n for n, stamp in enumerate(stamps) if stamp is None or stamp != known[n]]
         with ThreadPoolExecutor(folders[0].lookups) as pool:

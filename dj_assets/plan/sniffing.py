@@ -5,6 +5,8 @@ import csv
 import json
 import posixpath
 import re
+from collections.abc import Sequence
+from itertools import product
 
 from dj_assets.filters.importing import is_import_path
 from dj_assets.recipe import Source
@@ -21,7 +23,8 @@ COMPRESSION = re.compile(
     rb"|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
 )
 MAGIC = re.compile(
-    rb"(?P<parquet>PAR1)|(?P<arrow>ARROW1|\xff{4})|(?P<pdf>%PDF-\d)|(?P<warc>WARC/\d\.\d+\r?\n)|(?P<zip>PK\x03\x04)"
+    rb"(?P<parquet>PAR1(?![ -~\t\r\n]))|(?P<arrow>ARROW1|\xff{4})|(?P<pdf>%PDF-\d)"
+    rb"|(?P<warc>WARC/\d\.\d+\r?\n)|(?P<zip>PK\x03\x04)"
     rb"|(?P<webdataset>.{257}ustar[\0 ][0 ][0\0])",
     re.DOTALL,
 )
@@ -60,7 +63,16 @@ def encoding_of(head: bytes, source: Source) -> str | None:
     """None for UTF-8, and for bytes that are not text or that declare their own. Nothing is guessed."""
     if head.startswith(codecs.BOM_UTF8) or MAGIC.match(head):
         return None
-    return next((name for mark, name in MARKS.items() if head.startswith(mark)), source.encoding)
+    marked = next((name for mark, name in MARKS.items() if head.startswith(mark)), None)
+    return marked or (source.encoding if source.encoding and not _is_surely_utf8(head) else None)
+
+
+def _is_surely_utf8(head: bytes) -> bool:
+    """Other encodings hardly ever make valid sequences of it, so one source can have files of both kinds."""
+    try:
+        return b"\0" not in head and not codecs.getincrementaldecoder("utf-8")().decode(head).isascii()
+    except UnicodeDecodeError:
+        return False
 
 
 def ends_lines_with_cr(head: bytes) -> bool:
@@ -86,7 +98,9 @@ def format_of(head: bytes, name: str, source: Source) -> str | None:
         return _json(start, strict=False) or "jsonl"
     if source.format:
         return source.format if source.format not in BINARY or source.format == "webdataset" else None
-    stem, ending = posixpath.splitext(name.lower())
+    stem, ending = posixpath.splitext(
+        re.sub(r"(?<=\.\w\w)(\w*)\?\w+=.*", r"\1", name.lower())
+    )  # Without a URL's query.
     named = BY_ENDING.get(ending := posixpath.splitext(stem)[1] if ending in COMPRESSED else ending)
     if found := _json(start, strict=named not in (None, "jsonl")):
         return found
@@ -104,19 +118,21 @@ def _is_object(start: bytes) -> bool:
 
 def _json(start: bytes, strict: bool) -> str | None:
     """`strict` is for a name that says otherwise."""
-    if start.startswith(b'{"') and not strict and _is_object(start):
-        return "jsonl"
-    if ARRAY.match(start) or INDENTED.match(start) or (not strict and start.startswith(b"[")):
+    if ARRAY.match(start):
         return "json"
-    lines = [line.strip() for line in start.split(b"\n") if line.strip()]
+    lines = [line.rstrip() for line in start.split(b"\n") if line.strip()]
+    are_objects = 2 * sum(line.startswith(b"{") for line in lines) > len(lines)
     if not strict:
-        return "jsonl" if any(line.startswith(b"{") for line in lines) else None
-    if not start.startswith(b'{"') or 2 * sum(line.startswith(b"{") for line in lines) <= len(lines):
+        if not are_objects and not _is_object(start) and (INDENTED.match(start) or start.startswith((b"[\n", b"[\r"))):
+            return "json"
+        return (
+            "jsonl" if any(line.lstrip().startswith(b"{") for line in lines) else "json" if start[:1] == b"[" else None
+        )
+    if not (start.startswith(b'{"') and are_objects):
         return None
     try:
-        json.loads(
-            lines[0].decode(errors="replace") if len(lines) > 1 or len(start) < HEAD // 2 else "{}", parse_int=str
-        )
+        is_cut = len(lines) == 1 and len(start) > HEAD // 2
+        json.loads("{}" if is_cut else lines[0].decode(errors="replace"), parse_int=str)
     except (ValueError, RecursionError):
         return None
     return "jsonl"
@@ -127,17 +143,21 @@ def plain_name(column: str) -> str:
     return re.sub(r"[\s_]+", "_", column.strip().casefold())
 
 
+def spelled_as(present: Sequence[str], source: Source) -> list[str]:
+    """Columns take the recipe's spelling where only letter case or spaces differ, and no column has it exactly."""
+    wanted = [*source.named, *source.media_fields, *(source.keep_fields or ())]
+    missing = {plain_name(name): name for name in wanted if name not in present}
+    return [name if name in wanted else missing.pop(plain_name(name), name) for name in present]
+
+
 def _has_header(start: bytes, source: Source) -> bool:
-    """Whether the first line names a field that the recipe reads, above lines of its own width."""
+    """Whether one of the first two lines names a field that the recipe reads, above lines of mostly its own width."""
     lines = start[: HEAD // 4].decode(errors="replace").splitlines(keepends=True)
     wanted = set(map(plain_name, source.named))
-    for delimiter in ",\t;|":
-        if (
-            lines
-            and delimiter in lines[0]
-            and not wanted.isdisjoint(plain_name(cell.strip().strip('"')) for cell in lines[0].split(delimiter))
-        ):
-            rows = [row for row in csv.reader(lines, delimiter=delimiter) if row]
-            if len({len(row) for row in (rows if len(start) < HEAD // 4 else rows[:-1])}) == 1 and len(rows) > 1:
+    for top, delimiter in product(range(min(len(lines), 2)), ",\t;|"):
+        cells = [plain_name(cell.strip().strip('"')) for cell in lines[top].split(delimiter)]
+        if len(cells) > 1 and not wanted.isdisjoint(cells) and f"{delimiter} " not in lines[top]:  # Prose has spaces.
+            widths = [len(row) for row in csv.reader(lines[top + 1 :], delimiter=delimiter) if row]
+            if 2 * widths.count(len(cells)) > len(widths):
                 return True
     return False

@@ -52,6 +52,7 @@ class Source(Settings):
     delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
     header: Texts = ()
     quotes: bool = True
+    backslashes: bool = False
     records: Text | None = None
 
     id: Text | None = None
@@ -90,6 +91,11 @@ class Source(Settings):
     def text_field(self) -> str:
         """What the text is called where it has to go by one name."""
         return "text" if "text" in self.texts else self.texts[0]
+
+    @property
+    def media_fields(self) -> tuple[str, ...]:
+        """By default, Data-Juicer's."""
+        return ("images", "audios", "videos") if self.media is None else self.media
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -36,6 +36,9 @@ def sign(method: Dedup, batch: pa.RecordBatch) -> pa.RecordBatch:
     else:
         assert isinstance(method, Simhash)
         columns = _simhash(method, texts)
+    if arrays.has_content(batch, "_media"):  # One caption under two images makes no duplicate.
+        media = [xxhash.xxh3_64_intdigest(each) & MASK if each else 0 for each in batch["_media"].to_pylist()]
+        columns["bands"] = columns["bands"] ^ np.array(media, np.int64)[:, None]
     signatures = {name: arrays.from_numpy(values) for name, values in columns.items()}
     return arrays.with_columns(batch.select(["_key", "_file"]), **signatures)
 

@@ -37,7 +37,7 @@ class Account:
         for name in self._source.columns:
             if name not in (*self.filled, *self.example) and plain_name(name) in map(plain_name, self.example):
                 raise missing_field(self.span, name, self.example, self._source)
-        if (fault := self._first_fault) and self._lost_too_many():
+        if (fault := self._first_fault) and self._lost_too_many(fault):
             if fault.lacks and not self.kept and self.example and fault.lacks not in self.example:
                 raise missing_field(self.span, fault.lacks, self.example, self._source)
             label, start = self.span.file.label, self.span.start
@@ -46,11 +46,17 @@ class Account:
             advice = "Mend the file, exclude it, or raise source.max_unreadable to set them aside."
             raise UserError(f"{where}: {fault.reason}. {count} {advice}")
 
-    def _lost_too_many(self) -> bool:
-        total = self._lost + self.kept
-        if self._source.max_unreadable is not None:
-            return self._lost > self._source.max_unreadable * total
-        return (self.span.is_whole and not self.kept) or self._lost > max(TOLERATED_ROWS, TOLERATED_SHARE * total)
+    def _lost_too_many(self, first: Unreadable) -> bool:
+        span, share, total = self.span, self._source.max_unreadable, float(self._lost + self.kept)
+        if share and total == 1:  # A file that is one document is all lost or not at all.
+            return False
+        if span.number:  # The last range may be a sliver, and is judged as if it were as long as the others.
+            total *= self._source.piece_size / (span.end - span.start)
+        if share is not None:
+            return self._lost > share * total
+        if not self.kept and (span.is_whole or (first.lacks and not span.number)):
+            return True
+        return self._lost > max(TOLERATED_ROWS, TOLERATED_SHARE * total)
 
 
 def missing_field(span: Span, name: str, present: Collection[str], source: Source) -> UserError:

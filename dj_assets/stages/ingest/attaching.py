@@ -5,10 +5,8 @@ import binascii
 import json
 import os
 import posixpath
+import re
 from typing import Any
-
-import polars as pl
-import pyarrow as pa
 
 from dj_assets.plan.listing import SourceFile
 from dj_assets.plan.named import NamedFiles
@@ -16,33 +14,23 @@ from dj_assets.recipe import Source
 from dj_assets.stages.media import MAX_BYTES, kind_of, pack_parts
 from dj_resources.storage import is_url
 
-USUAL_FIELDS = ("images", "audios", "videos")
-"""Data-Juicer's."""
+BASE64 = re.compile("[A-Za-z0-9+/]{64,}=*")
 
 
 class Unattachable(Exception):
     """The message says why a row is set aside."""
 
 
-def media_fields(source: Source) -> tuple[str, ...]:
-    return USUAL_FIELDS if source.media is None else source.media
-
-
-def may_name_media(fields: pa.Array, source: Source) -> list[int]:
-    """The positions of the rows that are worth a closer look."""
-    keys = [
-        json.dumps(name.rpartition(".")[2], ensure_ascii=escape)
-        for name in media_fields(source)
-        for escape in (False, True)
-    ]
-    return pl.Series(fields).str.contains_any(keys).arg_true().to_list() if keys else []
-
-
 def attach(fields: str, file: SourceFile, source: Source, named: NamedFiles) -> tuple[bytes, str]:
     """The row's `_media`, and its fields, less any media that were in them as bytes."""
-    row, found, is_changed = json.loads(fields), list[tuple[str, bytes]](), False
-    for name in media_fields(source):
+    try:
+        row, found, is_changed = json.loads(fields), list[tuple[str, bytes]](), False
+    except ValueError as error:
+        raise Unattachable(f"its media cannot be looked up: {error}") from None
+    for name in source.media_fields:
         value = row.get(name) if name in row else _nested(row, name.split("."))
+        if source.media and name in row and isinstance(value, str) and BASE64.fullmatch(value):  # A column of bytes.
+            row[name] = value = {"bytes": value}
         for item in value if isinstance(value, list) else [value]:
             if source.media is None and not (isinstance(item, str) and kind_of(item) and not _is_link(item, file)):
                 continue  # Unless the recipe names the field, it may as well hold links or counts.
@@ -81,8 +69,12 @@ def _read(path: str, file: SourceFile, named: NamedFiles, room: int) -> bytes:
     if not path.isprintable() and ("\0" in path or not path.encode(errors="ignore").decode() == path):
         raise Unattachable(f"{json.dumps(path)} cannot be the name of a file")
     is_outside = is_url(given) and not given.startswith(root)
-    if is_outside or inside.startswith(("/", "../")) or inside == ".." or _is_linked_out(root, inside):
-        raise Unattachable(f'"{path}" is outside the source folder (see source.media_folder)')
+    outside = Unattachable(f'"{path}" is outside the source folder (see source.media_folder)')
+    if is_outside or inside.startswith(("/", "../")) or inside == "..":
+        raise outside
+    if _is_linked_out(root, inside):
+        named.read(file, inside, most=-1)  # Only noted, since a file may take the link's place.
+        raise outside
     if (data := named.read(file, inside, room)) is None:
         size = folder.size(inside)
         raise Unattachable(

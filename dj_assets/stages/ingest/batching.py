@@ -61,8 +61,12 @@ def do_work(works: Sequence[tuple[Account, Work]], source: Source) -> list[Batch
                 batches += [Batch(p, [a], np.zeros(1, np.int64), np.arange(p.lines), [p.lines]) for a, p in own]
     for batch in batches:
         fill_nested(parsed := batch.parsed, source)
+        batch.filled = {
+            name
+            for name in source.named
+            if name in parsed.columns and parsed.columns[name].null_count < len(parsed.line)
+        }
         if source.columns and len(parsed.line):
-            batch.filled = {name for name, column in parsed.columns.items() if column.null_count < len(column)}
             batch.example = parsed.names(parsed.line[0])
         to_rows(parsed, source)
     return batches

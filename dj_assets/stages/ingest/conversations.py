@@ -4,9 +4,8 @@ import json
 from typing import Any
 
 from dj_assets.stages.chats import Message, encode
-from dj_assets.stages.ingest.scanning import HALVED
+from dj_assets.stages.ingest.scanning import HALVED, TURNS
 
-TURNS = ("messages", "conversations", "conversation")
 QUESTIONS = ("instruction", "query", "question", "prompt", "input")
 ANSWERS = ("output", "response", "answer", "completion")
 FIELDS = (*TURNS, *QUESTIONS, *ANSWERS, "context", "system", "system_prompt", "history")
@@ -49,7 +48,10 @@ class _Row:
         self._names = {name.strip().lower(): name for name in fields}
 
     def first(self, names: tuple[str, ...]) -> str | None:
-        return next((name for name in names if self._fields.get(self._names.get(name, name)) is not None), None)
+        return next((name for name in names if self.peek(name) is not None), None)
+
+    def peek(self, name: str) -> Any:
+        return self._fields.get(self._names.get(name, name))
 
     def take(self, name: str | None) -> Any:
         return None if name is None else self._fields.pop(self._names.get(name, name), None)
@@ -94,7 +96,9 @@ def _pair(row: _Row) -> list[Message] | None:
     asks, answers = row.first(QUESTIONS), row.first(ANSWERS)
     if not (asks and answers):
         return None
-    given = row.first(("input", "context")) if asks == "instruction" else None
+    if isinstance(row.peek(asks), list) and isinstance(row.peek(answers), list):  # As TRL has them.
+        return list(map(_message, [*row.take(asks), *row.take(answers)]))
+    given = row.first(("input", "context")) if asks != "input" else None
     question = "\n\n".join(filter(None, (_words(row, asks), _words(row, given))))
     pairs = [*_listed(row.take("history") or [], "history"), [question, _words(row, answers)]]
     if not all(isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in pairs):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from dj_assets.recipe import Source
 from dj_assets.stages.ingest import json_kernel as kernel
@@ -24,6 +25,12 @@ def fill_nested(parsed: Parsed, source: Source) -> None:
             own = values.zip_with(own.is_null() & pl.Series(kinds != kernel.ABSENT), own.cast(pl.String))
             parsed.columns[name], parsed.fields = arrays.to_array(own), arrays.to_array(rest)
             set_aside_unfit(parsed, name, kinds, source)
+
+
+def rows_with(fields: pa.Array, names: Sequence[str]) -> list[int]:
+    """The positions of the rows that may have one of these fields, found without parsing."""
+    keys = {json.dumps(name.rpartition(".")[2], ensure_ascii=escape) for name in names for escape in (False, True)}
+    return pl.Series(fields).str.contains_any(list(keys)).arg_true().to_list() if keys else []
 
 
 def _scan(objects: pl.Series, names: Sequence[str], taken: int) -> Scanned:

@@ -23,8 +23,8 @@ READ_AT_ONCE = 1 << 20
 def ingest_piece(job: Job, piece: Piece, source: Source, limit: int | None) -> None:
     """A limit on the rows is shared out between the spans.
 
-    It leaves the facts `lines` (of the last span), `fields` (of a table), `formats` (a file of each), `reasons` (the
-    commonest) and `libraries`.
+    It leaves the facts `lines` (of the last span), `fields` (the named ones that were seen), `formats` (a file of
+    each), `reasons` (the commonest) and `libraries`.
     """
     recorder, accounts = Recorder(job, piece, source), [Account(span, source) for span in piece.spans]
     facts: dict[str, Any] = job.result.facts
@@ -44,8 +44,8 @@ def ingest_piece(job: Job, piece: Piece, source: Source, limit: int | None) -> N
         limit = limit and max(limit - group[0].kept, 1)
     if named := recorder.named.save():
         job.result.files["named"] = named
-    fields = {name for account in accounts for name in (*account.filled, *account.example)}
-    facts |= {"lines": accounts[-1].lines, "fields": sorted(fields) if source.columns else []}
+    fields = {name for account in accounts for name in account.example} if source.columns else set()
+    facts |= {"lines": accounts[-1].lines, "fields": sorted(recorder.seen | fields)}
     facts["reasons"] = dict(recorder.reasons.most_common(1))
 
 

@@ -13,9 +13,9 @@ from dj_assets.plan.job import Job
 from dj_assets.plan.named import NamedFiles
 from dj_assets.plan.pieces import Piece
 from dj_assets.recipe import Source
-from dj_assets.stages.ingest.attaching import Unattachable, attach, may_name_media
+from dj_assets.stages.ingest.attaching import Unattachable, attach
 from dj_assets.stages.ingest.batching import Batch
-from dj_assets.stages.ingest.nesting import only_fields
+from dj_assets.stages.ingest.nesting import only_fields, rows_with
 from dj_assets.stages.ingest.parsed import Parsed, Unreadable
 from dj_assets.stages.shapes import mixed_rows, shape_of
 from dj_assets.store import arrays
@@ -28,7 +28,7 @@ class Recorder:
     def __init__(self, job: Job, piece: Piece, source: Source) -> None:
         self._job, self._source, self.named = job, source, NamedFiles(job.plan, piece.dataset)
         self._shapes: dict[tuple[str, ...], str] = {}
-        self.reasons = Counter[str]()
+        self.reasons, self.seen = Counter[str](), set[str]()
 
     def record(self, batch: Batch, most: int | None) -> None:
         """`most` rows at most, for a trial, whose batches are of one file."""
@@ -36,6 +36,7 @@ class Recorder:
         if most is not None and len(parsed.line) >= most:
             parsed.keep(np.arange(len(parsed.line)) < most)
             parsed.unreadable = [fault for fault in parsed.unreadable if fault.line < parsed.line[-1]]
+        self._note_fields(batch)
         before = []
         for account, lines in zip(batch.accounts, batch.lines, strict=True):
             before.append(account.lines + 1)
@@ -48,10 +49,19 @@ class Recorder:
         if parsed.unreadable or any(batch.unreadable):
             self._write_faults(batch, before)
 
+    def _note_fields(self, batch: Batch) -> None:
+        self.seen |= batch.filled
+        fields = batch.parsed.columns.get("_fields")
+        for name in {*(self._source.keep_fields or ()), *(self._source.media or ())} - self.seen if fields else ():
+            if rows_with(fields, [name]):
+                self.seen.add(name)
+
     def _with_media(self, batch: Batch) -> Iterator[Parsed]:
         """In slices that fit in memory, since a short line can name a large file."""
         parsed = batch.parsed
-        if "_media" not in parsed.columns or not (rows := may_name_media(parsed.columns["_fields"], self._source)):
+        if "_media" not in parsed.columns or not (
+            rows := rows_with(parsed.columns["_fields"], self._source.media_fields)
+        ):
             yield parsed
             return
         files = [batch.accounts[stretch].span.file for stretch in batch.stretch_of(parsed.line).tolist()]

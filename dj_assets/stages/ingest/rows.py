@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dj_assets.recipe import Source
 from dj_assets.stages.ingest.conversations import Malformed, read_conversation
+from dj_assets.stages.ingest.nesting import rows_with
 from dj_assets.stages.ingest.parsed import Parsed
 from dj_assets.store import arrays
 
@@ -66,12 +67,24 @@ def _texts(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Seri
         parsed.fields = arrays.strings(np.arange(count + 1) * 2, b"{}" * count)
     if parsed.columns[TEXT].null_count and not source.text:
         _conversations(parsed, parsed.fields)
+        _let_media_lack_text(parsed, source)
     _require(parsed, TEXT, "messages" if source.chat else source.text_field)
     media = parsed.columns.get(MEDIA) or arrays.empties(len(parsed.line), arrays.BINARY)
     identity = pl.Series(parsed.columns[TEXT])
     if MEDIA in parsed.columns:  # Images without a caption would all fall in one split.
         identity = (identity.cast(pl.Binary) + pl.Series(media)).zip_with(identity == "", identity.cast(pl.Binary))
     return {"text": parsed.columns[TEXT], "_chat": parsed.columns[CHAT], "_media": media}, identity
+
+
+def _let_media_lack_text(parsed: Parsed, source: Source) -> None:
+    """Where they are in a tar, or the recipe names them. Otherwise a text under another name is likelier."""
+    has_media = (
+        arrays.lengths(parsed.columns[MEDIA]) > 0 if MEDIA in parsed.columns else np.zeros(len(parsed.line), bool)
+    )
+    has_media[rows_with(parsed.fields, source.media or ())] = True
+    if has_media.any() and not source.chat:
+        texts = pl.Series(parsed.columns[TEXT])
+        parsed.columns[TEXT] = arrays.to_array(texts.fill_null("").zip_with(pl.Series(has_media), texts))
 
 
 def _conversations(parsed: Parsed, fields: pa.Array) -> None:

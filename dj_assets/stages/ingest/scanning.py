@@ -12,6 +12,7 @@ from dj_assets.stages.ingest import json_kernel as kernel
 from dj_assets.stages.ingest.parsed import NOT_UTF8, Parsed, Unreadable, count_lines, excerpt, line_getter
 from dj_assets.store import arrays
 
+TURNS = ("messages", "conversations", "conversation")
 REASONS = {kernel.NOT_OBJECT: "not a JSON object", kernel.TOO_DEEP: f"nested more than {kernel.MAX_DEPTH} deep"}
 HALVED = "half of a surrogate pair, which UTF-8 cannot hold"
 
@@ -53,6 +54,7 @@ def set_aside_unfit(parsed: Parsed, name: str, kinds: arrays.Array, source: Sour
     # A number may be one of several fields that make the text, as a year is beside a title.
     bad: arrays.Array = kinds > (kernel.STRING if is_text and len(source.texts) == 1 else kernel.SCALAR)
     wrong = f'"{name}" is not {"a string" if is_text else "a single value"}'
+    wrong += " (for conversations, remove source.text)" * (is_text and name in TURNS)
     parsed.set_aside_each({n: HALVED if kinds[n] == kernel.HALVED else wrong for n in np.flatnonzero(bad).tolist()})
     return ~bad
 

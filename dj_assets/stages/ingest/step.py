@@ -51,7 +51,7 @@ class Ingest(Origin):
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         hashes = plan.hashes(self.name)
-        return [(span.file.name, span.number, hashes[span]) for span in piece.spans]
+        return [(span.file.name, span.file.entry.path, span.number, hashes[span]) for span in piece.spans]
 
     def compute(self, job: Job, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
@@ -64,6 +64,10 @@ class Ingest(Origin):
             [(reason, _)] = sum((Counter(result.facts["reasons"]) for result in results), Counter[str]()).most_common(1)
             rows = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
             found.append(f"{rows}: {reason}. See: {self.show_command} --stage ingest --rejected")
+        seen, source = {name for result in results for name in result.facts["fields"]}, self.source
+        for setting in ("text", "keep_fields", "media") if any(result.rows for result in results) else ():
+            missing = (name for name in getattr(source, setting) or () if name not in seen)
+            found += [f'source.{setting} names "{name}", which no row has.' for name in missing]
         if "media" in formats and not any("named" in result.files for result in results):
             found.append(
                 f"{formats['media']} and any other media files are passed over: no row names one. See source.media."

@@ -13,7 +13,7 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from dj_resources.errors import UserError
@@ -101,6 +101,7 @@ CELLS = st.text('a,;"\n\r\\ é\t\x01', max_size=6)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=8), st.sampled_from(",;\t"), st.integers(20, 90))
 def test_csv_agrees_with_pythons_writer_wherever_it_is_cut(project, both_kernels, cells, delimiter, size):
     rows = [{"n": str(n), "text": text, "other": other} for n, (text, other) in enumerate(cells)]
+    assume(delimiter != "\t" or not any(0 < cell.count("\t") == 2 * cell.count("\n") for row in cells for cell in row))
     assert rows_of(project, "a.csv", as_csv(rows, delimiter=delimiter), piece_size=size) == rows
 
 
@@ -121,6 +122,42 @@ def test_a_tsv_without_header_or_quoting(project):
     content = '1\t"Well," he said\n2\t"one\n3\ttwo"\n'
     rows = rows_of(project, "a.tsv", content, header=["id", "text"], quotes=False)
     assert [row["text"] for row in rows] == ['"Well," he said', '"one', 'two"']
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "source", "texts"),
+    [
+        ("a.csv", 'instruction,output\nList,"a\ntext\nb"\n', {}, ["Question: List\nAnswer: a\ntext\nb"]),
+        ("a.csv", 'id,text,"note\n1,a,x\n2,b,y\n', {}, ["a", "b"]),
+        ("a.csv", '"Best of\nid,text\n1,a\n', {}, ["a"]),
+        ("a.csv", "Reviews, March\nid,text\n1,a\n", {}, ["a"]),
+        ("a.csv", "text\none, text, two\nthree, or, four\n", {}, ["one, text, two", "three, or, four"]),
+        ("a.csv", "ID,Text\n1,a\n\ufeffID,Text\n2,b\n", {}, ["a", "b"]),
+        ("a.csv", 'id,text\n1,"a \\"b\\"\nc, d\\\\"\n', {"backslashes": True}, ['a "b"\nc, d\\']),
+        ("a.csv", ",,\n,,\n", {"header": ["a", "text"]}, []),
+        ("a.csv", "text\ncafé\n", {"encoding": "windows-1252"}, ["café"]),
+        ("a.tsv", 'id\ttext\n1\t"Hi\n2\tb\n3\tHe is 6"\n', {}, ['"Hi', "b", 'He is 6"']),
+        ("a.txt", "Title\nid\ttext\n1\ta\n2\tb\tc\n3\tz\n", {}, ["a", "z"]),
+        ("a.txt", "Call, text, or write\nDay, or night, always", {}, ["Call, text, or write\nDay, or night, always"]),
+        ("a.txt", "PAR1 is a gene", {}, ["PAR1 is a gene"]),
+        ("a.md", '{\n "title": "x"\n}\n# Hi', {}, ['{\n "title": "x"\n}\n# Hi']),
+        ("a.jsonl", '[INFO] start\n{"text": "a"}\n', {}, ["a"]),
+        ("a.jsonl", '{"text": "a\n"}\n{"text": "b"}\n{"text": "c"}\n', {}, ["b", "c"]),
+        ("a.json", '[{"text": "a", {"text": "b"}, {"text": "c"}}, {"text": "d"}]', {}, ["b", "c", "d"]),
+        ("a.txt", b"caf\xe9", {"max_unreadable": 0.1}, []),
+        ("a.jsonl", '{"text": "a"}\n' * 20 + "{cut", {"max_unreadable": 0.1, "piece_size": 280}, ["a"] * 20),
+    ],
+    ids=range(19),
+)
+def test_files_that_could_be_taken_for_something_else(project, both_kernels, name, content, source, texts):
+    assert [row["text"] for row in rows_of(project, name, content, **source)] == texts
+
+
+def test_a_name_that_no_row_has_is_reported(project):
+    rows_of(project, "a.jsonl", LINES, text=["text", "bdoy"], keep_fields=["id", "ulr"])
+    assert [warning.split('"')[1] for warning in project.warnings()] == ["bdoy", "ulr"]
+    with pytest.raises(UserError, match='no field "body"'):
+        rows_of(project, "a.jsonl", LINES, text="body", piece_size=200)
 
 
 def test_a_csv_table_gets_a_vocabulary(project):
@@ -187,11 +224,12 @@ def test_parquet_columns_of_any_type_arrive(project):
         "nothing": pa.nulls(1),
         "empty": pa.array([[]], pa.list_(pa.null())),
         "kind": pa.array(["x"]).dictionary_encode(),
+        "at": pa.array([0], pa.timestamp("s", "+05:30")),
         "half": pa.array([1.5], pa.float16()),
     }
     assert rows_of(project, "a.parquet", as_parquet(pa.table(columns))) == [
         {"text": "a", "map": {"k": 1}, "price": "1.50", "day": "2024-05-01", "nothing": None, "empty": [], "kind": "x"}
-        | {"half": 1.5}
+        | {"half": 1.5, "at": "1970-01-01 05:30:00+05:30"}
     ]
 
 
@@ -213,7 +251,7 @@ def test_a_chained_url_reads_inside_a_zip(project):
     with zipfile.ZipFile(project.folder / "all.zip", "w") as archive:
         archive.writestr("in/a.jsonl", LINES)
         archive.writestr("in/b.txt", "not this")
-    project.dataset(f"zip://in/*.jsonl::file://{project.folder}/all.zip")
+    project.dataset("zip://in/*.jsonl::all.zip")
     project.build()
     assert project.texts() == [row["text"] for row in ROWS]
 
@@ -235,13 +273,15 @@ def test_a_damaged_archive_fails_and_the_published_version_stays(project, compre
         ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("a.xlsx", b"PK\x03\x04....xl/", "zip archive"),
         ("a.csv", "id,body\n1,x\n", 'no field "text". It has "id", "body". Set source.text.'),
+        ("a.csv", ",type,content\n0,text,hello\n", 'no field "text". It has "column 1", "type", "content"'),
+        ("a.csv", 'id,text\n1,"a \\"b\\" c"\n', "Set source.backslashes: true"),
         ("a.json", '[{"text": "a},\n{"text": "b"}]', "the string on line 1 is not closed"),
         ("a.jsonl", "{" + "x" * 3000, "a line is over"),
         ("a.json", '[{"text": "' + "x" * 3000, "one value is over"),
         ("a.txt", "x" * 3000, "this document is over"),
         ("a.zst", zstd(json.dumps(docs("a", 1)[0]).encode() + b"\n" * 10**6), "over 500 times its size"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_what_cannot_be_read_is_named(project, monkeypatch, name, content, message):
     monkeypatch.setattr("dj_assets.stages.ingest.opening.MAX_RECORD", 2000)

@@ -100,7 +100,7 @@ def test_unreadable_lines_are_set_aside_with_file_line_and_cause(project, both_k
     [
         (gzip.compress(LINES)[:-30], {}, "the gzip data is cut short or damaged"),
         (gzip.compress(LINES)[:-8] + bytes(8), {}, "the gzip data is cut short or damaged"),
-        (b"PAR1 and no more", {}, "the file is cut short or damaged"),
+        (b"PAR1\x15 and no more", {}, "the file is cut short or damaged"),
         (b'[{"text": "a"},\n{"text": "b"}', {}, "cut short or damaged: the array is not closed"),
         (b"0\t1\t2\n", {}, "set source.format: criteo"),
         (LINES.decode().encode("utf-16-le"), {}, "For UTF-16 without a BOM"),

@@ -89,7 +89,7 @@ def test_images_with_classes_and_no_text(project):
         "data/a.tar",
         tar({f"{n}.{part}": data for n in range(40) for part, data in (("cls", b"3"), ("png", image(n + 1)))}),
     )
-    samples = loaded(project, splits={"train": 0.5, "val": 0.5})
+    samples = loaded(project, splits={"train": 0.5, "val": 0.5}, dedup="near")
     assert {(type(sample).__name__, sample.label) for sample in samples} == {("ImageClassificationSample", 3)}
     assert 8 < len(samples) < 32
 
@@ -150,6 +150,16 @@ def test_a_path_in_a_row_stays_inside_the_source_folder(project):
     assert [row["_reason"].partition('" ')[2][:28] for row in project.show("--rejected")] == [
         "is outside the source folder"
     ] * 6
+
+
+def test_a_row_comes_back_once_its_path_is_inside(project):
+    (project.folder / "data/rows").mkdir(parents=True)
+    (link := project.folder / "data/a.png").symlink_to(project.write("a.png", image(5)))
+    project.write("data/rows/a.jsonl", [{"text": "plain"}, {"images": ["../a.png"]}])
+    assert [len(loaded(project, {"path": path, "media": "images"})) for path in ("data/rows", "data")] == [1, 1]
+    link.unlink()
+    link.write_bytes(image(5))
+    assert len(loaded(project, {"path": "data", "media": "images"})) == 2
 
 
 def test_links_under_images_stay_text(project):

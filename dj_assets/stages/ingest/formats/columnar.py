@@ -5,26 +5,29 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from dj_assets.plan.pieces import Span
+from dj_assets.plan.sniffing import spelled_as
 from dj_assets.recipe import Source
 from dj_assets.stages.ingest import conversations
 from dj_assets.stages.ingest.account import missing_field
-from dj_assets.stages.ingest.attaching import media_fields
-from dj_assets.stages.ingest.formats.csv_header import spelled_as
 from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import Parsed, Work
+from dj_assets.stages.ingest.scanning import TURNS
 from dj_assets.stages.layout import joined_objects
 from dj_assets.store import arrays
 from dj_assets.store.tables import READING
 from dj_resources.errors import UserError
 
-MAX_BATCH_ROWS = 1 << 16
-UNUSUAL = re.compile(r"map<|union<|extension<|_view<|run_end_encoded<|decimal256\(|_interval\b|struct<>|halffloat")
+MAX_BATCH_ROWS, PROBE = 1 << 16, 256
+UNUSUAL = re.compile(
+    r"map<|union<|extension<|_view<|run_end_encoded<|decimal256\(|_interval\b|struct<>|halffloat|tz=[+-]"
+)
 """Types that Polars cannot write as JSON, or not as it should. Python writes those."""
 
 
@@ -49,7 +52,16 @@ def _parquet(opened: Opened) -> Iterator[pa.RecordBatch]:
             # Encoded sizes say little about decoded ones, so a value counts for eight bytes at least.
             values = sum(group.column(k).num_values for k in range(group.num_columns))
             rows = opened.batch_bytes * group.num_rows // max(group.total_byte_size, 8 * values, 1)
+            if rows > PROBE and any(map(_may_repeat_texts, map(group.column, range(group.num_columns)))):
+                probe = next(file.iter_batches(PROBE, [index], use_threads=False))
+                rows = min(rows, opened.batch_bytes * len(probe) // max(probe.nbytes, 1))
             yield from file.iter_batches(min(max(rows, 1), MAX_BATCH_ROWS), [index], use_threads=False)
+
+
+def _may_repeat_texts(column: Any) -> bool:
+    """A long text that is stored once can fill every row."""
+    is_small: bool = column.total_uncompressed_size < 64 * column.num_values
+    return is_small and column.has_dictionary_page and column.physical_type == "BYTE_ARRAY"
 
 
 def _arrow(opened: Opened) -> Iterator[pa.RecordBatch]:
@@ -91,11 +103,12 @@ def _arrays_in(schema: pa.Schema) -> list[str]:
 
 def _parse(parts: list[pa.RecordBatch], source: Source, span: Span) -> Parsed:
     batch, label = parts[0] if len(parts) == 1 else pa.concat_batches(parts), span.file.label
-    batch = batch.rename_columns(present := spelled_as(batch.schema.names, source.named))
+    batch = batch.rename_columns(present := spelled_as(batch.schema.names, source))
     if len(set(present)) < len(present):
         raise UserError(f'{label}: two columns are called "{max(present, key=present.count)}". Rename one.')
     content = [name for name, setting in source.named.items() if setting in ("source.text", "source.arrays")]
-    if content == ["text"] and not source.text and "text" not in present:
+    is_chat = not {*TURNS, *conversations.ANSWERS}.isdisjoint(f.name for f in batch.schema if not _is_numbers(f.type))
+    if content == ["text"] and not source.text and "text" not in present and not is_chat and not source.media:
         content = _arrays_in(batch.schema) or content
     columns, parents = {}, {name.partition(".")[0] for name in source.named if name not in present}
     for name in dict.fromkeys([*content, *source.columns, *filter(None, [source.id])]):
@@ -109,7 +122,10 @@ def _parse(parts: list[pa.RecordBatch], source: Source, span: Span) -> Parsed:
         kind = batch[wrong[0]].type if wrong[0] in present else "no column"
         raise UserError(f'{label}: "{wrong[0]}" holds {kind}. source.arrays takes lists of numbers.')
     others = [name for name in present if name in parents or _is_carried(name, content, source)]
-    fields = _as_json(batch.select(others)) if others else None
+    try:
+        fields = _as_json(batch.select(others)) if others else None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException, OverflowError) as error:
+        raise UserError(f"{label}: a column cannot be written as JSON ({error}). Set source.keep_fields.") from None
     return Parsed(len(batch), np.arange(len(batch)), columns, fields, names=lambda line: present)
 
 
@@ -117,7 +133,7 @@ def _is_carried(name: str, content: list[str], source: Source) -> bool:
     """Leaving out early what `keep_fields` will drop spares writing it as JSON."""
     if source.kind == "table" or (name in content and name != source.id):
         return False
-    wanted = (*(source.keep_fields or ()), *media_fields(source), *conversations.FIELDS)
+    wanted = (*(source.keep_fields or ()), *source.media_fields, *conversations.FIELDS)
     return source.keep_fields is None or any(
         each.lower().partition(".")[0] == name.lower().partition(".")[0] for each in wanted
     )

@@ -1,6 +1,8 @@
 """CSV and TSV. Every value is a string, so leading zeros and long numbers stay as they are."""
 
+import codecs
 import json
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,8 +14,6 @@ from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import RAW_CHARS, Block, Unreadable, Work, excerpt
 from dj_assets.store import arrays
 
-GROWTH = 4
-"""JSON repeats the names in each row, so less is read at once."""
 END = 2**62
 
 
@@ -49,17 +49,21 @@ class _Converter:
             ('",' if n else "{") + json.dumps(name, ensure_ascii=False) + ':"' for n, name in enumerate(header.names)
         ]
         self._keys = [key.encode() for key in keys] if writes else []
-        again = zip(self._keys, header.names, strict=False)
-        self._repeated = (
-            b"".join(key + json.dumps(name, ensure_ascii=False)[1:-1].encode() for key, name in again) + b'"}'
+        written = b"".join(
+            key + json.dumps(cell, ensure_ascii=False)[1:-1].encode()
+            for key, cell in zip(self._keys, header.cells, strict=False)
         )
+        self._again = written[len(b"".join(self._keys[:1])) :] + b'"}'
+        """How the header's line would end, if it came again as a row."""
+        # JSON repeats the names in each row, so less is read at once.
+        self._step = opened.batch_bytes // max(4, len("".join(keys)) // len(keys))
         self.done = 0
 
     def blocks(self, stream: BinaryIO, size: int) -> Iterator[Block]:
         """Of the records that start within `size` bytes. `done` is then where the next one starts."""
         self.done, data, is_last = 0, b"", False
         while self.done < size and not is_last:
-            wanted = max(min(self._opened.batch_bytes // GROWTH, size - self.done + 4096), len(data))
+            wanted = max(min(self._step, size - self.done + 4096), len(data))
             data += (more := stream.read(wanted))
             if is_last := len(more) < wanted:
                 data += b"" if data.endswith((b"\n", b"\r")) else b"\n"
@@ -74,23 +78,33 @@ class _Converter:
         most = cut // max(width, 2) + 2
         out = np.empty(width and 6 * cut + most * (len(keys) + 3), np.uint8)  # Unwritten pages take no memory.
         line_of, notes = np.empty(most, np.int64), np.empty((cut // 2 + 1, kernel.NOTE), np.int64)
-        dialect = self._header.delimiter, self._opened.source.quotes, self._header.is_spaced
+        header, source = self._header, self._opened.source
+        dialect = len(header.names), header.delimiter, source.quotes, source.backslashes, header.is_spaced
         names = np.frombuffer(keys, np.uint8), arrays.starts_of(np.array(list(map(len, self._keys)), np.int64))
         used, lines, size, rows, bad = kernel.convert(
             np.frombuffer(data, np.uint8, cut), stop, is_last, *dialect, *names, out, line_of, notes.ravel()
         )
         block = Block(out[:size].tobytes(), line_of[:rows].copy(), lines)
-        for line, start, cells in notes[:bad].tolist():
-            reason = f"{cells} cell{'s' * (cells != 1)}, where the header has {width}"
-            raw = excerpt(data[start : start + RAW_CHARS].splitlines()[0])
-            block.unreadable.append(
-                Unreadable(line, "a quote is not closed" if cells == kernel.BROKEN else reason, raw)
-            )
-        if width > 1 and self._repeated in block.data:  # As in files that were joined end to end.
-            records = list(zip(line_of[:rows].tolist(), block.data.split(b"\n"), strict=False))
-            block.unreadable += [
-                Unreadable(n, "the header again", is_fault=False) for n, text in records if text == self._repeated
-            ]
-            block.line = [n for n, text in records if text != self._repeated]
-            block.data = b"".join(text + b"\n" for _, text in records if text != self._repeated)
-        return used, block
+        block.unreadable = [
+            self._fault(line, cells, data[at : at + RAW_CHARS]) for line, at, cells in notes[:bad].tolist()
+        ]
+        return used, self._without_headers(
+            block, line_of[:rows].tolist()
+        ) if width > 1 and self._again in block.data else block
+
+    def _fault(self, line: int, cells: int, start: bytes) -> Unreadable:
+        raw = excerpt(start.splitlines()[0])
+        if cells != kernel.BROKEN:
+            return Unreadable(line, f"{cells} cell{'s' * (cells != 1)}, where the header has {len(self._keys)}", raw)
+        if re.search(r'\\"[^"]', raw) and not self._opened.source.backslashes:
+            raise self._opened.error('it has \\" inside quotes, as Spark writes them. Set source.backslashes: true.')
+        return Unreadable(line, "a quote is not closed", raw)
+
+    def _without_headers(self, block: Block, lines: list[int]) -> Block:
+        """Files that were joined end to end have one each, perhaps with a BOM."""
+        headers = {self._keys[0] + mark + self._again for mark in (b"", codecs.BOM_UTF8)}
+        records = dict(zip(lines, block.data.split(b"\n"), strict=False))
+        block.line = [line for line, text in records.items() if text not in headers]
+        block.unreadable += [Unreadable(n, "the header again", is_fault=False) for n in records.keys() - block.line]
+        block.data = b"".join(records[line] + b"\n" for line in block.line)
+        return block

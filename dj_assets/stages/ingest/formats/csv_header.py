@@ -1,13 +1,13 @@
-"""Finds a CSV file's delimiter and its header, which may be below a title."""
+"""Finds a CSV file's delimiter, by which one gives rows of one width, and its header, which may be below a title."""
 
 import csv
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from dj_assets.plan.sniffing import HEAD, plain_name
+from dj_assets.plan.sniffing import HEAD, plain_name, spelled_as
 from dj_assets.stages.ingest import conversations
-from dj_assets.stages.ingest.attaching import media_fields
 from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import NOT_UTF8
 
@@ -18,6 +18,8 @@ NO_DELIMITER = -1
 class Header(NamedTuple):
     names: Sequence[str]
     delimiter: int
+    cells: Sequence[str] = ()
+    """As they are written."""
     size: int = 0
     """In bytes, with all that is above it."""
     lines: int = 0
@@ -28,69 +30,81 @@ class Header(NamedTuple):
 class _Row(NamedTuple):
     lines: int
     cells: list[str]
-    delimiter: str
+    is_spaced: bool
 
     @property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
 
+    def names_any(self, wanted: Collection[str]) -> bool:
+        return any(plain_name(cell) in wanted for cell in self.cells)
+
+    def may_be_title_of(self, header: "_Row") -> bool:
+        is_narrower = self.filled <= max(1, header.filled // 2) or len(self.cells) != len(header.cells)
+        return is_narrower or (self.is_spaced and not header.is_spaced)
+
 
 def find_header(opened: Opened) -> Header:
     source, lines = opened.source, opened.head.splitlines(keepends=True)
+    wanted = {*map(plain_name, source.named), *(() if source.text or source.columns else conversations.FIELDS)}
+    texts = [line.decode(errors="surrogateescape") for line in lines]
     delimiters = source.delimiter or ("\t,;|" if opened.format == "tsv" else ",;\t|")
-    texts = [line.decode(errors="surrogateescape") for line in lines[: 10 * ROWS_SEARCHED]]
-    tables = [list(islice(_rows(texts, delimiter), ROWS_SEARCHED)) for delimiter in delimiters]
-    if source.header:
-        delimiter = max(tables, key=lambda rows: sum(len(row.cells) == len(source.header) for row in rows))[0].delimiter
-        return Header(source.header, ord(delimiter) if len(source.header) > 1 else NO_DELIMITER)
-    wanted = set(map(plain_name, source.named))
-    found = [row for rows in tables for row in _headers(rows, wanted)]
-    found = found or [row for rows in tables for row in _headers(rows, conversations.FIELDS) if row.filled > 1]
-    if not (rows := [row for rows in tables for row in rows[:5]]):
-        return Header(["text"], ord(delimiters[0]))  # Only empty cells.
-    # A title can be one word that is also a column's name.
-    found = [
-        row
-        for row in found
-        if row.filled > 1 or not any(0 < each.lines - row.lines <= 2 and each.filled > 1 for each in found)
-    ]
-    best = min(found, key=lambda row: (row.lines, -row.filled)) if found else max(rows, key=lambda row: row.filled)
+    tables = {each: list(islice(_rows(opened, texts, each), ROWS_SEARCHED)) for each in delimiters}
+    delimiter = max(delimiters, key=lambda each: _fit(tables[each], wanted))
+    if source.header or not (rows := tables[delimiter]):
+        names = source.header or ["text"]
+        return Header(names, ord(delimiter) if len(names) > 1 or not source.header else NO_DELIMITER, names)
+    best = _header_among(rows, wanted)
     if (size := sum(map(len, lines[: best.lines]))) >= HEAD - opened.text_start:
         raise opened.error(f"no header ends within the first {HEAD >> 10} KiB. If there is none, set source.header.")
     if any("\udc80" <= char <= "\udcff" for cell in best.cells for char in cell):
         raise opened.error(f"the header is {NOT_UTF8}.")
-    names = _names(best.cells, [*source.named, *media_fields(source), *(source.keep_fields or ())])
+    names = _names(spelled_as([cell.strip() for cell in best.cells], source))
     is_one = len(best.cells) == 1 and not source.delimiter
-    written = texts[best.lines - 1]
-    is_spaced = best.delimiter != "\t" and written.count(f"{best.delimiter} ") >= len(best.cells) - 1 > 0
-    return Header(names, NO_DELIMITER if is_one else ord(best.delimiter), size, best.lines, is_spaced)
+    return Header(names, NO_DELIMITER if is_one else ord(delimiter), best.cells, size, best.lines, best.is_spaced)
 
 
-def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    return (row for cells in reader if (row := _Row(reader.line_num, cells, delimiter)).filled)
-
-
-def _headers(rows: Sequence[_Row], wanted: Collection[str]) -> Iterator[_Row]:
-    """The rows that have a wanted name, with nothing above them that is as wide."""
-    widest = 0
-    for row in rows:
-        if widest < max(row.filled, 2) and any(plain_name(cell) in wanted for cell in row.cells):
+def _rows(opened: Opened, lines: list[str], delimiter: str) -> Iterator[_Row]:
+    """As the kernel reads them: a quote that does not close properly costs only its own line."""
+    done, escape = 0, "\\" if opened.source.backslashes else None
+    while done < len(lines):
+        rest = (lines[n] for n in range(done, len(lines)))
+        reader = csv.reader(
+            rest, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True, escapechar=escape
+        )
+        try:
+            cells = next(reader) if opened.source.quotes else lines[done].rstrip("\r\n").split(delimiter)
+            count = max(reader.line_num, 1)
+        except csv.Error:
+            if done and done + reader.line_num == len(lines) and len(opened.head) >= HEAD - opened.text_start:
+                return  # It may close past the head.
+            cells, count = [cell.strip().strip('"') for cell in lines[done].split(delimiter)], 1
+        is_spaced = delimiter != "\t" and lines[done].count(f"{delimiter} ") >= len(cells) - 1 > 0
+        if (row := _Row(done := done + count, cells, is_spaced)).filled:
             yield row
-        widest = max(widest, row.filled)
 
 
-def _names(cells: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    names = [cell.strip() for cell in cells]
+def _fit(rows: Sequence[_Row], wanted: Collection[str]) -> tuple[bool, float, bool, int]:
+    [(width, count)] = Counter(len(row.cells) for row in rows if len(row.cells) > 1).most_common(1) or [(1, 0)]
+    named = [row.names_any(wanted) and len(row.cells) > 1 for row in rows]
+    return any(named[:1]), count / max(len(rows), 1), any(named), width
+
+
+def _header_among(rows: Sequence[_Row], wanted: Collection[str]) -> _Row:
+    """Where no row has a wanted name, the likeliest, so that the message can say which names it has."""
+    named = [
+        row for n, row in enumerate(rows) if row.names_any(wanted) and all(r.may_be_title_of(row) for r in rows[:n])
+    ]
+    if named and named[0].filled == 1:  # A title can be one word that is also a column's name.
+        below = (row for row in named[1:] if row.lines - named[0].lines <= 2 and row.filled > 1 and not row.is_spaced)
+        return next(below, named[0])
+    return named[0] if named else max(rows[:5], key=lambda row: (len(row.cells), row.filled > 1))
+
+
+def _names(names: list[str]) -> list[str]:
     while not names[-1]:
         names.pop()
     unique: list[str] = []
-    for number, name in enumerate(spelled_as(names, wanted), 1):
+    for number, name in enumerate(names, 1):
         unique.append(name if name and name not in unique else f"{name or 'column'} {number}")
     return unique
-
-
-def spelled_as(present: Sequence[str], wanted: Collection[str]) -> list[str]:
-    """Columns take the recipe's spelling where only letter case or spaces differ, and no column has it exactly."""
-    missing = {plain_name(name): name for name in wanted if name not in present}
-    return [name if name in wanted else missing.pop(plain_name(name), name) for name in present]

@@ -21,19 +21,27 @@ def _ends_cell(byte: int, delimiter: int) -> bool:
 
 
 @helper
-def _closing(data: Any, i: int, delimiter: int, is_last: bool) -> int:
+def _is_escape(data: Any, i: int, backslashes: bool) -> bool:
+    return backslashes and data[i] == BACKSLASH and data[i + 1] in (QUOTE, BACKSLASH)
+
+
+@helper
+def _closing(data: Any, i: int, delimiter: int, backslashes: bool, columns: int, is_last: bool) -> int:
     """The position of the quote that closes the one at `i`."""
     i += 1
+    tabs = breaks = 0
     while i < len(data):
         if data[i] != QUOTE:
-            i += 1
+            tabs, breaks = tabs + (data[i] == TAB), breaks + (data[i] == NEWLINE)
+            i += 2 if _is_escape(data, i, backslashes) else 1
         elif data[i + 1] == QUOTE:
             i += 2
         else:
             j = i + 1
             while data[j] == SPACE and delimiter != SPACE:
                 j += 1
-            return i if _ends_cell(data[j], delimiter) else BROKEN
+            holds_rows = delimiter == TAB and breaks > 0 and tabs == breaks * (columns - 1)  # Two stray quotes.
+            return i if _ends_cell(data[j], delimiter) and not holds_rows else BROKEN
     return BROKEN if is_last else UNFINISHED
 
 
@@ -53,7 +61,8 @@ def _put(byte: int, out: Any, o: int) -> int:
 
 @kernel(interpreted_rate=4_000_000)
 def convert(
-    data: Any, stop: int, is_last: bool, delimiter: int, quotes: bool, skips_spaces: bool,
+    data: Any, stop: int, is_last: bool,
+    columns: int, delimiter: int, quotes: bool, backslashes: bool, skips_spaces: bool,
     keys: Any, key_ends: Any, out: Any, line_of: Any, notes: Any,
 ) -> tuple[int, int, int, int, int]:  # fmt: skip
     """Reads the records that start before `stop`. `data` ends with a line break. With no keys, it only walks.
@@ -72,7 +81,8 @@ def convert(
             for k in range(key_ends[cells], key_ends[cells + 1]) if writes else range(0):
                 out[o] = keys[k]
                 o += 1
-            end = _closing(data, i, delimiter, is_last) if quotes and data[i] == QUOTE else BROKEN
+            opens = quotes and data[i] == QUOTE
+            end = _closing(data, i, delimiter, backslashes, columns, is_last) if opens else BROKEN
             if end == UNFINISHED:
                 return start, first_line, first_o, rows, bad
             cells += 1
@@ -81,11 +91,12 @@ def convert(
                 i += 1
                 while i < end:
                     line += data[i] == NEWLINE or (data[i] == RETURN and data[i + 1] != NEWLINE)
+                    i += data[i] == QUOTE or _is_escape(data, i, backslashes)
                     o = _put(data[i], out, o) if writes else o
-                    i += 2 if data[i] == QUOTE else 1
+                    i += 1
                 while not _ends_cell(data[i], delimiter):
                     i += 1
-            elif quotes and data[i] == QUOTE and delimiter != TAB:  # Between tabs, quotes are mostly just text.
+            elif opens and delimiter != TAB:  # Between tabs, quotes are mostly just text.
                 while data[i] != NEWLINE and data[i] != RETURN:
                     i += 1
                 cells = filled = BROKEN

@@ -11,12 +11,12 @@ from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import Block, Work, count_lines
 
 NEWLINE, SPACE, QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b'\n "\\,{}[]'
-LINE, DEPTH, IN_ARRAY, IN_ELEMENT, IN_STRING, ESCAPED = range(6)
+LINE, DEPTH, IN_ARRAY, IN_ELEMENT, IN_STRING, ESCAPED, OPENER, PREVIOUS = range(8)
 """Places in the state that is carried from one chunk to the next."""
 
 
 def read(opened: Opened) -> Iterator[Work]:
-    state, rest, starts = np.zeros(6, np.int64), b"", np.empty(0, np.int64)
+    state, rest, starts = np.zeros(8, np.int64), b"", np.empty(0, np.int64)
     opened.stream.read(opened.text_start)
     while chunk := opened.stream.read(max(opened.batch_bytes, len(rest))):
         out, begun = np.empty(2 * len(chunk), np.uint8), np.empty(len(chunk), np.int64)
@@ -39,7 +39,7 @@ def read(opened: Opened) -> Iterator[Work]:
 def flatten(data: Any, state: Any, out: Any, begun: Any) -> tuple[int, int]:
     """Gives the bytes written, or -1, and the number of elements begun. Checking them is left to the scanner."""
     line, depth, in_array, in_element = state[LINE], state[DEPTH], state[IN_ARRAY], state[IN_ELEMENT]
-    in_string, escaped = state[IN_STRING], state[ESCAPED]
+    in_string, escaped, opener, previous = state[IN_STRING], state[ESCAPED], state[OPENER], state[PREVIOUS]
     o = count = 0
     for i in range(len(data)):
         byte, ends = data[i], False
@@ -63,9 +63,13 @@ def flatten(data: Any, state: Any, out: Any, begun: Any) -> tuple[int, int]:
             in_array = 1
             continue
         else:
+            if byte == OPEN_OBJECT and previous == COMMA and depth == 1 and opener == OPEN_OBJECT:
+                out[o], in_element, depth = NEWLINE, 0, 0  # The last one lacks its brace, and would swallow the rest.
+                o += 1
             if not in_element:
-                begun[count], in_element = line, 1
+                begun[count], in_element, opener = line, 1, byte
                 count += 1
+            previous = byte
             in_string = 1 if byte == QUOTE else 0
             if byte in (OPEN_OBJECT, OPEN_ARRAY):
                 depth += 1
@@ -78,5 +82,5 @@ def flatten(data: Any, state: Any, out: Any, begun: Any) -> tuple[int, int]:
             out[o], in_element = NEWLINE, 0
             o += 1
     state[LINE], state[DEPTH], state[IN_ARRAY], state[IN_ELEMENT] = line, depth, in_array, in_element
-    state[IN_STRING], state[ESCAPED] = in_string, escaped
+    state[IN_STRING], state[ESCAPED], state[OPENER], state[PREVIOUS] = in_string, escaped, opener, previous
     return o, count

@@ -51,6 +51,10 @@ def _record(opened: Opened, key: str, parts: dict[str, bytes]) -> dict[str, Any]
         fields = fields if isinstance(fields, dict) else {"json": fields}
         texts = {name: name for name in source.text if name in parts}
         if not texts and (usual := [part for part in parts if part.rpartition(".")[2] in TEXTS]):
+            if len(usual) > 1 and "txt" not in usual:
+                raise _Unfit(
+                    f"it has the texts {quoted(usual)}, since a key ends at a name's first dot (see source.text)"
+                )
             part = "txt" if "txt" in usual else usual[0]
             texts = {part: source.text_field} if not source.text or source.text_field == "text" else {}
         if "txt" in parts:
@@ -63,10 +67,11 @@ def _record(opened: Opened, key: str, parts: dict[str, bytes]) -> dict[str, Any]
         raise _Unfit(f"a text or JSON part is {NOT_UTF8.partition(' (')[0]}") from None
     except (ValueError, RecursionError) as error:
         raise _Unfit(f"its JSON is not valid: {error}") from None
-    if not source.text and "text" not in fields and fields.keys().isdisjoint(FIELDS) and source.kind == "text":
-        if not any(map(kind_of, parts)):
+    if not source.text and "text" not in fields and source.kind == "text":
+        if isinstance(fields.get("caption"), str):
+            fields["text"] = fields.pop("caption")
+        elif fields.keys().isdisjoint(FIELDS) and not any(map(kind_of, parts)):
             raise _Unfit(f"it has no text, image, audio or video, only {quoted(names)} (see source.text)")
-        fields["text"] = ""
     return fields | ({KEY: key} if KEY in (source.id, *(source.keep_fields or ())) else {})
 
 
