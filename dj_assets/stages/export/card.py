@@ -18,7 +18,7 @@ output = "out"  # Where the output folder is now: a path, or msc://profile/prefi
     batch_size=8,
     shuffle_buffer_size=100,
     max_samples_per_sequence=100,
-    worker_config=WorkerConfig.default_worker_config(),
+    worker_config=WorkerConfig.default_worker_config(num_workers=0),
 {arguments})
 batch = next(iter(get_loader(dataset)))
 """
@@ -83,7 +83,7 @@ def card(version: str, summary: Sequence[str], load: Sequence[str], provenance: 
     recipe = {section: provenance[section] for section in ("models", "datasets", "blends") if provenance[section]}
     written = yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True, default_flow_style=None, width=116)
     sections = {
-        f"# {name}": [f"The version `{version}`, which never changes.", *summary],
+        f"# {name}": [f"The version `{version}`, which never changes. `dj-assets pin` keeps it from `gc`.", *summary],
         "## Loading": load,
         "## Sources": sources,
         "## Rows left after each stage": [table(["Stage", "Rows", "Set aside"], ([k, *v] for k, v in stages.items()))]

@@ -5,13 +5,16 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dj_assets.plan.listing import list_source
+from dj_assets.filters.importing import import_named, is_import_path
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.status import remember_publication
-from dj_assets.plan.step import Merge
-from dj_assets.recipe import load_recipe
+from dj_assets.plan.step import Merge, Step
+from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.settings import Mistake
 from dj_assets.stages.export.pointer import pointer_path, pointer_text, published_version
 from dj_assets.stages.export.provenance import Provenance
+from dj_assets.stages.ingest.step import Ingest
+from dj_assets.store.history import add_to_history
 from dj_assets.store.lease import lease
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
@@ -65,6 +68,7 @@ class Publish(Merge):
                     f"{self}: the files or the recipe changed during the run, so it was not published. Run again."
                 )
             check_lease()
+            add_to_history(job.output, self.name, job.result.facts["version"])
             if not self.holds(job.plan, job.result):
                 job.output.write(pointer_path(self.name), job.result.facts["pointer"].encode())
         remember_publication(job.plan, self)
@@ -73,18 +77,33 @@ class Publish(Merge):
         """Whether a run that began now would publish the same, so that a slow run cannot undo a newer one."""
         from dj_assets.stages.pipeline import build_pipelines
 
+        compute = Compute(plan.compute.workers, plan.compute.memory)  # This task is holding one of the run's workers.
         file = self.file
-        if file.path.exists() and file.path.read_bytes() != file.content:
+        if file.path.exists() and (file.path.read_bytes() != file.content or _has_new_rules(file)):
             file = load_recipe(file.path)
-        elif all(self._same_listing(plan, step.name) for step in self.ancestors if step.stage == "ingest"):
+        now = Plan(file, plan.storage, compute, plan.models, read_only=True)
+        if file is self.file and all(_reads_the_same(step, plan, now) for step in (*self.ancestors, self)):
             return True
         pipeline = build_pipelines(file).get(self.name)
         if pipeline is None or file.recipe.models != self.file.recipe.models:
             return False
-        compute = Compute(plan.compute.workers, plan.compute.memory)  # This task is holding one of the run's workers.
-        now = Plan(file, plan.storage, compute, plan.models, read_only=True)
         return now.fingerprint(pipeline.publish) == plan.fingerprint(self)
 
-    def _same_listing(self, plan: Plan, dataset: str) -> bool:
-        before, now = plan.files(dataset), list_source(self.file, dataset, plan.storage)
-        return [(file.name, file.entry.stamp) for file in before] == [(file.name, file.entry.stamp) for file in now]
+
+def _has_new_rules(file: RecipeFile) -> bool:
+    """A user's rule has the version of the code that was there when the recipe was read."""
+    rules = (rule for dataset in file.recipe.datasets.values() for rule in dataset.filter if is_import_path(rule.name))
+    try:
+        return any(not str(rule.version).endswith(import_named(rule.name, file.path.parent)[1]) for rule in rules)
+    except Mistake:  # Reading the recipe again reports it.
+        return True
+
+
+def _reads_the_same(step: Step, before: Plan, now: Plan) -> bool:
+    """Whether nothing that it takes from outside the store has changed. No source file is read."""
+    if now.basis(step) != before.basis(step):
+        return False
+    if not isinstance(step, Ingest):
+        return True
+    was, found = ([(file.name, file.entry.stamp) for file in plan.files(step.name)] for plan in (before, now))
+    return was == found and all(step.holds(now, result) for result in before.need_all(step).values())

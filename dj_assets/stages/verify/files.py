@@ -10,8 +10,9 @@ import xxhash
 
 from dj_assets.plan.plan import Plan
 from dj_assets.stages.blending.prepared import Address
-from dj_assets.stages.export.contents import CHECKSUMS, NAMED_BY_CONTENT, checksum
-from dj_assets.stages.verify.published import read_note
+from dj_assets.stages.export.contents import CHECKSUMS
+from dj_assets.stages.verify.published import read_json
+from dj_assets.store.hashing import hash_file
 
 BLOCK = tarfile.BLOCKSIZE
 MEND = "Delete it, and run again."
@@ -40,10 +41,10 @@ def check_version(plan: Plan, version: str) -> list[Scan]:
         if (size := plan.output.size(path)) is None:
             return Scan(0, f"{plan.output.locate(path)} is missing. Run again.", [])
         with plan.output.open(path) as file:
-            is_whole = checksum(file) == item[1]
+            is_whole = hash_file(file) == item[1]
         return Scan(size, None if is_whole else f"{plan.output.locate(path)} does not match its checksum. {MEND}", [])
 
-    return plan.compute.each(check, list(read_note(plan, version, CHECKSUMS)["files"].items()))
+    return plan.compute.each(check, list(read_json(plan, version, CHECKSUMS)["files"].items()))
 
 
 def scan_shard(plan: Plan, shard: Address, is_ours: bool, wanted: Container[int] | None) -> Scan:
@@ -79,7 +80,7 @@ def scan_shard(plan: Plan, shard: Address, is_ours: bool, wanted: Container[int]
                 fault = misplaced
             first = last
         digest.update(end := file.read())
-    if is_ours and (named := NAMED_BY_CONTENT.search(shard.location)) and digest.hexdigest() != named[1]:
+    if is_ours and not shard.location.endswith(f"/{digest.hexdigest()}.tar"):
         fault = f"{shard.location} does not match its checksum. {advice}"
     elif is_ours and (offsets[0] or end != bytes(2 * BLOCK)):
         fault = misplaced

@@ -16,7 +16,7 @@ from dj_assets.stages.blending.prepared import CRUDE, Address, read_prepared
 from dj_assets.stages.export.contents import CHECKSUMS
 from dj_assets.stages.export.pointer import pointer_path, published_version
 from dj_assets.stages.verify.files import Scan, Text, check_version, scan_shard
-from dj_assets.stages.verify.published import PublishedSplit, Stretch, read_note, read_splits
+from dj_assets.stages.verify.published import PublishedSplit, Stretch, read_json, read_splits
 from dj_resources.errors import UserError
 
 EXAMPLES = 3
@@ -49,7 +49,7 @@ def verify_published(plan: Plan, names: Sequence[str], workers: int) -> dict[str
         try:
             if found.version is None:
                 raise Mistake(f"{plan.output.locate(pointer_path(name))} is not published yet. Run the recipe.")
-            for version in (found.version, *read_note(plan, found.version, CHECKSUMS).get("members", ())):
+            for version in (found.version, *read_json(plan, found.version, CHECKSUMS).get("members", ())):
                 found.add(plan.once(("checked", version), partial(check_version, plan, version)))
                 if version.startswith("datasets/") and not found.errors:
                     data = read_prepared(Address(plan.output.locate(version), True), plan.storage)

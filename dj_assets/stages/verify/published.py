@@ -16,7 +16,7 @@ from dj_assets.stages.blending.prepared import Address, read_prepared
 from dj_assets.stages.blending.selection import by_shard, cut
 from dj_assets.stages.export.contents import CHECKSUMS
 from dj_assets.store.arrays import Array
-from dj_assets.store.records import check_format
+from dj_assets.store.notes import check_format
 
 
 class Stretch(NamedTuple):
@@ -40,7 +40,7 @@ class PublishedSplit:
     joiners: list[dict[str, str]] = field(default_factory=list)
 
 
-def read_note(plan: Plan, version: str, name: str) -> dict[str, Any]:
+def read_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
     place = plan.output.locate(f"{version}/{name}")
     try:
         return check_format(json.loads(plan.output.read(f"{version}/{name}") or b""), place)
@@ -60,18 +60,18 @@ def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
                 [{"dataset": name, "split": split, "share": 1.0, "notes": [], **counts}],
                 list(_stretches(plan, name, folder, {"path": ".", "split_part": split})),
             )
-            for split, counts in read_note(plan, version, "counts.json")["splits"].items()
+            for split, counts in read_json(plan, version, "counts.json")["splits"].items()
             if counts["samples"]
         }
     written, splits = yaml.safe_load((folder / f"{name}.yaml").read(plan.storage) or b"")["splits"], {}
-    for split, described in read_note(plan, version, MIXTURE)["splits"].items():
+    for split, described in read_json(plan, version, MIXTURE)["splits"].items():
         splits[split] = found = PublishedSplit(**described, stretches=[])
         for member, reference in zip(found.members, written[split].get(found.mode, [written[split]]), strict=True):
             if not reference["path"].endswith(".yaml"):
                 found.stretches += _stretches(plan, member["dataset"], folder, reference)
                 continue
             [join] = yaml.safe_load((folder / reference["path"]).read(plan.storage) or b"")["splits"].values()
-            files = read_note(plan, version, CHECKSUMS)["files"]
+            files = read_json(plan, version, CHECKSUMS)["files"]
             [index] = (folder / file for file in files if file.startswith(f"{reference['path']}.cache/"))
             found.stretches += _joined(plan, member["dataset"], index, join)
             found.joiners.append(join["joiner"])

@@ -4,6 +4,7 @@ import io
 import tarfile
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import yaml
@@ -35,7 +36,13 @@ def refusal(project, datasets, train, **blends):
     with pytest.raises(UserError) as raised:
         publish(project, datasets, train, **blends)
     assert not (project.out / "mix.yaml").exists()
+    assert not list(project.out.glob("blends/mix/*/*"))
     return str(raised.value)
+
+
+def in_the_docs(heading):
+    page = (Path(__file__).parents[3] / "docs/blends.md").read_text()
+    return page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
 
 def origins(samples):

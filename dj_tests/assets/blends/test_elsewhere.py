@@ -11,6 +11,7 @@ from megatron.energon.flavors.jsonl import CrudeJsonlDatasetFactory
 from dj_assets import build_definitions
 from dj_tests.assets.blends.members import (
     PAIR,
+    in_the_docs,
     metadataset,
     numbered,
     numbers,
@@ -150,9 +151,11 @@ EVERYTHING = ["a 0", "a 1", "a 3", ("a 0", "b 0"), ("a 1", "b 1"), ("a 2", None)
 def test_the_output_can_be_moved_and_a_pinned_file_outlives_later_runs(project, tmp_path_factory):
     datasets, members = everything(project)
     publish(project, datasets, {"blend": [*members, {"path": str(theirs(project.folder / "t", "t", 2))}]}, mixed=True)
-    pinned = project.version("mix").relative_to(project.out) / "mix.yaml"
+    project.cli("pin", "mix", "first")
+    pinned = "mix.first.yaml"
     before = [getattr(sample, "texts", None) or sample.text for sample in energon(project.out / pinned, count=50)]
     publish(project, several(project, "ab", 9, padding=" changed"), {"blend": members}, mixed=True)
+    assert project.cli("gc", "--delete", "--keep", 0).code == 0
     shutil.rmtree(project.out / ".work")
     moved = project.out.rename(tmp_path_factory.mktemp("far") / "data")
     assert texts(moved / pinned) == [*EVERYTHING, "t 0", "t 1"]
@@ -162,9 +165,11 @@ def test_the_output_can_be_moved_and_a_pinned_file_outlives_later_runs(project, 
 
 READ_FROM_BUCKET = """
 import sys
-from dj_tests.loaders import energon
-for path in sys.argv[1:]:
-    found = [getattr(sample, "texts", None) or sample.text for sample in energon(path, workers=2)]
+from dj_tests.loaders import read, training
+for path in sys.argv[2:]:
+    dataset = training(path, workers=2, repeat=False)
+    exec(sys.argv[1])
+    found = [getattr(sample, "texts", None) or sample.text for sample in read(dataset)]
     print("found", sorted(found, key=str))
 """
 
@@ -183,7 +188,10 @@ def test_output_in_a_bucket_and_a_copy_there_are_read_through_msc_with_two_worke
         project.recipe(datasets, blends=blends, output=output)
         project.build()
     bucket.put(str(project.out), "bucket/copy", recursive=True)
-    said = project.shell("python", "-c", READ_FROM_BUCKET, "msc://lab/direct/mix.yaml", "msc://lab/copy/mix.yaml")
+    hang_up = in_the_docs("Buckets").split("```")[1].removeprefix("python")
+    said = project.shell(
+        "python", "-c", READ_FROM_BUCKET, hang_up, "msc://lab/direct/mix.yaml", "msc://lab/copy/mix.yaml"
+    )
     expected = sorted([*EVERYTHING, "t 0", "t 1", "t 1", "t 3"], key=str)
     assert [line for line in said.out.splitlines() if line.startswith("found")] == [f"found {expected}"] * 2, said.err
     said = project.cli("verify")

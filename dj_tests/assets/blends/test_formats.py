@@ -9,11 +9,9 @@ import pytest
 import yaml
 
 from dj_assets.stages.blending import drawing, formats
-from dj_tests.assets.blends.members import PAIR, numbered, publish, several
+from dj_tests.assets.blends.members import PAIR, in_the_docs, numbered, publish, several
 from dj_tests.loaders import in_order
 from dj_tests.project import click, docs
-
-DOCS = Path(__file__).parents[3] / "docs"
 
 
 def exported(project, datasets, export, **splits):
@@ -182,16 +180,18 @@ def test_the_cards_lines_run_whatever_the_samples_are(project, monkeypatch, kind
 
 
 def test_the_training_loop_in_the_docs_learns_and_resumes(project, monkeypatch, capsys):
-    section = (DOCS / "blends.md").read_text().partition("\n## Training\n")[2].partition("\n## ")[0]
+    section = in_the_docs("Training")
     project.write("recipe.yaml", re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1])
     project.write("data/web.jsonl", docs("the web", 60))
     project.write("data/books.jsonl", docs("a book", 30))
     project.build()
+    project.cli("pin", "mix", "first")
     [first] = run_code(section, monkeypatch, project.folder)
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]
     assert losses[-1] < losses[0] / 2
     following = next(first["batches"]).__key__
     project.write("data/web.jsonl", docs("another web", 9))
     project.build()
+    assert project.cli("gc", "--delete", "--keep", 0).code == 0
     [second] = run_code(section.replace("STEPS = 100", "STEPS = 0"), monkeypatch, project.folder)
     assert next(second["batches"]).__key__ == following

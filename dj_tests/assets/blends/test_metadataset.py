@@ -230,3 +230,5 @@ def test_a_restored_loader_goes_on_in_the_same_order(project, workers):
     second = loader()
     second.restore_state_rank(state)
     assert take(iter(second), 120) == expected
+    for each in (first, second) if workers else ():
+        each._iterator._shutdown_workers()  # Left to the garbage collector, each worker takes five seconds.

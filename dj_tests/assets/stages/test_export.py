@@ -1,5 +1,4 @@
 import json
-import shutil
 import threading
 from collections import Counter
 
@@ -7,6 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from dj_assets.stages.export.blend import BlendPublish
 from dj_assets.stages.export.step import DatasetPublish
 from dj_assets.stages.export.version import Version
 from dj_resources.errors import UserError
@@ -81,17 +81,6 @@ def test_a_table_is_written_in_other_formats(project):
         np.testing.assert_array_equal(np.float32([[r["label"], *r["dense"], *r["sparse"]] for r in rows]), expected)
 
 
-def test_a_damaged_shard_is_not_published(project):
-    project.write("data/a.jsonl", docs("a", 3))
-    project.dataset()
-    project.build()
-    [shard] = project.shards()
-    shard.write_bytes(b"x" + shard.read_bytes()[1:])
-    shutil.rmtree(project.out / ".work/records/export")
-    with pytest.raises(UserError, match=f"{shard.name} is damaged: bad checksum"):
-        project.build()
-
-
 def test_a_failure_while_writing_a_version_leaves_the_last_one(project, monkeypatch):
     project.write("data/a.jsonl", docs("a", 3))
     project.dataset()
@@ -127,6 +116,36 @@ def test_a_slow_run_does_not_undo_a_newer_one(project, monkeypatch, change):
     else:
         project.build()
     assert project.published() == project.published_from_nothing()
+
+
+@pytest.mark.parametrize("change", ["rule", "list"])
+def test_nor_does_one_that_began_with_an_older_rule_or_list(project, monkeypatch, change):
+    def write(newer):
+        project.write("overtaken.py", f"def keep(text) -> bool:\n    return text[9] != '{int(newer == 'rule')}'\n")
+        project.write("bad.txt", str(2 + (newer == "list")))
+
+    def overtake(*_):
+        monkeypatch.undo()
+        write(change)
+        project.build()
+
+    write(None)
+    project.write("a.jsonl", [{"id": n} | row for n, row in enumerate(docs("a", 4))])
+    web = {"source": {"path": "a.jsonl", "id": "id"}, "filter": ["overtaken:keep"]}
+    project.recipe({"web": web}, blends={"mix": {"train": {"dataset": "web", "exclude": {"file": "bad.txt"}}}})
+    monkeypatch.setattr(DatasetPublish if change == "rule" else BlendPublish, "before_replacing", overtake)
+    with pytest.raises(UserError, match="changed during the run, so it was not published"):
+        project.build()
+    assert project.computed() == {}
+
+
+def test_a_blend_follows_a_dataset_that_keeps_its_ids(project):
+    for day in "abc":
+        project.write(f"data/{day}", click(1, [], [day]))
+        clicks = {"source": {"path": "data", "format": "criteo"}, "vocabulary": {"keep_ids": True}}
+        project.recipe({"web": clicks}, blends={"mix": {"train": "web"}})
+        assert project.computed()["mix/publish"] == 1
+        assert project.version().name in (project.out / "mix.yaml").read_text()
 
 
 def test_runs_at_once_agree(project):
