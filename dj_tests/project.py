@@ -140,7 +140,7 @@ class Project:
 
     def published(self):
         """Every `<name>.yaml` and every file that it reaches."""
-        files = list(self.out.glob("*.yaml"))
+        files = [path for path in self.out.glob("*.yaml") if "." not in path.stem]  # The others are pins.
         for name in [path.stem for path in files]:
             files += [path for path in self.version(name).rglob("*") if path.is_file()]
             for split in self.version(name).glob("*.txt"):

@@ -15,6 +15,7 @@ from dj_resources.compute import read_ahead
 
 def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
+    plan.open()
     with collecting(plan.output) if delete else nullcontext():
         found = survey(plan, keep)
         freed = sum(found.sizes[path] for paths in found.garbage.values() for path in paths)

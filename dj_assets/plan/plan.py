@@ -108,6 +108,7 @@ class Plan:
         """A step's results in these partitions or in all, in order, with None for each that is stale."""
         if not isinstance(step, PieceStep):
             return {None: self.result(step)}
+        self.open()
         wanted = None if partitions is None else set(partitions)
         pieces = [
             piece for root in step.sources() for piece in self.pieces(root) if wanted is None or piece.is_in(wanted)
@@ -146,7 +147,7 @@ class Plan:
     def result(self, step: Step, unit: Unit = None) -> Result | None:
         if (step, unit) not in self._results:
             fingerprint = self.fingerprint(step, unit)
-            self.once("opened", self._open)
+            self.open()
             result = load_result(self.output, step.stage, fingerprint, not self.read_only) if fingerprint else None
             if result and not step.holds(self, result):
                 result = None
@@ -169,15 +170,19 @@ class Plan:
         self._results[step, unit] = result
         self._sound.update(result.blobs())
 
-    def _open(self) -> bool:
-        """Refuses a newer format. Gives whether the store says which it has."""
-        self._collection = last_collection(self.home)
-        return read_note(self.home, FORMAT_NOTE) is not None
+    def open(self) -> bool:
+        """Refuses a store of a newer format. Gives whether the store says which it has."""
+
+        def look() -> bool:
+            self._collection = last_collection(self.home)
+            return read_note(self.home, FORMAT_NOTE) is not None
+
+        return self.once("opened", look)
 
     @contextmanager
     def working(self) -> Iterator[None]:
         """Around anything that writes results, so that `gc` stays away."""
-        if not self.once("opened", self._open):
+        if not self.open():
             self.once("marked", lambda: write_note(self.home, FORMAT_NOTE, {}))
         with working(self.home) as collection:
             if collection != self._collection:

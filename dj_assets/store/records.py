@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dj_assets.store.hashing import hash_file
-from dj_assets.store.notes import FORMAT as FORMAT
-from dj_assets.store.notes import check_format as check_format
 from dj_assets.store.notes import read_note as read_note
 from dj_assets.store.notes import write_note
 from dj_resources.storage import Folder

@@ -1,0 +1,123 @@
+"""A run can end at any moment. A reader sees the old version or the new one, and the next run finishes the job."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from itertools import islice
+
+import pytest
+from megatron.energon import get_loader
+
+from dj_tests.loaders import energon, training
+from dj_tests.project import BIN, docs
+from dj_tests.promises import THOROUGH
+
+FILES = 24
+
+
+def recipe(project, **settings):
+    web = {"source": {"path": "data", "pack_under": 0}, "filter": ["normalize_whitespace"], "dedup": "exact"}
+    project.recipe({"web": web}, blends={"mix": {"train": {"dataset": "web"}}}, **settings)
+
+
+def write_edition(project, number):
+    for file in range(FILES):
+        project.write(f"data/{file}.jsonl", docs(f"edition-{number} file-{file}", 200))
+
+
+def edition_read(project):
+    """Which one a trainer gets, having checked that it is whole."""
+    texts = [sample["txt"] for sample in project.samples().values()]
+    [edition] = {text.split()[3] for text in texts}
+    assert len(texts) == 200 * FILES
+    assert energon(project.out / "mix.yaml", count=1)
+    return int(edition.removeprefix("edition-"))
+
+
+def start(project):
+    return subprocess.Popen([BIN / "dj-assets", "run", project.path], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def records(project):
+    return {path: path.stat().st_mtime_ns for path in (project.out / ".work/records/ingest").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("how", "times"), [(signal.SIGKILL, 200 if THOROUGH else 5), (signal.SIGINT, 30 if THOROUGH else 2)]
+)
+def test_a_run_is_stopped_at_random_moments(project, how, times):
+    recipe(project)
+    write_edition(project, edition := 0)
+    began, chance, published, stopped = time.monotonic(), random.Random(how), 0, 0
+    assert project.shell("dj-assets", "run", "recipe.yaml").code == 0
+    seconds = time.monotonic() - began
+    while stopped < times:
+        if published == edition:
+            write_edition(project, edition := edition + 1)
+        before, run = records(project), start(project)
+        run.stderr.readline()  # Before its first line, it has done nothing.
+        time.sleep(seconds * chance.random() ** 0.5)
+        run.send_signal(how)
+        said = run.communicate()[1].decode()
+        assert (run.returncode in (0, -how, 130), "Traceback" in said) == (True, False), said
+        stopped += run.returncode != 0
+        seconds *= 1.03 if run.returncode else 0.85  # So that the moments keep covering the whole of a run.
+        earlier, published = published, edition_read(project)
+        assert published in (earlier, edition)
+        assert before.items() <= records(project).items()
+    before = records(project)
+    assert project.shell("dj-assets", "run", "recipe.yaml").code == 0
+    assert before.items() <= records(project).items()
+    assert project.published() == project.published_from_nothing()
+    assert project.cli("gc", "--delete").code == 0
+    assert (os.listdir(project.out / ".work/tmp"), project.computed()) == ([], {})
+
+
+@pytest.fixture
+def small_disk(project):
+    """Gives a function that leaves so many bytes free on a file system of the output's own."""
+    project.out.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "none", project.out], capture_output=True).returncode:
+        pytest.skip("a file system cannot be mounted")
+
+    def leave(free):
+        (filler := project.out / "filler").unlink(missing_ok=True)
+        if free is not None:
+            with filler.open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, (info := os.statvfs(project.out)).f_bavail * info.f_frsize - free)
+
+    yield leave
+    subprocess.run(["umount", "--lazy", project.out], check=True)
+
+
+def test_a_disk_that_fills_up_at_each_stage(project, small_disk):
+    recipe(project)
+    write_edition(project, 0)
+    project.build()
+    write_edition(project, 1)
+    failures = 0
+    for free in (0, 1 << 20, 1 << 20, 6 << 20, 1 << 19, 1 << 20, 5 << 20, 1 << 19, 1 << 19, 1 << 19):
+        small_disk(free)
+        if (said := project.cli("run")).code:
+            assert "No space left on device" in said.err.splitlines()[-1]
+            assert edition_read(project) in (0, 1)
+            failures += 1
+    small_disk(None)
+    assert (failures > 3, "web/ingest" in project.computed(), edition_read(project)) == (True, False, 1)
+    assert project.published() == project.published_from_nothing()
+
+
+def test_a_loader_keeps_reading_through_new_publications_and_a_collection(project):
+    recipe(project)
+    write_edition(project, 0)
+    project.build()
+    samples = iter(get_loader(training(project.out / "mix.yaml")))
+    texts = [sample.text for sample in islice(samples, 10)]
+    for edition in (1, 2):
+        write_edition(project, edition)
+        project.build()
+    assert project.cli("gc", "--delete").code == 0
+    texts += [sample.text for sample in islice(samples, 200 * FILES - 10)]
+    assert ({text.split()[3] for text in texts}, len(set(texts))) == ({"edition-0"}, 200 * FILES)

@@ -1,0 +1,81 @@
+"""Stores that earlier releases wrote. Each stays in `stores/` for good. To add one for a new format:
+
+python -m dj_tests.promises.test_format
+"""
+
+import json
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from dj_assets.store.notes import FORMAT
+from dj_tests.loaders import in_order
+from dj_tests.project import Project, click, docs
+from dj_tests.servers import ScriptedModel
+
+STORES = Path(__file__).with_name("stores")
+
+
+def write_project(project):
+    web = {"source": "pages.jsonl", "filter": ["normalize_whitespace", {"length": {"min_chars": 5}}], "dedup": "exact"}
+    clicks = {"source": {"path": "day", "format": "criteo"}, "vocabulary": {"keep_ids": True}}
+    datasets = {"web": web, "pairs": {"from": "web", "qa": {"model": "m"}}, "clicks": clicks}
+    mix = {"train": {"blend": [{"dataset": "web"}, {"dataset": "pairs"}]}}
+    project.recipe(datasets, blends={"mix": mix}, models={"m": {"url": "${MODEL_URL}", "model": "scripted"}})
+    for label, values in (("old", "bba"), ("new", "aac")):
+        project.write("pages.jsonl", [*docs(label, 3), *docs(label, 1), {"text": "x"}])
+        project.write("day", "".join(click(1, [2], [value]) for value in values))
+        project.build()
+        if label == "old":
+            project.cli("pin", "mix", "old")
+
+
+@pytest.mark.parametrize("store", sorted(STORES.iterdir()), ids=lambda path: path.name)
+def test_a_stored_output_opens_whole(project, model, monkeypatch, store):
+    def pages(name):
+        return {sample.text for sample in in_order(project.out / name) if not sample.text.startswith("Question")}
+
+    monkeypatch.setenv("MODEL_URL", model.settings["url"])
+    with tarfile.open(store) as archive:
+        archive.extractall(project.folder, filter="data")
+    before = {name: content for name, content in project.published().items() if "/" in name}
+    samples = {name: project.samples(name) for name in ("web", "pairs")}
+    [ids] = (sample["sparse.npy"].tolist() for sample in project.samples("clicks").values())
+    assert project.cli("verify").code == 0
+    project.build()
+    assert project.cli("gc", "--delete", "--keep", 2).code == 0
+    assert (model.requests, {name: (project.out / name).read_bytes() for name in before}) == ([], before)
+    assert {name: project.samples(name) for name in samples} == samples
+    assert [sample["sparse.npy"].tolist() for sample in project.samples("clicks").values()] == [ids]
+    assert [pages("mix.old.yaml"), pages("mix.yaml")] == [{doc["text"] for doc in docs(n, 3)} for n in ("old", "new")]
+
+
+def test_this_format_has_its_store():
+    assert (STORES / f"format-{FORMAT}.tar.xz").exists()
+
+
+@pytest.mark.parametrize(
+    "command", [["run"], ["status"], ["gc", "--delete"], ["show", "web"]], ids=lambda words: words[0]
+)
+def test_a_newer_format_is_refused_before_anything_is_written(project, command):
+    project.write("data/a.jsonl", docs("a", 1))
+    project.dataset()
+    note = project.write("out/.format.json", json.dumps({"format": FORMAT + 1}))
+    assert f"{note} has format {FORMAT + 1}, from a newer release. Upgrade dj-assets." in project.cli(*command).err
+    assert list(project.out.iterdir()) == [note]
+
+
+def _nameless(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as server:
+        os.environ["MODEL_URL"] = server.settings["url"]
+        write_project(Project(folder))
+        server.shutdown()
+        with tarfile.open(STORES / f"format-{FORMAT}.tar.xz", "x:xz") as packed:
+            packed.add(folder, ".", filter=_nameless)

@@ -1,0 +1,141 @@
+import json
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dj_assets.plan.progress import Progress
+from dj_assets.plan.runner import run_step
+from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.store import owners
+from dj_assets.store.presence import collecting
+from dj_tests.loaders import energon
+from dj_tests.project import docs
+
+
+def recipe(project, min_chars=1, **settings):
+    web = {
+        "source": "a.jsonl",
+        "filter": ["normalize_whitespace", {"length": {"min_chars": min_chars}}],
+        "dedup": "exact",
+    }
+    blends = {"inner": {"train": {"dataset": "web"}}, "mix": {"train": {"dataset": "inner"}}}
+    project.recipe({"web": web}, blends=blends, **settings)
+
+
+def publish(project, label, **settings):
+    project.write("a.jsonl", docs(label, 5))
+    recipe(project, **settings)
+    project.build()
+
+
+def files(project):
+    return {str(path.relative_to(project.out)) for path in project.out.rglob("*") if path.is_file()}
+
+
+def collect(project, *arguments):
+    said = project.cli("gc", "--json", *arguments)
+    assert said.code == 0, said.err
+    return {path for paths in json.loads(said.out)["unneeded"].values() for path in paths}
+
+
+def test_it_shows_first_and_then_leaves_what_a_first_run_would(project):
+    for label in "abc":
+        publish(project, label)
+    assert project.cli("run", "--limit", 2).code == 0
+    before, shown = files(project), collect(project, "--keep", 1)
+    assert files(project) == before
+    assert "Nothing was deleted" in project.cli("gc").err
+    assert collect(project, "--keep", 1, "--delete") == shown == before - files(project)
+    assert (project.computed(), collect(project, "--keep", 1)) == ({}, set())
+    left = {path for path in files(project) if "/signals/" not in path} - {".work/collecting"}
+    project.out.rename(project.folder / "old")
+    project.build()
+    assert left == {
+        path for path in files(project) if "/signals/" not in path
+    }  # Equal ones cost nothing, so they stay.
+
+
+def test_it_spares_recent_and_pinned_versions_and_what_is_not_ours(project):
+    publish(project, "a")
+    assert project.cli("pin", "mix", "run-1").out.endswith("out/mix.run-1.yaml\n")
+    versions = []
+    for label in "bcde":
+        publish(project, label)
+        versions.append(project.version())
+    assert "pins another version" in project.cli("pin", "mix", "run-1").err
+    theirs = ["notes.txt", "datasets/web/shards/mine.tar", ".work/mine", f"datasets/web/{versions[0].name}/notes.txt"]
+    for name in theirs:
+        project.write(f"out/{name}", "mine")
+    collect(project, "--delete")
+    assert set(theirs) <= files(project)
+    assert [path.name for path in versions[0].iterdir()] == ["notes.txt"]
+    assert [len(energon(version)) for version in versions[1:]] == [5, 5, 5]
+    assert {sample.text for sample in energon(project.out / "mix.run-1.yaml")} == {doc["text"] for doc in docs("a", 5)}
+    project.delete("out/mix.run-1.yaml")
+    assert any(path.endswith(".tar") for path in collect(project))
+
+
+def test_it_spares_replies_signals_and_another_recipes_work(project, model):
+    project.write("b.jsonl", docs("b", 3))
+    other = {"pairs": {"source": "b.jsonl", "qa": {"model": "m"}}}
+    project.recipe(other, models={"m": model.settings})
+    project.build()
+    publish(project, "a")
+    recipe(project, min_chars=20)  # Edited, and not yet run.
+    assert collect(project, "--delete", "--keep", 0) == set()
+    project.delete("out/pairs.yaml")
+    assert any("datasets/pairs" in path for path in collect(project, "--delete"))
+    project.recipe(other, models={"m": model.settings})
+    assert (project.computed()["pairs/qa"], len(model.requests)) == (1, 3)
+
+
+def test_it_deletes_nothing_beside_a_run_unless_that_has_died(project, monkeypatch):
+    publish(project, "a"), publish(project, "b")
+    monkeypatch.setattr(owners, "TERM", 3)
+    before = files(project)
+    with project.plan().working():
+        assert "a run is in progress" in project.cli("gc", "--delete", "--keep", 1).err
+    assert files(project) == before
+    dying = "import os, dj_tests.project as p\nwith p.Project(%r).plan().working(): os._exit(0)"
+    subprocess.run([sys.executable, "-c", dying % str(project.folder)], check=True)
+    monkeypatch.setattr(owners, "TERM", 1e9)
+    assert collect(project, "--delete", "--keep", 1)
+
+
+def test_a_run_waits_for_a_collection(project):
+    publish(project, "a")
+    project.write("a.jsonl", docs("b", 5))
+    before, began = project.published(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        with collecting(project.plan().output):
+            run = pool.submit(lambda: (began.set(), project.build()))
+            began.wait(), time.sleep(0.5)
+            assert (run.done(), project.published()) == (False, before)
+        run.result()
+    assert project.published() != before
+
+
+def test_a_collection_between_two_steps_cannot_make_a_run_publish_missing_shards(project):
+    publish(project, "a"), publish(project, "b")
+    project.write("a.jsonl", docs("a", 5))
+    plan = project.plan()
+    *steps, last = build_pipelines(plan.file)["web"].steps
+    for step in steps:
+        run_step(plan, step, None, Progress())
+    project.write("a.jsonl", docs("b", 5))
+    collect(project, "--delete", "--keep", 1)
+    project.write("a.jsonl", docs("a", 5))
+    with pytest.raises(Exception, match="has stale inputs"):
+        run_step(plan, last, None, Progress())
+
+
+def test_a_bucket_is_collected_too(project, bucket):
+    for label in "ab":
+        publish(project, label, output="s3://bucket/out")
+    gone = collect(project, "--delete", "--keep", 1)
+    assert len(bucket.glob("bucket/out/datasets/web/shards/*.tar")) == sum(path.endswith(".tar") for path in gone) == 1
+    assert project.computed() == {}

@@ -1,0 +1,139 @@
+"""Whatever happened before, a run publishes what a run from nothing would, and accounts for every row."""
+
+import csv
+import gzip
+import io
+import json
+import shutil
+import tempfile
+
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+from dj_tests.project import Project, click
+from dj_tests.promises import THOROUGH
+
+WORDS = [f"word{n}" for n in range(60)]
+TEXTS = ["short", "  padded   text  ", "naïve 日本語", *(" ".join(WORDS[start : start + 40]) for start in (0, 1, 20))]
+ROWS = st.lists(st.sampled_from(TEXTS) | st.text("ab \n", min_size=1, max_size=30) | st.none(), max_size=8)
+STEMS = st.sampled_from(["a", "b 1", "day_2", "day_10", "sub/a", "sub/é"])
+KINDS = st.sampled_from([".jsonl", ".jsonl.gz", ".csv"])
+FILTERS = ["normalize_whitespace", {"length": {"min_chars": 6}}, {"length": {"max_chars": 200}}, "mask_emails"]
+CLICKS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["", "1", "a", "ff"])), min_size=1, max_size=6)
+
+
+def encoded(name, rows):
+    """None stands for a line that cannot be read."""
+    if name.endswith(".csv"):
+        csv.writer(out := io.StringIO()).writerows([["text", "n"], *([text, 1] if text else "abc" for text in rows)])
+        return out.getvalue()
+    lines = "".join(json.dumps({"text": text}) + "\n" if text else "{broken\n" for text in rows).encode()
+    return gzip.compress(lines, mtime=0) if name.endswith(".gz") else lines
+
+
+class History(RuleBasedStateMachine):
+    steps = 0
+
+    def __init__(self):
+        super().__init__()
+        self.project, self.files = Project(tempfile.mkdtemp()), {}
+        self.source, self.top = {"path": "data", "max_unreadable": 1}, {}
+        self.web, self.vocabulary, self.weight = {}, {}, 1
+        self.project.write("data/always.jsonl", [{"text": "Always here, and passing."}])
+        self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]])
+        self.project.write("clicks/0", click(1, [1], ["a"]))
+
+    def teardown(self):
+        shutil.rmtree(self.project.folder)
+
+    def some_file(self, data):
+        return data.draw(st.sampled_from(sorted(self.files)))
+
+    def write(self, name, rows):
+        self.files[name] = rows
+        self.project.write(f"data/{name}", encoded(name, rows))
+
+    @rule(stem=STEMS, kind=KINDS, rows=ROWS)
+    def add(self, stem, kind, rows):
+        self.write(stem + kind, rows)
+
+    @precondition(lambda self: self.files)
+    @rule(data=st.data(), at=st.integers(0, 8), rows=ROWS)
+    def edit(self, data, at, rows):
+        old = self.files[name := self.some_file(data)]
+        self.write(name, [*old[:at], *rows[:2], *old[at + 1 :]])
+
+    @precondition(lambda self: self.files)
+    @rule(data=st.data(), stem=st.none() | STEMS)
+    def rename_or_delete(self, data, stem):
+        rows = self.files.pop(name := self.some_file(data))
+        self.project.delete(f"data/{name}")
+        if stem:
+            self.write(stem + name[name.index(".") :], rows)
+
+    @rule(day=st.integers(0, 2), rows=CLICKS)
+    def write_clicks(self, day, rows):
+        self.project.write(f"clicks/{day}", "".join(click(label, [day], [value]) for label, value in rows))
+
+    @rule(rules=st.lists(st.sampled_from(FILTERS), max_size=3), dedup=st.sampled_from([None, "exact", "near"]))
+    def change_stages(self, rules, dedup):
+        self.web |= {"filter": rules, "dedup": dedup}
+
+    @rule(vocabulary=st.sampled_from([{}, {"min_count": 2}, {"modulus": 7}]))
+    def change_vocabulary(self, vocabulary):
+        self.vocabulary = vocabulary
+
+    @rule(weight=st.integers(1, 3), seed=st.none() | st.integers(0, 1), most=st.none() | st.just(2))
+    def change_output(self, weight, seed, most):
+        self.weight, self.web["shards"] = weight, {"shuffle_seed": seed, "max_samples": most}
+
+    @rule(
+        partitions=st.sampled_from([1, 3, 8]),
+        size=st.sampled_from([150, 400, "64MB"]),
+        by=st.sampled_from([None, "folder"]),
+    )
+    def change_pieces(self, partitions, size, by):
+        self.top["partitions"], self.source["piece_size"], self.web["partition_by"] = partitions, size, by
+
+    @rule(workers=st.sampled_from([1, 2, 64]), memory=st.sampled_from(["1MB", "2GB"]))
+    def change_compute(self, workers, memory):
+        self.top["compute"] = {"workers": workers, "memory": memory}
+
+    @rule()
+    def collect(self):
+        assert self.project.cli("gc", "--delete", "--keep", 1).code == 0
+        assert self.project.computed() == {}
+
+    @invariant()
+    def publishes_as_from_nothing(self):
+        History.steps += 1
+        datasets = {
+            "web": {"source": self.source, **self.web},
+            "other": {"source": "other.jsonl"},
+            "both": {"from": ["web", "other"], "dedup": "exact"},
+            "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary},
+        }
+        blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": self.weight}, {"dataset": "other"}]}}}
+        self.project.recipe(datasets, blends=blends, **self.top)
+        self.project.build()
+        kept, aside = self.project.show(), self.project.show("--rejected")
+        places = {(row["_file"], row["_line"]) for row in (*kept, *aside)}
+        assert len(places) == len(kept) + len(aside) == 1 + sum(map(len, self.files.values()))
+        assert sorted(self.project.samples()) == sorted(row["_key"] for row in kept)
+        self.project.recipe(datasets, blends=blends, **self.top | {"compute": {}})
+        assert self.project.published() == self.project.published_from_nothing()
+
+
+def test_any_history_of_files_and_settings():
+    examples, steps = (50, 25) if THOROUGH else (4, 10)
+    effort = settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(9)(History), settings=effort)
+    print(f"{History.steps} steps")
+    assert History.steps >= (1000 if THOROUGH else 20)
