@@ -7,8 +7,9 @@ from pathlib import Path
 
 from dj_assets.cli.terminal import printable, short_path
 from dj_assets.cli.trial import as_trial
-from dj_assets.plan.listing import resolved, would_list
+from dj_assets.plan.listing import would_list
 from dj_assets.plan.plan import Plan
+from dj_assets.plan.searching import resolved
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError

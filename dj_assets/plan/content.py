@@ -12,7 +12,7 @@ from dj_assets.plan.pieces import Piece, Span
 from dj_assets.plan.sniffing import HEAD, is_read_by_lines
 from dj_assets.plan.step import Stale
 from dj_assets.recipe import Source
-from dj_assets.store.hashing import hash_json, hash_name
+from dj_assets.store.hashing import hash_bytes, hash_json, hash_name
 from dj_assets.store.notes import read_note, write_note
 from dj_resources.compute import Compute
 from dj_resources.storage import Folder
@@ -83,7 +83,7 @@ class ContentHashes:
     def _hash_file(self, spans: list[Span], compute: Compute) -> None:
         file = spans[0].file
         if spans[0].is_whole and file.entry.size < SMALL:
-            self._known[spans[0]] = xxhash.xxh3_128_hexdigest(file.read())
+            self._known[spans[0]] = hash_bytes(file.read())
             return
         with file.open() as stream:
             head = b"" if spans[0].is_whole else stream.read(HEAD)

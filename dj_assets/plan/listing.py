@@ -1,6 +1,5 @@
 """Which files a source names, and in what order."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -10,20 +9,14 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, BinaryIO
 
+from dj_assets.plan.searching import Search, fits, resolved
 from dj_assets.recipe import RecipeFile
-from dj_assets.settings import Place, quoted
+from dj_assets.settings import Place
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
-from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
+from dj_resources.storage import Entry, Folder, Storage
 
-WILDCARD = re.compile(r"[*?\[]")
 DIGITS = re.compile("([0-9]+)")
-HIDDEN = (".", "~$", "_committed_", "_started_")
-MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db", "desktop.ini"}
-MARKERS |= {"dataset_infos.json"}
-SAVE_TO_DISK_EXTRAS = re.compile(
-    r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
-)
 
 
 class NotReady(UserError):
@@ -105,7 +98,7 @@ def names_file(pattern: str, file: SourceFile) -> bool:
 def _excludes(pattern: str, file: SourceFile) -> bool:
     """The same, but `*` stops at a slash, as it does in a path."""
     wanted, parts = (each.split("/") for each in _to_compare(pattern, file))
-    return any(_match(wanted, parts[start:], partly=False) for start in range(len(parts)))
+    return any(fits(wanted, parts[start:], partly=False) for start in range(len(parts)))
 
 
 def _to_compare(pattern: str, file: SourceFile) -> tuple[str, str]:
@@ -117,7 +110,7 @@ def _to_compare(pattern: str, file: SourceFile) -> tuple[str, str]:
 def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, storage: Storage) -> list[SourceFile]:
     """A file is named from the recipe's folder. Under absolute paths and URLs, from the folder that those share."""
     output = recipe.locate(recipe.recipe.output).rstrip("/")
-    searches = [_Search(pattern, recipe, storage) for pattern in patterns]
+    searches = [Search(pattern, recipe, storage) for pattern in patterns]
     elsewhere = [search.place for search in searches if search.is_absolute]
     shared = posixpath.commonpath(elsewhere) if elsewhere else ""
     files: dict[str, SourceFile] = {}
@@ -138,86 +131,7 @@ def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, stor
     return [files[name] for name in sorted(files, key=natural_order)]
 
 
-def resolved(location: str) -> str:
-    """With links followed."""
-    return location if is_url(location) else os.path.realpath(location)
-
-
 def would_list(recipe: RecipeFile, patterns: Sequence[str], location: str, storage: Storage) -> bool:
     """Whether a new file at a resolved location would be found."""
     output = resolved(recipe.locate(recipe.recipe.output)).rstrip("/")
-    return any(_Search(pattern, recipe, storage).would_match(location, output) for pattern in patterns)
-
-
-class _Search:
-    """One path of a source, as a folder without wildcards and a pattern for the parts below it."""
-
-    def __init__(self, pattern: str, recipe: RecipeFile, storage: Storage) -> None:
-        self.is_absolute = is_url(pattern) or pattern.startswith(("/", "~"))
-        chained = re.fullmatch(r"(\w+://[^\[]*?)::(.+)", pattern)  # As in zip://*.csv::s3://bucket/all.zip
-        pattern, inside = (chained[1], f"::{recipe.locate(chained[2])}") if chained else (pattern, "")
-
-        def folder(location: str) -> Folder:
-            return storage.folder(
-                recipe.locate(re.sub(r":/?$", "://", location) if is_url(pattern) else location) + inside
-            )
-
-        parent, leaf = posixpath.split(pattern)
-        # A name such as "a[1].jsonl" means itself if there is such a file.
-        could_be_file = leaf and (inside or not parent.endswith(":"))
-        self._exact = folder(parent or ".").stat(leaf) if could_be_file else None
-        parts = pattern.split("/")
-        fixed = next((index for index, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
-        self.root = (parent if self._exact else "/".join(parts[:fixed])) or ("/" if pattern[0] == "/" else ".")
-        self._parts = [part for part in parts[fixed:] if part]
-        self.folder = folder(self.root)
-        self.place = "/" + self.folder.location.removesuffix(inside).rpartition("://")[2].strip("/")
-
-    def matches(self, output: str) -> Iterator[Entry]:
-        if self._exact:
-            yield self._exact
-            return
-
-        ours = output.removeprefix(self.folder.locate(""))
-
-        def enter(path: str) -> bool:
-            parts = path.split("/")
-            if parts[-1].startswith(HIDDEN) or parts[-1] in MARKERS or path == ours:
-                return False
-            return _match(self._parts, parts, partly=True)
-
-        found = [entry for entry in self.folder.walk(enter) if _match(self._parts, entry.path.split("/"), partly=False)]
-        for entry in found:
-            if entry.stamp == UNREACHABLE:
-                raise UserError(f"{self.folder.locate(entry.path)} is a link to nothing. Mend it, or remove it.")
-        has_arrow = any(entry.path.endswith(".arrow") for entry in found)
-        yield from (entry for entry in found if not (has_arrow and SAVE_TO_DISK_EXTRAS.search(entry.path)))
-
-    def would_match(self, location: str, output: str) -> bool:
-        root = resolved(self.folder.location).rstrip("/") + "/"
-        if (
-            self._exact
-            or not location.startswith(root)
-            or (output.startswith(root) and location.startswith(output + "/"))
-        ):
-            return False
-        parts = location.removeprefix(root).split("/")
-        return not any(part.startswith(".") for part in parts) and _match(self._parts, parts, partly=False)
-
-    def hint(self) -> str:
-        nearby = sorted(entry.path for entry in self.folder.walk(lambda path: path.count("/") < 3 and path[0] != "."))
-        if nearby:
-            return f"{self.folder.location} has {quoted(nearby[:5])}{' and more' if len(nearby) > 5 else ''}."
-        advice = "" if self.is_absolute else " Relative paths start at the recipe's folder."
-        return f"There are no files at {self.folder.location}.{advice}"
-
-
-def _match(pattern: list[str], path: list[str], partly: bool) -> bool:
-    """A pattern that matches a folder takes all that is in it. `partly` also accepts a folder on the way there."""
-    if not pattern:
-        return True
-    if not path:
-        return partly
-    if pattern[0] == "**":
-        return _match(pattern[1:], path, partly) or _match(pattern, path[1:], partly)
-    return (path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])) and _match(pattern[1:], path[1:], partly)
+    return any(Search(pattern, recipe, storage).would_match(location, output) for pattern in patterns)

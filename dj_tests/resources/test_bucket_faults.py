@@ -4,10 +4,12 @@ import base64
 import http.client
 import json
 import os
+import posixpath
 import random
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec
 import pytest
@@ -27,8 +29,8 @@ class Relay(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append((self.command, self.path, self.headers["Range"]))
         fault = self.server.fault(self.command, self.path, self.headers["Range"])
-        if fault == "refuse":
-            return self.send_error(503)
+        if fault in ("refuse", "deny"):
+            return self.send_error(503 if fault == "refuse" else 403)
         upstream = http.client.HTTPConnection(self.server.upstream)
         upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
         reply = upstream.getresponse()
@@ -157,3 +159,68 @@ def test_a_web_server_without_ranges_is_a_source(project, serve):
     project.dataset({"path": f"http://127.0.0.1:{server.server_port}/a.jsonl", "piece_size": "300kB"})
     project.build()
     assert (project.texts(), project.computed()) == ([row["text"] for row in rows], {})
+
+
+def test_a_bucket_that_goes_down_during_a_run_keeps_a_whole_version(project, bucket, proxy):
+    def write(label):
+        for name in "abc":
+            project.write(f"data/{name}.jsonl", docs(label + name, 3))
+
+    def published():
+        version = bucket.cat_file("bucket/out/web.yaml").decode().split()[2]
+        shards = bucket.cat_file(f"bucket/out/{version}/train.txt").decode().split()
+        content = b"".join(bucket.cat_file(posixpath.normpath(f"bucket/out/{version}/{shard}")) for shard in shards)
+        return [content.count(b" of " + label) for label in (b"old", b"new")]
+
+    write("old")
+    project.recipe({"web": {"source": {"path": "data", "pack_under": 0}}}, output="s3://bucket/out")
+    project.build()
+    write("new")
+    for last in ("/records/ingest/", ".tar", "index.sqlite", "checksums.json", "web.yaml"):
+        proxy.fault = lambda method, path, ranged, last=last: "deny" if method == "PUT" and last in path else None
+        with pytest.raises(UserError, match=r"s3://bucket/out/.*access was refused"):
+            project.build()
+        assert published() == [9, 0]
+    proxy.fault = lambda *request: None
+    assert (project.computed(), published()) == ({"web/publish": 1}, [0, 9])
+
+
+class Hub(BaseHTTPRequestHandler):
+    """The four calls of the Hugging Face hub that a source needs, for the dataset `o/d`."""
+
+    def answer(self):
+        files, path = self.server.files, unquote(urlsplit(self.path).path)
+        asked = parse_qs(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()).get("paths", [])
+        listed = [
+            {"type": "file", "path": name, "size": len(data), "oid": str(hash(data))} for name, data in files.items()
+        ]
+        listed.append({"type": "directory", "path": "data", "oid": "0"})
+        if "/resolve/main/" in path:
+            self.server.downloads += 1
+            first, last = map(int, self.headers.get("Range", "0-999").removeprefix("bytes=").split("-"))
+            body = files[path.partition("/resolve/main/")[2]][first : last + 1]
+        elif "/paths-info/" in path:
+            body = json.dumps([entry for entry in listed if entry["path"] in asked]).encode()
+        elif "/tree/" in path:
+            folder = path.partition("/tree/main")[2].strip("/")
+            body = json.dumps([entry for entry in listed if posixpath.dirname(entry["path"]) == folder]).encode()
+        else:
+            body = b'{"id": "o/d"}'
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = answer
+
+
+def test_the_hugging_face_hub_is_a_source(project, serve, monkeypatch):
+    hub = serve(Hub)
+    hub.files, hub.downloads = {"data/a.jsonl": lines(docs("a", 3)), "data/b.md": b"not this"}, 0
+    monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": f"http://127.0.0.1:{hub.server_port}", "token": False})
+    for pattern, label in (("data/*.jsonl", "a"), ("data/a.jsonl", "b")):
+        hub.files["data/a.jsonl"], before = lines(docs(label, 3)), hub.downloads
+        project.dataset(f"hf://datasets/o/d/{pattern}")
+        assert (project.cli("status", "--check").code, hub.downloads) == (1, before)
+        project.build()
+        assert project.texts() == [doc["text"] for doc in docs(label, 3)]

@@ -5,7 +5,8 @@ import posixpath
 import re
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.plan.listing import list_paths, resolved, would_list
+from dj_assets.plan.listing import list_paths, would_list
+from dj_assets.plan.searching import resolved
 from dj_assets.plan.step import Merge
 from dj_assets.store.hashing import hash_file, hash_json
 from dj_assets.store.notes import read_note, write_note

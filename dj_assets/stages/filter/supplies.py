@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-import xxhash
-
 from dj_assets.filters import BatchCleaner, BatchFilter
 from dj_assets.filters.importing import describe_failure, is_import_path
 from dj_assets.plan.listing import list_paths
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
 from dj_assets.settings import Mistake, Place
+from dj_assets.store.hashing import hash_bytes
 from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
@@ -36,7 +35,7 @@ class Supplied:
         may_peek = is_import_path(rule.name) and (isinstance(rule, BatchCleaner) or rule.__pydantic_private__)
         deciding = rule.thresholds() if isinstance(rule, BatchFilter) and not may_peek else ()
         settings = {name: value for name, value in rule.dump().items() if name not in deciding}
-        files = [(name, xxhash.xxh3_128_hexdigest(data)) for setting in rule.files for name, data in self.read(setting)]
+        files = [(name, hash_bytes(data)) for setting in rule.files for name, data in self.read(setting)]
         models = [self.model(setting)[1] for setting in rule.models]
         models += [self._plan.models[getattr(rule, setting)].identity() for setting in rule.asks]
         return [rule.name, rule.version, settings, files, models]

@@ -4,14 +4,13 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import xxhash
-
 from dj_assets import recipe
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.recipe.vocabulary import CRITEO_MODULUS
 from dj_assets.stages.export.pointer import published_version
 from dj_assets.stages.splitting import Splitter
 from dj_assets.stages.vocabulary.files import DESCRIPTION, TOKENIZER, TOKENIZER_CONFIG, VocabularyFiles
+from dj_assets.store.hashing import hash_bytes
 from dj_assets.store.records import save_result
 from dj_resources.models.hub import hub_file
 
@@ -78,7 +77,7 @@ class VocabularyMerge(VocabularyStep, Merge):
     def inputs(self, plan: Plan) -> Any:
         if not self.vocabulary.is_fitted:
             files = self._frozen(plan)
-            return {name: xxhash.xxh3_128_hexdigest(files.read(name)) for name in files.paths}
+            return {name: hash_bytes(files.read(name)) for name in files.paths}
         return self._inputs_after(plan, self._kept(plan))
 
     def _inputs_after(self, plan: Plan, kept: VocabularyFiles | None) -> Any:
