@@ -12,10 +12,11 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
+    ValidationInfo,
     model_validator,
 )
 
-from dj_assets.recipe.member_settings import Aux, Budget, Count, Exclude, Joiner, Subset, Unit
+from dj_assets.recipe.member_settings import Aux, Budget, Count, EnergonPath, Exclude, Joiner, Subset, Unit
 from dj_assets.settings import Mistake, Place, Settings, no_such
 from dj_assets.values import Location, Name, Plain, Text, listed
 
@@ -29,6 +30,8 @@ ONLY_BESIDE = dict.fromkeys(OF_A_DATASET, ("dataset", "path")) | {
     **dict.fromkeys(("weigh_by", "temperature", "budget"), ("blend",)),
 }
 ONLY_UNDER = {"weight": "blend", "repetitions": "blend_epochized", "nonmatch": "join"}
+THEIRS = {"file": "someone else's"}
+"""The context for reading a metadataset that the user may not be able to mend."""
 
 
 def _numbered(members: Any) -> Any:
@@ -46,7 +49,7 @@ class Member(Settings):
 
     dataset: Text | None = None
     """A dataset of this recipe, or another blend."""
-    path: Location | None = None
+    path: EnergonPath | None = None
     """A dataset or a metadataset that was prepared elsewhere."""
     join: Annotated[dict[int | str, "Member"], BeforeValidator(_numbered)] = Field(default_factory=dict)
     """By position or by name. The first is the primary."""
@@ -104,7 +107,7 @@ class Member(Settings):
                 raise Mistake(f"this is for a member of {home}, and has no effect here. Remove it.", *place, name)
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _one_kind(self, info: ValidationInfo) -> Self:
         if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
             raise Mistake("give one of dataset, path, join, blend and blend_epochized, and do not leave it empty.")
         for name, kinds in ONLY_BESIDE.items():
@@ -115,7 +118,7 @@ class Member(Settings):
         for place, member in self.members():
             member.refuse_settings_outside(self.kind, *place)
             same = repr(member.model_copy(update={"weight": 1, "repetitions": 1, "nonmatch": "error"}))
-            if seen.setdefault(same, place) != place:
+            if seen.setdefault(same, place) != place and info.context != THEIRS:
                 what = f'"{member.dataset or member.path}"' if member.dataset or member.path else f"this {member.kind}"
                 raise Mistake(f"{what} is named twice, with the same settings. Name it once.", *place)
         if self.join:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PositiveFloat, PositiveInt, model_validator
 
 from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Size, Text, Texts
@@ -21,7 +21,14 @@ def _count(value: Any) -> Any:
     return round(float(found[1]) * 10 ** POWERS[found[2]])
 
 
+def _within_reach(location: str) -> str:
+    if (protocol := location.rpartition("://")[0]) not in ("", "file", "msc", "s3", "gs", "gcs"):
+        raise Mistake(f"Energon cannot read {protocol}://. Write a path, or a msc://, s3:// or gs:// URL.")
+    return location
+
+
 Count = Annotated[PositiveInt, BeforeValidator(_count)]
+EnergonPath = Annotated[Location, AfterValidator(_within_reach)]
 
 
 class Range(NamedTuple):
@@ -83,8 +90,8 @@ class Aux(Settings):
     """A dataset or a folder that a cooker reads files from."""
 
     dataset: Text | None = None
-    path: Location | None = None
-    fs_path: Location | None = None
+    path: EnergonPath | None = None
+    fs_path: EnergonPath | None = None
 
     @classmethod
     def longhand(cls, data: Any) -> Any:

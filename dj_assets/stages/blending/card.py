@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dj_assets.stages.blending.mixture import HELD_OUT, Mixture, shares_of
 from dj_assets.stages.blending.prepared import CRUDE
-from dj_assets.stages.export.card import card, fenced, loading, table
+from dj_assets.stages.export.card import card, fenced, front_matter, loading, table
 from dj_assets.stages.export.provenance import Provenance
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def blend_card(
             )
     if "megatron" in step.blend.export.formats:
         load.append("`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder.")
-    return card(version, summary, load, provenance)
+    return front_matter(step.blend.export.formats, mixtures) + card(version, summary, load, provenance)
 
 
 def _mixture_table(members: Sequence[Mapping[str, Any]]) -> str:

@@ -10,10 +10,12 @@ from pydantic import ValidationError
 
 from dj_assets.plan.plan import Plan
 from dj_assets.recipe import Member
+from dj_assets.recipe.blend import THEIRS
 from dj_assets.recipe.document import Document
 from dj_assets.recipe.member_settings import Aux
 from dj_assets.settings import Mistake, Place, no_such
 from dj_assets.stages.blending.prepared import META, Address, Prepared, read_config, read_prepared
+from dj_assets.stages.export.pointer import pointer_path
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
 
@@ -44,6 +46,11 @@ class Site:
     def enter(self, member: Member, split: str) -> tuple["Site", Member]:
         """A split of the metadataset that a member names."""
         address = self.address(str(member.path))
+        for name in (*self.plan.file.recipe.datasets, *self.plan.file.recipe.blends):
+            if address.location == self.plan.output.locate(pointer_path(name)):
+                raise self.error(
+                    f"this recipe writes that file, so it may be out of date. Write dataset: {name}", "path"
+                )
         if address.location in (file.location for file in self.files):
             raise self.error(f"{address.location} is made from itself. Remove one of the references.")
         try:
@@ -88,7 +95,7 @@ class Site:
 
 
 def is_metadataset(member: Member) -> bool:
-    return bool(member.path and member.path.endswith(".yaml"))
+    return bool(member.path and member.path.endswith((".yaml", ".yml")))
 
 
 def _read_metadataset(plan: Plan, address: Address) -> dict[str, Member]:
@@ -103,7 +110,7 @@ def _read_metadataset(plan: Plan, address: Address) -> dict[str, Member]:
         splits = {}
         for split, member in data["splits"].items():
             place = ("splits", split)
-            splits[split] = Member.model_validate(_in_second_form(member))
+            splits[split] = Member.model_validate(_without_nulls(_in_second_form(member)), context=THEIRS)
         return splits
     except yaml.YAMLError as error:
         raise Mistake(f"{address.location} is not valid YAML: {' '.join(str(error).split())}") from None
@@ -124,6 +131,16 @@ def _in_second_form(split: Any) -> Any:
         if isinstance(member, dict) and (flavor := member.pop("subflavor", None)):
             member["subflavors"] = {"__subflavor__": flavor} | (member.get("subflavors") or {})
     return split | {"blend": members}
+
+
+def _without_nulls(value: Any) -> Any:
+    """To Energon a null setting is an absent one, but for the multiplier."""
+    if isinstance(value, list):
+        return list(map(_without_nulls, value))
+    if not isinstance(value, dict):
+        return value
+    own = {key: item for key, item in value.items() if item is not None or key == "shuffle_over_epochs_multiplier"}
+    return {key: item if key == "subflavors" else _without_nulls(item) for key, item in own.items()}
 
 
 def outside_state(site: Site, member: Member, split: str) -> Iterator[Any]:

@@ -98,11 +98,12 @@ class Leaves:
         kept = [shard for shard in shards if shard not in excluded]
         subset = bounds(scope.subset, sum(data.counts[shard] for shard in kept), name)
         runs = cut(kept, data.counts, subset)
+        spanned = sum(run.end - run.start for run in runs)
         if by_shard(excluded) and data.uuid is not None:
             runs = without_samples(runs, excluded, self._lookup(data))
         if not runs:
             raise Mistake(f'no sample of the split "{scope.split}" of "{name}" is left. Widen subset, or exclude less.')
-        return Selection(data, scope.split, excluded, subset, runs)
+        return Selection(data, scope.split, excluded, subset, runs, spanned)
 
     def _measure(self, member: Member, selection: Selection, unit: str) -> int | None:
         counted = self._published[member.dataset].facts["splits"][selection.split] if member.dataset else {}

@@ -69,6 +69,14 @@ class Leaf:
         passes = math.floor(self.factor)
         return self.samples * passes * (self.multiplier or 1) + math.floor(self.samples * (self.factor - passes))
 
+    @property
+    def repetitions(self) -> float:
+        """What Energon is told. It takes its fraction of a length that includes excluded samples."""
+        passes, length = math.floor(self.factor), self.selection.spanned if self.selection else self.samples
+        if passes == self.factor or length == self.samples:
+            return self.factor
+        return tidy(passes + (math.floor(self.samples * (self.factor - passes)) + 0.5) / length)
+
 
 @dataclass(frozen=True)
 class Mixture:

@@ -20,6 +20,8 @@ class Selection:
     """The dataset's own exclusions and the recipe's."""
     subset: tuple[int, int] | None
     runs: list[Run]
+    spanned: int
+    """Its length to Energon, which counts the samples that it will skip."""
 
     @property
     def samples(self) -> int:

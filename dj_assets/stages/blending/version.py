@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dj_assets.plan.job import Job
     from dj_assets.stages.export.blend import BlendPublish
 
-FACTORS = {"blend": "weight", "blend_epochized": "repetitions"}
 UNITS = ("rows", "samples", "tokens", "bytes")
 
 
@@ -65,7 +64,9 @@ def write_blend(job: Job, step: BlendPublish, version: str) -> dict[str, Any]:
 def _for_energon(mixture: Mixture) -> dict[str, Any]:
     if mixture.mode == "single":
         return mixture.leaves[0].reference
-    return {mixture.mode: [leaf.reference | {FACTORS[mixture.mode]: leaf.factor} for leaf in mixture.leaves]}
+    if mixture.mode == "blend":
+        return {"blend": [leaf.reference | {"weight": leaf.factor} for leaf in mixture.leaves]}
+    return {"blend_epochized": [leaf.reference | {"repetitions": leaf.repetitions} for leaf in mixture.leaves]}
 
 
 def _described(mixture: Mixture, unit: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A version's README.md: its sources, recipe, rows and mixture, and how to load it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -68,6 +68,14 @@ def splits_table(splits: Mapping[str, Mapping[str, int]]) -> str:
     units = [unit for unit in ("rows", "samples", "tokens", "bytes") if any(unit in each for each in splits.values())]
     rows = ([split, *(counts.get(unit) for unit in units)] for split, counts in splits.items())
     return table(["Split", *map(str.capitalize, units)], rows) if splits else "It has no rows."
+
+
+def front_matter(formats: Collection[str], splits: Iterable[str]) -> str:
+    """Tells `datasets.load_dataset`, given the folder, which files hold the rows. It reads one format to a folder."""
+    extension = next((each for each in ("parquet", "jsonl") if each in formats), None)
+    files = [{"split": split, "path": f"{extension}/{split}/*.{extension}"} for split in splits if extension]
+    configs = {"configs": [{"config_name": "default", "data_files": files}]}
+    return f"---\n{yaml.safe_dump(configs, sort_keys=False)}---\n\n" if files else ""
 
 
 def card(version: str, summary: Sequence[str], load: Sequence[str], provenance: Provenance) -> str:

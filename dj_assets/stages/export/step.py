@@ -90,7 +90,7 @@ class DatasetPublish(Publish):
         return hash_json(plan.need(self._vocabulary).files) if self._vocabulary else None
 
     def write_version(self, job: Job, version: str) -> dict[str, Any]:
-        from dj_assets.stages.export.card import card, loading, splits_table
+        from dj_assets.stages.export.card import card, front_matter, loading, splits_table
         from dj_assets.stages.export.version import Version
 
         exports = job.plan.need_all(self.upstream)
@@ -107,7 +107,8 @@ class DatasetPublish(Publish):
                 writer.link(f"vocabulary/{name}", blob)
         filled = [split for split, count in counts.items() if count["samples"]]
         load = loading(version, filled, self.dataset.shards.crude)
-        writer.finish(card(version, [splits_table(counts)], [load], self.provenance(job.plan)))
+        text = card(version, [splits_table(counts)], [load], self.provenance(job.plan))
+        writer.finish(front_matter(self.dataset.export.formats, filled) + text)
         job.result.facts |= {"entry": version, "splits": counts}
         return {split: {"path": version, "split_part": split} for split in filled}
 

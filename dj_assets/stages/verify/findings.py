@@ -149,7 +149,10 @@ def _load(plan: Plan, name: str, found: Findings, split: str, published: Publish
     found.splits[split] = {"mode": published.mode, "unit": published.unit, "read_once": not is_drawn, "members": rows}
     if is_drawn and total < workers:
         message = f"{split} has {total:,} samples for {workers:,} workers, and Energon fails on a worker with none."
-        found.errors.append(f"{message} Use fewer workers.")
+        if any(name in plan.file.recipe.needs(other) for other in plan.file.recipe.blends):
+            found.warnings.append(f"{message} With that many, load it only through a blend.")
+        else:
+            found.errors.append(f"{message} Use fewer workers.")
     elif is_drawn and published.mode != "single":
         found.warnings += (f"{split}: {warning}" for warning in _shortfalls(published, counts, drawn.is_epoch, workers))
 

@@ -67,7 +67,7 @@ def _quietly() -> Iterator[None]:
 @contextmanager
 def joiners_at_hand(joiners: Sequence[dict[str, str]], folder: Path) -> Iterator[list[str]]:
     """Where a joiner's module is absent, one that keeps the primary sample stands in. Gives the names of those."""
-    stand_ins, absent = dict[str, ModuleType](), list[str]()
+    stand_ins, absent = {"__main__"}, list[str]()  # The trainer's script is not this one.
     with ExitStack() as stack:
         sys.path.append(str(folder))
         stack.callback(sys.path.remove, str(folder))
@@ -77,11 +77,13 @@ def joiners_at_hand(joiners: Sequence[dict[str, str]], folder: Path) -> Iterator
             try:
                 importlib.import_module(module)
             except ModuleNotFoundError:
-                sys.modules[module] = stand_ins[module] = ModuleType(module)
+                sys.modules[module] = ModuleType(module)
+                stand_ins.add(module)
                 stack.callback(sys.modules.pop, module)
-            if module in stand_ins:
+            if module in stand_ins and not hasattr(sys.modules[module], name):
                 primary = staticmethod(lambda *listed, **named: next(iter((*listed, *named.values()))))
-                setattr(stand_ins[module], name, type(name, (energon.Sample,), {"from_joined": primary}))
+                setattr(sys.modules[module], name, type(name, (energon.Sample,), {"from_joined": primary}))
+                stack.callback(delattr, sys.modules[module], name)
                 absent.append(f"{module}:{name}")
         yield absent
 

@@ -68,6 +68,7 @@ def test_their_metadataset_gives_what_energon_gives_and_a_later_edit_spares_the_
     for name in "tuv":
         theirs(project.folder / "lab" / name, name)
     first = {"datasets": [{"path": "t", "weight": 3, "subflavor": "old"}, {"path": "u", "split_part": "val"}]}
+    first["datasets"] += [{"path": "v", "subflavors": None}, {"path": "v"}]
     metadataset(project, "lab/first.yaml", "Metadataset", train=first)
     module, name = PAIR.split(":")
     join = {"join": [{"path": "u"}, {"path": "v"}], "joiner": {"__module__": module, "__class__": name}}
@@ -104,6 +105,7 @@ def test_their_json_lines_can_be_a_member(project):
         ({"path": "t", "split_part": "vall"}, 'no split of t is called "vall". Did you mean "val"?'),
         ({"path": "t", "split_config": "other.yaml"}, ".nv-meta/other.yaml is missing"),
         ({"path": "t", "aux": {"x": "a"}}, "train.aux: Energon gives aux to a cooker, and this loads as TextSample"),
+        ({"path": "out/a.yaml"}, "this recipe writes that file, so it may be out of date. Write dataset: a"),
         ({"path": "loop.yaml"}, "loop.yaml is made from itself"),
         ({"path": "typo.yaml"}, 'typo.yaml:7: no setting is called "wieght"'),
         ({"path": "even.yaml", "subset": [0, 5]}, "train.subset: sample numbers are for one dataset or join"),

@@ -45,7 +45,9 @@ def test_the_cards_lines_load_the_blend_with_energon_and_both_mixtures_with_data
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", project.folder / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     project.write("b.jsonl", [{"text": f"b {n}", "n": {"other": "shape"}} for n in range(10)])
-    members = numbered(project, "a", 40, splits={"val": 0.2, "train": "rest"}) | {"b": {"source": "b.jsonl"}}
+    members = numbered(project, "a", 40, splits={"val": 0.2, "train": "rest"}) | {
+        "b": {"source": "b.jsonl", "export": "jsonl"}
+    }
     train = {"blend": [{"dataset": "a", "weight": 3}, "b"]}
     val = {"blend": ["a", {"dataset": "b", "split_part": "train", "subset": [0, 2]}]}
     rows = exported(project, members, {"formats": ["jsonl", "parquet"], "samples": 100}, train=train, val=val)
@@ -57,6 +59,8 @@ def test_the_cards_lines_load_the_blend_with_energon_and_both_mixtures_with_data
     loader, *mixtures = run_code(card(project), monkeypatch, project.folder)
     assert len(loader["batch"].text) == 8
     assert len(mixtures) == 2
+    mixtures.append({"rows": datasets.load_dataset(str(project.version("mix")))})
+    assert datasets.load_dataset(str(project.version("b")))["train"]["text"] == [f"b {n}" for n in range(10)]
     for mixture in mixtures:
         assert mixture["rows"]["train"].to_list() == rows
         assert sorted(mixture["rows"]["val"]["text"]) == held_out

@@ -135,9 +135,10 @@ def test_a_new_weight_does_not_join_again(project, monkeypatch):
     assert project.published() == project.published_from_nothing()
 
 
-def test_a_joiner_need_not_be_importable_here(project):
-    publish(project, several(project, "ab", 3), {"join": ["a", "b"], "joiner": "their_trainer.samples.Pair"})
+@pytest.mark.parametrize("module", ["their_trainer.samples", "__main__"])
+def test_a_joiner_need_not_be_importable_here(project, module):
+    publish(project, several(project, "ab", 3), {"join": ["a", "b"], "joiner": f"{module}.Pair"})
     said = project.cli("verify", "--json")
     assert said.code == 0
     [warning] = json.loads(said.out)["blends"]["mix"]["warnings"]
-    assert "their_trainer.samples:Pair cannot be imported here" in warning
+    assert f"{module}:Pair cannot be imported here" in warning

@@ -69,6 +69,14 @@ def test_an_epoch_has_each_members_repetitions(project, repetitions, expected):
     assert f"An epoch has {sum(expected)} samples." in (project.version("mix") / "README.md").read_text()
 
 
+def test_a_fraction_is_of_the_samples_that_are_not_excluded(project):
+    members = [{"dataset": "a", "repetitions": 1.5, "exclude": list(map(str, range(0, 30, 2)))}, "b"]
+    assert origins(energon(publish(project, several(project, "ab"), {"blend_epochized": members}))) == {
+        "a": 60,
+        "b": 55,
+    }
+
+
 def test_nested_repetitions_multiply(project):
     inner = {"blend_epochized": [{"dataset": "a", "repetitions": 1.5}, "b"], "repetitions": 2}
     mix = publish(project, several(project, "abc", 10), {"blend_epochized": [inner, "c"]})
@@ -206,7 +214,7 @@ def test_tokens_of_two_vocabularies_are_warned_of(project):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_restored_loader_goes_on_in_the_same_order(project, workers):
+def test_a_restored_loader_goes_on_in_the_same_order(project, monkeypatch, workers):
     datasets = several(project, "abc")
     members = [
         {"dataset": "a", "exclude": ["5"], "subset": [0, 50]},
@@ -230,5 +238,6 @@ def test_a_restored_loader_goes_on_in_the_same_order(project, workers):
     second = loader()
     second.restore_state_rank(state)
     assert take(iter(second), 120) == expected
+    monkeypatch.setattr("torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL", 0.1)  # Or each worker is awaited for 5 s.
     for each in (first, second) if workers else ():
-        each._iterator._shutdown_workers()  # Left to the garbage collector, each worker takes five seconds.
+        each._iterator._shutdown_workers()

@@ -27,6 +27,7 @@ MISTAKES = [
     ("blend:\n- a\n- blend: [b, mix]", 10, "it is made from itself: mix → mix"),
     ("blend:\n- a\n- wholle", 14, 'no dataset is called "wholle". Did you mean "whole"?'),
     ("dataset: /data/coco", 12, "For one that was prepared elsewhere, write path."),
+    ("path: https://example.org/coco", 12, "Energon cannot read https://"),
     ("blend: []", 11, "give one of dataset, path, join, blend and blend_epochized"),
     ("dataset: a\npath: b", 11, "give one of dataset, path"),
     ("blend:\n- {dataset: a, repetitions: 2}", 13, "repetitions: this is for a member of blend_epochized"),

@@ -36,10 +36,11 @@ def test_the_delivered_mixture_is_printed_beside_the_requested_one(project):
 
 def test_a_member_too_small_for_the_workers_is_warned_of_and_seen_to_be_under_drawn(project):
     publish(project, numbered(project, "a") | numbered(project, "b", 3), {"blend": ["a", "b"]})
-    found = verify(project, "--world-size", 4, "--workers", 2, code=1)
-    assert found["b"]["errors"] == [
-        "train has 3 samples for 8 workers, and Energon fails on a worker with none. Use fewer workers."
+    assert verify(project, "--world-size", 59, code=1)["mix"]["errors"] == [
+        "train has 58 samples for 59 workers, and Energon fails on a worker with none. Use fewer workers."
     ]
+    found = verify(project, "--world-size", 4, "--workers", 2)
+    assert found["b"]["warnings"][0].endswith("load it only through a blend.")
     [warning] = found["mix"]["warnings"]
     assert warning.startswith('train: "b" has 3 samples for 8 workers')
     assert column(found["mix"], "delivered")[1] == pytest.approx(3 / 16, abs=0.03)
