@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic_core import to_jsonable_python
@@ -33,7 +33,12 @@ def no_such(what: str, name: str, known: Iterable[str]) -> str:
 
 
 class Settings(BaseModel):
+    """The docstring under a field is its meaning in the reference and the schema. `make reference` writes those."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    short_form: ClassVar[Any] = None
+    """The type of what `longhand` spells out, for the schema."""
 
     @model_validator(mode="before")
     @classmethod

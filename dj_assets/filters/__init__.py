@@ -1,62 +1,22 @@
-"""Cleaners and filters. Each is its settings and its logic, in one class; `RULES` gives it its name in a recipe."""
+"""Cleaners and filters. Each is its settings and its logic, in one class, whose `name` is what a recipe calls it."""
 
-from dj_assets.filters import (
-    answerable,
-    c4,
-    characters,
-    decontamination,
-    field,
-    fineweb,
-    gopher,
-    grounded,
-    judge,
-    language,
-    length,
-    masking,
-    models,
-    punctuation,
-    unicode,
-    urls,
-    whitespace,
-    words,
-)
-from dj_assets.filters.base import BatchCleaner, BatchFilter, Cleaner, Filter, Rule, within
+from importlib import import_module
+from pathlib import Path
 
-__all__ = ["RULES", "BatchCleaner", "BatchFilter", "Cleaner", "Filter", "Rule", "within"]
+from dj_assets.filters.base import BatchCleaner, BatchFilter, Cleaner, Filter, Rule, Supplies, within
 
-_ALL: list[type[Rule]] = [
-    unicode.FixUnicode,
-    whitespace.NormalizeWhitespace,
-    whitespace.WhitespaceNormalization,
-    punctuation.PunctuationNormalization,
-    masking.CleanEmail,
-    masking.CleanLinks,
-    masking.MaskEmails,
-    masking.MaskPhones,
-    masking.MaskIps,
-    length.Length,
-    length.TextLength,
-    length.AverageLineLength,
-    length.MaximumLineLength,
-    characters.Alphanumeric,
-    characters.SpecialCharacters,
-    characters.CharacterRepetition,
-    words.WordsNum,
-    words.WordRepetition,
-    words.FlaggedWords,
-    words.Stopwords,
-    gopher.GopherQuality,
-    gopher.GopherRepetition,
-    c4.C4Quality,
-    fineweb.FinewebQuality,
-    language.LanguageIdScore,
-    models.Perplexity,
-    models.Classifier,
-    field.FieldCondition,
-    urls.UrlBlocklist,
-    decontamination.Decontaminate,
-    grounded.Grounded,
-    answerable.Answerable,
-    judge.Judge,
-]
-RULES = {rule.name: rule for rule in _ALL}
+__all__ = ["RULES", "BatchCleaner", "BatchFilter", "Cleaner", "Filter", "Rule", "Supplies", "within"]
+
+
+def _found_here() -> dict[str, type[Rule]]:
+    """`custom` has no rule with a name, and only a recipe with its own rules should wait for it."""
+    rules: dict[str, type[Rule]] = {}
+    for module in sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"custom"}):
+        for rule in vars(import_module(f"{__name__}.{module}")).values():
+            is_named = isinstance(rule, type) and Rule in rule.__mro__ and "name" in vars(rule)
+            if is_named and rules.setdefault(rule.name, rule) is not rule:
+                raise TypeError(f'{rules[rule.name]} and {rule} are both called "{rule.name}".')
+    return dict(sorted(rules.items()))
+
+
+RULES = _found_here()

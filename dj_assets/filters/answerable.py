@@ -24,9 +24,13 @@ class Answerable(BatchFilter):
     models = ("model",)
 
     model: Text = "distilbert/distilbert-base-cased-distilled-squad"
+    """A hub name or a folder. The default knows only English."""
     revision: Text | None = None
+    """Its revision on the hub."""
     tokens: Annotated[int, Field(ge=32)] = 384
+    """How many the model reads at a time."""
     min_agreement: Share = 0.5
+    """The share of the answer's words that are in the model's span, or the other way round."""
     _finder: SpanFinder
 
     def prepare(self, supplies: Supplies) -> None:

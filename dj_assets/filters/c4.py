@@ -21,16 +21,25 @@ TITLE = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
 
 
 class C4Quality(BatchFilter, BatchCleaner):
-    """Remove lines that are not sentences, and drop what is then short or holds code, as in Raffel et al. (2020)."""
+    """Remove lines that are not sentences, and drop what is then short or holds code, as in Raffel et al. (2020).
+
+    It is a cleaner too: citation marks go, and so do lines that mention JavaScript or a policy.
+    """
 
     name = "c4_quality"
 
     terminal_punctuation: bool = True
+    """Remove lines that do not end as a sentence does."""
     line_words: NonNegativeInt = 3
+    """Remove lines with fewer words."""
     longest_word: PositiveInt = 1000
+    """Remove lines that have a word of more characters."""
     min_sentences: NonNegativeInt = 5
+    """Sentences that are left, counted by pattern."""
     max_lorem_ipsum: NonNegativeInt | None = 0
+    """Lines with "lorem ipsum"."""
     max_curly_brackets: NonNegativeInt | None = 0
+    """Lines with `{`."""
 
     def _lines(self, texts: pl.Series) -> pl.DataFrame:
         """The lines that are sentences, each with its `row` and whether it is `kept`."""

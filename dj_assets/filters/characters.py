@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 class RatioFilter(BatchFilter):
     min_ratio: NonNegativeFloat = 0
+    """The smallest share."""
     max_ratio: NonNegativeFloat | None = None
+    """The largest share."""
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(ratio=(self.min_ratio, self.max_ratio))
@@ -47,11 +49,15 @@ class SpecialCharacters(RatioFilter):
 
 
 class CharacterRepetition(RatioFilter):
-    """Keep documents by the share of their `rep_len`-character n-grams that the commonest repeated ones make up."""
+    """Keep documents by the share of their `rep_len`-character n-grams that the commonest repeated ones make up.
+
+    The commonest are as many as the square root of the distinct ones.
+    """
 
     name = "character_repetition"
 
     rep_len: PositiveInt = 10
+    """The characters in an n-gram."""
     max_ratio: NonNegativeFloat | None = 0.5
 
     def signals(self, docs: Documents) -> Signals:

@@ -20,17 +20,22 @@ if TYPE_CHECKING:
 class Decontaminate(BatchFilter):
     """Drop documents that share a run of `ngram` words with an evaluation set.
 
-    A text of the set that is shorter than that is looked for whole, if it has at least `shortest` words.
+    Case and punctuation are ignored, and `explain` names the record that matched.
     """
 
     name = "decontaminate"
     files = ("against",)
 
     against: Locations
+    """JSON Lines, JSON, CSV, TSV, Parquet or text files. They are held in memory."""
     fields: Texts = ()
+    """Only the strings under keys of these names count. Without it, all do."""
     ngram: PositiveInt = 13
+    """The words in a run."""
     shortest: PositiveInt = 8
+    """A text of the set that is shorter than `ngram` is looked for whole, if it has this many words."""
     max_overlap: Share = 0
+    """The share of a document's words that may lie in such runs."""
     _phrases: Phrases
     _places: pl.Series
 

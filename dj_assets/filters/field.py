@@ -25,17 +25,27 @@ class FieldFilter(BatchFilter):
 
 
 class FieldCondition(FieldFilter):
-    """Keep rows whose field meets every condition that is given."""
+    """Keep rows whose field meets every condition that is given.
+
+    A field that no row has is warned of.
+    """
 
     name = "field"
 
     field: Text = Field(alias="name")
+    """The field. Dots lead into nested objects, and the text is called `text`, whatever the source calls it."""
     min_value: float | None = None
+    """The smallest number."""
     max_value: float | None = None
+    """The largest number."""
     one_of: Values = ()
+    """The values to keep. A list in the field is among them if any of its items is."""
     none_of: Values = ()
+    """The values to drop, in the same way."""
     matches: Pattern | None = None
+    """A regular expression to find in the value."""
     keep_missing: bool = False
+    """Keep rows that lack the field."""
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

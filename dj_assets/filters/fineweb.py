@@ -21,10 +21,15 @@ class FinewebQuality(BatchFilter):
     name = "fineweb_quality"
 
     min_punctuated_lines: Share = 0.12
+    """The share of lines that end as a sentence does."""
     max_short_lines: Share = 0.67
+    """The share of lines that are short."""
     short_line_chars: NonNegativeInt = 30
+    """The most characters that a short line has."""
     max_repeated_line_chars: Share = 0.01
+    """The share of characters in lines that came before."""
     max_newlines_per_word: NonNegativeFloat | None = 0.3
+    """Newlines for each token."""
 
     def signals(self, docs: Documents) -> Signals:
         from dj_assets.text.repetition import repeats

@@ -28,15 +28,25 @@ class GopherQuality(BatchFilter):
     name = "gopher_quality"
 
     min_words: NonNegativeInt = 50
+    """The fewest words."""
     max_words: PositiveInt | None = 100_000
+    """The most words."""
     min_word_length: NonNegativeFloat = 3
+    """The lowest mean length of a word."""
     max_word_length: NonNegativeFloat | None = 10
+    """The highest mean length of a word."""
     max_symbols_per_word: NonNegativeFloat | None = 0.1
+    """Hashes for each token, and likewise ellipses."""
     max_bullet_lines: Share = 0.9
+    """The share of lines that start with a bullet."""
     max_ellipsis_lines: Share = 0.3
+    """The share of lines that end in an ellipsis."""
     min_alphabetic_words: Share = 0.8
+    """The share of tokens that have a letter."""
     min_stop_words: NonNegativeInt = 2
+    """How many of `stop_words` occur."""
     stop_words: Texts = ("the", "be", "to", "of", "and", "that", "have", "with")
+    """Set them for other languages that have spaces."""
 
     def signals(self, docs: Documents) -> Signals:
         tokens, lines = docs.tokens, docs.lines.trimmed(f"^{classes.SPACE}")
@@ -91,11 +101,18 @@ class GopherRepetition(BatchFilter):
     name = "gopher_repetition"
 
     max_repeated_paragraphs: Share = 0.3
+    """The share of paragraphs that came before."""
     max_repeated_paragraph_chars: Share = 0.2
+    """The share of characters in them."""
     max_repeated_lines: Share = 0.3
+    """The share of lines that came before."""
     max_repeated_line_chars: Share = 0.2
+    """The share of characters in them."""
     max_top_ngram_chars: dict[int, NonNegativeFloat] = Field(default_factory=dict)
+    """By n, the share of characters in the commonest n-gram. What is not given is `{2: 0.2, 3: 0.18, 4: 0.16}`."""
     max_repeated_ngram_chars: dict[int, NonNegativeFloat] = Field(default_factory=dict)
+    """By n, the share of characters in n-grams that came before. What is not given falls from `{5: 0.15}` to `{10:
+    0.1}`."""
 
     @field_validator("max_top_ngram_chars", "max_repeated_ngram_chars")
     @classmethod

@@ -42,7 +42,9 @@ class Grounded(BatchFilter):
     needs_pairs = True
 
     min_support: Share = 0.75
+    """The share of the answer's words that are in the passage."""
     keep_references: bool = False
+    """Keep questions that lean on "the text". Those in English and Chinese are found."""
 
     @classmethod
     def thresholds(cls) -> set[str]:

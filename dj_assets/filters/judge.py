@@ -42,10 +42,15 @@ class Judge(BatchFilter):
     asks = ("model",)
 
     model: Text
+    """A name under `models`."""
     prompt: Text = PROMPT
+    """It may use `{passage}`, `{question}` and `{answer}`, and any scale. Ours asks for 1 to 5."""
     max_tokens: PositiveInt = 16
+    """The limit of a reply."""
     parameters: Parameters = {}  # noqa: RUF012 (pydantic copies it)
+    """As under `qa`."""
     min_score: float = 4
+    """The lowest score."""
     _ask: Callable[[Sequence[Request]], list[Reply]]
     _has_scored: bool = False
 

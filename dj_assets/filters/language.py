@@ -25,12 +25,17 @@ CODES = (
 
 
 class LanguageIdScore(BatchFilter):
-    """Keep documents that are in one of the languages in `lang`, or in any, with a probability of `min_score`."""
+    """Keep documents that are in one of the languages in `lang`, or in any, with a probability of `min_score`.
+
+    py3langid judges by the first 20,000 characters. Its model ships in that package.
+    """
 
     name = "language_id_score"
 
     lang: Texts = ()
+    """ISO 639 codes, such as `en` and `zh`."""
     min_score: Share = 0.8
+    """The lowest probability."""
     _languages: Languages
 
     @field_validator("lang")

@@ -22,7 +22,9 @@ class Length(Filter):
     measures = "chars"
 
     min_chars: NonNegativeInt = 0
+    """The fewest characters."""
     max_chars: PositiveInt | None = None
+    """The most characters."""
 
     def signal(self, text: pl.Expr) -> pl.Expr:
         return text.str.len_chars()
@@ -33,7 +35,9 @@ class Length(Filter):
 
 class _InChars(BatchFilter):
     min_len: NonNegativeFloat = 10
+    """The fewest characters."""
     max_len: NonNegativeFloat | None = None
+    """The most characters."""
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(chars=(self.min_len, self.max_len))

@@ -36,6 +36,7 @@ PHONES = (
 
 class _Replace(BatchCleaner):
     repl: str = ""
+    """What to put in its place, as it is written."""
 
     @property
     def literally(self) -> str:
@@ -46,6 +47,7 @@ class _ByPattern(_Replace):
     default: ClassVar[str]
 
     pattern: Pattern | None = None
+    """A regular expression to use in place of ours."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         return texts.str.replace_all(f"(?s){self.pattern or self.default}", self.literally)
@@ -70,7 +72,10 @@ class CleanLinks(_ByPattern):
 
 
 class MaskEmails(_ByPattern):
-    """Replace email addresses."""
+    """Replace email addresses.
+
+    It also finds capitals and accents, which `clean_email` misses.
+    """
 
     name = "mask_emails"
     default = r"[\p{Latin}0-9_][\p{Latin}0-9_.%+'-]*@(?:[\p{Latin}0-9-]+\.)+[A-Za-z]{2,}"
@@ -95,7 +100,10 @@ class _Number(_Replace):
 
 
 class MaskPhones(_Number):
-    """Replace phone numbers: those with a country code, and the usual national forms."""
+    """Replace phone numbers: those with a country code, and the usual national forms.
+
+    The national forms are North American ones, grouped ones with a leading 0, and Chinese mobiles.
+    """
 
     name = "mask_phones"
     number, joiners = rf"(?:{'|'.join(PHONES)})(?: ?(?:x|ext\.? ?)[0-9]{{1,5}})?", ".-"
@@ -104,7 +112,10 @@ class MaskPhones(_Number):
 
 
 class MaskIps(_Number):
-    """Replace IPv4 and IPv6 addresses."""
+    """Replace IPv4 and IPv6 addresses.
+
+    A version such as `1.2.3.4` looks the same.
+    """
 
     name = "mask_ips"
     number = rf"{_IPV4}|{_GROUP}(?::{_GROUP}){{7}}|{_SHORT_IPV6}"

@@ -24,8 +24,11 @@ class _ByModel(BatchFilter):
     measures: ClassVar[str]
 
     model: Text
+    """A hub name or a folder."""
     revision: Text | None = None
+    """Its revision on the hub."""
     tokens: Annotated[int, Field(ge=2)] = 512
+    """How many of a document's first tokens are read."""
     _scorer: Scorer
 
     def signals(self, docs: Documents) -> Signals:
@@ -35,14 +38,19 @@ class _ByModel(BatchFilter):
 
 
 class Perplexity(_ByModel):
-    """Keep documents whose first `tokens` have a perplexity within bounds, under a causal language model."""
+    """Keep documents whose first `tokens` have a perplexity within bounds, under a causal language model.
+
+    KenLM's thresholds do not carry over.
+    """
 
     name = "perplexity"
     measures = "perplexity"
 
     model: Text = "openai-community/gpt2"
     min_ppl: NonNegativeFloat = 0
+    """The lowest perplexity per token."""
     max_ppl: NonNegativeFloat | None = None
+    """The highest."""
 
     def prepare(self, supplies: Supplies) -> None:
         self._scorer = PerplexityScorer(*supplies.model("model"), self.tokens, supplies.compute)
@@ -58,8 +66,11 @@ class Classifier(_ByModel):
     measures = "score"
 
     label: Text | None = None
+    """The label to score."""
     min_score: float | None = 0.5
+    """The lowest score."""
     max_score: float | None = None
+    """The highest."""
 
     def prepare(self, supplies: Supplies) -> None:
         scorer = self._scorer = ClassScorer(*supplies.model("model"), self.tokens, supplies.compute)

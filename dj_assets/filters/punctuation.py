@@ -23,11 +23,12 @@ STANDS_FOR = {
 
 
 class PunctuationNormalization(BatchCleaner):
-    """Make curly quotes, dashes and full-width punctuation ASCII. `also` gives more, by character."""
+    """Make curly quotes, dashes and full-width punctuation ASCII."""
 
     name = "punctuation_normalization"
 
     also: dict[Annotated[str, Field(min_length=1, max_length=1)], str] = Field(default_factory=dict)
+    """More characters, each with what to put in its place, as in `{"•": "-"}`."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         from dj_assets.text.editing import translate

@@ -22,6 +22,7 @@ class FixUnicode(BatchCleaner):
     normalization: Annotated[Literal["NFC", "NFKC", "NFD", "NFKD"], BeforeValidator(lambda form: str(form).upper())] = (
         "NFC"
     )
+    """The Unicode normal form."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import ftfy

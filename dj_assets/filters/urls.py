@@ -24,7 +24,9 @@ class UrlBlocklist(FieldFilter):
     files = ("file",)
 
     file: Locations
+    """Lists with one domain or URL to a line. Hosts files work."""
     field: Text = "url"
+    """The field with the URL."""
     _listed: HashSet
     _deepest: tuple[int, int]
     """The most dots in a listed host, and slashes in a listed path."""

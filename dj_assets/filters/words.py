@@ -26,6 +26,7 @@ LONGEST_PHRASE = 64
 
 class WordFilter(BatchFilter):
     split: Literal["auto", "spaces"] = "auto"
+    """`auto` also cuts scripts that have no spaces. `spaces` cuts as Data-Juicer does without a tokenizer."""
 
     def words(self, docs: Documents) -> Spans:
         from dj_assets.text.splitting import SPACED_WORDS, WORDS
@@ -39,7 +40,9 @@ class WordsNum(WordFilter):
     name = "words_num"
 
     min_num: NonNegativeInt = 10
+    """The fewest words."""
     max_num: NonNegativeInt | None = None
+    """The most words."""
 
     def signals(self, docs: Documents) -> Signals:
         return {"words": self.words(docs).counts}
@@ -54,6 +57,7 @@ class WordRepetition(WordFilter, RatioFilter):
     name = "word_repetition"
 
     rep_len: PositiveInt = 10
+    """The words in an n-gram."""
     max_ratio: NonNegativeFloat | None = 0.5
 
     def signals(self, docs: Documents) -> Signals:
@@ -67,7 +71,9 @@ class _Listed(WordFilter, RatioFilter):
     files = ("file",)
 
     file: Locations
+    """Lists of words and phrases, which match in any case."""
     lang: Text = "all"
+    """Which language to take from a list that has several."""
     _phrases: dict[Split, Phrases]
     """By the way of splitting that finds them. The first counts the words."""
 

@@ -10,39 +10,27 @@ from itertools import product
 
 from dj_assets.filters.importing import is_import_path
 from dj_assets.recipe import Source
+from dj_assets.recipe.formats import FORMATS
 
 HEAD = 1 << 16
 """How much of a file's start is looked at."""
 
-BY_LINES = ("jsonl", "lines", "criteo")
-"""The formats whose ranges can be read without the rest of the file."""
-CUT = (*BY_LINES, "csv", "tsv", "parquet")
+BY_LINES = tuple(name for name, format in FORMATS.items() if format.cut == "by lines")
+CUT = tuple(name for name, format in FORMATS.items() if format.cut != "never")
 
 COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
 )
-MAGIC = re.compile(
-    rb"(?P<parquet>PAR1(?![ -~\t\r\n]))|(?P<arrow>ARROW1|\xff{4})|(?P<pdf>%PDF-\d)"
-    rb"|(?P<warc>WARC/\d\.\d+\r?\n)|(?P<zip>PK\x03\x04)"
-    rb"|(?P<webdataset>.{257}ustar[\0 ][0 ][0\0])",
-    re.DOTALL,
-)
+SIGNS = {"zip": rb"PK\x03\x04"} | {name: format.magic for name, format in FORMATS.items() if format.magic}
+MAGIC = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), sign) for name, sign in SIGNS.items()), re.DOTALL)
 BINARY = (*MAGIC.groupindex, "docx")
 MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
 MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 COMPRESSED = (".gz", ".gzip", ".tgz", ".zst", ".zstd", ".bz2", ".xz")
 UNCUT = (*COMPRESSED, ".arrow", ".tar", ".warc", ".wet", ".pdf", ".docx")
-ENDINGS = {
-    "jsonl": "jsonl ndjson json",
-    "csv": "csv psv",
-    "tsv": "tsv tab",
-    "text": "txt text md markdown mdx rst",
-    "html": "html htm xhtml",
-    "webdataset": "tar",
-}
-BY_ENDING = {f".{ending}": name for name, endings in ENDINGS.items() for ending in endings.split()}
+BY_ENDING = {f".{ending}": name for name, format in FORMATS.items() for ending in format.endings.split()}
 
 ARRAY = re.compile(rb'\[\s*(\{\s*["}]|\]\s*$)')
 INDENTED = re.compile(rb'\{([^\n]*[^}\s])?[ \t\r]*\n\s*"')

@@ -28,23 +28,43 @@ from dj_assets.recipe.vocabulary import Vocabulary
 from dj_assets.settings import Mistake, Settings, no_such
 from dj_assets.values import Location, Size, Text, Texts, listed
 
+ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(listed)]
+
 
 class Shards(Settings):
+    """How rows become samples, and samples become tars."""
+
     max_bytes: Size = ByteSize(512_000_000)
+    """The size of a shard. A shard also ends with its piece."""
     max_samples: PositiveInt | None = None
+    """The samples in a shard."""
     rows_per_sample: PositiveInt | None = None
+    """Make each sample a block of rows: 4096 for a table, unless it is set. Not for plain text."""
     pack: PositiveInt | None = None
+    """Join the documents' `tokens`, and cut them into sequences of this length."""
     shuffle_seed: Annotated[NonNegativeInt, Field(lt=2**64)] | None = None
+    """Shuffle the rows within each piece."""
     index: bool = True
+    """Write `index.sqlite`, which Energon needs for joins, `aux` and `mount`. It is built on one core for each
+    version."""
     crude: bool = False
+    """Load as `CrudeWebdataset`, for a cooker of your own."""
 
 
 class Export(Settings):
-    """Forms in which the dataset is written beside its shards."""
+    """Forms in which the dataset is written beside its shards.
 
-    formats: Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(listed)] = ()
+    A format or a list by itself is `formats`.
+    """
+
+    short_form = ExportFormats
+
+    formats: ExportFormats = ()
+    """Written inside the version, unshuffled and unpacked."""
     file: Location | None = None
+    """A path outside the version for a text dataset's kept rows. It ends in `.jsonl`, `.json` or `.parquet`."""
     shard_size: ByteSize = ByteSize(0)
+    """Cut `file` into parts, each within this size as JSON Lines."""
 
     @model_validator(mode="after")
     def _known_file(self) -> Self:
@@ -103,17 +123,30 @@ def _grouping(rule: str) -> str:
 
 
 class Dataset(Settings):
+    """Where a dataset's rows come from, and the stages that they pass."""
+
     source: Source | None = None
+    """Its files."""
     from_: Texts = Field((), alias="from")
+    """In place of `source`: the rows that another dataset kept, before its vocabulary. A list pools several."""
     partition_by: Annotated[Text, AfterValidator(_grouping)] | None = None
+    """Named partitions in Dagster: `file`, `folder`, or a regular expression that finds the name in a path."""
     qa: Qa | None = None
+    """Makes questions and answers of its documents."""
     filter: Annotated[tuple[Annotated[Rule, BeforeValidator(_rule)], ...], BeforeValidator(listed)] = ()
+    """Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`."""
     dedup: Annotated[Dedup | None, BeforeValidator(_dedup)] = None
+    """Written `name` or `name: {settings}`."""
     splits: Splits | None = None
+    """Without them, everything is `train`."""
     vocabulary: Vocabulary | None = None
+    """Turns categories or text into ids."""
     shards: Shards = Shards()
+    """The WebDataset tars."""
     export: Export = Export()
+    """Other forms of the same rows."""
     checks: Checks = Checks()
+    """What is checked before it is published."""
 
     @property
     def parent(self) -> str | None:

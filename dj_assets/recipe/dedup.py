@@ -17,31 +17,45 @@ class Dedup(Settings):
     name: ClassVar[str]
 
     against: Texts = ()
-    """Datasets whose rows count as coming first."""
+    """Datasets of the recipe whose kept rows count as coming first."""
     ignore: Pattern | None = None
+    """A regular expression for what to remove before comparing."""
 
 
 class Exact(Dedup):
+    """Two documents match if their 128-bit hashes are equal."""
+
     name = "exact"
 
     lowercase: bool = False
+    """Ignore case."""
     strip: bool = False
+    """Ignore white space at both ends."""
 
 
 class ByGrams(Dedup):
     lowercase: bool = True
+    """Ignore case."""
     unit: Literal["word", "character", "clause"] = "word"
+    """What n-grams are made of. A clause is the text between punctuation."""
     ngram: PositiveInt
+    """The units in an n-gram."""
 
 
 class Near(ByGrams):
+    """Two documents match if their MinHash signatures share a band."""
+
     name = "near"
 
     ngram: PositiveInt = 5
     bands: PositiveInt = 14
+    """More bands find more pairs."""
     rows: PositiveInt = 8
+    """The hashes in a band. More of them ask for closer pairs."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """In place of `bands` and `rows`: the Jaccard similarity for which to choose them."""
     permutations: Annotated[PositiveInt, Field(le=MOST_HASHES)] = 256
+    """With `threshold`: the most that bands times rows may be."""
 
     @model_validator(mode="after")
     def _one_way_to_band(self) -> Self:
@@ -65,11 +79,15 @@ class Near(ByGrams):
 
 
 class Simhash(ByGrams):
+    """Two documents match if their 64-bit SimHashes differ in few bits."""
+
     name = "simhash"
 
     ngram: PositiveInt = 6
     distance: NonNegativeInt = 4
+    """The most bits that may differ."""
     blocks: Annotated[PositiveInt, Field(le=64)] = 6
+    """The parts that a hash is cut into for searching. It is more than `distance`, and changes only the speed."""
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:

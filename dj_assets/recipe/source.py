@@ -7,16 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ByteSize, model_validator
 
 from dj_assets.filters.importing import is_import_path
+from dj_assets.recipe.formats import FORMATS
 from dj_assets.settings import Mistake, Settings, no_such
 from dj_assets.values import Location, Locations, Share, Size, Text, Texts
 
 Kind = Literal["text", "table", "arrays"]
-FORMATS = (
-    *("jsonl", "json", "csv", "tsv", "parquet", "arrow", "criteo", "text", "lines"),
-    *("webdataset", "warc", "html", "pdf", "docx"),
-)
-"""Each has a module in `stages/ingest/formats`."""
-OTHER_NAMES = {"ndjson": "jsonl", "txt": "text", "markdown": "text", "md": "text", "wet": "warc", "tar": "webdataset"}
+OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in format.other_names.split()}
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 
 
@@ -43,32 +39,60 @@ def _delimiter(given: str) -> str:
 
 
 class Source(Settings):
+    """A dataset's files, and which of their fields to read. A path or a list by itself is `path`."""
+
+    short_form = Locations
+
     path: Locations
+    """A file, folder, glob or URL. A folder is read with all below it."""
     exclude: Texts = ()
+    """Patterns of files or folders to leave out, such as `README.md`, `*.tmp` or `old/`."""
     ready: Text | None = None
+    """A marker such as `_SUCCESS`. A file is read once its folder, or one above it, has the marker."""
 
     format: Annotated[Text, AfterValidator(_format)] | None = None
+    """One of the formats, or `module:function` for a reader of your own. Without it, each file's content says."""
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
+    """For files without a BOM that are not UTF-8, such as `windows-1252`."""
     delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
+    """For CSV: one character, or `tab`. Without it, it is found."""
     header: Texts = ()
+    """For CSV without a header: the names of the columns."""
     quotes: bool = True
+    """For CSV: false if quotes are only text."""
     backslashes: bool = False
+    """For CSV from Spark, which puts a backslash before a quote inside quotes."""
     records: Text | None = None
+    """For JSON: the path to the rows, if they are in lists inside each value, such as `data.paragraphs`. Each value is
+    parsed whole, in about eight times its size."""
 
     id: Text | None = None
+    """The field whose value is the sample's key."""
     text: Texts = ()
+    """The field with the text, if that is not `text`. The values of several are joined with an empty line."""
     chat: bool = False
+    """Read every row as a conversation, even one with a `text`."""
     media: Texts | None = None
+    """The fields that hold or name media, if those are not `images`, `audios` and `videos`. `[]` reads none."""
     media_folder: Location | None = None
+    """Where the paths of media start, if not at the folder of the row's file."""
     keep_fields: Texts | None = None
+    """The other fields to carry on, if not all. Filters see only these."""
     arrays: Texts = ()
+    """Columns of lists of numbers, in place of `text`."""
     label: Text | None = None
+    """For a table: the column to predict."""
     numeric: Texts = ()
+    """For a table: the columns of numbers."""
     categorical: Texts = ()
+    """For a table: the columns of categories, of which it needs at least one."""
 
     max_unreadable: Share | None = None
+    """The share of a file's rows that may be set aside. Without it, a tenth or ten rows, whichever is more."""
     piece_size: Size = ByteSize(64_000_000)
+    """A larger file is cut into ranges of this size."""
     pack_under: ByteSize = ByteSize(1_000_000)
+    """Smaller files are worked on together."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:

@@ -1,20 +1,31 @@
 """How a dataset's rows are shared out between train, val and the like."""
 
 from math import isclose
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Name, Texts
 
+Portion = Annotated[float, Field(gt=0, le=1)]
+
 
 class Split(Settings):
-    """Whole files, or a share of the rows in the other files, or the rest."""
+    """Whole files, or a share of the rows in the other files, or the rest.
+
+    The last two are written by themselves: `0.02`, `2%` or `rest`.
+    """
+
+    short_form = Portion | Literal["rest"] | Annotated[str, Field(pattern="^[0-9.]+%$")]
 
     files: Texts = ()
-    share: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Patterns that match any run of whole parts of a path: `day_23`, `valid`, `*.test.jsonl`. One that matches nothing
+    is warned of."""
+    share: Portion | None = None
+    """Of the rows in the files that no split names."""
     rest: bool = False
+    """What is left. Without it the shares must add up to 1."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:

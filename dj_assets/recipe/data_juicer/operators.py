@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from dj_assets.recipe.machine import SERVED_ONLY
+from dj_assets.recipe.machine import KINDS_OF_MODEL
 from dj_assets.settings import Mistake, no_such
 
 SCHEDULING = (
@@ -169,7 +169,7 @@ def _qa(operator: Operator) -> None:
     operator.name = operator.stage = "qa"
     settings = operator.settings
     if "url" in settings:
-        operator.model = {key: settings.pop(key) for key in sorted(SERVED_ONLY) if key in settings}
+        operator.model = {key: settings.pop(key) for key in sorted(KINDS_OF_MODEL["served"]) if key in settings}
     else:
         operator.model = {"local": settings.pop("hf_model", DOC2QA)}
     if "doc2qa" in str(operator.model).lower():  # It was trained to be given the bare text.

@@ -1,13 +1,13 @@
-"""A module for each format, with `read(opened)`, which gives its records as `Work`."""
+"""A module for each of `recipe.formats`, with `read(opened)`, which gives its records as `Work`."""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
 from dj_assets.plan.sniffing import PAGE
+from dj_assets.recipe.formats import FORMATS
 from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import Work
 
-SHARED = {"tsv": "csv", "parquet": "columnar", "arrow": "columnar"}
 JSON = {"json", "jsonl"}
 
 
@@ -33,6 +33,6 @@ def reader_of(opened: Opened) -> Callable[[Opened], Iterator[Work]]:
             )
         if opened.source.arrays and found not in ("parquet", "arrow"):
             raise opened.error("arrays are read from Parquet and Arrow files. Convert this one.")
-    name = "custom" if opened.source.has_own_reader else SHARED.get(str(found), found)
+    name = "custom" if opened.source.has_own_reader else FORMATS[str(found)].module or found
     read: Callable[[Opened], Iterator[Work]] = import_module(f"{__name__}.{name}").read
     return read

@@ -1,0 +1,79 @@
+"""The formats of source files: all that is known of one before its reader, in `stages/ingest/formats`, is imported."""
+
+from typing import Literal, NamedTuple
+
+
+class Format(NamedTuple):
+    row: str
+    """What one row is. This and `notes` are for the reference."""
+    notes: str
+    endings: str = ""
+    """Of file names, for when the content leaves the format open."""
+    magic: bytes = b""
+    """A regular expression for a file's first bytes. Of two that match, the earlier format's wins."""
+    cut: Literal["by lines", "by its reader", "never"] = "never"
+    """How a large file is cut into ranges. One that is cut by lines can be read without the rest of the file."""
+    module: str = ""
+    """Its reader, if that has another name."""
+    other_names: str = ""
+
+
+FORMATS = {
+    "jsonl": Format(
+        "a line",
+        "Blank lines, `NaN` and a missing last newline are fine",
+        endings="jsonl ndjson json",
+        cut="by lines",
+        other_names="ndjson",
+    ),
+    "json": Format("an element", "An array, or objects over several lines. It is streamed"),
+    "csv": Format(
+        "a record",
+        "Commas, semicolons, tabs or bars. The header is the first row with a field that the recipe names, in any"
+        " letter case; a title above it is passed over. Every value is a string",
+        endings="csv psv",
+        cut="by its reader",
+    ),
+    "tsv": Format("a record", "As `csv`", endings="tsv tab", cut="by its reader", module="csv"),
+    "parquet": Format(
+        "a row",
+        "Binary values among the other fields become base64",
+        magic=rb"PAR1(?![ -~\t\r\n])",
+        cut="by its reader",
+        module="columnar",
+    ),
+    "arrow": Format(
+        "a row", "IPC files and streams, and folders from `save_to_disk`", magic=rb"ARROW1|\xff{4}", module="columnar"
+    ),
+    "criteo": Format(
+        "a line",
+        "It has to be named. An optional id, an optional label (0 or 1), 13 numbers, and 26 values of up to 8 hex"
+        " digits. Tabs or commas, with or without a header. `260.0` is 260, and `12e45678` is hex. A missing label is"
+        " NaN",
+        cut="by lines",
+    ),
+    "text": Format(
+        "the file",
+        "The row has the file's `path`, and lines end in `\\n`",
+        endings="txt text md markdown mdx rst",
+        other_names="txt markdown md",
+    ),
+    "lines": Format("a line", "Plain text. It has to be named", cut="by lines"),
+    "html": Format("the file", "Its main text, by trafilatura. Needs the `html` extra", endings="html htm xhtml"),
+    "pdf": Format("the file", "Its text layer, by pypdf. Needs the `pdf` extra", magic=rb"%PDF-\d"),
+    "docx": Format("the file", "Paragraphs and tables, by python-docx. Needs the `docx` extra"),
+    "warc": Format(
+        "a page",
+        "WET and WARC, with `id`, `url`, `date` and `language`. A WARC needs the `html` extra",
+        magic=rb"WARC/\d\.\d+\r?\n",
+        other_names="wet",
+    ),
+    "webdataset": Format(
+        "a sample",
+        "`txt`, or else `caption`, is the text, and `json` has the fields. Other parts stay parts. `id: __key__` keeps"
+        " the keys",
+        endings="tar",
+        magic=rb".{257}ustar[\0 ][0 ][0\0]",
+        other_names="tar",
+    ),
+}
