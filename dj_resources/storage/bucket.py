@@ -95,8 +95,9 @@ class BucketFolder(Folder):
                 yield self._entry(path, info)
 
     def stat(self, path: str) -> Entry | None:
+        afresh = {"refresh": True, "expand_info": True} if self._cloud == "hf" else {}  # Or it gives no checksum.
         try:
-            info = self._ask(path, partial(self._fs.info, refresh=True) if self._cloud == "hf" else self._fs.info)
+            info = self._ask(path, partial(self._fs.info, **afresh))
         except FileNotFoundError:
             return None
         return self._entry(path, info) if info["type"] == "file" else None
