@@ -1,5 +1,6 @@
 """Each word of Energon's MetadatasetV2, loaded by Energon."""
 
+import gc
 from collections import Counter
 from itertools import islice
 
@@ -214,7 +215,9 @@ def test_tokens_of_two_vocabularies_are_warned_of(project):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_restored_loader_goes_on_in_the_same_order(project, monkeypatch, workers):
+def test_a_restored_loader_goes_on_in_the_same_order(project, request, workers):
+    gc.freeze()  # Each forked worker would collect garbage among all that earlier tests have imported.
+    request.addfinalizer(gc.unfreeze)
     datasets = several(project, "abc")
     members = [
         {"dataset": "a", "exclude": ["5"], "subset": [0, 50]},
@@ -238,6 +241,5 @@ def test_a_restored_loader_goes_on_in_the_same_order(project, monkeypatch, worke
     second = loader()
     second.restore_state_rank(state)
     assert take(iter(second), 120) == expected
-    monkeypatch.setattr("torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL", 0.1)  # Or each worker is awaited for 5 s.
     for each in (first, second) if workers else ():
-        each._iterator._shutdown_workers()
+        each._iterator._shutdown_workers()  # Left to the garbage collector, each takes five seconds.
