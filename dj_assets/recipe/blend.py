@@ -30,6 +30,7 @@ ONLY_BESIDE = dict.fromkeys(OF_A_DATASET, ("dataset", "path")) | {
     **dict.fromkeys(("weigh_by", "temperature", "budget"), ("blend",)),
 }
 ONLY_UNDER = {"weight": "blend", "repetitions": "blend_epochized", "nonmatch": "join"}
+LISTED = "blend: [{dataset: web, weight: 4}, books]"
 THEIRS = {"file": "someone else's"}
 """The context for reading a metadataset that the user may not be able to mend."""
 
@@ -79,6 +80,11 @@ class Member(Settings):
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
+        for listing in (data.get(kind) for kind in ("blend", "blend_epochized") if isinstance(data, dict)):
+            if isinstance(listing, dict):
+                raise Mistake(f"list the members, as {LISTED}")
+        if isinstance(data, list) or (isinstance(data, dict) and len(data) == 1 and data.keys().isdisjoint(KINDS)):
+            raise Mistake(f"write a name, or one of {', '.join(KINDS)} with its value, as {LISTED}")
         return {"dataset": data} if isinstance(data, str) else data
 
     @property
@@ -190,6 +196,8 @@ class Blend(BaseModel):
         for key in data if isinstance(data, dict) else ():
             if key in Member.model_fields:
                 raise Mistake(f"this belongs inside a split, as train: {{{key}: ...}}", key)
+            if key == "splits" and isinstance(data[key], dict) and data[key].keys().isdisjoint(KINDS):
+                raise Mistake("a blend's splits stand directly under its name. Remove this level.", key)
             is_split = isinstance(data[key], dict) and data[key].keys() & set(KINDS)
             if not is_split and key not in cls.model_fields and get_close_matches(key, cls.model_fields, cutoff=0.8):
                 raise Mistake(no_such("setting", key, cls.model_fields), key)

@@ -83,6 +83,8 @@ class Exclude(Settings):
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise Mistake(f"write [{data}] for one id or shard, or {{file: {data}}} for a list of them.")
         return {"names": data} if isinstance(data, list) else data
 
 
@@ -147,6 +149,12 @@ class Budget(Settings):
     tokens: Count | None = None
     bytes: Size | None = None
     max_repetitions: PositiveFloat | None = None
+
+    @classmethod
+    def longhand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise Mistake(f"say what it counts, as {{tokens: {data}}}. The others are bytes and samples.")
+        return data
 
     @property
     def unit(self) -> Unit:

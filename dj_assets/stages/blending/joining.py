@@ -16,8 +16,6 @@ from dj_assets.store.arrays import Array
 
 EXAMPLES = 3
 HEADER = struct.Struct("<8sq")
-VERSION = 1
-"""Raise it when the same members would give another index."""
 
 
 class Side(NamedTuple):

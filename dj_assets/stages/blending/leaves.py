@@ -27,6 +27,7 @@ class Scope(NamedTuple):
     subset: Range = Range()
     subflavors: Mapping[str, Any] = {}
     multiplier: int | None = 1
+    is_epochized: bool = False
 
     def inside(self, member: Member) -> "Scope":
         outer, own = self.multiplier, member.shuffle_over_epochs_multiplier
@@ -35,6 +36,7 @@ class Scope(NamedTuple):
             member.subset.range.within(self.subset) if member.subset else self.subset,
             {**member.subflavors, **self.subflavors},
             None if outer is None or own is None else -1 if -1 in (outer, own) else outer * own,
+            self.is_epochized or bool(member.blend_epochized or member.budget),
         )
 
     def settings(self) -> dict[str, Any]:
@@ -99,6 +101,10 @@ class Leaves:
         subset = bounds(scope.subset, sum(data.counts[shard] for shard in kept), name)
         runs = cut(kept, data.counts, subset)
         spanned = sum(run.end - run.start for run in runs)
+        if subset and runs and scope.is_epochized:
+            # Energon paces a member of an epoch by the length of its shards, whatever its subset.
+            excluded |= set(kept) - {run.shard for run in runs}
+            subset = runs[0].start, runs[0].start + spanned
         if by_shard(excluded) and data.uuid is not None:
             runs = without_samples(runs, excluded, self._lookup(data))
         if not runs:
@@ -178,7 +184,7 @@ class Leaves:
         # An index is named without its split, so each join has a file of its own, beside which its index lies.
         file, name = self._next("joins") + ".yaml", " + ".join(side.name for side in sides)
         index = joining.index_name(uuids, [side.nonmatch for side in sides])
-        inputs = [joining.VERSION, *(_identity(side) for side in sides)]
+        inputs = ["join", *map(_identity, sides)]
         found = self._contents.once(
             f"{file}.cache/{index}", inputs, lambda draft: joining.write_join_index(draft, sides)
         )

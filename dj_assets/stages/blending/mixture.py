@@ -124,7 +124,7 @@ def weighted(blend: Member, parts: Sequence[Mixture]) -> Mixture:
 def _budgeted(leaves: Sequence[Leaf], budget: Budget) -> list[Leaf]:
     """Shares become repetitions. What a member may not take, being at the cap, goes to the others by their shares."""
     # A dataset that comes through two inner blends is one against the cap.
-    names = [(leaf.name, leaf.split, leaf.selection and leaf.selection.subset) for leaf in leaves]
+    names = [(leaf.name, leaf.split, leaf.selection and tuple(leaf.selection.runs)) for leaf in leaves]
     rates, sizes = Counter[Any](), {name: leaf.size(budget.unit) for name, leaf in zip(names, leaves, strict=True)}
     for name, leaf in zip(names, leaves, strict=True):
         rates.update({name: leaf.factor / leaf.samples})

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dj_assets.plan.job import Job
+from dj_assets.stages.export.publish import Publish
 from dj_assets.store.blobs import place, put
 from dj_assets.store.hashing import hash_file, hash_json
 from dj_assets.store.notes import FORMAT
@@ -41,7 +42,8 @@ class Contents:
 
     def once(self, name: str, inputs: Any, write: Callable[[Path], Any]) -> Any:
         """A costly file, taken from an earlier version that had the same inputs. Gives what `write` gave, as JSON."""
-        if earlier := load_result(self.job.output, "version_file", fingerprint := hash_json(inputs)):
+        fingerprint = hash_json([Publish.version, inputs])
+        if earlier := load_result(self.job.output, "version_file", fingerprint):
             self.link(name, earlier.files["file"])
             found = earlier.facts["found"]
         else:

@@ -169,5 +169,7 @@ def _shortfalls(published: PublishedSplit, counts: Sequence[int], is_epoch: bool
         due = member["in_an_epoch"] if is_epoch else member["share"] * sum(counts)
         if abs(count - due) > (due / 100 if is_epoch else 5 * math.sqrt(due * (1 - member["share"])) + 2):
             cause = " Each worker rounds a fraction of a repetition down." * (is_epoch and count < due and workers > 1)
+            if published.mode == "blend_epochized" and not is_epoch and member["notes"] and count > due:
+                cause = " Energon paces it by all the samples in its shards, so it is used up early in the epoch."
             off.append(f'"{member["dataset"]}" gave {count:,} samples where {round(due):,} were due.{cause}')
     return small or off

@@ -78,6 +78,13 @@ def test_a_fraction_is_of_the_samples_that_are_not_excluded(project):
     }
 
 
+def test_a_subset_lasts_through_the_epoch(project):
+    datasets = numbered(project, "a", 1000) | numbered(project, "b", 100)
+    epoch = energon(publish(project, datasets, {"blend_epochized": [{"dataset": "a", "subset": [505, 605]}, "b"]}))
+    assert sorted(numbers(sample for sample in epoch if sample.text[0] == "a")) == list(range(505, 605))
+    assert origins(epoch[:100])["a"] == pytest.approx(50, abs=15)
+
+
 def test_nested_repetitions_multiply(project):
     inner = {"blend_epochized": [{"dataset": "a", "repetitions": 1.5}, "b"], "repetitions": 2}
     mix = publish(project, several(project, "abc", 10), {"blend_epochized": [inner, "c"]})
