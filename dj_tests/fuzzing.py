@@ -3,10 +3,11 @@
     pip install atheris
     python -m dj_tests.fuzzing files -max_total_time=300
 
-What it finds goes into `dj_tests/promises/test_fuzzed.py`.
+An input that it finds goes into `SEEDS`, which the tests run.
 """
 
 import contextlib
+import json
 import re
 import shutil
 import sys
@@ -31,6 +32,7 @@ SEEDS = {
         b"\5\1\7" + b"1\t2" + b"\t" * 13 + b"ab" + b"\t" * 25 + b"\n",
         b"\5\0\7WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 1\r\n\r\na\r\n\r\n",
     ],
+    "arrays": [b'[{"a": "b\\"]", "c": [{}, {"d": -1.5e3}]},\n 7, "x", [1], {"\\u00e9": [true, null, NaN]}]'],
     "replies": [
         b'\0[{"question": "a?", "answer": "b"}]',
         b"\1<think>x</think>**Q1:** a?\nA: b\n\nQuestion: c\nAnswer: d",
@@ -81,6 +83,31 @@ def files(data):
             rows = [row.partition('"_key"')[0] + row.rpartition('"_line"')[2] for row in json_rows(plan, step, "rows")]
             outcomes.append((rows, list(json_rows(plan, step, "rejects"))))
     assert outcomes[0] == outcomes[1]
+
+
+def arrays(data):
+    """A JSON array gives the objects that Python's parser does, wherever a chunk ends. Far quicker than `files`."""
+    import numpy as np
+
+    from dj_assets import kernels
+    from dj_assets.recipe import Source
+    from dj_assets.stages.ingest.formats.json import flatten
+    from dj_assets.stages.ingest.scanning import parse_block
+
+    kernels.patience, state, lines = float("inf"), np.zeros(8, np.int64), b""
+    for chunk in (data[: len(data) // 2], data[len(data) // 2 :]):
+        out = np.empty(2 * len(chunk), np.uint8)
+        size, _ = flatten(np.frombuffer(chunk, np.uint8), state, out, np.empty(len(chunk), np.int64))
+        lines += out[: max(size, 0)].tobytes()
+    found = parse_block(lines + b"\n", Source(path="a", text="\0")).fields.to_pylist()
+    try:
+        expected = json.loads(data.decode())
+    except ValueError:
+        return
+    if isinstance(expected, list):
+        assert json.dumps(list(map(json.loads, found))) == json.dumps(
+            [row for row in expected if isinstance(row, dict)]
+        )
 
 
 def replies(data):

@@ -84,7 +84,7 @@ class BucketFolder(Folder):
 
     def walk(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
         try:
-            found = self._ask("", partial(self._fs.find, detail=True))
+            found = self._ask("", partial(clouds.list_all, self._cloud, self._fs))
         except FileNotFoundError:
             found = {}
         if not found:

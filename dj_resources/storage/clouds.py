@@ -4,6 +4,8 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from datetime import datetime
+from importlib import import_module
 from typing import Any
 
 from dj_resources.errors import UserError
@@ -46,6 +48,21 @@ def gcs_options(project: str | None, gcp_credentials: str | None) -> dict[str, A
         except (TypeError, ValueError):
             raise UserError("gcp_credentials is not a service account's JSON key in base64.") from None
     return options
+
+
+def list_all(cloud: str, files: Any, root: str) -> dict[str, Any]:
+    if cloud == "s3":  # botocore's reading of dates is two thirds of the time that a listing takes.
+        files.connect()
+        files.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
+    found: dict[str, Any] = files.find(root, detail=True)
+    return found
+
+
+def _timestamp(text: object) -> datetime:
+    if isinstance(text, str) and text.endswith("Z"):
+        return datetime.fromisoformat(text)
+    parsed: datetime = import_module("botocore.utils").parse_timestamp(text)
+    return parsed
 
 
 def stamp_of(cloud: str, info: Mapping[str, Any]) -> tuple[str, bool]:
