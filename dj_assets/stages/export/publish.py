@@ -31,7 +31,7 @@ class Publish(Merge):
     """
 
     stage = "publish"
-    version = 2
+    version = 3
     section: ClassVar[str]
 
     @abstractmethod
