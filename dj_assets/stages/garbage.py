@@ -92,7 +92,11 @@ def _kept(plan: Plan, paths: Iterable[str], versions: dict[str, list[str]], keep
         for named in VERSION.finditer(text.decode(errors="replace")):
             kept.setdefault(named[0], place)
     for name in names:
-        for version in [version for version in history(folder, name) if version in versions][::-1][:keep]:
+        known = [version for version in history(folder, name) if version in versions]
+        # One that the history lacks, having been copied here without it, counts as older than the rest.
+        whole = (v for v, own in versions.items() if {f"{v}/counts.json", f"{v}/{name}.yaml"}.intersection(own))
+        others = sorted(version for version in whole if version.split("/")[1] == name and version not in known)
+        for version in [*others, *known][::-1][:keep]:
             kept.setdefault(version, f"one of the last {keep}")
     waiting = list(kept)
     while waiting:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -77,6 +78,12 @@ def test_it_spares_recent_and_pinned_versions_and_what_is_not_ours(project):
     assert {sample.text for sample in energon(project.out / "mix.run-1.yaml")} == {doc["text"] for doc in docs("a", 5)}
     project.delete("out/mix.run-1.yaml")
     assert any(path.endswith(".tar") for path in collect(project))
+
+
+def test_versions_without_a_history_still_count_among_the_last(project):
+    publish(project, "a"), publish(project, "b")
+    shutil.rmtree(project.out / ".history")
+    assert not any(path.startswith(("datasets", "blends")) for path in collect(project))
 
 
 def test_it_spares_replies_signals_and_another_recipes_work(project, model):
