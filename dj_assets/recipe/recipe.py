@@ -1,9 +1,9 @@
 """The whole recipe, and what follows from how its datasets refer to one another."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import Dataset
@@ -11,7 +11,7 @@ from dj_assets.recipe.machine import ComputeSettings, ModelSettings
 from dj_assets.recipe.operation import Schedule, Watch
 from dj_assets.recipe.source import Source
 from dj_assets.recipe.splits import ALL_TRAIN, Split
-from dj_assets.settings import Settings
+from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Name
 
 
@@ -22,8 +22,14 @@ class Recipe(Settings):
     watch: Watch = Watch()
     schedule: Schedule | None = None
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
-    datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
+    datasets: dict[Name, Dataset] = Field(default_factory=dict)
     blends: dict[Name, Blend] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _makes_something(self) -> Self:
+        if not (self.datasets or self.blends):
+            raise Mistake('"datasets" is missing or empty. Add one, or a blend of datasets that are prepared already.')
+        return self
 
     def ancestry(self, name: str) -> Iterator[str]:
         """This dataset, the one that it is made from, and so on."""

@@ -90,7 +90,7 @@ def test_variables_have_defaults_and_their_values_are_not_read_as_yaml(project, 
 def test_names_that_yaml_would_convert_are_read_as_written(project):
     project.write("recipe.yaml", "datasets: {no: {source: {path: 007, text: on}, splits: {2024: 10%, train: rest}}}")
     dataset = load_recipe(project.path).recipe.datasets["no"]
-    assert (dataset.source.path, dataset.source.text, dataset.splits["2024"].share) == (("007",), "on", 0.1)
+    assert (dataset.source.path, dataset.source.text, dataset.splits["2024"].share) == (("007",), ("on",), 0.1)
 
 
 def test_anchors_share_settings(project):
