@@ -2,7 +2,11 @@
 
 import ctypes
 import gc
+import os
 import platform
+import signal
+import sys
+import threading
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 
@@ -19,3 +23,16 @@ def reuse_memory() -> None:
         mallopt(M_MMAP_THRESHOLD, 32 << 20)
         mallopt(M_TRIM_THRESHOLD, 128 << 20)
         mallopt(M_TOP_PAD, 64 << 20)
+
+
+def hear_every_interrupt() -> None:
+    """Python drops what is raised in a finalizer, so a Ctrl-C that lands in one is sent again."""
+    report = sys.unraisablehook
+
+    def hook(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type.__name__ in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
+            threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            report(dropped)
+
+    sys.unraisablehook = hook

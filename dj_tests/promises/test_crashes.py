@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import time
+from functools import partial
 from itertools import islice
 
 import pytest
@@ -37,7 +38,9 @@ def edition_read(project):
 
 
 def start(project):
-    return subprocess.Popen([BIN / "dj-assets", "run", project.path], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
+    command = [BIN / "dj-assets", "run", project.path]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, preexec_fn=hearing)
 
 
 def records(project):
