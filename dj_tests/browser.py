@@ -1,4 +1,4 @@
-"""Dagster's UI in Chromium. Run this module on a recipe that has been run, to take docs/lineage.png."""
+"""Dagster's UI in Chromium. `python -m dj_tests.browser demo/recipe.yaml docs/lineage.png` takes that picture."""
 
 import re
 import shutil
@@ -32,7 +32,16 @@ def ui_page(recipe, **options):
         yield page
 
 
-if __name__ == "__main__":
-    with ui_page(sys.argv[1], viewport={"width": 3300, "height": 1300}) as page:
+def take_lineage(recipe, picture):
+    with ui_page(recipe, viewport={"width": 2300, "height": 1000}, device_scale_factor=1.5) as page:
         page.goto("/asset-groups")
         page.get_by_role("button", name=re.compile("Materialize all")).wait_for()
+        page.wait_for_timeout(3000)
+        page.keyboard.press("Alt+e")  # Expands the groups.
+        page.wait_for_timeout(10_000)
+        page.add_style_tag(content="button, [role=slider] {visibility: hidden}")
+        page.screenshot(path=picture, clip={"x": 570, "y": 243, "width": 1700, "height": 548})
+
+
+if __name__ == "__main__":
+    take_lineage(*sys.argv[1:])

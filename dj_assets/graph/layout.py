@@ -1,6 +1,7 @@
 """A recipe's steps as Dagster sees them: what each is called, how it is partitioned, and which job has it."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -66,7 +67,7 @@ class Layout:
 
     def register(self, instance: dg.DagsterInstance, plan: Plan, name: str) -> None:
         """Makes a dataset's named partitions those of its files."""
-        store, wanted = self._store_name(name), dict.fromkeys(plan.groups(name))
+        store, wanted = self._store_name(name), dict.fromkeys(partition_names(plan, name))
         known = set(instance.get_dynamic_partitions(store))
         added = [key for key in wanted if key not in known]
         for start in range(0, len(added), KEYS_AT_ONCE):
@@ -76,6 +77,14 @@ class Layout:
 
     def _store_name(self, name: str) -> str:
         return f"dj_{self.names.group(name)}"
+
+
+def partition_names(plan: Plan, dataset: str) -> list[str]:
+    for name in (names := plan.groups(dataset)):
+        if re.search("[\\x00-\\x1f\\ud800-\\udfff]", name):
+            message = f"Dagster cannot name a partition {name!a}. Rename the file, or match less of its path."
+            raise plan.file.error(message, "datasets", dataset, "partition_by")
+    return names
 
 
 def range_tags(keys: Sequence[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import xxhash
 
-from dj_assets.graph.layout import Layout
+from dj_assets.graph.layout import Layout, partition_names
 from dj_assets.plan.listing import NotReady
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import Merge
@@ -41,8 +41,8 @@ def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
         if place := dataset.source.media_folder:
             for entry in sorted(plan.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
                 listing.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
-        if dataset.partition_by:
-            plan.groups(name)  # Fails on a file that has no partition.
+        if name in layout.named:
+            partition_names(plan, name)  # Fails on a file that has no partition.
     # A merge without inputs fetches what the recipe names, such as a vocabulary that is given.
     named = [
         plan.fingerprint(step) if isinstance(step, Merge) and not step.deps else plan.basis(step)

@@ -109,3 +109,9 @@ def test_dagsters_command_takes_static_partitions_when_asked(mixed):
     said = mixed.shell(*command.split(), env={"DJ_PARTITIONS": "static"})
     assert said.code == 0, said.err
     assert mixed.cli("status", "--check").code == 0
+
+
+def test_a_name_that_dagster_cannot_hold_is_refused(project):
+    project.write("data/caf\udce9.jsonl", docs("a", 1))
+    project.dataset(partition_by="file")
+    assert r"partition_by: Dagster cannot name a partition 'data/caf\udce9.jsonl'" in project.cli("run").err

@@ -229,3 +229,14 @@ def test_a_cursor_that_it_cannot_read_is_started_afresh(web, watch):
     watcher.cursor = "0123 4567"
     assert watcher.runs() == [Ran(PLAIN, "0...2")]
     assert json.loads(watcher.cursor)["failures"] == {}
+
+
+def test_a_changed_file_in_the_media_folder_is_noticed(web, watch):
+    web.write("pictures/cat.png", b"\x89PNG\r\n\x1a\n1")
+    web.write("rows/a.jsonl", [{"text": "A cat.", "image": "cat.png"}])
+    web.recipe({"web": {"source": {"path": "rows", "media": "image", "media_folder": "pictures"}}}, partitions=1)
+    build(web)
+    watcher = watch()
+    assert watcher.runs() == []
+    web.write("pictures/cat.png", b"\x89PNG\r\n\x1a\n2")
+    assert watcher.runs() == [Ran(PLAIN, "0")]
