@@ -10,7 +10,7 @@ from dj_assets.graph.waves import StaleWork
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep
 
-LOOKUPS_IN_A_TICK = 5_000
+LOOKUPS_IN_A_TICK = 2_000
 """Each is up to four requests to a bucket."""
 OP = "survey"
 
