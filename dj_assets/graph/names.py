@@ -18,7 +18,7 @@ class Names:
     def of(cls, recipe: Recipe, key_prefix: str | Sequence[str] | None) -> "Names":
         prefix = tuple(key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ())
         # Two recipes with one prefix cannot share a dataset's name, so the first one's tells them apart.
-        return cls(prefix, _identifier("dj", *prefix, next(iter(recipe.datasets))))
+        return cls(prefix, _identifier("dj", *prefix, next(iter((*recipe.datasets, *recipe.blends)))))
 
     def key(self, name: str, stage: str) -> dg.AssetKey:
         return dg.AssetKey([*self.prefix, name, stage])

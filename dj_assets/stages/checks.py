@@ -15,7 +15,7 @@ from dj_assets.stages.export.step import split_counts
 from dj_assets.stages.pipeline import Pipeline
 from dj_assets.stages.qa.step import Qa
 from dj_assets.stages.vocabulary.step import Vocabulary
-from dj_assets.store.records import read_note
+from dj_assets.store.notes import read_note
 from dj_resources.errors import UserError
 
 S = TypeVar("S", bound=PieceStep)
