@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import dagster as dg
@@ -153,7 +154,7 @@ class Node(ExitStack):
             self.hung, options["env"]["HANG"] = name, str(self.has_hung)
         self.running[name] = self.enter_context(subprocess.Popen(command, **options))
         self.callback(self.running[name].kill)
-        self.cluster.set_status(name, active=1)
+        self.cluster.set_status(name, active=1, startTime=f"{datetime.now(UTC):%FT%TZ}")
 
 
 def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_killed(cluster, project, bucket):
