@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench reference lock
 
 demo: .venv/installed
 	test -f demo/recipe.yaml || $(BIN)/dj-assets init demo
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m dj_tests.benchmarks $(ARGS)
+
+reference: .venv/installed
+	$(BIN)/python -m dj_tests.reference
 
 # Pins what .venv holds. Local version labels go, so that torch's pin takes the CPU build or the CUDA one.
 lock:

@@ -8,6 +8,8 @@ from dj_resources.compute import Compute
 from dj_resources.models import LocalModel, ServerModel
 from dj_resources.storage import Storage
 
+__all__ = ["ComputeResource", "LocalModelResource", "ServerModelResource", "StorageResource"]
+
 
 class StorageResource(dg.ConfigurableResource[Storage]):
     """Disks and buckets. Credentials come from the environment, as each cloud's client finds them.

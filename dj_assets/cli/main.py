@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
-        if name != "init":
+        if name not in ("init", "schema"):
             added.add_argument("recipe", metavar="RECIPE", help="the recipe's YAML file")
         return added
 
@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     collect.add_argument("--json", action="store_true", help="print one JSON object, with every path")
     command("convert", "print a Data-Juicer recipe as a native one")
+    command("schema", "print the JSON Schema of a recipe")
     ui = command("ui", "open Dagster's UI and daemon, on this machine only")
     ui.add_argument("--port", type=_count, default=3000, help="default: 3000")
     ui.add_argument("--watch", action="store_true", help="run by itself when the source files change")
@@ -81,6 +82,7 @@ def start() -> NoReturn:
 
     process.collect_less()
     process.reuse_memory()
+    process.hear_every_interrupt()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = main()

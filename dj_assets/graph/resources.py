@@ -11,7 +11,7 @@ from dj_assets.graph.names import Names
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
 from dj_assets.recipe import RecipeFile
-from dj_assets.resources import compute_arguments, model_arguments
+from dj_assets.resources import build_model, compute_arguments
 from dj_assets.settings import no_such
 from dj_resources.configurable import ComputeResource, LocalModelResource, ServerModelResource, StorageResource
 from dj_resources.errors import UserError
@@ -23,9 +23,8 @@ def model_resource(model: str) -> str:
 
 def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]) -> dict[str, Any]:
     injected: dict[str, Any] = {"storage": StorageResource(), "compute": ComputeResource(**compute_arguments(file))}
-    for name, model in file.recipe.models.items():
-        kind = LocalModelResource if model.local else ServerModelResource
-        injected[model_resource(name)] = kind(**model_arguments(file, name))
+    for name in file.recipe.models:
+        injected[model_resource(name)] = build_model(file, name, LocalModelResource, ServerModelResource)
 
     def parts(context: dg.InitResourceContext) -> tuple[Any, Any, dict[str, Any]]:
         found = {name: getattr(context.resources, names.scoped(name)) for name in injected}

@@ -46,37 +46,62 @@ def _multiplier(value: int) -> int:
 
 
 class Member(Settings):
-    """A split of a blend, or a member at any depth: one of the five kinds, and its settings."""
+    """A split of a blend, or a member at any depth: one of the five kinds, and its settings.
+
+    A name by itself is `dataset`.
+    """
+
+    short_form = Text
 
     dataset: Text | None = None
-    """A dataset of this recipe, or another blend."""
+    """A dataset or another blend of this recipe."""
     path: EnergonPath | None = None
     """A dataset or a metadataset that was prepared elsewhere."""
     join: Annotated[dict[int | str, "Member"], BeforeValidator(_numbered)] = Field(default_factory=dict)
-    """By position or by name. The first is the primary."""
+    """Datasets joined by id, in a list or by name. The first decides which keys there are."""
     blend: tuple["Member", ...] = ()
+    """Members that are drawn for ever, by `weight`."""
     blend_epochized: tuple["Member", ...] = ()
+    """Members that each come `repetitions` times in an epoch."""
 
     weight: PositiveFloat = 1.0
+    """Under `blend`: its share, relative to the others."""
     repetitions: PositiveFloat = 1.0
+    """Under `blend_epochized`. 0.7 and 1.5 of 55 samples give 38 and 82."""
     nonmatch: Literal["error", "skip", "none"] = "error"
+    """Under `join`: what to do about a key that it lacks. `none` gives the joiner `None`."""
 
     split_part: Text | None = None
+    """Which split to draw from, if not the same."""
     subset: Subset | None = None
+    """A part of its samples."""
     subflavors: Plain = Field(default_factory=dict)
+    """Values that each sample carries. An outer one wins."""
     shuffle_over_epochs_multiplier: Annotated[int, AfterValidator(_multiplier)] | None = 1
+    """Shuffle over this many epochs; nested ones multiply. `-1` draws with replacement. `null` does not shuffle, and
+    the trainer must then pass `parallel_shard_iters=1`."""
 
     exclude: Exclude | None = None
+    """For one dataset: what to leave out."""
     aux: dict[Text, Aux] = Field(default_factory=dict)
+    """For one dataset: what its cooker is given, by argument. The dataset needs `shards.crude`."""
     dataset_config: Location | None = None
+    """For one dataset: a file to use in place of its `dataset.yaml`. The Python files that it names lie beside it.
+    Beside `path`, a name without a slash is in its `.nv-meta`."""
     split_config: Text | None = None
+    """Beside `path`: a file in its `.nv-meta` to use in place of `split.yaml`."""
     tokens: Count | None = None
-    """How many the split has, where they are not counted here."""
+    """For one dataset: how many tokens the split has, where there is no vocabulary to count them, as in `1.2B`."""
 
     joiner: Joiner | None = None
+    """Beside `join`: what makes one sample of the joined ones."""
     weigh_by: Unit | None = None
+    """Beside `blend`: what the weights are shares of. Without it, the budget's unit, or `samples`."""
     temperature: PositiveFloat | None = None
+    """Beside `blend`: multiplies each weight by the member's size to the power of 1/T. 1 is in proportion to size, and
+    higher is more even."""
     budget: Budget | None = None
+    """Beside `blend`: makes it a `blend_epochized` with one epoch of this size."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -149,14 +174,23 @@ class Member(Settings):
 
 
 BlendSplit = Member
+BlendFormats = Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(listed)]
 
 
 class BlendExport(Settings):
-    """Forms in which the mixture is written beside its metadataset."""
+    """Forms in which the mixture is written beside its metadataset.
 
-    formats: Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(listed)] = ()
+    A format or a list by itself is `formats`.
+    """
+
+    short_form = BlendFormats
+
+    formats: BlendFormats = ()
+    """Written inside the version."""
     seed: Annotated[NonNegativeInt, Field(lt=2**64)] = 0
+    """For the order of the rows in `jsonl` and `parquet`."""
     samples: Count | None = None
+    """The rows of a weighted split, as in `500k`. Without it, as many as its members hold together."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -174,13 +208,15 @@ class BlendExport(Settings):
 
 
 class Blend(BaseModel):
-    """Every key but these two is a split."""
+    """Every key but the two below is a split, and holds one member."""
 
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
     __pydantic_extra__: dict[Name, Member]
 
     export: BlendExport = BlendExport()
+    """Other forms of the mixture."""
     mixed_types: bool = False
+    """Allow members of different sample types, for a task encoder that makes them alike."""
 
     @property
     def splits(self) -> dict[str, Member]:

@@ -109,7 +109,7 @@ class ModelSettings(Settings):
     """A hub name or a path, to count tokens with. Without it a local model's own is used, or they are estimated by
     script."""
     budget: Budget | None = None
-    """The most that one run may spend."""
+    """A limit on what it is asked."""
 
     @model_validator(mode="after")
     def _of_one_kind(self, info: ValidationInfo) -> Self:

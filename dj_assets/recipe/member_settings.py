@@ -27,7 +27,7 @@ def _within_reach(location: str) -> str:
     return location
 
 
-Count = Annotated[PositiveInt, BeforeValidator(_count)]
+Count = Annotated[PositiveInt, BeforeValidator(_count, PositiveInt | Annotated[str, Field(pattern="^[0-9]")])]
 EnergonPath = Annotated[Location, AfterValidator(_within_reach)]
 
 
@@ -66,8 +66,16 @@ def _range(value: Any) -> Range:
     return found
 
 
+Ends = Annotated[list[int | str], Field(min_length=2, max_length=2)]
+
+
 class Subset(Settings):
-    range: Annotated[Range, PlainValidator(_range)]
+    """A part of a member's samples. Nested ones compose. The range may be written by itself."""
+
+    short_form = Ends
+
+    range: Annotated[Range, PlainValidator(_range, Ends)]
+    """`[20%, 80%]`, which of 55 samples is 11 to 43. `[100, 200]` and `[100, end]` are for a dataset or a join only."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -75,9 +83,15 @@ class Subset(Settings):
 
 
 class Exclude(Settings):
-    """Samples by their id or key, and shards by their file's name."""
+    """Samples by their id or key, and shards by their file's name.
+
+    It becomes a `split_config`. A list by itself is `names`.
+    """
+
+    short_form = list[Text]
 
     names: Texts = ()
+    """An id that matches nothing is a warning, and a shard that does is an error."""
     file: Location | None = None
     """More of them, one to a line."""
 
@@ -89,11 +103,19 @@ class Exclude(Settings):
 
 
 class Aux(Settings):
-    """A dataset or a folder that a cooker reads files from."""
+    """A dataset or a folder that a cooker reads files from.
+
+    The short forms are `photos`, `./prepared` and `filesystem://./files`.
+    """
+
+    short_form = Text
 
     dataset: Text | None = None
+    """A dataset of this recipe."""
     path: EnergonPath | None = None
+    """A dataset that was prepared elsewhere."""
     fs_path: EnergonPath | None = None
+    """A plain folder."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -111,11 +133,19 @@ class Aux(Settings):
 
 
 class Joiner(Settings):
-    """A class or a function of the trainer's. It is never imported here."""
+    """A class or a function of the trainer's. It is never imported here.
+
+    The short form is `my_project.samples:Pair`.
+    """
+
+    short_form = Text
 
     module: Text = Field(alias="__module__")
+    """As the trainer imports it."""
     class_: Text | None = Field(None, alias="__class__")
+    """A `Sample` class in that module."""
     function: Text | None = Field(None, alias="__function__")
+    """Or a function."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -143,12 +173,19 @@ class Joiner(Settings):
 
 
 class Budget(Settings):
-    """The size of one epoch, and how often a sample may come in it."""
+    """The size of one epoch, and how often a sample may come in it.
+
+    It has one of the first three.
+    """
 
     samples: Count | None = None
+    """As in `500k`."""
     tokens: Count | None = None
+    """As in `10B`."""
     bytes: Size | None = None
+    """As in `2TB`."""
     max_repetitions: PositiveFloat | None = None
+    """A member that reaches it gives no more, and the rest of its share goes to the others by their weights."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:

@@ -26,9 +26,11 @@ class Watch(Settings):
     """How the sensor watches the sources. Times are in seconds."""
 
     interval: PositiveInt = 15
+    """From one tick to the next."""
     settle: NonNegativeInt = 0
     """How long the files have to stay as they are. They always have to for one tick."""
     retries: NonNegativeInt = 3
+    """How many more times a step that fails is tried, each after four times the wait before."""
 
 
 def _cron(cron: str) -> str:
@@ -56,10 +58,17 @@ def _timezone(name: str) -> str:
 
 
 class Schedule(Settings):
-    """When the graph runs by the clock."""
+    """When the graph runs by the clock.
+
+    The cron may be written by itself.
+    """
+
+    short_form = Text
 
     cron: Annotated[Text, AfterValidator(_cron)]
+    """Five fields, or `@hourly`, `@daily`, `@weekly` or `@monthly`."""
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
+    """A name such as `Europe/Paris`."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -70,7 +79,12 @@ class Checks(Settings):
     """The bounds of a dataset's asset checks, and which of them stop publication. `shrink` always does."""
 
     max_rejected_share: Share = 0.9
+    """`rejected_share`: the share of rows that ingest, filters and dedup set aside between them."""
     min_qa_yield: Share = 0.5
+    """`qa_yield`: usable pairs, as a share of those and the replies and pairs set aside."""
     max_unknown_rate: Share = 0.25
+    """`unknown_rate`: the share of categorical values, missing ones aside, that are not in the vocabulary."""
     max_shrink: Share = 0.5
+    """`shrink`: the share of the published rows that the new version would lose. 1 turns it off."""
     blocking: Annotated[tuple[CheckName, ...], BeforeValidator(listed)] = ()
+    """The checks that fail the run. `empty_splits` asks that every split has rows."""

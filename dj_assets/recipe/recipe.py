@@ -16,14 +16,24 @@ from dj_assets.values import Location, Name
 
 
 class Recipe(Settings):
+    """The names of models, datasets, splits and blends have ASCII letters, digits and underscores."""
+
     output: Location = "out"
+    """A folder, or a `gs://` or `s3://` URL."""
     partitions: PositiveInt = 8
+    """How many partitions Dagster sees, with keys from `"0"`."""
     compute: ComputeSettings = ComputeSettings()
+    """What a run may use."""
     watch: Watch = Watch()
+    """For the sensor."""
     schedule: Schedule | None = None
+    """Runs by the clock."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    """Language models, for `qa` and `judge`."""
     datasets: dict[Name, Dataset] = Field(default_factory=dict)
+    """Each is published as `<name>.yaml`."""
     blends: dict[Name, Blend] = Field(default_factory=dict)
+    """Mixtures of datasets. Each is published as `<name>.yaml`."""
 
     @model_validator(mode="after")
     def _makes_something(self) -> Self:

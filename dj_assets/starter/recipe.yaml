@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=recipe.schema.json
 # Try it:  dj-assets run recipe.yaml
 # Then edit a file under data/, or a setting here, and see `dj-assets status recipe.yaml`.
 output: ${OUT:-out}

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+from dj_assets.cli.schema import SCHEMA
+from dj_tests.reference.page import page
+from dj_tests.reference.schema import as_text, for_yaml, strict_schema
+
+ROOT = Path(__file__).parents[2]
+
+
+def generated():
+    schema = strict_schema()
+    return {
+        ROOT / "docs/reference.md": page(schema),
+        SCHEMA: as_text(for_yaml(schema)),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,31 @@
+"""Docstrings, from the source. Pydantic can read them too, but would do so at every start."""
+
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
+
+
+def _one_line(text):
+    return " ".join(text.split())
+
+
+def summary(model):
+    assert model.__doc__, f"{model.__name__} needs a docstring."
+    return _one_line(model.__doc__)
+
+
+def meaning(model, field):
+    """A field that only changes its default keeps the docstring that it has in a base class."""
+    found = next(filter(None, (_own(base).get(field) for base in model.__mro__[:-1])), None)
+    assert found, f"{model.__name__}.{field} needs a docstring under it."
+    return found
+
+
+@cache
+def _own(model):
+    return {
+        above.target.id: _one_line(below.value.value)
+        for above, below in pairwise(ast.parse(inspect.getsource(model)).body[0].body)
+        if isinstance(above, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }

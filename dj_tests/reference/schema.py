@@ -1,0 +1,118 @@
+"""Pydantic's schema of the recipe, with the forms that the models spell out before they validate."""
+
+import json
+from functools import partial
+
+from pydantic import ByteSize, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from dj_assets.filters import RULES, Rule
+from dj_assets.recipe import Recipe
+from dj_assets.recipe.blend import _numbered
+from dj_assets.recipe.dedup import METHODS, Dedup
+from dj_assets.recipe.formats import FORMATS
+from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _format
+from dj_assets.values import listed
+from dj_tests.reference.meanings import meaning, summary
+
+SIZE = {"type": ["integer", "string"], "pattern": r"^\s*\d*\.?\d+\s*([kKmMgGtTpPeE][iI]?)?[bB]?\s*$", "minimum": 0}
+IMPORT_PATH = "[.:]"
+VARIABLE = {"type": "string", "pattern": r"\$\{\w+(:-[^}]*)?\}"}
+
+
+class _Generator(GenerateJsonSchema):
+    def sort(self, value, parent_key=None):
+        return value
+
+    def field_title_should_be_set(self, schema):
+        return False
+
+    def normalize_name(self, name):
+        return super().normalize_name(name).replace("dj_assets__recipe__", "")
+
+    def function_before_schema(self, schema):
+        found = super().function_before_schema(schema)
+        if schema["function"]["function"] is listed:
+            return {"anyOf": [found["items"], found]}
+        if schema["function"]["function"] is _numbered:
+            return {"anyOf": [{"type": "array", "items": found["additionalProperties"]}, found]}
+        return found
+
+    def function_after_schema(self, schema):
+        if schema["function"]["function"] is _format:
+            known = {"enum": [*FORMATS, *OTHER_NAMES, *CHAT_LAYOUTS]}
+            return {"anyOf": [known, {"type": "string", "pattern": IMPORT_PATH}]}
+        is_size = getattr(schema["function"]["function"], "__self__", None) is ByteSize
+        return dict(SIZE) if is_size else super().function_after_schema(schema)
+
+    def model_schema(self, schema):
+        model = schema["cls"]
+        if model is Rule:
+            return self._by_name(RULES, IMPORT_PATH)
+        if model is Dedup:
+            return self._by_name(METHODS)
+        found = super().model_schema(schema) | {"title": title(model), "description": summary(model)}
+        for name, field in model.model_fields.items():
+            found["properties"][field.alias or name]["description"] = meaning(model, name)
+        if short := getattr(model, "short_form", None):
+            return {"description": found.pop("description"), "anyOf": [found, self._of(short)]}
+        return found
+
+    def _of(self, annotation):
+        return self.generate_inner(TypeAdapter(annotation).core_schema)
+
+    def _by_name(self, models, own=None):
+        """`name`, or `name: {settings}`."""
+        settings, bare = {}, []
+        for name, model in models.items():
+            settings[name] = self._of(model)
+            if not any(field.is_required() for field in model.model_fields.values()):
+                bare.append(name)
+                settings[name] = {"anyOf": [settings[name], {"type": "null"}]}
+        named = {"type": "object", "properties": settings, "minProperties": 1, "maxProperties": 1}
+        named["additionalProperties"] = False
+        if not own:
+            return {"anyOf": [{"enum": bare}, named]}
+        named["patternProperties"] = {own: {"type": ["object", "null"]}}
+        return {"anyOf": [{"enum": bare}, {"type": "string", "pattern": own}, named]}
+
+
+def title(model):
+    return f"{model.__module__}.{model.__name__}"
+
+
+def strict_schema():
+    return Recipe.model_json_schema(schema_generator=_Generator)
+
+
+def for_yaml(schema):
+    """What an editor needs, which sees `007` as a number and `${WORKERS}` as no number."""
+    loose = _loosened(schema)
+    loose["$defs"]["Variable"] = VARIABLE
+    return {"$schema": _Generator.schema_dialect, "title": "dj-assets recipe", **loose}
+
+
+def as_text(schema):
+    """A line for each model, which keeps the file short and its diffs readable."""
+    dumps = partial(json.dumps, ensure_ascii=False)
+    lines = ",\n".join(f"{dumps(name)}: {dumps(each)}" for name, each in sorted(schema.pop("$defs").items()))
+    return f'{dumps(schema)[:-1]}, "$defs": {{\n{lines}\n}}}}\n'
+
+
+def _loosened(schema):
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: value for key, value in schema.items() if key not in ("title", "gt", "ge", "lt", "le")}
+    for key in schema.keys() & {"properties", "$defs"}:
+        schema[key] = {name: _loosened(each) for name, each in schema[key].items()}
+    for key in schema.keys() & {"items", "additionalProperties"}:
+        schema[key] = _loosened(schema[key])
+    notes = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+    if "anyOf" in schema:
+        forms = [form for each in map(_loosened, schema["anyOf"]) for form in each.get("anyOf", [each])]
+        return notes | {"anyOf": [form for number, form in enumerate(forms) if form not in forms[:number]]}
+    if schema.get("type") == "string" and not schema.keys() & {"enum", "const", "pattern"}:
+        return notes | schema | {"type": ["string", "number", "boolean"]}
+    if schema.get("type") in ("object", "array", "null", ["object", "null"]) or not schema or "$ref" in schema:
+        return notes | schema
+    return notes | {"anyOf": [schema, {"$ref": "#/$defs/Variable"}]}
