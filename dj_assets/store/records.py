@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dj_assets.store.hashing import hash_file
-from dj_assets.store.notes import read_note as read_note
-from dj_assets.store.notes import write_note
+from dj_assets.store.notes import read_note, write_note
 from dj_resources.storage import Folder
 
 RECORDS = ".work/records"
