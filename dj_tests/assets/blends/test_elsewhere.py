@@ -49,6 +49,15 @@ def test_their_dataset_is_read_where_it_lies_and_is_never_written_to(project):
     assert project.cli("verify").code == 0
 
 
+def test_a_recipe_can_be_a_blend_alone(project):
+    members = [{"path": theirs(project.folder / name, name).name} for name in "tu"]
+    project.write("recipe.yaml", json.dumps({"blends": {"mix": {"train": {"blend_epochized": members}}}}))
+    assert project.run()["blends"]["mix"]["splits"]["train"]["samples"] == 40
+    assert origins(energon(project.out / "mix.yaml")) == {"t": 20, "u": 20}
+    for command in (["status", "--check"], ["verify"], ["gc"]):
+        assert project.cli(*command).code == 0
+
+
 def test_a_change_to_their_dataset_makes_the_blend_stale(project):
     theirs(project.folder / "t", "t")
     mix = publish(project, numbered(project, "a", 1), {"blend": [{"path": "t"}, "a"]})
