@@ -37,9 +37,9 @@ def show(
 ) -> int:
     file = load_recipe(recipe)
     if dataset in file.recipe.blends:
-        raise UserError(
-            f'"{dataset}" is a blend, which has no rows of its own. Show {" or ".join(file.recipe.needs(dataset))}.'
-        )
+        members = " or ".join(file.recipe.needs(dataset))
+        advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
+        raise UserError(f'"{dataset}" is a blend, which has no rows of its own. {advice}')
     if dataset not in file.recipe.datasets:
         raise UserError(f"{file.label}: {no_such('dataset', dataset, file.recipe.datasets)}")
     file = file if trial is None else as_trial(file, trial)

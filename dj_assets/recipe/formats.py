@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+WHOLE_FILE = "the file"
+
 
 class Format(NamedTuple):
     row: str
@@ -53,15 +55,15 @@ FORMATS = {
         cut="by lines",
     ),
     "text": Format(
-        "the file",
+        WHOLE_FILE,
         "The row has the file's `path`, and lines end in `\\n`",
         endings="txt text md markdown mdx rst",
         other_names="txt markdown md",
     ),
     "lines": Format("a line", "Plain text. It has to be named", cut="by lines"),
-    "html": Format("the file", "Its main text, by trafilatura. Needs the `html` extra", endings="html htm xhtml"),
-    "pdf": Format("the file", "Its text layer, by pypdf. Needs the `pdf` extra", magic=rb"%PDF-\d"),
-    "docx": Format("the file", "Paragraphs and tables, by python-docx. Needs the `docx` extra"),
+    "html": Format(WHOLE_FILE, "Its main text, by trafilatura. Needs the `html` extra", endings="html htm xhtml"),
+    "pdf": Format(WHOLE_FILE, "Its text layer, by pypdf. Needs the `pdf` extra", magic=rb"%PDF-\d"),
+    "docx": Format(WHOLE_FILE, "Paragraphs and tables, by python-docx. Needs the `docx` extra"),
     "warc": Format(
         "a page",
         "WET and WARC, with `id`, `url`, `date` and `language`. A WARC needs the `html` extra",

@@ -1,12 +1,22 @@
 import argparse
 import compileall
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import dj_assets
 import dj_resources
 from dj_tests.benchmarks import arrays, criteo, filtering, ingest, qa, recall, startup, text
+
+
+def unattended(name):
+    """Importing it here would add to the peak memory of every process that is started from this one."""
+    return lambda folder: subprocess.run(
+        [sys.executable, "-m", "dj_tests.benchmarks.unattended", name, folder], check=True
+    )
+
 
 BENCHMARKS = {
     "startup": startup.beside_data_juicer,
@@ -27,6 +37,8 @@ BENCHMARKS = {
     "qa-server": qa.against_a_server,
     "qa-local": qa.beside_one_call_each,
     "qa-checks": qa.checks_on_xquad,
+    "merges": unattended("merges"),
+    "ticks": unattended("ticks"),
 }
 ON_REQUEST = {"criteo-11gb": criteo.eleven_gigabytes}
 

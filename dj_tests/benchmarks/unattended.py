@@ -1,9 +1,8 @@
-"""What sizing a cluster rests on: `python -m dj_tests.benchmarks.unattended merges` or `ticks`."""
+"""What sizing a cluster rests on. Each is timed from inside a process of its own, which this module is the start of."""
 
 import json
 import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -107,5 +106,4 @@ def ticks(project):
 if __name__ == "__main__":
     process.collect_less()
     process.reuse_memory()
-    with tempfile.TemporaryDirectory(prefix="dj-bench-") as folder:
-        {"merges": merges, "ticks": ticks}[sys.argv[1]](Project(Path(folder)))
+    {"merges": merges, "ticks": ticks}[sys.argv[1]](Project(Path(sys.argv[2])))

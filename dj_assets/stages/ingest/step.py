@@ -8,6 +8,7 @@ from dj_assets.filters.importing import import_named
 from dj_assets.plan.named import NamedFiles
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.recipe import Source
+from dj_assets.recipe.formats import FORMATS, WHOLE_FILE
 from dj_assets.settings import Mistake, no_such
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from dj_assets.store.records import Result
 
 
-DOCUMENTS = ("text", "html", "pdf", "docx")
+DOCUMENTS = {name for name, format in FORMATS.items() if format.row == WHOLE_FILE}
 
 
 class Origin(PieceStep):

@@ -56,6 +56,7 @@ def test_a_recipe_can_be_a_blend_alone(project):
     assert origins(energon(project.out / "mix.yaml")) == {"t": 20, "u": 20}
     for command in (["status", "--check"], ["verify"], ["gc"]):
         assert project.cli(*command).code == 0
+    assert "Its members are prepared elsewhere" in project.cli("show", "mix").err
 
 
 def test_a_change_to_their_dataset_makes_the_blend_stale(project):
