@@ -8,6 +8,9 @@ from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
 
+# Tests run two at a time, and torch's threads would spin while they wait for the other test's core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):

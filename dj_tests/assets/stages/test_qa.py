@@ -138,7 +138,7 @@ def test_a_trial_publishes_nothing_and_its_replies_are_used_again(project, model
     recipe(project, model, top={"blends": blends}, export={"file": "qa.jsonl"})
     said = project.cli("run", "--limit", 7)
     assert "qa/qa spent 7 requests, 700 tokens in and 70 out" in said.out, said.err
-    assert {path.name for path in project.out.iterdir()} == {".work", ".replies"}
+    assert {path.name for path in project.out.iterdir()} == {".format.json", ".work", ".replies"}
     assert not (project.folder / "qa.jsonl").exists()
     tried = project.show("--trial", 7, name="qa")
     assert [row["_file"][5] + str(row["_line"]) for row in tried] == ["a1", "a2", "a3", "b1", "b2", "c1", "c2"]

@@ -49,7 +49,7 @@ def test_transformers_loads_the_tokenizer_and_decodes_the_shards(corpus, vocabul
     assert all(np.flatnonzero(tokens == tokenizer.eos_token_id).tolist() == [len(tokens) - 1] for tokens in rows)
     assert {tokens.dtype.name for tokens in rows} == {"uint16"}
     counts = json.loads((corpus.version() / "counts.json").read_text())["splits"]["train"]
-    assert counts == {"rows": len(TEXTS), "samples": len(TEXTS), "tokens": sum(map(len, rows))}
+    assert (counts["rows"], counts["samples"], counts["tokens"]) == (len(TEXTS), len(TEXTS), sum(map(len, rows)))
     assert len(energon(corpus.out / "web.yaml")) == len(TEXTS)
 
 
