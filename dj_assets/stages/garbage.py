@@ -23,6 +23,8 @@ VERSION = re.compile(r"\b(?:datasets|blends)/(\w+)/[0-9a-f]{16}\b")
 RECORD = re.compile(rf"\.work/records/\w+/{HASH}\.json")
 HASHES = re.compile(r"\.work/hashes/(\w+)/[\w-]+\.json")
 CHECKSUMS = "checksums.json"
+LARGE = re.compile(r"(jsonl|parquet|tsv)/\w+/\d{5,}\.\1|megatron/\w+\.(bin|idx)")
+"""The files that a version gets before its list of checksums, and that no record names until it is finished."""
 KINDS = {
     "records": RECORD,
     "versions": re.compile(f"{VERSION.pattern}/.*"),
@@ -64,13 +66,11 @@ def survey(plan: Plan, keep: int) -> Survey:
     records = [path for path in found.sizes if RECORD.fullmatch(path)]
     files = dict(zip(records, read_ahead(lambda path: _files_of(folder, path), records, folder.lookups), strict=True))
     needed |= {file for path in records if path in needed for file in files[path]}
-    needed |= {
-        path for path in records if files[path] and files[path] <= needed
-    }  # It costs nothing, and may save work.
+    # A record whose files all stay costs nothing, and may save work.
+    needed |= {path for path in records if files[path] and files[path] <= needed}
     recorded = {file for own in files.values() for file in own}
     for version in versions.keys() - found.kept.keys():
-        ours = recorded | {f"{version}/{name}" for name in (CHECKSUMS, *_checksums(folder, version).get("files", ()))}
-        needed |= {path for path in versions[version] if path not in ours}
+        needed |= set(versions[version]) - recorded - _own_files(folder, version, versions[version])
     found.dropped = sorted(version for version, paths in versions.items() if not needed.issuperset(paths))
     spare = sorted(found.sizes.keys() - needed, key=lambda path: (path.endswith(CHECKSUMS), path))
     found.garbage = {kind: own for kind, form in KINDS.items() if (own := list(filter(form.fullmatch, spare)))}
@@ -91,38 +91,41 @@ def _kept(plan: Plan, paths: Iterable[str], versions: dict[str, list[str]], keep
     for place, text in (*sorted(mentions.items()), ("the recipe", plan.file.recipe.model_dump_json().encode())):
         for named in VERSION.finditer(text.decode(errors="replace")):
             kept.setdefault(named[0], place)
+    whole = {version for version, own in versions.items() if _is_whole(version, own)}
     for name in names:
-        known = [version for version in history(folder, name) if version in versions]
+        known = [version for version in history(folder, name) if version in whole]
         # One that the history lacks, having been copied here without it, counts as older than the rest.
-        whole = (v for v, own in versions.items() if {f"{v}/counts.json", f"{v}/{name}.yaml"}.intersection(own))
         others = sorted(version for version in whole if version.split("/")[1] == name and version not in known)
         for version in [*others, *known][::-1][:keep]:
             kept.setdefault(version, f"one of the last {keep}")
-    waiting = list(kept)
+    by_hash, waiting = {posixpath.basename(version): version for version in versions}, list(kept)
     while waiting:
-        for member in _members(folder, version := waiting.pop(), versions.get(version, [])):
+        version = waiting.pop()
+        for member in filter(None, map(by_hash.get, _hashes_in(folder, version, versions.get(version, [])))):
             if member not in kept:
                 kept[member] = version
                 waiting.append(member)
     return {version: kept[version] for version in sorted(kept) if version in versions}
 
 
-def _members(folder: Folder, version: str, paths: list[str]) -> Iterator[str]:
-    """The versions that a blend's files lead to."""
+def _is_whole(version: str, paths: list[str]) -> bool:
+    """Not what a killed run began, nor a folder in which a collection left only someone else's files."""
+    section, name, _ = version.split("/")
+    marks = {f"{name}.yaml"} if section == "blends" else {"counts.json", ".nv-meta/.info.json"}
+    return any(f"{version}/{mark}" in paths for mark in marks)
+
+
+def _hashes_in(folder: Folder, version: str, paths: list[str]) -> Iterator[str]:
+    """A blend reaches a version by a relative or an absolute path, or names it and reads its shards through a view."""
     for path in paths if version.startswith("blends/") else ():
         if path.endswith((".yaml", ".json")):
-            for relative in re.findall(r"(?:\.\./)+[\w/]+", (folder.read(path) or b"").decode(errors="replace")):
-                starts = (
-                    posixpath.dirname(path),
-                    posixpath.dirname(posixpath.dirname(path)),
-                )  # Or from above .nv-meta.
-                targets = (VERSION.match(posixpath.normpath(f"{start}/{relative}")) for start in starts)
-                yield from (target[0] for target in targets if target)
-    yield from _checksums(folder, version).get("members", ())
+            yield from re.findall(r"/([0-9a-f]{16})\b", (folder.read(path) or b"").decode(errors="replace"))
 
 
-def _checksums(folder: Folder, version: str) -> dict[str, list[str]]:
-    return read_note(folder, f"{version}/{CHECKSUMS}") or {}
+def _own_files(folder: Folder, version: str, paths: list[str]) -> set[str]:
+    if listed := read_note(folder, f"{version}/{CHECKSUMS}"):
+        return {f"{version}/{name}" for name in (CHECKSUMS, *listed.get("files", ()))}
+    return {f"{version}/{CHECKSUMS}", *(path for path in paths if LARGE.fullmatch(path, len(version) + 1))}
 
 
 def _shards_of(folder: Folder, version: str) -> Iterator[str]:

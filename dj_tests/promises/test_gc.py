@@ -146,3 +146,35 @@ def test_a_bucket_is_collected_too(project, bucket):
     gone = collect(project, "--delete", "--keep", 1)
     assert len(bucket.glob("bucket/out/datasets/web/shards/*.tar")) == sum(path.endswith(".tar") for path in gone) == 1
     assert project.computed() == {}
+
+
+def test_a_pinned_blend_keeps_an_old_version_that_it_reads_through_a_view(project):
+    publish(project, "a")
+    old = {"path": str(project.version().relative_to(project.folder)), "exclude": [project.show()[0]["_key"]]}
+    project.write("a.jsonl", docs("b", 5))
+    project.recipe({"web": {"source": "a.jsonl"}}, blends={"mix": {"train": old}})
+    project.build()
+    assert project.cli("pin", "mix", "old").code == 0
+    publish(project, "c")
+    collect(project, "--delete", "--keep", 1)
+    assert {sample.text for sample in energon(project.out / "mix.old.yaml")} == {d["text"] for d in docs("a", 5)[1:]}
+
+
+def test_what_is_left_of_a_version_does_not_count_as_one(project):
+    publish(project, "a")
+    notes = project.write(project.version() / "notes.txt", "mine")
+    publish(project, "b")
+    collect(project, "--delete", "--keep", 1)
+    assert collect(project, "--delete", "--keep", 3) == set()
+    assert notes.exists()
+
+
+def test_the_rows_that_an_unfinished_version_has_are_freed(project, monkeypatch):
+    publish(project, "a")
+    project.recipe({"web": {"source": "a.jsonl"}}, blends={"mix": {"train": "web", "export": "jsonl"}})
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("dj_assets.stages.blending.version.blend_card", lambda *_: 1 / 0)
+        project.build()
+    [rows] = project.out.glob("blends/mix/*/jsonl/train/*")
+    collect(project, "--delete")
+    assert not rows.parents[2].exists()
