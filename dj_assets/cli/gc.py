@@ -30,6 +30,9 @@ def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
                 list(read_ahead(plan.output.remove, paths, plan.output.lookups))
             for folder in (*found.dropped, ".work/trial", ".work/hashes"):
                 plan.output.prune(folder)
+    if found.strays:
+        advice = "Where no other recipe makes it, delete the file to let gc free its versions."
+        print(f"Kept, though not in this recipe: {', '.join(found.strays)}. {advice}", file=sys.stderr)
     if found.garbage:
         print(f"Deleted {_size(freed)}." if delete else "Nothing was deleted. Add --delete to do it.", file=sys.stderr)
     return 0

@@ -3,7 +3,16 @@
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Size, Text, Texts
@@ -74,7 +83,7 @@ class Subset(Settings):
 
     short_form = Ends
 
-    range: Annotated[Range, PlainValidator(_range, Ends)]
+    range: Annotated[Range, PlainValidator(_range, Ends), PlainSerializer(list)]
     """`[20%, 80%]`, which of 55 samples is 11 to 43. `[100, 200]` and `[100, end]` are for a dataset or a join only."""
 
     @classmethod

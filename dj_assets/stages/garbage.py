@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from dj_assets.plan.plan import TRIAL, Plan
 from dj_assets.plan.status import last_publication, records_of
-from dj_assets.stages.export.pointer import published_version
+from dj_assets.stages.export.pointer import pointer_path, published_version
 from dj_assets.stages.pipeline import build_pipelines
 from dj_assets.store.history import history
 from dj_assets.store.notes import read_note
@@ -45,6 +45,8 @@ class Survey:
     dropped: list[str] = field(default_factory=list)
     garbage: dict[str, list[str]] = field(default_factory=dict)
     """Paths, by kind."""
+    strays: list[str] = field(default_factory=list)
+    """The `<name>.yaml` files of names that the recipe does not have."""
 
 
 def survey(plan: Plan, keep: int) -> Survey:
@@ -55,9 +57,11 @@ def survey(plan: Plan, keep: int) -> Survey:
     for path in found.sizes:
         if inside := VERSION.match(path):
             versions[inside[0]].append(path)
-    found.kept = _kept(plan, found.sizes, versions, keep)
+    recipe, published = plan.file.recipe, sorted(_published_names(folder, found.sizes))
+    found.kept = _kept(plan, published, found.sizes, versions, keep)
+    found.strays = [pointer_path(name) for name in published if name not in {*recipe.datasets, *recipe.blends}]
     # Another recipe may share the output, and this one may have been edited since it ran.
-    names = {*plan.file.recipe.datasets, *_published_names(folder, found.sizes)}
+    names = {*recipe.datasets, *published}
     needed |= {path for name in names for path in (last_publication(plan, name) or {}).get("records", ())}
     needed |= {path for path in found.sizes if (note := HASHES.fullmatch(path)) and note[1] in names}
     for version, paths in versions.items():
@@ -82,11 +86,12 @@ def _published_names(folder: Folder, paths: Iterable[str]) -> Iterator[str]:
     return (name for name in names if published_version(folder, name))
 
 
-def _kept(plan: Plan, paths: Iterable[str], versions: dict[str, list[str]], keep: int) -> dict[str, str]:
+def _kept(
+    plan: Plan, names: list[str], paths: Iterable[str], versions: dict[str, list[str]], keep: int
+) -> dict[str, str]:
     folder, kept = plan.output, dict[str, str]()
-    names = list(_published_names(folder, paths))
     for name in names:
-        kept.setdefault(str(published_version(folder, name)), f"{name}.yaml")
+        kept.setdefault(str(published_version(folder, name)), pointer_path(name))
     mentions = {path: folder.read(path) or b"" for path in paths if re.fullmatch(r"[^/]+\.ya?ml", path)}
     for place, text in (*sorted(mentions.items()), ("the recipe", plan.file.recipe.model_dump_json().encode())):
         for named in VERSION.finditer(text.decode(errors="replace")):

@@ -178,3 +178,10 @@ def test_the_rows_that_an_unfinished_version_has_are_freed(project, monkeypatch)
     [rows] = project.out.glob("blends/mix/*/jsonl/train/*")
     collect(project, "--delete")
     assert not rows.parents[2].exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_says_how_to_free_what_has_left_the_recipe(project):
+    publish(project, "a")
+    project.recipe({"web": {"source": "a.jsonl"}}, blends={"mix": {"train": {"dataset": "web", "subset": [0, 2]}}})
+    assert project.cli("gc").err.startswith("Kept, though not in this recipe: inner.yaml. ")
