@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from dj_assets.recipe import Member
 from dj_assets.recipe.member_settings import Range
+from dj_assets.recipe.spelling import spelled
 from dj_assets.settings import Mistake, Place, no_such, quoted
 from dj_assets.stages.blending import joining
 from dj_assets.stages.blending.elsewhere import Site, is_metadataset
@@ -206,7 +207,7 @@ class Leaves:
             return samples if unit == "rows" else round(sum(means) * samples) or None
 
         notes = [
-            f"{missing:,} {'skipped' if side.nonmatch == 'skip' else 'None'} for lack of {side.name}"
+            f"{missing:,} {'skipped' if side.nonmatch == 'skip' else 'None'} for lack of {spelled(side.name)}"
             for side, missing in zip(sides[1:], found["missing"], strict=True)
             if missing
         ]

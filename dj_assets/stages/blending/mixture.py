@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -124,7 +124,7 @@ def weighted(blend: Member, parts: Sequence[Mixture]) -> Mixture:
 def _budgeted(leaves: Sequence[Leaf], budget: Budget) -> list[Leaf]:
     """Shares become repetitions. What a member may not take, being at the cap, goes to the others by their shares."""
     # A dataset that comes through two inner blends is one against the cap.
-    names = [(leaf.name, leaf.split, leaf.selection and tuple(leaf.selection.runs)) for leaf in leaves]
+    names = [(leaf.name, leaf.split, tuple(leaf.selection.runs) if leaf.selection else leaf.samples) for leaf in leaves]
     rates, sizes = Counter[Any](), {name: leaf.size(budget.unit) for name, leaf in zip(names, leaves, strict=True)}
     for name, leaf in zip(names, leaves, strict=True):
         rates.update({name: leaf.factor / leaf.samples})
@@ -139,7 +139,25 @@ def _budgeted(leaves: Sequence[Leaf], budget: Budget) -> list[Leaf]:
     for number, name in enumerate(waiting):
         repetitions[name] = min(cap, left * rates[name] / sum(rates[each] * sizes[each] for each in waiting[number:]))
         left -= repetitions[name] * sizes[name]
-    return [
+    repeated = [
         replace(leaf, factor=repetitions[name] * leaf.factor / leaf.samples / rates[name])
         for name, leaf in zip(names, leaves, strict=True)
     ]
+    _refuse_overlaps(repeated, cap)
+    return repeated
+
+
+def _refuse_overlaps(leaves: Sequence[Leaf], cap: float) -> None:
+    """Two parts of one dataset may each keep to the cap, while the samples that they share do not."""
+    steps: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
+    for leaf in leaves:
+        if leaf.selection:
+            for run in leaf.selection.runs:
+                shard = (leaf.selection.data.address / run.shard).location
+                steps[shard] += [(run.start, leaf.factor, leaf.name), (run.end, -leaf.factor, leaf.name)]
+    for in_a_shard in steps.values():
+        times = 0.0
+        for _, step, name in sorted(in_a_shard):
+            if (times := times + step) > cap * (1 + 1e-9):
+                message = f'some samples of "{name}" are in several members, and would come {times:.3g} times.'
+                raise Mistake(f"{message} Give those members subsets that do not overlap.", "budget", "max_repetitions")

@@ -57,6 +57,7 @@ class BlendPublish(Publish):
     """Writes the blend as a MetadatasetV2 over its members' versions, and points `<name>.yaml` at the same."""
 
     section = "blends"
+    version = Publish.version + 1
 
     def __init__(self, file: RecipeFile, name: str, export: BlendExport, members: Sequence[Publish]) -> None:
         super().__init__(file, name, export, *members)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from dj_tests.assets.blends.members import numbered, origins, publish, refusal, theirs
+from dj_tests.assets.blends.members import PAIR, numbered, origins, publish, refusal, several, theirs
 from dj_tests.loaders import energon, in_order
 
 BYTES = {"bpe_size": 257, "append_eos": False}
@@ -89,6 +89,25 @@ def test_a_dataset_that_comes_twice_is_one_against_the_cap(project):
     mix = publish(project, datasets, {"blend": members, "budget": {"samples": 100, "max_repetitions": 3}})
     assert origins(energon(mix)) == {"a": 30, "b": 70}
     assert len(in_order(mix)) == 120
+
+
+def test_the_cap_holds_for_samples_that_two_subsets_share(project):
+    def halves(start):
+        members = [{"dataset": "a", "subset": [0, 10]}, {"dataset": "a", "subset": [start, start + 10]}]
+        return {"blend": members, "budget": {"samples": 40, "max_repetitions": 2}}
+
+    datasets = numbered(project, "a", 20, shards={})
+    said = refusal(project, datasets, halves(9))
+    assert 'max_repetitions: some samples of "a" are in several members, and would come 4 times' in said
+    assert Counter(sample.text for sample in energon(publish(project, datasets, halves(10)))) == {
+        f"a {n}": 2 for n in range(20)
+    }
+
+
+def test_two_parts_of_a_join_each_count_with_their_own_size_in_a_budget(project):
+    members = [{"join": ["a", "b"], "joiner": PAIR, "subset": subset} for subset in ([0, 4], [4, 20])]
+    mix = publish(project, several(project, "ab", 20), {"blend": members, "budget": {"samples": 32}})
+    assert factors(mix) == [4, 1]
 
 
 @pytest.mark.parametrize(
