@@ -1,5 +1,6 @@
 """What a blend reads besides the recipe's own datasets: other people's datasets and metadatasets, and lists."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -111,6 +112,9 @@ def _read_metadataset(plan: Plan, address: Address) -> dict[str, Member]:
         for split, member in data["splits"].items():
             place = ("splits", split)
             splits[split] = Member.model_validate(_without_nulls(_in_second_form(member)), context=THEIRS)
+            for at, inner, _ in splits[split].walk(place, split):
+                if inner.dataset:
+                    raise Mistake(f"Energon knows a member by its path. Write path: {inner.dataset}", *at)
         return splits
     except yaml.YAMLError as error:
         raise Mistake(f"{address.location} is not valid YAML: {' '.join(str(error).split())}") from None
@@ -119,8 +123,9 @@ def _read_metadataset(plan: Plan, address: Address) -> dict[str, Member]:
     except ValidationError as error:
         first = error.errors()[0]
         cause = first.get("ctx", {}).get("error")
-        line = document.line((*place, *first["loc"], *getattr(cause, "at", ())))
-        raise Mistake(f"{address.location}:{line}: {cause or first['msg']}") from None
+        place = (*place, *first["loc"], *getattr(cause, "at", ()))
+        message = cause or f"{place[-1]}: {first['msg']}"
+        raise Mistake(f"{address.location}:{document.line(place)}: {message}") from None
 
 
 def _in_second_form(split: Any) -> Any:
@@ -153,6 +158,8 @@ def outside_state(site: Site, member: Member, split: str) -> Iterator[Any]:
         if address := site.aux(aux):
             if not aux.fs_path and site.under("aux", key).prepared(Member(path=address.location), address).uuid is None:
                 raise site.error(f"{address.location} has no index. Run `energon prepare` on it.", "aux", key)
+            if aux.fs_path and address.is_relative and not os.path.isdir(address.location):
+                raise site.error(f"there is no folder {address.location}. Check the name, or make it.", "aux", key)
             yield address.seen_from(output)
     if is_metadataset(member):
         inside, found = site.enter(member, split)

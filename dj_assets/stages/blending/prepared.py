@@ -126,6 +126,12 @@ def read_prepared(
 def read_config(address: Address, storage: Storage) -> tuple[dict[str, Any], dict[str, bytes]]:
     """A `dataset.yaml`, and the Python files that it names."""
     config = _document(storage, address)
+    kind = config.get("sample_type") or config
+    if not (isinstance(kind, dict) and isinstance(kind.get("__class__"), str)):
+        example = "sample_type: {__module__: megatron.energon, __class__: TextSample}"
+        raise Mistake(f"{address.location} does not say what its samples are. Write it as {example}")
+    if not isinstance(config.get("subflavors") or {}, dict):
+        raise Mistake(f"{address.location} has subflavors without names. Write them as {{name: value}}.")
     code = {
         setting: _need(storage, address / ".." / name.rsplit(":", 1)[0])
         for setting in CODE_SETTINGS

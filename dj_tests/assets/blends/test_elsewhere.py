@@ -118,6 +118,10 @@ def test_their_json_lines_can_be_a_member(project):
         ({"path": "out/a.yaml"}, "this recipe writes that file, so it may be out of date. Write dataset: a"),
         ({"path": "loop.yaml"}, "loop.yaml is made from itself"),
         ({"path": "typo.yaml"}, 'typo.yaml:7: no setting is called "wieght"'),
+        ({"path": "named.yaml"}, "named.yaml:6: Energon knows a member by its path. Write path: a"),
+        ({"path": "zero.yaml"}, "zero.yaml:7: weight: Input should be greater than 0"),
+        ({"dataset": "a", "dataset_config": "short.yaml"}, "short.yaml does not say what its samples are"),
+        ({"path": "t", "aux": {"x": "filesystem://./fotos"}}, "train.aux.x: there is no folder"),
         ({"path": "even.yaml", "subset": [0, 5]}, "train.subset: sample numbers are for one dataset or join"),
         ({"blend_epochized": [{"path": "even.yaml"}, "a"]}, "blend_epochized[0]: Energon cannot nest"),
         ({"blend": [{"path": "t"}, "a"], "weigh_by": "tokens"}, '"t" has no count of tokens'),
@@ -127,6 +131,9 @@ def test_what_is_wrong_with_their_files_is_said_at_the_line_that_names_them(proj
     theirs(project.folder / "t", "t")
     metadataset(project, "loop.yaml", train={"path": "loop.yaml"})
     metadataset(project, "typo.yaml", train={"blend": [{"path": "t", "wieght": 2}]})
+    metadataset(project, "named.yaml", train={"blend": ["a"]})
+    metadataset(project, "zero.yaml", train={"blend": [{"path": "t", "weight": 0}]})
+    project.write("short.yaml", "sample_type: TextSample")
     metadataset(project, "even.yaml", train={"blend": [{"path": "t"}]})
     said = refusal(project, numbered(project, "a", 1), member)
     assert said.startswith(f"{project.path}:")
