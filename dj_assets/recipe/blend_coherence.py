@@ -88,7 +88,7 @@ def _nesting(recipe: Recipe, member: Member, place: Place, split: str) -> Iterat
             yield Mistake(MIXED_MODES, *place, *step)
 
 
-def _in_rows(recipe: Recipe, name: str) -> bool:
+def in_rows(recipe: Recipe, name: str) -> bool:
     """Whether each of its samples is one row."""
     shards = recipe.datasets[name].shards
     return not (shards.pack or shards.rows_per_sample or recipe.source(name).kind == "table")
@@ -109,7 +109,7 @@ def _join(recipe: Recipe, join: Member, place: Place) -> Iterator[Mistake]:
             yield Mistake(f'Energon joins datasets, and "{name}" is a blend. Name a dataset.', *here)
         elif name:
             yield from _needs_index(recipe, name, *here)
-            if not _in_rows(recipe, name):
+            if not in_rows(recipe, name):
                 yield Mistake(f'a sample of "{name}" is not one row, so it has no id to join by. Leave it out.', *here)
     if not primary.dataset or primary.dataset in recipe.blends:
         return
@@ -136,7 +136,7 @@ def _export(recipe: Recipe, name: str) -> Iterator[Mistake]:
             if "megatron" in export.formats and (member.subset or member.exclude):
                 yield Mistake("Megatron's list takes whole splits. Remove megatron, or each subset and exclude.", *here)
             if (other := member.dataset) in recipe.datasets:
-                if export.has_rows and not _in_rows(recipe, other):
+                if export.has_rows and not in_rows(recipe, other):
                     yield Mistake(f'a sample of "{other}" is not one row, so it cannot be a line. Remove one.', *here)
                 if "megatron" in export.formats and "megatron" not in recipe.datasets[other].export.formats:
                     yield Mistake(f'the list names the files of "{other}". Give it export: megatron too.', *here)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from dj_assets.recipe import Member
+from dj_assets.recipe import Member, Recipe
+from dj_assets.recipe.blend_coherence import in_rows
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.spelling import spelled
 from dj_assets.settings import Mistake, Place, no_such, quoted
@@ -97,7 +98,8 @@ class Leaves:
             excluded |= entries
             if unmatched:
                 found = f'"{name}" has no sample for {len(unmatched):,} of these, such as {quoted(unmatched[:3])}.'
-                self.warnings.append((found, site.under("exclude").place))
+                why = _why_ids_miss(site.plan.file.recipe, name) if member.dataset else ""
+                self.warnings.append((found + why, site.under("exclude").place))
         kept = [shard for shard in shards if shard not in excluded]
         subset = bounds(scope.subset, sum(data.counts[shard] for shard in kept), name)
         runs = cut(kept, data.counts, subset)
@@ -217,6 +219,17 @@ class Leaves:
         return Leaf(
             name, scope.split, site, join.joiner.sample_type, samples, cache(measure), reference, None, is_ours, notes
         )
+
+
+def _why_ids_miss(recipe: Recipe, name: str) -> str:
+    """Where an id that matches no sample may still be in the data."""
+    if not in_rows(recipe, name):
+        return " Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."
+    if any(recipe.datasets[each].qa for each in recipe.ancestry(name)):
+        return " A pair has a key of its own, so the pairs of documents with these ids stay in. List the pairs' keys."
+    if pooled := recipe.datasets[recipe.root(name)].pooled:
+        return f' A pooled row has the name of its dataset in front, as in "{pooled[0]}-<id>". Write them so.'
+    return ""
 
 
 def _identity(side: joining.Side) -> Any:

@@ -31,7 +31,9 @@ def write_blend(job: Job, step: BlendPublish, version: str) -> dict[str, Any]:
     for split, member in blend.splits.items():
         leaves = Leaves(contents, published, split)
         mixtures[split] = resolve(leaves, Site(plan, ("blends", step.name, split)), member, split, blend.mixed_types)
-        warnings += leaves.warnings + _other_vocabularies(job, step, mixtures[split])
+        # A blend that this one names has warned of its own members.
+        warnings += [(message, place) for message, place in leaves.warnings if place[1] == step.name]
+        warnings += _other_vocabularies(job, step, mixtures[split])
     described = {split: _described(mixture, blend.splits[split].unit) for split, mixture in mixtures.items()}
     if blend.export.has_rows:
         steps = {name: dataset.shards for name, dataset in step.datasets.items()}

@@ -162,6 +162,21 @@ def test_samples_and_shards_are_excluded_with_no_shard_rewritten(project):
     assert project.published() == project.published_from_nothing()
 
 
+def test_an_excluded_id_that_stays_in_the_data_is_warned_of_once_with_the_cause(project, model):
+    datasets = several(project, "ab", 3, padding=". The river rose in the night." * 9) | {
+        "packed": {"from": "a", "vocabulary": {"bpe_size": 260}, "shards": {"pack": 4}},
+        "pairs": {"from": "a", "qa": {"model": "m"}},
+        "pool": {"from": ["a", "b"]},
+    }
+    blends = {f"of_{name}": {"train": {"dataset": name, "exclude": ["1"]}} for name in ("packed", "pairs", "pool")}
+    project.recipe(datasets, blends=blends | {"outer": {"train": "of_pool"}}, models={"m": model.settings})
+    packed, pairs, pool = sorted(each.partition(".exclude: ")[2] for each in project.warnings() if ".exclude: " in each)
+    assert "rows with these ids stay in" in packed
+    assert "the pairs of documents with these ids stay in" in pairs
+    assert 'as in "a-<id>"' in pool
+    assert "a-1" in project.samples("pool")
+
+
 def test_a_subset_is_cut_after_shards_are_excluded_and_before_samples_are(project):
     datasets = numbered(project, "a", 40)
     publish(project, datasets, "a")
