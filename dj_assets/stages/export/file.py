@@ -1,3 +1,5 @@
+"""The step that writes a dataset to a path of the user's choice, outside its versions."""
+
 from __future__ import annotations
 
 import os
@@ -62,6 +64,11 @@ class ExportFile(Merge):
             written = f"{stem}-00-of-01{suffix}" if is_cut else location
             if would_list(self.file, (*recipe.source(name).path, *lists), written, plan.storage):
                 return f'the next run would read it as one of the files of "{name}".'
+        for name, blend in recipe.blends.items():
+            for _, member, _ in blend.walk(name):
+                for path in filter(None, (member.path, member.exclude.file if member.exclude else None)):
+                    if ours.fullmatch(resolved(self.file.locate(path))):
+                        return f'the blend "{name}" reads {path}, so it is not overwritten.'
         return None
 
     def inputs(self, plan: Plan) -> Any:

@@ -104,6 +104,10 @@ def test_their_json_lines_can_be_a_member(project):
     mix = publish(project, numbered(project, "a", 1), {"path": "lines.jsonl", "subset": ["50%", "end"]})
     assert [sample["json"]["n"] for sample in in_order(mix, task_encoder=CrudeEncoder())] == [3, 4, 5]
     assert project.cli("verify").code == 0
+    before, exporting = lines.read_bytes(), numbered(project, "a", 1, export={"file": "lines.jsonl"})
+    project.recipe(exporting, blends={"mix": {"train": {"path": "lines.jsonl"}}})
+    assert 'the blend "mix" reads lines.jsonl, so it is not overwritten' in project.cli("run").err
+    assert lines.read_bytes() == before
 
 
 @pytest.mark.parametrize(
