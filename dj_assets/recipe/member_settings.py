@@ -142,7 +142,7 @@ class Aux(Settings):
 
 
 class Joiner(Settings):
-    """A class or a function of the trainer's. It is never imported here.
+    """A class or a function of the trainer's. Only `verify` imports it, if it can.
 
     The short form is `my_project.samples:Pair`.
     """

@@ -71,6 +71,8 @@ def joiners_at_hand(joiners: Sequence[dict[str, str]], folder: Path) -> Iterator
     with ExitStack() as stack:
         sys.path.append(str(folder))
         stack.callback(sys.path.remove, str(folder))
+        stack.callback(setattr, sys, "dont_write_bytecode", sys.dont_write_bytecode)
+        sys.dont_write_bytecode = True
         importlib.invalidate_caches()
         for joiner in joiners:
             module, name = joiner["__module__"], joiner.get("__class__") or joiner["__function__"]
@@ -80,6 +82,8 @@ def joiners_at_hand(joiners: Sequence[dict[str, str]], folder: Path) -> Iterator
                 sys.modules[module] = ModuleType(module)
                 stand_ins.add(module)
                 stack.callback(sys.modules.pop, module)
+            except SystemExit:
+                raise Mistake(f"{module} exits when it is imported. Put {name} in a module that is no script") from None
             if module in stand_ins and not hasattr(sys.modules[module], name):
                 primary = staticmethod(lambda *listed, **named: next(iter((*listed, *named.values()))))
                 setattr(sys.modules[module], name, type(name, (energon.Sample,), {"from_joined": primary}))

@@ -133,6 +133,10 @@ def test_a_joiner_beside_the_recipe_is_run_and_its_failure_is_the_finding(projec
     [error] = verify(project, code=1)["mix"]["errors"]
     assert error.startswith("Energon cannot load train from")
     assert error.endswith("AttributeError: 'TextSample' object has no attribute 'label'")
+    project.write("script.py", "raise SystemExit('--rate is required')")
+    publish(project, several(project, "ab", 3), {"join": ["a", "b"], "joiner": "script:Pair"})
+    assert "script exits when it is imported" in verify(project, code=1)["mix"]["errors"][0]
+    assert not (project.folder / "__pycache__").exists()
 
 
 def verdicts(result):
