@@ -79,7 +79,12 @@ class BlendPublish(Publish):
 
     def inputs(self, plan: Plan) -> Any:
         plan.need_all(self.upstream)
-        return {member.name: plan.need(member).facts["entry"] for member in self._members}
+        entries = {member.name: plan.need(member).facts["entry"] for member in self._members}
+        if not self.blend.export.has_rows:
+            return entries
+        # Exported rows have their text, which shards of tokens lack.
+        written = ((each.shards, plan.need_all(each.shards)) for each in self.datasets.values())
+        return [entries, [step.inputs(plan, piece) for step, own in written for piece in own if own[piece].rows]]
 
     def provenance(self, plan: Plan) -> Provenance:
         found = merged(member.provenance(plan) for member in self._members)

@@ -199,3 +199,14 @@ def test_the_training_loop_in_the_docs_learns_and_resumes(project, monkeypatch, 
     assert project.cli("gc", "--delete", "--keep", 0).code == 0
     [second] = run_code(section.replace("STEPS = 100", "STEPS = 0"), monkeypatch, project.folder)
     assert next(second["batches"]).__key__ == following
+
+
+def test_exported_text_follows_an_edit_that_leaves_the_tokens_alone(project):
+    from tokenizers import Tokenizer, models
+
+    Tokenizer(models.WordLevel({"?": 0}, "?")).save(str(project.folder / "tokenizer.json"))
+    datasets = {"a": {"source": "a.jsonl", "vocabulary": {"tokenizer": "./tokenizer.json", "append_eos": False}}}
+    for text in ("before", "after"):
+        project.write("a.jsonl", [{"text": text}])
+        assert [row["text"] for row in exported(project, datasets, "jsonl", train="a")] == [text]
+    assert project.published() == project.published_from_nothing()
