@@ -288,3 +288,17 @@ def test_what_cannot_be_read_is_named(project, monkeypatch, name, content, messa
     monkeypatch.setattr("dj_assets.stages.ingest.unpacking.FREE_BYTES", 2000)
     with pytest.raises(UserError, match=f"data/{name}: .*{message}"):
         rows_of(project, name, content)
+
+
+def test_arrow_streams_may_be_joined_and_may_not_stop_between_batches(project):
+    table, sink = pa.Table.from_pylist(ROWS), io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, max_chunksize=5)
+        unfinished = sink.getvalue()
+    project.write("data/a.arrow", sink.getvalue() * 2)
+    project.dataset()
+    project.build()
+    assert project.texts() == [row["text"] for row in ROWS] * 2
+    project.write("data/a.arrow", unfinished)
+    with pytest.raises(UserError, match=r"data/a.arrow: the file is cut short"):
+        project.build()

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -25,6 +26,7 @@ from dj_assets.store.tables import READING
 from dj_resources.errors import UserError
 
 MAX_BATCH_ROWS, PROBE = 1 << 16, 256
+END_OF_STREAM = b"\xff" * 4 + bytes(4)
 UNUSUAL = re.compile(
     r"map<|union<|extension<|_view<|run_end_encoded<|decimal256\(|_interval\b|struct<>|halffloat|tz=[+-]"
 )
@@ -69,7 +71,13 @@ def _arrow(opened: Opened) -> Iterator[pa.RecordBatch]:
         file = pa.ipc.open_file(opened.seekable(), options=READING)
         yield from map(file.get_batch, range(file.num_record_batches))
     else:
-        yield from pa.ipc.open_stream(opened.seekable(), options=READING)
+        # Arrow would stop without a word where a writer was killed, and at the first end of several joined streams.
+        size = (stream := opened.seekable()).seek(-len(END_OF_STREAM), os.SEEK_END) + len(END_OF_STREAM)
+        if stream.read() != END_OF_STREAM:
+            raise opened.error("the file is cut short: its Arrow stream has no end marker. Was its writer closed?")
+        stream.seek(0)
+        while stream.tell() < size:
+            yield from pa.ipc.open_stream(stream, options=READING)
 
 
 def _regroup(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
