@@ -95,6 +95,7 @@ def test_an_export_on_another_file_system_is_written(project, tmp_path_factory):
         ("real.jsonl", "in/link.jsonl is one of the files that the recipe reads"),
         ("eval.jsonl", "eval.jsonl is one of the files that the recipe reads"),
         ("in/new.jsonl", 'the next run would read it as one of the files of "web"'),
+        ("out/.replies/a.jsonl", "is among the output's own files"),
         ("./other.jsonl", '"copy" is exported to the same file'),
     ],
 )

@@ -50,6 +50,13 @@ class ExportFile(Merge):
         ours = re.compile(re.escape(stem) + r"-\d+-of-\d+" * bool(is_cut) + re.escape(suffix))
         if os.path.isdir(location):
             return f"{location} is a folder."
+        stored = (
+            ".",
+            *(f"datasets/{name}/" for name in recipe.datasets),
+            *(f"blends/{name}/" for name in recipe.blends),
+        )
+        if location.startswith(tuple(f"{resolved(plan.home.location)}/{start}" for start in stored)):
+            return f"{location} is among the output's own files."
         for name, dataset in recipe.datasets.items():
             if (
                 name != self.name
