@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import PydanticUserError, create_model
 
 from dj_assets.filters.base import BatchCleaner, BatchFilter, Rule, bounded
-from dj_assets.filters.importing import describe_failure, import_named
+from dj_assets.importing import describe_failure, import_named
 from dj_assets.settings import Mistake, quoted
 
 if TYPE_CHECKING:

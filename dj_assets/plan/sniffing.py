@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from dj_assets.filters.importing import is_import_path
+from dj_assets.importing import is_import_path
 from dj_assets.recipe import Source
 from dj_assets.recipe.formats import FORMATS
 

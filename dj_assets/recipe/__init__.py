@@ -1,6 +1,6 @@
 """The recipe: its settings as strict, frozen models, and the reading of its file."""
 
-from dj_assets.recipe.blend import Blend, BlendSplit, Member
+from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import Dataset, Export, Shards
 from dj_assets.recipe.loading import RecipeFile, load_recipe
 from dj_assets.recipe.qa import Qa
@@ -11,7 +11,6 @@ from dj_assets.recipe.vocabulary import Vocabulary
 
 __all__ = [
     "Blend",
-    "BlendSplit",
     "Dataset",
     "Export",
     "Member",

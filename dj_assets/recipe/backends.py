@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dj_assets.filters.importing import describe_failure, import_named
+from dj_assets.importing import describe_failure, import_named
 from dj_assets.settings import Mistake, quoted
 from dj_resources.models import LanguageModel
 

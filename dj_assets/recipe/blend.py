@@ -173,7 +173,6 @@ class Member(Settings):
                 raise Mistake(f"Energon ignores this inside a join. {advice}", *place, name)
 
 
-BlendSplit = Member
 BlendFormats = Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(listed)]
 
 

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from dj_assets.filters import RULES, Rule
-from dj_assets.filters.importing import is_import_path
+from dj_assets.importing import is_import_path
 from dj_assets.recipe.dedup import METHODS, Dedup
 from dj_assets.recipe.operation import Checks
 from dj_assets.recipe.qa import Qa

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, model_validator
 
-from dj_assets.filters.importing import is_import_path
+from dj_assets.importing import is_import_path
 from dj_assets.recipe.formats import FORMATS
 from dj_assets.settings import Mistake, Settings, no_such
 from dj_assets.values import Location, Locations, Share, Size, Text, Texts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dj_assets.filters.importing import import_named, is_import_path
+from dj_assets.importing import import_named, is_import_path
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.status import remember_publication
 from dj_assets.plan.step import Merge, Step

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dj_assets.filters import BatchCleaner, BatchFilter
-from dj_assets.filters.importing import describe_failure, is_import_path
+from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.plan.listing import list_paths
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress

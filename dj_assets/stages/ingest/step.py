@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.filters.importing import import_named
+from dj_assets.importing import import_named
 from dj_assets.plan.named import NamedFiles
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.recipe import Source

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dj_assets.filters.importing import describe_failure
+from dj_assets.importing import describe_failure
 from dj_assets.stages.ingest.opening import Opened
 from dj_assets.stages.ingest.parsed import RAW_CHARS, Block, Unreadable, Work
 from dj_assets.stages.ingest.step import own_reader

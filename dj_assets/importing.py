@@ -15,7 +15,7 @@ import xxhash
 
 from dj_assets.settings import Mistake, no_such
 
-OURS = Path(__file__).parents[1]
+OURS = Path(__file__).parent
 _loaded: dict[str, tuple[Path, bytes]] = {}
 """By module name, the file and the source that `sys.modules` has."""
 _lock = threading.Lock()
