@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import dagster as dg
-from dagster._core.run_coordinator import QueuedRunCoordinator, SubmitRunContext
 from dagster._serdes import ConfigurableClassData
 
 from dj_assets.graph.layout import GPU_POOL
@@ -23,7 +22,7 @@ def limit_gpu_pool(instance: dg.DagsterInstance) -> None:
         instance.event_log_storage.initialize_concurrency_limit_to_default(GPU_POOL)
 
 
-class GpuRunCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
+class GpuRunCoordinator(dg.QueuedRunCoordinator[dg.DagsterInstance]):
     _gpu_runs: dict[str, Any]
 
     @classmethod
@@ -43,7 +42,7 @@ class GpuRunCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
             runs["container_config"] = {**runs.get("container_config", {}), "image": image}
         return coordinator
 
-    def submit_run(self, context: SubmitRunContext) -> dg.DagsterRun:
+    def submit_run(self, context: dg.SubmitRunContext) -> dg.DagsterRun:
         run = context.dagster_run
         pools = (run.run_op_concurrency and run.run_op_concurrency.all_pools) or ()
         if GPU_POOL in pools:
