@@ -40,11 +40,14 @@ def _cron(cron: str) -> str:
     for field, (what, low, high, words) in zip(fields, CRON_FIELDS, strict=True):
         known = {*words.split(), *(f"{number:0{width}}" for number in range(low, high + 1) for width in (1, 2))}
         for part in field.split(","):
-            found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9][0-9]*)?", part)
-            if not found or not known.issuperset(filter(None, found.groups())):
+            found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9][0-9]*))?", part)
+            if not found or not known.issuperset(filter(None, found.groups()[:2])):
                 raise Mistake(f'"{part}" is no {what}. Write *, or {low} to {high}, with any of , - and /.')
-    day, month = fields[2:4]
-    if day.isdecimal() and int(day) > SHORT_MONTHS.get(month.lstrip("0"), 31):
+            if int(found[3] or 1) > high + 1:  # Dagster would run it more often than it says.
+                raise Mistake(f'"{part}" steps past the last {what}. Write a step of at most {high + 1}.')
+    days, months = (field.split(",") for field in fields[2:4])
+    longest = max(SHORT_MONTHS.get(month.lstrip("0"), 31) for month in months)
+    if all(day.isdecimal() and int(day) > longest for day in days):
         raise Mistake("this day never comes. Choose another.")
     return " ".join(fields)
 

@@ -73,7 +73,9 @@ def test_dagster_takes_each_cron_that_the_recipe_does(project, cron):
         ("nightly", "schedule.cron: write five fields"),
         ("0 24 * * *", '"24" is no hour'),
         ("*/0 * * * *", '"*/0" is no minute'),
+        ("*/90 * * * *", '"*/90" steps past the last minute'),
         ("0 0 30 2 *", "never comes"),
+        ("0 0 31 apr,6 *", "never comes"),
         ({"cron": "@daily", "timezone": "Paris"}, 'no time zone is called "Paris"'),
     ],
 )
