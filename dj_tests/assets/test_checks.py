@@ -115,3 +115,11 @@ def test_only_a_person_may_shrink_a_dataset_by_much(web):
 def test_a_check_that_cannot_work_is_refused(project, checks, message):
     project.dataset(checks=checks)
     assert message in project.cli("check").err
+
+
+def test_the_ui_does_not_start_with_such_a_check(project, monkeypatch):
+    monkeypatch.setattr("os.execve", lambda *arguments: pytest.fail("it started"))
+    project.dataset(checks={"blocking": "qa_yield"})
+    said = project.cli("ui", "--port", 0)
+    assert said.code == 2
+    assert said.err.endswith("qa_yield checks a dataset that has qa. Remove it.\n")
