@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Collection
 
 import dagster as dg
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
@@ -15,9 +16,14 @@ AUTOMATIC = (UNATTENDED, "dagster/sensor_name", "dagster/schedule_name", "dagste
 ENDED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 
 
+def host_tags() -> dict[str, str]:
+    """For a run whose process is on this machine, so that one can tell when that is gone."""
+    return {HOST: socket.gethostname()}
+
+
 def own_tags(namespace: str) -> dict[str, str]:
-    """For a run that is working on this machine."""
-    return {RECIPE: namespace, HOST: socket.gethostname()}
+    """For such a run that may change the recipe's store."""
+    return {RECIPE: namespace} | host_tags()
 
 
 def is_unattended(run: dg.DagsterRun) -> bool:
@@ -35,10 +41,8 @@ def in_progress(instance: dg.DagsterInstance, layout: Layout) -> str | None:
     fail_abandoned_runs(instance)
     keys = set(map(layout.names.step_key, layout.steps))
 
-    def is_ours(job: str | None, selection: object) -> bool:
-        if isinstance(selection, list | set | frozenset):
-            return not keys.isdisjoint(selection)
-        return job == "__ASSET_JOB" or (job or "").startswith(layout.names.scoped(""))
+    def is_ours(job: str | None, selection: Collection[dg.AssetKey] | None) -> bool:
+        return job in layout.job_names or (job == "__ASSET_JOB" if selection is None else bool(keys & {*selection}))
 
     for run in instance.get_runs(dg.RunsFilter(statuses=[each for each in dg.DagsterRunStatus if each not in ENDED])):
         if run.tags.get(RECIPE) == layout.names.namespace or is_ours(run.job_name, run.asset_selection):
@@ -52,7 +56,7 @@ def in_progress(instance: dg.DagsterInstance, layout: Layout) -> str | None:
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """A killed process leaves its run started, where it would hold up the sensor and its pool for ever."""
     statuses = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
-    for run in instance.get_runs(dg.RunsFilter(statuses=statuses, tags={HOST: socket.gethostname()})):
+    for run in instance.get_runs(dg.RunsFilter(statuses=statuses, tags=host_tags())):
         starts = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.RUN_START).records
         pids = [record.event_log_entry.get_dagster_event().pid for record in starts]
         if not pids or not pids[-1] or _is_alive(pids[-1]):

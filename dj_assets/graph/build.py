@@ -55,6 +55,10 @@ def layout_of(
 
 def definitions_of(layout: Layout, resources: Mapping[str, Any], watch: bool = False) -> dg.Definitions:
     file, names = layout.file, layout.names
+
+    def rebuild(changed: RecipeFile) -> dg.Definitions:
+        return definitions_of(layout_of(changed, names.prefix, layout.policy), resources)
+
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         assets = {step: step_asset(layout, step) for step in layout.steps}
     sources = [source_asset(layout, name) for name, dataset in file.recipe.datasets.items() if dataset.source]
@@ -72,6 +76,6 @@ def definitions_of(layout: Layout, resources: Mapping[str, Any], watch: bool = F
         asset_checks=verify_checks(file, names, layout.pipelines),
         resources=build_resources(file, names, resources),
         jobs=jobs,
-        sensors=[source_sensor(layout, jobs, watch)],
+        sensors=[source_sensor(layout, jobs, watch, rebuild)],
     )
     return dg.Definitions.merge(own, schedule_definitions(layout, watch))

@@ -17,6 +17,8 @@ from dj_assets.stages.pipeline import build_pipelines
 from dj_resources.errors import UserError
 
 GPU_POOL = "gpu"
+SURVEY, CATCH_UP = "survey", "catch_up"
+"""The jobs that have no assets."""
 KEYS_AT_ONCE = 10_000  # SQLite limits the values in one statement.
 
 Scheme = str | None
@@ -54,6 +56,10 @@ class Layout:
 
     def job_name(self, scheme: Scheme) -> str:
         return self.names.scoped(f"materialize_{scheme}" if scheme else "materialize")
+
+    @property
+    def job_names(self) -> set[str]:
+        return {*map(self.job_name, self.definitions), *map(self.names.scoped, (SURVEY, CATCH_UP))}
 
     def pool(self, step: Step) -> str | None:
         return GPU_POOL if step.runs_torch and self.file.recipe.compute.device != "cpu" else None

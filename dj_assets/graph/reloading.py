@@ -1,10 +1,14 @@
 """Has Dagster load the code location again when the recipe, or the code of one of its rules, is not what was loaded."""
 
+from collections.abc import Callable
+
 import dagster as dg
 
 from dj_assets.recipe import RecipeFile, load_recipe
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
+
+Build = Callable[[RecipeFile], dg.Definitions]
 
 
 def _version(file: RecipeFile) -> str:
@@ -12,12 +16,13 @@ def _version(file: RecipeFile) -> str:
     return hash_json([file.content.hex(), rules])
 
 
-def reload_if_changed(context: dg.SensorEvaluationContext, loaded: RecipeFile) -> str | None:
+def reload_if_changed(context: dg.SensorEvaluationContext, loaded: RecipeFile, build: Build) -> str | None:
     """Says why nothing can run until the location is loaded again, or gives None."""
     try:
-        if _version(load_recipe(loaded.path)) == _version(loaded):
+        if _version(file := load_recipe(loaded.path)) == _version(loaded):
             return None
-    except UserError as error:
+        dg.Definitions.validate_loadable(build(file))
+    except (UserError, dg.DagsterInvalidDefinitionError) as error:
         # A location that fails to load has no sensor, and so nothing would see the recipe mended.
         return f"The recipe has changed, and waits to be mended. {error}"
     # This is the call behind the UI's Reload. A daemon that has no server to call starts its own anew each minute.

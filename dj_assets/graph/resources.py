@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from dj_assets.graph.activity import own_tags
+from dj_assets.graph.activity import host_tags, own_tags
 from dj_assets.graph.names import Names
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
@@ -33,14 +33,13 @@ def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]
     @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
     def plan(context: dg.InitResourceContext) -> Plan:
         """One run's view of the source files and the store."""
-        tags = own_tags(names.namespace)  # So that the sensor knows the run, whoever started it.
-        if context.run and context.instance and not tags.items() <= context.run.tags.items():
-            context.instance.add_run_tags(context.run.run_id, tags)
+        _tag_run(context, own_tags(names.namespace))
         return Plan(file, *parts(context))
 
     @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
     def glance(context: dg.InitResourceContext) -> Callable[[], Plan]:
         """Makes views for the sensor, which read no source file and write nothing."""
+        _tag_run(context, host_tags())
         return partial(Plan, file, *parts(context), read_only=True, reads_sources=False)
 
     resources = injected | {"progress": Progress()}
@@ -49,3 +48,9 @@ def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]
             raise UserError(f"resources: {no_such('resource', name, resources)}")
     resources |= {**overrides, "plan": plan, "glance": glance}
     return {names.scoped(name): resource for name, resource in resources.items()}
+
+
+def _tag_run(context: dg.InitResourceContext, tags: dict[str, str]) -> None:
+    """So that the sensor knows the run, whoever started it."""
+    if context.run and context.instance and not tags.items() <= context.run.tags.items():
+        context.instance.add_run_tags(context.run.run_id, tags)

@@ -8,7 +8,7 @@ from dagster._core.execution.backfill import PartitionBackfill
 from dagster._core.utils import make_new_backfill_id
 
 from dj_assets.graph.activity import RECIPE, UNATTENDED, in_progress, is_unattended
-from dj_assets.graph.layout import Layout, range_tags
+from dj_assets.graph.layout import CATCH_UP, Layout, range_tags
 from dj_assets.graph.survey import survey
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import StaleWork
@@ -37,7 +37,7 @@ def schedule_definitions(layout: Layout, watch: bool) -> dg.Definitions:
 
 
 def _catch_up_job(layout: Layout) -> dg.JobDefinition:
-    name, glance = layout.names.scoped("catch_up"), layout.names.scoped("glance")
+    name, glance = layout.names.scoped(CATCH_UP), layout.names.scoped("glance")
 
     @dg.op(name=f"{name}_backfill", required_resource_keys={glance})
     def backfill(context: dg.OpExecutionContext) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import dagster as dg
 
 from dj_assets.graph.activity import RECIPE, in_progress, last_run
-from dj_assets.graph.layout import Layout, range_tags
+from dj_assets.graph.layout import SURVEY, Layout, range_tags
 from dj_assets.graph.memory import Memory
-from dj_assets.graph.reloading import reload_if_changed
-from dj_assets.graph.survey import OP, quick_survey, survey_request, surveyed
+from dj_assets.graph.reloading import Build, reload_if_changed
+from dj_assets.graph.survey import quick_survey, survey_request, surveyed
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
 from dj_assets.plan.plan import Plan
@@ -24,7 +24,8 @@ TICK_SECONDS = 30
 warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
 
 
-def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool) -> dg.SensorDefinition:
+def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool, build: Build) -> dg.SensorDefinition:
+    """`build` makes the definitions of a changed recipe, as a reload would."""
     glance = layout.names.scoped("glance")
 
     @dg.sensor(
@@ -38,7 +39,7 @@ def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool)
     def sources(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         if busy := in_progress(context.instance, layout):
             return dg.SkipReason(f"Waiting for {busy}.")
-        if outdated := reload_if_changed(context, layout.file):
+        if outdated := reload_if_changed(context, layout.file, build):
             return dg.SkipReason(outdated)
         # A plan lists each source once, and a context that is used for several ticks keeps its resources.
         tick = _Tick(layout, context.instance, getattr(context.resources, glance)(), Memory.of(context.cursor))
@@ -84,7 +85,7 @@ class _Tick:
 
     def _survey_and_launch(self, names: list[str], situation: str) -> list[dg.RunRequest]:
         tags = {WAVE: situation}
-        runs = self.instance.get_runs(dg.RunsFilter(job_name=self.layout.names.scoped(OP), tags=tags))
+        runs = self.instance.get_runs(dg.RunsFilter(job_name=self.layout.names.scoped(SURVEY), tags=tags))
         if runs:
             stale = surveyed(self.layout, self.instance, runs[0].run_id) if runs[0].is_success else None
         else:

@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import dagster as dg
 
-from dj_assets.graph.layout import Layout
+from dj_assets.graph.layout import SURVEY, Layout
 from dj_assets.graph.waves import StaleWork
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep
 
 LOOKUPS_IN_A_TICK = 2_000
 """Each is up to four requests to a bucket."""
-OP = "survey"
 
 
 def survey(layout: Layout, plan: Plan, names: Collection[str]) -> StaleWork:
@@ -40,7 +39,7 @@ def quick_survey(layout: Layout, plan: Plan, names: Collection[str], seconds: fl
 
 
 def survey_job(layout: Layout) -> dg.JobDefinition:
-    name, glance = layout.names.scoped(OP), layout.names.scoped("glance")
+    name, glance = layout.names.scoped(SURVEY), layout.names.scoped("glance")
 
     @dg.op(
         name=f"{name}_store",
@@ -60,7 +59,7 @@ def survey_job(layout: Layout) -> dg.JobDefinition:
 
 
 def survey_request(layout: Layout, names: Collection[str], tags: dict[str, str]) -> dg.RunRequest:
-    name = layout.names.scoped(OP)
+    name = layout.names.scoped(SURVEY)
     return dg.RunRequest(
         job_name=name, run_config={"ops": {f"{name}_store": {"config": {"names": list(names)}}}}, tags=tags
     )

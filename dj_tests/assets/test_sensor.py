@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from types import SimpleNamespace
 
@@ -10,10 +11,11 @@ import pytest
 
 from dj_assets import build_definitions
 from dj_assets.cli.home import dagster_home
-from dj_assets.graph import sensor, survey
+from dj_assets.graph import activity, sensor, survey
 from dj_assets.graph.launch import open_instance
 from dj_assets.plan.content import ContentHashes
 from dj_assets.recipe import load_recipe
+from dj_assets.stages.pipeline import build_pipelines
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
 from dj_tests.watcher import Ran, Watcher, build, one_a_run
@@ -205,6 +207,58 @@ def test_a_changed_recipe_or_rule_runs_nothing_until_it_is_loaded(web, watch):
     watcher.reload()
     assert watcher.runs() == [Ran("web/filter web/shards web/export web/publish", "0")]
     assert len(web.samples()) == 25
+
+
+def test_a_recipe_whose_graph_cannot_be_built_is_not_loaded(web, watch):
+    watcher = watch()
+    web.recipe({"web": {"source": SOURCE, "checks": {"blocking": "qa_yield"}}})
+    assert watcher.runs() == []
+    assert watcher.said.startswith("The recipe has changed, and waits to be mended.")
+    assert "qa_yield checks a dataset that has qa" in watcher.said
+
+
+def test_their_dataset_and_a_list_of_exclusions_are_watched(web, watch):
+    from dj_tests.assets.blends.members import theirs
+
+    def samples():
+        assert watcher.runs() == [Ran("mix/publish", "")]
+        plan = web.plan()
+        return plan.need(build_pipelines(plan.file)["mix"].publish).facts["splits"]["train"]["samples"]
+
+    folder = theirs(web.folder / "theirs", "t", count=20)
+    web.write("unwanted.txt", "3\n")
+    member = {"path": "theirs", "exclude": {"file": "unwanted.txt"}}
+    web.write("recipe.yaml", json.dumps({"blends": {"mix": {"train": member}}}))
+    watcher = watch()
+    assert samples() == 19
+    web.write("unwanted.txt", "3\n4\n")
+    assert samples() == 18
+    shutil.rmtree(folder)
+    assert watcher.runs() == []
+    assert watcher.said.startswith("mix cannot be made.")
+    theirs(folder, "t", count=30)
+    assert samples() == 28
+
+
+def test_it_does_not_wait_for_a_recipe_with_a_similar_name(web, watch):
+    watcher = watch()
+    other = web.write("other.yaml", "datasets: {web_qa: {source: data}}")
+    watcher.instance.create_run_for_job(build_definitions(other).resolve_job_def("dj_web_qa_materialize"))
+    assert watcher.runs() == [Ran(PLAIN, "0...2")]
+
+
+def test_a_survey_whose_process_is_gone_is_not_waited_for(web, watch, monkeypatch):
+    watcher, busy = watch(), []
+
+    def meanwhile(layout, plan, names):
+        busy.append(bool(activity.in_progress(watcher.instance, layout)))
+        monkeypatch.setattr(activity, "_is_alive", lambda pid: False)
+        busy.append(bool(activity.in_progress(watcher.instance, layout)))
+        return {}
+
+    monkeypatch.setattr(survey, "survey", meanwhile)
+    watcher.execute(dg.RunRequest(job_name="dj_web_survey"))
+    assert busy == [True, False]
 
 
 def test_a_touched_file_is_read_once_more(web, watch):
