@@ -15,6 +15,7 @@ from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
 from dj_assets.plan.plan import Plan
 from dj_assets.store.hashing import hash_json
+from dj_resources.errors import UserError
 
 WAVE = "dj_assets/wave"
 TICK_SECONDS = 30
@@ -68,8 +69,11 @@ class _Tick:
         if names and self.memory.idle != self._with_held(situation):
             for name in (name for name in self.layout.named if name in names):
                 self.layout.register(self.instance, self.plan, name)
-            requests = self._survey_and_launch(names, situation)
-            self.memory.idle = "" if requests else self._with_held(situation)
+            try:
+                requests = self._survey_and_launch(names, situation)
+                self.memory.idle = "" if requests else self._with_held(situation)
+            except (UserError, OSError) as error:
+                self.notes.append(f"The output cannot be read. {error}")
         for step in self.memory.held(self.now):
             count, retry_at = self.memory.failures[step].count, self.memory.failures[step].retry_at
             then = (

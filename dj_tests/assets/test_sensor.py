@@ -138,6 +138,15 @@ def test_a_missing_source_holds_up_only_what_needs_it(web, watch):
     assert 'no file matches "absent"' in watcher.said
 
 
+def test_an_output_that_is_out_of_reach_is_waited_for(web, watch):
+    web.write("out", "a file in its way")
+    watcher = watch()
+    assert watcher.runs() == []
+    assert watcher.said.startswith("The output cannot be read.")
+    web.delete("out")
+    assert len(watcher.requests()) == 1
+
+
 def test_a_failure_is_retried_a_few_times_and_again_once_it_is_mended(web, watch, clock):
     web.recipe({"web": {"source": SOURCE}}, partitions=1, watch={"retries": 2, "interval": 10})
     web.write("data/bad.jsonl", [{"content": "x"}])
