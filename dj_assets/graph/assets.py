@@ -17,6 +17,7 @@ from dj_assets.plan.reasons import why_merging
 from dj_assets.plan.runner import run_step
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.stages.checks import checks_of, judge, refusal
+from dj_assets.stages.export.publish import Publish
 from dj_assets.stages.ingest.step import Ingest
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
@@ -104,6 +105,8 @@ def _run(
             context.add_asset_metadata(found, partition_key=key)
     else:
         metadata = merge_metadata(plan, step, outcome, why, seconds)
+    if isinstance(step, Publish) and outcome.computed:
+        context.log.info(f"Published {plan.output.locate(outcome.results[None].facts['version'])}.")
     if outcome.usage and outcome.usage.requests:
         context.log.info(f"{step} spent {outcome.usage}.")
         metadata |= {f"run_{name}": count for name, count in outcome.usage._asdict().items()}

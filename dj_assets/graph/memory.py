@@ -31,6 +31,8 @@ class Memory(BaseModel):
     """Whether the survey's own run has used up its tries."""
     idle: str = ""
     """The last situation in which there was nothing to do."""
+    told: list[str] = []
+    """The troubles of the last tick, which are in the log."""
 
     @classmethod
     def of(cls, cursor: str | None) -> "Memory":
@@ -59,3 +61,7 @@ class Memory(BaseModel):
 
     def held(self, now: float) -> list[str]:
         return [step for step, each in self.failures.items() if each.retry_at is None or now < each.retry_at]
+
+    def untold(self, troubles: list[str]) -> list[str]:
+        told, self.told = self.told, troubles
+        return [trouble for trouble in troubles if trouble not in told]

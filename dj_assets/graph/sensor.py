@@ -40,13 +40,17 @@ def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool,
     def sources(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         if busy := in_progress(context.instance, layout):
             return dg.SkipReason(f"Waiting for {busy}.")
+        memory = Memory.of(context.cursor)
         if outdated := reload_if_changed(context, layout.file, build):
-            return dg.SkipReason(outdated)
-        # A plan lists each source once, and a context that is used for several ticks keeps its resources.
-        tick = _Tick(layout, context.instance, getattr(context.resources, glance)(), Memory.of(context.cursor))
-        requests = tick.requests()
-        context.update_cursor(tick.memory.model_dump_json())
-        return requests or dg.SkipReason("\n".join(tick.notes) or "Everything is up to date.")
+            requests, troubles, waits = [], [outdated], []
+        else:
+            # A plan lists each source once, and a context that is used for several ticks keeps its resources.
+            tick = _Tick(layout, context.instance, getattr(context.resources, glance)(), memory)
+            requests, troubles, waits = tick.requests(), tick.troubles, tick.waits
+        for trouble in memory.untold(troubles):
+            context.log.warning(trouble)
+        context.update_cursor(memory.model_dump_json())
+        return requests or dg.SkipReason("\n".join([*troubles, *waits]) or "Everything is up to date.")
 
     return sources
 
@@ -55,14 +59,16 @@ class _Tick:
     def __init__(self, layout: Layout, instance: dg.DagsterInstance, plan: Plan, memory: Memory) -> None:
         self.layout, self.instance, self.plan, self.memory = layout, instance, plan, memory
         self.watch, self.now = layout.file.recipe.watch, time.time()
-        self.notes: list[str] = []
+        self.waits: list[str] = []
+        self.troubles: list[str] = []
+        """What time alone may not put right."""
 
     def requests(self) -> list[dg.RunRequest]:
         sight = look(self.layout, self.plan)
         names = self.memory.settled(sight.inputs, self.now, self.watch)
-        self.notes += sight.problems
+        self.troubles += sight.problems
         if moving := [name for name in sight.inputs if name not in names]:
-            self.notes.append(f"Waiting to see that the inputs of {', '.join(moving)} are complete.")
+            self.waits.append(f"Waiting to see that the inputs of {', '.join(moving)} are complete.")
         # While this stays the same, so does what is stale.
         situation = hash_json([[sight.inputs[name] for name in names], last_run(self.instance, self.layout)])[:16]
         requests: list[dg.RunRequest] = []
@@ -73,15 +79,16 @@ class _Tick:
                 requests = self._survey_and_launch(names, situation)
                 self.memory.idle = "" if requests else self._with_held(situation)
             except (UserError, OSError) as error:
-                self.notes.append(f"The output cannot be read. {error}")
+                self.troubles.append(f"The output cannot be read. {error}")
         for step in self.memory.held(self.now):
             count, retry_at = self.memory.failures[step].count, self.memory.failures[step].retry_at
-            then = (
-                f"will be tried again in {retry_at - self.now:.0f} s" if retry_at else "waits for its inputs to change"
-            )
-            self.notes.append(f"{step} did not finish in {count} tr{'ies' if count > 1 else 'y'}, and {then}.")
+            failed = f"{step} did not finish in {count} tr{'ies' if count > 1 else 'y'}"
+            if retry_at:
+                self.waits.append(f"{failed}, and will be tried again in {retry_at - self.now:.0f} s.")
+            else:
+                self.troubles.append(f"{failed}, and waits for its inputs to change.")
         if self.memory.lost:
-            self.notes.append("The survey of the store failed, and waits for the inputs to change. See its runs.")
+            self.troubles.append("The survey of the store failed, and waits for the inputs to change. See its runs.")
         return requests
 
     def _with_held(self, situation: str) -> str:
