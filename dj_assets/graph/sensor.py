@@ -1,5 +1,6 @@
 """Keeps a recipe's output current: waits for its inputs to come to rest, then launches stale work a wave at a time."""
 
+import logging
 import time
 import warnings
 from collections.abc import Sequence
@@ -48,7 +49,8 @@ def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool,
             tick = _Tick(layout, context.instance, getattr(context.resources, glance)(), memory)
             requests, troubles, waits = tick.requests(), tick.troubles, tick.waits
         for trouble in memory.untold(troubles):
-            context.log.warning(trouble)
+            # `context.log` would write to the compute logs, where a code server need have no rights.
+            logging.getLogger(__name__).warning(trouble)
         context.update_cursor(memory.model_dump_json())
         return requests or dg.SkipReason("\n".join([*troubles, *waits]) or "Everything is up to date.")
 

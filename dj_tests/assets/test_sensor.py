@@ -138,15 +138,13 @@ def test_a_missing_source_holds_up_only_what_needs_it(web, watch):
     assert 'no file matches "absent"' in watcher.said
 
 
-def test_a_trouble_is_logged_once(web, watch, monkeypatch):
-    logged = []
-    monkeypatch.setattr(dg.SensorEvaluationContext, "log", SimpleNamespace(warning=logged.append))
+def test_a_trouble_is_logged_once(web, watch, caplog):
     web.recipe({"web": {"source": "absent"}})
     watcher = watch()
     assert watcher.runs() == []
     web.write("recipe.yaml", "datasets: [")
     assert watcher.runs() == []
-    assert [line.partition(".")[0] for line in logged] == [
+    assert [line.partition(".")[0] for line in caplog.messages] == [
         "web cannot be made",
         "The recipe has changed, and waits to be mended",
     ]
