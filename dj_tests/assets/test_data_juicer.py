@@ -95,7 +95,7 @@ def test_an_export_on_another_file_system_is_written(project, tmp_path_factory):
         ("real.jsonl", "in/link.jsonl is one of the files that the recipe reads"),
         ("eval.jsonl", "eval.jsonl is one of the files that the recipe reads"),
         ("in/new.jsonl", 'the next run would read it as one of the files of "web"'),
-        ("out/.replies/a.jsonl", "is among the output's own files"),
+        ("out/.replies/a.jsonl", "{out}/.replies/a.jsonl is among the output's own files"),
         ("./other.jsonl", '"copy" is exported to the same file'),
     ],
 )
@@ -105,7 +105,7 @@ def test_nothing_that_the_recipe_reads_or_writes_is_exported_over(project, targe
     (project.folder / "in/link.jsonl").symlink_to("../real.jsonl")
     web = {"source": "in", "filter": [{"decontaminate": {"against": "eval.jsonl"}}], "export": {"file": target}}
     project.recipe({"web": web, "copy": {"from": "web", "export": {"file": "other.jsonl"}}})
-    assert f"datasets.web.export.file: {message}" in project.cli("run").err
+    assert f"datasets.web.export.file: {message.format(out=project.out)}" in project.cli("run").err
     assert not project.out.exists()
 
 
