@@ -1,15 +1,41 @@
 import os
+import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from alembic.script import ScriptDirectory
 
 from dj_assets import kernels
+from dj_assets.cli.process import collect_less
 from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
 
 # Tests run two at a time, and torch's threads would spin while they wait for the other test's core.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A shell's background job ignores Ctrl-C, and so would every server and run that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+collect_less()
+
+LONGEST = ("cluster", "daemon", "crashes", "browser", "real_data", "models", "buckets", "overlap", "histories")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that both workers end together."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _migrations_are_read_once():
+    """Dagster reads its ninety migrations anew for each database that it opens, which is a fifth of a small run."""
+    known, read = {}, ScriptDirectory.from_config
+
+    def from_config(config):
+        return known.setdefault(config.get_main_option("script_location"), read(config))
+
+    with mock.patch.object(ScriptDirectory, "from_config", from_config):
+        yield
 
 
 @pytest.fixture

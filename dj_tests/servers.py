@@ -21,11 +21,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
+        time.sleep(pause)
     return found
 
 

@@ -12,6 +12,7 @@ import pytest
 import yaml
 from dagster._core.storage.compute_log_manager import ComputeIOType
 
+from dj_tests import THOROUGH
 from dj_tests.cluster import kubernetes, postgres
 from dj_tests.project import Project, docs
 from dj_tests.servers import free_port, graphql, listens, serving, wait_until
@@ -99,7 +100,7 @@ def deploy(cluster, project, postgres_port, code_port):
     """The base, with what a user's overlay would have, and the addresses and the pace of this machine."""
     instance = yaml.safe_load((DEPLOY / "base/dagster.yaml").read_text())
     instance["run_launcher"]["config"]["load_incluster_config"] = False  # `Cluster.pod` has the token elsewhere.
-    instance["run_monitoring"]["poll_interval_seconds"] = 2
+    instance["run_monitoring"]["poll_interval_seconds"] = 5
     instance["concurrency"]["pools"]["default_limit"] = 1
     overlay = Project(cluster.folder / "overlay")
     overlay.write("dagster.yaml", yaml.safe_dump(instance))
@@ -163,8 +164,8 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
         bucket.pipe_file(f"bucket/web/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows).encode())
     project.write("cluster_rules.py", RULE)
     project.write("config.json", "{}")
-    web = {"source": "s3://bucket/web", "filter": "cluster_rules:Scored", "dedup": "exact"}
-    project.recipe({"web": web}, output="${OUT:-out}", partitions=2, watch={"interval": 1})
+    web = {"source": "s3://bucket/web", "filter": "cluster_rules:Scored", "dedup": "exact" if THOROUGH else None}
+    project.recipe({"web": web}, output="${OUT:-out}", partitions=2, watch={"interval": 3})
     url, code_port = f"http://127.0.0.1:{(web_port := free_port())}", free_port()
 
     def runs():
@@ -185,10 +186,10 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
         assert graphql(url, BACKFILL, what=what)["launchPartitionBackfill"]["__typename"] == "LaunchBackfillSuccess"
         daemon, node = start("daemon", lambda: True), stack.enter_context(Node(cluster))
 
-        wait_until(lambda: node.attend() or node.has_hung.exists(), seconds=300)
+        wait_until(lambda: node.attend() or node.has_hung.exists(), 300, pause=2)
         assert sorted(run["status"] for run in runs()[2:]) == ["QUEUED", "STARTED"]  # The pool has one GPU.
         node.running[node.hung].kill()
-        wait_until(lambda: node.attend() or (bucket.exists("bucket/out/web.yaml") and not node.running), seconds=400)
+        wait_until(lambda: node.attend() or (bucket.exists("bucket/out/web.yaml") and not node.running), 400, pause=2)
         assert "Traceback" not in daemon()
         ended = runs()
 
@@ -199,16 +200,16 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
         by = "backfill" if "dagster/backfill" in tags else "sensor"
         seen.append((by, stages, container["image"], container["resources"]["limits"].get(GPU), run["status"]))
     cpu, gpu = ("dj-assets:cpu", None, "SUCCESS"), ("dj-assets:cuda", "1")
+    dedup = [*[("sensor", "dedup_summary", *cpu)] * 2, ("sensor", "dedup_merge", *cpu)]
     assert seen == [
         *[("backfill", "ingest", *cpu)] * 2,
         *[("sensor", "filter", *gpu, status) for status in ("FAILURE", "SUCCESS", "SUCCESS")],
-        *[("sensor", "dedup_summary", *cpu)] * 2,
-        ("sensor", "dedup_merge", *cpu),
-        *[("sensor", "dedup export shards", *cpu)] * 2,
+        *(dedup if THOROUGH else ()),
+        *[("sensor", "dedup export shards" if THOROUGH else "export shards", *cpu)] * 2,
         ("sensor", "publish", *cpu),
     ]
     assert node.most_at_once == 2
     project.build()
     alone = project.published()
     assert alone == {path: bucket.cat_file(f"bucket/out/{path}") for path in alone}
-    assert len(project.samples()) == 14
+    assert len(project.samples()) == (14 if THOROUGH else 28)

@@ -16,7 +16,7 @@ def test_an_object_in_the_bucket_reaches_the_blend_and_a_changed_recipe_is_loade
 
     def recipe(**more):
         datasets = {"web": {"source": "gs://bucket/web", "partition_by": "file"}} | more
-        project.recipe(datasets, blends={"mix": {"train": {"dataset": "web"}}}, watch={"interval": 1})
+        project.recipe(datasets, blends={"mix": {"train": {"dataset": "web"}}}, watch={"interval": 2})
 
     put("old.jsonl", 3)
     recipe()

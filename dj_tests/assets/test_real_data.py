@@ -32,7 +32,7 @@ def built(real_data, tmp_path_factory):
         },
     }
     blend = [{"dataset": "web", "weight": 4}, {"dataset": "wiki_qa", "weight": 1}]
-    models = {"small": {"local": "HuggingFaceTB/SmolLM2-360M-Instruct"}}
+    models = {"small": {"local": "HuggingFaceTB/SmolLM2-135M-Instruct"}}
     project.recipe(datasets, models=models, blends={"mix": {"train": {"blend": blend}}})
     project.run()
     return project

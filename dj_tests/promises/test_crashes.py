@@ -5,17 +5,17 @@ import random
 import signal
 import subprocess
 import time
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 
 import pytest
 from megatron.energon import get_loader
 
+from dj_tests import THOROUGH
 from dj_tests.loaders import energon, training
 from dj_tests.project import BIN, docs
-from dj_tests.promises import THOROUGH
 
-FILES = 24
+FILES, ROWS = (24, 200) if THOROUGH else (12, 20)
 
 
 def recipe(project, **settings):
@@ -25,22 +25,21 @@ def recipe(project, **settings):
 
 def write_edition(project, number):
     for file in range(FILES):
-        project.write(f"data/{file}.jsonl", docs(f"edition-{number} file-{file}", 200))
+        project.write(f"data/{file}.jsonl", docs(f"edition-{number} file-{file}", ROWS))
 
 
 def edition_read(project):
     """Which one a trainer gets, having checked that it is whole."""
     texts = [sample["txt"] for sample in project.samples().values()]
     [edition] = {text.split()[3] for text in texts}
-    assert len(texts) == 200 * FILES
+    assert len(texts) == ROWS * FILES
     assert energon(project.out / "mix.yaml", count=1)
     return int(edition.removeprefix("edition-"))
 
 
 def start(project):
-    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
     command = [BIN / "dj-assets", "run", project.path]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, preexec_fn=hearing)
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
 
 def records(project):
@@ -48,7 +47,7 @@ def records(project):
 
 
 @pytest.mark.parametrize(
-    ("how", "times"), [(signal.SIGKILL, 200 if THOROUGH else 5), (signal.SIGINT, 30 if THOROUGH else 2)]
+    ("how", "times"), [(signal.SIGKILL, 200 if THOROUGH else 3), (signal.SIGINT, 30 if THOROUGH else 1)]
 )
 def test_a_run_is_stopped_at_random_moments(project, how, times):
     recipe(project)
@@ -61,12 +60,15 @@ def test_a_run_is_stopped_at_random_moments(project, how, times):
             write_edition(project, edition := edition + 1)
         before, run = records(project), start(project)
         run.stderr.readline()  # Before its first line, it has done nothing.
-        time.sleep(seconds * chance.random() ** 0.5)
+        began = time.monotonic()
+        with suppress(subprocess.TimeoutExpired):
+            run.wait(seconds * chance.random() ** 0.5)
         run.send_signal(how)
         said = run.communicate()[1].decode()
         assert (run.returncode in (0, -how, 130), "Traceback" in said) == (True, False), said
         stopped += run.returncode != 0
-        seconds *= 1.03 if run.returncode else 0.85  # So that the moments keep covering the whole of a run.
+        # So that the moments keep covering the whole of a run.
+        seconds = seconds * 1.03 if run.returncode else time.monotonic() - began
         earlier, published = published, edition_read(project)
         assert published in (earlier, edition)
         assert before.items() <= records(project).items()
@@ -101,8 +103,8 @@ def test_a_disk_that_fills_up_at_each_stage(project, small_disk):
     project.build()
     write_edition(project, 1)
     failures = 0
-    for free in (0, 1 << 20, 1 << 20, 6 << 20, 1 << 19, 1 << 20, 5 << 20, 1 << 19, 1 << 19, 1 << 19):
-        small_disk(free)
+    for per_row in (0, 220, 220, 1300, 110, 220, 1100, 110, 110, 110):
+        small_disk(per_row * ROWS * FILES)
         if (said := project.cli("run")).code:
             assert "No space left on device" in said.err.splitlines()[-1]
             assert edition_read(project) in (0, 1)
@@ -122,5 +124,5 @@ def test_a_loader_keeps_reading_through_new_publications_and_a_collection(projec
         write_edition(project, edition)
         project.build()
     assert project.cli("gc", "--delete").code == 0
-    texts += [sample.text for sample in islice(samples, 200 * FILES - 10)]
-    assert ({text.split()[3] for text in texts}, len(set(texts))) == ({"edition-0"}, 200 * FILES)
+    texts += [sample.text for sample in islice(samples, ROWS * FILES - 10)]
+    assert ({text.split()[3] for text in texts}, len(set(texts))) == ({"edition-0"}, ROWS * FILES)

@@ -8,6 +8,7 @@ import pytest
 from dj_assets.store import records
 from dj_resources.errors import UserError
 from dj_resources.storage import Entry
+from dj_tests import THOROUGH
 from dj_tests.project import click, docs
 
 
@@ -35,7 +36,10 @@ def flip(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-@pytest.mark.parametrize("spoil", [os.unlink, flip, lambda path: os.truncate(path, path.stat().st_size // 2)])
+SPOILERS = [os.unlink, flip, lambda path: os.truncate(path, path.stat().st_size // 2)]
+
+
+@pytest.mark.parametrize("spoil", SPOILERS)
 def test_each_file_in_turn_is_found_and_made_again(built, spoil):
     def state():
         return built.published(), built.show(), built.show("--rejected")
@@ -45,7 +49,7 @@ def test_each_file_in_turn_is_found_and_made_again(built, spoil):
         sorted(path for path in built.out.rglob("*") if path.is_file() and path.stat().st_size > 1),
     )
     assert len(paths) > 50
-    for path in paths:
+    for path in paths if THOROUGH else paths[SPOILERS.index(spoil) :: len(SPOILERS)]:
         if path.stat().st_nlink == 1 or spoil is not flip:  # A second name leaves only the time to go by.
             spoil(path)
             built.build()

@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from dj_tests import THOROUGH
 from dj_tests.project import Project, click
-from dj_tests.promises import THOROUGH
 
 WORDS = [f"word{n}" for n in range(60)]
 TEXTS = ["short", "  padded   text  ", "naïve 日本語", *(" ".join(WORDS[start : start + 40]) for start in (0, 1, 20))]
@@ -126,7 +126,7 @@ class History(RuleBasedStateMachine):
 
 
 def test_any_history_of_files_and_settings():
-    examples, steps = (50, 25) if THOROUGH else (4, 10)
+    examples, steps = (50, 25) if THOROUGH else (3, 8)
     effort = settings(
         max_examples=examples,
         stateful_step_count=steps,

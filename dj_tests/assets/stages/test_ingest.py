@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from dj_assets.recipe import Source
 from dj_assets.stages.ingest.scanning import parse_block
 from dj_resources.errors import UserError
+from dj_tests import THOROUGH
 from dj_tests.loaders import energon, plain
 from dj_tests.project import docs
 
@@ -25,7 +26,9 @@ EDITS = st.lists(
 )
 
 
-@settings(max_examples=1500, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=5000 if THOROUGH else 400, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
 @given(st.dictionaries(st.text(max_size=3), VALUES, max_size=3), st.text(), st.booleans(), EDITS)
 def test_the_scanner_agrees_with_pythons_parser(both_kernels, fields, text, only_ascii, edits):
     line = json.dumps({**fields, "text": text, "last": 1}, ensure_ascii=only_ascii)

@@ -114,8 +114,7 @@ def test_an_interrupted_trial_asks_no_more_and_keeps_what_was_in_flight(project,
     model.settings["concurrency"] = 4
     recipe(project, model)
     command = [BIN / "dj-assets", "run", project.path, "--limit", "40"]
-    # A shell starts background jobs with SIGINT ignored.
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(how, signal.SIG_DFL)) as process:
+    with subprocess.Popen(command) as process:
         wait_until(lambda: len(model.passages) == 4)
         process.send_signal(how)
         time.sleep(2)

@@ -69,7 +69,7 @@ def test_tokens_take_the_narrowest_type(project, size, dtype):
 
 @pytest.mark.parametrize("length", [3, 64, 100_000])
 def test_packing_keeps_every_token_and_marks_the_documents(project, length):
-    project.write("data/a.jsonl", docs("a", 3000))
+    project.write("data/a.jsonl", docs("a", min(3000, 200 * length)))
     stages = {"vocabulary": {"bpe_size": 300}, "shards": {"pack": length}}
     project.dataset(compute={"memory": "1MB"}, **stages)
     project.build()
