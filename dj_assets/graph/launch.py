@@ -9,7 +9,7 @@ import dagster as dg
 from dj_assets.graph.activity import WHOLE, own_tags
 from dj_assets.graph.build import definitions_of, layout_of
 from dj_assets.graph.layout import Layout, range_tags
-from dj_assets.graph.sqlite import unsynced_sqlite
+from dj_assets.graph.sqlite import cheap_sqlite
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
 from dj_assets.plan.step import PieceStep, Step
@@ -23,7 +23,7 @@ NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class
 @contextmanager
 def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
     with (
-        unsynced_sqlite(),
+        cheap_sqlite(),
         dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE}) as instance,
     ):
         yield instance

@@ -3,17 +3,22 @@
 It opens a connection for each event. Closing the last connection to a database folds its log back in and syncs the
 disk, where that waits behind the gigabytes that the run is writing. The store is the truth and this database a view,
 so losing its last events to a power cut costs nothing.
+
+It also makes an engine for each event, which compiles each statement anew, and reads its migrations for each database.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 import sqlalchemy
+from alembic.script import ScriptDirectory
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
 
 
 @contextmanager
-def unsynced_sqlite() -> Iterator[None]:
+def cheap_sqlite() -> Iterator[None]:
     held: set[str] = set()
 
     def on_connect(connection: object, record: object) -> None:
@@ -30,4 +35,26 @@ def unsynced_sqlite() -> Iterator[None]:
     with ExitStack() as stack:
         sqlalchemy.event.listen(sqlalchemy.Engine, "connect", on_connect)
         stack.callback(sqlalchemy.event.remove, sqlalchemy.Engine, "connect", on_connect)
+        stack.enter_context(_reusing(sqlite_event_log, "create_engine", lambda url: url))
+        stack.enter_context(_reusing(ScriptDirectory, "from_config", lambda c: c.get_main_option("script_location")))
         yield
+
+
+@contextmanager
+def _reusing(owner: object, name: str, key_of: Callable[[Any], Hashable]) -> Iterator[None]:
+    """Has a function give its earlier result for a like first argument. A release that lacks it is only slower."""
+    if name not in vars(owner):
+        yield
+        return
+    original, make, made = vars(owner)[name], getattr(owner, name), dict[Hashable, Any]()
+
+    def reuse(first: Any, *arguments: Any, **options: Any) -> Any:
+        if (key := key_of(first)) not in made:
+            made[key] = make(first, *arguments, **options)
+        return made[key]
+
+    setattr(owner, name, reuse)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
