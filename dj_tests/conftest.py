@@ -1,10 +1,8 @@
 import os
 import signal
 from pathlib import Path
-from unittest import mock
 
 import pytest
-from alembic.script import ScriptDirectory
 
 from dj_assets import kernels
 from dj_assets.cli.process import collect_less
@@ -24,18 +22,6 @@ LONGEST = ("cluster", "daemon", "crashes", "browser", "real_data", "models", "bu
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that both workers end together."""
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _migrations_are_read_once():
-    """Dagster reads its ninety migrations anew for each database that it opens, which is a fifth of a small run."""
-    known, read = {}, ScriptDirectory.from_config
-
-    def from_config(config):
-        return known.setdefault(config.get_main_option("script_location"), read(config))
-
-    with mock.patch.object(ScriptDirectory, "from_config", from_config):
-        yield
 
 
 @pytest.fixture
