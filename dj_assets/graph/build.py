@@ -15,6 +15,7 @@ from dj_assets.graph.resources import build_resources
 from dj_assets.graph.schedule import schedule_definitions
 from dj_assets.graph.sensor import source_sensor
 from dj_assets.graph.survey import survey_job
+from dj_assets.plan.plan import Plan
 from dj_assets.recipe import RecipeFile, load_recipe
 
 # A backfill of a job gives each run all of its assets, merges included.
@@ -53,7 +54,9 @@ def layout_of(
         return Layout(file, Names.of(file.recipe, key_prefix), policy or dg.BackfillPolicy.single_run())
 
 
-def definitions_of(layout: Layout, resources: Mapping[str, Any], watch: bool = False) -> dg.Definitions:
+def definitions_of(
+    layout: Layout, resources: Mapping[str, Any], watch: bool = False, earlier: Plan | None = None
+) -> dg.Definitions:
     file, names = layout.file, layout.names
 
     def rebuild(changed: RecipeFile) -> dg.Definitions:
@@ -74,7 +77,7 @@ def definitions_of(layout: Layout, resources: Mapping[str, Any], watch: bool = F
     own = dg.Definitions(
         assets=[*sources, *external_assets(file, names), *assets.values()],
         asset_checks=verify_checks(file, names, layout.pipelines),
-        resources=build_resources(file, names, resources),
+        resources=build_resources(file, names, resources, earlier),
         jobs=jobs,
         sensors=[source_sensor(layout, jobs, watch, rebuild)],
     )

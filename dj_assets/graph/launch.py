@@ -32,7 +32,7 @@ def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
 def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progress) -> list[str]:
     """Gives Dagster's account of each failure. `plan` has the files as they were when `steps` were found stale."""
     layout = layout_of(plan.file)
-    definitions, wanted = definitions_of(layout, {"progress": progress}), set(map(str, steps))
+    definitions, wanted = definitions_of(layout, {"progress": progress}, earlier=plan), set(map(str, steps))
     waiting, failed, messages = [step for step in layout.steps if str(step) in wanted], set[Step](), list[str]()
     tags = own_tags(layout.names.namespace) | ({WHOLE: "true"} if layout.named else {})
     with open_instance(home) as instance:

@@ -21,7 +21,9 @@ def model_resource(model: str) -> str:
     return f"model_{model}"
 
 
-def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def build_resources(
+    file: RecipeFile, names: Names, overrides: Mapping[str, Any], earlier: Plan | None
+) -> dict[str, Any]:
     injected: dict[str, Any] = {"storage": StorageResource(), "compute": ComputeResource(**compute_arguments(file))}
     for name in file.recipe.models:
         injected[model_resource(name)] = build_model(file, name, LocalModelResource, ServerModelResource)
@@ -34,7 +36,10 @@ def build_resources(file: RecipeFile, names: Names, overrides: Mapping[str, Any]
     def plan(context: dg.InitResourceContext) -> Plan:
         """One run's view of the source files and the store."""
         _tag_run(context, own_tags(names.namespace))
-        return Plan(file, *parts(context))
+        made = Plan(file, *parts(context))
+        if earlier:
+            made.take_listings(earlier)
+        return made
 
     @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
     def glance(context: dg.InitResourceContext) -> Callable[[], Plan]:

@@ -80,6 +80,13 @@ class Plan:
             return self.once(("files", root), lambda: [pooled_file(m, file) for m in members for file in self.files(m)])
         return self.once(("files", root), lambda: list_source(self.file, root, self.storage))
 
+    def take_listings(self, earlier: "Plan") -> None:
+        """Spares listing and hashing a source twice, unless a file was so new that its stamp could hide an edit."""
+        for root, dataset in self.file.recipe.datasets.items():
+            if dataset.source and all(file.entry.settled for file in earlier.files(root)):
+                self._shared["files", root], self._shared["pieces", root] = earlier.files(root), earlier.pieces(root)
+                self._shared["hashes", root] = earlier.hashes(root)
+
     def pieces(self, dataset: str) -> list[Piece]:
         root = self.file.recipe.root(dataset)
         return self.once(("pieces", root), lambda: self._cut(root))
@@ -108,7 +115,7 @@ class Plan:
         """A step's results in these partitions or in all, in order, with None for each that is stale."""
         if not isinstance(step, PieceStep):
             return {None: self.result(step)}
-        self.open()
+        reads = (self.open() or not self.read_only) and self._reads_sources  # With no store, all is stale anyway.
         wanted = None if partitions is None else set(partitions)
         pieces = [
             piece for root in step.sources() for piece in self.pieces(root) if wanted is None or piece.is_in(wanted)
@@ -116,7 +123,7 @@ class Plan:
         cut = dict.fromkeys(piece.unpooled for piece in pieces)
         for root in dict.fromkeys(piece.dataset for piece in cut):
             own = [piece for piece in cut if piece.dataset == root]
-            self.hashes(root).fill(own, self.compute, remember=not self.read_only, read=self._reads_sources)
+            self.hashes(root).fill(own, self.compute, remember=not self.read_only, read=reads)
         for above in step.ancestors:
             if isinstance(above, Merge):
                 self.result(above)  # Once, and not by every thread below.

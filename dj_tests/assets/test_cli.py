@@ -3,10 +3,13 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from dj_assets.cli.main import main
+from dj_assets.plan import plan
+from dj_assets.plan.content import ContentHashes
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
 
@@ -61,6 +64,18 @@ def test_check_needs_no_data(project):
     said = project.cli("check")
     assert said.code == 0
     assert "web: ingest → dedup_summary → dedup_merge → dedup → shards → export → publish" in said.out
+
+
+def test_status_reads_no_file_before_the_first_run(web, monkeypatch):
+    monkeypatch.setattr(ContentHashes, "_hash_file", None)
+    assert web.cli("status").out.count("not computed yet") > 3
+
+
+def test_run_lists_settled_files_once_and_again_before_it_publishes(web, monkeypatch):
+    wait_until(lambda: all(file.entry.settled for file in web.plan().files("web")))
+    monkeypatch.setattr(plan, "list_source", listing := Mock(wraps=plan.list_source))
+    web.run()
+    assert listing.call_count == 2
 
 
 def test_status_says_what_is_stale_and_why_and_writes_nothing(web):

@@ -113,6 +113,8 @@ def line_getter(block: bytes) -> Callable[[int], bytes]:
 
 
 def count_lines(block: bytes) -> int:
+    if block.find(b"\n") + 1 == len(block) > 0:  # Faster than counting, for a file of one record.
+        return 1
     if len(block) < 1 << 14:
         return block.count(b"\n")
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # Faster, and without the GIL.

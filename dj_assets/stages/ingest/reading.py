@@ -1,8 +1,11 @@
 """Ingests one piece: opens each file, picks its reader, and parses on all cores."""
 
 import io
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import Any
 
 from dj_assets.plan.job import Job
@@ -18,6 +21,8 @@ from dj_assets.stages.media import kind_of
 from dj_resources.compute import read_ahead
 
 READ_AT_ONCE = 1 << 20
+_TURN = threading.Lock()
+"""Threads that read small files from a disk together spend longer handing each other the interpreter than reading."""
 
 
 def ingest_piece(job: Job, piece: Piece, source: Source, limit: int | None) -> None:
@@ -57,7 +62,7 @@ def _works(
         return span.file.read() if is_small and not _is_media(span, source) else None
 
     spans = [account.span for account in accounts]
-    for account, small in zip(accounts, read_ahead(fetch, spans, spans[0].file.folder.lookups), strict=True):
+    for account, small in zip(accounts, _fetched(fetch, spans), strict=True):
         span = account.span
         if _is_media(span, source):
             formats.setdefault("media", span.file.name)
@@ -68,6 +73,17 @@ def _works(
                 reader = reader_of(opened)
                 formats.setdefault(str(opened.format), span.file.name)
                 yield from ((account, work) for work in reader(opened))
+
+
+def _fetched(fetch: Callable[[Span], bytes | None], spans: Sequence[Span]) -> Iterator[bytes | None]:
+    if (lookups := spans[0].file.folder.lookups) > 1:
+        yield from read_ahead(fetch, spans, lookups)
+        return
+    turns = (total // READ_AT_ONCE for total in accumulate(span.end for span in spans))
+    for _, run in groupby(zip(turns, spans, strict=True), itemgetter(0)):
+        with _TURN:
+            fetched = [fetch(span) for _, span in run]
+        yield from fetched
 
 
 def _is_media(span: Span, source: Source) -> bool:
