@@ -1,4 +1,4 @@
 import os
 
 THOROUGH = bool(os.environ.get("DJ_TEST_THOROUGH"))
-"""Makes the random tests run far longer, and the slowest ones take on more."""
+"""Makes the random tests run far longer."""

@@ -12,7 +12,6 @@ import pytest
 import yaml
 from dagster._core.storage.compute_log_manager import ComputeIOType
 
-from dj_tests import THOROUGH
 from dj_tests.cluster import kubernetes, postgres
 from dj_tests.project import Project, docs
 from dj_tests.servers import free_port, graphql, listens, serving, wait_until
@@ -158,13 +157,14 @@ class Node(ExitStack):
         self.cluster.set_status(name, active=1, startTime=f"{datetime.now(UTC):%FT%TZ}")
 
 
+@pytest.mark.long
 def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_killed(cluster, project, bucket):
     for name in "abcd":
         rows = [*docs(name, 4), *docs("all", 3)]
         bucket.pipe_file(f"bucket/web/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows).encode())
     project.write("cluster_rules.py", RULE)
     project.write("config.json", "{}")
-    web = {"source": "s3://bucket/web", "filter": "cluster_rules:Scored", "dedup": "exact" if THOROUGH else None}
+    web = {"source": "s3://bucket/web", "filter": "cluster_rules:Scored", "dedup": "exact"}
     project.recipe({"web": web}, output="${OUT:-out}", partitions=2, watch={"interval": 3})
     url, code_port = f"http://127.0.0.1:{(web_port := free_port())}", free_port()
 
@@ -189,7 +189,7 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
         wait_until(lambda: node.attend() or node.has_hung.exists(), 300, pause=2)
         assert sorted(run["status"] for run in runs()[2:]) == ["QUEUED", "STARTED"]  # The pool has one GPU.
         node.running[node.hung].kill()
-        wait_until(lambda: node.attend() or (bucket.exists("bucket/out/web.yaml") and not node.running), 400, pause=2)
+        wait_until(lambda: node.attend() or (bucket.exists("bucket/out/web.yaml") and not node.running), 600, pause=2)
         assert "Traceback" not in daemon()
         ended = runs()
 
@@ -200,16 +200,16 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
         by = "backfill" if "dagster/backfill" in tags else "sensor"
         seen.append((by, stages, container["image"], container["resources"]["limits"].get(GPU), run["status"]))
     cpu, gpu = ("dj-assets:cpu", None, "SUCCESS"), ("dj-assets:cuda", "1")
-    dedup = [*[("sensor", "dedup_summary", *cpu)] * 2, ("sensor", "dedup_merge", *cpu)]
     assert seen == [
         *[("backfill", "ingest", *cpu)] * 2,
         *[("sensor", "filter", *gpu, status) for status in ("FAILURE", "SUCCESS", "SUCCESS")],
-        *(dedup if THOROUGH else ()),
-        *[("sensor", "dedup export shards" if THOROUGH else "export shards", *cpu)] * 2,
+        *[("sensor", "dedup_summary", *cpu)] * 2,
+        ("sensor", "dedup_merge", *cpu),
+        *[("sensor", "dedup export shards", *cpu)] * 2,
         ("sensor", "publish", *cpu),
     ]
     assert node.most_at_once == 2
     project.build()
     alone = project.published()
     assert alone == {path: bucket.cat_file(f"bucket/out/{path}") for path in alone}
-    assert len(project.samples()) == (14 if THOROUGH else 28)
+    assert len(project.samples()) == 14

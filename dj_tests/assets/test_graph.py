@@ -35,6 +35,7 @@ def stale_partitions(project, stage):
     return json.loads(project.cli("status", "--json").out)["datasets"]["web"]["stages"][stage]["partitions"]
 
 
+@pytest.mark.long
 def test_dagsters_command_materializes_the_whole_graph(web):
     said = web.shell(*MATERIALIZE, "*", "--partition-range", "0...7")
     assert said.code == 0, said.err

@@ -9,10 +9,18 @@ import pytest
 
 from dj_tests.loaders import energon, plain
 from dj_tests.project import Project
+from dj_tests.servers import ScriptedModel
+
+
+@pytest.fixture(scope="module", params=["scripted", pytest.param("real", marks=pytest.mark.long)])
+def small(request):
+    with ScriptedModel() as server:
+        yield server.settings if request.param == "scripted" else {"local": "HuggingFaceTB/SmolLM2-360M-Instruct"}
+        server.shutdown()
 
 
 @pytest.fixture(scope="module")
-def built(real_data, tmp_path_factory):
+def built(real_data, small, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("real"))
     articles = json.loads((real_data / "wiki/xquad.en.json").read_text())["data"]
     paragraphs = [p["context"] for article in articles for p in article["paragraphs"] if len(p["context"]) < 450]
@@ -32,8 +40,7 @@ def built(real_data, tmp_path_factory):
         },
     }
     blend = [{"dataset": "web", "weight": 4}, {"dataset": "wiki_qa", "weight": 1}]
-    models = {"small": {"local": "HuggingFaceTB/SmolLM2-135M-Instruct"}}
-    project.recipe(datasets, models=models, blends={"mix": {"train": {"blend": blend}}})
+    project.recipe(datasets, models={"small": small}, blends={"mix": {"train": {"blend": blend}}})
     project.run()
     return project
 

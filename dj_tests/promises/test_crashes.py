@@ -47,7 +47,11 @@ def records(project):
 
 
 @pytest.mark.parametrize(
-    ("how", "times"), [(signal.SIGKILL, 200 if THOROUGH else 3), (signal.SIGINT, 30 if THOROUGH else 1)]
+    ("how", "times"),
+    [
+        (signal.SIGKILL, 200 if THOROUGH else 3),
+        pytest.param(signal.SIGINT, 30 if THOROUGH else 2, marks=pytest.mark.long),
+    ],
 )
 def test_a_run_is_stopped_at_random_moments(project, how, times):
     recipe(project)
