@@ -20,7 +20,7 @@ def _beating(folder: Folder, path: str) -> Iterator[None]:
     def beat() -> None:
         while not ended.wait(owners.TERM / 10):
             with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
-                folder.write(path, owners.new_token())
+                folder.renew(path, owners.new_token())
 
     folder.write(path, owners.new_token())
     (heart := threading.Thread(target=beat, name="dj-presence", daemon=True)).start()

@@ -122,6 +122,15 @@ class DiskFolder(Folder):
             file.flush()
             os.fsync(file.fileno())
 
+    def renew(self, path: str, data: bytes) -> None:
+        # In place. ext4 flushes a file that replaces another, and removing it then waits behind all that a run wrote.
+        try:
+            with open(self.locate(path), "r+b") as file:
+                file.write(data)
+                file.truncate()
+        except FileNotFoundError:
+            self.write(path, data)
+
     def remove(self, path: str) -> None:
         Path(self.locate(path)).unlink(missing_ok=True)
 

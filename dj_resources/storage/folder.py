@@ -79,6 +79,10 @@ class Folder(ABC):
         """Add to the end of a file, durably. Only where `can_append` says so."""
         raise NotImplementedError
 
+    def renew(self, path: str, data: bytes) -> None:
+        """Like `write`, for a sign of life: it need not outlast a crash, and a reader may see old and new mixed."""
+        self.write(path, data)
+
     def prune(self, path: str) -> None:  # noqa: B027 (a bucket has no folders)
         """Remove the empty folders at and below a path."""
 

@@ -4,6 +4,7 @@ Both leave out start-up and Dagster: the steps run in this process, which a firs
 """
 
 import json
+import os
 import shutil
 import sys
 import time
@@ -14,6 +15,7 @@ from dj_assets.resources import plan_without_dagster
 
 
 def seconds(project):
+    os.sync()  # What an earlier run wrote is not this one's cost.
     began = time.perf_counter()
     project.build()
     return time.perf_counter() - began

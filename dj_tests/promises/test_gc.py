@@ -113,6 +113,19 @@ def test_it_deletes_nothing_beside_a_run_unless_that_has_died(project, monkeypat
     assert collect(project, "--delete", "--keep", 1)
 
 
+def test_a_run_that_was_taken_for_dead_announces_itself_again(project, monkeypatch):
+    publish(project, "a")
+    monkeypatch.setattr(owners, "TERM", 3)
+    with project.plan().working():
+        [sign] = (project.out / ".work/present").iterdir()
+        sign.unlink()
+        deadline = time.monotonic() + 30
+        while not sign.exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert "a run is in progress" in project.cli("gc", "--delete").err
+    assert not sign.exists()
+
+
 def test_a_run_waits_for_a_collection(project):
     publish(project, "a")
     project.write("a.jsonl", docs("b", 5))
