@@ -6,7 +6,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from dj_assets.graph import build_definitions
+from dj_assets.graph.build import definitions_of, layout_of
+from dj_assets.recipe import load_recipe
 from dj_resources.errors import UserError
 
 USUAL_PLACES = ("recipe.yaml", "demo/recipe.yaml")
@@ -28,8 +29,9 @@ def _policy() -> dg.BackfillPolicy | None:
         return dg.BackfillPolicy.multi_run(int(count))
 
 
+_layout = layout_of(load_recipe(_recipe()), policy=_policy(), is_alone=True)
 # A step uses all cores by itself, and a process for each would only add seconds of start-up.
 defs = dg.Definitions.merge(
-    build_definitions(_recipe(), backfill_policy=_policy(), watch=os.environ.get("DJ_WATCH") == "1"),
+    definitions_of(_layout, {}, watch=os.environ.get("DJ_WATCH") == "1"),
     dg.Definitions(executor=dg.in_process_executor),
 )

@@ -90,6 +90,10 @@ class Compute:
             name = "bfloat16" if all(torch.cuda.get_device_capability(each)[0] >= 8 for each in devices) else "float16"
         return getattr(torch, {"auto": "float32" if devices == ["cpu"] else "float16"}.get(name, name))
 
+    def cancel(self) -> None:
+        """Has the tasks that are under way end early."""
+        self._cancelled.set()
+
     def stop_if_cancelled(self) -> None:
         if self._cancelled.is_set():
             raise Cancelled

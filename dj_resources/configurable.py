@@ -5,6 +5,7 @@ from typing import Any
 import dagster as dg
 
 from dj_resources.compute import Compute
+from dj_resources.errors import UserError
 from dj_resources.models import LocalModel, ServerModel
 from dj_resources.storage import Storage
 
@@ -14,15 +15,19 @@ __all__ = ["ComputeResource", "LocalModelResource", "ServerModelResource", "Stor
 class StorageResource(dg.ConfigurableResource[Storage]):
     """Disks and buckets. Credentials come from the environment, as each cloud's client finds them.
 
-    `project` and `gcp_credentials`, a service account's key in base64, mean what they do in dagster-gcp.
+    `project` and `gcp_credentials`, a service account's key in base64, mean what they do in dagster-gcp. In their
+    place, `gcs` takes its `GCSResource`, whose client gives both.
     """
 
     project: str | None = None
     gcp_credentials: str | None = None
+    gcs: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
     options: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies it)
 
     def create_resource(self, context: dg.InitResourceContext) -> Storage:
-        return Storage(self.options, self.project, self.gcp_credentials)
+        if self.gcs is not None and (self.project or self.gcp_credentials):
+            raise UserError("StorageResource has gcs, and also project or gcp_credentials. Keep one or the other.")
+        return Storage(self.options, self.project, self.gcp_credentials, self.gcs and self.gcs.get_client)
 
 
 class ComputeResource(dg.ConfigurableResource[Compute]):

@@ -14,6 +14,7 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 class Ran(NamedTuple):
     steps: str
     partitions: str
+    """Those that the run named, or else those in which it computed anything."""
     ok: bool = True
 
 
@@ -30,18 +31,30 @@ def one_a_run():
 class Watcher:
     def __init__(self, project, instance, **options):
         self.project, self.instance, self.options, self.cursor = project, instance, options, None
+        self.observer_cursor = None
         self.reload()
 
     def reload(self):
         self.definitions = build_definitions(self.project.path, **self.options)
         self.repository = self.definitions.get_repository_def()
 
-    def requests(self):
-        [sensor] = self.repository.sensor_defs
-        arguments = {"repository_def": self.repository, "resources": self.definitions.resources, "cursor": self.cursor}
+    def _tick(self, sensor, cursor):
+        arguments = {"repository_def": self.repository, "resources": self.definitions.resources, "cursor": cursor}
         with dg.build_sensor_context(self.instance, **arguments) as context:
             tick = sensor.evaluate_tick(context)
-        self.cursor, self.said = tick.cursor, tick.skip_message
+        self.said = tick.skip_message
+        return tick
+
+    def requests(self):
+        """One tick of the sensor that runs what is stale."""
+        tick = self._tick(self.repository.get_sensor_def(self.definitions.sensors[0].name), self.cursor)
+        self.cursor = tick.cursor
+        return tick.run_requests
+
+    def observe(self):
+        """One tick of the sensor that shows what is stale."""
+        tick = self._tick(self.repository.get_sensor_def(self.definitions.sensors[1].name), self.observer_cursor)
+        self.observer_cursor = tick.cursor
         return tick.run_requests
 
     def execute(self, request):
@@ -54,8 +67,14 @@ class Watcher:
         )
         span = request.partition_key_range
         partitions = f"{span.start}...{span.end}" if span else request.tags.get("dagster/partition", "")
+        partitions = partitions or ",".join(sorted(self._computed(result)))
         steps = " ".join(key.to_user_string() for key in request.asset_selection or ()) or request.job_name
         return Ran(steps, partitions, result.success)
+
+    def _computed(self, result):
+        """The partitions in which a run computed anything."""
+        events = (event.materialization for event in result.get_asset_materialization_events())
+        return {each.partition for each in events if each.partition and "rows_per_second" in each.metadata}
 
     def waves(self):
         """The runs of each tick that had any, until the sensor has been quiet for two."""

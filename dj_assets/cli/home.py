@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dj_assets.recipe import RecipeFile
 
+OWN_HOME = ".dj-assets"
 SETTINGS = """\
 telemetry:
   enabled: false
@@ -28,10 +29,14 @@ retention:
 """
 
 
+def has_dagster_home(file: RecipeFile) -> bool:
+    return bool(os.environ.get("DAGSTER_HOME")) or (file.base / OWN_HOME).exists()
+
+
 def dagster_home(file: RecipeFile) -> Path:
     """`$DAGSTER_HOME`, whose settings are its owner's, or else a folder of ours beside the recipe."""
     chosen = os.environ.get("DAGSTER_HOME")
-    home = Path(chosen).expanduser().absolute() if chosen else file.base / ".dj-assets"
+    home = Path(chosen).expanduser().absolute() if chosen else file.base / OWN_HOME
     home.mkdir(parents=True, exist_ok=True)
     if not chosen and not (home / "dagster.yaml").exists():
         (home / ".gitignore").write_text("*\n")

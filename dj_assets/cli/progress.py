@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from dj_assets.plan.progress import Outcome, Progress
+from dj_assets.plan.runner import Incomplete
 from dj_assets.plan.step import Step
 
 if TYPE_CHECKING:
@@ -67,6 +68,9 @@ class Display(Progress):
 
     def failed(self, step: Step, error: Exception) -> None:
         self.close()
+        if self.errors and isinstance(error, Incomplete) and not error.broken:
+            print(f"  {step}: {self._done:,} computed, and the rest waits for what failed", file=sys.stderr)
+            return
         self.errors.append(error)
         print(f"  {step}: failed", file=sys.stderr)
 

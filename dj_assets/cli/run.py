@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import closing, redirect_stdout
 from typing import Any
 
-from dj_assets.cli.home import dagster_home
+from dj_assets.cli.home import dagster_home, has_dagster_home
 from dj_assets.cli.main import describe
 from dj_assets.cli.progress import Display
 from dj_assets.cli.terminal import print_table, printable, short_path
@@ -20,9 +20,11 @@ from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.stages.checks import checks_of, judge
 from dj_assets.stages.export.file import ExportFile
-from dj_assets.stages.export.pointer import pointer_path
+from dj_assets.stages.export.pointer import pointer_path, published_version
 from dj_assets.stages.ingest.step import Origin
 from dj_assets.stages.pipeline import Pipeline, build_pipelines
+from dj_assets.store.hashing import hash_json
+from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
 
@@ -41,13 +43,15 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     outcomes: dict[str, Outcome] = {}
     stale: list[Step] = []
     for pipeline in pipelines.values():
-        # All of a stale dataset's steps are run, even those that only reuse, so that Dagster's view is complete.
-        if all(map(plan.is_fresh, pipeline.steps)):
-            outcomes |= {str(step): run_step(plan, step, None, Progress()) for step in pipeline.steps}
-        else:
-            stale += pipeline.steps
-    if stale:
-        outcomes |= run_trial(plan, stale) if limit else _materialize(plan, stale)
+        for step in pipeline.steps:
+            if plan.is_fresh(step):
+                outcomes[str(step)] = run_step(plan, step, None, Progress())
+            else:
+                stale.append(step)
+    if limit:
+        outcomes |= run_trial(plan, stale)
+    else:
+        outcomes |= _run_in_dagster(plan, pipelines, stale)
     if json:
         print(jsonlib.dumps(_summary(plan, pipelines, outcomes)))
     else:
@@ -61,6 +65,28 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
             print(f"Warning: {check.dataset}: the check {check.name} failed: {verdict.finding}", file=sys.stderr)
     print(f"{'Done' if stale else 'Nothing was stale. Done'} in {time.monotonic() - began:.1f} s.", file=sys.stderr)
     return 0
+
+
+def _run_in_dagster(plan: Plan, pipelines: Mapping[str, Pipeline], stale: list[Step]) -> dict[str, Outcome]:
+    """Materializes what is stale. The rest may have become fresh with no work, which the UI has to hear of too."""
+    if not stale and not has_dagster_home(plan.file):
+        return {}
+    home = dagster_home(plan.file)
+    untouched = [name for name in pipelines if all(step.name != name for step in stale)]
+    needs_sync = bool(untouched) and not is_synced(home, plan.file, _state(plan, pipelines))
+    if needs_sync:
+        from dj_assets.graph.launch import sync_names
+
+        sync_names(plan, untouched, home)
+    outcomes = _materialize(plan, stale) if stale else {}
+    if stale or needs_sync:
+        remember_sync(home, plan.file, _state(plan, pipelines))
+    return outcomes
+
+
+def _state(plan: Plan, pipelines: Mapping[str, Pipeline]) -> str:
+    """Changes with the recipe and with each publication."""
+    return hash_json([plan.file.content.hex(), [published_version(plan.output, name) for name in pipelines]])
 
 
 def _materialize(plan: Plan, steps: list[Step]) -> dict[str, Outcome]:

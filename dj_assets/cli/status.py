@@ -5,7 +5,8 @@ from typing import Any
 
 from dj_assets.cli.terminal import print_table, short_path
 from dj_assets.plan.plan import Plan
-from dj_assets.plan.status import standing, why_stale
+from dj_assets.plan.reasons import why_stale
+from dj_assets.plan.status import standing
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.stages.export.pointer import published_version

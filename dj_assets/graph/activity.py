@@ -7,11 +7,12 @@ from collections.abc import Collection
 import dagster as dg
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 
-from dj_assets.graph.layout import Layout
+from dj_assets.graph.compat import PARTITION_TAG
+from dj_assets.graph.layout import RANGE_START_TAG, Layout
 
 RECIPE, HOST, UNATTENDED = "dj_assets/recipe", "dj_assets/host", "dj_assets/unattended"
 WHOLE = "dj_assets/whole"
-"""On a run that brings all partitions up to date, and reports those that it names."""
+"""On a run that brings all partitions up to date, whichever it names."""
 AUTOMATIC = (UNATTENDED, "dagster/sensor_name", "dagster/schedule_name", "dagster/auto_materialize")
 ENDED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 
@@ -24,6 +25,10 @@ def host_tags() -> dict[str, str]:
 def own_tags(namespace: str) -> dict[str, str]:
     """For such a run that may change the recipe's store."""
     return {RECIPE: namespace} | host_tags()
+
+
+def names_partitions(run: dg.DagsterRun) -> bool:
+    return PARTITION_TAG in run.tags or RANGE_START_TAG in run.tags
 
 
 def is_unattended(run: dg.DagsterRun) -> bool:

@@ -1,114 +1,112 @@
 """One asset for each step. It runs the step, and reports what the store now holds."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import dagster as dg
 
-from dj_assets.graph.activity import WHOLE, is_unattended
-from dj_assets.graph.blends import external_keys
+from dj_assets.graph.activity import WHOLE, is_unattended, names_partitions
 from dj_assets.graph.checks import check_result, check_spec
-from dj_assets.graph.descriptions import describe, kinds, source_kinds
+from dj_assets.graph.compat import silent_output
+from dj_assets.graph.descriptions import describe, kinds
+from dj_assets.graph.execution import RESOURCES, Execution, failure
 from dj_assets.graph.layout import Layout
-from dj_assets.graph.resources import model_resource
-from dj_assets.plan.plan import Plan, code_version
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.reasons import why_merging
-from dj_assets.plan.runner import run_step
-from dj_assets.plan.step import Merge, PieceStep, Step
-from dj_assets.stages.checks import checks_of, judge, refusal
+from dj_assets.graph.resources import model_resource, share_listing
+from dj_assets.graph.sqlite import cheap_sqlite
+from dj_assets.graph.syncing import sync
+from dj_assets.plan.runner import Incomplete
+from dj_assets.plan.step import PieceStep, Step
+from dj_assets.stages.checks import checks_of
 from dj_assets.stages.export.publish import Publish
-from dj_assets.stages.ingest.step import Ingest
-from dj_assets.store.hashing import hash_json
+from dj_assets.store.lease import lease
 from dj_resources.errors import UserError
 
-
-def source_asset(layout: Layout, name: str) -> dg.AssetSpec:
-    paths = layout.file.recipe.source(name).path
-    return dg.AssetSpec(
-        layout.names.key(name, "source"),
-        description="The files that the dataset is read from.",
-        group_name=layout.names.group(name),
-        kinds=source_kinds(paths),
-        metadata={"path": dg.MetadataValue.text(", ".join(paths))},
-    )
-
-
-def _deps(layout: Layout, step: Step) -> Iterator[dg.AssetDep]:
-    for dep in step.deps:
-        differ = (
-            isinstance(step, PieceStep) and isinstance(dep, PieceStep) and layout.scheme(dep) != layout.scheme(step)
-        )
-        yield dg.AssetDep(layout.names.step_key(dep), partition_mapping=dg.AllPartitionMapping() if differ else None)
-    sources = [layout.names.key(step.name, "source")] if isinstance(step, Ingest) else []
-    yield from map(dg.AssetDep, [*sources, *external_keys(step, layout.names)])
+NO_VALUE: Any = dg.Nothing
+"""Results are in the store, and no I/O manager is asked to keep one."""
+CATCH_UP_LEASE = "catch-up"
+"""No dataset has a dash in its name."""
 
 
 def step_asset(layout: Layout, step: Step) -> dg.AssetsDefinition:
     names, pipeline, is_partitioned = layout.names, layout.pipelines[step.name], isinstance(step, PieceStep)
     checks = checks_of(pipeline) if step is pipeline.publish else []
-    resources = ["storage", "compute", "plan", "progress", *map(model_resource, step.models)]
 
     @dg.asset(
         key=names.step_key(step),
-        deps=list(_deps(layout, step)),
-        description=describe(step),
+        deps=layout.deps(step),
+        description=describe(layout, step),
         kinds=kinds(step),
         group_name=names.group(step.name),
-        code_version=code_version(step)[:16],
+        code_version=layout.code_version(step),
         partitions_def=layout.definitions[layout.scheme(step)] if is_partitioned else None,
         backfill_policy=layout.policy if is_partitioned else dg.BackfillPolicy.single_run(),
         pool=layout.pool(step),
         check_specs=[check_spec(check, names.step_key(step)) for check in checks],
-        required_resource_keys=set(map(names.scoped, resources)),
+        required_resource_keys=set(map(names.scoped, (*RESOURCES, *map(model_resource, step.models)))),
+        dagster_type=NO_VALUE,
     )
     def materialize(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]
-        plan: Plan = getattr(context.resources, names.scoped("plan"))
-        progress: Progress = getattr(context.resources, names.scoped("progress"))
-        try:
-            try:
-                verdicts = judge(plan, checks, is_unattended(context.run))
-                why = why_merging(plan, step) if isinstance(step, Merge) and not plan.result(step) else ""
-                if failed := [(check, verdict) for check, verdict in verdicts if check.blocks and not verdict.passed]:
-                    yield from (check_result(*each) for each in verdicts)
-                    raise refusal(failed)
-            except Exception as error:
-                progress.failed(step, error)
-                raise
-            yield _run(context, layout, plan, step, progress, why)
-        except UserError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
-        yield from (check_result(*each) for each in verdicts)
+        with cheap_sqlite(context.instance):
+            yield from _materialize(Execution(context.op_execution_context, layout), step)
 
     return materialize
 
 
-def _run(
-    context: dg.AssetExecutionContext, layout: Layout, plan: Plan, step: Step, progress: Progress, why: str
-) -> dg.MaterializeResult[None]:
-    from dj_assets.graph.metadata import merge_metadata, partition_metadata
+def _materialize(execution: Execution, step: Step) -> Iterator[dg.Output[None] | dg.AssetCheckResult]:
+    context, layout = execution.context, execution.layout
+    is_whole = WHOLE in context.run.tags or not names_partitions(context.run)
+    keys = context.partition_keys if isinstance(step, PieceStep) and not is_whole else None
+    selection = context.job_def.asset_layer.selected_asset_keys
+    selected = [each for each in layout.steps if layout.names.step_key(each) in selection]
+    below = [each for each in selected if step in each.ancestors]
+    errors: list[UserError | OSError] = []
+    try:
+        if is_whole and not (layout.is_spread or is_unattended(context.run)):
+            errors = _catch_up_above(execution, step)
+        if not errors:
+            execution.run(step, keys)
+            share_listing(context, layout, execution.plan, step)
+    except Incomplete as error:
+        # Dagster skips all below a step that fails, so the other partitions are taken on from here.
+        errors = [error, *execution.catch_up((each for each in below if isinstance(each, PieceStep)), keys)]
+    except UserError as error:
+        errors = [error]
+    _sync_after(execution, step, selected, has_failed=bool(errors))
+    results = [check_result(check, verdict) for check, verdict in execution.verdicts.get(step, ())]
+    if errors:
+        yield from results
+        raise failure(errors)
+    yield silent_output()
+    yield from results
 
-    has_keys = isinstance(step, PieceStep) and (context.has_partition_key or context.has_partition_key_range)
-    keys, began = list(context.partition_keys) if has_keys else [], time.perf_counter()
-    wanted = keys if layout.scheme(step) else list(map(int, keys))
-    outcome = run_step(plan, step, wanted if keys and WHOLE not in context.run.tags else None, progress)
-    seconds = time.perf_counter() - began
-    for warning in outcome.warnings:
-        context.log.warning(warning)
-    if isinstance(step, Ingest):  # Or the UI would show the source as missing.
-        files = plan.files(step.name)
-        listed = {"files": len(files), "bytes": sum(file.entry.size for file in files)}
-        context.log_event(dg.AssetMaterialization(layout.names.key(step.name, "source"), metadata=listed))
-    metadata = {}
-    if keys and isinstance(step, PieceStep):
-        for key, found in partition_metadata(layout, plan, step, outcome, keys, seconds).items():
-            context.add_asset_metadata(found, partition_key=key)
+
+def _catch_up_above(execution: Execution, step: Step) -> list[UserError | OSError]:
+    """A person's run that names no partition does what is stale above its assets first.
+
+    That makes "Materialize unsynced" right, which never selects a partitioned asset for being stale.
+    """
+    plan = execution.plan
+    plan.look_again()
+    if all(map(plan.is_fresh, step.deps)):
+        return []
+    with lease(plan.output, CATCH_UP_LEASE):  # Steps in other processes may need the same work, and it may cost tokens.
+        return execution.catch_up(step.ancestors)
+
+
+def _sync_after(execution: Execution, step: Step, selected: Collection[Step], has_failed: bool) -> None:
+    """Once a dataset's part in the run is over, syncs it and what is made from it.
+
+    That looks at every partition, so on a cluster it is left to a publish, which has done so anyway.
+    """
+    layout = execution.layout
+    if layout.is_spread:
+        names = {step.name} if isinstance(step, Publish) or step.follows_publish else set()
+    elif has_failed:
+        names = layout.names_below(step.name) | {above.name for above in step.ancestors}
+    elif any(each.name == step.name and step in each.ancestors for each in selected):
+        return
     else:
-        metadata = merge_metadata(plan, step, outcome, why, seconds)
-    if isinstance(step, Publish) and outcome.computed:
-        context.log.info(f"Published {plan.output.locate(outcome.results[None].facts['version'])}.")
-    if outcome.usage and outcome.usage.requests:
-        context.log.info(f"{step} spent {outcome.usage}.")
-        metadata |= {f"run_{name}": count for name, count in outcome.usage._asdict().items()}
-    version = hash_json([plan.fingerprint(step, unit) for unit in outcome.results])[:16]
-    return dg.MaterializeResult(data_version=dg.DataVersion(version), metadata=metadata)
+        touched = {above.name for above in step.ancestors if above not in selected and execution.has_run(above)}
+        to_come = {each.name for each in selected if not execution.has_run(each)} - {step.name}
+        names = (layout.names_below(step.name) | touched) - to_come
+    sync(execution.reporter, names)

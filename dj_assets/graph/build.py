@@ -2,26 +2,27 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
-from dj_assets.graph.assets import source_asset, step_asset
+from dj_assets.graph.assets import step_asset
 from dj_assets.graph.blends import external_assets, verify_checks
-from dj_assets.graph.layout import Layout
+from dj_assets.graph.catch_up import catch_up_job
+from dj_assets.graph.descriptions import describe_job
+from dj_assets.graph.find_file import find_file_job
+from dj_assets.graph.layout import CATCH_UP, Layout
 from dj_assets.graph.names import Names
+from dj_assets.graph.observer import observer_sensor
 from dj_assets.graph.resources import build_resources
-from dj_assets.graph.schedule import schedule_definitions
+from dj_assets.graph.schedule import recipe_schedules
 from dj_assets.graph.sensor import source_sensor
+from dj_assets.graph.sources import source_asset
 from dj_assets.graph.survey import survey_job
+from dj_assets.graph.upstream import upstream_deps
 from dj_assets.plan.plan import Plan
 from dj_assets.recipe import RecipeFile, load_recipe
-
-# A backfill of a job gives each run all of its assets, merges included.
-FOR_THE_SENSOR = (
-    "For the sensor's runs. To start work by hand, materialize from the lineage, which waits at each merge."
-)
 
 
 def build_definitions(
@@ -29,29 +30,37 @@ def build_definitions(
     *,
     key_prefix: str | Sequence[str] | None = None,
     resources: Mapping[str, Any] | None = None,
+    deps: Mapping[str, Iterable[Any]] | None = None,
     backfill_policy: dg.BackfillPolicy | None = None,
     watch: bool = False,
 ) -> dg.Definitions:
-    """A recipe's assets, checks, resources, jobs, sensor and schedule, ready to merge with others. It touches no data.
+    """A recipe's assets, checks, resources, jobs, sensors and schedule, ready to merge with others. It touches no data.
 
     Args:
         recipe: The path of a recipe file.
         key_prefix: Goes in front of every asset key.
         resources: Replacements for `storage`, `compute` or `model_<name>`, as the plain classes of `dj_resources`
-            or as Dagster resources that create them.
+            or as Dagster resources that create them. `storage` may also be dagster-gcp's `GCSResource`.
+        deps: By the name of a dataset, your assets that write its source files, in any form that `dg.asset` takes.
         backfill_policy: One run for all partitions by default, which suits one machine. With `multi_run`, the sensor
             and backfills spread partitions over runs, and keep work for a GPU in runs of its own.
-        watch: Whether the sensor and the schedule start switched on.
+        watch: Whether the sensor that runs stale work, and the schedule, start switched on.
     """
     file = recipe if isinstance(recipe, RecipeFile) else load_recipe(recipe)
-    return definitions_of(layout_of(file, key_prefix, backfill_policy), resources or {}, watch)
+    return definitions_of(layout_of(file, key_prefix, backfill_policy, deps), resources or {}, watch)
 
 
 def layout_of(
-    file: RecipeFile, key_prefix: str | Sequence[str] | None = None, policy: dg.BackfillPolicy | None = None
+    file: RecipeFile,
+    key_prefix: str | Sequence[str] | None = None,
+    policy: dg.BackfillPolicy | None = None,
+    deps: Mapping[str, Iterable[Any]] | None = None,
+    is_alone: bool = False,
 ) -> Layout:
+    """`is_alone` says that the recipe has the code location to itself."""
+    names = Names.of(file.recipe, key_prefix, is_alone)
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # Backfill policies are in beta.
-        return Layout(file, Names.of(file.recipe, key_prefix), policy or dg.BackfillPolicy.single_run())
+        return Layout(file, names, policy or dg.BackfillPolicy.single_run(), upstream_deps(file.recipe, deps or {}))
 
 
 def definitions_of(
@@ -60,25 +69,30 @@ def definitions_of(
     file, names = layout.file, layout.names
 
     def rebuild(changed: RecipeFile) -> dg.Definitions:
-        return definitions_of(layout_of(changed, names.prefix, layout.policy), resources)
+        changed_layout = layout_of(changed, names.prefix, layout.policy, layout.upstream, names.is_alone)
+        return definitions_of(changed_layout, resources)
 
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         assets = {step: step_asset(layout, step) for step in layout.steps}
-    sources = [source_asset(layout, name) for name, dataset in file.recipe.datasets.items() if dataset.source]
-    jobs: list[Any] = [
+        sources = [source_asset(layout, name) for name in layout.pipelines]
+    asset_jobs: list[Any] = [
         dg.define_asset_job(
             layout.job_name(scheme),
             [asset for step, asset in assets.items() if layout.scheme(step) == scheme],
-            description=FOR_THE_SENSOR if layout.is_spread else "Computes what is stale, and publishes it.",
+            description=describe_job(layout, scheme),
         )
         for scheme in dict.fromkeys(map(layout.scheme, layout.steps))
     ]
-    jobs.append(survey_job(layout))
-    own = dg.Definitions(
+    survey = survey_job(layout)
+    schedules = recipe_schedules(layout, watch)
+    catch_up_names = {layout.catch_up_job} | ({names.scoped(CATCH_UP)} & {each.job_name for each in schedules})
+    catch_up_jobs = [catch_up_job(layout, name) for name in sorted(catch_up_names)]
+    sensors = [source_sensor(layout, [*asset_jobs, survey], watch, rebuild), observer_sensor(layout, survey, rebuild)]
+    return dg.Definitions(
         assets=[*sources, *external_assets(file, names), *assets.values()],
         asset_checks=verify_checks(file, names, layout.pipelines),
-        resources=build_resources(file, names, resources, earlier),
-        jobs=jobs,
-        sensors=[source_sensor(layout, jobs, watch, rebuild)],
+        resources=build_resources(layout, resources, earlier),
+        jobs=[*asset_jobs, survey, *catch_up_jobs, find_file_job(layout)],
+        sensors=sensors,
+        schedules=schedules,
     )
-    return dg.Definitions.merge(own, schedule_definitions(layout, watch))

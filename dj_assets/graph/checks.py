@@ -14,6 +14,14 @@ def check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=bound)
 
 
+def check_evaluation(check: Check, verdict: Verdict, asset: dg.AssetKey) -> dg.AssetCheckEvaluation:
+    """For a publish that runs in another asset's op, or in the catch-up job."""
+    result = check_result(check, verdict)
+    return dg.AssetCheckEvaluation(
+        asset, check.name, result.passed, result.metadata, severity=result.severity, description=result.description
+    )
+
+
 def check_result(check: Check, verdict: Verdict) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
         check_name=check.name,

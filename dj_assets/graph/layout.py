@@ -1,24 +1,28 @@
 """A recipe's steps as Dagster sees them: what each is called, how it is partitioned, and which job has it."""
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import dagster as dg
 
+from dj_assets.graph.blends import external_keys
+from dj_assets.graph.compat import PARTITION_TAG
 from dj_assets.graph.names import Names
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep, Step
+from dj_assets.plan.pieces import Partitions, Piece
+from dj_assets.plan.plan import Plan, code_version
+from dj_assets.plan.status import named_by
+from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_assets.recipe import RecipeFile
-from dj_assets.settings import no_such
 from dj_assets.stages.pipeline import build_pipelines
-from dj_resources.errors import UserError
+from dj_assets.store.hashing import hash_json
 
 GPU_POOL = "gpu"
-SURVEY, CATCH_UP = "survey", "catch_up"
+SURVEY, CATCH_UP, FIND_FILE = "survey", "catch_up", "find_file"
 """The jobs that have no assets."""
+OBSERVE = "observe"
+"""The sensor that shows what is stale."""
+RANGE_START_TAG, RANGE_END_TAG = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 KEYS_AT_ONCE = 10_000  # SQLite limits the values in one statement.
 
 Scheme = str | None
@@ -26,13 +30,27 @@ Scheme = str | None
 
 
 class Layout:
-    def __init__(self, file: RecipeFile, names: Names, policy: dg.BackfillPolicy) -> None:
+    def __init__(
+        self, file: RecipeFile, names: Names, policy: dg.BackfillPolicy, upstream: Mapping[str, Sequence[dg.AssetDep]]
+    ) -> None:
         self.file, self.names, self.policy = file, names, policy
+        self.upstream = upstream
+        """By dataset, other people's assets that write its files."""
         self.pipelines = build_pipelines(file)
         self.steps = [step for pipeline in self.pipelines.values() for step in pipeline.steps]
-        if (mode := os.environ.get("DJ_PARTITIONS") or "named") not in ("named", "static"):
-            raise UserError(f"DJ_PARTITIONS: {no_such('choice', mode, ['named', 'static'])}")
-        self.named = [name for name, each in file.recipe.datasets.items() if each.partition_by and mode == "named"]
+        self._schemes = {step: named_by(step) for step in self.steps}
+        self.named = [name for name in file.recipe.datasets if name in self._schemes.values()]
+        self._deps = {step: self._find_deps(step) for step in self.steps}
+        own_versions = {step: code_version(step) for step in self.steps}
+        self._code_versions = {
+            step: hash_json(
+                [
+                    [own_versions[each] for each in (*step.ancestors, step)],
+                    [dep.asset_key.to_user_string() for dep in self._deps[step]],
+                ]
+            )[:16]
+            for step in self.steps
+        }
 
     @property
     def is_spread(self) -> bool:
@@ -40,11 +58,54 @@ class Layout:
         return self.policy.max_partitions_per_run is not None
 
     def scheme(self, step: Step) -> Scheme:
-        """A merge has no partitions, and goes with those of its dataset."""
-        if step.name not in self.file.recipe.datasets:
-            return None
-        [root] = step.sources() if isinstance(step, PieceStep) else [self.file.recipe.root(step.name)]
-        return root if root in self.named else None
+        return self._schemes[step]
+
+    def code_version(self, step: Step) -> str:
+        """It covers the settings of the steps above, so that a new one makes all that follows it unsynced."""
+        return self._code_versions[step]
+
+    def source_key(self, name: str) -> dg.AssetKey:
+        """Of the observable asset that a dataset or a blend starts with."""
+        dataset, key = self.file.recipe.datasets.get(name), self.names.key(name, "source")
+        is_taken = any(dep.asset_key == key for deps in self.upstream.values() for dep in deps)
+        return key if dataset and dataset.source and not is_taken else self.names.key(name, "inputs")
+
+    def follows_own_partition(self, step: Step) -> bool:
+        """Whether each partition of a step depends on the same partition of the source.
+
+        A merge and the steps below it go stale all at once, and depend on the source's last partition alone. Dagster
+        would not check a dependency on 100 or more.
+        """
+        has_source_partitions = self.scheme(step) == self.scheme(self.pipelines[step.name].publish)
+        return has_source_partitions and not any(isinstance(each, Merge) for each in (*step.ancestors, step))
+
+    def deps(self, step: Step) -> list[dg.AssetDep]:
+        return self._deps[step]
+
+    def outside_keys(self, step: Step) -> list[dg.AssetKey]:
+        """The assets that a step depends on and that no step of the recipe makes."""
+        theirs = self.upstream.get(step.name, ()) if step.reads_files else ()
+        return [*(dep.asset_key for dep in theirs), *external_keys(step, self.names)]
+
+    def _find_deps(self, step: Step) -> list[dg.AssetDep]:
+        deps = []
+        for dep in step.deps:
+            both_partitioned = isinstance(step, PieceStep) and isinstance(dep, PieceStep)
+            mapping = dg.AllPartitionMapping() if both_partitioned and self.scheme(dep) != self.scheme(step) else None
+            deps.append(dg.AssetDep(self.names.step_key(dep), partition_mapping=mapping))
+        source_mapping = None if self.follows_own_partition(step) else dg.LastPartitionMapping()
+        deps.append(dg.AssetDep(self.source_key(step.name), partition_mapping=source_mapping))
+        if step.reads_files:  # Directly, or a run that has both would not wait for theirs.
+            deps += self.upstream.get(step.name, ())
+        return deps + list(map(dg.AssetDep, external_keys(step, self.names)))
+
+    def names_below(self, name: str) -> set[str]:
+        """A dataset or a blend, and all that are made from it."""
+        found = {name}
+        for other in self.pipelines:
+            if not found.isdisjoint(self.file.recipe.needs(other)):
+                found.add(other)
+        return found
 
     @cached_property
     def definitions(self) -> dict[Scheme, dg.PartitionsDefinition]:
@@ -58,14 +119,22 @@ class Layout:
         return self.names.scoped(f"materialize_{scheme}" if scheme else "materialize")
 
     @property
+    def catch_up_job(self) -> str:
+        return self.names.for_people(CATCH_UP)
+
+    @property
     def job_names(self) -> set[str]:
-        return {*map(self.job_name, self.definitions), *map(self.names.scoped, (SURVEY, CATCH_UP))}
+        """The jobs whose runs the sensors wait for."""
+        return {*map(self.job_name, self.definitions), *map(self.names.scoped, (SURVEY, CATCH_UP)), self.catch_up_job}
 
     def pool(self, step: Step) -> str | None:
         return GPU_POOL if step.runs_torch and self.file.recipe.compute.device != "cpu" else None
 
     def key_of(self, step: Step, piece: Piece) -> str:
         return str(piece.group if self.scheme(step) else piece.partition)
+
+    def partitions(self, step: Step, keys: Collection[str]) -> Partitions:
+        return keys if self.scheme(step) else list(map(int, keys))
 
     def keys(self, instance: dg.DagsterInstance, scheme: Scheme) -> Sequence[str]:
         """In the order that ranges go by, which for named ones is the order in which they came."""
@@ -78,6 +147,8 @@ class Layout:
         added = [key for key in wanted if key not in known]
         for start in range(0, len(added), KEYS_AT_ONCE):
             instance.add_dynamic_partitions(store, added[start : start + KEYS_AT_ONCE])
+        if name in plan.snapshots:  # It has left out the latest files, whose partitions may be there already.
+            return
         for key in known - wanted.keys():
             instance.delete_dynamic_partition(store, key)
 
@@ -96,5 +167,5 @@ def partition_names(plan: Plan, dataset: str) -> list[str]:
 def range_tags(keys: Sequence[str]) -> dict[str, str]:
     """For a run over these partitions, which follow one another."""
     if len(keys) <= 1:
-        return {"dagster/partition": keys[0]} if keys else {}
-    return {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
+        return {PARTITION_TAG: keys[0]} if keys else {}
+    return {RANGE_START_TAG: keys[0], RANGE_END_TAG: keys[-1]}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel, ValidationError
 
+from dj_assets.plan.snapshot import Snapshot
 from dj_assets.recipe.operation import Watch
 
 BACKOFF = 4
@@ -19,10 +20,23 @@ class Failures(BaseModel):
     count: int = 0
     retry_at: float | None = None
     """None once it is given up."""
+    error: str = ""
+    """What the last try said."""
+
+
+class Arrivals(BaseModel):
+    """Of a source that has not come to rest."""
+
+    since: float
+    newest: int
+    """When its newest file was written, as of the last tick."""
 
 
 class Memory(BaseModel):
     seen: dict[str, Sighting] = {}
+    arrivals: dict[str, Arrivals] = {}
+    snapshots: dict[str, Snapshot] = {}
+    """By dataset, the files that are being worked on. Later ones wait until those are published."""
     launched: list[str] = []
     """The steps of the last wave, until the store has been asked what came of them."""
     wave: str = ""
@@ -49,14 +63,16 @@ class Memory(BaseModel):
         self.failures = {step: each for step, each in self.failures.items() if step.partition("/")[0] in same}
         return [name for name, seen in same.items() if now - seen.since >= watch.settle]
 
-    def judge(self, ready: Collection[str], canceled: Collection[str], now: float, watch: Watch) -> None:
+    def judge(
+        self, ready: Collection[str], canceled: Collection[str], errors: Mapping[str, str], now: float, watch: Watch
+    ) -> None:
         """`ready` are the stale steps whose inputs are fresh. One of those that the last wave had has failed."""
         self.failures = {step: each for step, each in self.failures.items() if step in ready}
         for step in (step for step in self.launched if step in ready):
             count = self.failures.get(step, Failures()).count
             goes_on = count < watch.retries and step not in canceled
             retry_at = now + watch.interval * BACKOFF ** min(count, 4) if goes_on else None
-            self.failures[step] = Failures(count=count + 1, retry_at=retry_at)
+            self.failures[step] = Failures(count=count + 1, retry_at=retry_at, error=errors.get(step, ""))
         self.launched = []
 
     def held(self, now: float) -> list[str]:

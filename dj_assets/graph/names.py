@@ -13,12 +13,14 @@ from dj_assets.recipe import Recipe
 class Names:
     prefix: tuple[str, ...]
     namespace: str
+    is_alone: bool = False
+    """Whether the recipe has the code location to itself."""
 
     @classmethod
-    def of(cls, recipe: Recipe, key_prefix: str | Sequence[str] | None) -> "Names":
+    def of(cls, recipe: Recipe, key_prefix: str | Sequence[str] | None, is_alone: bool = False) -> "Names":
         prefix = tuple(key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ())
         # Two recipes with one prefix cannot share a dataset's name, so the first one's tells them apart.
-        return cls(prefix, _identifier("dj", *prefix, next(iter((*recipe.datasets, *recipe.blends)))))
+        return cls(prefix, _identifier("dj", *prefix, next(iter((*recipe.datasets, *recipe.blends)))), is_alone)
 
     def key(self, name: str, stage: str) -> dg.AssetKey:
         return dg.AssetKey([*self.prefix, name, stage])
@@ -26,12 +28,19 @@ class Names:
     def step_key(self, step: Step) -> dg.AssetKey:
         return self.key(step.name, step.stage)
 
+    def op_name(self, step: Step) -> str:
+        return self.step_key(step).to_python_identifier()
+
     def group(self, name: str) -> str:
         return _identifier(*self.prefix, name)
 
     def scoped(self, name: str) -> str:
         """For a resource, a job or a sensor."""
         return f"{self.namespace}_{name}"
+
+    def for_people(self, name: str) -> str:
+        """For a job or a sensor that people look for by name, which is plain where no other recipe could have it."""
+        return name if self.is_alone else self.scoped(name)
 
 
 def _identifier(*parts: str) -> str:

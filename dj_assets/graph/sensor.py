@@ -4,21 +4,27 @@ import logging
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 import dagster as dg
 
 from dj_assets.graph.activity import RECIPE, in_progress, last_run
+from dj_assets.graph.descriptions import describe_recipe
 from dj_assets.graph.layout import SURVEY, Layout, range_tags
-from dj_assets.graph.memory import Memory
+from dj_assets.graph.memory import Arrivals, Memory
 from dj_assets.graph.reloading import Build, reload_if_changed
+from dj_assets.graph.resources import listing_tags
 from dj_assets.graph.survey import quick_survey, survey_request, surveyed
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
 from dj_assets.plan.plan import Plan
+from dj_assets.plan.snapshot import Snapshot, written_by
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
 WAVE = "dj_assets/wave"
+ERROR_CHARS = 1000
 TICK_SECONDS = 30
 """Dagster allows 60."""
 
@@ -33,7 +39,7 @@ def source_sensor(layout: Layout, jobs: Sequence[dg.JobDefinition], watch: bool,
     @dg.sensor(
         name=layout.names.scoped("sources"),
         jobs=jobs,
-        description="Runs the stale partitions, the merges and the publishes when files or the recipe have changed.",
+        description=f"Brings {describe_recipe(layout)} up to date whenever its files or settings change.",
         minimum_interval_seconds=layout.file.recipe.watch.interval,
         default_status=dg.DefaultSensorStatus.RUNNING if watch else dg.DefaultSensorStatus.STOPPED,
         required_resource_keys={glance},
@@ -66,6 +72,10 @@ class _Tick:
         """What time alone may not put right."""
 
     def requests(self) -> list[dg.RunRequest]:
+        sources = [name for name, dataset in self.layout.file.recipe.datasets.items() if dataset.source]
+        for name in sources:
+            with suppress(UserError, OSError):  # Looking meets the same fault, and reports it.
+                self._choose_files(name)
         sight = look(self.layout, self.plan)
         names = self.memory.settled(sight.inputs, self.now, self.watch)
         self.troubles += sight.problems
@@ -82,22 +92,44 @@ class _Tick:
                 self.memory.idle = "" if requests else self._with_held(situation)
             except (UserError, OSError) as error:
                 self.troubles.append(f"The output cannot be read. {error}")
+        for name in (name for name in sources if name in names):
+            self.memory.arrivals.pop(name, None)
+            if requests:
+                self.memory.snapshots[name] = Snapshot.of(self.plan.files(name))
+            else:
+                self.memory.snapshots.pop(name, None)
         for step in self.memory.held(self.now):
-            count, retry_at = self.memory.failures[step].count, self.memory.failures[step].retry_at
-            failed = f"{step} did not finish in {count} tr{'ies' if count > 1 else 'y'}"
-            if retry_at:
-                self.waits.append(f"{failed}, and will be tried again in {retry_at - self.now:.0f} s.")
+            failures = self.memory.failures[step]
+            failed = f"{step} did not finish in {failures.count} tr{'ies' if failures.count > 1 else 'y'}"
+            if failures.retry_at:
+                self.waits.append(f"{failed}, and will be tried again in {failures.retry_at - self.now:.0f} s.")
             else:
                 self.troubles.append(f"{failed}, and waits for its inputs to change.")
+            if failures.error:
+                self.troubles.append(failures.error)
         if self.memory.lost:
             self.troubles.append("The survey of the store failed, and waits for the inputs to change. See its runs.")
         return requests
+
+    def _choose_files(self, name: str) -> None:
+        """Keeps to the files that are being worked on, or to the older ones of a source that does not come to rest."""
+        files, published = self.plan.files(name), partial(self.plan.published_files, name)
+        snapshot = self.memory.snapshots.pop(name, None)
+        chosen = snapshot.select(files, published) if snapshot else None
+        arrivals = self.memory.arrivals.get(name)
+        if not chosen and arrivals and self.now - arrivals.since >= self.watch.settle + self.watch.max_wait:
+            chosen = written_by(arrivals.newest, files, published)
+        newest = max(file.entry.written for file in files)
+        self.memory.arrivals[name] = Arrivals(since=arrivals.since if arrivals else self.now, newest=newest)
+        if chosen:
+            self.plan.keep_to(name, chosen)
+            self.memory.snapshots[name] = self.plan.snapshots[name]
 
     def _with_held(self, situation: str) -> str:
         return hash_json([situation, self.memory.held(self.now)])[:16]
 
     def _survey_and_launch(self, names: list[str], situation: str) -> list[dg.RunRequest]:
-        tags = {WAVE: situation}
+        tags, listings = {WAVE: situation}, listing_tags(self.layout, self.plan, names)
         runs = self.instance.get_runs(dg.RunsFilter(job_name=self.layout.names.scoped(SURVEY), tags=tags))
         if runs:
             stale = surveyed(self.layout, self.instance, runs[0].run_id) if runs[0].is_success else None
@@ -105,18 +137,18 @@ class _Tick:
             stale = quick_survey(self.layout, self.plan, names, self.now + TICK_SECONDS - time.time())
         self.memory.lost = stale is None and len(runs) > self.watch.retries
         if stale is not None:
-            return self._launch(stale, situation)
-        return [] if self.memory.lost else [survey_request(self.layout, names, tags)]
+            return self._launch(stale, situation, listings)
+        return [] if self.memory.lost else [survey_request(self.layout, names, tags | listings)]
 
-    def _launch(self, stale: StaleWork, situation: str) -> list[dg.RunRequest]:
+    def _launch(self, stale: StaleWork, situation: str, listings: dict[str, str]) -> list[dg.RunRequest]:
         layout, memory = self.layout, self.memory
         ready = [str(step) for step in stale if stale.keys().isdisjoint(step.ancestors)]
-        memory.judge(ready, self._canceled(), self.now, self.watch)
+        memory.judge(ready, self._canceled(), self._errors(), self.now, self.watch)
         keys = {scheme: layout.keys(self.instance, scheme) for scheme in layout.definitions}
         wave = next_wave(layout, stale, keys, [step for step in stale if str(step) in memory.held(self.now)])
         memory.launched = list(dict.fromkeys(str(step) for launch in wave for step in launch.steps))
         memory.wave = situation
-        return list(map(self._request, wave))
+        return [self._request(launch, listings) for launch in wave]
 
     def _canceled(self) -> list[str]:
         """A person who stops a run does not want it back."""
@@ -124,9 +156,22 @@ class _Tick:
         keys = {key for run in self.instance.get_runs(stopped) for key in run.asset_selection or ()}
         return [str(step) for step in self.layout.steps if self.layout.names.step_key(step) in keys]
 
-    def _request(self, launch: Launch) -> dg.RunRequest:
+    def _errors(self) -> dict[str, str]:
+        """What each step that failed in the last wave said."""
+        failed = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], tags={WAVE: self.memory.wave})
+        steps = {self.layout.names.op_name(step): str(step) for step in self.layout.steps}
+        errors = {}
+        for run_id in self.instance.get_run_ids(failed):
+            for record in self.instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records:
+                event = record.event_log_entry.get_dagster_event()
+                said = event.step_failure_data.user_failure_data
+                if said and said.description and event.step_key in steps:
+                    errors[steps[event.step_key]] = said.description[:ERROR_CHARS]
+        return errors
+
+    def _request(self, launch: Launch, listings: dict[str, str]) -> dg.RunRequest:
         return dg.RunRequest(
             job_name=self.layout.job_name(launch.scheme),
             asset_selection=list(map(self.layout.names.step_key, launch.steps)),
-            tags=range_tags(launch.keys) | {RECIPE: self.layout.names.namespace, WAVE: self.memory.wave},
+            tags=range_tags(launch.keys) | listings | {RECIPE: self.layout.names.namespace, WAVE: self.memory.wave},
         )

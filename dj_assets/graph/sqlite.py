@@ -1,60 +1,68 @@
-"""Makes Dagster's SQLite storage cheap for the length of one run.
+"""Makes Dagster's SQLite event log cheap for a while.
 
-It opens a connection for each event. Closing the last connection to a database folds its log back in and syncs the
-disk, where that waits behind the gigabytes that the run is writing. The store is the truth and this database a view,
-so losing its last events to a power cut costs nothing.
-
-It also makes an engine for each event, which compiles each statement anew, and reads its migrations for each database.
+For each event, Dagster makes engines, opens and closes connections, and asks the database which tables and columns it
+has. That is nine tenths of the cost. Closing the last connection also syncs the disk, where that waits behind the
+gigabytes that a run is writing. The store is the truth and this database a view, so losing its last events to a power
+cut costs nothing.
 """
 
-import sqlite3
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
+import dagster as dg
 import sqlalchemy
-from alembic.script import ScriptDirectory
-from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.storage.event_log import SqliteEventLogStorage
+
+BUSY_SECONDS = 60
 
 
 @contextmanager
-def cheap_sqlite() -> Iterator[None]:
-    held: set[str] = set()
-
-    def on_connect(connection: object, record: object) -> None:
-        if not isinstance(connection, sqlite3.Connection):
-            return
-        path = connection.execute("PRAGMA database_list").fetchone()[2]
-        if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
-            connection.execute("PRAGMA synchronous = NORMAL")  # With a log, this cannot corrupt the database.
-            if path not in held:
-                held.add(path)
-                idle = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
-                idle.execute("PRAGMA schema_version").fetchall()  # A connection opens its file on first use.
-
-    with ExitStack() as stack:
-        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", on_connect)
-        stack.callback(sqlalchemy.event.remove, sqlalchemy.Engine, "connect", on_connect)
-        stack.enter_context(_reusing(sqlite_event_log, "create_engine", lambda url: url))
-        stack.enter_context(_reusing(ScriptDirectory, "from_config", lambda c: c.get_main_option("script_location")))
-        yield
-
-
-@contextmanager
-def _reusing(owner: object, name: str, key_of: Callable[[Any], Hashable]) -> Iterator[None]:
-    """Has a function give its earlier result for a like first argument. A release that lacks it is only slower."""
-    if name not in vars(owner):
+def cheap_sqlite(instance: dg.DagsterInstance) -> Iterator[None]:
+    """It changes this one instance, and does nothing to one with another kind of storage."""
+    storage = instance.event_log_storage
+    if not isinstance(storage, SqliteEventLogStorage) or "_connect" in vars(storage):
         yield
         return
-    original, make, made = vars(owner)[name], getattr(owner, name), dict[Hashable, Any]()
+    connect_anew, has_columns = storage._connect, storage._has_asset_key_index_cols_on_connection
+    connections: dict[str, sqlalchemy.Connection] = {}
+    answers: list[bool] = []
 
-    def reuse(first: Any, *arguments: Any, **options: Any) -> Any:
-        if (key := key_of(first)) not in made:
-            made[key] = make(first, *arguments, **options)
-        return made[key]
+    def open_connection(shard: str) -> sqlalchemy.Connection:
+        options = {"timeout": BUSY_SECONDS, "check_same_thread": False}
+        engine = sqlalchemy.create_engine(storage.conn_string_for_shard(shard), connect_args=options)
+        stack.callback(engine.dispose)
+        connection = stack.enter_context(engine.connect())
+        with connection.begin():
+            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")  # With Dagster's log, this cannot corrupt it.
+        return connection
 
-    setattr(owner, name, reuse)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
+    @contextmanager
+    def connect(shard: str) -> Iterator[sqlalchemy.Connection]:
+        if shard not in connections:
+            with connect_anew(shard):  # This creates the database, if it is new.
+                pass
+        with storage._db_lock:
+            if shard not in connections:
+                connections[shard] = open_connection(shard)
+            with connections[shard].begin():
+                yield connections[shard]
+
+    def has_columns_once(connection: Any) -> bool:
+        if not answers:
+            answers.append(has_columns(connection))
+        return answers[0]
+
+    with ExitStack() as stack:
+        replacements = {
+            "_connect": connect,
+            "_has_asset_key_index_cols_on_connection": has_columns_once,
+            "has_table": cache(storage.has_table),
+        }
+        vars(storage).update(replacements)
+        try:
+            yield
+        finally:
+            for name in replacements:
+                del vars(storage)[name]

@@ -7,6 +7,7 @@ import xxhash
 from dj_assets.graph.layout import Layout, partition_names
 from dj_assets.plan.listing import NotReady
 from dj_assets.plan.plan import Plan
+from dj_assets.plan.snapshot import Snapshot
 from dj_assets.plan.step import Merge
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
@@ -36,8 +37,7 @@ def look(layout: Layout, plan: Plan) -> Sight:
 def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
     listing, dataset = xxhash.xxh3_128(), layout.file.recipe.datasets.get(name)
     if dataset and dataset.source:
-        for file in plan.files(name):
-            listing.update(f"{file.id}|{file.entry.stamp}\n".encode())
+        listing.update(Snapshot.of(plan.files(name)).digest.encode())
         if place := dataset.source.media_folder:
             for entry in sorted(plan.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
                 listing.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))

@@ -1,17 +1,15 @@
 """Turns what is stale into the runs that can start now. When those have ended, the store is asked again.
 
-Asking again is what keeps a merge from making all partitions stale: it is only after it that one can tell which are.
+On one machine a run takes every step that it can, in all partitions, and reuses what is fresh. On a cluster each run
+has a few partitions. Asking again is then what keeps a merge from making all partitions stale: it is only after it
+that one can tell which are.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from dj_assets.graph.layout import Layout, Scheme
 from dj_assets.plan.step import Merge, PieceStep, Step
-
-MOST_RUNS = 4
-"""On one machine, for one chain of steps. Starting a process costs more than passing over fresh partitions."""
 
 StaleWork = Mapping[Step, Collection[str]]
 """The steps that are stale, each after its inputs, with their stale partitions. A merge has none."""
@@ -22,25 +20,38 @@ class Launch:
     scheme: Scheme
     steps: list[Step]
     keys: Sequence[str] = field(default_factory=list)
+    """The partitions, which follow one another. With none, it is all of them."""
+
+
+def whole_runs(layout: Layout, stale: Collection[Step], held: Collection[Step] = ()) -> list[Launch]:
+    """A run for each kind of partitions, with all the steps that need no other run first."""
+    batches: dict[Scheme, list[Step]] = {}
+    for step in stale:
+        batch = batches.get(layout.scheme(step), [])
+        if step not in held and all(above in batch for above in _waits(step, stale)):
+            batches[layout.scheme(step)] = [*batch, step]
+    return [Launch(scheme, steps) for scheme, steps in batches.items()]
 
 
 def next_wave(
     layout: Layout, stale: StaleWork, keys: Mapping[Scheme, Sequence[str]], held: Collection[Step] = ()
 ) -> list[Launch]:
     """`held` steps are left out, and with them all that waits for them."""
+    if not layout.is_spread:
+        return whole_runs(layout, stale, held)
     launches = [run for chain in _chains(layout, stale, held) for run in _runs(layout, chain, stale, keys)]
     taken = {step for launch in launches for step in launch.steps}
     for step in stale:
         if step in taken or step in held or not taken.issuperset(waits := _waits(step, stale)):
             continue
         [launch, *others] = [each for each in launches if set(waits) & set(each.steps)]
-        if not others and _can_follow(layout, step, launch, keys):
+        if not others and isinstance(step, Merge) and not launch.keys and layout.scheme(step) == launch.scheme:
             launch.steps.append(step)
             taken.add(step)
     return launches
 
 
-def _waits(step: Step, stale: StaleWork) -> list[Step]:
+def _waits(step: Step, stale: Collection[Step]) -> list[Step]:
     return [above for above in step.ancestors if above in stale]
 
 
@@ -56,7 +67,7 @@ def _chains(layout: Layout, stale: StaleWork, held: Collection[Step]) -> list[li
             chain
             and all(isinstance(each, PieceStep) for each in (step, chain[0]))
             and layout.scheme(step) == layout.scheme(chain[0])
-            and (layout.pool(step) == layout.pool(chain[0]) or not layout.is_spread)  # A GPU is held by the run.
+            and layout.pool(step) == layout.pool(chain[0])  # A GPU is held by the run.
         ):
             chain.append(step)
     return chains
@@ -77,20 +88,11 @@ def _runs(
 
 
 def _ranges(places: Sequence[int], longest: int | None) -> list[tuple[int, int]]:
-    gaps = sorted(((after - before, after) for before, after in pairwise(places) if after > before + 1), reverse=True)
-    starts = {after for _, after in gaps[: None if longest else MOST_RUNS - 1]}
+    """The first and the last of each stretch of neighbours."""
     ranges: list[tuple[int, int]] = []
     for place in places:
-        if not ranges or place in starts or place - ranges[-1][0] == longest:
+        if ranges and place == ranges[-1][1] + 1 and place - ranges[-1][0] != longest:
+            ranges[-1] = (ranges[-1][0], place)
+        else:
             ranges.append((place, place))
-        ranges[-1] = (ranges[-1][0], place)
     return ranges
-
-
-def _can_follow(layout: Layout, step: Step, launch: Launch, keys: Mapping[Scheme, Sequence[str]]) -> bool:
-    """Whether a step can go on the end of the one run that has all its stale inputs."""
-    if layout.scheme(step) != launch.scheme:
-        return False
-    if layout.is_spread:
-        return isinstance(step, Merge) and not launch.keys
-    return isinstance(step, Merge) or len(launch.keys) == len(keys[launch.scheme])

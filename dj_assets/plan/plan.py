@@ -10,9 +10,11 @@ from dj_assets.plan.content import ContentHashes
 from dj_assets.plan.listing import SourceFile, list_source
 from dj_assets.plan.pieces import Partitions, Piece, cut_pieces, pooled_file, pooled_piece, trial_piece
 from dj_assets.plan.replies import Replies, Usage
+from dj_assets.plan.snapshot import Snapshot
 from dj_assets.plan.step import Merge, PieceStep, Stale, Step
 from dj_assets.recipe import RecipeFile
 from dj_assets.store.hashing import hash_json
+from dj_assets.store.history import History, read_history
 from dj_assets.store.notes import FORMAT_NOTE, read_note, write_note
 from dj_assets.store.presence import last_collection, working
 from dj_assets.store.records import Blob, Result, is_whole, load_result, save_result
@@ -43,6 +45,8 @@ class Plan:
         self.file, self.storage, self.compute, self.models = file, storage, compute, models
         self.home = storage.folder(file.locate(file.recipe.output))
         self.output = self.home.child(TRIAL) if file.trial else self.home
+        self.snapshots: dict[str, Snapshot] = {}
+        """By dataset, earlier listings to keep to. Files that have arrived since one are left out."""
         self._replies: dict[str, Replies] = {}
         self.read_only, self._reads_sources = read_only, reads_sources
         self._fingerprints: dict[tuple[Step, Unit], str | None] = {}
@@ -78,14 +82,44 @@ class Plan:
         root = self.file.recipe.root(dataset)
         if members := self.file.recipe.datasets[root].pooled:
             return self.once(("files", root), lambda: [pooled_file(m, file) for m in members for file in self.files(m)])
-        return self.once(("files", root), lambda: list_source(self.file, root, self.storage))
+        return self.once(("files", root), lambda: self._list(root))
+
+    def _list(self, root: str) -> list[SourceFile]:
+        self.histories_at_start()
+        files = list_source(self.file, root, self.storage)
+        if snapshot := self.snapshots.get(root):
+            return snapshot.select(files, lambda: self.published_files(root)) or files
+        return files
+
+    def keep_to(self, root: str, files: list[SourceFile]) -> None:
+        """Goes by some of a source's files. Call it before anything asks for the pieces."""
+        self.snapshots[root] = Snapshot.of(files)
+        self._shared["files", root] = files
 
     def take_listings(self, earlier: "Plan") -> None:
-        """Spares listing and hashing a source twice, unless a file was so new that its stamp could hide an edit."""
+        """Works on the files that an earlier plan listed, and spares hashing them twice."""
+        self._shared["histories"] = earlier.histories_at_start()
         for root, dataset in self.file.recipe.datasets.items():
-            if dataset.source and all(file.entry.settled for file in earlier.files(root)):
-                self._shared["files", root], self._shared["pieces", root] = earlier.files(root), earlier.pieces(root)
-                self._shared["hashes", root] = earlier.hashes(root)
+            if dataset.source:
+                self._shared["files", root] = earlier.files(root)
+                self._shared["pieces", root] = earlier.pieces(root)
+                self._shared["published", root] = earlier.last_publication(root)
+                if all(file.entry.settled for file in earlier.files(root)):  # Or a stamp could hide an edit.
+                    self._shared["hashes", root] = earlier.hashes(root)
+
+    def histories_at_start(self) -> dict[str, History]:
+        """What had been published before this plan read anything, and so cannot be newer than what it publishes."""
+        names = () if self.read_only else (*self.file.recipe.datasets, *self.file.recipe.blends)
+        return self.once("histories", lambda: {name: read_history(self.output, name) for name in names})
+
+    def last_publication(self, name: str) -> dict[str, Any] | None:
+        """The note of what a dataset or a blend was last made from, as it was when this plan first asked."""
+        return self.once(("published", name), lambda: read_note(self.output, publication_path(name)))
+
+    def published_files(self, dataset: str) -> dict[str, str]:
+        """The hash of each source file of the last publication, by its name."""
+        files: dict[str, str] = (self.last_publication(dataset) or {}).get("files", {})
+        return files
 
     def pieces(self, dataset: str) -> list[Piece]:
         root = self.file.recipe.root(dataset)
@@ -149,7 +183,11 @@ class Plan:
 
     def basis(self, step: Step) -> str:
         """What all of a step's fingerprints share: its code, its settings, and the files and models that they name."""
-        return self.once(("basis", step), lambda: hash_json([code_version(step), step.supplies(self)]))
+        self.histories_at_start()
+        return self.once(("basis", step), lambda: hash_json([code_version(step), self.supplies(step)]))
+
+    def supplies(self, step: Step) -> Any:
+        return self.once(("supplies", step), lambda: step.supplies(self))
 
     def result(self, step: Step, unit: Unit = None) -> Result | None:
         if (step, unit) not in self._results:
@@ -208,6 +246,10 @@ class Plan:
         """Forget what was found stale, because something has been computed since."""
         self._fingerprints = {key: found for key, found in self._fingerprints.items() if found}
         self._results = {key: found for key, found in self._results.items() if found}
+
+
+def publication_path(name: str) -> str:
+    return f".work/published/{name}.json"
 
 
 def code_version(step: Step) -> str:

@@ -30,10 +30,6 @@ class Outcome:
         found, computed = self.results.values(), len(self.computed)
         return Tally(computed, len(found) - computed, sum(r.rows for r in found), sum(r.rejected for r in found))
 
-    def within(self, partition: int | str) -> "Outcome":
-        results: dict[Unit, Result] = {u: r for u, r in self.results.items() if u and u.is_in([partition])}
-        return Outcome(results, self.computed & results.keys())
-
 
 class Progress:
     """Hears nothing. Subclasses are called from worker threads."""

@@ -1,61 +1,131 @@
-"""Why some pieces of a step had to be computed, judging by the last publication. It looks at no other pieces."""
+"""Why a step is stale, or had to be computed. It compares with the note that the last publication left."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from dj_assets.plan.pieces import Piece
 from dj_assets.plan.plan import Plan, code_version
-from dj_assets.plan.status import last_publication, why_stale
+from dj_assets.plan.publication import file_hashes, ingredients, sources_of
 from dj_assets.plan.step import Merge, Step
+from dj_assets.recipe.changes import describe_changes
+from dj_assets.store.hashing import hash_json
 
 NAMES_SHOWN = 3
-FIRST = "nothing was published before"
+CAUSES_SHOWN = 5
 
 
-def why_merging(plan: Plan, step: Merge) -> str:
-    """Ask beforehand: a publish replaces the note that this goes by."""
-    return why_stale(plan, step) if last_publication(plan, step.name) else FIRST
-
-
-def why_computed(plan: Plan, step: Step, pieces: Collection[Piece]) -> str:
-    last = last_publication(plan, step.name)
+def why_stale(plan: Plan, step: Step) -> str:
+    """A change to the step itself, or else the stale steps that it waits for, or else a change above it."""
+    last = plan.last_publication(step.name)
     if last is None:
-        return FIRST
-    if step.stage not in last["stages"]:
-        return "new in the recipe"
-    for above in (step, *reversed(step.ancestors)):
-        stages = (last_publication(plan, above.name) or {}).get("stages", {})
-        if stages and stages.get(above.stage) != code_version(above):
-            return "its settings or code changed" if above is step else f"the settings or code of {above} changed"
-    if changes := _file_changes(plan, [piece.unpooled for piece in pieces], is_reader=not step.deps):
-        return changes
-    if merges := [above for above in step.ancestors if isinstance(above, Merge)]:
-        return f"{merges[-1]} or its other inputs changed"
-    return "its inputs changed, or a stored file was missing"
+        return "not computed yet"
+    if own := _changes_to(plan, step, last):
+        return _joined(own)
+    if waiting := [str(dep) for dep in step.deps if not plan.is_fresh(dep)]:
+        return f"waits for {', '.join(waiting)}"
+    return _joined([*_changes_above(plan, step, last), *_source_changes(plan, step, last)]) or step.other_cause
 
 
-def _file_changes(plan: Plan, pieces: Collection[Piece], is_reader: bool) -> str:
-    changes: dict[str, dict[str, None]] = {"new": {}, "changed": {}}
+def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
+    """Every change that reaches these pieces of a step, or a merge.
+
+    For a publish, ask beforehand: it replaces the note. Above any merge, no other pieces are looked at.
+    """
+    last = plan.last_publication(step.name)
+    if last is None:
+        return "nothing was published before"
+    causes = [*_changes_above(plan, step, last), *_changes_to(plan, step, last)]
+    files = _piece_changes(plan, [piece.unpooled for piece in pieces], is_reader=not step.deps)
+    if not files and any(isinstance(each, Merge) for each in (*step.ancestors, step)):
+        files = _source_changes(plan, step, last)
+    return _joined([*causes, *files]) or step.other_cause
+
+
+def _changes_above(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
+    changes = []
+    for above in step.ancestors:
+        prefix = "" if above.name == step.name else f"{above.name}: "
+        changes += [prefix + change for change in _changes_to(plan, above, last)]
+    names = {str(each) for each in (*step.ancestors, step)}
+    if step.stage == "publish":
+        changes += [f"{name} has left the recipe" for name in last.get("steps", ()) if name not in names]
+    return changes
+
+
+def _changes_to(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
+    """The changes to one step's settings, to its code, and to the lists and models that it names."""
+    if step.follows_publish:
+        return []
+    if "steps" not in last:  # The note is an earlier release's, which kept only a hash of each stage's settings.
+        stages = (plan.last_publication(step.name) or {}).get("stages", {})
+        return [] if stages.get(step.stage) == code_version(step) else [f"the settings or code of {step} changed"]
+    before = last["steps"].get(str(step))
+    if before is None:
+        return [f"{step} is new in the recipe"]
+    now = plan.once(("ingredients", step), lambda: ingredients(plan, step))
+    changes = list(describe_changes(json.loads(before["settings"]), json.loads(now["settings"])))
+    changes += [
+        f"{label} changed" for label, digest in now["inputs"].items() if before["inputs"].get(label, digest) != digest
+    ]
+    if not changes and before["code"] != now["code"]:
+        return [f"the settings or code of {step} changed"]
+    return changes
+
+
+def _source_changes(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
+    changes = []
+    for name in sources_of(step):
+        before = plan.published_files(name)
+        now = file_hashes(plan, name)
+        found = _listed(
+            new=[file for file in now if file not in before],
+            changed=[file for file in now if before.get(file, now[file]) != now[file]],
+            deleted=[file for file in before if file not in now],
+        )
+        # A dataset that this one is made from may have been published since, with a new note.
+        if not found and name in last.get("sources", ()) and last["sources"][name] != hash_json(now):
+            found = [f"the files of {name} changed"]
+        changes += found
+    return changes
+
+
+def _piece_changes(plan: Plan, pieces: Collection[Piece], is_reader: bool) -> list[str]:
+    new, changed = [], []
     for piece in pieces:
-        before = (last_publication(plan, piece.dataset) or {}).get("files", {})
+        before = plan.published_files(piece.dataset)
         for span in piece.spans:
             if span.file.name not in before:
-                changes["new"][span.file.name] = None
-            # The note has one hash for all of a file's ranges, of which other partitions have the rest.
-            elif before[span.file.name] != plan.hashes(piece.dataset)[span] if span.is_whole else is_reader:
-                changes["changed"][span.file.name] = None
-    if not any(changes.values()):
-        packed = dict.fromkeys(piece.dataset for piece in pieces if len(piece.spans) > 1 or is_reader)
-        changes["deleted"] = dict.fromkeys(name for root in packed for name in _deleted(plan, root))
-    return "; ".join(f"{verb}: {_some(list(names))}" for verb, names in changes.items() if names)
+                new.append(span.file.name)
+            elif span.is_whole:
+                if before[span.file.name] != plan.hashes(piece.dataset)[span]:
+                    changed.append(span.file.name)
+            elif is_reader:  # The note has one hash for all of a file's ranges, of which other partitions have some.
+                changed.append(span.file.name)
+    if new or changed:
+        return _listed(new=new, changed=changed)
+    packed = dict.fromkeys(piece.dataset for piece in pieces if len(piece.spans) > 1 or is_reader)
+    return _listed(deleted=[name for dataset in packed for name in _deleted(plan, dataset)])
 
 
-def _deleted(plan: Plan, root: str) -> list[str]:
+def _deleted(plan: Plan, dataset: str) -> list[str]:
     def find() -> list[str]:
-        now = {file.name for file in plan.files(root)}
-        return [name for name in (last_publication(plan, root) or {}).get("files", {}) if name not in now]
+        now = {file.name for file in plan.files(dataset)}
+        return [name for name in plan.published_files(dataset) if name not in now]
 
-    return plan.once(("deleted", root), find)
+    return plan.once(("deleted", dataset), find)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:NAMES_SHOWN]) + f" and {len(names) - NAMES_SHOWN:,} more" * (len(names) > NAMES_SHOWN)
+def _listed(**files: Sequence[str]) -> list[str]:
+    return [f"{verb}: {first_few(names, NAMES_SHOWN)}" for verb, names in files.items() if names]
+
+
+def _joined(causes: Sequence[str]) -> str:
+    return first_few(causes, CAUSES_SHOWN, "; ")
+
+
+def first_few(items: Iterable[object], count: int, separator: str = ", ") -> str:
+    """Such as `a, b and 7 more`. Repeats are left out."""
+    texts = list(dict.fromkeys(map(str, items)))
+    more = f" and {len(texts) - count:,} more" if len(texts) > count else ""
+    return separator.join(texts[:count]) + more

@@ -1,14 +1,35 @@
 """Runs any step: skips what is in the store, spreads the rest over the workers, and commits each result."""
 
-from dj_assets.plan.pieces import Partitions
+from collections.abc import Sequence
+
+from dj_assets.plan.pieces import Partitions, Piece
 from dj_assets.plan.plan import Plan, Unit
 from dj_assets.plan.progress import Outcome, Progress
+from dj_assets.plan.reasons import first_few
+from dj_assets.plan.status import partitions_of
 from dj_assets.plan.step import Merge, PieceStep, Step
 from dj_resources.errors import UserError
 
+ERRORS_SHOWN = 10
+PARTITIONS_SHOWN = 20
+
+
+class Incomplete(UserError):
+    """A step did what it could, and some of its results are still stale."""
+
+    def __init__(self, message: str, outcome: Outcome, broken: Sequence[Piece] = ()) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        """Of the results that are fresh."""
+        self.broken = broken
+        """The pieces that failed. If there are none, the step's inputs were stale."""
+
 
 def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> Outcome:
-    """Bring a step up to date in some partitions, or in all. Where inputs are stale it does the rest, then fails."""
+    """Brings a step up to date in some partitions, or in all.
+
+    Where inputs are stale, or a source file is broken, it does the rest and then raises `Incomplete`.
+    """
     try:
         with plan.working():
             outcome = _bring_up_to_date(plan, step, partitions, progress)
@@ -29,42 +50,56 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
     stale = [unit for unit, result in plan.results(step, partitions).items() if result is None]
     ready = [unit for unit in stale if plan.fingerprint(step, unit)]
     progress.started(step, len(ready))
-    heard = _compute(plan, step, ready, progress) if ready else []
+    warnings, errors = _compute(plan, step, ready, progress) if ready else ([], {})
+    results = {unit: result for unit, result in plan.results(step, partitions).items() if result}
+    if errors:
+        message = first_few((errors[piece] for piece in ready if piece in errors), ERRORS_SHOWN, "\n")
+        raise Incomplete(message, Outcome(results, results.keys() & ready), list(errors))
     if len(ready) < len(stale):
-        raise UserError(_name_stale_inputs(plan, step, partitions))
-    results = {unit: plan.need(step, unit) for unit in plan.results(step, partitions)}
-    return Outcome(results, set(ready), heard + step.warnings(plan, list(results.values())), plan.spent(step))
+        raise Incomplete(_name_stale_inputs(plan, step, partitions), Outcome(results, set(ready)))
+    return Outcome(results, set(ready), warnings + step.warnings(plan, list(results.values())), plan.spent(step))
 
 
-def _compute(plan: Plan, step: Step, units: list[Unit], progress: Progress) -> list[str]:
-    """Gives the warnings that the jobs raised."""
+def _compute(plan: Plan, step: Step, units: list[Unit], progress: Progress) -> tuple[list[str], dict[Piece, UserError]]:
+    """Gives the warnings that the jobs raised, and the error of each piece that failed by itself."""
     from dj_assets.plan.job import Job
 
     if isinstance(step, PieceStep):
         with Job(plan, progress, plan.compute.memory) as whole:
             plan.compute.each(lambda pieces: step.prepare(whole, pieces), [[unit for unit in units if unit]])
     memory = plan.compute.memory // min(len(units), plan.compute.workers)
+    errors: dict[Piece, UserError] = {}
+    failed_lanes: set[int | str] = set()
 
     def task(unit: Unit) -> list[str]:
+        if unit and unit.lane in failed_lanes:  # So that a mistake in the recipe is not met again in every file.
+            return []
         with Job(plan, progress, memory) as job:
-            step.compute_unit(job, unit)
+            try:
+                step.compute_unit(job, unit)
+            except UserError as error:
+                if not (unit and step.reads_files):
+                    raise
+                errors[unit] = error
+                failed_lanes.add(unit.lane)
+                return []
             plan.commit(step, unit, job.finish())
         progress.advanced()
         return job.warnings
 
     # Largest first, so that the last to finish is a small one.
     ordered = sorted(units, key=lambda unit: sum(span.start - span.end for span in unit.spans) if unit else 0)
-    return [warning for warnings in plan.compute.each(task, ordered) for warning in warnings]
+    return [warning for warnings in plan.compute.each(task, ordered) for warning in warnings], errors
 
 
 def _name_stale_inputs(plan: Plan, step: Step, partitions: Partitions | None) -> str:
     names = []
     for above in step.ancestors:
         stale = [unit for unit, result in plan.results(above, partitions).items() if result is None]
-        if stale:
-            keys = sorted({unit.partition for unit in stale if unit})
-            where = (
-                "" if isinstance(above, Merge) else f" (partition{'s' * (len(keys) > 1)} {', '.join(map(str, keys))})"
-            )
-            names.append(f"{above}{where}")
+        if stale and isinstance(above, Merge):
+            names.append(str(above))
+        elif stale:
+            keys = partitions_of(above, filter(None, stale))
+            noun = "partitions" if len(keys) > 1 else "partition"
+            names.append(f"{above} ({noun} {first_few(keys, PARTITIONS_SHOWN)})")
     return f"{step} has stale inputs: {'; '.join(names)}. Materialize those first, or use `dj-assets run`."

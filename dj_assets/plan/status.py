@@ -1,42 +1,51 @@
-"""What is stale, and why. Fingerprints say what; a note left by the last publication says why."""
+"""What is stale. Fingerprints alone decide that; `reasons` says why."""
 
-from collections import defaultdict
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from dj_assets.plan.plan import Plan, code_version
+from dj_assets.plan.pieces import Piece
+from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import PieceStep, Step
-from dj_assets.store.hashing import hash_json
-from dj_assets.store.notes import read_note, write_note
+from dj_assets.settings import no_such
 from dj_assets.store.records import record_path
+from dj_resources.errors import UserError
 
 
 @dataclass(frozen=True)
 class Standing:
     fresh: int
     stale: int
-    partitions: list[int]
-    """Those with a stale piece."""
+    partitions: list[int | str]
+    """Those with a stale piece, by number or by name."""
 
 
 def standing(plan: Plan, step: Step) -> Standing:
     results = plan.results(step)
     stale = [unit for unit, result in results.items() if result is None]
-    partitions = sorted({unit.partition for unit in stale if unit})
-    return Standing(len(results) - len(stale), len(stale), partitions)
+    return Standing(len(results) - len(stale), len(stale), partitions_of(step, filter(None, stale)))
 
 
-def _note_path(name: str) -> str:
-    return f".work/published/{name}.json"
+def named_by(step: Step) -> str | None:
+    """The dataset whose `partition_by` names this step's partitions, or None if they are numbered.
+
+    A merge has no partitions, and goes with those of its dataset.
+    """
+    mode = os.environ.get("DJ_PARTITIONS") or "named"
+    if mode not in ("named", "static"):
+        raise UserError(f"DJ_PARTITIONS: {no_such('choice', mode, ['named', 'static'])}")
+    recipe = step.file.recipe
+    if mode == "static" or step.name not in recipe.datasets:
+        return None
+    [root] = step.sources() if isinstance(step, PieceStep) else [recipe.root(step.name)]
+    return root if recipe.datasets[root].partition_by else None
 
 
-def _file_hashes(plan: Plan, root: str) -> dict[str, str]:
-    ranges = defaultdict(list)
-    for piece in plan.pieces(root):
-        for span in piece.spans:
-            ranges[span.file.name].append(plan.hashes(root)[span])
-    return {name: digests[0] if len(digests) == 1 else hash_json(digests) for name, digests in ranges.items()}
+def partitions_of(step: Step, pieces: Iterable[Piece]) -> list[int | str]:
+    """The partitions that these pieces of a step are in: numbers in order, or names in the order of the files."""
+    if named_by(step):
+        return list(dict.fromkeys(piece.lane for piece in pieces))
+    return [*sorted({piece.partition for piece in pieces})]
 
 
 def records_of(plan: Plan, steps: Iterable[Step]) -> list[str]:
@@ -48,51 +57,3 @@ def records_of(plan: Plan, steps: Iterable[Step]) -> list[str]:
                 paths.add(record_path(step.stage, fingerprint))
             paths.update(step.side_records(plan, unit))
     return sorted(paths)
-
-
-def remember_publication(plan: Plan, publish: Step) -> None:
-    own = [step for step in (*publish.ancestors, publish) if step.name == publish.name]
-    dataset = plan.file.recipe.datasets.get(publish.name)
-    note = {
-        "stages": {step.stage: code_version(step) for step in own},
-        "files": _file_hashes(plan, publish.name) if dataset and dataset.source else {},
-        "records": records_of(plan, [*publish.ancestors, publish]),
-    }
-    write_note(plan.output, _note_path(publish.name), note)
-
-
-def last_publication(plan: Plan, name: str) -> dict[str, Any] | None:
-    return plan.once(("published", name), lambda: read_note(plan.output, _note_path(name)))
-
-
-def _file_changes(plan: Plan, root: str) -> str:
-    before, now = (last_publication(plan, root) or {}).get("files", {}), _file_hashes(plan, root)
-    changes = {
-        "new": [name for name in now if name not in before],
-        "changed": [name for name in now if before.get(name, now[name]) != now[name]],
-        "deleted": [name for name in before if name not in now],
-    }
-    return "; ".join(
-        f"{verb}: {', '.join(names[:3])}" + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-        for verb, names in changes.items()
-        if names
-    )
-
-
-def why_stale(plan: Plan, step: Step) -> str:
-    last = last_publication(plan, step.name)
-    if last is None:
-        return "not computed yet"
-    if step.stage not in last["stages"]:
-        return "new in the recipe"
-    if last["stages"][step.stage] != code_version(step):
-        return "its settings or code changed"
-    if waiting := [str(dep) for dep in step.deps if standing(plan, dep).stale]:
-        return f"waits for {', '.join(waiting)}"
-    roots = [root for above in (*step.ancestors, step) if isinstance(above, PieceStep) for root in above.sources()]
-    changes = "; ".join(
-        filter(
-            None, (_file_changes(plan, root) for root in dict.fromkeys(roots) if plan.file.recipe.datasets[root].source)
-        )
-    )
-    return changes or "its inputs changed, or a stored file is missing"

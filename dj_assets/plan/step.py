@@ -29,6 +29,15 @@ class Step(ABC):
     version: ClassVar[int] = 1
     """Raise it when the same settings and inputs would give another result."""
 
+    sections: ClassVar[tuple[str, ...]] = ()
+    """The keys of its dataset or blend that shape it. They are compared to say which setting has changed."""
+    other_cause: ClassVar[str] = "its inputs changed, or a stored file is missing"
+    """Why it is stale when no file or setting is seen to have changed."""
+    reads_files: ClassVar[bool] = False
+    """Whether it reads the source. A piece that fails then has a broken file, and other partitions go on."""
+    follows_publish: ClassVar[bool] = False
+    """Whether it comes after the publication, whose note then says nothing of it."""
+
     models: tuple[str, ...] = ()
     """The recipe's names for the language models that it calls."""
     checks: tuple[Merge, ...] = ()
@@ -70,6 +79,10 @@ class Step(ABC):
     def supplies(self, plan: Plan) -> Any:
         """What the files and models that its settings name are now, as JSON."""
         return None
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        """The same things one by one, each under the words that a message calls it by."""
+        return {}
 
     def holds(self, plan: Plan, result: Result) -> bool:
         """False if a stored result is out of date for a reason that could not be known before it was made."""

@@ -23,14 +23,18 @@ CRON_FIELDS = (
 
 
 class Watch(Settings):
-    """How the sensor watches the sources. Times are in seconds."""
+    """How the sensors watch the sources. Times are in seconds."""
 
     interval: PositiveInt = 15
     """From one tick to the next."""
     settle: NonNegativeInt = 0
     """How long the files have to stay as they are. They always have to for one tick."""
+    max_wait: NonNegativeInt = 60
+    """How much longer a source that keeps getting new files is waited for. The files that it has by then go ahead."""
     retries: NonNegativeInt = 3
     """How many more times a step that fails is tried, each after four times the wait before."""
+    observe_interval: PositiveInt = 20
+    """From one look for what is stale to the next, for the UI. Each lists the sources."""
 
 
 def _cron(cron: str) -> str:

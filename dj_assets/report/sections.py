@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dj_assets.plan.plan import Plan
-from dj_assets.plan.status import Standing, standing, why_stale
+from dj_assets.plan.reasons import why_stale
+from dj_assets.plan.status import Standing, standing
 from dj_assets.report.coverage import Categories, Tokens, read_coverage
 from dj_assets.report.duplicates import Duplicates, read_duplicates
 from dj_assets.report.examples import Example, Examples

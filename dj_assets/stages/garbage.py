@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dj_assets.plan.plan import TRIAL, Plan
-from dj_assets.plan.status import last_publication, records_of
+from dj_assets.plan.status import records_of
 from dj_assets.stages.export.pointer import pointer_path, published_version
 from dj_assets.stages.pipeline import build_pipelines
-from dj_assets.store.history import history
+from dj_assets.store.history import read_history
 from dj_assets.store.notes import read_note
 from dj_assets.store.records import result_of
 from dj_resources.compute import read_ahead
@@ -62,7 +62,7 @@ def survey(plan: Plan, keep: int) -> Survey:
     found.strays = [pointer_path(name) for name in published if name not in {*recipe.datasets, *recipe.blends}]
     # Another recipe may share the output, and this one may have been edited since it ran.
     names = {*recipe.datasets, *published}
-    needed |= {path for name in names for path in (last_publication(plan, name) or {}).get("records", ())}
+    needed |= {path for name in names for path in (plan.last_publication(name) or {}).get("records", ())}
     needed |= {path for path in found.sizes if (note := HASHES.fullmatch(path)) and note[1] in names}
     for version, paths in versions.items():
         if version in found.kept:
@@ -98,7 +98,7 @@ def _kept(
             kept.setdefault(named[0], place)
     whole = {version for version, own in versions.items() if _is_whole(version, own)}
     for name in names:
-        known = [version for version in history(folder, name) if version in whole]
+        known = [version for version in read_history(folder, name).versions if version in whole]
         # One that the history lacks, having been copied here without it, counts as older than the rest.
         others = sorted(version for version in whole if version.split("/")[1] == name and version not in known)
         for version in [*others, *known][::-1][:keep]:

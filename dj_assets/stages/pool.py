@@ -18,6 +18,7 @@ class Pool(Origin):
     """Puts together the rows that several datasets kept. Each key gains its dataset's name, so that none repeats."""
 
     stage = "pool"
+    sections = ("from_",)
 
     def above(self, piece: Piece) -> tuple[PieceStep, Piece]:
         assert piece.member is not None

@@ -1,4 +1,4 @@
-"""An expiring lease, so that one run at a time publishes a name."""
+"""A lease, so that one run at a time publishes a name. Its owner renews it, and it expires once that has stopped."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,24 +11,39 @@ from dj_resources.storage import Folder
 
 @contextmanager
 def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
-    """Waits for the lease, and gives a function that raises if it may have run out.
+    """Waits for the lease, and gives a function that raises if it may have expired.
 
     An expired lease is never deleted, since another run could have just taken its place. It is passed by instead:
     each contender goes on to the next number.
     """
     number = 0
-    while not _take(folder, path := f".work/leases/{name}.{number}"):
+    while not _take(folder, _path(name, number)):
         number += 1
-    deadline = time.monotonic() + owners.TERM * 0.8
+    path = _path(name, number)
+    safe_seconds = owners.TERM * 0.8
+    valid_until = time.monotonic() + safe_seconds
+
+    def extend(renewal_began: float) -> None:
+        nonlocal valid_until
+        if time.monotonic() < valid_until:  # After a gap, another run may have passed the lease by.
+            valid_until = renewal_began + safe_seconds
 
     def check() -> None:
-        if time.monotonic() > deadline:
-            raise UserError(f"{name}: publishing took too long to be sure that no other run overtook it. Run again.")
+        if time.monotonic() > valid_until:
+            raise UserError(
+                f"{name}: {folder.locate(path)} could not be renewed in time, so another run may have published since."
+                " Run again."
+            )
 
     try:
-        yield check
+        with owners.heartbeat(folder, path, extend):
+            yield check
     finally:
         folder.remove(path)
+
+
+def _path(name: str, number: int) -> str:
+    return f".work/leases/{name}.{number}"
 
 
 def _take(folder: Folder, path: str) -> bool:

@@ -1,11 +1,15 @@
 """Tells whether the process that left a file is still there. Clocks need not agree: whoever waits does the timing."""
 
 import os
+import threading
 import time
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
 TERM = 30.0
@@ -25,6 +29,28 @@ def _machine() -> str:
 
 def new_token() -> bytes:
     return f"{_machine()} {os.getpid()} {uuid.uuid4().hex}".encode()
+
+
+@contextmanager
+def heartbeat(folder: Folder, path: str, renewed: Callable[[float], None] | None = None) -> Iterator[None]:
+    """Keeps changing a file, which shows that its owner lives. `renewed` gets the time at which each change began."""
+    ended = threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(TERM / 10):
+            began = time.monotonic()
+            with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
+                folder.renew(path, new_token())
+                if renewed:
+                    renewed(began)
+
+    thread = threading.Thread(target=beat, name="dj-heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def _has_died(token: bytes) -> bool:

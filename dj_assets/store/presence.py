@@ -1,6 +1,5 @@
 """Keeps `gc` and runs apart. Each announces itself and then looks for the other, so at least one of them sees."""
 
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,20 +14,9 @@ DONE = b"done "
 
 @contextmanager
 def _beating(folder: Folder, path: str) -> Iterator[None]:
-    ended = threading.Event()
-
-    def beat() -> None:
-        while not ended.wait(owners.TERM / 10):
-            with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
-                folder.renew(path, owners.new_token())
-
     folder.write(path, owners.new_token())
-    (heart := threading.Thread(target=beat, name="dj-presence", daemon=True)).start()
-    try:
+    with owners.heartbeat(folder, path):
         yield
-    finally:
-        ended.set()
-        heart.join()
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class BucketFolder(Folder):
     def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
         stamp, is_checksum = clouds.stamp_of(self._cloud, info)
         size = len(self._fs.cat_file(self._root + path)) if info["size"] is None else info["size"]
-        return Entry(path, size, f"{size}:{stamp}", bool(stamp), is_checksum)
+        return Entry(path, size, f"{size}:{stamp}", bool(stamp), is_checksum, written=clouds.time_written(info))
 
     def _check_bucket(self) -> None:
         bucket = self._root.partition("/")[0]

@@ -50,6 +50,13 @@ def gcs_options(project: str | None, gcp_credentials: str | None) -> dict[str, A
     return options
 
 
+def client_options(client: Any) -> dict[str, Any]:
+    """The project and the credentials of a `google.cloud.storage.Client`, which has no public name for the latter."""
+    is_anonymous = type(client._credentials).__name__ == "AnonymousCredentials"
+    project = {"project": client.project} if client.project else {}
+    return project | {"token": "anon" if is_anonymous else client._credentials}
+
+
 def list_all(cloud: str, files: Any, root: str) -> dict[str, Any]:
     if cloud == "s3":  # botocore's reading of dates is two thirds of the time that a listing takes.
         files.connect()
@@ -69,6 +76,12 @@ def stamp_of(cloud: str, info: Mapping[str, Any]) -> tuple[str, bool]:
     """With whether it is a checksum."""
     checksum = next((str(info[name]) for name in CHECKSUMS.get(cloud, ()) if info.get(name)), "")
     return checksum or next((str(info[name]) for name in STAMPS if info.get(name)), ""), bool(checksum)
+
+
+def time_written(info: Mapping[str, Any]) -> int:
+    """In nanoseconds, or 0 where the listing does not say. s3fs and gcsfs each have their own name for it."""
+    written = info.get("LastModified") or info.get("mtime")
+    return int(written.timestamp() * 1e9) if isinstance(written, datetime) else 0
 
 
 def _kinds(error: BaseException | None) -> set[str]:

@@ -17,7 +17,8 @@ SECOND = 1_000_000_000
 def _entry(path: str, info: os.stat_result) -> Entry:
     # ctime gives away an edit whose mtime was put back. Some file systems count in whole seconds, or in twos.
     tick = SECOND // 20 if info.st_ctime_ns % SECOND else 2 * SECOND
-    return Entry(path, info.st_size, _stamp(info), time.time_ns() - info.st_ctime_ns > tick, False, info.st_nlink > 1)
+    is_settled = time.time_ns() - info.st_ctime_ns > tick
+    return Entry(path, info.st_size, _stamp(info), is_settled, False, info.st_nlink > 1, info.st_ctime_ns)
 
 
 def _stamp(info: os.stat_result) -> str:

@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     """Whether the stamp follows from the content."""
     is_linked: bool = False
     """Whether it has a second name. Giving it one changed the last part of its stamp."""
+    written: int = 0
+    """When it was last written or put in place, in nanoseconds by the storage's clock. 0 where that is not known."""
 
     def is_as(self, stamp: str) -> bool:
         return stamp == self.stamp or (self.is_linked and stamp.rpartition(":")[0] == self.stamp.rpartition(":")[0])

@@ -20,6 +20,7 @@ class DedupSummary(PieceStep):
     """Gives each document a signature."""
 
     stage = "dedup_summary"
+    sections = ("dedup",)
 
     def settings(self) -> Any:
         method = self.dataset.dedup

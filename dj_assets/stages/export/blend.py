@@ -25,6 +25,7 @@ class BlendExport(PieceStep):
     """Checks that the members' shards are in place, and lists those of the splits that the blend draws from."""
 
     stage = "export"
+    sections = ("splits",)
 
     def __init__(self, file: RecipeFile, name: str, members: Sequence[Publish]) -> None:
         super().__init__(file, name, *(member.upstream for member in members))
@@ -58,6 +59,7 @@ class BlendPublish(Publish):
 
     section = "blends"
     version = Publish.version + 1
+    sections = ("splits", "export")
 
     def __init__(self, file: RecipeFile, name: str, export: BlendExport, members: Sequence[Publish]) -> None:
         super().__init__(file, name, export, *members)
@@ -76,6 +78,9 @@ class BlendPublish(Publish):
     def supplies(self, plan: Plan) -> Any:
         sites = ((Site(plan, ("blends", self.name, split)), split) for split in self.blend.splits)
         return [state for site, split in sites for state in outside_state(site, self.blend.splits[split], split)]
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        return {"a list of exclusions or a member from elsewhere": plan.supplies(self)}
 
     def inputs(self, plan: Plan) -> Any:
         plan.need_all(self.upstream)

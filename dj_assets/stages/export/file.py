@@ -28,6 +28,8 @@ class ExportFile(Merge):
     """
 
     stage = "file"
+    follows_publish = True
+    other_cause = "the exported file is missing or was edited, or its rows or settings changed"
 
     def settings(self) -> Any:
         return [self.dataset.export.dump("file", "shard_size"), self.file.recipe.source(self.name).text_field]
@@ -79,7 +81,7 @@ class ExportFile(Merge):
         return None
 
     def inputs(self, plan: Plan) -> Any:
-        plan.need(self.deps[1])  # The publication, which fails if the files have changed meanwhile.
+        plan.need(self.deps[1])  # The publication, which fails if a newer run has overtaken this one.
         return [result.table().digest for result in plan.need_all(self.upstream).values()]
 
     def holds(self, plan: Plan, result: Result) -> bool:

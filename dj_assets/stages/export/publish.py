@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from dj_assets.importing import import_named, is_import_path
 from dj_assets.plan.plan import Plan
-from dj_assets.plan.status import remember_publication
+from dj_assets.plan.publication import remember_publication
 from dj_assets.plan.step import Merge, Step
 from dj_assets.recipe import RecipeFile, load_recipe
 from dj_assets.settings import Mistake
 from dj_assets.stages.export.pointer import pointer_path, pointer_text, published_version
 from dj_assets.stages.export.provenance import Provenance
 from dj_assets.stages.ingest.step import Ingest
-from dj_assets.store.history import add_to_history
+from dj_assets.store.history import add_to_history, read_history
 from dj_assets.store.lease import lease
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
@@ -32,6 +32,7 @@ class Publish(Merge):
 
     stage = "publish"
     version = 3
+    other_cause = "its YAML file or its version is missing or was replaced"
     section: ClassVar[str]
 
     @abstractmethod
@@ -62,25 +63,43 @@ class Publish(Merge):
             job.result.facts |= {"version": version, "pointer": pointer_text(version, self.write_version(job, version))}
             job.result.rows = sum(counts["rows"] for counts in job.result.facts["splits"].values())
         self.before_replacing(job)
-        with lease(job.output, self.name) as check_lease:
-            if not self._is_current(job.plan):
+        self._replace_pointer(job)
+
+    def _replace_pointer(self, job: Job) -> None:
+        """Publishes the files as this run listed them, unless that could undo a newer version.
+
+        It could if another run has published since this one began, or if this one has an outdated recipe. Only then
+        are the inputs looked at again, and outside the lease.
+        """
+        plan, facts = job.plan, job.result.facts
+        while True:
+            history = read_history(job.output, self.name)
+            may_be_older = history != plan.histories_at_start()[self.name] or self._recipe_has_changed()
+            if may_be_older and not self.holds(plan, job.result) and not self._is_current(plan):
                 raise UserError(
-                    f"{self}: the files or the recipe changed during the run, so it was not published. Run again."
+                    f"{self}: the files or the recipe changed during the run, so it was not published: that could undo"
+                    " a newer version. Run again."
                 )
-            check_lease()
-            add_to_history(job.output, self.name, job.result.facts["version"])
-            if not self.holds(job.plan, job.result):
-                job.output.write(pointer_path(self.name), job.result.facts["pointer"].encode())
-        remember_publication(job.plan, self)
+            with lease(job.output, self.name) as check_lease:
+                if read_history(job.output, self.name) != history:
+                    continue
+                check_lease()
+                add_to_history(job.output, self.name, facts["version"])
+                if not self.holds(plan, job.result):
+                    job.output.write(pointer_path(self.name), facts["pointer"].encode())
+                remember_publication(plan, self)
+                return
+
+    def _recipe_has_changed(self) -> bool:
+        file = self.file
+        return file.path.exists() and (file.path.read_bytes() != file.content or _has_new_rules(file))
 
     def _is_current(self, plan: Plan) -> bool:
-        """Whether a run that began now would publish the same, so that a slow run cannot undo a newer one."""
+        """Whether a run that began now would publish the same."""
         from dj_assets.stages.pipeline import build_pipelines
 
         compute = Compute(plan.compute.workers, plan.compute.memory)  # This task is holding one of the run's workers.
-        file = self.file
-        if file.path.exists() and (file.path.read_bytes() != file.content or _has_new_rules(file)):
-            file = load_recipe(file.path)
+        file = load_recipe(self.file.path) if self._recipe_has_changed() else self.file
         now = Plan(file, plan.storage, compute, plan.models, read_only=True)
         if file is self.file and all(_reads_the_same(step, plan, now) for step in (*self.ancestors, self)):
             return True

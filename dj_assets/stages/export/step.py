@@ -29,6 +29,7 @@ class Export(PieceStep):
     """Checks the shards where they lie, lists them, and writes the rows in any other formats that are asked for."""
 
     stage = "export"
+    sections = ("export",)
 
     def __init__(self, file: RecipeFile, name: str, shards: Shards) -> None:
         super().__init__(file, name, shards)
@@ -68,6 +69,7 @@ class DatasetPublish(Publish):
     """Writes the dataset's version for Energon, and points `<name>.yaml` at it."""
 
     section = "datasets"
+    sections = ("shards",)
 
     def __init__(self, file: RecipeFile, name: str, export: Export, vocabulary: VocabularyMerge | None) -> None:
         super().__init__(file, name, export, *filter(None, [vocabulary]))

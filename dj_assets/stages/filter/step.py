@@ -22,6 +22,7 @@ class Filtering(PieceStep):
     """Runs the cleaners and filters in order. A dropped row is kept aside with the rule and the value that failed."""
 
     stage = "filter"
+    sections = ("filter",)
 
     def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
         super().__init__(file, name, rows)
@@ -40,6 +41,10 @@ class Filtering(PieceStep):
 
     def supplies(self, plan: Plan) -> Any:
         return [item.identity for each in self.passes(plan) for item in each.items]
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        items = (item for each in self.passes(plan) for item in each.items)
+        return {label: value for item in items for label, value in item.named_inputs.items()}
 
     def prepare(self, job: Job, pieces: Sequence[Piece]) -> None:
         for item in (item for each in self.passes(job.plan) for item in each.items):

@@ -10,6 +10,7 @@ from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.plan.listing import list_paths
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
+from dj_assets.recipe.spelling import spelled
 from dj_assets.settings import Mistake, Place
 from dj_assets.store.hashing import hash_bytes
 from dj_resources.compute import Cancelled
@@ -35,10 +36,26 @@ class Supplied:
         may_peek = is_import_path(rule.name) and (isinstance(rule, BatchCleaner) or rule.__pydantic_private__)
         deciding = rule.thresholds() if isinstance(rule, BatchFilter) and not may_peek else ()
         settings = {name: value for name, value in rule.dump().items() if name not in deciding}
-        files = [(name, hash_bytes(data)) for setting in rule.files for name, data in self.read(setting)]
-        models = [self.model(setting)[1] for setting in rule.models]
-        models += [self._plan.models[getattr(rule, setting)].identity() for setting in rule.asks]
-        return [rule.name, rule.version, settings, files, models]
+        return [rule.name, rule.version, settings, self._file_hashes, self._model_versions]
+
+    @property
+    def named_inputs(self) -> dict[str, Any]:
+        """The rule's code, files and models, each under the words that a message calls it by."""
+        inputs: dict[str, Any] = {f"the code of {self.rule.name}": self.rule.version}
+        inputs |= {f"the list {spelled(name)}": digest for name, digest in self._file_hashes}
+        inputs[f"the set of files that {self.rule.name} reads"] = [name for name, _ in self._file_hashes]
+        if self._model_versions:
+            inputs[f"the model of {self.rule.name}"] = self._model_versions
+        return inputs
+
+    @cached_property
+    def _file_hashes(self) -> list[tuple[str, str]]:
+        return [(name, hash_bytes(data)) for setting in self.rule.files for name, data in self.read(setting)]
+
+    @cached_property
+    def _model_versions(self) -> list[Any]:
+        revisions = [self.model(setting)[1] for setting in self.rule.models]
+        return revisions + [self._plan.models[getattr(self.rule, setting)].identity() for setting in self.rule.asks]
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
         plan, given = self._plan, getattr(self.rule, setting)

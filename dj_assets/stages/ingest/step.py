@@ -30,6 +30,8 @@ class Ingest(Origin):
 
     stage = "ingest"
     version = 2
+    sections = ("source",)
+    reads_files = True
 
     @property
     def source(self) -> Source:
@@ -43,6 +45,9 @@ class Ingest(Origin):
             return own_reader(plan, self.source)[1] if self.source.has_own_reader else None
         except Mistake as mistake:
             raise self.file.error(str(mistake), "datasets", self.name, "source", "format") from None
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        return {f"the code of {self.source.format}": self.supplies(plan)} if self.source.has_own_reader else {}
 
     def holds(self, plan: Plan, result: Result) -> bool:
         for name, used in result.facts.get("libraries", {}).items():

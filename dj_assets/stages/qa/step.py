@@ -24,6 +24,7 @@ class Qa(PieceStep):
     """Cuts each document into passages, and asks a model for questions and answers. No reply is asked for twice."""
 
     stage = "qa"
+    sections = ("qa",)
 
     def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
         super().__init__(file, name, rows)
@@ -41,6 +42,9 @@ class Qa(PieceStep):
             Prompt(self.qa, model).version,
             tokenizer and hash_name(tokenizer.to_str()),
         ]
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        return {f"the model {self.qa.model}": plan.models[self.qa.model].identity()}
 
     def _named_tokenizer(self, plan: Plan) -> Any:
         name = self.file.recipe.models[self.qa.model].tokenizer

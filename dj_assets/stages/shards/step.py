@@ -16,6 +16,7 @@ class Shards(PieceStep):
 
     stage = "shards"
     version = 2
+    sections = ("shards", "splits")
 
     def settings(self) -> Any:
         source = self.file.recipe.source(self.name)

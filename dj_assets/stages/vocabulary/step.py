@@ -45,6 +45,7 @@ class VocabularySummary(VocabularyStep, PieceStep):
     """Counts the values of each categorical column, or the words of the text, in the splits that are fitted on."""
 
     stage = "vocabulary_summary"
+    sections = ("vocabulary", "splits")
 
     def settings(self) -> Any:
         return [self.modulus, sorted(self.vocabulary.fit)]
@@ -70,6 +71,7 @@ class VocabularyMerge(VocabularyStep, Merge):
     """
 
     stage = "vocabulary_merge"
+    sections = ("vocabulary",)
 
     def settings(self) -> Any:
         return [self.columns, self.modulus, self.vocabulary.dump("min_count", "max_size", "unknown", "bpe_size")]
@@ -79,6 +81,9 @@ class VocabularyMerge(VocabularyStep, Merge):
             files = self._frozen(plan)
             return {name: hash_bytes(files.read(name)) for name in files.paths}
         return self._inputs_after(plan, self._kept(plan))
+
+    def named_inputs(self, plan: Plan) -> dict[str, Any]:
+        return {} if self.vocabulary.is_fitted else {"the vocabulary that the recipe names": self.inputs(plan)}
 
     def _inputs_after(self, plan: Plan, kept: VocabularyFiles | None) -> Any:
         counts = sorted(result.table().digest for result in plan.need_all(self.upstream).values())
@@ -143,6 +148,7 @@ class Vocabulary(VocabularyStep, PieceStep):
 
     stage = "vocabulary"
     version = 2
+    sections = ("vocabulary",)
 
     def settings(self) -> Any:
         return [self.columns, self.vocabulary.dump("log_numeric", "append_eos", "modulus", "unknown")]
