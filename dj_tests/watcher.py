@@ -23,9 +23,13 @@ def build(project):
     project.build()
 
 
-def one_a_run():
+def runs_of(partitions):
     with warnings.catch_warnings(action="ignore"):
-        return dg.BackfillPolicy.multi_run(1)
+        return dg.BackfillPolicy.multi_run(partitions)
+
+
+def one_a_run():
+    return runs_of(1)
 
 
 class Watcher:

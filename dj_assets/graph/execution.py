@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from dj_assets.graph.activity import is_unattended
+from dj_assets.graph.activity import WHOLE, is_unattended
 from dj_assets.graph.checks import check_evaluation
+from dj_assets.graph.compat import PARTITION_TAG, pretend_partition
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.reporting import Reporter, Work
 from dj_assets.plan.plan import Plan
@@ -44,14 +45,14 @@ class Execution:
         """Brings a step up to date in these partitions, or in all."""
         partitions = None if keys is None else self.layout.partitions(step, keys)
         try:
+            if keys is None:
+                self._register_partitions(step)
             self._check(step)
             is_stale_merge = isinstance(step, Merge) and self.plan.fingerprint(step) and not self.plan.result(step)
             why = why_computed(self.plan, step) if is_stale_merge else ""
         except Exception as error:
             self.progress.failed(step, error)
             raise
-        if keys is None and (scheme := self.layout.scheme(step)):
-            self.layout.register(self.context.instance, self.plan, scheme)
         self._so_far.steps.add(step)
         began = time.perf_counter()
         try:
@@ -106,6 +107,12 @@ class Execution:
             return all(map(self.plan.is_fresh, step.deps)) and not self.plan.is_fresh(step)
         results = self.plan.results(step, None if keys is None else self.layout.partitions(step, keys))
         return any(result is None and self.plan.fingerprint(step, unit) for unit, result in results.items())
+
+    def _register_partitions(self, step: Step) -> None:
+        scheme, instance, run = self.layout.scheme(step), self.context.instance, self.context.run
+        removed = self.layout.register(instance, self.plan, scheme) if scheme else set()
+        if WHOLE in run.tags and run.tags.get(PARTITION_TAG) in removed:  # The steps to come need one that exists.
+            pretend_partition(run, self.layout.any_key(instance, scheme), {})
 
     def _check(self, step: Step) -> None:
         pipeline = self.layout.pipelines[step.name]

@@ -23,6 +23,7 @@ SURVEY, CATCH_UP, FIND_FILE = "survey", "catch_up", "find_file"
 OBSERVE = "observe"
 """The sensor that shows what is stale."""
 RANGE_START_TAG, RANGE_END_TAG = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+NOT_LISTED = "(files not listed yet)"
 KEYS_AT_ONCE = 10_000  # SQLite limits the values in one statement.
 
 Scheme = str | None
@@ -140,17 +141,24 @@ class Layout:
         """In the order that ranges go by, which for named ones is the order in which they came."""
         return self.definitions[scheme].get_partition_keys(dynamic_partitions_store=instance)
 
-    def register(self, instance: dg.DagsterInstance, plan: Plan, name: str) -> None:
-        """Makes a dataset's named partitions those of its files."""
+    def any_key(self, instance: dg.DagsterInstance, scheme: Scheme) -> str:
+        """Where no names are known yet, it adds one that the first listing takes away again."""
+        if scheme and not self.keys(instance, scheme):
+            instance.add_dynamic_partitions(self._store_name(scheme), [NOT_LISTED])
+        return self.keys(instance, scheme)[-1]
+
+    def register(self, instance: dg.DagsterInstance, plan: Plan, name: str) -> set[str]:
+        """Makes a dataset's named partitions those of its files. Gives those that it has removed."""
         store, wanted = self._store_name(name), dict.fromkeys(partition_names(plan, name))
         known = set(instance.get_dynamic_partitions(store))
         added = [key for key in wanted if key not in known]
         for start in range(0, len(added), KEYS_AT_ONCE):
             instance.add_dynamic_partitions(store, added[start : start + KEYS_AT_ONCE])
-        if name in plan.snapshots:  # It has left out the latest files, whose partitions may be there already.
-            return
-        for key in known - wanted.keys():
+        # A snapshot leaves out the latest files, whose partitions may be there already.
+        removed = known & {NOT_LISTED} if name in plan.snapshots else known - wanted.keys()
+        for key in removed:
             instance.delete_dynamic_partition(store, key)
+        return removed
 
     def _store_name(self, name: str) -> str:
         return f"dj_{self.names.group(name)}"

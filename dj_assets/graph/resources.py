@@ -52,7 +52,7 @@ def build_resources(layout: Layout, overrides: Mapping[str, Any], earlier: Plan 
             made.take_listings(earlier)
         if context.run and context.instance:
             forget_sync(context.instance.root_directory, file)
-            _allow_no_partition(context.run, context.instance, layout, planner(context))
+            _allow_no_partition(context.run, context.instance, layout)
         return made
 
     @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
@@ -84,9 +84,7 @@ def _tag_run(context: dg.InitResourceContext, tags: dict[str, str]) -> None:
         context.instance.add_run_tags(context.run.run_id, tags)
 
 
-def _allow_no_partition(
-    run: dg.DagsterRun, instance: dg.DagsterInstance, layout: Layout, make_plan: Callable[[], Plan]
-) -> None:
+def _allow_no_partition(run: dg.DagsterRun, instance: dg.DagsterInstance, layout: Layout) -> None:
     """A run of partitioned assets that names no partition is a run of them all."""
     if names_partitions(run):
         return
@@ -95,9 +93,7 @@ def _allow_no_partition(
         in_job = run.job_name in (layout.job_name(scheme), "__ASSET_JOB")
         is_selected = layout.names.step_key(step) in run.asset_selection if run.asset_selection else in_job
         if is_selected and isinstance(step, PieceStep):
-            if scheme:
-                layout.register(instance, make_plan(), scheme)
-            pretend_partition(run, layout.keys(instance, scheme)[-1], {WHOLE: "true"})
+            pretend_partition(run, layout.any_key(instance, scheme), {WHOLE: "true"})
             return
 
 

@@ -3,12 +3,10 @@ import signal
 import subprocess
 import sys
 import time
-from unittest.mock import Mock
 
 import pytest
 
 from dj_assets.cli.main import main
-from dj_assets.plan import plan
 from dj_assets.plan.content import ContentHashes
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
@@ -71,13 +69,6 @@ def test_status_reads_no_file_before_the_first_run(web, monkeypatch):
     assert web.cli("status").out.count("not computed yet") > 3
 
 
-def test_run_lists_settled_files_once_and_again_before_it_publishes(web, monkeypatch):
-    wait_until(lambda: all(file.entry.settled for file in web.plan().files("web")))
-    monkeypatch.setattr(plan, "list_source", listing := Mock(wraps=plan.list_source))
-    web.run()
-    assert listing.call_count == 2
-
-
 def test_status_says_what_is_stale_and_why_and_writes_nothing(web):
     def reasons():
         stages = json.loads(web.cli("status", "--json").out)["datasets"]["web"]["stages"]
@@ -95,7 +86,7 @@ def test_status_says_what_is_stale_and_why_and_writes_nothing(web):
     assert reasons()["ingest"] == "new: data/c.jsonl; changed: data/b.jsonl"
     assert reasons()["filter"] == "waits for web/ingest"
     web.dataset({"path": "data", "pack_under": 0}, filter=["length"])
-    assert reasons()["filter"] == "its settings or code changed"
+    assert reasons()["filter"] == "filter.length.min_chars changed from 5 to 0"
 
 
 def test_show_prints_twenty_rows_or_all_as_json(web):

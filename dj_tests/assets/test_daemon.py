@@ -1,10 +1,15 @@
 """`dj-assets ui --watch`, with Dagster's real daemon and no one acting."""
 
+from collections import Counter
+
 from dj_tests.loaders import energon
 from dj_tests.project import BIN, Project, docs
 from dj_tests.servers import free_port, graphql, serving, wait_until
 
 RUNS = "{runsOrError {... on Runs {results {status assetSelection {path} tags {key value}}}}}"
+INGESTED = """{assetOrError(assetKey: {path: ["web", "ingest"]}) {... on Asset {assetMaterializations {
+  partition metadataEntries {label}
+}}}}"""
 ASSETS = "{assetNodes {assetKey {path} dependencyKeys {path}}}"
 
 
@@ -32,11 +37,13 @@ def test_an_object_in_the_bucket_reaches_the_blend_and_a_changed_recipe_is_loade
         wait_until((project.out / "long.yaml").exists, seconds=240)
         assert len(project.samples("long")) == 3
         runs, assets = graphql(url, RUNS)["runsOrError"]["results"], graphql(url, ASSETS)["assetNodes"]
+        events = graphql(url, INGESTED)["assetOrError"]["assetMaterializations"]
         assert "Traceback" not in output()
 
+    computed = Counter(each["partition"] for each in events if {"label": "rows_per_second"} in each["metadataEntries"])
     above = {"/".join(n["assetKey"]["path"]): {"/".join(k["path"]) for k in n["dependencyKeys"]} for n in assets}
-    assert (above["web/ingest"], above["long/filter"]) == ({"web/source"}, {"web/ingest"})
+    assert (above["web/ingest"], above["long/filter"]) == ({"web/source"}, {"web/ingest", "long/inputs"})
     tags = [{tag["key"]: tag["value"] for tag in run["tags"]} for run in reversed(runs)]
     assert ["dagster/sensor_name" in each for each in tags] == [False, False, True, True, True]
-    assert tags[2]["dagster/partition"] == "new.jsonl"
+    assert computed == {"new.jsonl": 1, "old.jsonl": 1}
     assert {run["status"] for run in runs[1:]} == {"SUCCESS"}

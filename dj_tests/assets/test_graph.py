@@ -69,14 +69,13 @@ def test_run_leaves_row_counts_for_each_partition_and_the_path(web):
     web.run()
     with dg.DagsterInstance.from_config(str(web.folder / ".dj-assets")) as instance:
         assert [run.is_success for run in instance.get_runs()] == [True, True]
-        records = instance.fetch_materializations(dg.AssetKey(["web", "ingest"]), limit=8).records
+        records = instance.fetch_materializations(dg.AssetKey(["web", "ingest"]), limit=100, ascending=True).records
         publish = instance.get_latest_materialization_event(dg.AssetKey(["web", "publish"])).asset_materialization
-    counts = [record.asset_materialization.metadata for record in records]
-    assert sorted(record.partition_key for record in records) == list("01234567")
-    assert sum(each["dagster/partition_row_count"].value for each in counts) == 32
-    assert ["data/a.jsonl" in each["files"].value for each in counts] == [
-        each["computed"].value == 1 for each in counts
-    ]
+    counts = {record.partition_key: record.asset_materialization.metadata for record in records}
+    assert (sorted(counts), len(records)) == (list("01234567"), 9)
+    assert sum(each["dagster/partition_row_count"].value for each in counts.values()) == 32
+    last = records[-1].asset_materialization.metadata
+    assert ("data/a.jsonl" in last["files"].value, last["computed"].value, last["total_rows"].value) == (True, 1, 32)
     assert publish.metadata["path"].value == str(web.version())
 
 

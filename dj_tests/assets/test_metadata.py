@@ -1,5 +1,7 @@
 """What materializations tell the UI."""
 
+import json
+
 import dagster as dg
 import pytest
 
@@ -57,6 +59,26 @@ def test_a_filter_shows_each_rules_drops_with_examples(web):
     assert copy["_duplicate_of"] == web.show()[0]["_key"]
 
 
+def test_the_last_event_has_the_totals_of_all_partitions_and_examples_with_their_lines(project):
+    project.write("data/a.jsonl", "\n" + "".join(json.dumps(row) + "\n" for row in [*docs("a", 3), {"text": "no"}]))
+    project.write("data/b.jsonl", [*docs("b", 300), {"text": "two words"}, *docs("a", 1)])
+    source = {"path": "data", "pack_under": 0, "piece_size": 8000}
+    project.recipe({"web": {"source": source, "filter": RULES, "dedup": "exact"}}, partitions=16)
+    project.run()
+    found = shown(project, "filter")
+    assert (found["total_rows_in"], found["total_rows"], found["total_rejected"]) == (306, 304, 2)
+    drops = [(row["rule"], row["rows_in"], row["dropped"]) for row in cells(found["total_drops_by_rule"])]
+    assert drops == [("normalize_whitespace", 306, 0), ("length", 306, 1), ("words_num", 305, 1)]
+    assert [row["place"] for row in cells(found["total_rejected_examples"])] == ["data/a.jsonl:5", "data/b.jsonl:301"]
+    assert [row["place"] for row in cells(shown(project, "dedup")["total_rejected_examples"])] == ["data/b.jsonl:302"]
+    stages = [tuple(row.values()) for row in cells(shown(project, "publish")["total_rows_by_stage"])]
+    assert stages == [("ingest", 306, 306, 0), ("filter", 306, 304, 2), ("dedup", 304, 303, 1), ("shards", 303, 303, 0)]
+
+    project.delete("data/a.jsonl")
+    project.run()
+    assert (shown(project, "filter")["total_rows"], shown(project, "dedup")["total_rejected"]) == (301, 0)
+
+
 def test_each_asset_says_why_it_was_computed(web):
     def reasons(*stages):
         web.run()
@@ -69,11 +91,7 @@ def test_each_asset_says_why_it_was_computed(web):
     web.delete("data/c.jsonl")
     assert reasons("filter", "dedup_merge") == ["deleted: data/c.jsonl"] * 2
     web.recipe({"web": {"source": "data", "filter": RULES[:2], "dedup": "exact"}}, partitions=1)
-    assert reasons("ingest", "filter", "shards") == [
-        "it was fresh, so nothing was computed",
-        "its settings or code changed",
-        "the settings or code of web/filter changed",
-    ]
+    assert reasons("filter", "dedup_merge", "shards", "publish") == ["filter.words_num was removed"] * 4
 
 
 def test_a_table_shows_its_arrays(project):
@@ -90,7 +108,7 @@ def test_every_asset_has_a_group_and_a_description(web):
     specs = {spec.key.path[1]: spec for spec in build_definitions(web.path).resolve_all_asset_specs()}
     assert all(spec.group_name == "web" and spec.description for spec in specs.values())
     assert (specs["source"].kinds, specs["shards"].kinds) == ({"file"}, {"webdataset"})
-    assert specs["filter"].description.endswith("1. length\n1. words_num")
+    assert "1. length\n1. words_num\n" in specs["filter"].description
 
 
 def test_markdown_in_a_name_is_escaped():

@@ -8,7 +8,7 @@ from dj_assets.cli.home import dagster_home
 from dj_assets.graph.launch import open_instance
 from dj_assets.recipe import load_recipe
 from dj_tests.project import docs
-from dj_tests.watcher import Ran, Watcher, build
+from dj_tests.watcher import Ran, Watcher, build, runs_of
 
 DAYS = [f"2026-{month:02}-{day:02}" for month in range(1, 5) for day in range(1, 28)]
 BY_DAY = {"source": "data", "partition_by": r"\d{4}-\d\d-\d\d"}
@@ -43,7 +43,7 @@ def test_more_than_a_hundred_days_come_and_go(project, instance):
     write_days(project, ["2025-12-31"])
     project.write(f"data/{DAYS[104]}/late.jsonl", docs("late", 1))
     project.delete(f"data/{DAYS[3]}/part.jsonl")
-    assert watcher.waves() == [[Ran(PLAIN, DAYS[104]), Ran(PLAIN, "2025-12-31")], [Ran("web/publish", "")]]
+    assert watcher.waves() == [[Ran(f"{PLAIN} web/publish", f"2025-12-31,{DAYS[104]}")]]
     assert instance.get_dynamic_partitions("dj_web") == [*DAYS[:3], *DAYS[4:], "2025-12-31"]
 
     project.delete("data/2025-12-31/part.jsonl")
@@ -60,14 +60,19 @@ def test_more_than_a_hundred_days_come_and_go(project, instance):
     assert project.published() == project.published_from_nothing()
 
 
-def test_scattered_days_share_a_few_runs_on_one_machine(project, instance):
+def test_scattered_days_share_one_run_on_one_machine_and_neighbours_one_on_a_cluster(project, instance):
     write_days(project, DAYS[:30])
     build(project)
     for number in (0, 2, 4, 10, 20, 21, 29):
         project.write(f"data/{DAYS[number]}/late.jsonl", docs("late", 1))
-    watcher = Watcher(project, instance)
-    spans = [watcher.execute(request).partitions for request in watcher.requests() or watcher.requests()]
-    assert spans == [f"{DAYS[0]}...{DAYS[4]}", DAYS[10], f"{DAYS[20]}...{DAYS[21]}", DAYS[29]]
+    cluster, alone = Watcher(project, instance, backfill_policy=runs_of(2)), Watcher(project, instance)
+    spans = [
+        request.partition_key_range or request.tags["dagster/partition"]
+        for request in cluster.requests() or cluster.requests()
+    ]
+    assert spans == [DAYS[0], DAYS[2], DAYS[4], DAYS[10], (DAYS[20], DAYS[21]), DAYS[29]]
+    [run] = alone.runs()
+    assert run.partitions == ",".join(DAYS[number] for number in (0, 2, 4, 10, 20, 21, 29))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from dj_assets.cli.home import dagster_home
 from dj_assets.graph.launch import open_instance
 from dj_assets.recipe import load_recipe
 from dj_tests.project import docs
-from dj_tests.watcher import Ran, Watcher, build
+from dj_tests.watcher import Ran, Watcher, build, one_a_run
 
 
 def tick(watcher):
@@ -29,22 +29,34 @@ def test_a_schedule_is_one_run_on_one_machine(project):
     assert (off.default_status.value, on.default_status.value) == ("STOPPED", "RUNNING")
     with open_instance(dagster_home(load_recipe(project.path))) as instance:
         watcher = Watcher(project, instance)
-        assert watcher.execute(tick(watcher)) == Ran("dj_web_materialize", "0...1")
+        assert watcher.execute(tick(watcher)) == Ran("dj_web_materialize", "0")
         assert len(project.samples()) == 2
         run = instance.create_run_for_job(watcher.repository.get_job("dj_web_materialize"))
         assert tick(watcher) == f"Left out, because run {run.run_id[:8]} has not ended."
 
 
-def test_with_named_partitions_it_backfills_those_that_are_stale(project, monkeypatch):
+def test_with_named_partitions_it_is_one_run_of_those_that_are_stale(project):
+    project.write("data/mon/a.jsonl", docs("mon", 2))
+    project.recipe({"web": {"source": "data", "partition_by": "folder"}}, schedule="@daily")
+    build(project)
+    project.write("data/tue/a.jsonl", docs("tue", 2))
+    with open_instance(dagster_home(load_recipe(project.path))) as instance:
+        watcher = Watcher(project, instance)
+        assert watcher.execute(tick(watcher)) == Ran("dj_web_catch_up", "data/tue")
+    assert len(project.samples()) == 4
+
+
+def test_on_a_cluster_it_backfills_those_that_are_stale(project, monkeypatch):
     project.write("data/mon/a.jsonl", docs("mon", 2))
     project.recipe({"web": {"source": "data", "partition_by": "folder"}}, schedule="0 3 * * mon-fri")
     build(project)
     project.write("data/tue/a.jsonl", docs("tue", 2))
     monkeypatch.setenv("DJ_RECIPE", str(project.path))
+    monkeypatch.setenv("DJ_PARTITIONS_PER_RUN", "1")
     target = ModuleTarget("dj_assets.definitions", None, None, "recipe")
     queue = {"run_coordinator": {"module": "dagster", "class": "QueuedRunCoordinator"}}
     with dg.instance_for_test(queue) as instance, create_test_daemon_workspace_context(target, instance) as workspace:
-        watcher, ran = Watcher(project, instance), []
+        watcher, ran = Watcher(project, instance, backfill_policy=one_a_run()), []
         assert watcher.execute(tick(watcher)).ok
         assert "because backfill" in tick(watcher)
         while instance.get_backfills()[0].status.value == "REQUESTED":

@@ -57,7 +57,7 @@ def test_the_sensor_is_off_unless_asked(web):
 
 def test_new_changed_and_deleted_files_run_only_their_partition(web, watch):
     watcher = watch()
-    assert watcher.runs() == [Ran(PLAIN, "0...2")]
+    assert watcher.runs() == [Ran(PLAIN, "0,2")]
     assert watcher.said == "Everything is up to date."
     for name in ("data/new.jsonl", "data/a.jsonl"):
         web.write(name, docs(name, 2))
@@ -167,7 +167,10 @@ def test_a_failure_is_retried_a_few_times_and_again_once_it_is_mended(web, watch
         tried_at += [clock.now for run in watcher.runs() if not run.ok]
         clock.now += 10 if clock.now < 60 else 100
     assert tried_at == [0, 10, 50]
-    assert watcher.said == "web/ingest did not finish in 3 tries, and waits for its inputs to change."
+    assert watcher.said.splitlines() == [
+        "web/ingest did not finish in 3 tries, and waits for its inputs to change.",
+        'data/bad.jsonl: no field "text". It has "content". Set source.text.',
+    ]
     web.write("data/bad.jsonl", docs("good", 1))
     assert watcher.runs() == [Ran(PLAIN, "0")]
 
@@ -265,7 +268,7 @@ def test_it_does_not_wait_for_a_recipe_with_a_similar_name(web, watch):
     watcher = watch()
     other = web.write("other.yaml", "datasets: {web_qa: {source: data}}")
     watcher.instance.create_run_for_job(build_definitions(other).resolve_job_def("dj_web_qa_materialize"))
-    assert watcher.runs() == [Ran(PLAIN, "0...2")]
+    assert watcher.runs() == [Ran(PLAIN, "0,2")]
 
 
 def test_a_survey_whose_process_is_gone_is_not_waited_for(web, watch, monkeypatch):
@@ -286,7 +289,7 @@ def test_a_touched_file_is_read_once_more(web, watch):
     build(web)
     watcher, before = watch(), web.version()
     os.utime(web.folder / "data/a.jsonl")
-    assert watcher.runs() == [Ran(PLAIN, partition_of(web, "data/a.jsonl"))]
+    assert watcher.runs() == [Ran(PLAIN, "")]
     assert web.version() == before
 
 
@@ -302,7 +305,7 @@ def test_a_large_or_slow_store_is_surveyed_by_a_run(web, watch, monkeypatch, lim
 def test_a_cursor_that_it_cannot_read_is_started_afresh(web, watch):
     watcher = watch()
     watcher.cursor = "0123 4567"
-    assert watcher.runs() == [Ran(PLAIN, "0...2")]
+    assert watcher.runs() == [Ran(PLAIN, "0,2")]
     assert json.loads(watcher.cursor)["failures"] == {}
 
 

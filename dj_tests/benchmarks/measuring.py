@@ -32,6 +32,10 @@ class Timing(NamedTuple):
     """Resident memory, in GB."""
     output: str
 
+    @property
+    def cpu_seconds(self):
+        return self.seconds * self.busy * available_cores()
+
     def __str__(self):
         return f"{self.seconds:.2f} s, cores {self.busy:.0%} busy, peak {self.peak:.2f} GB"
 

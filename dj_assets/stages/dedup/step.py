@@ -55,6 +55,7 @@ class DedupMerge(Merge):
     """Finds the duplicates across all partitions. The first by path and position survives."""
 
     stage = "dedup_merge"
+    sections = ("dedup",)
 
     def __init__(self, file: RecipeFile, name: str, own: DedupSummary, others: Sequence[DedupAgainst]) -> None:
         super().__init__(file, name, own, *others)
@@ -81,6 +82,7 @@ class Dedup(PieceStep):
     """Sets aside each duplicate, with the key of its survivor."""
 
     stage = "dedup"
+    sections = ("dedup",)
 
     def __init__(self, file: RecipeFile, name: str, rows: PieceStep, merge: DedupMerge) -> None:
         super().__init__(file, name, rows, merge)

@@ -153,7 +153,9 @@ def test_their_datasets_are_external_assets_above_the_blend(project):
     graph = build_definitions(project.path).resolve_asset_graph()
     external = {key.to_user_string(): graph.get(key) for key in graph.external_asset_keys}
     assert {name: sorted(key.to_user_string() for key in node.child_keys) for name, node in external.items()} == {
-        "a/source": ["a/ingest"],
+        "a/source": ["a/export", "a/ingest", "a/publish", "a/shards"],
+        "mix/inputs": ["mix/export", "mix/publish"],
+        "more/inputs": ["more/export", "more/publish"],
         "mix/source_coco": ["mix/publish", "more/publish"],
         "mix/source_coco_2": ["mix/publish"],
         "more/source_all_v2": ["more/publish"],

@@ -70,7 +70,7 @@ def test_stale_results_are_left_out_and_the_store_is_untouched(project):
     project.build()
     project.dataset(source, filter=[{"length": {"min_chars": 4}}], dedup="exact")
     page = report(project)
-    assert page.at("at-web-stale").rows[0] == ["filter", "2 of 2", "its settings or code changed"]
+    assert page.at("at-web-stale").rows[0] == ["filter", "2 of 2", "filter.length.min_chars changed from 2 to 4"]
     assert not page.all("signal")
 
 

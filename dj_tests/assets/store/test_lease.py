@@ -27,7 +27,29 @@ def test_holders_take_turns(folder):
     assert folder.read("count") == b"30"
 
 
-def test_an_abandoned_lease_is_passed_and_its_holder_may_not_go_on(folder, monkeypatch):
+def test_a_lease_lasts_while_its_owner_lives(folder, monkeypatch):
+    def contend():
+        with leases.lease(folder, "web"):
+            return time.monotonic()
+
+    monkeypatch.setattr(owners, "TERM", 1.0)
+    with ThreadPoolExecutor(1) as pool:
+        with leases.lease(folder, "web") as check:
+            contender = pool.submit(contend)
+            time.sleep(2.5)
+            check()
+            released = time.monotonic()
+        assert contender.result() > released
+
+
+def test_a_lease_that_is_not_renewed_is_passed_and_its_holder_may_not_go_on(folder, monkeypatch):
+    def unreachable(path, data):
+        raise OSError("the storage is out of reach")
+
     monkeypatch.setattr(owners, "TERM", 0.2)
-    with leases.lease(folder, "web") as check_first, leases.lease(folder, "web"), pytest.raises(UserError):
-        check_first()
+    monkeypatch.setattr(folder, "renew", unreachable)
+    with leases.lease(folder, "web") as check_first, leases.lease(folder, "web"):
+        monkeypatch.delattr(folder, "renew")
+        time.sleep(0.1)  # Renewing works again, too late.
+        with pytest.raises(UserError, match="could not be renewed in time"):
+            check_first()
