@@ -32,6 +32,17 @@ def ui_page(recipe, **options):
         yield page
 
 
+def open_menu(page):
+    """The one beside the lineage's Materialize button."""
+    page.get_by_role("button", name=re.compile("Materialize all")).locator("xpath=following::button[1]").click()
+
+
+def open_launched_run(page, status):
+    """Follows the toast of a run that has just been launched, and waits for the run to end so."""
+    page.get_by_role("button", name="View", exact=True).or_(page.get_by_role("link", name="View", exact=True)).click()
+    expect(page.get_by_text(status, exact=True).first).to_be_visible()
+
+
 def take_lineage(recipe, picture):
     with ui_page(recipe, viewport={"width": 2300, "height": 1000}, device_scale_factor=1.5) as page:
         page.goto("/asset-groups")

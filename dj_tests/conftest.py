@@ -16,7 +16,18 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_less()
 
-LONGEST = ("cluster", "daemon", "crashes", "browser", "real_data", "models", "buckets", "overlap", "histories")
+LONGEST = (
+    "clicks",
+    "cluster",
+    "daemon",
+    "crashes",
+    "browser",
+    "real_data",
+    "models",
+    "buckets",
+    "overlap",
+    "histories",
+)
 
 
 def pytest_collection_modifyitems(items):

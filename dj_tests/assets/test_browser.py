@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from dj_tests.browser import ui_page
+from dj_tests.browser import open_launched_run, ui_page
 from dj_tests.project import docs
 
 MARKUP = "![x](/image.png) <b>bold</b> **strong** [link](/elsewhere)"
@@ -17,10 +17,7 @@ def test_materializing_in_the_ui_publishes_and_shows_users_text_as_text(project)
         page.get_by_role("button", name=re.compile("Materialize all")).click()
         page.get_by_role("dialog").get_by_text("All", exact=True).click()
         page.get_by_role("button", name=re.compile("Launch")).click()
-        page.get_by_role("button", name="View", exact=True).or_(
-            page.get_by_role("link", name="View", exact=True)
-        ).click()
-        expect(page.get_by_text("Success", exact=True).first).to_be_visible()
+        open_launched_run(page, "Success")
         assert len(project.samples()) == 3
 
         page.goto("/assets/web/publish")
@@ -30,5 +27,5 @@ def test_materializing_in_the_ui_publishes_and_shows_users_text_as_text(project)
 
         page.goto("/assets/web/filter?view=partitions&partition=data/monday")
         for text in ("data/monday/<i>**a**.jsonl", MARKUP, "<u>", "chars 3", "25.0%"):
-            expect(page.get_by_role("cell", name=text, exact=True)).to_be_visible()
+            expect(page.get_by_role("cell", name=text, exact=True).first).to_be_visible()
         assert not page.locator("td b, td i, td u, td strong, td img, a[href='/elsewhere']").count()

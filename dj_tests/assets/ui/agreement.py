@@ -1,5 +1,6 @@
 """What `dj-assets status --json` and Dagster's GraphQL each call stale, in one form: (asset, partition or None)."""
 
+import gzip
 import json
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +12,7 @@ from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster_graphql.test.utils import execute_dagster_graphql
 
+BROKEN = gzip.compress(b'{"text": "Cut short."}\n' * 100)[:-20]
 NODES = """{
   assetNodes {
     assetKey {path} isMaterializable isPartitioned staleStatus partitionKeys

@@ -1,17 +1,15 @@
 """After any change and any kind of run, Dagster's GraphQL calls stale just what `dj-assets status` does."""
 
-import gzip
 import random
 
 import dagster as dg
 import pytest
 
 from dj_tests import THOROUGH
-from dj_tests.assets.ui.agreement import assert_agreement
+from dj_tests.assets.ui.agreement import BROKEN, assert_agreement
 from dj_tests.project import docs
 from dj_tests.watcher import QUIET, Watcher
 
-BROKEN = gzip.compress(b'{"text": "Cut short."}\n' * 100)[:-20]
 ROUNDS = 40 if THOROUGH else 7
 
 

@@ -1,6 +1,5 @@
 """What the UI shows after each kind of change, and after each way of running. test_browser.py has it in Chromium."""
 
-import gzip
 import json
 
 import dagster as dg
@@ -8,12 +7,11 @@ import pytest
 
 from dj_assets.graph import observer, source_metadata, survey
 from dj_assets.plan import plan as plans
-from dj_tests.assets.ui.agreement import assert_agreement, graphql_of, shown
+from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown
 from dj_tests.project import docs
 from dj_tests.watcher import QUIET, Ran, Watcher
 
 SOURCE = {"path": "data", "pack_under": 0}
-BROKEN = gzip.compress(b'{"text": "Cut short."}\n' * 100)[:-20]
 ALL = {"dagster/asset_partition_range_start": "0", "dagster/asset_partition_range_end": "3"}
 PARTITION = """query ($asset: AssetKeyInput!, $key: String!) {
   assetNodeOrError(assetKey: $asset) {... on AssetNode {latestRunForPartition(partition: $key) {status}}}
