@@ -29,7 +29,7 @@ def _policy() -> dg.BackfillPolicy | None:
         return dg.BackfillPolicy.multi_run(int(count))
 
 
-_layout = layout_of(load_recipe(_recipe()), policy=_policy(), is_alone=True)
+_layout = layout_of(load_recipe(_recipe()), policy=_policy(), owns_location=True)
 # A step uses all cores by itself, and a process for each would only add seconds of start-up.
 defs = dg.Definitions.merge(
     definitions_of(_layout, {}, watch=os.environ.get("DJ_WATCH") == "1"),

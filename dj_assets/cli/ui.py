@@ -38,7 +38,7 @@ def _prepare(file: RecipeFile) -> None:
     from dj_assets.graph.launch import open_instance
     from dj_assets.resources import plan_without_dagster
 
-    layout = layout_of(file, is_alone=True)
+    layout = layout_of(file, owns_location=True)
     definitions_of(layout, {})  # Dagster would report a mistake with a traceback, and stay up with no graph.
     with open_instance(dagster_home(file)) as instance:
         fail_abandoned_runs(instance)

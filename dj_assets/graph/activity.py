@@ -13,6 +13,8 @@ from dj_assets.graph.layout import RANGE_START_TAG, Layout
 RECIPE, HOST, UNATTENDED = "dj_assets/recipe", "dj_assets/host", "dj_assets/unattended"
 WHOLE = "dj_assets/whole"
 """On a run that brings all partitions up to date, whichever it names."""
+OBSERVING = "dj_assets/observing"
+"""On a run that only shows what is stale, which nothing need wait for."""
 AUTOMATIC = (UNATTENDED, "dagster/sensor_name", "dagster/schedule_name", "dagster/auto_materialize")
 ENDED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 
@@ -50,6 +52,8 @@ def in_progress(instance: dg.DagsterInstance, layout: Layout) -> str | None:
         return job in layout.job_names or (job == "__ASSET_JOB" if selection is None else bool(keys & {*selection}))
 
     for run in instance.get_runs(dg.RunsFilter(statuses=[each for each in dg.DagsterRunStatus if each not in ENDED])):
+        if OBSERVING in run.tags:
+            continue
         if run.tags.get(RECIPE) == layout.names.namespace or is_ours(run.job_name, run.asset_selection):
             return f"run {run.run_id[:8]}"
     for backfill in instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED])):

@@ -23,6 +23,7 @@ from dj_resources.errors import UserError
 
 NO_VALUE: Any = dg.Nothing
 """Results are in the store, and no I/O manager is asked to keep one."""
+BACKFILL_TAG = "dagster/backfill"
 CATCH_UP_LEASE = "catch-up"
 """No dataset has a dash in its name."""
 
@@ -54,14 +55,16 @@ def step_asset(layout: Layout, step: Step) -> dg.AssetsDefinition:
 
 def _materialize(execution: Execution, step: Step) -> Iterator[dg.Output[None] | dg.AssetCheckResult]:
     context, layout = execution.context, execution.layout
-    is_whole = WHOLE in context.run.tags or not names_partitions(context.run)
-    keys = context.partition_keys if isinstance(step, PieceStep) and not is_whole else None
+    names_no_partition = WHOLE in context.run.tags or not names_partitions(context.run)
+    keys = context.partition_keys if isinstance(step, PieceStep) and not names_no_partition else None
     selection = context.job_def.asset_layer.selected_asset_keys
     selected = [each for each in layout.steps if layout.names.step_key(each) in selection]
     below = [each for each in selected if step in each.ancestors]
     errors: list[UserError | OSError] = []
     try:
-        if is_whole and not (layout.is_spread or is_unattended(context.run)):
+        # A backfill's runs of merges name no partition either, though the person chose some.
+        is_by_hand = not (is_unattended(context.run) or BACKFILL_TAG in context.run.tags)
+        if names_no_partition and is_by_hand and not layout.is_spread:
             errors = _catch_up_above(execution, step)
         if not errors:
             execution.run(step, keys)
@@ -106,7 +109,7 @@ def _sync_after(execution: Execution, step: Step, selected: Collection[Step], ha
     elif any(each.name == step.name and step in each.ancestors for each in selected):
         return
     else:
-        touched = {above.name for above in step.ancestors if above not in selected and execution.has_run(above)}
-        to_come = {each.name for each in selected if not execution.has_run(each)} - {step.name}
+        touched = {above.name for above in step.ancestors if above not in selected and execution.has_started(above)}
+        to_come = {each.name for each in selected if not execution.has_started(each)} - {step.name}
         names = (layout.names_below(step.name) | touched) - to_come
     sync(execution.reporter, names)

@@ -55,10 +55,10 @@ def layout_of(
     key_prefix: str | Sequence[str] | None = None,
     policy: dg.BackfillPolicy | None = None,
     deps: Mapping[str, Iterable[Any]] | None = None,
-    is_alone: bool = False,
+    owns_location: bool = False,
 ) -> Layout:
-    """`is_alone` says that the recipe has the code location to itself."""
-    names = Names.of(file.recipe, key_prefix, is_alone)
+    """`owns_location` says that the recipe has the code location to itself."""
+    names = Names.of(file.recipe, key_prefix, owns_location)
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # Backfill policies are in beta.
         return Layout(file, names, policy or dg.BackfillPolicy.single_run(), upstream_deps(file.recipe, deps or {}))
 
@@ -69,7 +69,7 @@ def definitions_of(
     file, names = layout.file, layout.names
 
     def rebuild(changed: RecipeFile) -> dg.Definitions:
-        changed_layout = layout_of(changed, names.prefix, layout.policy, layout.upstream, names.is_alone)
+        changed_layout = layout_of(changed, names.prefix, layout.policy, layout.upstream, names.owns_location)
         return definitions_of(changed_layout, resources)
 
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):

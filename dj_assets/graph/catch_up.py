@@ -49,7 +49,7 @@ def _compute_op(layout: Layout, job_name: str) -> dg.OpDefinition:
             sync(execution.reporter, layout.pipelines)
         if errors:
             raise failure(errors)
-        if not any(map(execution.has_run, layout.steps)):
+        if not any(map(execution.has_started, layout.steps)):
             context.log.info("Nothing was stale.")
 
     return compute

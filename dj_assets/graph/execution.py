@@ -38,7 +38,7 @@ class Execution:
         self.progress: Progress = getattr(context.resources, layout.names.scoped("progress"))
         self.reporter = Reporter(layout, self.plan, context.instance, context)
         self.verdicts: dict[Step, list[tuple[Check, Verdict]]] = {}
-        """Of the checks of each publish that has been tried."""
+        """What the checks found, for each publish that has been tried."""
         self._so_far = self.plan.once(_SoFar, _SoFar)
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
@@ -97,8 +97,8 @@ class Execution:
                 errors.append(failures[step])
         return errors
 
-    def has_run(self, step: Step) -> bool:
-        """Whether any op of this process has run the step, in this run."""
+    def has_started(self, step: Step) -> bool:
+        """Whether any op of this process has started the step in this run, whatever came of it."""
         return step in self._so_far.steps
 
     def _has_work(self, step: Step, keys: Collection[str] | None) -> bool:

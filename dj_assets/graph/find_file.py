@@ -14,7 +14,7 @@ MATCHES_SHOWN = 100
 
 
 def find_file_job(layout: Layout) -> dg.JobDefinition:
-    name, glance = layout.names.for_people(FIND_FILE), layout.names.scoped("glance")
+    name, glance = layout.names.display_name(FIND_FILE), layout.names.scoped("glance")
 
     @dg.op(name=f"{name}_search", config_schema={"file": str}, required_resource_keys={glance})
     def search(context: dg.OpExecutionContext) -> None:

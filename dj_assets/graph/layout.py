@@ -121,7 +121,7 @@ class Layout:
 
     @property
     def catch_up_job(self) -> str:
-        return self.names.for_people(CATCH_UP)
+        return self.names.display_name(CATCH_UP)
 
     @property
     def job_names(self) -> set[str]:
@@ -147,7 +147,7 @@ class Layout:
             instance.add_dynamic_partitions(self._store_name(scheme), [NOT_LISTED])
         return self.keys(instance, scheme)[-1]
 
-    def register(self, instance: dg.DagsterInstance, plan: Plan, name: str) -> set[str]:
+    def register(self, instance: dg.DagsterInstance, plan: Plan, name: str, remove: bool = True) -> set[str]:
         """Makes a dataset's named partitions those of its files. Gives those that it has removed."""
         store, wanted = self._store_name(name), dict.fromkeys(partition_names(plan, name))
         known = set(instance.get_dynamic_partitions(store))
@@ -155,7 +155,8 @@ class Layout:
         for start in range(0, len(added), KEYS_AT_ONCE):
             instance.add_dynamic_partitions(store, added[start : start + KEYS_AT_ONCE])
         # A snapshot leaves out the latest files, whose partitions may be there already.
-        removed = known & {NOT_LISTED} if name in plan.snapshots else known - wanted.keys()
+        gone = known & {NOT_LISTED} if name in plan.snapshots else known - wanted.keys()
+        removed = gone if remove else set()
         for key in removed:
             instance.delete_dynamic_partition(store, key)
         return removed

@@ -25,11 +25,10 @@ class Failures(BaseModel):
 
 
 class Arrivals(BaseModel):
-    """Of a source that has not come to rest."""
+    """Tracks a source that has not come to rest."""
 
     since: float
-    newest: int
-    """When its newest file was written, as of the last tick."""
+    last_listing: Snapshot
 
 
 class Memory(BaseModel):

@@ -76,7 +76,7 @@ def of_usage(usage: Usage | None) -> dict[str, int]:
 
 
 def totals(layout: Layout, plan: Plan, step: Step) -> dict[str, Any]:
-    """Of the whole dataset, for a step that is fresh."""
+    """Adds up the whole dataset, for a step that is fresh."""
     if not isinstance(step, PieceStep):
         row_count = {"dagster/row_count": plan.need(step).rows} if isinstance(step, Publish) else {}
         return _dataset_totals(layout, plan, step) | row_count

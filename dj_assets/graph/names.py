@@ -13,14 +13,14 @@ from dj_assets.recipe import Recipe
 class Names:
     prefix: tuple[str, ...]
     namespace: str
-    is_alone: bool = False
+    owns_location: bool = False
     """Whether the recipe has the code location to itself."""
 
     @classmethod
-    def of(cls, recipe: Recipe, key_prefix: str | Sequence[str] | None, is_alone: bool = False) -> "Names":
+    def of(cls, recipe: Recipe, key_prefix: str | Sequence[str] | None, owns_location: bool = False) -> "Names":
         prefix = tuple(key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ())
         # Two recipes with one prefix cannot share a dataset's name, so the first one's tells them apart.
-        return cls(prefix, _identifier("dj", *prefix, next(iter((*recipe.datasets, *recipe.blends)))), is_alone)
+        return cls(prefix, _identifier("dj", *prefix, next(iter((*recipe.datasets, *recipe.blends)))), owns_location)
 
     def key(self, name: str, stage: str) -> dg.AssetKey:
         return dg.AssetKey([*self.prefix, name, stage])
@@ -38,9 +38,9 @@ class Names:
         """For a resource, a job or a sensor."""
         return f"{self.namespace}_{name}"
 
-    def for_people(self, name: str) -> str:
+    def display_name(self, name: str) -> str:
         """For a job or a sensor that people look for by name, which is plain where no other recipe could have it."""
-        return name if self.is_alone else self.scoped(name)
+        return name if self.owns_location else self.scoped(name)
 
 
 def _identifier(*parts: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import dagster as dg
 
 from dj_assets.graph import compat, metadata
+from dj_assets.graph.data_versions import BEFORE_ALL_MARKS, Stamp, hash_versions, input_versions, provenance_tags
 from dj_assets.graph.layout import Layout
-from dj_assets.graph.provenance import BEFORE_ALL_MARKS, Stamp, hash_versions, input_versions, provenance_tags
 from dj_assets.graph.shown import PartitionKey, ShownStep, last_metadata, read_step
 from dj_assets.plan.plan import Plan, Unit
 from dj_assets.plan.progress import Outcome
@@ -28,8 +28,7 @@ class StepState:
     step: Step
     fresh: dict[PartitionKey, dict[Unit, Result]]
     stale: dict[PartitionKey, list[Unit]]
-    is_whole: bool
-    """Whether these are all of its pieces."""
+    has_all_pieces: bool
     shown: ShownStep
 
 
@@ -40,7 +39,7 @@ class Work:
     outcome: Outcome
     seconds: float
     why: str = ""
-    """For a merge."""
+    """Why a merge was computed, which has to be asked beforehand."""
 
 
 class Reporter:
@@ -67,7 +66,7 @@ class Reporter:
             step,
             fresh={key: found for key, found in results.items() if key not in stale},
             stale=dict(stale),
-            is_whole=partitions is None or self.plan.covers(step, partitions),
+            has_all_pieces=partitions is None or self.plan.covers(step, partitions),
             shown=read_step(
                 self.instance,
                 self.layout.names.step_key(step),
@@ -88,16 +87,21 @@ class Reporter:
         outdated = {key for key in state.fresh if self._is_outdated(state, key, versions)}
         self._report(state, dict.fromkeys(worked | outdated, BEFORE_ALL_MARKS), versions, work, worked)
 
-    def report_fresh(self, state: StepState, marks: Mapping[PartitionKey, int | None], pointer: int) -> None:
+    def report_fresh(
+        self, state: StepState, marks: Mapping[PartitionKey, int | None], pointer: int, also: Collection[PartitionKey]
+    ) -> None:
         """Reports each fresh partition that Dagster shows as missing, unsynced or failed, or with other results.
 
         `marks` has the source's mark for each partition, and `pointer` is an event that comes after them all.
+        The fresh ones among `also` are reported in any case.
         """
         versions = input_versions(self.instance, self.layout, state.step)
         keys = [
             key
             for key in state.fresh
-            if self._is_outdated(state, key, versions) or not state.shown.stamps[key].is_clear_of(marks[key])
+            if key in also
+            or self._is_outdated(state, key, versions)
+            or not state.shown.stamps[key].is_clear_of(marks[key])
         ]
         if not keys and not state.stale and (None in state.shown.failed or self._has_outdated_totals(state)):
             keys = _in_order(state, state.fresh)[-1:]
@@ -174,10 +178,10 @@ class Reporter:
         return metadata.of_merge(self.plan, step, outcome, work.why, work.seconds)
 
     def _totals(self, state: StepState, work: Work | None) -> tuple[dict[str, Any], dict[str, str]]:
-        """While any piece is stale, or is another run's, the last totals stay."""
+        """Gives the metadata and tags of the totals. While any piece is stale or another run's, the last ones stay."""
         step, latest = state.step, state.shown.latest
         spent = metadata.of_usage(work.outcome.usage) if work else {}
-        if state.is_whole and not state.stale:
+        if state.has_all_pieces and not state.stale:
             digest = self._hash_results(step, self.plan.results(step))
             return metadata.totals(self.layout, self.plan, step) | spent, {TOTALS_TAG: digest}
         if latest is None:

@@ -19,7 +19,7 @@ from dj_assets.graph.survey import quick_survey, survey_request, surveyed
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
 from dj_assets.plan.plan import Plan
-from dj_assets.plan.snapshot import Snapshot, written_by
+from dj_assets.plan.snapshot import Snapshot
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
@@ -118,11 +118,11 @@ class _Tick:
         chosen = snapshot.select(files, published) if snapshot else None
         arrivals = self.memory.arrivals.get(name)
         if not chosen and arrivals and self.now - arrivals.since >= self.watch.settle + self.watch.max_wait:
-            chosen = written_by(arrivals.newest, files, published)
-        newest = max(file.entry.written for file in files)
-        self.memory.arrivals[name] = Arrivals(since=arrivals.since if arrivals else self.now, newest=newest)
+            chosen = arrivals.last_listing.select_at_rest(files, published)
+        since = arrivals.since if arrivals else self.now
+        self.memory.arrivals[name] = Arrivals(since=since, last_listing=Snapshot.of(files))
         if chosen:
-            self.plan.keep_to(name, chosen)
+            self.plan.restrict_files(name, chosen)
             self.memory.snapshots[name] = self.plan.snapshots[name]
 
     def _with_held(self, situation: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from dj_assets.graph import compat
-from dj_assets.graph.provenance import BEFORE_ALL_MARKS, STAMP_TAG, Stamp, mark_of
+from dj_assets.graph.data_versions import BEFORE_ALL_MARKS, STAMP_TAG, Stamp, mark_of
 
 IDS_AT_ONCE = 500
 

@@ -71,7 +71,7 @@ def summary(layout: Layout, stale: Sequence[StaleStep], files: Mapping[str, File
     sizes = {label: size for in_partition in files.values() for label, size in in_partition.items()}
     entries |= {"files": len(sizes), "bytes": sum(sizes.values())}
     if len(sizes) > FILES_IN_SUMMARY:
-        job = layout.names.for_people(FIND_FILE)
+        job = layout.names.display_name(FIND_FILE)
         return entries | {"partition_of_each_file": f"There are too many to list here. The job {job} finds any."}
     rows = [{"file": label, "partition": ", ".join(keys)} for label, keys in partitions_by_file(files).items()]
     return entries | {"partition_of_each_file": table_of(rows)}

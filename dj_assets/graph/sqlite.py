@@ -1,7 +1,7 @@
 """Makes Dagster's SQLite event log cheap for a while.
 
 For each event, Dagster makes engines, opens and closes connections, and asks the database which tables and columns it
-has. That is nine tenths of the cost. Closing the last connection also syncs the disk, where that waits behind the
+has. That is most of the cost. Closing the last connection also syncs the disk, where that waits behind the
 gigabytes that a run is writing. The store is the truth and this database a view, so losing its last events to a power
 cut costs nothing.
 """
@@ -16,6 +16,7 @@ import sqlalchemy
 from dagster._core.storage.event_log import SqliteEventLogStorage
 
 BUSY_SECONDS = 60
+SCHEMA_QUESTIONS = ("has_table", "has_asset_key_col", "has_secondary_index")
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def cheap_sqlite(instance: dg.DagsterInstance) -> Iterator[None]:
         replacements = {
             "_connect": connect,
             "_has_asset_key_index_cols_on_connection": has_columns_once,
-            "has_table": cache(storage.has_table),
+            **{name: cache(getattr(storage, name)) for name in SCHEMA_QUESTIONS},
         }
         vars(storage).update(replacements)
         try:

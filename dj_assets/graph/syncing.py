@@ -1,4 +1,4 @@
-"""Makes Dagster's UI agree with the store on what is stale. It computes nothing. `provenance` explains the marks."""
+"""Makes Dagster's UI agree with the store on what is stale. It computes nothing. `data_versions` explains the marks."""
 
 import time
 from collections.abc import Collection, Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 
 from dj_assets.graph import compat, source_metadata
-from dj_assets.graph.provenance import mark_tags
+from dj_assets.graph.data_versions import mark_tags
 from dj_assets.graph.reporting import Reporter, StepState
 from dj_assets.graph.samples import plain
 from dj_assets.graph.shown import PartitionKey, ShownSource, read_source, read_step
@@ -35,21 +35,32 @@ class Findings:
     is_finished: bool = True
 
 
-def sync(reporter: Reporter, names: Collection[str], deadline: float = inf, always_observe: bool = False) -> Findings:
-    """Syncs these datasets and blends. At the deadline, by `time.monotonic`, it stops, and a later call goes on."""
+def sync(
+    reporter: Reporter,
+    names: Collection[str],
+    deadline: float = inf,
+    always_observe: bool = False,
+    marks_only: bool = False,
+) -> Findings:
+    """Marks what is stale in these datasets and blends, and reports what is fresh and is not shown so.
+
+    Args:
+        deadline: When to stop reporting, by `time.monotonic`. A later call goes on from there.
+        always_observe: Report an observation even if nothing has changed, for a person who has asked for one.
+        marks_only: Leave materializations and the removal of partitions to a run that is in progress.
+    """
     findings = Findings()
     reporter.plan.look_again()
     with cheap_sqlite(reporter.instance):
-        for name in reporter.layout.pipelines:
-            if name in names and findings.is_finished:
-                _Sync(reporter, name, findings, always_observe).run(deadline)
+        for name in (name for name in reporter.layout.pipelines if name in names):
+            _Sync(reporter, name, findings, always_observe).run(deadline, marks_only)
     if findings.stale or findings.problems:
         forget_sync(reporter.instance.root_directory, reporter.layout.file)
     return findings
 
 
 class _Sync:
-    """Of one dataset or blend."""
+    """Syncs one dataset or blend."""
 
     def __init__(self, reporter: Reporter, name: str, findings: Findings, always_observe: bool) -> None:
         self.reporter, self.name, self.findings, self.always_observe = reporter, name, findings, always_observe
@@ -57,11 +68,11 @@ class _Sync:
         self.pipeline = self.layout.pipelines[name]
         self.asset = self.layout.source_key(name)
 
-    def run(self, deadline: float) -> None:
+    def run(self, deadline: float, marks_only: bool) -> None:
         source = read_source(self.instance, self.asset)
         try:
             for scheme in filter(None, dict.fromkeys(map(self.layout.scheme, self.pipeline.steps))):
-                self.layout.register(self.instance, self.plan, scheme)
+                self.layout.register(self.instance, self.plan, scheme, remove=not marks_only)
             states = [self.reporter.state(step) for step in self.pipeline.steps]
             stale = [self._describe(state) for state in states if state.stale]
         except (UserError, OSError) as error:
@@ -76,13 +87,12 @@ class _Sync:
         is_marked = any(mark is not None for mark in marks.values())
         pointer = read_source(self.instance, self.asset).latest_id if is_marked else source.latest_id
         for state in states:
-            if time.monotonic() > deadline:
+            if marks_only or time.monotonic() > deadline:
                 self.findings.is_finished = False
                 return
-            if str(state.step) in was_stale:
-                state.shown.failed |= self._explained_partitions(state)
+            explained = self._explained_partitions(state) if str(state.step) in was_stale else set()
             own_marks = {key: marks[self._source_partition(state, key, keys)] for key in state.fresh}
-            self.reporter.report_fresh(state, own_marks, pointer)
+            self.reporter.report_fresh(state, own_marks, pointer, also=explained)
 
     def _describe(self, state: StepState) -> StaleStep:
         step = state.step

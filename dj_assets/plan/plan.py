@@ -91,7 +91,7 @@ class Plan:
             return snapshot.select(files, lambda: self.published_files(root)) or files
         return files
 
-    def keep_to(self, root: str, files: list[SourceFile]) -> None:
+    def restrict_files(self, root: str, files: list[SourceFile]) -> None:
         """Goes by some of a source's files. Call it before anything asks for the pieces."""
         self.snapshots[root] = Snapshot.of(files)
         self._shared["files", root] = files

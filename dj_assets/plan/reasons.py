@@ -24,7 +24,10 @@ def why_stale(plan: Plan, step: Step) -> str:
         return _joined(own)
     if waiting := [str(dep) for dep in step.deps if not plan.is_fresh(dep)]:
         return f"waits for {', '.join(waiting)}"
-    return _joined([*_changes_above(plan, step, last), *_source_changes(plan, step, last)]) or step.other_cause
+    return (
+        _joined([*_changes_above(plan, step, last), *_source_changes(plan, sources_of(step), last)])
+        or step.fallback_reason
+    )
 
 
 def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
@@ -36,10 +39,10 @@ def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
     if last is None:
         return "nothing was published before"
     causes = [*_changes_above(plan, step, last), *_changes_to(plan, step, last)]
-    files = _piece_changes(plan, [piece.unpooled for piece in pieces], is_reader=not step.deps)
-    if not files and any(isinstance(each, Merge) for each in (*step.ancestors, step)):
-        files = _source_changes(plan, step, last)
-    return _joined([*causes, *files]) or step.other_cause
+    files = _piece_changes(plan, [piece.unpooled for piece in pieces], is_reader=step.reads_files and not causes)
+    merges = [each for each in (*step.ancestors, step) if isinstance(each, Merge)]
+    files = files or _source_changes(plan, [name for merge in merges for name in sources_of(merge)], last)
+    return _joined([*causes, *files]) or step.fallback_reason
 
 
 def _changes_above(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
@@ -73,9 +76,9 @@ def _changes_to(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
     return changes
 
 
-def _source_changes(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
+def _source_changes(plan: Plan, datasets: Iterable[str], last: dict[str, Any]) -> list[str]:
     changes = []
-    for name in sources_of(step):
+    for name in dict.fromkeys(datasets):
         before = plan.published_files(name)
         now = file_hashes(plan, name)
         found = _listed(
@@ -91,6 +94,7 @@ def _source_changes(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
 
 
 def _piece_changes(plan: Plan, pieces: Collection[Piece], is_reader: bool) -> list[str]:
+    """`is_reader` says that only a change to the files can explain why these pieces were read."""
     new, changed = [], []
     for piece in pieces:
         before = plan.published_files(piece.dataset)

@@ -20,7 +20,7 @@ class Incomplete(UserError):
     def __init__(self, message: str, outcome: Outcome, broken: Sequence[Piece] = ()) -> None:
         super().__init__(message)
         self.outcome = outcome
-        """Of the results that are fresh."""
+        """The results that are fresh, and which of them were computed."""
         self.broken = broken
         """The pieces that failed. If there are none, the step's inputs were stale."""
 
@@ -49,6 +49,8 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
             plan.look_again()
     stale = [unit for unit, result in plan.results(step, partitions).items() if result is None]
     ready = [unit for unit in stale if plan.fingerprint(step, unit)]
+    if not stale:
+        step.reused(plan)
     progress.started(step, len(ready))
     warnings, errors = _compute(plan, step, ready, progress) if ready else ([], {})
     results = {unit: result for unit, result in plan.results(step, partitions).items() if result}

@@ -9,6 +9,8 @@ from dj_assets.plan.listing import SourceFile
 
 
 class Snapshot(NamedTuple):
+    """It holds no names, only enough to find the same files again in a later listing."""
+
     newest: int
     """When its newest file was written, by the storage's own clock."""
     digest: str
@@ -30,18 +32,29 @@ class Snapshot(NamedTuple):
         return f"{self.newest}.{self.digest}"
 
     def select(self, files: list[SourceFile], published: Callable[[], Collection[str]]) -> list[SourceFile] | None:
-        """Picks its files out of a later listing. Gives None if anything but the arrival of new files has happened."""
-        earlier = written_by(self.newest, files, published)
+        """Picks its files out of a later listing. Gives None if anything but the arrival of new files has happened.
+
+        `published` gives the names of the files in the published version.
+        """
+        earlier = _without_later(files, self.newest, published)
         return earlier if earlier and Snapshot.of(earlier) == self else None
 
+    def select_at_rest(
+        self, files: list[SourceFile], published: Callable[[], Collection[str]]
+    ) -> list[SourceFile] | None:
+        """Like `select`, but a file of its own that has been written to since is left out with the later ones."""
+        if exact := self.select(files, published):
+            return exact
+        # If a published file is gone, its rows may be in a later one, as after a rename.
+        is_any_gone = not {file.name for file in files}.issuperset(published())
+        return None if is_any_gone else _without_later(files, self.newest, published)
 
-def written_by(time: int, files: list[SourceFile], published: Callable[[], Collection[str]]) -> list[SourceFile]:
-    """The files that were last written at this time or before.
 
-    `published` gives the names of the files in the published version. If one of those would be left out, and the next
-    version would lose its rows, the result is empty.
-    """
+def _without_later(
+    files: list[SourceFile], time: int, published: Callable[[], Collection[str]]
+) -> list[SourceFile] | None:
+    """Leaves out the files written after this time. None if one is published, since the next version would lose it."""
     later = {file.name for file in files if file.entry.written > time}
     if later and not later.isdisjoint(published()):
-        return []
+        return None
     return [file for file in files if file.name not in later]

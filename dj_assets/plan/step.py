@@ -31,7 +31,7 @@ class Step(ABC):
 
     sections: ClassVar[tuple[str, ...]] = ()
     """The keys of its dataset or blend that shape it. They are compared to say which setting has changed."""
-    other_cause: ClassVar[str] = "its inputs changed, or a stored file is missing"
+    fallback_reason: ClassVar[str] = "its inputs changed, or a stored file is missing"
     """Why it is stale when no file or setting is seen to have changed."""
     reads_files: ClassVar[bool] = False
     """Whether it reads the source. A piece that fails then has a broken file, and other partitions go on."""
@@ -87,6 +87,9 @@ class Step(ABC):
     def holds(self, plan: Plan, result: Result) -> bool:
         """False if a stored result is out of date for a reason that could not be known before it was made."""
         return True
+
+    def reused(self, plan: Plan) -> None:  # noqa: B027 (most steps have nothing to do)
+        """Called when a run finds that nothing of it is stale."""
 
     def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
         """The paths of records that it keeps beside its result, for `gc` to spare."""

@@ -30,9 +30,14 @@ def plain_settings(file: RecipeFile, name: str, sections: Sequence[str], models:
         given["splits"] = recipe.splits(name)
     for model in models:
         given[f"models.{model}"] = {key: getattr(recipe.models[model], key) for key in MODEL_SETTINGS}
-    variables = re.findall(r"\$\{(\w+)", file.content.decode(errors="replace"))
-    secrets = [value for value in map(os.environ.get, variables) if value]
+    secrets = environment_values(file)
     return {section.rstrip("_"): _plain(value, section, secrets) for section, value in given.items()}
+
+
+def environment_values(file: RecipeFile) -> list[str]:
+    """The values of the variables that a recipe names. Any may be a key, so no text that has one is shown."""
+    variables = re.findall(r"\$\{(\w+)", file.content.decode(errors="replace"))
+    return [value for value in map(os.environ.get, variables) if value]
 
 
 def _plain(value: Any, key: str, secrets: Sequence[str]) -> Any:
@@ -50,8 +55,15 @@ def _plain(value: Any, key: str, secrets: Sequence[str]) -> Any:
         return plain_items
     text = spelled(value, key)
     if isinstance(text, str) and any(secret in text for secret in secrets):
-        return HIDDEN + hash_json(text)
+        return _hidden(text)
     return text
+
+
+def _hidden(value: Any) -> Any:
+    """Hides every text, so that one compares equal to itself whether it was hidden or not."""
+    if isinstance(value, list):
+        return list(map(_hidden, value))
+    return HIDDEN + hash_json(value) if isinstance(value, str) and not value.startswith(HIDDEN) else value
 
 
 def _numbered(names: Sequence[str]) -> list[str]:
@@ -69,7 +81,7 @@ def describe_changes(old: Any, new: Any, place: str = "") -> Iterator[str]:
             yield from describe_changes(old_item, new_item, f"{place}[{index}]")
     elif _are_lists_of_mappings(old, new):
         yield f"{place} went from {len(old)} to {len(new)} items"
-    elif old != new:
+    elif _hidden(old) != _hidden(new):
         shown_old, shown_new = _shown(old), _shown(new)
         if shown_old == shown_new or HIDDEN in json.dumps([old, new]):
             yield f"{place} changed"

@@ -45,6 +45,11 @@ def working(folder: Folder) -> Iterator[bytes | None]:
         yield state
 
 
+def others_are_working(folder: Folder) -> bool:
+    """For a run that is inside `working` itself. One that was killed counts until the next collection."""
+    return len(list(folder.child(PRESENT).walk(lambda _: True))) > 1
+
+
 @contextmanager
 def collecting(folder: Folder) -> Iterator[None]:
     def check_alone(own: str) -> None:

@@ -9,10 +9,14 @@ from dj_assets.cli.home import dagster_home
 from dj_assets.graph import sensor
 from dj_assets.graph.launch import open_instance
 from dj_assets.plan import plan as plans
+from dj_assets.plan.progress import Progress
+from dj_assets.plan.runner import run_step
 from dj_assets.plan.snapshot import Snapshot
 from dj_assets.recipe import load_recipe
 from dj_assets.stages.export.step import DatasetPublish
 from dj_assets.stages.ingest.step import Ingest
+from dj_assets.stages.pipeline import build_pipelines
+from dj_resources.errors import UserError
 from dj_tests.project import docs
 from dj_tests.watcher import Watcher, one_a_run
 
@@ -99,6 +103,58 @@ def test_the_sensor_publishes_a_source_that_never_rests(web, monkeypatch, policy
             arrive(web)
             clock.now += 15
     assert counts[0] == 4  # Those of the ticks at 0, 15, 30 and 45 s, when it has waited for 60.
+
+
+def test_the_rows_of_a_renamed_file_are_not_left_for_later(web):
+    arrive(web)
+    web.build()
+    snapshot = Snapshot.of(web.plan().files("web"))
+    time.sleep(0.02)
+    (web.folder / "data/0.jsonl").rename(web.folder / "data/z.jsonl")
+    plan = web.plan()
+    assert snapshot.select_at_rest(plan.files("web"), lambda: plan.published_files("web")) is None
+
+
+def run(plan, name):
+    publish = build_pipelines(plan.file)[name].publish
+    for step in (*(step for step in publish.ancestors if step.stage != "publish"), publish):
+        run_step(plan, step, None, Progress())
+
+
+def test_an_older_snapshot_does_not_undo_a_dataset_that_was_published_from_a_later_listing(web):
+    web.recipe({"web": {"source": "data"}, "own": {"from": "web"}})
+    snapshot = Snapshot.of(web.plan().files("web"))
+    arrive(web)
+    run(web.plan(), "own")
+    older = web.plan()
+    older.snapshots["web"] = snapshot
+    with pytest.raises(UserError, match="could undo a newer version"):
+        run(older, "own")
+    assert len(web.samples("own")) == 2
+
+
+def test_a_slow_run_does_not_publish_a_file_that_a_later_run_found_deleted(web, monkeypatch):
+    def take_down(*_):
+        monkeypatch.undo()
+        web.delete("data/1.jsonl")
+        assert web.computed() == {}
+
+    web.build()
+    arrive(web)
+    monkeypatch.setattr(DatasetPublish, "before_replacing", take_down)
+    with pytest.raises(UserError, match="could undo a newer version"):
+        web.build()
+    assert len(web.samples()) == 1
+
+
+def test_of_two_runs_at_once_the_later_one_publishes_last(web):
+    earlier, later = web.plan(), web.plan()
+    for plan in (earlier, later):
+        plan.files("web")
+        arrive(web)
+    run(earlier, "web")
+    run(later, "web")
+    assert len(web.samples()) == 2
 
 
 def test_a_snapshot_never_leaves_out_a_file_that_is_published(web):

@@ -1,6 +1,7 @@
 """What materializations tell the UI."""
 
 import json
+from operator import itemgetter
 
 import dagster as dg
 import pytest
@@ -71,8 +72,15 @@ def test_the_last_event_has_the_totals_of_all_partitions_and_examples_with_their
     assert drops == [("normalize_whitespace", 306, 0), ("length", 306, 1), ("words_num", 305, 1)]
     assert [row["place"] for row in cells(found["total_rejected_examples"])] == ["data/a.jsonl:5", "data/b.jsonl:301"]
     assert [row["place"] for row in cells(shown(project, "dedup")["total_rejected_examples"])] == ["data/b.jsonl:302"]
-    stages = [tuple(row.values()) for row in cells(shown(project, "publish")["total_rows_by_stage"])]
-    assert stages == [("ingest", 306, 306, 0), ("filter", 306, 304, 2), ("dedup", 304, 303, 1), ("shards", 303, 303, 0)]
+    stages = map(
+        itemgetter("stage", "rows_in", "rows", "rejected"), cells(shown(project, "publish")["total_rows_by_stage"])
+    )
+    assert list(stages) == [
+        ("ingest", 306, 306, 0),
+        ("filter", 306, 304, 2),
+        ("dedup", 304, 303, 1),
+        ("shards", 303, 303, 0),
+    ]
 
     project.delete("data/a.jsonl")
     project.run()

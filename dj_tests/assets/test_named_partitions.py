@@ -56,7 +56,7 @@ def test_more_than_a_hundred_days_come_and_go(project, instance):
     }
     assert instance.get_dynamic_partitions("dj_web")[-2:] == [DAYS[-1], "2026-05-01"]
     latest = instance.fetch_materializations(dg.AssetKey(["web", "ingest"]), limit=2).records
-    assert [record.partition_key for record in latest] == ["2026-05-01", "2025-12-31"]
+    assert [record.partition_key for record in latest] == ["2026-05-01", DAYS[104]]
     assert project.published() == project.published_from_nothing()
 
 

@@ -88,6 +88,14 @@ def test_a_value_from_the_environment_is_not_shown(web, monkeypatch):
     assert "first-secret" not in (web.out / ".work/published/web.json").read_text()
 
 
+def test_nor_is_the_name_of_a_list_that_comes_from_it(web, monkeypatch):
+    monkeypatch.setenv("REASON_LIST", "words")
+    recipe(web, filter=[{"flagged_words": {"file": "${REASON_LIST}.txt"}}])
+    web.build()
+    web.write("words.txt", "goes")
+    assert first_reason(web) == "list 1 of flagged_words changed"
+
+
 def test_the_note_of_an_earlier_release_still_tells_which_stage_changed(web):
     output, path = web.plan().output, ".work/published/web.json"
     write_note(output, path, {key: read_note(output, path)[key] for key in ("stages", "files", "records")})

@@ -29,7 +29,7 @@ class ExportFile(Merge):
 
     stage = "file"
     follows_publish = True
-    other_cause = "the exported file is missing or was edited, or its rows or settings changed"
+    fallback_reason = "the exported file is missing or was edited, or its rows or settings changed"
 
     def settings(self) -> Any:
         return [self.dataset.export.dump("file", "shard_size"), self.file.recipe.source(self.name).text_field]

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from dj_assets.importing import import_named, is_import_path
 from dj_assets.plan.plan import Plan
-from dj_assets.plan.publication import remember_publication
+from dj_assets.plan.publication import remember_publication, sources_of
+from dj_assets.plan.snapshot import Snapshot
 from dj_assets.plan.step import Merge, Step
 from dj_assets.recipe import RecipeFile, load_recipe
 from dj_assets.settings import Mistake
 from dj_assets.stages.export.pointer import pointer_path, pointer_text, published_version
 from dj_assets.stages.export.provenance import Provenance
 from dj_assets.stages.ingest.step import Ingest
-from dj_assets.store.history import add_to_history, read_history
+from dj_assets.store.history import History, add_to_history, read_history
 from dj_assets.store.lease import lease
+from dj_assets.store.presence import others_are_working
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
@@ -32,7 +34,7 @@ class Publish(Merge):
 
     stage = "publish"
     version = 3
-    other_cause = "its YAML file or its version is missing or was replaced"
+    fallback_reason = "its YAML file or its version is missing or was replaced"
     section: ClassVar[str]
 
     @abstractmethod
@@ -68,14 +70,13 @@ class Publish(Merge):
     def _replace_pointer(self, job: Job) -> None:
         """Publishes the files as this run listed them, unless that could undo a newer version.
 
-        It could if another run has published since this one began, or if this one has an outdated recipe. Only then
-        are the inputs looked at again, and outside the lease.
+        Only where it could are the inputs looked at again, and outside the lease.
         """
         plan, facts = job.plan, job.result.facts
         while True:
             history = read_history(job.output, self.name)
-            may_be_older = history != plan.histories_at_start()[self.name] or self._recipe_has_changed()
-            if may_be_older and not self.holds(plan, job.result) and not self._is_current(plan):
+            is_in_place = self.holds(plan, job.result)
+            if not is_in_place and self._may_be_older(plan, history) and not self._is_current(plan, history):
                 raise UserError(
                     f"{self}: the files or the recipe changed during the run, so it was not published: that could undo"
                     " a newer version. Run again."
@@ -84,23 +85,43 @@ class Publish(Merge):
                 if read_history(job.output, self.name) != history:
                     continue
                 check_lease()
-                add_to_history(job.output, self.name, facts["version"])
+                add_to_history(job.output, self.name, facts["version"], self._newest_files(plan))
                 if not self.holds(plan, job.result):
                     job.output.write(pointer_path(self.name), facts["pointer"].encode())
                 remember_publication(plan, self)
                 return
 
+    def reused(self, plan: Plan) -> None:
+        """Tells a slow run that a later one has been here, although it had nothing to publish."""
+        if others_are_working(plan.home) and not plan.file.trial:
+            with lease(plan.output, self.name):
+                history, result = read_history(plan.output, self.name), plan.need(self)
+                if self.holds(plan, result):
+                    add_to_history(plan.output, self.name, result.facts["version"], history.newest)
+
+    def _newest_files(self, plan: Plan) -> dict[str, int]:
+        return {name: max(file.entry.written for file in plan.files(name)) for name in sources_of(self)}
+
+    def _may_be_older(self, plan: Plan, history: History) -> bool:
+        """Whether another run has published since this one's files were listed, or its recipe is outdated."""
+        newest = self._newest_files(plan)
+        lacks_files = any(history.newest.get(name, 0) > newest[name] for name in newest if name in plan.snapshots)
+        return lacks_files or history != plan.histories_at_start()[self.name] or self._recipe_has_changed()
+
     def _recipe_has_changed(self) -> bool:
         file = self.file
         return file.path.exists() and (file.path.read_bytes() != file.content or _has_new_rules(file))
 
-    def _is_current(self, plan: Plan) -> bool:
-        """Whether a run that began now would publish the same."""
+    def _is_current(self, plan: Plan, history: History) -> bool:
+        """Whether a run that began now would publish the same, but for new files that no version has yet."""
         from dj_assets.stages.pipeline import build_pipelines
 
         compute = Compute(plan.compute.workers, plan.compute.memory)  # This task is holding one of the run's workers.
         file = load_recipe(self.file.path) if self._recipe_has_changed() else self.file
         now = Plan(file, plan.storage, compute, plan.models, read_only=True)
+        for name, newest in self._newest_files(plan).items():
+            if history.newest.get(name, newest + 1) <= newest:
+                now.snapshots[name] = Snapshot.of(plan.files(name))
         if file is self.file and all(_reads_the_same(step, plan, now) for step in (*self.ancestors, self)):
             return True
         pipeline = build_pipelines(file).get(self.name)

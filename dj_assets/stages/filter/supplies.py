@@ -10,6 +10,7 @@ from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.plan.listing import list_paths
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
+from dj_assets.recipe.changes import environment_values
 from dj_assets.recipe.spelling import spelled
 from dj_assets.settings import Mistake, Place
 from dj_assets.store.hashing import hash_bytes
@@ -42,7 +43,10 @@ class Supplied:
     def named_inputs(self) -> dict[str, Any]:
         """The rule's code, files and models, each under the words that a message calls it by."""
         inputs: dict[str, Any] = {f"the code of {self.rule.name}": self.rule.version}
-        inputs |= {f"the list {spelled(name)}": digest for name, digest in self._file_hashes}
+        secrets = environment_values(self._plan.file)
+        for number, (name, digest) in enumerate(self._file_hashes, start=1):
+            is_secret = any(secret in name for secret in secrets)
+            inputs[f"list {number} of {self.rule.name}" if is_secret else f"the list {spelled(name)}"] = digest
         inputs[f"the set of files that {self.rule.name} reads"] = [name for name, _ in self._file_hashes]
         if self._model_versions:
             inputs[f"the model of {self.rule.name}"] = self._model_versions

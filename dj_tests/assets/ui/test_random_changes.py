@@ -23,6 +23,7 @@ class Scenario:
         self.change_list()
         self.change_code()
         self.write_recipe()
+        self.watcher = Watcher(project, instance)
 
     def write_recipe(self):
         rules = [{"length": {"min_chars": self.min_chars}}, {"flagged_words": {"file": "words.txt"}}]
@@ -79,6 +80,7 @@ class Scenario:
     def lose_a_record(self):
         if records := sorted(self.project.out.glob(".work/records/shards/*")):
             self.random.choice(records).unlink()
+            self.watcher.observer_cursor = None  # In place of the minute until it asks the store unprompted.
 
     def change(self):
         changes = [self.add_file, self.edit_file, self.touch_file, self.delete_file, self.break_or_repair]
@@ -89,8 +91,8 @@ class Scenario:
         self.write_recipe()
 
     def observe(self):
-        watcher = Watcher(self.project, self.instance)
-        assert not watcher.observe()
+        self.watcher.reload()
+        assert not self.watcher.observe()
 
     def run_command(self):
         self.project.cli("run")

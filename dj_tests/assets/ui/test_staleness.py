@@ -7,9 +7,9 @@ import pytest
 
 from dj_assets.graph import observer, source_metadata, survey
 from dj_assets.plan import plan as plans
-from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown
+from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown, stale_by_status
 from dj_tests.project import docs
-from dj_tests.watcher import QUIET, Ran, Watcher
+from dj_tests.watcher import QUIET, Ran, Watcher, build, one_a_run
 
 SOURCE = {"path": "data", "pack_under": 0}
 ALL = {"dagster/asset_partition_range_start": "0", "dagster/asset_partition_range_end": "3"}
@@ -48,7 +48,7 @@ def observed(instance, stage="source", partition=None):
 
 
 def rows(table):
-    return [tuple(record.data.values()) for record in table.records]
+    return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
 
 
 def materializations(instance, stage):
@@ -133,6 +133,50 @@ def test_a_new_database_or_a_run_elsewhere_is_caught_up_with(web):
         ] == dg.MetadataValue.int(16)
 
 
+def test_a_lost_file_is_noticed_with_no_other_change(web, instance, monkeypatch):
+    monkeypatch.setattr(observer, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(observer, "RECHECK_REST", 0)
+    watcher = Watcher(web, instance)
+    watcher.observe()
+    web.shards()[0].unlink()
+    watcher.observe()
+    assert ("web/publish", None) in assert_agreement(web, instance).stale
+
+
+def test_a_change_is_marked_while_a_run_is_in_progress(web, instance):
+    watcher = Watcher(web, instance)
+    watcher.observe()
+    run = instance.create_run_for_job(watcher.repository.get_job("dj_web_catch_up"))
+    web.write("data/new.jsonl", docs("new", 1))
+    watcher.observe()
+    assert shown(web, instance).stale >= stale_by_status(web) != set()
+    instance.report_run_canceled(run)
+    watcher.observe()
+    assert_agreement(web, instance)
+
+
+def test_a_backfill_of_some_partitions_computes_no_others(web, instance):
+    web.write("data/new.jsonl", docs("new", 1))
+    before, options = stale_by_status(web), {"asset_selection": [key("publish")], "raise_on_error": False}
+    result = implicit_job(web, instance).execute_in_process(QUIET, instance, tags={"dagster/backfill": "b"}, **options)
+    assert ("has stale inputs" in _failure(result), stale_by_status(web)) == (True, before)
+
+
+def test_runs_of_one_partition_explain_themselves_from_that_partition(project, instance):
+    def write_recipe(min_chars):
+        plain = {"source": SOURCE, "filter": [{"length": {"min_chars": min_chars}}]}
+        blends = {"mix": {"train": {"blend": ["web", "plain"]}}}
+        project.recipe({"web": {"source": SOURCE, "dedup": "exact"}, "plain": plain}, blends=blends, partitions=4)
+
+    for name in "abc":
+        project.write(f"data/{name}.jsonl", docs(name, 5))
+    write_recipe(10)
+    build(project)
+    write_recipe(20)
+    assert all(run.ok for run in Watcher(project, instance, backfill_policy=one_a_run()).runs())
+    assert not stale_by_status(project)
+
+
 def test_the_store_is_asked_only_after_a_change(web, instance, monkeypatch):
     watcher = Watcher(web, instance)
     watcher.observe()
@@ -148,6 +192,9 @@ def test_a_large_store_or_a_slow_listing_is_looked_at_by_a_run(web, instance, mo
     watcher = Watcher(web, instance)
     assert list(map(watcher.execute, watcher.observe())) == [Ran("dj_web_survey", "")]
     assert assert_agreement(web, instance).stale
+    monkeypatch.setattr(observer, "REST", 100_000)
+    assert not watcher.observe()
+    assert "has looked at the store. The next look is in" in watcher.said
 
 
 def test_a_slow_listing_is_made_less_often(web, instance, monkeypatch):
@@ -227,7 +274,7 @@ def test_a_run_with_nothing_to_do_clears_a_failure_and_the_next_does_not_import_
 
 
 def test_each_broken_file_is_named_also_in_the_sensors_tick(web, instance):
-    names = ["data/bad.jsonl.gz", "data/cut.jsonl.gz"]
+    names = ["data/bad.jsonl.gz", "data/torn.jsonl.gz"]
     for name in names:
         web.write(name, BROKEN)
     assert len({partition_of(web, name) for name in names}) == 2
