@@ -9,7 +9,7 @@ import dagster as dg
 from dj_assets.graph.activity import own_tags
 from dj_assets.graph.build import definitions_of, layout_of
 from dj_assets.graph.reporting import Reporter
-from dj_assets.graph.sqlite import cheap_sqlite
+from dj_assets.graph.sqlite import cheap_sqlite, reusing_migrations
 from dj_assets.graph.syncing import sync
 from dj_assets.graph.waves import whole_runs
 from dj_assets.plan.plan import Plan
@@ -25,6 +25,7 @@ NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class
 @contextmanager
 def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
     with (
+        reusing_migrations(),
         dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE}) as instance,
         cheap_sqlite(instance),
     ):

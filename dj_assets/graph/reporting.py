@@ -11,6 +11,7 @@ from dj_assets.graph import compat, metadata
 from dj_assets.graph.data_versions import BEFORE_ALL_MARKS, Stamp, hash_versions, input_versions, provenance_tags
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.shown import PartitionKey, ShownStep, last_metadata, read_step
+from dj_assets.graph.sqlite import in_one_transaction
 from dj_assets.plan.plan import Plan, Unit
 from dj_assets.plan.progress import Outcome
 from dj_assets.plan.step import PieceStep, Step
@@ -49,6 +50,8 @@ class Reporter:
         self, layout: Layout, plan: Plan, instance: dg.DagsterInstance, context: dg.OpExecutionContext | None = None
     ) -> None:
         self.layout, self.plan, self.instance, self.context = layout, plan, instance, context
+        self._reported: dict[Step, ShownStep] = plan.once("reported", dict)
+        """What Dagster shows of each step that this run has reported, which spares reading it back."""
 
     def state(self, step: Step, keys: Collection[str] | None = None) -> StepState:
         partitions = None if keys is None else self.layout.partitions(step, keys)
@@ -67,13 +70,12 @@ class Reporter:
             fresh={key: found for key, found in results.items() if key not in stale},
             stale=dict(stale),
             has_all_pieces=partitions is None or self.plan.covers(step, partitions),
-            shown=read_step(
-                self.instance,
-                self.layout.names.step_key(step),
-                isinstance(step, PieceStep),
-                self.context.run_id if self.context else None,
-            ),
+            shown=self._reported.get(step) or self._read(step),
         )
+
+    def _read(self, step: Step) -> ShownStep:
+        run_id = self.context.run_id if self.context else None
+        return read_step(self.instance, self.layout.names.step_key(step), isinstance(step, PieceStep), run_id)
 
     def report_work(self, step: Step, keys: Collection[str] | None, work: Work) -> None:
         """Reports the partitions that the run named, or if it named none, those that have changed."""
@@ -109,6 +111,7 @@ class Reporter:
 
     def report_failed(self, step: Step, keys: Iterable[PartitionKey]) -> None:
         """They show as failed once the run has failed."""
+        self._reported.pop(step, None)
         for key in keys:
             compat.report_planned(self.instance, self.context, self.layout.names.step_key(step), key)
 
@@ -137,8 +140,7 @@ class Reporter:
         worked: Collection[PartitionKey] = (),
     ) -> None:
         step, keys = state.step, _in_order(state, pointers)
-        asset = self.layout.names.step_key(step)
-        planned_before = self._planned_before(state) if keys else ()
+        events = []
         for key in keys:
             stamp = self._stamp(state, key, versions, pointers[key])
             entries = self._metadata(state, key, stamp, work if key in worked else None)
@@ -146,13 +148,26 @@ class Reporter:
             if key == keys[-1]:  # The Overview shows the last event.
                 totals, totals_tags = self._totals(state, work)
                 entries, tags = totals | entries, tags | totals_tags
-            if key in planned_before:
-                compat.report_planned(self.instance, self.context, asset, key)
-            event = dg.AssetMaterialization(asset, partition=key, metadata=entries, tags=tags)
-            if self.context:
-                self.context.log_event(event)
-            else:
-                self.instance.report_runless_asset_event(event)
+            asset = self.layout.names.step_key(step)
+            events.append(dg.AssetMaterialization(asset, partition=key, metadata=entries, tags=tags))
+            state.shown.stamps[key] = stamp
+        if events:
+            planned_before = self._planned_before(state)
+            with in_one_transaction(self.instance):
+                for event in events[:-1]:
+                    self._emit(event, plan_first=event.partition in planned_before)
+            self._emit(events[-1], plan_first=events[-1].partition in planned_before)
+            state.shown.latest = events[-1]
+            state.shown.failed -= {*keys, None}
+        self._reported[step] = state.shown
+
+    def _emit(self, event: dg.AssetMaterialization, plan_first: bool) -> None:
+        if plan_first:
+            compat.report_planned(self.instance, self.context, event.asset_key, event.partition)
+        if self.context:
+            self.context.log_event(event)
+        else:
+            self.instance.report_runless_asset_event(event)
 
     def _planned_before(self, state: StepState) -> Collection[PartitionKey]:
         """A partition's page tells of a failure for as long as the last run to have planned it is one that failed."""

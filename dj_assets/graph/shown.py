@@ -35,9 +35,9 @@ def read_step(instance: dg.DagsterInstance, asset: dg.AssetKey, is_partitioned: 
     plans: dict[PartitionKey, str] = {}
     if entry.last_run_id and (event is None or event.run_id != entry.last_run_id):
         plans[None] = entry.last_run_id
-    if is_partitioned:
+    if latest and is_partitioned:
         plans.update(compat.unfulfilled_plans(instance, asset))
-        versions = compat.data_versions_by_partition(instance, asset) if latest else {}
+        versions = compat.data_versions_by_partition(instance, asset)
         stamps.update({key: Stamp.parse(version) for key, version in versions.items()})
     elif latest:
         stamps[None] = Stamp.parse((latest.tags or {}).get(STAMP_TAG, ""))

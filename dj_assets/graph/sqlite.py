@@ -13,7 +13,9 @@ from typing import Any
 
 import dagster as dg
 import sqlalchemy
-from dagster._core.storage.event_log import SqliteEventLogStorage
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+from dagster._core.storage.event_log import SqlEventLogStorageTable, SqliteEventLogStorage
 
 BUSY_SECONDS = 60
 SCHEMA_QUESTIONS = ("has_table", "has_asset_key_col", "has_secondary_index")
@@ -67,3 +69,48 @@ def cheap_sqlite(instance: dg.DagsterInstance) -> Iterator[None]:
         finally:
             for name in replacements:
                 del vars(storage)[name]
+
+
+@contextmanager
+def in_one_transaction(instance: dg.DagsterInstance) -> Iterator[None]:
+    """Stores together the materializations of one asset in one run, and the events that plan them.
+
+    None of them becomes the asset's latest, so another materialization has to follow.
+    """
+    storage = instance.event_log_storage
+    if not isinstance(storage, SqliteEventLogStorage):
+        yield
+        return
+    events: list[dg.EventLogEntry] = []
+    vars(storage)["store_event"] = events.append
+    try:
+        yield
+    finally:
+        del vars(storage)["store_event"]
+    if not events:
+        return
+    rows, insert = list(map(storage._event_to_row, events)), SqlEventLogStorageTable.insert()
+    with storage.run_connection(events[0].run_id) as connection:
+        connection.execute(insert, rows)
+    with storage.index_connection() as connection:
+        ids = [connection.execute(insert, row).lastrowid for row in rows]
+        storage._store_asset_event_tags(connection, events, ids)
+
+
+@contextmanager
+def reusing_migrations() -> Iterator[None]:
+    """Dagster reads all its migration scripts for each database that it opens. This changes the whole process."""
+    original, read = vars(ScriptDirectory)["from_config"], ScriptDirectory.from_config
+    by_location: dict[str | None, ScriptDirectory] = {}
+
+    def read_once(config: Config) -> ScriptDirectory:
+        location = config.get_main_option("script_location")
+        if location not in by_location:
+            by_location[location] = read(config)
+        return by_location[location]
+
+    ScriptDirectory.from_config = read_once  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        ScriptDirectory.from_config = original  # type: ignore[method-assign]
