@@ -1,4 +1,8 @@
-"""Dagster's UI in Chromium. `python -m dj_tests.browser demo/recipe.yaml docs/lineage.png` takes that picture."""
+"""Dagster's UI in Chromium.
+
+`python -m dj_tests.browser RECIPE PICTURE` takes a picture of the lineage: docs/lineage.png of the starter, and
+docs/stale.png, with a width of 4300 as the third argument, of one dataset to which a file has been added.
+"""
 
 import re
 import shutil
@@ -43,15 +47,23 @@ def open_launched_run(page, status):
     expect(page.get_by_text(status, exact=True).first).to_be_visible()
 
 
-def take_lineage(recipe, picture):
-    with ui_page(recipe, viewport={"width": 2300, "height": 1000}, device_scale_factor=1.5) as page:
+def take_lineage(recipe, picture, width="2300"):
+    """Dagster fits the graph to the window, and shows the assets' tags only if they are large enough."""
+    with ui_page(recipe, viewport={"width": int(width), "height": 1400}) as page:
         page.goto("/asset-groups")
         page.get_by_role("button", name=re.compile("Materialize all")).wait_for()
-        page.wait_for_timeout(3000)
+        page.wait_for_timeout(30_000)  # For the first look at what is stale.
+        page.reload()
+        page.wait_for_timeout(5000)
         page.keyboard.press("Alt+e")  # Expands the groups.
         page.wait_for_timeout(10_000)
         page.add_style_tag(content="button, [role=slider] {visibility: hidden}")
-        page.screenshot(path=picture, clip={"x": 570, "y": 243, "width": 1700, "height": 548})
+        boxes = [each.bounding_box() for each in page.locator("foreignObject").all()]
+        left, top = (min(box[side] for box in boxes) - 20 for side in "xy")
+        right, bottom = (
+            max(box[side] + box[size] for box in boxes) + 20 for side, size in (("x", "width"), ("y", "height"))
+        )
+        page.screenshot(path=picture, clip={"x": left, "y": top, "width": right - left, "height": bottom - top})
 
 
 if __name__ == "__main__":
