@@ -1,7 +1,7 @@
 """Dagster's UI in Chromium.
 
 `python -m dj_tests.browser RECIPE PICTURE` takes a picture of the lineage: docs/lineage.png of the starter, and
-docs/stale.png, with a width of 4300 as the third argument, of one dataset to which a file has been added.
+docs/stale.png, with a width of 3700 as the third argument, of one dataset to which a file has been added.
 """
 
 import re
@@ -49,7 +49,7 @@ def open_launched_run(page, status):
 
 def take_lineage(recipe, picture, width="2300"):
     """Dagster fits the graph to the window, and shows the assets' tags only if they are large enough."""
-    with ui_page(recipe, viewport={"width": int(width), "height": 1400}) as page:
+    with ui_page(recipe, viewport={"width": int(width), "height": 1900}) as page:
         page.goto("/asset-groups")
         page.get_by_role("button", name=re.compile("Materialize all")).wait_for()
         page.wait_for_timeout(30_000)  # For the first look at what is stale.

@@ -7,6 +7,7 @@ from itertools import count
 
 import dagster as dg
 
+from dj_assets.graph.checks import report_check
 from dj_assets.graph.names import Names
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.step import Step
@@ -82,6 +83,14 @@ def verify_checks(file: RecipeFile, names: Names, pipelines: Mapping[str, Pipeli
             raise dg.Failure(str(error), allow_retries=False) from None
 
     return [verify]
+
+
+def verify_if_asked(instance: dg.DagsterInstance, plan: Plan, published: Mapping[dg.AssetKey, str]) -> None:
+    """Makes the check for a job that does not have it. `published` has the name of each publish's asset."""
+    workers = _workers()
+    for result in _results(plan, published, workers) if workers and published else ():
+        assert result.asset_key is not None
+        report_check(instance, result.asset_key, result)
 
 
 def _workers() -> int:

@@ -8,6 +8,7 @@ from dagster._core.execution.backfill import PartitionBackfill
 from dagster._core.utils import make_new_backfill_id
 
 from dj_assets.graph.activity import UNATTENDED, is_unattended
+from dj_assets.graph.blends import verify_if_asked
 from dj_assets.graph.descriptions import describe_recipe
 from dj_assets.graph.execution import RESOURCES, Execution, failure
 from dj_assets.graph.layout import Layout
@@ -17,6 +18,7 @@ from dj_assets.graph.survey import survey
 from dj_assets.graph.syncing import sync
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import StaleWork
+from dj_resources.errors import UserError
 
 
 def catch_up_job(layout: Layout, name: str) -> dg.JobDefinition:
@@ -47,6 +49,12 @@ def _compute_op(layout: Layout, job_name: str) -> dg.OpDefinition:
         with cheap_sqlite(context.instance):
             errors = execution.catch_up(layout.steps)
             sync(execution.reporter, layout.pipelines)
+        publishes = (pipeline.publish for pipeline in layout.pipelines.values())
+        done = [step for step in publishes if execution.has_started(step) and execution.plan.result(step)]
+        try:
+            verify_if_asked(context.instance, execution.plan, {layout.names.step_key(step): step.name for step in done})
+        except UserError as error:
+            errors.append(error)
         if errors:
             raise failure(errors)
         if not any(map(execution.has_started, layout.steps)):

@@ -4,7 +4,7 @@ import inspect
 
 import dagster as dg
 
-from dj_assets.graph.descriptions import escaped
+from dj_assets.graph.markdown import escaped
 from dj_assets.stages.checks import Check, Verdict
 
 
@@ -14,11 +14,18 @@ def check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=bound)
 
 
-def check_evaluation(check: Check, verdict: Verdict, asset: dg.AssetKey) -> dg.AssetCheckEvaluation:
-    """For a publish that runs in another asset's op, or in the catch-up job."""
-    result = check_result(check, verdict)
-    return dg.AssetCheckEvaluation(
-        asset, check.name, result.passed, result.metadata, severity=result.severity, description=result.description
+def report_check(instance: dg.DagsterInstance, asset: dg.AssetKey, result: dg.AssetCheckResult) -> None:
+    """For a check that is made outside its own op: in another asset's, or in the catch-up job."""
+    assert result.check_name is not None
+    instance.report_runless_asset_event(
+        dg.AssetCheckEvaluation(
+            asset,
+            result.check_name,
+            result.passed,
+            result.metadata,
+            severity=result.severity,
+            description=result.description,
+        )
     )
 
 

@@ -1,9 +1,9 @@
 """What the UI says about an asset before it has run. Descriptions are Markdown, so users' text is escaped."""
 
 import inspect
-import re
 
 from dj_assets.graph.layout import Layout, Scheme
+from dj_assets.graph.markdown import escaped
 from dj_assets.plan.reasons import first_few
 from dj_assets.plan.step import Step
 
@@ -20,10 +20,6 @@ KINDS = {
 }
 NAMES_SHOWN = 10
 STORES = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
-
-
-def escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|~#!&@$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
 def describe_recipe(layout: Layout) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import dagster as dg
 
 from dj_assets.graph.activity import WHOLE, is_unattended
-from dj_assets.graph.checks import check_evaluation
+from dj_assets.graph.checks import check_result, report_check
 from dj_assets.graph.compat import PARTITION_TAG, pretend_partition
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.reporting import Reporter, Work
@@ -91,8 +91,7 @@ class Execution:
                 if isinstance(step, Merge):
                     self.reporter.report_failed(step, [None])
             for check, verdict in self.verdicts.pop(step, ()):
-                evaluation = check_evaluation(check, verdict, self.layout.names.step_key(step))
-                self.context.instance.report_runless_asset_event(evaluation)
+                report_check(self.context.instance, self.layout.names.step_key(step), check_result(check, verdict))
             if step in failures:
                 errors.append(failures[step])
         return errors

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from dj_assets import build_definitions
-from dj_assets.graph.descriptions import escaped
+from dj_assets.graph.markdown import escaped
 from dj_tests.project import click, docs
 
 RULES = ["normalize_whitespace", {"length": {"min_chars": 5}}, {"words_num": {"min_num": 3}}]

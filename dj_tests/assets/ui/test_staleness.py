@@ -263,6 +263,18 @@ def test_a_broken_file_fails_its_own_partition_until_it_is_gone(web, instance, r
             assert node["latestRunForPartition"] != {"status": "FAILURE"}
 
 
+def test_the_catch_up_job_makes_the_checks_of_what_it_publishes(web, instance, monkeypatch):
+    monkeypatch.setenv("DJ_VERIFY", "1")
+    web.write("data/new.jsonl", docs("new", 1))
+    assert by_catch_up_job(web, instance) is None
+    shrink, verify = (
+        instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key("publish"), name)).evaluation
+        for name in ("shrink", "verify")
+    )
+    assert (shrink.metadata["rows"].value, verify.passed) == (16, True)
+    assert str(web.version()).endswith(verify.metadata["version"].value)
+
+
 def test_a_run_with_nothing_to_do_clears_a_failure_and_the_next_does_not_import_dagster(web, instance):
     web.write("data/bad.jsonl.gz", BROKEN)
     assert web.cli("run").code == 2
