@@ -32,6 +32,8 @@ class _SoFar:
 
 
 class Execution:
+    """Runs steps with the resources of one op: its own asset's step, or others that it catches up on."""
+
     def __init__(self, context: dg.OpExecutionContext, layout: Layout) -> None:
         self.context, self.layout = context, layout
         self.plan: Plan = getattr(context.resources, layout.names.scoped("plan"))
@@ -43,7 +45,7 @@ class Execution:
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
         """Brings a step up to date in these partitions, or in all."""
-        partitions = None if keys is None else self.layout.partitions(step, keys)
+        partitions = self.layout.partitions(step, keys)
         try:
             if keys is None:
                 self._register_partitions(step)
@@ -104,7 +106,7 @@ class Execution:
         self.plan.look_again()
         if isinstance(step, Merge):  # Its fingerprint may wait for checks that it makes itself.
             return all(map(self.plan.is_fresh, step.deps)) and not self.plan.is_fresh(step)
-        results = self.plan.results(step, None if keys is None else self.layout.partitions(step, keys))
+        results = self.plan.results(step, self.layout.partitions(step, keys))
         return any(result is None and self.plan.fingerprint(step, unit) for unit, result in results.items())
 
     def _register_partitions(self, step: Step) -> None:
@@ -121,7 +123,7 @@ class Execution:
             raise refusal(failed)
 
     def _report_failure(self, step: Step, keys: Collection[str] | None) -> None:
-        """A run that names its partitions has planned them all, and Dagster shows those that it leaves as failed."""
+        """Shows the step's stale partitions as failed. In a run that names its partitions, Dagster does that itself."""
         if keys is not None or not isinstance(step, PieceStep):
             return
         try:

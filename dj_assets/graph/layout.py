@@ -134,8 +134,9 @@ class Layout:
     def key_of(self, step: Step, piece: Piece) -> str:
         return str(piece.group if self.scheme(step) else piece.partition)
 
-    def partitions(self, step: Step, keys: Collection[str]) -> Partitions:
-        return keys if self.scheme(step) else list(map(int, keys))
+    def partitions(self, step: Step, keys: Collection[str] | None) -> Partitions | None:
+        """Turns Dagster's keys into the plan's partitions. None stands for all of them in both."""
+        return keys if keys is None or self.scheme(step) else list(map(int, keys))
 
     def keys(self, instance: dg.DagsterInstance, scheme: Scheme) -> Sequence[str]:
         """In the order that ranges go by, which for named ones is the order in which they came."""

@@ -15,7 +15,7 @@ from dj_assets.graph.reporting import Reporter
 from dj_assets.graph.sources import summarize
 from dj_assets.graph.survey import is_small, survey, survey_request, within
 from dj_assets.graph.syncing import sync
-from dj_assets.graph.watching import look
+from dj_assets.graph.watching import Sight, look
 from dj_assets.plan.plan import Plan
 from dj_assets.stages.export.pointer import published_version
 from dj_assets.store.hashing import hash_json
@@ -26,8 +26,6 @@ LOOK_SECONDS = 20
 REPORT_SECONDS = 15
 REST = 9
 """A look is followed by a pause of this many times its length, so that a large source is listed less often."""
-
-
 RECHECK_SECONDS, RECHECK_REST = 60, 100
 """With no sign of a change, a small store is still asked for lost files: after this long, and this many times what
 asking took."""
@@ -100,17 +98,18 @@ def _look_in_tick(layout: Layout, plan: Plan, instance: dg.DagsterInstance, curs
     While a run of the recipe is in progress, it only marks what a change to the inputs has made stale.
     """
     began = time.monotonic()
-    found = within(LOOK_SECONDS, plan, partial(_hash_inputs, layout, plan))
+    found = within(LOOK_SECONDS, plan, partial(_look_at_inputs, layout, plan))
     cursor.next_look = time.time() + REST * (time.monotonic() - began)
     if found is None:
         return False
-    inputs, versions = found
+    sight, versions = found
+    inputs = hash_json([sight.inputs, sight.problems])
     situation = hash_json([inputs, versions, _last_events(layout, instance)])
     is_known = inputs == cursor.inputs if is_busy else situation == cursor.situation
     if is_known and (is_busy or time.time() < cursor.next_recheck):
         return True
     cursor.inputs, cursor.situation = inputs, "" if is_busy else situation
-    is_answered = within(began + LOOK_SECONDS - time.monotonic(), plan, partial(_ask_store, layout, plan))
+    is_answered = within(began + LOOK_SECONDS - time.monotonic(), plan, partial(_ask_store, layout, plan, sight))
     cursor.next_recheck = time.time() + max(RECHECK_SECONDS, RECHECK_REST * (time.monotonic() - began))
     if not is_answered:
         return is_known
@@ -123,14 +122,14 @@ def _look_in_tick(layout: Layout, plan: Plan, instance: dg.DagsterInstance, curs
     return True
 
 
-def _hash_inputs(layout: Layout, plan: Plan) -> tuple[str, str]:
-    """Hashes the inputs, and the published versions, which a run with another Dagster database may change."""
+def _look_at_inputs(layout: Layout, plan: Plan) -> tuple[Sight, str]:
+    """Lists the inputs, and hashes the published versions, which a run with another Dagster database may change."""
     sight = look(layout, plan)
     try:
         versions: object = [published_version(plan.output, name) for name in layout.pipelines]
     except (UserError, OSError) as error:
         versions = str(error)
-    return hash_json([sight.inputs, sight.problems]), hash_json(versions)
+    return sight, hash_json(versions)
 
 
 def _last_events(layout: Layout, instance: dg.DagsterInstance) -> list[object]:
@@ -139,9 +138,9 @@ def _last_events(layout: Layout, instance: dg.DagsterInstance) -> list[object]:
     return [last_run(instance, layout), sorted(events)]
 
 
-def _ask_store(layout: Layout, plan: Plan) -> bool:
+def _ask_store(layout: Layout, plan: Plan, sight: Sight) -> bool:
     """Has the plan look up every result, unless there are too many."""
-    names = look(layout, plan).inputs
+    names = sight.inputs
     if not is_small(layout, plan, names):
         return False
     with suppress(UserError, OSError):  # Syncing meets the same fault, and shows it.

@@ -44,7 +44,7 @@ class Work:
 
 
 class Reporter:
-    """Its events belong to the run of `context`, or to no run."""
+    """Writes materializations to Dagster's event log, in the run of `context` or in no run."""
 
     def __init__(
         self, layout: Layout, plan: Plan, instance: dg.DagsterInstance, context: dg.OpExecutionContext | None = None
@@ -54,7 +54,7 @@ class Reporter:
         """What Dagster shows of each step that this run has reported, which spares reading it back."""
 
     def state(self, step: Step, keys: Collection[str] | None = None) -> StepState:
-        partitions = None if keys is None else self.layout.partitions(step, keys)
+        partitions = self.layout.partitions(step, keys)
         results: dict[PartitionKey, dict[Unit, Result]] = {}
         stale: dict[PartitionKey, list[Unit]] = defaultdict(list)
         if isinstance(step, PieceStep) and not self.layout.scheme(step):  # A numbered partition may have no piece.
@@ -110,7 +110,7 @@ class Reporter:
         self._report(state, {key: BEFORE_ALL_MARKS if marks[key] is None else pointer for key in keys}, versions)
 
     def report_failed(self, step: Step, keys: Iterable[PartitionKey]) -> None:
-        """They show as failed once the run has failed."""
+        """Plans these partitions in the current run, so that they show as failed once it has failed."""
         self._reported.pop(step, None)
         for key in keys:
             compat.report_planned(self.instance, self.context, self.layout.names.step_key(step), key)
@@ -170,7 +170,10 @@ class Reporter:
             self.instance.report_runless_asset_event(event)
 
     def _planned_before(self, state: StepState) -> Collection[PartitionKey]:
-        """A partition's page tells of a failure for as long as the last run to have planned it is one that failed."""
+        """Gives the partitions that an earlier run planned, which have to be planned anew before they are reported.
+
+        A partition's page tells of a failure for as long as the last run to have planned it is one that failed.
+        """
         if not isinstance(state.step, PieceStep):
             return ()
         asset, kind = self.layout.names.step_key(state.step), dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
@@ -205,5 +208,5 @@ class Reporter:
 
 
 def _in_order(state: StepState, keys: Collection[PartitionKey]) -> list[PartitionKey]:
-    """The empty partitions first, so that the last has something to show."""
+    """Sorts the empty partitions first, so that the last has something to show."""
     return sorted((key for key in state.fresh if key in keys), key=lambda key: bool(state.fresh[key]))
