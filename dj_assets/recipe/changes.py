@@ -1,9 +1,7 @@
 """Says which settings differ between two recipes, with their old and new values."""
 
 import json
-import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -30,17 +28,11 @@ def plain_settings(file: RecipeFile, name: str, sections: Sequence[str], models:
         given["splits"] = recipe.splits(name)
     for model in models:
         given[f"models.{model}"] = {key: getattr(recipe.models[model], key) for key in MODEL_SETTINGS}
-    secrets = environment_values(file)
+    secrets = file.document.environment_values
     return {section.rstrip("_"): _plain(value, section, secrets) for section, value in given.items()}
 
 
-def environment_values(file: RecipeFile) -> list[str]:
-    """The values of the variables that a recipe names. Any may be a key, so no text that has one is shown."""
-    variables = re.findall(r"\$\{(\w+)", file.content.decode(errors="replace"))
-    return [value for value in map(os.environ.get, variables) if value]
-
-
-def _plain(value: Any, key: str, secrets: Sequence[str]) -> Any:
+def _plain(value: Any, key: str, secrets: Collection[str]) -> Any:
     if isinstance(value, BaseModel) and not isinstance(value, Range):
         fields = {field.alias or name: getattr(value, name) for name, field in type(value).model_fields.items()}
         settings = _plain(fields | (value.model_extra or {}), key, secrets)

@@ -22,6 +22,8 @@ class Document:
         self._lines: dict[Place, int] = {}
         self.origins: dict[Place, Place] = {}
         """For a recipe that was translated, where its parts were written."""
+        self.environment_values: set[str] = set()
+        """What was filled in from the environment. Any of it may be a key, so no text that has one is shown."""
 
     def origin(self, place: Place) -> Place:
         for length in range(len(place), 0, -1):
@@ -49,7 +51,7 @@ class Document:
             return self._mapping(node, place)
         if node.tag.endswith(":null"):
             return None
-        text = _substitute(node.value, place)
+        text = _substitute(node.value, place, self.environment_values)
         return Quoted(text) if getattr(node, "style", None) and text == node.value else text
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
@@ -73,13 +75,18 @@ class Document:
         return merged | own
 
 
-def _substitute(text: str, place: Place) -> str:
+def _substitute(text: str, place: Place, used: set[str]) -> str:
+    """Fills in the variables, and adds the values that come from the environment to `used`."""
+
     def value(match: re.Match[str]) -> str:
         name, default = match.groups()
         if name is None:
             return "${"
         if default is None and not os.environ.get(name):
             raise Mistake(f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}", *place)
-        return os.environ.get(name) or default
+        if not os.environ.get(name):
+            return default
+        used.add(os.environ[name])
+        return os.environ[name]
 
     return VARIABLE.sub(value, text)

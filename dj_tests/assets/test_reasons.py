@@ -79,8 +79,10 @@ def test_a_stage_that_has_left_is_named(web):
     assert "web/dedup has left the recipe" in why(web, "web")
 
 
-def test_a_value_from_the_environment_is_not_shown(web, monkeypatch):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_value_from_the_environment_is_not_shown(web, monkeypatch, encoding):
     recipe(web, filter=[{"reason_rules:keep": {"secret": "${REASON_KEY}"}}])
+    web.write("recipe.yaml", web.path.read_text().encode(encoding))
     monkeypatch.setenv("REASON_KEY", "first-secret")
     web.build()
     monkeypatch.setenv("REASON_KEY", "second-secret")

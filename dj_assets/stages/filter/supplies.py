@@ -10,7 +10,6 @@ from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.plan.listing import list_paths
 from dj_assets.plan.plan import Plan
 from dj_assets.plan.progress import Progress
-from dj_assets.recipe.changes import environment_values
 from dj_assets.recipe.spelling import spelled
 from dj_assets.settings import Mistake, Place
 from dj_assets.store.hashing import hash_bytes
@@ -43,7 +42,7 @@ class Supplied:
     def named_inputs(self) -> dict[str, Any]:
         """The rule's code, files and models, each under the words that a message calls it by."""
         inputs: dict[str, Any] = {f"the code of {self.rule.name}": self.rule.version}
-        secrets = environment_values(self._plan.file)
+        secrets = self._plan.file.document.environment_values
         for number, (name, digest) in enumerate(self._file_hashes, start=1):
             is_secret = any(secret in name for secret in secrets)
             inputs[f"list {number} of {self.rule.name}" if is_secret else f"the list {spelled(name)}"] = digest
