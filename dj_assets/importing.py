@@ -13,7 +13,7 @@ from typing import Any
 
 import xxhash
 
-from dj_assets.settings import Mistake, no_such
+from dj_assets.settings import Mistake, unknown_name_message
 
 OURS = Path(__file__).parent
 _loaded: dict[str, tuple[Path, bytes]] = {}
@@ -40,7 +40,7 @@ def import_named(path: str, folder: Path) -> tuple[Any, str]:
         module = _import_afresh(module_name, root, sources)
     if not hasattr(module, name):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
-        raise Mistake(no_such(f"function or class in {module_name}", name, own))
+        raise Mistake(unknown_name_message(f"function or class in {module_name}", name, own))
     digest = xxhash.xxh3_128()
     for each, (_, source) in sorted(sources.items()):
         digest.update(b"%s\0%d\0%s" % (each.encode(), len(source), source))

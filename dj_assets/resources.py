@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dj_assets.plan.plan import Plan
+from dj_assets.engine.plan import Plan
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.backends import start_backend
 from dj_assets.recipe.machine import KINDS_OF_MODEL

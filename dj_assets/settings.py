@@ -22,7 +22,7 @@ def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
-def no_such(what: str, name: str, known: Iterable[str]) -> str:
+def unknown_name_message(what: str, name: str, known: Iterable[str]) -> str:
     """Says that a name is unknown, and offers the nearest one, or else all of them."""
     names = list(known)
     if close := get_close_matches(name.lower(), names, n=1, cutoff=0.65):
@@ -48,7 +48,7 @@ class Settings(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise Mistake(no_such("setting", key, known), key)
+                    raise Mistake(unknown_name_message("setting", key, known), key)
         return data
 
     @classmethod

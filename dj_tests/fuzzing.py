@@ -61,10 +61,10 @@ def _project():
 def files(data):
     """A file gives the same rows, lines and rejects whole as in ranges. The first three bytes choose the settings."""
     from dj_assets import kernels
-    from dj_assets.plan.progress import Progress
-    from dj_assets.plan.runner import run_step
-    from dj_assets.stages.ingest.step import Ingest
-    from dj_assets.stages.viewing import json_rows
+    from dj_assets.engine.progress import Progress
+    from dj_assets.engine.runner import run_step
+    from dj_assets.inspect.rows import json_rows
+    from dj_assets.stages.ingest.step import IngestStep
     from dj_resources.errors import UserError
 
     if len(data) < 4:
@@ -75,7 +75,7 @@ def files(data):
         project.write(name, data[3:])
         for size in (len(data), len(data) // 3 + data[2] % 16):
             project.dataset({"path": name, "max_unreadable": 1, "piece_size": size, "pack_under": 0, **source})
-            step = Ingest((plan := project.plan()).file, "web")
+            step = IngestStep((plan := project.plan()).file, "web")
             try:
                 run_step(plan, step, None, Progress())
             except UserError:
@@ -90,16 +90,16 @@ def arrays(data):
     import numpy as np
 
     from dj_assets import kernels
-    from dj_assets.recipe import Source
-    from dj_assets.stages.ingest.formats.json import flatten
-    from dj_assets.stages.ingest.scanning import parse_block
+    from dj_assets.io.formats.json import flatten
+    from dj_assets.io.json_scan import parse_block
+    from dj_assets.recipe import SourceConfig
 
     kernels.patience, state, lines = float("inf"), np.zeros(8, np.int64), b""
     for chunk in (data[: len(data) // 2], data[len(data) // 2 :]):
         out = np.empty(2 * len(chunk), np.uint8)
         size, _ = flatten(np.frombuffer(chunk, np.uint8), state, out, np.empty(len(chunk), np.int64))
         lines += out[: max(size, 0)].tobytes()
-    found = parse_block(lines + b"\n", Source(path="a", text="\0")).fields.to_pylist()
+    found = parse_block(lines + b"\n", SourceConfig(path="a", text="\0")).fields.to_pylist()
     try:
         expected = json.loads(data.decode())
     except ValueError:
@@ -121,8 +121,8 @@ def replies(data):
 
 def recipes(data):
     """A recipe is valid, or gets a message with its place."""
+    from dj_assets.pipeline import build_pipelines
     from dj_assets.recipe import load_recipe
-    from dj_assets.stages.pipeline import build_pipelines
     from dj_resources.errors import UserError
 
     with _project() as project:

@@ -16,11 +16,11 @@ import numpy as np
 import yaml
 
 from dj_assets.cli.main import main
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.runner import run_step
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.runner import run_step
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.pipeline import build_pipelines
 
 BIN = Path(sys.executable).parent
 

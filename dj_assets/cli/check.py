@@ -2,9 +2,9 @@
 
 import sys
 
+from dj_assets.pipeline import build_pipelines
+from dj_assets.publish.checks import checks_of
 from dj_assets.recipe import load_recipe
-from dj_assets.stages.checks import checks_of
-from dj_assets.stages.pipeline import build_pipelines
 
 
 def check(recipe: str) -> int:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from dj_assets.cli.terminal import printable, short_path
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.pipeline import build_pipelines
 from dj_resources.errors import UserError
 
 CHARS_SHOWN = 200
@@ -35,8 +35,8 @@ def explain(recipe: str, key: str, json: bool) -> int:
 
 def _trace(plan: Plan, route: list[PieceStep], key: str) -> Iterator[dict[str, Any]]:
     """Nothing where the row does not get as far as the route's own dataset."""
-    from dj_assets.stages.tracing.events import KEPT, Tracer
-    from dj_assets.stages.tracing.locating import locate
+    from dj_assets.inspect.explain.events import KEPT, Tracer
+    from dj_assets.inspect.explain.locate import locate
 
     if (found := locate(plan, route, key)) is None:
         return

@@ -5,19 +5,19 @@ import sys
 from contextlib import nullcontext
 
 from dj_assets.cli.terminal import print_table, printable
-from dj_assets.plan.plan import Plan
+from dj_assets.engine.plan import Plan
+from dj_assets.maintenance.gc import GarbageReport, find_garbage
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.garbage import Survey, survey
-from dj_assets.store.presence import collecting
+from dj_assets.store.gc_lock import gc_lock
 from dj_resources.compute import read_ahead
 
 
 def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
     plan.open()
-    with collecting(plan.output) if delete else nullcontext():
-        found = survey(plan, keep)
+    with gc_lock(plan.output) if delete else nullcontext():
+        found = find_garbage(plan, keep)
         freed = sum(found.sizes[path] for paths in found.garbage.values() for path in paths)
         sizes = {"output": sum(found.sizes.values()), "unneeded": freed, "input": _input_bytes(plan)}
         if json:
@@ -48,7 +48,7 @@ def _size(count: int) -> str:
     return f"{count / 1000**unit:,.{min(unit, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[unit]}"
 
 
-def _print(found: Survey, sizes: dict[str, int]) -> None:
+def _print(found: GarbageReport, sizes: dict[str, int]) -> None:
     fates = [[version, f"kept: {why}"] for version, why in found.kept.items()] + [
         [each, "to go"] for each in found.dropped
     ]

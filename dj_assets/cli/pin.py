@@ -5,15 +5,15 @@ import re
 from dj_assets.cli.terminal import short_path
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.settings import no_such
-from dj_assets.stages.export.pointer import pointer_path, published_version
+from dj_assets.settings import unknown_name_message
+from dj_assets.store.pointer import pointer_path, published_version
 from dj_resources.errors import UserError
 
 
 def pin(recipe: str, name: str, label: str) -> int:
     plan = plan_without_dagster(file := load_recipe(recipe), read_only=False)
     if name not in (names := [*file.recipe.datasets, *file.recipe.blends]):
-        raise UserError(f"{file.label}: {no_such('dataset or blend', name, names)}")
+        raise UserError(f"{file.label}: {unknown_name_message('dataset or blend', name, names)}")
     if not re.fullmatch(r"[\w-]+", label, re.ASCII):
         raise UserError(f'"{label}" will name a file. Use only ASCII letters, digits, - and _.')
     if not published_version(plan.output, name):

@@ -5,9 +5,9 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from dj_assets.plan.progress import Outcome, Progress
-from dj_assets.plan.runner import Incomplete
-from dj_assets.plan.step import Step
+from dj_assets.engine.progress import Progress, StepOutcome
+from dj_assets.engine.runner import IncompleteStep
+from dj_assets.engine.step import Step
 
 if TYPE_CHECKING:
     import rich.progress
@@ -19,7 +19,7 @@ class Display(Progress):
     """It also keeps each step's outcome or error, for the summary."""
 
     def __init__(self) -> None:
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, StepOutcome] = {}
         self.errors: list[Exception] = []
         self._lock = threading.Lock()
         self._bar: rich.progress.Progress | None = None
@@ -60,7 +60,7 @@ class Display(Progress):
             self._logged = time.monotonic()
             print(f"  {self._step}: {self._done:,} of {self._stale:,}  {self._note}".rstrip(), file=sys.stderr)
 
-    def finished(self, step: Step, outcome: Outcome) -> None:
+    def finished(self, step: Step, outcome: StepOutcome) -> None:
         self.close()
         self.outcomes[str(step)] = outcome
         if outcome.computed:
@@ -68,7 +68,7 @@ class Display(Progress):
 
     def failed(self, step: Step, error: Exception) -> None:
         self.close()
-        if self.errors and isinstance(error, Incomplete) and not error.broken:
+        if self.errors and isinstance(error, IncompleteStep) and not error.broken:
             print(f"  {step}: {self._done:,} computed, and the rest waits for what failed", file=sys.stderr)
             return
         self.errors.append(error)

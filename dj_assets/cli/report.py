@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dj_assets.cli.terminal import printable, short_path
 from dj_assets.cli.trial import as_trial
-from dj_assets.plan.listing import would_list
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.searching import resolved
+from dj_assets.engine.listing import would_list
+from dj_assets.engine.path_patterns import resolve_links
+from dj_assets.engine.plan import Plan
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
@@ -39,11 +39,11 @@ def report(recipe: str, output: str | None, trial: int | None = None) -> int:
 
 def _fault(plan: Plan, target: str, is_chosen: bool) -> str | None:
     for name, dataset in plan.file.recipe.datasets.items():
-        if dataset.source and would_list(plan.file, dataset.source.path, resolved(target), plan.storage):
+        if dataset.source and would_list(plan.file, dataset.source.path, resolve_links(target), plan.storage):
             return f'a run would read it as one of the files of "{name}".'
     if target.endswith("/") or os.path.isdir(target):
         return "this is a folder."
-    parent, leaf = posixpath.split(resolved(target))
+    parent, leaf = posixpath.split(resolve_links(target))
     if not (is_chosen and leaf.endswith(".html")) and (folder := plan.storage.folder(parent)).size(leaf):
         with folder.open(leaf) as existing:
             if MARK not in existing.read(1000):

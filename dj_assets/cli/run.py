@@ -12,18 +12,18 @@ from dj_assets.cli.main import describe
 from dj_assets.cli.progress import Display
 from dj_assets.cli.terminal import print_table, printable, short_path
 from dj_assets.cli.trial import as_trial, run_trial
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Outcome, Progress
-from dj_assets.plan.runner import run_step
-from dj_assets.plan.step import Step
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress, StepOutcome
+from dj_assets.engine.runner import run_step
+from dj_assets.engine.step import Step
+from dj_assets.pipeline import Pipeline, build_pipelines
+from dj_assets.publish.checks import checks_of, evaluate_checks
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.checks import checks_of, judge
-from dj_assets.stages.export.file import ExportFile
-from dj_assets.stages.export.pointer import pointer_path, published_version
-from dj_assets.stages.ingest.step import Origin
-from dj_assets.stages.pipeline import Pipeline, build_pipelines
+from dj_assets.stages.export_file.step import ExportFileStep
+from dj_assets.stages.ingest.step import OriginStep
 from dj_assets.store.hashing import hash_json
+from dj_assets.store.pointer import pointer_path, published_version
 from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
@@ -39,8 +39,8 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     for name in file.recipe.datasets:
         plan.files(name)  # A path that matches nothing is reported before any file is read.
     for step in (step for pipeline in pipelines.values() for step in pipeline.steps):
-        plan.basis(step)  # So is a missing list or model.
-    outcomes: dict[str, Outcome] = {}
+        plan.step_fingerprint(step)  # So is a missing list or model.
+    outcomes: dict[str, StepOutcome] = {}
     stale: list[Step] = []
     for pipeline in pipelines.values():
         for step in pipeline.steps:
@@ -60,14 +60,14 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     for outcome in outcomes.values():
         for warning in outcome.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
-    for check, verdict in judge(plan, checks, unattended=False):
+    for check, verdict in evaluate_checks(plan, checks, unattended=False):
         if not verdict.passed:
             print(f"Warning: {check.dataset}: the check {check.name} failed: {verdict.finding}", file=sys.stderr)
     print(f"{'Done' if stale else 'Nothing was stale. Done'} in {time.monotonic() - began:.1f} s.", file=sys.stderr)
     return 0
 
 
-def _run_in_dagster(plan: Plan, pipelines: Mapping[str, Pipeline], stale: list[Step]) -> dict[str, Outcome]:
+def _run_in_dagster(plan: Plan, pipelines: Mapping[str, Pipeline], stale: list[Step]) -> dict[str, StepOutcome]:
     """Materializes what is stale. The rest may have become fresh with no work, which the UI has to hear of too."""
     if not stale and not has_dagster_home(plan.file):
         return {}
@@ -89,7 +89,7 @@ def _state(plan: Plan, pipelines: Mapping[str, Pipeline]) -> str:
     return hash_json([plan.file.content.hex(), [published_version(plan.output, name) for name in pipelines]])
 
 
-def _materialize(plan: Plan, steps: list[Step]) -> dict[str, Outcome]:
+def _materialize(plan: Plan, steps: list[Step]) -> dict[str, StepOutcome]:
     from dj_assets.graph.launch import materialize
 
     with closing(Display()) as display, redirect_stdout(sys.stderr):
@@ -104,7 +104,7 @@ def _materialize(plan: Plan, steps: list[Step]) -> dict[str, Outcome]:
     return display.outcomes
 
 
-def _summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+def _summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> dict[str, Any]:
     summary: dict[str, Any] = {"datasets": {}, "blends": {}}
     for name, pipeline in pipelines.items():
         facts = outcomes[str(pipeline.publish)].results[None].facts
@@ -117,27 +117,27 @@ def _summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[st
     return summary
 
 
-def _counts(outcome: Outcome) -> dict[str, Any]:
-    return vars(outcome.tally()) | ({"usage": outcome.usage._asdict()} if outcome.usage else {})
+def _counts(outcome: StepOutcome) -> dict[str, Any]:
+    return vars(outcome.counts()) | ({"usage": outcome.usage._asdict()} if outcome.usage else {})
 
 
-def _exported(plan: Plan, pipeline: Pipeline, outcomes: Mapping[str, Outcome]) -> list[str]:
-    if not isinstance(step := pipeline.last, ExportFile):
+def _exported(plan: Plan, pipeline: Pipeline, outcomes: Mapping[str, StepOutcome]) -> list[str]:
+    if not isinstance(step := pipeline.last, ExportFileStep):
         return []
     return [short_path(step.folder(plan).locate(name)) for name in outcomes[str(step)].results[None].facts["files"]]
 
 
-def _print_summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, Outcome]) -> None:
+def _print_summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> None:
     rows: list[list[str | int]] = []
     for name, pipeline in pipelines.items():
         for step in pipeline.steps:
-            tally = outcomes[str(step)].tally()
+            tally = outcomes[str(step)].counts()
             flow: list[str | int] = ["", "", ""]
             if step in pipeline.row_steps:
                 rows_in = (
                     tally.rows + tally.rejected
-                    if isinstance(step, Origin)
-                    else outcomes[str(step.upstream)].tally().rows
+                    if isinstance(step, OriginStep)
+                    else outcomes[str(step.upstream)].counts().rows
                 )
                 flow = [rows_in, tally.rows, tally.rejected]
             rows.append([name if step is pipeline.steps[0] else "", step.stage, *flow, tally.computed, tally.reused])

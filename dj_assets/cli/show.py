@@ -8,11 +8,11 @@ from typing import Any
 
 from dj_assets.cli.terminal import print_table
 from dj_assets.cli.trial import as_trial
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.step import PieceStep
+from dj_assets.pipeline import Pipeline, build_pipelines
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.settings import no_such
-from dj_assets.stages.pipeline import Pipeline, build_pipelines
+from dj_assets.settings import unknown_name_message
 from dj_resources.errors import UserError
 
 TABLE_ROWS = 20
@@ -41,7 +41,7 @@ def show(
         advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
         raise UserError(f'"{dataset}" is a blend, which has no rows of its own. {advice}')
     if dataset not in file.recipe.datasets:
-        raise UserError(f"{file.label}: {no_such('dataset', dataset, file.recipe.datasets)}")
+        raise UserError(f"{file.label}: {unknown_name_message('dataset', dataset, file.recipe.datasets)}")
     file = file if trial is None else as_trial(file, trial)
     plan = plan_without_dagster(file, read_only=True)
     steps = _steps(pipeline := build_pipelines(file)[dataset], stage, rejected)
@@ -51,7 +51,7 @@ def show(
         if not plan.is_fresh(step):
             command = f"dj-assets run {file.label}" + f" --limit {trial}" * bool(trial)
             raise UserError(f"{step} is stale, so it has no rows to show. First: {command}")
-    from dj_assets.stages.viewing import json_rows
+    from dj_assets.inspect.rows import json_rows
 
     lines = chain.from_iterable(json_rows(plan, step, "rejects" if rejected else "rows") for step in steps)
     if json:
@@ -62,7 +62,7 @@ def show(
     rows = list(map(jsonlib.loads, islice(lines, TABLE_ROWS if limit is None else limit)))
     if rows:
         _print_rows(rows)
-    total = sum(r.rejected if rejected else r.rows for step in steps for r in plan.need_all(step).values())
+    total = sum(r.rejected if rejected else r.rows for step in steps for r in plan.require_all(step).values())
     print(f"{len(rows):,} of {total:,} rows{' set aside' if rejected else ''}.")
     return 0
 
@@ -70,7 +70,7 @@ def show(
 def _steps(pipeline: Pipeline, stage: str | None, rejected: bool) -> list[PieceStep]:
     by_stage = {step.stage: step for step in pipeline.row_steps}
     if stage is not None and stage not in by_stage:
-        raise UserError(f"{pipeline.publish.name}: {no_such('stage with rows', stage, by_stage)}")
+        raise UserError(f"{pipeline.publish.name}: {unknown_name_message('stage with rows', stage, by_stage)}")
     if rejected:
         return [by_stage[stage]] if stage else list(by_stage.values())
     return [by_stage["shards"].upstream if stage in (None, "shards") else by_stage[stage]]

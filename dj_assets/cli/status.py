@@ -4,14 +4,14 @@ import json as jsonlib
 from typing import Any
 
 from dj_assets.cli.terminal import print_table, short_path
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.reasons import why_stale
-from dj_assets.plan.status import standing
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.reasons import why_stale
+from dj_assets.engine.status import step_status
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.export.pointer import published_version
-from dj_assets.stages.pipeline import build_pipelines
-from dj_assets.stages.qa.step import Qa
+from dj_assets.stages.qa.step import QaStep
+from dj_assets.store.pointer import published_version
 
 
 def status(recipe: str, json: bool, check: bool) -> int:
@@ -23,7 +23,7 @@ def status(recipe: str, json: bool, check: bool) -> int:
     for name, pipeline in build_pipelines(file).items():
         stages = {}
         for step in pipeline.steps:
-            now = standing(plan, step)
+            now = step_status(plan, step)
             reason = why_stale(plan, step) if now.stale else None
             stages[step.stage] = {
                 "stale": now.stale,
@@ -31,7 +31,7 @@ def status(recipe: str, json: bool, check: bool) -> int:
                 "partitions": now.partitions,
                 "reason": reason,
             }
-            if now.stale and isinstance(step, Qa):
+            if now.stale and isinstance(step, QaStep):
                 stages[step.stage]["estimate"] = _estimate(plan, step, costs)
             partitions = ",".join(map(str, now.partitions))
             rows.append([name if len(stages) == 1 else "", step.stage, now.stale, now.fresh, partitions, reason or ""])
@@ -50,13 +50,13 @@ def status(recipe: str, json: bool, check: bool) -> int:
     return int(check and report["stale"])
 
 
-def _estimate(plan: Plan, step: Qa, lines: list[str]) -> dict[str, int]:
+def _estimate(plan: Plan, step: QaStep, lines: list[str]) -> dict[str, int]:
     from dj_assets.stages.qa.estimate import estimate
 
     usage = estimate(plan, step, [piece for piece, result in plan.results(step).items() if piece and not result])
     caveat = (
         ", judging by rows that stale stages above it may drop or change"
-        if step.upstream.deps and standing(plan, step.upstream).stale
+        if step.upstream.deps and step_status(plan, step.upstream).stale
         else ""
     )
     lines.append(f"{step} would spend about {usage} at most{caveat}.")

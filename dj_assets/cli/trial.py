@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 
 from dj_assets.cli.progress import Display
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Outcome
-from dj_assets.plan.runner import run_step
-from dj_assets.plan.step import Step
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import StepOutcome
+from dj_assets.engine.runner import run_step
+from dj_assets.engine.step import Step
 from dj_assets.recipe import RecipeFile
 from dj_resources.errors import UserError
 
@@ -25,7 +25,7 @@ def as_trial(file: RecipeFile, rows: int) -> RecipeFile:
     return replace(file, recipe=file.recipe.model_copy(update={"datasets": datasets, "blends": {}}), trial=rows)
 
 
-def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, Outcome]:
+def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, StepOutcome]:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Replies in flight are awaited, as in Dagster.
     try:
         with closing(Display()) as display:

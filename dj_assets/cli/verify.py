@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ByteSize
 
+from dj_assets.blends.card import percent
 from dj_assets.cli.terminal import print_table, printable, short_path
-from dj_assets.plan.plan import Plan
+from dj_assets.engine.plan import Plan
+from dj_assets.pipeline import Pipeline, build_pipelines
 from dj_assets.recipe import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.blending.card import percent
-from dj_assets.stages.pipeline import Pipeline, build_pipelines
 from dj_resources.errors import UserError
 
 
@@ -24,7 +24,7 @@ def verify(recipe: str, world_size: int, workers: int, json: bool) -> int:
     plan, pipelines = plan_without_dagster(file, read_only=True), build_pipelines(file)
     print(f"{file.label}: reading what is published", file=sys.stderr, flush=True)
 
-    from dj_assets.stages.verify.findings import verify_published
+    from dj_assets.inspect.verify.findings import verify_published
 
     findings = verify_published(plan, list(pipelines), all_workers)
     report: dict[str, Any] = {

@@ -16,7 +16,7 @@ from dj_assets.settings import Mistake, Settings
 if TYPE_CHECKING:
     import polars as pl
 
-    from dj_assets.store.arrays import Array
+    from dj_assets.columnar.arrays import Array
     from dj_assets.text.documents import Documents
     from dj_resources.compute import Compute
     from dj_resources.models import Reply, Request

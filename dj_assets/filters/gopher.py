@@ -14,8 +14,8 @@ from dj_assets.values import Share, Texts
 if TYPE_CHECKING:
     import polars as pl
 
+    from dj_assets.columnar.arrays import Array
     from dj_assets.filters.base import Signals
-    from dj_assets.store.arrays import Array
     from dj_assets.text.documents import Documents
 
 TOP_GRAMS = {2: 0.2, 3: 0.18, 4: 0.16}

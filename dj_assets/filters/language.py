@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pydantic import field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded, signal
-from dj_assets.settings import Mistake, no_such
+from dj_assets.settings import Mistake, unknown_name_message
 from dj_assets.values import Share, Texts
 
 if TYPE_CHECKING:
@@ -43,7 +43,9 @@ class LanguageIdScore(BatchFilter):
     def _known(cls, codes: tuple[str, ...]) -> tuple[str, ...]:
         for code in codes:
             if code not in CODES.split():
-                raise Mistake(no_such("language", code, CODES.split()) + " Write ISO 639 codes, such as en and zh.")
+                raise Mistake(
+                    unknown_name_message("language", code, CODES.split()) + " Write ISO 639 codes, such as en and zh."
+                )
         return codes
 
     @classmethod

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
-from dj_assets.settings import Mistake, no_such
+from dj_assets.settings import Mistake, unknown_name_message
 from dj_resources.errors import UserError
 
 Files = Iterable[tuple[str, bytes]]
@@ -46,7 +46,7 @@ def read_words(files: Files, language: str) -> list[str]:
             found = found if language == "all" else found.get(language)
         words += strings_in(found)
     if languages and language not in ("all", *languages):
-        raise Mistake(no_such("language in the list", language, languages), "lang")
+        raise Mistake(unknown_name_message("language in the list", language, languages), "lang")
     return words
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import Field, NonNegativeFloat
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.settings import Mistake, no_such, quoted
+from dj_assets.settings import Mistake, quoted, unknown_name_message
 from dj_assets.values import Text
 from dj_resources.models.scoring import ClassScorer, PerplexityScorer, Scorer
 
@@ -77,7 +77,7 @@ class Classifier(_ByModel):
         if self.label in scorer.labels:
             scorer.chosen = scorer.labels.index(self.label)
         elif self.label:
-            raise Mistake(no_such("label of this model", self.label, scorer.labels), "label")
+            raise Mistake(unknown_name_message("label of this model", self.label, scorer.labels), "label")
         elif len(scorer.labels) > 1:
             raise Mistake(f"the model has the labels {quoted(scorer.labels)}. Set label to the one to score.")
 

@@ -11,8 +11,8 @@ from dj_assets.values import Locations, Text
 if TYPE_CHECKING:
     import polars as pl
 
+    from dj_assets.columnar.arrays import Array
     from dj_assets.filters.base import Signals
-    from dj_assets.store.arrays import Array
     from dj_assets.text.documents import Documents
     from dj_assets.text.phrases import HashSet
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.runner import IncompleteStep
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.activity import WHOLE, is_unattended, names_partitions
 from dj_assets.graph.checks import check_result, check_spec
 from dj_assets.graph.compat import silent_output
@@ -14,10 +16,8 @@ from dj_assets.graph.layout import Layout
 from dj_assets.graph.resources import model_resource, share_listing
 from dj_assets.graph.sqlite import cheap_sqlite
 from dj_assets.graph.syncing import sync
-from dj_assets.plan.runner import Incomplete
-from dj_assets.plan.step import PieceStep, Step
-from dj_assets.stages.checks import checks_of
-from dj_assets.stages.export.publish import Publish
+from dj_assets.publish.checks import checks_of
+from dj_assets.publish.step import PublishStep
 from dj_assets.store.lease import lease
 from dj_resources.errors import UserError
 
@@ -69,7 +69,7 @@ def _materialize(execution: Execution, step: Step) -> Iterator[dg.Output[None] |
         if not errors:
             execution.run(step, keys)
             share_listing(context, layout, execution.plan, step)
-    except Incomplete as error:
+    except IncompleteStep as error:
         # Dagster skips all below a step that fails, so the other partitions are taken on from here.
         errors = [error, *execution.catch_up((each for each in below if isinstance(each, PieceStep)), keys)]
     except UserError as error:
@@ -89,7 +89,7 @@ def _catch_up_above(execution: Execution, step: Step) -> list[UserError | OSErro
     That makes "Materialize unsynced" right, which never selects a partitioned asset for being stale.
     """
     plan = execution.plan
-    plan.look_again()
+    plan.invalidate()
     if all(map(plan.is_fresh, step.deps)):
         return []
     with lease(plan.output, CATCH_UP_LEASE):  # Steps in other processes may need the same work, and it may cost tokens.
@@ -103,7 +103,7 @@ def _sync_after(execution: Execution, step: Step, selected: Collection[Step], ha
     """
     layout = execution.layout
     if layout.is_spread:
-        names = {step.name} if isinstance(step, Publish) or step.follows_publish else set()
+        names = {step.name} if isinstance(step, PublishStep) or step.follows_publish else set()
     elif has_failed:
         names = layout.names_below(step.name) | {above.name for above in step.ancestors}
     elif any(each.name == step.name and step in each.ancestors for each in selected):

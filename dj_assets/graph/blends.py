@@ -7,13 +7,13 @@ from itertools import count
 
 import dagster as dg
 
+from dj_assets.blends.step import BlendPublishStep
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import Step
 from dj_assets.graph.checks import report_check
 from dj_assets.graph.names import Names
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import Step
+from dj_assets.pipeline import Pipeline
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.export.blend import BlendPublish
-from dj_assets.stages.pipeline import Pipeline
 from dj_resources.errors import UserError
 
 VERIFY = "DJ_VERIFY"
@@ -54,7 +54,7 @@ def external_assets(file: RecipeFile, names: Names) -> list[dg.AssetSpec]:
 
 
 def external_keys(step: Step, names: Names) -> list[dg.AssetKey]:
-    if not isinstance(step, BlendPublish):
+    if not isinstance(step, BlendPublishStep):
         return []
     externals = _externals(step.file)
     return [names.key(*externals[location]) for location in _paths(step.file, step.name)]
@@ -102,7 +102,7 @@ def _workers() -> int:
 
 
 def _results(plan: Plan, keys: Mapping[dg.AssetKey, str], workers: int) -> Iterator[dg.AssetCheckResult]:
-    from dj_assets.stages.verify.findings import verify_published
+    from dj_assets.inspect.verify.findings import verify_published
 
     findings = verify_published(plan, list(keys.values()), workers)
     for key, name in keys.items():

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.plan import Plan
 from dj_assets.graph.assets import step_asset
 from dj_assets.graph.blends import external_assets, verify_checks
 from dj_assets.graph.catch_up import catch_up_job
@@ -21,7 +22,6 @@ from dj_assets.graph.sensor import source_sensor
 from dj_assets.graph.sources import source_asset
 from dj_assets.graph.survey import survey_job
 from dj_assets.graph.upstream import upstream_deps
-from dj_assets.plan.plan import Plan
 from dj_assets.recipe import RecipeFile, load_recipe
 
 

@@ -5,7 +5,7 @@ import inspect
 import dagster as dg
 
 from dj_assets.graph.markdown import escaped
-from dj_assets.stages.checks import Check, Verdict
+from dj_assets.publish.checks import Check, CheckResult
 
 
 def check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
@@ -29,7 +29,7 @@ def report_check(instance: dg.DagsterInstance, asset: dg.AssetKey, result: dg.As
     )
 
 
-def check_result(check: Check, verdict: Verdict) -> dg.AssetCheckResult:
+def check_result(check: Check, verdict: CheckResult) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
         check_name=check.name,
         passed=verdict.passed,

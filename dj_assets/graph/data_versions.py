@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import dagster as dg
 
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.compat import DATA_VERSION_TAG
 from dj_assets.graph.layout import Layout
-from dj_assets.plan.step import PieceStep, Step
-from dj_assets.stages.export.publish import Publish
+from dj_assets.publish.step import PublishStep
 from dj_assets.store.hashing import hash_json
 
 BEFORE_ALL_MARKS = 1
@@ -93,7 +93,7 @@ def hash_versions(versions: Mapping[dg.AssetKey, str]) -> str:
 def provenance_tags(layout: Layout, step: Step, stamp: Stamp, versions: Mapping[dg.AssetKey, str]) -> dict[str, str]:
     if isinstance(step, PieceStep):
         data_version = str(stamp)
-    elif isinstance(step, Publish):
+    elif isinstance(step, PublishStep):
         data_version = stamp.results
     else:  # A new one would make every partition below the merge unsynced, also those that it did not change.
         data_version = stamp.code

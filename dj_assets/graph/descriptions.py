@@ -2,10 +2,10 @@
 
 import inspect
 
+from dj_assets.engine.reasons import first_few
+from dj_assets.engine.step import Step
 from dj_assets.graph.layout import Layout, Scheme
 from dj_assets.graph.markdown import escaped
-from dj_assets.plan.reasons import first_few
-from dj_assets.plan.step import Step
 
 KINDS = {
     "ingest": ("polars",),

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.reasons import why_computed
+from dj_assets.engine.runner import IncompleteStep, run_step
+from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.activity import WHOLE, is_unattended
 from dj_assets.graph.checks import check_result, report_check
 from dj_assets.graph.compat import PARTITION_TAG, pretend_partition
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.reporting import Reporter, Work
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.reasons import why_computed
-from dj_assets.plan.runner import Incomplete, run_step
-from dj_assets.plan.step import Merge, PieceStep, Step
-from dj_assets.stages.checks import Check, Verdict, checks_of, judge, refusal
-from dj_assets.stages.export.publish import Publish
+from dj_assets.publish.checks import Check, CheckResult, blocked_error, checks_of, evaluate_checks
+from dj_assets.publish.step import PublishStep
 from dj_resources.errors import UserError
 
 RESOURCES = ("storage", "compute", "plan", "progress")
@@ -39,9 +39,9 @@ class Execution:
         self.plan: Plan = getattr(context.resources, layout.names.scoped("plan"))
         self.progress: Progress = getattr(context.resources, layout.names.scoped("progress"))
         self.reporter = Reporter(layout, self.plan, context.instance, context)
-        self.verdicts: dict[Step, list[tuple[Check, Verdict]]] = {}
+        self.verdicts: dict[Step, list[tuple[Check, CheckResult]]] = {}
         """What the checks found, for each publish that has been tried."""
-        self._so_far = self.plan.once(_SoFar, _SoFar)
+        self._so_far = self.plan.memoize(_SoFar, _SoFar)
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
         """Brings a step up to date in these partitions, or in all."""
@@ -50,7 +50,9 @@ class Execution:
             if keys is None:
                 self._register_partitions(step)
             self._check(step)
-            is_stale_merge = isinstance(step, Merge) and self.plan.fingerprint(step) and not self.plan.result(step)
+            is_stale_merge = (
+                isinstance(step, DatasetStep) and self.plan.fingerprint(step) and not self.plan.result(step)
+            )
             why = why_computed(self.plan, step) if is_stale_merge else ""
         except Exception as error:
             self.progress.failed(step, error)
@@ -59,7 +61,7 @@ class Execution:
         began = time.perf_counter()
         try:
             outcome = run_step(self.plan, step, partitions, self.progress)
-        except Incomplete as error:
+        except IncompleteStep as error:
             self.reporter.report_work(step, keys, Work(error.outcome, time.perf_counter() - began))
             self.reporter.report_failed(step, {self.layout.key_of(step, piece) for piece in error.broken})
             raise
@@ -69,7 +71,7 @@ class Execution:
         self.reporter.report_work(step, keys, Work(outcome, time.perf_counter() - began, why))
         for warning in outcome.warnings:
             self.context.log.warning(warning)
-        if isinstance(step, Publish) and outcome.computed:
+        if isinstance(step, PublishStep) and outcome.computed:
             self.context.log.info(f"Published {self.plan.output.locate(outcome.results[None].facts['version'])}.")
         if outcome.usage and outcome.usage.requests:
             self.context.log.info(f"{step} spent {outcome.usage}.")
@@ -85,12 +87,12 @@ class Execution:
             try:
                 if step not in failures and self._has_work(step, keys):
                     self.run(step, keys)
-            except Incomplete as error:
+            except IncompleteStep as error:
                 if error.broken:  # Otherwise it only waits for a step above.
                     failures[step] = error
             except (UserError, OSError) as error:
                 failures[step] = error
-                if isinstance(step, Merge):
+                if isinstance(step, DatasetStep):
                     self.reporter.report_failed(step, [None])
             for check, verdict in self.verdicts.pop(step, ()):
                 report_check(self.context.instance, self.layout.names.step_key(step), check_result(check, verdict))
@@ -103,8 +105,8 @@ class Execution:
         return step in self._so_far.steps
 
     def _has_work(self, step: Step, keys: Collection[str] | None) -> bool:
-        self.plan.look_again()
-        if isinstance(step, Merge):  # Its fingerprint may wait for checks that it makes itself.
+        self.plan.invalidate()
+        if isinstance(step, DatasetStep):  # Its fingerprint may wait for checks that it makes itself.
             return all(map(self.plan.is_fresh, step.deps)) and not self.plan.is_fresh(step)
         results = self.plan.results(step, self.layout.partitions(step, keys))
         return any(result is None and self.plan.fingerprint(step, unit) for unit, result in results.items())
@@ -118,9 +120,9 @@ class Execution:
     def _check(self, step: Step) -> None:
         pipeline = self.layout.pipelines[step.name]
         checks = checks_of(pipeline) if step is pipeline.publish else []
-        self.verdicts[step] = verdicts = judge(self.plan, checks, is_unattended(self.context.run))
+        self.verdicts[step] = verdicts = evaluate_checks(self.plan, checks, is_unattended(self.context.run))
         if failed := [(check, verdict) for check, verdict in verdicts if check.blocks and not verdict.passed]:
-            raise refusal(failed)
+            raise blocked_error(failed)
 
     def _report_failure(self, step: Step, keys: Collection[str] | None) -> None:
         """Shows the step's stale partitions as failed. In a run that names its partitions, Dagster does that itself."""

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import dagster as dg
 
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.step import Step
 from dj_assets.graph.activity import own_tags
 from dj_assets.graph.build import definitions_of, layout_of
 from dj_assets.graph.reporting import Reporter
 from dj_assets.graph.sqlite import cheap_sqlite, reusing_migrations
 from dj_assets.graph.syncing import sync
 from dj_assets.graph.waves import whole_runs
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.step import Step
 
 INTERRUPTED = "DagsterExecutionInterruptedError"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

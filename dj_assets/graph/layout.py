@@ -6,15 +6,15 @@ from functools import cached_property
 
 import dagster as dg
 
+from dj_assets.engine.pieces import Partitions, Piece
+from dj_assets.engine.plan import Plan, code_version
+from dj_assets.engine.status import partitioning_dataset
+from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.blends import external_keys
 from dj_assets.graph.compat import PARTITION_TAG
 from dj_assets.graph.names import Names
-from dj_assets.plan.pieces import Partitions, Piece
-from dj_assets.plan.plan import Plan, code_version
-from dj_assets.plan.status import named_by
-from dj_assets.plan.step import Merge, PieceStep, Step
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.pipeline import build_pipelines
 from dj_assets.store.hashing import hash_json
 
 GPU_POOL = "gpu"
@@ -39,7 +39,7 @@ class Layout:
         """By dataset, other people's assets that write its files."""
         self.pipelines = build_pipelines(file)
         self.steps = [step for pipeline in self.pipelines.values() for step in pipeline.steps]
-        self._schemes = {step: named_by(step) for step in self.steps}
+        self._schemes = {step: partitioning_dataset(step) for step in self.steps}
         self.named = [name for name in file.recipe.datasets if name in self._schemes.values()]
         self._deps = {step: self._find_deps(step) for step in self.steps}
         own_versions = {step: code_version(step) for step in self.steps}
@@ -78,7 +78,7 @@ class Layout:
         would not check a dependency on 100 or more.
         """
         has_source_partitions = self.scheme(step) == self.scheme(self.pipelines[step.name].publish)
-        return has_source_partitions and not any(isinstance(each, Merge) for each in (*step.ancestors, step))
+        return has_source_partitions and not any(isinstance(each, DatasetStep) for each in (*step.ancestors, step))
 
     def deps(self, step: Step) -> list[dg.AssetDep]:
         return self._deps[step]

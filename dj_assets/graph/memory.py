@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel, ValidationError
 
-from dj_assets.plan.snapshot import Snapshot
+from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.recipe.operation import Watch
 
 BACKOFF = 4
@@ -28,13 +28,13 @@ class Arrivals(BaseModel):
     """Tracks a source that has not come to rest."""
 
     since: float
-    last_listing: Snapshot
+    last_listing: ListingSnapshot
 
 
 class Memory(BaseModel):
     seen: dict[str, Sighting] = {}
     arrivals: dict[str, Arrivals] = {}
-    snapshots: dict[str, Snapshot] = {}
+    snapshots: dict[str, ListingSnapshot] = {}
     """By dataset, the files that are being worked on. Later ones wait until those are published."""
     launched: list[str] = []
     """The steps of the last wave, until the store has been asked what came of them."""

@@ -6,31 +6,31 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.progress import StepOutcome
+from dj_assets.engine.reasons import first_few, why_computed
+from dj_assets.engine.replies import Usage
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph import samples
 from dj_assets.graph.layout import Layout
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan, Unit
-from dj_assets.plan.progress import Outcome
-from dj_assets.plan.reasons import first_few, why_computed
-from dj_assets.plan.replies import Usage
-from dj_assets.plan.step import PieceStep, Step
-from dj_assets.stages.export.pointer import pointer_path
-from dj_assets.stages.export.publish import Publish
-from dj_assets.stages.filter.step import Filtering
-from dj_assets.stages.ingest.step import Ingest
+from dj_assets.publish.step import PublishStep
+from dj_assets.stages.filter.step import FilterStep
+from dj_assets.stages.ingest.step import IngestStep
+from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import Result
 
 FILES_SHOWN = 20
 REUSED = "it was fresh, so nothing was computed"
 
 
-def of_merge(plan: Plan, step: Step, outcome: Outcome, why: str, seconds: float) -> dict[str, Any]:
+def of_merge(plan: Plan, step: Step, outcome: StepOutcome, why: str, seconds: float) -> dict[str, Any]:
     entries = {
         "why": samples.plain(why if outcome.computed else REUSED),
-        **vars(outcome.tally()),
+        **vars(outcome.counts()),
         "seconds": round(float(seconds), 2),
     }
-    if not isinstance(step, Publish):
+    if not isinstance(step, PublishStep):
         return entries
     facts = outcome.results[None].facts
     return {
@@ -40,7 +40,7 @@ def of_merge(plan: Plan, step: Step, outcome: Outcome, why: str, seconds: float)
     } | entries
 
 
-def of_partition(layout: Layout, plan: Plan, step: PieceStep, outcome: Outcome) -> dict[str, Any]:
+def of_partition(layout: Layout, plan: Plan, step: PieceStep, outcome: StepOutcome) -> dict[str, Any]:
     results = _by_piece(outcome.results)
     if not results:
         return {"why": "no file falls in it", "dagster/partition_row_count": 0}
@@ -52,23 +52,23 @@ def of_partition(layout: Layout, plan: Plan, step: PieceStep, outcome: Outcome) 
         **_flow(layout, plan, step, results),
         "computed": len(computed),
         "reused": len(results) - len(computed),
-        "dagster/partition_row_count": outcome.tally().rows,
+        "dagster/partition_row_count": outcome.counts().rows,
     }
     if step in layout.pipelines[step.name].row_steps and (rows := samples.first_rows(plan, step, results)):
         entries["sample_rows"] = rows
     return entries
 
 
-def rate(plan: Plan, step: PieceStep, outcome: Outcome, seconds: float) -> dict[str, float]:
+def rate(plan: Plan, step: PieceStep, outcome: StepOutcome, seconds: float) -> dict[str, float]:
     """Pieces of all partitions share the workers, so the rate is that of the whole step in this run."""
 
     def measure() -> dict[str, float]:
         computed = [piece for piece in outcome.computed if piece]
         size = sum(span.end - span.start for piece in computed for span in piece.spans)
         rows = {"rows_per_second": round(_rows_in(plan, step, computed) / seconds, 1)}
-        return rows | ({"mb_per_second": round(size / 1e6 / seconds, 2)} if isinstance(step, Ingest) else {})
+        return rows | ({"mb_per_second": round(size / 1e6 / seconds, 2)} if isinstance(step, IngestStep) else {})
 
-    return plan.once(("rate", step, seconds), measure)
+    return plan.memoize(("rate", step, seconds), measure)
 
 
 def of_usage(usage: Usage | None) -> dict[str, int]:
@@ -78,9 +78,9 @@ def of_usage(usage: Usage | None) -> dict[str, int]:
 def totals(layout: Layout, plan: Plan, step: Step) -> dict[str, Any]:
     """Adds up the whole dataset, for a step that is fresh."""
     if not isinstance(step, PieceStep):
-        row_count = {"dagster/row_count": plan.need(step).rows} if isinstance(step, Publish) else {}
+        row_count = {"dagster/row_count": plan.require_result(step).rows} if isinstance(step, PublishStep) else {}
         return _dataset_totals(layout, plan, step) | row_count
-    results = plan.need_all(step)
+    results = plan.require_all(step)
     entries = {f"total_{label}": entry for label, entry in _flow(layout, plan, step, results).items()}
     entries["dagster/row_count"] = entries["total_rows"]
     if step in layout.pipelines[step.name].row_steps and (schema := samples.column_schema(plan, results)):
@@ -102,9 +102,9 @@ def _dataset_totals(layout: Layout, plan: Plan, merge: Step) -> dict[str, Any]:
     stages, drops = [], {}
     for step in layout.pipelines[merge.name].row_steps:
         if step in merge.ancestors:
-            results = plan.need_all(step)
+            results = plan.require_all(step)
             stages.append({"stage": step.stage, **_counts(plan, step, results)})
-            if isinstance(step, Filtering):
+            if isinstance(step, FilterStep):
                 drops = {"total_drops_by_rule": _drops_by_rule(step, results.values())}
     return {"total_rows_by_stage": samples.table_of(stages)} | drops if stages else {}
 
@@ -113,7 +113,7 @@ def _flow(layout: Layout, plan: Plan, step: PieceStep, results: Mapping[Piece, R
     entries: dict[str, Any] = _counts(plan, step, results)
     if step not in layout.pipelines[step.name].row_steps:
         return {"rows": entries["rows"], "rejected": entries["rejected"]}
-    if isinstance(step, Filtering):
+    if isinstance(step, FilterStep):
         entries["drops_by_rule"] = _drops_by_rule(step, results.values())
     if entries["rejected"]:
         entries["rejected_examples"] = samples.rejects_by_reason(plan, step, results)
@@ -129,14 +129,16 @@ def _counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dic
 
 
 def _rows_in(plan: Plan, step: PieceStep, pieces: Iterable[Piece]) -> int:
-    if isinstance(step, Ingest):
-        return sum(plan.need(step, piece).rows + plan.need(step, piece).rejected for piece in pieces)
+    if isinstance(step, IngestStep):
+        return sum(
+            plan.require_result(step, piece).rows + plan.require_result(step, piece).rejected for piece in pieces
+        )
     if step.name in plan.file.recipe.blends:  # It lists what its members have for it.
-        return sum(plan.need(step, piece).rows for piece in pieces)
-    return sum(plan.need(*step.above(piece)).rows for piece in pieces)
+        return sum(plan.require_result(step, piece).rows for piece in pieces)
+    return sum(plan.require_result(*step.above(piece)).rows for piece in pieces)
 
 
-def _drops_by_rule(step: Filtering, results: Iterable[Result]) -> dg.TableMetadataValue:
+def _drops_by_rule(step: FilterStep, results: Iterable[Result]) -> dg.TableMetadataValue:
     counts, left, rows = Counter[str](), 0, []
     for result in results:
         counts.update(result.facts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from dj_assets.plan.step import Step
+from dj_assets.engine.step import Step
 from dj_assets.recipe import Recipe
 
 

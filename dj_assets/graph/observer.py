@@ -7,6 +7,7 @@ from functools import partial
 import dagster as dg
 from pydantic import BaseModel, ValidationError
 
+from dj_assets.engine.plan import Plan
 from dj_assets.graph.activity import OBSERVING, in_progress, last_run
 from dj_assets.graph.descriptions import describe_recipe
 from dj_assets.graph.layout import OBSERVE, Layout
@@ -16,9 +17,8 @@ from dj_assets.graph.sources import summarize
 from dj_assets.graph.survey import is_small, survey, survey_request, within
 from dj_assets.graph.syncing import sync
 from dj_assets.graph.watching import Sight, look
-from dj_assets.plan.plan import Plan
-from dj_assets.stages.export.pointer import published_version
 from dj_assets.store.hashing import hash_json
+from dj_assets.store.pointer import published_version
 from dj_resources.errors import UserError
 
 LOOK_SECONDS = 20

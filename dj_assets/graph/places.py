@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.stages.ingest.step import origin_of
 from dj_assets.store.records import Result
 
@@ -14,7 +14,7 @@ def places_of(plan: Plan, step: PieceStep, piece: Piece, rows: Sequence[dict[str
     """`FILE:LINE` for each of these rows or rejects of a piece."""
     origin = origin_of(step)
     documents = [row.get("_document") or row.get("_key") for row in rows]
-    lines = _lines(plan, plan.need(origin, piece), set(filter(None, documents)))
+    lines = _lines(plan, plan.require_result(origin, piece), set(filter(None, documents)))
     labels = {span.file.id: span.file.label for span in piece.spans}
     before = _lines_before(plan, origin, piece)
     places = []
@@ -61,6 +61,6 @@ def _lines_before(plan: Plan, origin: PieceStep, piece: Piece) -> int | None:
     if not span.number:
         return 0
     pieces = plan.pieces(origin.name)
-    end = plan.once(("positions", origin), lambda: {each: index for index, each in enumerate(pieces)})[piece]
+    end = plan.memoize(("positions", origin), lambda: {each: index for index, each in enumerate(pieces)})[piece]
     results = [plan.result(origin, earlier) for earlier in pieces[end - span.number : end]]
     return sum(result.facts["lines"] for result in results if result) if all(results) else None

@@ -7,14 +7,14 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.progress import StepOutcome
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph import compat, metadata
 from dj_assets.graph.data_versions import BEFORE_ALL_MARKS, Stamp, hash_versions, input_versions, provenance_tags
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.shown import PartitionKey, ShownStep, last_metadata, read_step
 from dj_assets.graph.sqlite import in_one_transaction
-from dj_assets.plan.plan import Plan, Unit
-from dj_assets.plan.progress import Outcome
-from dj_assets.plan.step import PieceStep, Step
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result
 
@@ -37,7 +37,7 @@ class StepState:
 class Work:
     """What a run has just done in a step."""
 
-    outcome: Outcome
+    outcome: StepOutcome
     seconds: float
     why: str = ""
     """Why a merge was computed, which has to be asked beforehand."""
@@ -50,7 +50,7 @@ class Reporter:
         self, layout: Layout, plan: Plan, instance: dg.DagsterInstance, context: dg.OpExecutionContext | None = None
     ) -> None:
         self.layout, self.plan, self.instance, self.context = layout, plan, instance, context
-        self._reported: dict[Step, ShownStep] = plan.once("reported", dict)
+        self._reported: dict[Step, ShownStep] = plan.memoize("reported", dict)
         """What Dagster shows of each step that this run has reported, which spares reading it back."""
 
     def state(self, step: Step, keys: Collection[str] | None = None) -> StepState:
@@ -188,8 +188,8 @@ class Reporter:
         if work is None and state.fresh[key] and before and before.results == stamp.results:
             entries = last_metadata(self.instance, self.layout.names.step_key(step), key)
             return {label: entry for label, entry in entries.items() if metadata.is_lasting(label)}
-        work = work or Work(Outcome({}), 0)
-        outcome = Outcome(state.fresh[key], work.outcome.computed & state.fresh[key].keys())
+        work = work or Work(StepOutcome({}), 0)
+        outcome = StepOutcome(state.fresh[key], work.outcome.computed & state.fresh[key].keys())
         if isinstance(step, PieceStep):
             rate = metadata.rate(self.plan, step, work.outcome, work.seconds) if outcome.computed else {}
             return metadata.of_partition(self.layout, self.plan, step, outcome) | rate

@@ -5,15 +5,15 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.listing_snapshot import ListingSnapshot
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.activity import WHOLE, host_tags, names_partitions, own_tags
 from dj_assets.graph.compat import pretend_partition
 from dj_assets.graph.layout import Layout
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.snapshot import Snapshot
-from dj_assets.plan.step import PieceStep, Step
 from dj_assets.resources import build_model, compute_arguments
-from dj_assets.settings import no_such
+from dj_assets.settings import unknown_name_message
 from dj_assets.sync_note import forget_sync
 from dj_resources.configurable import ComputeResource, LocalModelResource, ServerModelResource, StorageResource
 from dj_resources.errors import UserError
@@ -64,7 +64,7 @@ def build_resources(layout: Layout, overrides: Mapping[str, Any], earlier: Plan 
     resources = injected | {"progress": Progress()}
     for name in overrides:
         if name not in resources:
-            raise UserError(f"resources: {no_such('resource', name, resources)}")
+            raise UserError(f"resources: {unknown_name_message('resource', name, resources)}")
     resources |= {**overrides, "plan": plan, "glance": glance}
     resources["storage"] = _as_storage(resources["storage"])
     return {names.scoped(name): resource for name, resource in resources.items()}
@@ -105,7 +105,7 @@ def listing_tags(layout: Layout, plan: Plan, names: Collection[str]) -> dict[str
     """Runs with these tags keep to the files that this plan has listed, and leave later ones to the next."""
     datasets = layout.file.recipe.datasets
     sources = [name for name in names if name in datasets and datasets[name].source]
-    return {_listing_tag(layout, name): str(Snapshot.of(plan.files(name))) for name in sources}
+    return {_listing_tag(layout, name): str(ListingSnapshot.of(plan.files(name))) for name in sources}
 
 
 def share_listing(context: dg.OpExecutionContext, layout: Layout, plan: Plan, step: Step) -> None:
@@ -114,8 +114,8 @@ def share_listing(context: dg.OpExecutionContext, layout: Layout, plan: Plan, st
         context.instance.add_run_tags(context.run_id, listing_tags(layout, plan, [step.name]))
 
 
-def _snapshots(context: dg.InitResourceContext, layout: Layout) -> dict[str, Snapshot]:
+def _snapshots(context: dg.InitResourceContext, layout: Layout) -> dict[str, ListingSnapshot]:
     # The run is read again, since a step in another process may have added a tag.
     run = context.instance.get_run_by_id(context.run.run_id) if context.run and context.instance else None
     tags = {name: run.tags.get(_listing_tag(layout, name)) for name in layout.file.recipe.datasets} if run else {}
-    return {name: Snapshot.parse(text) for name, text in tags.items() if text}
+    return {name: ListingSnapshot.parse(text) for name, text in tags.items() if text}

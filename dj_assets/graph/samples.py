@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.graph.places import places_of
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
 from dj_assets.store.records import Result
 
 if TYPE_CHECKING:

@@ -9,6 +9,8 @@ from functools import partial
 
 import dagster as dg
 
+from dj_assets.engine.listing_snapshot import ListingSnapshot
+from dj_assets.engine.plan import Plan
 from dj_assets.graph.activity import RECIPE, in_progress, last_run
 from dj_assets.graph.descriptions import describe_recipe
 from dj_assets.graph.layout import SURVEY, Layout, range_tags
@@ -18,8 +20,6 @@ from dj_assets.graph.resources import listing_tags
 from dj_assets.graph.survey import quick_survey, survey_request, surveyed
 from dj_assets.graph.watching import look
 from dj_assets.graph.waves import Launch, StaleWork, next_wave
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.snapshot import Snapshot
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
@@ -95,7 +95,7 @@ class _Tick:
         for name in (name for name in sources if name in names):
             self.memory.arrivals.pop(name, None)
             if requests:
-                self.memory.snapshots[name] = Snapshot.of(self.plan.files(name))
+                self.memory.snapshots[name] = ListingSnapshot.of(self.plan.files(name))
             else:
                 self.memory.snapshots.pop(name, None)
         for step in self.memory.held(self.now):
@@ -120,7 +120,7 @@ class _Tick:
         if not chosen and arrivals and self.now - arrivals.since >= self.watch.settle + self.watch.max_wait:
             chosen = arrivals.last_listing.select_at_rest(files, published)
         since = arrivals.since if arrivals else self.now
-        self.memory.arrivals[name] = Arrivals(since=since, last_listing=Snapshot.of(files))
+        self.memory.arrivals[name] = Arrivals(since=since, last_listing=ListingSnapshot.of(files))
         if chosen:
             self.plan.restrict_files(name, chosen)
             self.memory.snapshots[name] = self.plan.snapshots[name]

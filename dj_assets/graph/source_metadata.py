@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
+from dj_assets.engine.listing import natural_order
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.reasons import first_few
 from dj_assets.graph.layout import FIND_FILE, Layout
 from dj_assets.graph.samples import plain, table_of
-from dj_assets.plan.listing import natural_order
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.reasons import first_few
 from dj_assets.store.hashing import hash_json
 
 FILES_IN_SUMMARY = 1_000

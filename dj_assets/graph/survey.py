@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import dagster as dg
 
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.graph.descriptions import describe_recipe
 from dj_assets.graph.layout import SURVEY, Layout
 from dj_assets.graph.reporting import Reporter
 from dj_assets.graph.sources import summarize
 from dj_assets.graph.syncing import sync
 from dj_assets.graph.waves import StaleWork
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
 
 T = TypeVar("T")
 

@@ -8,6 +8,9 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.reasons import why_computed, why_stale
+from dj_assets.engine.status import step_status
+from dj_assets.engine.step import PieceStep
 from dj_assets.graph import compat, source_metadata
 from dj_assets.graph.data_versions import mark_tags
 from dj_assets.graph.reporting import Reporter, StepState
@@ -15,9 +18,6 @@ from dj_assets.graph.samples import plain
 from dj_assets.graph.shown import PartitionKey, ShownSource, read_source, read_step
 from dj_assets.graph.source_metadata import StaleStep
 from dj_assets.graph.sqlite import cheap_sqlite
-from dj_assets.plan.reasons import why_computed, why_stale
-from dj_assets.plan.status import standing
-from dj_assets.plan.step import PieceStep
 from dj_assets.store.hashing import hash_json
 from dj_assets.sync_note import forget_sync
 from dj_resources.errors import UserError
@@ -50,7 +50,7 @@ def sync(
         marks_only: Leave materializations and the removal of partitions to a run that is in progress.
     """
     findings = Findings()
-    reporter.plan.look_again()
+    reporter.plan.invalidate()
     with cheap_sqlite(reporter.instance):
         for name in (name for name in reporter.layout.pipelines if name in names):
             _Sync(reporter, name, findings, always_observe).run(deadline, marks_only)
@@ -96,7 +96,7 @@ class _Sync:
 
     def _describe(self, state: StepState) -> StaleStep:
         step = state.step
-        return StaleStep(str(step), standing(self.plan, step).partitions, why_stale(self.plan, step))
+        return StaleStep(str(step), step_status(self.plan, step).partitions, why_stale(self.plan, step))
 
     def _source_partition(self, state: StepState, key: PartitionKey, keys: Sequence[str]) -> str:
         return key if key and self.layout.follows_own_partition(state.step) else keys[-1]

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from dj_assets.recipe import Recipe
-from dj_assets.settings import no_such
+from dj_assets.settings import unknown_name_message
 from dj_resources.errors import UserError
 
 
@@ -16,7 +16,7 @@ def upstream_deps(recipe: Recipe, deps: Mapping[str, Iterable[Any]]) -> dict[str
     found = {}
     for name, assets in deps.items():
         if name not in with_files:
-            raise UserError(f"deps: {no_such('dataset with a source', name, with_files)}")
+            raise UserError(f"deps: {unknown_name_message('dataset with a source', name, with_files)}")
         if isinstance(assets, str | dg.AssetKey | dg.AssetDep | dg.AssetSpec) or not isinstance(assets, Iterable):
             raise UserError(f'deps: give "{name}" a list of assets, even if it is only one.')
         found[name] = [

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import xxhash
 
+from dj_assets.engine.listing import NotReady
+from dj_assets.engine.listing_snapshot import ListingSnapshot
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import DatasetStep
 from dj_assets.graph.layout import Layout, partition_names
-from dj_assets.plan.listing import NotReady
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.snapshot import Snapshot
-from dj_assets.plan.step import Merge
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
@@ -37,7 +37,7 @@ def look(layout: Layout, plan: Plan) -> Sight:
 def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
     listing, dataset = xxhash.xxh3_128(), layout.file.recipe.datasets.get(name)
     if dataset and dataset.source:
-        listing.update(Snapshot.of(plan.files(name)).digest.encode())
+        listing.update(ListingSnapshot.of(plan.files(name)).digest.encode())
         if place := dataset.source.media_folder:
             for entry in sorted(plan.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
                 listing.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
@@ -45,7 +45,7 @@ def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
             partition_names(plan, name)  # Fails on a file that has no partition.
     # A merge without inputs fetches what the recipe names, such as a vocabulary that is given.
     named = [
-        plan.fingerprint(step) if isinstance(step, Merge) and not step.deps else plan.basis(step)
+        plan.fingerprint(step) if isinstance(step, DatasetStep) and not step.deps else plan.step_fingerprint(step)
         for step in layout.pipelines[name].steps
     ]
     return [listing.hexdigest(), *named]

@@ -8,8 +8,8 @@ that one can tell which are.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.layout import Layout, Scheme
-from dj_assets.plan.step import Merge, PieceStep, Step
 
 StaleWork = Mapping[Step, Collection[str]]
 """The steps that are stale, each after its inputs, with their stale partitions. A merge has none."""
@@ -45,7 +45,7 @@ def next_wave(
         if step in taken or step in held or not taken.issuperset(waits := _waits(step, stale)):
             continue
         [launch, *others] = [each for each in launches if set(waits) & set(each.steps)]
-        if not others and isinstance(step, Merge) and not launch.keys and layout.scheme(step) == launch.scheme:
+        if not others and isinstance(step, DatasetStep) and not launch.keys and layout.scheme(step) == launch.scheme:
             launch.steps.append(step)
             taken.add(step)
     return launches
@@ -77,7 +77,7 @@ def _runs(
     layout: Layout, chain: list[Step], stale: StaleWork, keys: Mapping[Scheme, Sequence[str]]
 ) -> Iterator[Launch]:
     scheme = layout.scheme(chain[0])
-    if isinstance(chain[0], Merge):
+    if isinstance(chain[0], DatasetStep):
         yield Launch(scheme, chain)
         return
     wanted = {key for step in chain for key in stale[step]}

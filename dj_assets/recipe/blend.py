@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from dj_assets.recipe.member_settings import Aux, Budget, Count, EnergonPath, Exclude, Joiner, Subset, Unit
-from dj_assets.settings import Mistake, Place, Settings, no_such
+from dj_assets.settings import Mistake, Place, Settings, unknown_name_message
 from dj_assets.values import Location, Name, Plain, Text, listed
 
 Kind = Literal["dataset", "path", "join", "blend", "blend_epochized"]
@@ -235,7 +235,7 @@ class Blend(BaseModel):
                 raise Mistake("a blend's splits stand directly under its name. Remove this level.", key)
             is_split = isinstance(data[key], dict) and data[key].keys() & set(KINDS)
             if not is_split and key not in cls.model_fields and get_close_matches(key, cls.model_fields, cutoff=0.8):
-                raise Mistake(no_such("setting", key, cls.model_fields), key)
+                raise Mistake(unknown_name_message("setting", key, cls.model_fields), key)
         return data
 
     @model_validator(mode="after")

@@ -19,19 +19,19 @@ from pydantic import (
 
 from dj_assets.filters import RULES, Rule
 from dj_assets.importing import is_import_path
-from dj_assets.recipe.dedup import METHODS, Dedup
 from dj_assets.recipe.operation import Checks
-from dj_assets.recipe.qa import Qa
-from dj_assets.recipe.source import Source
+from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
-from dj_assets.recipe.vocabulary import Vocabulary
-from dj_assets.settings import Mistake, Settings, no_such
+from dj_assets.settings import Mistake, Settings, unknown_name_message
+from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.qa.config import QaConfig
+from dj_assets.stages.vocabulary.config import VocabularyConfig
 from dj_assets.values import Location, Size, Text, Texts, listed
 
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(listed)]
 
 
-class Shards(Settings):
+class ShardsConfig(Settings):
     """How rows become samples, and samples become tars."""
 
     max_bytes: Size = ByteSize(512_000_000)
@@ -51,7 +51,7 @@ class Shards(Settings):
     """Load as `CrudeWebdataset`, for a cooker of your own."""
 
 
-class Export(Settings):
+class ExportConfig(Settings):
     """Forms in which the dataset is written beside its shards.
 
     A format or a list by itself is `formats`.
@@ -99,16 +99,16 @@ def _rule(entry: Any, info: ValidationInfo) -> Settings:
 
             return custom_rule(name, (info.context or {}).get("folder", Path.cwd()))
         if name not in RULES:
-            raise Mistake(no_such("filter", name, RULES))
+            raise Mistake(unknown_name_message("filter", name, RULES))
         return RULES[name]
 
     return _named(entry, "- length: {min_chars: 200}", find)
 
 
 def _dedup(entry: Any) -> Settings | None:
-    def find(name: str) -> type[Dedup]:
+    def find(name: str) -> type[DedupConfig]:
         if name not in METHODS:
-            raise Mistake(no_such("kind of dedup", name, METHODS))
+            raise Mistake(unknown_name_message("kind of dedup", name, METHODS))
         return METHODS[name]
 
     return None if entry is None else _named(entry, "near: {against: test_set}", find)
@@ -122,28 +122,28 @@ def _grouping(rule: str) -> str:
     return rule
 
 
-class Dataset(Settings):
+class DatasetConfig(Settings):
     """Where a dataset's rows come from, and the stages that they pass."""
 
-    source: Source | None = None
+    source: SourceConfig | None = None
     """Its files."""
     from_: Texts = Field((), alias="from")
     """In place of `source`: the rows that another dataset kept, before its vocabulary. A list pools several."""
     partition_by: Annotated[Text, AfterValidator(_grouping)] | None = None
     """Named partitions in Dagster: `file`, `folder`, or a regular expression that finds the name in a path."""
-    qa: Qa | None = None
+    qa: QaConfig | None = None
     """Makes questions and answers of its documents."""
     filter: Annotated[tuple[Annotated[Rule, BeforeValidator(_rule)], ...], BeforeValidator(listed)] = ()
     """Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`."""
-    dedup: Annotated[Dedup | None, BeforeValidator(_dedup)] = None
+    dedup: Annotated[DedupConfig | None, BeforeValidator(_dedup)] = None
     """Written `name` or `name: {settings}`."""
     splits: Splits | None = None
     """Without them, everything is `train`."""
-    vocabulary: Vocabulary | None = None
+    vocabulary: VocabularyConfig | None = None
     """Turns categories or text into ids."""
-    shards: Shards = Shards()
+    shards: ShardsConfig = ShardsConfig()
     """The WebDataset tars."""
-    export: Export = Export()
+    export: ExportConfig = ExportConfig()
     """Other forms of the same rows."""
     checks: Checks = Checks()
     """What is checked before it is published."""

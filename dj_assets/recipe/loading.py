@@ -11,11 +11,11 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from dj_assets.recipe.coherence import find_mistakes
 from dj_assets.recipe.data_juicer import Translation, is_data_juicer
 from dj_assets.recipe.document import Document
 from dj_assets.recipe.recipe import Recipe
-from dj_assets.settings import Mistake, Place, no_such
+from dj_assets.recipe.validation import find_mistakes
+from dj_assets.settings import Mistake, Place, unknown_name_message
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
 
@@ -123,7 +123,9 @@ def _explain(error: ErrorDetails) -> Mistake:
     if given in (None, "", [], {}):
         return Mistake("this is empty. Fill it in, or remove it.", *place)
     if error["type"] == "literal_error":
-        return Mistake(no_such("choice", str(given), re.findall(r"-?\w+(?<!\bor)", context["expected"])), *place)
+        return Mistake(
+            unknown_name_message("choice", str(given), re.findall(r"-?\w+(?<!\bor)", context["expected"])), *place
+        )
     found = "a mapping" if isinstance(given, dict) else "a list" if isinstance(given, list) else f'"{given}"'
     expected = EXPECTED.get(error["type"]) or error["msg"].replace("Input should be", "a value that is")
     return Mistake(f"found {found}. Write {expected}.", *place)

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from dj_assets.recipe.backends import find_backend
-from dj_assets.settings import Mistake, Settings, no_such
+from dj_assets.settings import Mistake, Settings, unknown_name_message
 from dj_assets.values import Location, Plain, Text
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -48,7 +48,7 @@ def _variable_name(name: str) -> str:
 
 def _device(name: str) -> str:
     if not re.fullmatch(r"cuda:\d+(,\d+)*", name) and name not in DEVICES:
-        raise Mistake(no_such("device", name, DEVICES) + ' For some of the GPUs, write "cuda:0,2".')
+        raise Mistake(unknown_name_message("device", name, DEVICES) + ' For some of the GPUs, write "cuda:0,2".')
     return name
 
 

@@ -6,10 +6,10 @@ from typing import Self
 from pydantic import Field, PositiveInt, model_validator
 
 from dj_assets.recipe.blend import Blend, Member
-from dj_assets.recipe.dataset import Dataset
+from dj_assets.recipe.dataset import DatasetConfig
 from dj_assets.recipe.machine import ComputeSettings, ModelSettings
 from dj_assets.recipe.operation import Schedule, Watch
-from dj_assets.recipe.source import Source
+from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import ALL_TRAIN, Split
 from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Name
@@ -30,7 +30,7 @@ class Recipe(Settings):
     """Runs by the clock."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     """Language models, for `qa` and `judge`."""
-    datasets: dict[Name, Dataset] = Field(default_factory=dict)
+    datasets: dict[Name, DatasetConfig] = Field(default_factory=dict)
     """Each is published as `<name>.yaml`."""
     blends: dict[Name, Blend] = Field(default_factory=dict)
     """Mixtures of datasets. Each is published as `<name>.yaml`."""
@@ -51,7 +51,7 @@ class Recipe(Settings):
         """The dataset whose pieces this one has: one with a source, or a pool."""
         return list(self.ancestry(name))[-1]
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> SourceConfig:
         """A pool's members have one kind of rows, so the first stands for all."""
         root = self.datasets[self.root(name)]
         return root.source or self.source(root.pooled[0])

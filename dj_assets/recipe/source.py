@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ByteSize, model_validator
 
 from dj_assets.importing import is_import_path
-from dj_assets.recipe.formats import FORMATS
-from dj_assets.settings import Mistake, Settings, no_such
+from dj_assets.io.format_table import FORMATS
+from dj_assets.settings import Mistake, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, Text, Texts
 
 Kind = Literal["text", "table", "arrays"]
@@ -19,7 +19,9 @@ CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 def _format(name: str) -> str:
     name = name if is_import_path(name) else OTHER_NAMES.get(name.lower(), name.lower())
     if name not in FORMATS and not is_import_path(name):
-        raise Mistake(no_such("format", name, FORMATS) + " For a reader of your own, write module:function.")
+        raise Mistake(
+            unknown_name_message("format", name, FORMATS) + " For a reader of your own, write module:function."
+        )
     return name
 
 
@@ -38,7 +40,7 @@ def _delimiter(given: str) -> str:
     return delimiter
 
 
-class Source(Settings):
+class SourceConfig(Settings):
     """A dataset's files, and which of their fields to read. A path or a list by itself is `path`."""
 
     short_form = Locations

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.report.thresholds import Bound
-from dj_assets.store.arrays import Array
 
 BARS, FEWEST_BARS = 40, 8
 MOST_NAMES = 8

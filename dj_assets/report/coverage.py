@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dj_assets.plan.plan import Plan
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
+from dj_assets.engine.plan import Plan
 from dj_assets.report.reading import fresh
-from dj_assets.stages.splitting import Splitter
+from dj_assets.rows.splits import Splitter
 from dj_assets.stages.vocabulary.files import TOKENIZER, VocabularyFiles
-from dj_assets.stages.vocabulary.step import Vocabulary
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
+from dj_assets.stages.vocabulary.step import VocabularyStep
 from dj_assets.store.tables import read_table
 
 BITS = 32
@@ -65,26 +65,26 @@ class Tokens:
     longest: list[tuple[str, int]]
 
 
-def read_coverage(plan: Plan, step: Vocabulary) -> Categories | Tokens | None:
+def read_coverage(plan: Plan, step: VocabularyStep) -> Categories | Tokens | None:
     """None unless some rows are fresh."""
     if not any(result.rows for result in fresh(plan, step).values()):
         return None
-    files = VocabularyFiles.of_result(plan.output, plan.need(step.deps[1]))
+    files = VocabularyFiles.of_result(plan.output, plan.require_result(step.deps[1]))
     return _categories(plan, step, files.description()["columns"]) if step.columns else _tokens(plan, step, files)
 
 
-def _by_split(plan: Plan, step: Vocabulary, *columns: str) -> Iterator[tuple[str, pa.RecordBatch]]:
+def _by_split(plan: Plan, step: VocabularyStep, *columns: str) -> Iterator[tuple[str, pa.RecordBatch]]:
     for piece, result in fresh(plan, step).items():
         splitter = Splitter(plan.file.recipe, piece)
         for batch in read_table(plan.output, result.table(), "_file", "_draw", *columns):
             yield from splitter.split(batch)
 
 
-def _in_recipe_order(step: Vocabulary, found: dict[str, Any]) -> dict[str, Any]:
+def _in_recipe_order(step: VocabularyStep, found: dict[str, Any]) -> dict[str, Any]:
     return {split: found[split] for split in step.file.recipe.splits(step.name) if split in found}
 
 
-def _categories(plan: Plan, step: Vocabulary, described: list[dict[str, Any]]) -> Categories:
+def _categories(plan: Plan, step: VocabularyStep, described: list[dict[str, Any]]) -> Categories:
     width, kinds = len(described), MISSING + 1
     unknown = np.array([column["unknown"] for column in described], np.int32)
     missing = np.array([-2 if column["missing"] is None else column["missing"] for column in described], np.int32)
@@ -110,7 +110,7 @@ def _categories(plan: Plan, step: Vocabulary, described: list[dict[str, Any]]) -
     return Categories(rows, columns)
 
 
-def _tokens(plan: Plan, step: Vocabulary, files: VocabularyFiles) -> Tokens:
+def _tokens(plan: Plan, step: VocabularyStep, files: VocabularyFiles) -> Tokens:
     from tokenizers import Tokenizer
 
     size, definition = files.description()["size"], files.read(TOKENIZER)

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 import polars_hash
 
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
+from dj_assets.columnar.sorting import sorted_chunks
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.report.examples import Example, Examples
 from dj_assets.report.reading import frames, fresh
-from dj_assets.stages.dedup.step import Dedup, DedupSummary
+from dj_assets.stages.dedup.step import DedupStep, DedupSummaryStep
 from dj_assets.store.records import Table
-from dj_assets.store.sorting import sorted_chunks
 
 SHOWN, COPIES_SHOWN = 5, 2
 SORT_BYTES = 128 << 20
@@ -41,7 +41,7 @@ class Duplicates:
     others: list[Cluster]
 
 
-def read_duplicates(plan: Plan, step: Dedup, examples: Examples) -> Duplicates | None:
+def read_duplicates(plan: Plan, step: DedupStep, examples: Examples) -> Duplicates | None:
     """None while the merge is stale."""
     merge = step.deps[1]
     if (verdicts := plan.result(merge)) is None:
@@ -67,7 +67,7 @@ def read_duplicates(plan: Plan, step: Dedup, examples: Examples) -> Duplicates |
                 if len(shown[name].members) < COPIES_SHOWN:
                     shown[name].members.append(examples.at(step.upstream, piece, "rows", position))
     for summary in merge.deps:
-        assert isinstance(summary, DedupSummary)
+        assert isinstance(summary, DedupSummaryStep)
         _find_survivors(plan, summary, shown, examples)
 
     ends = [*(SIZES[1:] - 1).tolist(), None]
@@ -77,13 +77,13 @@ def read_duplicates(plan: Plan, step: Dedup, examples: Examples) -> Duplicates |
     return Duplicates(step.dataset.dedup.name, sizes, listed[: len(first)], listed[len(first) :])
 
 
-def _survivor(step: Dedup) -> pl.Expr:
+def _survivor(step: DedupStep) -> pl.Expr:
     """`dataset/key`"""
     home = pl.col("_duplicate_in").fill_null(step.name) if step.dataset.against else pl.lit(step.name)
     return pl.concat_str(home, "_duplicate_of", separator="/").alias("survivor")
 
 
-def _clusters(plan: Plan, step: Dedup, tables: list[Table]) -> Iterator[pl.DataFrame]:
+def _clusters(plan: Plan, step: DedupStep, tables: list[Table]) -> Iterator[pl.DataFrame]:
     """Each survivor once, with its number of `copies`."""
     counts = (
         frame.group_by(_survivor(step)).agg(copies=pl.len().cast(pl.Int64))

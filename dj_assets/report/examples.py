@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.report.reading import frames, fresh, lots
 from dj_assets.stages.ingest.step import origin_of
 from dj_assets.store.tables import Cursor, read_table
@@ -61,7 +61,7 @@ class Examples:
         unplaced: dict[tuple[PieceStep, Piece], list[tuple[str, Example]]] = defaultdict(list)
         for (step, piece, table), wanted in self._wanted.items():
             last = max(position for position, _ in wanted)
-            for start, frame in frames(self._plan, self._plan.need(step, piece).table(table)):
+            for start, frame in frames(self._plan, self._plan.require_result(step, piece).table(table)):
                 for position, example in wanted:
                     if 0 <= position - start < frame.height:
                         document = _fill(example, piece, frame[position - start])
@@ -77,7 +77,7 @@ class Examples:
         self._wanted.clear()
 
     def _lines(self, ingest: PieceStep, piece: Piece, keys: Collection[str]) -> dict[str, int]:
-        result, found = self._plan.need(ingest, piece), dict[str, int]()
+        result, found = self._plan.require_result(ingest, piece), dict[str, int]()
         origins = Cursor(read_table(self._plan.output, result.table("origins"), "_line"))
         for _, frame in frames(self._plan, result.table(), "_key") if keys else ():
             lines = frame.with_columns(line=pl.Series(origins.take(frame.height)["_line"]))

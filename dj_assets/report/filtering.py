@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array, to_frame
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
 from dj_assets.filters import BatchFilter
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
 from dj_assets.report.bins import NAME_CHARS
 from dj_assets.report.examples import Examples
 from dj_assets.report.reading import fresh, lots
 from dj_assets.report.signals import Signal, Verdicts
+from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.rules import decide
-from dj_assets.stages.filter.step import Filtering
-from dj_assets.stages.filter.supplies import Supplied
-from dj_assets.store.arrays import Array, to_frame
+from dj_assets.stages.filter.step import FilterStep
 from dj_assets.store.records import Table
 from dj_assets.store.tables import Cursor, read_table
 
@@ -51,11 +51,11 @@ class Filters:
     """Rows whose signals have been deleted from the store, and which are not drawn."""
 
 
-def read_filters(plan: Plan, step: Filtering, examples: Examples) -> Filters:
+def read_filters(plan: Plan, step: FilterStep, examples: Examples) -> Filters:
     passes = [each for each in step.passes(plan) if not each.cleans]
     stored, lost = Stored(), 0
     for piece in fresh(plan, step) if passes else ():
-        if (source := plan.need(step.upstream, piece).table()).rows:
+        if (source := plan.require_result(step.upstream, piece).table()).rows:
             tables = list(filter(None, (each.load(plan.output, source) for each in passes)))
             if len(tables) == len(passes):
                 stored[piece] = tables
@@ -77,7 +77,7 @@ def read_filters(plan: Plan, step: Filtering, examples: Examples) -> Filters:
     return Filters(rules, rows, lost)
 
 
-def _rule(step: Filtering, item: Supplied, sample: pl.DataFrame) -> Rule:
+def _rule(step: FilterStep, item: BoundRule, sample: pl.DataFrame) -> Rule:
     assert isinstance(item.rule, BatchFilter)
     document, names = step.file.document, dict.fromkeys([*item.rule.checks(), *sample.columns])
     line = document.line(document.origin(("datasets", step.name, "filter", item.index, item.rule.name)))
@@ -120,7 +120,7 @@ def _joined(parts: Sequence[list[pl.DataFrame]]) -> list[pl.DataFrame]:
     return [pl.concat(frames, how="vertical_relaxed", rechunk=True) for frames in zip(*parts, strict=True)]
 
 
-def _count(plan: Plan, stored: Stored, items: list[Supplied], rules: list[Rule], searched: set[Piece]) -> None:
+def _count(plan: Plan, stored: Stored, items: list[BoundRule], rules: list[Rule], searched: set[Piece]) -> None:
     last, kept, rejected = None, 0, 0
     for piece, drawn, signals in _runs(plan, stored):
         if piece is not last:

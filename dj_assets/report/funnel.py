@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.filters import BatchFilter
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
 from dj_assets.report.reading import fresh
-from dj_assets.stages.filter.step import Filtering
+from dj_assets.stages.filter.step import FilterStep
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def _levels(plan: Plan, step: PieceStep) -> Iterator[Level]:
     results = fresh(plan, step).values()
     pieces = len(results), len(plan.results(step)) - len(results)
     rows, rejected = sum(result.rows for result in results), sum(result.rejected for result in results)
-    rules = step.dataset.filter if isinstance(step, Filtering) else ()
+    rules = step.dataset.filter if isinstance(step, FilterStep) else ()
     filters = [(index, rule) for index, rule in enumerate(rules) if isinstance(rule, BatchFilter)]
     if not filters:
         yield Level(step.stage, step.stage, rows, rejected, *pieces)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import Step
-from dj_assets.stages.blending.mixture import HELD_OUT, shares_of
+from dj_assets.blends.mixture import HELD_OUT, shares_of
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import Step
 
 
 @dataclass(frozen=True)

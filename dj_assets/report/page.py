@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from dj_assets.recipe import RecipeFile
-from dj_assets.report import differences, drawing, wording
+from dj_assets.report import charts, differences, wording
 from dj_assets.report.sections import Section
 
 
@@ -21,7 +21,7 @@ def render(file: RecipeFile, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     words = (wording.number, wording.brief, wording.percent, wording.counted, wording.opening)
-    shapes = (drawing.bars, drawing.curve_points, drawing.curve_ticks, drawing.ids_for)
+    shapes = (charts.bars, charts.curve_points, charts.curve_ticks, charts.ids_for)
     templates.filters |= {function.__name__: function for function in (*words, *shapes)}
     templates.globals["differences"] = differences.differences
     return templates.get_template("page.html").render(file=file, sections=sections, now=datetime.now(UTC))

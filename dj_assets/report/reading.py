@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
-from dj_assets.store.arrays import Array, to_frame
+from dj_assets.columnar.arrays import Array, to_frame
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import read_table
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
 from dj_assets.report.examples import Example, Examples
 from dj_assets.report.reading import frames, fresh
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.reasons import why_stale
-from dj_assets.plan.status import Standing, standing
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.reasons import why_stale
+from dj_assets.engine.status import StepStatus, step_status
+from dj_assets.pipeline import Pipeline, build_pipelines
 from dj_assets.report.coverage import Categories, Tokens, read_coverage
 from dj_assets.report.duplicates import Duplicates, read_duplicates
 from dj_assets.report.examples import Example, Examples
@@ -13,10 +14,9 @@ from dj_assets.report.filtering import Filters, read_filters
 from dj_assets.report.funnel import Level, read_funnel
 from dj_assets.report.mixture import Mixture, read_mixtures
 from dj_assets.report.rejects import Reason, read_reasons
-from dj_assets.stages.dedup.step import Dedup
-from dj_assets.stages.filter.step import Filtering
-from dj_assets.stages.pipeline import Pipeline, build_pipelines
-from dj_assets.stages.vocabulary.step import Vocabulary
+from dj_assets.stages.dedup.step import DedupStep
+from dj_assets.stages.filter.step import FilterStep
+from dj_assets.stages.vocabulary.step import VocabularyStep
 
 KEPT_SHOWN = 4
 
@@ -25,7 +25,7 @@ KEPT_SHOWN = 4
 class Section:
     name: str
     is_blend: bool
-    stale: list[tuple[str, Standing, str]] = field(default_factory=list)
+    stale: list[tuple[str, StepStatus, str]] = field(default_factory=list)
     """Stages, each with why."""
     warnings: list[str] = field(default_factory=list)
     published: dict[str, Any] | None = None
@@ -58,10 +58,10 @@ def read_sections(plan: Plan) -> list[Section]:
 
 def _read_standing(plan: Plan, pipeline: Pipeline, section: Section) -> None:
     for step in pipeline.steps:
-        if (now := standing(plan, step)).stale:
+        if (now := step_status(plan, step)).stale:
             section.stale.append((step.stage, now, why_stale(plan, step)))
         else:
-            section.warnings += step.warnings(plan, [plan.need(step, unit) for unit in plan.results(step)])
+            section.warnings += step.warnings(plan, [plan.require_result(step, unit) for unit in plan.results(step)])
     if published := plan.result(pipeline.publish):
         section.published = published.facts
 
@@ -75,11 +75,11 @@ def _read_rows(plan: Plan, pipeline: Pipeline, section: Section, examples: Examp
         handed = read_funnel(plan, [pipeline.row_steps[0].upstream])[-1]
         section.funnel.insert(0, Level(parent, "pool", handed.rows, 0, handed.pieces, handed.stale))
     for step in pipeline.row_steps:
-        if isinstance(step, Filtering):
+        if isinstance(step, FilterStep):
             section.filters = read_filters(plan, step, examples)
-        elif isinstance(step, Dedup):
+        elif isinstance(step, DedupStep):
             section.duplicates = read_duplicates(plan, step, examples)
-        elif isinstance(step, Vocabulary):
+        elif isinstance(step, VocabularyStep):
             section.coverage = read_coverage(plan, step)
         elif step in sifting and (reasons := read_reasons(plan, step, examples)):
             section.reasons[step.stage] = reasons

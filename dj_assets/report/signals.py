@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array
+from dj_assets.engine.pieces import Piece
 from dj_assets.filters import BatchFilter
-from dj_assets.plan.pieces import Piece
 from dj_assets.report.bins import MOST_NAMES, NAME_CHARS, Names, Ranges, as_numbers, ranges_for
 from dj_assets.report.examples import Example
 from dj_assets.report.thresholds import Bound, find_bounds, settings_behind
-from dj_assets.stages.filter.supplies import Supplied
-from dj_assets.store.arrays import Array
+from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_resources.errors import UserError
 
 FATES = KEPT, FAILS_OTHERS, FAILS_TOO, FAILS_ALONE = range(4)
@@ -49,7 +49,7 @@ class Shortlist:
 
 
 class Signal:
-    def __init__(self, item: Supplied, name: str, sample: pl.DataFrame) -> None:
+    def __init__(self, item: BoundRule, name: str, sample: pl.DataFrame) -> None:
         assert isinstance(item.rule, BatchFilter)
         self.name, self.decides, self._is_costly = name, name in item.rule.checks(), item.rule.costly
         self.settings: list[str] = []

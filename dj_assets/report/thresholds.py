@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.filters import BatchFilter
-from dj_assets.stages.filter.supplies import Supplied
-from dj_assets.store.arrays import Array
+from dj_assets.stages.filter.bound_rule import BoundRule
 
 MOST_BOUNDS = 4
 POWERS = 10.0 ** np.arange(-9, 16)
@@ -38,7 +38,7 @@ class Bound:
         return ("<>", "≤≥")[self.value == self._kept][self.keeps_above]
 
 
-def find_bounds(item: Supplied, name: str, like: pl.DataFrame, sample: Array) -> list[Bound]:
+def find_bounds(item: BoundRule, name: str, like: pl.DataFrame, sample: Array) -> list[Bound]:
     """In order. `like` has the filter's signals for some row, and `sample` has values of this one."""
     assert isinstance(item.rule, BatchFilter)
     check, is_whole = item.rule.checks()[name], like[name].dtype.is_integer()
@@ -49,7 +49,7 @@ def find_bounds(item: Supplied, name: str, like: pl.DataFrame, sample: Array) ->
 
     def keeps(values: Array) -> Array:
         tried = pl.Series(name, values).cast(pl.String) if like[name].dtype == pl.String else pl.Series(name, values)
-        with item.blamed():
+        with item.locate_errors():
             frame = tried.to_frame().with_columns(**{other: to for other, to in others.items() if other != name})
             return frame.with_columns(_met=check.fill_null(False))["_met"].to_numpy()
 
@@ -90,7 +90,7 @@ def _telling(bounds: list[Bound], sample: Array) -> list[Bound]:
     return bounds
 
 
-def settings_behind(item: Supplied, name: str) -> list[str]:
+def settings_behind(item: BoundRule, name: str) -> list[str]:
     """The thresholds that a check reads: those without which it cannot be built the same."""
     rule, found = item.rule, []
     assert isinstance(rule, BatchFilter)
@@ -98,7 +98,7 @@ def settings_behind(item: Supplied, name: str) -> list[str]:
     for setting, field in type(rule).model_fields.items():
         value = getattr(rule, setting)
         if setting in rule.thresholds() and type(value) in (int, float):
-            with item.blamed():
+            with item.locate_errors():
                 moved = rule.model_copy(update={setting: value + 1}).checks().get(name)
             if moved is None or not moved.meta.eq(check):
                 found.append(field.alias or setting)

@@ -6,32 +6,32 @@ from typing import Any, Self
 import xxhash
 
 from dj_assets.store.hashing import hash_bytes, hash_file
-from dj_assets.store.records import Blob, is_whole
+from dj_assets.store.records import Blob, is_intact
 from dj_resources.storage import Folder
 
 WORK = ".work/blobs"
 
 
-def place(folder: Folder, draft: Path, path: str, digest: str | None = None) -> Blob:
+def move_blob(folder: Folder, draft: Path, path: str, digest: str | None = None) -> Blob:
     """Move a draft to a name that only ever has one content. A file that is there and whole stays as it is."""
     with draft.open("rb") as file:
         blob = Blob(path, draft.stat().st_size, digest or hash_file(file))
-    if is_whole(folder, blob):
+    if is_intact(folder, blob):
         draft.unlink()
     else:
         folder.adopt(draft, path)
     return blob
 
 
-def put(folder: Folder, data: bytes, path: str) -> Blob:
-    """Like `place`, for bytes."""
-    if not is_whole(folder, blob := Blob(path, len(data), hash_bytes(data))):
+def put_blob(folder: Folder, data: bytes, path: str) -> Blob:
+    """Like `move_blob`, for bytes."""
+    if not is_intact(folder, blob := Blob(path, len(data), hash_bytes(data))):
         folder.write(path, data)
     return blob
 
 
-def put_work(folder: Folder, data: bytes, suffix: str = "") -> Blob:
-    return put(folder, data, f"{WORK}/{hash_bytes(data)}{suffix}")
+def put_work_blob(folder: Folder, data: bytes, suffix: str = "") -> Blob:
+    return put_blob(folder, data, f"{WORK}/{hash_bytes(data)}{suffix}")
 
 
 class BlobWriter:
@@ -55,7 +55,7 @@ class BlobWriter:
     def finish(self, suffix: str = "", directory: str = WORK) -> Blob:
         self._file.close()
         digest = self._hash.hexdigest()
-        return place(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)
+        return move_blob(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)
 
     def __enter__(self) -> Self:
         return self

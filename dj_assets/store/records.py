@@ -70,7 +70,7 @@ def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = Fa
             return None
         if blob.digest and not entry.is_as(stamps.get(blob.path, "")):
             touched.append(blob)
-    if not all(is_whole(folder, blob) for blob in touched):
+    if not all(is_intact(folder, blob) for blob in touched):
         return None
     if touched and refresh:
         save_result(folder, stage, fingerprint, result)
@@ -86,7 +86,7 @@ def result_of(record: dict[str, Any]) -> Result:
     return Result(record["rows"], record["rejected"], tables, files, record["facts"])
 
 
-def is_whole(folder: Folder, blob: Blob) -> bool:
+def is_intact(folder: Folder, blob: Blob) -> bool:
     if folder.size(blob.path) != blob.size:
         return False
     with folder.open(blob.path, blob.size) as file:

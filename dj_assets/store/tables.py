@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from dj_assets.store import arrays
-from dj_assets.store.blobs import BlobWriter, put_work
+from dj_assets.columnar import arrays
+from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Table
 from dj_resources.storage import Folder
@@ -108,7 +108,7 @@ class SubsetWriter:
         before = _skipped(self._folder, whole)
         dropped = np.flatnonzero(~np.concatenate(self._masks))
         dropped += np.searchsorted(before - np.arange(len(before)), dropped, "right")  # Now positions in the stream.
-        skip = put_work(self._folder, np.union1d(before, dropped).astype("<i8").tobytes(), ".skip")
+        skip = put_work_blob(self._folder, np.union1d(before, dropped).astype("<i8").tobytes(), ".skip")
         return Table(self._digest.hexdigest(), self._digest.rows, whole.stream, skip)
 
 

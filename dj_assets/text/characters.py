@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
 
 POINTS = 0x110000
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dj_assets.store.arrays import Array, starts_of
+from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.text import classes
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans

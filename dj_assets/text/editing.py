@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
 from dj_assets.text.characters import POINTS
 
 SPACE, NEWLINE = ord(" "), ord("\n")

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
 
 CHARS_READ = 20_000
 TEXTS_AT_ONCE = 8192

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dj_assets.store.arrays import Array
+from dj_assets.columnar.arrays import Array
 from dj_assets.text.spans import NO_WINDOW, Spans
 
 

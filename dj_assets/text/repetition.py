@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.kernels import FACTOR, helper, kernel, times_plus
-from dj_assets.store.arrays import Array, starts_of
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.kernels import FACTOR, MASK, helper, kernel, times_plus
-from dj_assets.store.arrays import Array, starts_of
 from dj_assets.text.characters import Characters, folding, members
 
 NO_WINDOW = -1

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.store.arrays import Array
 from dj_assets.text import classes
 from dj_assets.text.characters import POINTS, Characters, members
 from dj_assets.text.spans import Spans

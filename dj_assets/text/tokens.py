@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import helper, kernel
-from dj_assets.store.arrays import Array
 from dj_assets.text.characters import POINTS, members
 from dj_assets.text.spans import Spans
 

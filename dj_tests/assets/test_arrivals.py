@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from dj_assets.cli.home import dagster_home
+from dj_assets.engine import plan as plans
+from dj_assets.engine.listing_snapshot import ListingSnapshot
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.runner import run_step
 from dj_assets.graph import sensor
 from dj_assets.graph.launch import open_instance
-from dj_assets.plan import plan as plans
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.runner import run_step
-from dj_assets.plan.snapshot import Snapshot
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
-from dj_assets.stages.export.step import DatasetPublish
-from dj_assets.stages.ingest.step import Ingest
-from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.stages.export.step import DatasetPublishStep
+from dj_assets.stages.ingest.step import IngestStep
 from dj_resources.errors import UserError
 from dj_tests.project import docs
 from dj_tests.watcher import Watcher, one_a_run
@@ -51,8 +51,8 @@ def web(project):
 def test_a_run_publishes_what_it_listed_and_lists_only_once(web, monkeypatch):
     listings, list_source = [], plans.list_source
     monkeypatch.setattr(plans, "list_source", lambda *arguments: listings.append(1) or list_source(*arguments))
-    monkeypatch.setattr(Ingest, "prepare", lambda *_: arrive(web))
-    monkeypatch.setattr(DatasetPublish, "before_replacing", lambda *_: arrive(web))
+    monkeypatch.setattr(IngestStep, "prepare", lambda *_: arrive(web))
+    monkeypatch.setattr(DatasetPublishStep, "before_replacing", lambda *_: arrive(web))
     web.run()
     assert (len(web.samples()), len(listings)) == (1, 1)
     web.run()
@@ -72,7 +72,7 @@ def test_the_source_is_not_listed_inside_the_lease_even_after_another_run_has_pu
         return list_source(*arguments)
 
     leases, list_source = [], plans.list_source
-    monkeypatch.setattr(DatasetPublish, "before_replacing", overtake)
+    monkeypatch.setattr(DatasetPublishStep, "before_replacing", overtake)
     web.build()
     assert (leases, len(web.samples())) == ([[]], 1)
 
@@ -108,7 +108,7 @@ def test_the_sensor_publishes_a_source_that_never_rests(web, monkeypatch, policy
 def test_the_rows_of_a_renamed_file_are_not_left_for_later(web):
     arrive(web)
     web.build()
-    snapshot = Snapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().files("web"))
     time.sleep(0.02)
     (web.folder / "data/0.jsonl").rename(web.folder / "data/z.jsonl")
     plan = web.plan()
@@ -123,7 +123,7 @@ def run(plan, name):
 
 def test_an_older_snapshot_does_not_undo_a_dataset_that_was_published_from_a_later_listing(web):
     web.recipe({"web": {"source": "data"}, "own": {"from": "web"}})
-    snapshot = Snapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().files("web"))
     arrive(web)
     run(web.plan(), "own")
     older = web.plan()
@@ -141,7 +141,7 @@ def test_a_slow_run_does_not_publish_a_file_that_a_later_run_found_deleted(web, 
 
     web.build()
     arrive(web)
-    monkeypatch.setattr(DatasetPublish, "before_replacing", take_down)
+    monkeypatch.setattr(DatasetPublishStep, "before_replacing", take_down)
     with pytest.raises(UserError, match="could undo a newer version"):
         web.build()
     assert len(web.samples()) == 1
@@ -163,7 +163,7 @@ def test_a_snapshot_never_leaves_out_a_file_that_is_published(web):
         plan.snapshots["web"] = snapshot
         return [file.name for file in plan.files("web")]
 
-    snapshot = Snapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().files("web"))
     arrive(web)
     assert names() == ["data/0.jsonl"]
     web.build()
@@ -175,7 +175,7 @@ def test_a_bucket_tells_which_objects_came_later(project, request, fixture, prot
     files = request.getfixturevalue(fixture)
     project.dataset(f"{protocol}://bucket/web")
     files.pipe_file("bucket/web/b.jsonl", b"{}")
-    snapshot = Snapshot.of(project.plan().files("web"))
+    snapshot = ListingSnapshot.of(project.plan().files("web"))
     time.sleep(1.1)
     files.pipe_file("bucket/web/a.jsonl", b"{}")
     assert [file.name for file in snapshot.select(project.plan().files("web"), dict)] == ["b.jsonl"]

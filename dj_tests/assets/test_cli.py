@@ -7,7 +7,7 @@ import time
 import pytest
 
 from dj_assets.cli.main import main
-from dj_assets.plan.content import ContentHashes
+from dj_assets.engine.content_hashes import ContentHashes
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dj_assets.plan.reasons import why_computed
-from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.engine.reasons import why_computed
+from dj_assets.pipeline import build_pipelines
 from dj_assets.store.notes import read_note, write_note
 from dj_tests.project import docs
 

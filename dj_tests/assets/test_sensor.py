@@ -11,11 +11,11 @@ import pytest
 
 from dj_assets import build_definitions
 from dj_assets.cli.home import dagster_home
+from dj_assets.engine.content_hashes import ContentHashes
 from dj_assets.graph import activity, sensor, survey
 from dj_assets.graph.launch import open_instance
-from dj_assets.plan.content import ContentHashes
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
-from dj_assets.stages.pipeline import build_pipelines
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
 from dj_tests.watcher import Ran, Watcher, build, one_a_run
@@ -247,7 +247,7 @@ def test_their_dataset_and_a_list_of_exclusions_are_watched(web, watch):
     def samples():
         assert watcher.runs() == [Ran("mix/publish", "")]
         plan = web.plan()
-        return plan.need(build_pipelines(plan.file)["mix"].publish).facts["splits"]["train"]["samples"]
+        return plan.require_result(build_pipelines(plan.file)["mix"].publish).facts["splits"]["train"]["samples"]
 
     folder = theirs(web.folder / "theirs", "t", count=20)
     web.write("unwanted.txt", "3\n")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from dj_assets.stages.filter.step import Filtering
+from dj_assets.stages.filter.step import FilterStep
 from dj_tests.project import Project, docs
 
 STAGES = ("ingest", "filter", "dedup_summary", "dedup_merge", "dedup", "shards", "export", "publish")
@@ -101,7 +101,7 @@ def test_undoing_a_change_only_publishes(built):
 
 
 def test_a_new_code_version_recomputes_its_stage_and_no_further(built, monkeypatch):
-    monkeypatch.setattr(Filtering, "version", 2)
+    monkeypatch.setattr(FilterStep, "version", 2)
     assert built.computed() == {"web/filter": 5}
 
 

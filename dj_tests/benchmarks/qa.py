@@ -60,14 +60,14 @@ def checks_on_xquad(folder):
 
     from dj_assets.filters import RULES
     from dj_assets.stages.filter import rules
-    from dj_assets.stages.filter.supplies import Supplied
+    from dj_assets.stages.filter.bound_rule import BoundRule
     from dj_assets.text.documents import Documents
 
     project, names = Project(folder), ["grounded", "answerable"]
     project.recipe({"web": {"source": "data", "qa": {"model": "m"}, "filter": names}}, models={"m": {"local": LOCAL}})
     plan = project.plan()
     for index, name in enumerate(names):
-        item = Supplied(plan, "web", index)
+        item = BoundRule(plan, "web", index)
         for language in ("en", "zh"):
             shares = []
             for kind, pairs in xquad_pairs(Path(os.environ["DJ_TEST_DATA"]), language).items():

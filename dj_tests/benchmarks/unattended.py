@@ -12,11 +12,11 @@ import polars as pl
 
 from dj_assets.cli import process
 from dj_assets.cli.home import dagster_home
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.runner import run_step
 from dj_assets.graph.launch import open_instance
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.runner import run_step
+from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
-from dj_assets.stages.pipeline import build_pipelines
 from dj_tests.benchmarks.measuring import generate, megabytes
 from dj_tests.project import Project
 from dj_tests.servers import free_port, serving
@@ -40,7 +40,7 @@ def each_step(label, project, **dataset):
     def run():
         for step in build_pipelines(plan.file)["web"].steps:
             began = time.perf_counter()
-            rows = run_step(plan, step, None, Progress()).tally().rows
+            rows = run_step(plan, step, None, Progress()).counts().rows
             found.append(f"{step.stage} {time.perf_counter() - began:.1f} s, {rows:,} rows")
 
     total, out = seconds(run), project.folder / label

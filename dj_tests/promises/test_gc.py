@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.runner import run_step
-from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.runner import run_step
+from dj_assets.pipeline import build_pipelines
 from dj_assets.store import owners
-from dj_assets.store.presence import collecting
+from dj_assets.store.gc_lock import gc_lock
 from dj_tests.loaders import energon
 from dj_tests.project import docs
 
@@ -131,7 +131,7 @@ def test_a_run_waits_for_a_collection(project):
     project.write("a.jsonl", docs("b", 5))
     before, began = project.published(), threading.Event()
     with ThreadPoolExecutor() as pool:
-        with collecting(project.plan().output):
+        with gc_lock(project.plan().output):
             run = pool.submit(lambda: (began.set(), project.build()))
             began.wait(), time.sleep(0.5)
             assert (run.done(), project.published()) == (False, before)
@@ -186,7 +186,7 @@ def test_the_rows_that_an_unfinished_version_has_are_freed(project, monkeypatch)
     publish(project, "a")
     project.recipe({"web": {"source": "a.jsonl"}}, blends={"mix": {"train": "web", "export": "jsonl"}})
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("dj_assets.stages.blending.version.blend_card", lambda *_: 1 / 0)
+        patch.setattr("dj_assets.blends.version.blend_card", lambda *_: 1 / 0)
         project.build()
     [rows] = project.out.glob("blends/mix/*/jsonl/train/*")
     collect(project, "--delete")

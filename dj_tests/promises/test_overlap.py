@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dj_assets.stages.export.version import Version
+from dj_assets.publish.dataset_version import DatasetVersionWriter
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 from dj_tests.project import BIN, docs
@@ -64,15 +64,15 @@ def test_runs_at_once_corrupt_nothing(web, output):
     ids=["data", "list", "code"],
 )
 def test_an_older_result_does_not_replace_a_newer_one(web, output, monkeypatch, name, content):
-    write_counts = Version.write_counts
+    write_counts = DatasetVersionWriter.write_counts
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Version, "write_counts", write_counts)
+        monkeypatch.setattr(DatasetVersionWriter, "write_counts", write_counts)
         web.write(name, content)
         web.build()
         write_counts(*arguments)
 
-    monkeypatch.setattr(Version, "write_counts", overtaken)
+    monkeypatch.setattr(DatasetVersionWriter, "write_counts", overtaken)
     with pytest.raises(UserError, match="changed during the run, so it was not published"):
         web.build()
     assert is_as_from_nothing(web, output)

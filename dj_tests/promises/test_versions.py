@@ -15,12 +15,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.runner import run_step
 from dj_assets.filters import RULES
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.runner import run_step
-from dj_assets.stages.filter.step import Filtering
-from dj_assets.stages.pipeline import build_pipelines
+from dj_assets.pipeline import build_pipelines
+from dj_assets.stages.filter.step import FilterStep
 from dj_assets.store.hashing import hash_json
 from dj_tests.project import Project, click, docs
 from dj_tests.servers import ScriptedModel
@@ -89,7 +89,7 @@ def outputs(project, model):
     write_project(project, model)
     plan, found = project.plan(), {}
     for step in (step for pipeline in build_pipelines(plan.file).values() for step in pipeline.steps):
-        if step.name.startswith("by_") and not isinstance(step, Filtering):
+        if step.name.startswith("by_") and not isinstance(step, FilterStep):
             continue
         results = run_step(plan, step, None, Progress()).results
         made = [described(plan, step, unit, result) for unit, result in results.items()]
@@ -102,8 +102,8 @@ def outputs(project, model):
 def described(plan: Plan, step, unit, result):
     files = {name: blob.digest for name, blob in result.files.items() if not name.endswith(OF_LIBRARIES)}
     facts = [digest for _, digest in result.facts["files"].values()] if step.stage == "file" else result.facts
-    passes = step.passes(plan) if isinstance(step, Filtering) else ()
-    signals = [each.load(plan.output, plan.need(step.upstream, unit).table()).digest for each in passes]
+    passes = step.passes(plan) if isinstance(step, FilterStep) else ()
+    signals = [each.load(plan.output, plan.require_result(step.upstream, unit).table()).digest for each in passes]
     return [{name: table.digest for name, table in result.tables.items()}, files, facts, signals]
 
 

@@ -6,10 +6,10 @@ from typing import get_args
 from pydantic import BaseModel, ByteSize
 
 from dj_assets.filters import RULES, BatchFilter, Rule
+from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import Blend, Member
-from dj_assets.recipe.dedup import METHODS, Dedup
-from dj_assets.recipe.formats import FORMATS
+from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_tests.reference.meanings import summary
 from dj_tests.reference.schema import SIZE, title
 
@@ -20,7 +20,7 @@ Every setting of [a recipe](recipe.md), and then the [formats](#formats), [clean
 [kinds of dedup](#kinds-of-dedup). Wherever a list of strings goes, one string may stand for it.
 """
 WORDS = {"integer": "integer", "number": "number", "boolean": "true or false", "string": "string", "object": "mapping"}
-LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", Dedup: "[a kind](#kinds-of-dedup)"}
+LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", DedupConfig: "[a kind](#kinds-of-dedup)"}
 
 
 def page(schema):

@@ -7,11 +7,11 @@ from pydantic import ByteSize, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from dj_assets.filters import RULES, Rule
+from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import _numbered
-from dj_assets.recipe.dedup import METHODS, Dedup
-from dj_assets.recipe.formats import FORMATS
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _format
+from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.values import listed
 from dj_tests.reference.meanings import meaning, summary
 
@@ -49,7 +49,7 @@ class _Generator(GenerateJsonSchema):
         model = schema["cls"]
         if model is Rule:
             return self._by_name(RULES, IMPORT_PATH)
-        if model is Dedup:
+        if model is DedupConfig:
             return self._by_name(METHODS)
         found = super().model_schema(schema) | {"title": title(model), "description": summary(model)}
         for name, field in model.model_fields.items():

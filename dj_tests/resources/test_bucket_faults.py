@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import fsspec
 import pytest
 
-from dj_assets.plan.listing import SourceFile
+from dj_assets.io.source_file import SourceFile
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 from dj_tests.project import docs

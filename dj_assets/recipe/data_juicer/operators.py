@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from dj_assets.recipe.machine import KINDS_OF_MODEL
-from dj_assets.settings import Mistake, no_such
+from dj_assets.settings import Mistake, unknown_name_message
 
 SCHEDULING = (
     *("accelerator", "auto_op_parallelism", "batch_size", "cpu_required", "gpu_required", "mem_required", "memory"),
@@ -142,7 +142,7 @@ def _exact(operator: Operator) -> None:
 def _by_grams(operator: Operator) -> None:
     unit = str(operator.settings.pop("tokenization", "space"))
     if unit not in UNITS:
-        raise Mistake(no_such("tokenization in dj-assets", unit, UNITS), "tokenization")
+        raise Mistake(unknown_name_message("tokenization in dj-assets", unit, UNITS), "tokenization")
     operator.settings["unit"] = UNITS[unit]
     operator.rename(ngram="window_size", ignore="ignore_pattern")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dj_assets.recipe.data_juicer.operators import translate
-from dj_assets.settings import Mistake, Place, no_such
+from dj_assets.settings import Mistake, Place, unknown_name_message
 from dj_assets.values import listed
 
 HONOURED = (
@@ -82,7 +82,7 @@ class Translation:
                 if str(value).lower() != "false" and not repeats_suffix:
                     self.mistakes.append(Mistake("dj-assets lacks this setting of Data-Juicer's. Remove it.", key))
             elif key not in (*HONOURED, *HARMLESS.split()):
-                self.mistakes.append(Mistake(no_such("setting that dj-assets takes", key, HONOURED), key))
+                self.mistakes.append(Mistake(unknown_name_message("setting that dj-assets takes", key, HONOURED), key))
 
     def _paths(self, folder: Path) -> list[str]:
         given = self._theirs.get("dataset_path")

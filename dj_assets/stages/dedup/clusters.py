@@ -7,23 +7,25 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
+from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import MASK, helper, kernel
-from dj_assets.plan.job import Job
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
 
 ALONE, SURVIVES = 0, -1
 """What a document's entry may be. Otherwise it is one more than the number of an earlier document of its cluster."""
 
 
-def find_clusters(job: Job, signatures: Iterable[tuple[Array, pa.RecordBatch]], count: int, distance: int) -> Array:
+def find_clusters(
+    task: TaskContext, signatures: Iterable[tuple[Array, pa.RecordBatch]], count: int, distance: int
+) -> Array:
     """An entry for each document. A duplicate's leads straight to its survivor."""
-    if count * 8 < job.memory // 4:
+    if count * 8 < task.memory // 4:
         links = np.zeros(count, np.int64)
     else:
-        file = job.enter_context(tempfile.TemporaryFile(dir=job.output.scratch()))  # noqa: SIM115
+        file = task.enter_context(tempfile.TemporaryFile(dir=task.output.scratch()))  # noqa: SIM115
         links = np.asarray(np.memmap(file, np.int64, "w+", shape=count))
-    for chunk in job.sort(_entries(signatures, links), ["band"], share=0.75):
+    for chunk in task.sort(_entries(signatures, links), ["band"], share=0.75):
         band = pl.col("band")
         shared = chunk.filter((band == band.shift(1)) | (band == band.shift(-1)))
         bands, numbers = (shared[name].to_numpy(writable=True) for name in ("band", "number"))

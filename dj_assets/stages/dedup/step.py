@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.plan.step import Merge, PieceStep
+from dj_assets.engine.step import DatasetStep, PieceStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.recipe.dedup import Exact, Simhash
+from dj_assets.stages.dedup.config import Exact, Simhash
 
 if TYPE_CHECKING:
-    from dj_assets.plan.job import Job
-    from dj_assets.plan.pieces import Piece
-    from dj_assets.plan.plan import Plan
+    from dj_assets.engine.pieces import Piece
+    from dj_assets.engine.plan import Plan
+    from dj_assets.engine.task import TaskContext
     from dj_assets.store.records import Table
 
 
-class DedupSummary(PieceStep):
+class DedupSummaryStep(PieceStep):
     """Gives each document a signature."""
 
     stage = "dedup_summary"
@@ -27,20 +27,20 @@ class DedupSummary(PieceStep):
         assert method is not None
         return [method.name, method.dump() | {"against": None}]
 
-    def compute(self, job: Job, piece: Piece) -> None:
+    def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
 
-        from dj_assets.stages.dedup.signing import sign
+        from dj_assets.stages.dedup.signatures import sign
 
         assert self.dataset.dedup is not None
         files = Counter[int]()
-        for signatures in job.compute.map(partial(sign, self.dataset.dedup), self.text_batches(job, piece)):
-            job.write(signatures)
+        for signatures in task.compute.map(partial(sign, self.dataset.dedup), self.text_batches(task, piece)):
+            task.write(signatures)
             files.update({run["value"]: run["len"] for run in pl.Series(signatures["_file"]).rle()})
-        job.result.facts["files"] = list(files.items())
+        task.result.facts["files"] = list(files.items())
 
 
-class DedupAgainst(DedupSummary):
+class DedupAgainstStep(DedupSummaryStep):
     """Signs the rows that another dataset kept, in the way that this one's are signed."""
 
     def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
@@ -51,13 +51,13 @@ class DedupAgainst(DedupSummary):
         return self.upstream.sources()
 
 
-class DedupMerge(Merge):
+class DedupMergeStep(DatasetStep):
     """Finds the duplicates across all partitions. The first by path and position survives."""
 
     stage = "dedup_merge"
     sections = ("dedup",)
 
-    def __init__(self, file: RecipeFile, name: str, own: DedupSummary, others: Sequence[DedupAgainst]) -> None:
+    def __init__(self, file: RecipeFile, name: str, own: DedupSummaryStep, others: Sequence[DedupAgainstStep]) -> None:
         super().__init__(file, name, own, *others)
         self._summaries = [*others, own]
 
@@ -69,22 +69,22 @@ class DedupMerge(Merge):
         return self.dataset.dedup.distance if isinstance(self.dataset.dedup, Simhash) else 0
 
     def inputs(self, plan: Plan) -> Any:
-        signed = map(plan.need_all, self._summaries)
+        signed = map(plan.require_all, self._summaries)
         return [[(piece.name, result.table().digest) for piece, result in results.items()] for results in signed]
 
-    def compute(self, job: Job) -> None:
-        from dj_assets.stages.dedup.verdicts import write_verdicts
+    def compute(self, task: TaskContext) -> None:
+        from dj_assets.stages.dedup.duplicates import write_verdicts
 
-        write_verdicts(job, self._summaries, self._distance)
+        write_verdicts(task, self._summaries, self._distance)
 
 
-class Dedup(PieceStep):
+class DedupStep(PieceStep):
     """Sets aside each duplicate, with the key of its survivor."""
 
     stage = "dedup"
     sections = ("dedup",)
 
-    def __init__(self, file: RecipeFile, name: str, rows: PieceStep, merge: DedupMerge) -> None:
+    def __init__(self, file: RecipeFile, name: str, rows: PieceStep, merge: DedupMergeStep) -> None:
         super().__init__(file, name, rows, merge)
         self._merge = merge
 
@@ -92,14 +92,14 @@ class Dedup(PieceStep):
         return "duplicate" if isinstance(self.dataset.dedup, Exact) else "near duplicate"
 
     def _verdicts(self, plan: Plan, piece: Piece) -> Table:
-        return plan.need(self._merge).table(piece.name)
+        return plan.require_result(self._merge).table(piece.name)
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         # Only this piece's verdicts, so that a duplicate elsewhere leaves it fresh.
         return [super().inputs(plan, piece), self._verdicts(plan, piece).digest]
 
-    def compute(self, job: Job, piece: Piece) -> None:
-        from dj_assets.stages.dedup.verdicts import drop_duplicates
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.dedup.duplicates import drop_duplicates
 
-        rows = job.plan.need(self.upstream, piece).table()
-        drop_duplicates(job, rows, self._verdicts(job.plan, piece), self.settings())
+        rows = task.plan.require_result(self.upstream, piece).table()
+        drop_duplicates(task, rows, self._verdicts(task.plan, piece), self.settings())

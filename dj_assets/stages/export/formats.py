@@ -10,29 +10,29 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dj_assets.plan.job import Job
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
+from dj_assets.rows.serialize import as_json, with_chat_in_fields
+from dj_assets.rows.splits import Splitter
 from dj_assets.stages.export.megatron import TYPE_CODES
-from dj_assets.stages.layout import as_json, with_chat_in_fields
 from dj_assets.stages.shards.grouping import in_multiples
-from dj_assets.stages.splitting import Splitter
-from dj_assets.store import arrays
 from dj_assets.store.blobs import BlobWriter
 
 if TYPE_CHECKING:
-    from dj_assets.stages.export.step import Export
+    from dj_assets.stages.export.step import ExportStep
 
 TABLE_GROUP, DOCUMENT_GROUP = 1 << 16, 1 << 11
 """Rows in a Parquet row group. They are fixed, so that the bytes do not follow the size of a batch."""
 
 
-def write_formats(job: Job, step: Export, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
+def write_formats(task: TaskContext, step: ExportStep, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
     formats = step.dataset.export.formats
     group = TABLE_GROUP if step.file.recipe.source(step.name).kind == "table" else DOCUMENT_GROUP
     files: dict[str, BlobWriter] = {}
     parquet: dict[str, pq.ParquetWriter] = {}
 
     def file(name: str) -> BlobWriter:
-        return files[name] if name in files else files.setdefault(name, job.blob())
+        return files[name] if name in files else files.setdefault(name, task.blob())
 
     def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, arrays.Array]]:
         split, batch = item
@@ -40,7 +40,7 @@ def write_formats(job: Job, step: Export, batches: Iterable[pa.RecordBatch], spl
         return split, batch, encoded | {name: TEXT_FORMATS[name](batch) for name in formats if name in TEXT_FORMATS}
 
     stream = in_multiples((part for batch in batches for part in splitter.split(batch)), group)
-    for split, batch, encoded in job.compute.map(encode, stream):
+    for split, batch, encoded in task.compute.map(encode, stream):
         for extension, data in encoded.items():
             file(f"{split}.{extension}").write(data)
         if "parquet" in formats:
@@ -50,11 +50,11 @@ def write_formats(job: Job, step: Export, batches: Iterable[pa.RecordBatch], spl
                 rows = arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
             if split not in parquet:
                 writer = pq.ParquetWriter(file(f"{split}.parquet"), rows.schema, compression="zstd")
-                parquet[split] = job.enter_context(writer)
+                parquet[split] = task.enter_context(writer)
             parquet[split].write_batch(rows, row_group_size=group)
     for writer in parquet.values():
         writer.close()
-    job.result.files = {name: files[name].finish() for name in sorted(files)}
+    task.result.files = {name: files[name].finish() for name in sorted(files)}
 
 
 def _jsonl(batch: pa.RecordBatch) -> arrays.Array:
@@ -73,7 +73,7 @@ def _tsv(batch: pa.RecordBatch) -> arrays.Array:
 TEXT_FORMATS = {"jsonl": _jsonl, "tsv": _tsv}
 
 
-def _megatron(step: Export, batch: pa.RecordBatch) -> dict[str, arrays.Array]:
+def _megatron(step: ExportStep, batch: pa.RecordBatch) -> dict[str, arrays.Array]:
     bounds, values = arrays.as_lists(batch["tokens"]) if "tokens" in batch.schema.names else (None, np.empty(0))
     if bounds is None or values.dtype.kind == "f":
         message = 'megatron needs integers in an array called "tokens". Add a vocabulary.'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dj_assets.store.arrays import Array
+from dj_assets.columnar.arrays import Array
 from dj_assets.store.records import Blob
 from dj_resources.storage import Folder
 

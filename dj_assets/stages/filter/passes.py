@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dj_assets.filters import BatchCleaner, BatchFilter
-from dj_assets.stages.filter.supplies import Supplied
+from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result, Table, load_result, save_result
 from dj_resources.storage import Folder
@@ -18,7 +18,7 @@ from dj_resources.storage import Folder
 class Pass:
     """Cleaners that follow one another, whose table is the rows; or one filter, whose table is its signals."""
 
-    items: list[Supplied]
+    items: list[BoundRule]
     cleans: bool
     history: list[Any]
     """The identities of the cleaners before it."""
@@ -41,7 +41,7 @@ class Pass:
         return "cleaned" if self.cleans else "signals", hash_json([rows.digest, self.history, own])
 
 
-def passes_of(items: Sequence[Supplied]) -> list[Pass]:
+def passes_of(items: Sequence[BoundRule]) -> list[Pass]:
     """A rule that is both a filter and a cleaner measures first."""
     passes: list[Pass] = []
     history: list[Any] = []

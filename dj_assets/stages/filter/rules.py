@@ -3,19 +3,19 @@
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.filters import BatchCleaner, BatchFilter
+from dj_assets.rows.chats import rewritten
+from dj_assets.rows.serialize import PAIR_TEXT, has_pairs
 from dj_assets.settings import Mistake
-from dj_assets.stages.chats import rewritten
-from dj_assets.stages.filter.supplies import Supplied
-from dj_assets.stages.layout import PAIR_TEXT, has_pairs
-from dj_assets.store.arrays import Array
+from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.text.documents import Documents
 
 
-def clean(item: Supplied, frame: pl.DataFrame) -> pl.DataFrame:
+def clean(item: BoundRule, frame: pl.DataFrame) -> pl.DataFrame:
     def rewrite(given: pl.Series) -> pl.Series:
         assert isinstance(item.rule, BatchCleaner)
-        with item.blamed():
+        with item.locate_errors():
             texts = item.rule.rewrite(given) if len(given) else given
             if texts.dtype != pl.String or len(texts) != len(given) or texts.null_count():
                 raise Mistake("a cleaner has to give a text for every text, and this one did not.")
@@ -31,7 +31,7 @@ def clean(item: Supplied, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(text, frame["_chat"].clone().scatter(spoken, chats))
 
 
-def measure(item: Supplied, docs: Documents, alive: Array, stored: pl.DataFrame | None) -> pl.DataFrame:
+def measure(item: BoundRule, docs: Documents, alive: Array, stored: pl.DataFrame | None) -> pl.DataFrame:
     """A filter's signals. A costly one's are null where it has not looked yet, and NaN where it found no value."""
     assert isinstance(item.rule, BatchFilter)
     if not item.rule.costly:
@@ -42,13 +42,13 @@ def measure(item: Supplied, docs: Documents, alive: Array, stored: pl.DataFrame 
     if not len(wanted):
         return stored
     found = _signals(item, Documents(docs.frame[wanted]))
-    with item.blamed():
+    with item.locate_errors():
         values = found.select(stored.columns).cast(pl.Float64).fill_null(np.nan)
     return pl.DataFrame([column.clone().scatter(wanted, values[column.name]) for column in stored])
 
 
-def _signals(item: Supplied, docs: Documents) -> pl.DataFrame:
-    with item.blamed():
+def _signals(item: BoundRule, docs: Documents) -> pl.DataFrame:
+    with item.locate_errors():
         signals = pl.DataFrame(dict(item.measurer().signals(docs)))
         if signals.height != docs.frame.height:
             raise Mistake(f"it gave {signals.height:,} signals for {docs.frame.height:,} rows. Give one for each.")
@@ -61,12 +61,12 @@ def _is_plain(kind: pl.DataType) -> bool:
     return kind.is_integer() or kind.is_float() or kind in (pl.String, pl.Boolean)
 
 
-def decide(item: Supplied, signals: pl.DataFrame) -> dict[str, Array]:
+def decide(item: BoundRule, signals: pl.DataFrame) -> dict[str, Array]:
     """For each check, whether each row meets it. A signal with no value meets no bound."""
     assert isinstance(item.rule, BatchFilter)
     if any(column.dtype.is_float() and np.isnan(column.to_numpy()).any() for column in signals):
         signals = signals.fill_nan(None)  # Polars holds NaN to be the greatest number.
-    with item.blamed():
+    with item.locate_errors():
         checks = item.rule.checks()
         if unknown := [name for name in checks if name not in signals.columns]:
             raise Mistake(f'the check "{unknown[0]}" is named for no signal. Give it the name of the one it reads.')

@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.engine.step import PieceStep
 from dj_assets.filters.field import FieldFilter
-from dj_assets.plan.step import PieceStep
 from dj_assets.recipe import RecipeFile
+from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.passes import Pass, passes_of
-from dj_assets.stages.filter.supplies import Supplied
 from dj_assets.store.records import record_path
 
 if TYPE_CHECKING:
-    from dj_assets.plan.job import Job
-    from dj_assets.plan.pieces import Piece
-    from dj_assets.plan.plan import Plan
+    from dj_assets.engine.pieces import Piece
+    from dj_assets.engine.plan import Plan
+    from dj_assets.engine.task import TaskContext
     from dj_assets.store.records import Result
 
 
-class Filtering(PieceStep):
+class FilterStep(PieceStep):
     """Runs the cleaners and filters in order. A dropped row is kept aside with the rule and the value that failed."""
 
     stage = "filter"
@@ -37,7 +37,7 @@ class Filtering(PieceStep):
 
     def passes(self, plan: Plan) -> list[Pass]:
         count = len(self.dataset.filter)
-        return plan.once(("passes", self), lambda: passes_of([Supplied(plan, self.name, n) for n in range(count)]))
+        return plan.memoize(("passes", self), lambda: passes_of([BoundRule(plan, self.name, n) for n in range(count)]))
 
     def supplies(self, plan: Plan) -> Any:
         return [item.identity for each in self.passes(plan) for item in each.items]
@@ -46,15 +46,15 @@ class Filtering(PieceStep):
         items = (item for each in self.passes(plan) for item in each.items)
         return {label: value for item in items for label, value in item.named_inputs.items()}
 
-    def prepare(self, job: Job, pieces: Sequence[Piece]) -> None:
-        for item in (item for each in self.passes(job.plan) for item in each.items):
-            item.progress = job.progress
+    def prepare(self, task: TaskContext, pieces: Sequence[Piece]) -> None:
+        for item in (item for each in self.passes(task.plan) for item in each.items):
+            item.progress = task.progress
 
-    def compute(self, job: Job, piece: Piece) -> None:
-        from dj_assets.stages.filter.sifting import sift_piece
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.filter.run import run_rules
 
-        source = job.plan.need(self.upstream, piece).table()
-        sift_piece(job, self.passes(job.plan), source, self.text_batches(job, piece))
+        source = task.plan.require_result(self.upstream, piece).table()
+        run_rules(task, self.passes(task.plan), source, self.text_batches(task, piece))
 
     def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
         above = plan.result(self.upstream, unit)

@@ -8,10 +8,10 @@ import posixpath
 import re
 from typing import Any
 
-from dj_assets.plan.listing import SourceFile
-from dj_assets.plan.named import NamedFiles
-from dj_assets.recipe import Source
-from dj_assets.stages.media import MAX_BYTES, kind_of, pack_parts
+from dj_assets.io.source_file import SourceFile
+from dj_assets.recipe import SourceConfig
+from dj_assets.rows.media import MAX_BYTES, kind_of, pack_parts
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_resources.storage import is_url
 
 BASE64 = re.compile("[A-Za-z0-9+/]{64,}=*")
@@ -21,7 +21,7 @@ class Unattachable(Exception):
     """The message says why a row is set aside."""
 
 
-def attach(fields: str, file: SourceFile, source: Source, named: NamedFiles) -> tuple[bytes, str]:
+def attach(fields: str, file: SourceFile, source: SourceConfig, named: ReferencedFiles) -> tuple[bytes, str]:
     """The row's `_media`, and its fields, less any media that were in them as bytes."""
     try:
         row, found, is_changed = json.loads(fields), list[tuple[str, bytes]](), False
@@ -62,7 +62,7 @@ def _embedded(encoded: Any, name: str) -> bytes:
         raise Unattachable(f'the bytes in "{name}" are not base64') from None
 
 
-def _read(path: str, file: SourceFile, named: NamedFiles, room: int) -> bytes:
+def _read(path: str, file: SourceFile, named: ReferencedFiles, room: int) -> bytes:
     folder, start = named.home(file)
     root, given = folder.locate(""), path.replace("\\", "/")
     inside = posixpath.normpath(given.removeprefix(root) if given.startswith(root) else posixpath.join(start, given))

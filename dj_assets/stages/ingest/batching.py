@@ -6,13 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from dj_assets.recipe import Source
-from dj_assets.stages.ingest.account import Account
-from dj_assets.stages.ingest.nesting import fill_nested
-from dj_assets.stages.ingest.parsed import Block, Parsed, Unreadable, Work, count_lines
+from dj_assets.columnar import arrays
+from dj_assets.io.json_scan import parse_block
+from dj_assets.io.nested_fields import fill_nested
+from dj_assets.io.records import Block, Parsed, Unreadable, Work, count_lines
+from dj_assets.recipe import SourceConfig
+from dj_assets.stages.ingest.read_stats import ReadStats
 from dj_assets.stages.ingest.rows import MEDIA, to_rows
-from dj_assets.stages.ingest.scanning import parse_block
-from dj_assets.store import arrays
 
 MOST_WORKS = 2048
 
@@ -22,7 +22,7 @@ class Batch:
     """Records of one or more stretches of files. `parsed.line` counts through all the stretches."""
 
     parsed: Parsed
-    accounts: Sequence[Account]
+    accounts: Sequence[ReadStats]
     starts: arrays.Array
     """Where each stretch starts in that count."""
     line: arrays.Array
@@ -37,7 +37,7 @@ class Batch:
         return np.searchsorted(self.starts, lines, "right") - 1
 
 
-def gathered(works: Iterable[tuple[Account, Work]], size: int) -> Iterator[list[tuple[Account, Work]]]:
+def gathered(works: Iterable[tuple[ReadStats, Work]], size: int) -> Iterator[list[tuple[ReadStats, Work]]]:
     held, weight = [], 0
     for item in works:
         held.append(item)
@@ -48,7 +48,7 @@ def gathered(works: Iterable[tuple[Account, Work]], size: int) -> Iterator[list[
         yield held
 
 
-def do_work(works: Sequence[tuple[Account, Work]], source: Source) -> list[Batch]:
+def do_work(works: Sequence[tuple[ReadStats, Work]], source: SourceConfig) -> list[Batch]:
     """A table's files stay apart, since each is asked which columns it has."""
     batches: list[Batch] = []
     made = [(account, work.make()) for account, work in works]
@@ -72,7 +72,7 @@ def do_work(works: Sequence[tuple[Account, Work]], source: Source) -> list[Batch
     return batches
 
 
-def _scanned(blocks: Sequence[tuple[Account, Block]], source: Source) -> Batch:
+def _scanned(blocks: Sequence[tuple[ReadStats, Block]], source: SourceConfig) -> Batch:
     parsed = parse_block(b"".join(block.data for _, block in blocks), source)
     counts = [count_lines(block.data) for _, block in blocks] if len(blocks) > 1 else [parsed.lines]
     starts = arrays.starts_of(np.array(counts))

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from dj_assets.stages.chats import Message, encode
-from dj_assets.stages.ingest.scanning import HALVED, TURNS
+from dj_assets.io.json_scan import HALVED, TURNS
+from dj_assets.rows.chats import Message, encode
 
 QUESTIONS = ("instruction", "query", "question", "prompt", "input")
 ANSWERS = ("output", "response", "answer", "completion")

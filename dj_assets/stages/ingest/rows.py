@@ -5,11 +5,11 @@ import polars as pl
 import polars_hash
 import pyarrow as pa
 
-from dj_assets.recipe import Source
+from dj_assets.columnar import arrays
+from dj_assets.io.nested_fields import rows_with
+from dj_assets.io.records import Parsed
+from dj_assets.recipe import SourceConfig
 from dj_assets.stages.ingest.conversations import Malformed, read_conversation
-from dj_assets.stages.ingest.nesting import rows_with
-from dj_assets.stages.ingest.parsed import Parsed
-from dj_assets.store import arrays
 
 UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
 MAX_ID_BYTES = 4096
@@ -17,12 +17,12 @@ TEXT, CHAT, MEDIA = "\0text", "\0chat", "\0media"
 """Columns in the making, under names that no field of a recipe has."""
 
 
-def escape(text: pl.Series) -> pl.Series:
+def escape_key(text: pl.Series) -> pl.Series:
     """Percent-encodes what a tar member's name cannot hold. `urllib.parse.unquote` reverses it."""
     return text.str.replace_many(UNSAFE_IN_KEY, [f"%{ord(char):02X}" for char in UNSAFE_IN_KEY])
 
 
-def to_rows(parsed: Parsed, source: Source) -> None:
+def to_rows(parsed: Parsed, source: SourceConfig) -> None:
     """Sets aside the records that lack something. Adds `_draw`, and `_key` where the source has ids."""
     if source.id:
         _require(parsed, source.id)
@@ -42,7 +42,7 @@ def to_rows(parsed: Parsed, source: Source) -> None:
         rows["_fields"] = parsed.fields
     if source.id:
         identity = pl.Series(parsed.columns[source.id].cast(pa.large_string()))
-        rows["_key"] = arrays.to_array(escape(identity))
+        rows["_key"] = arrays.to_array(escape_key(identity))
     draw = identity.to_frame("identity").select(polars_hash.col("identity").nchash.xxh3_64()).to_series()
     parsed.columns, parsed.fields = rows | {"_draw": arrays.to_array(draw)}, None
 
@@ -54,7 +54,7 @@ def _require(parsed: Parsed, name: str, field: str | None = None) -> None:
         )
 
 
-def _texts(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Series]:
+def _texts(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
     count, texts = len(parsed.line), [parsed.columns[name] for name in source.texts if not source.chat]
     if len(texts) > 1:
         parts = [pl.col(str(number)) for number in range(len(texts))]
@@ -76,7 +76,7 @@ def _texts(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Seri
     return {"text": parsed.columns[TEXT], "_chat": parsed.columns[CHAT], "_media": media}, identity
 
 
-def _let_media_lack_text(parsed: Parsed, source: Source) -> None:
+def _let_media_lack_text(parsed: Parsed, source: SourceConfig) -> None:
     """Where they are in a tar, or the recipe names them. Otherwise a text under another name is likelier."""
     has_media = (
         arrays.lengths(parsed.columns[MEDIA]) > 0 if MEDIA in parsed.columns else np.zeros(len(parsed.line), bool)
@@ -101,7 +101,7 @@ def _conversations(parsed: Parsed, fields: pa.Array) -> None:
     parsed.set_aside_each(faults)
 
 
-def _arrays(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Series]:
+def _arrays(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
     names = [name for name in parsed.columns if name != source.id]
     for name in names:
         _require(parsed, name)
@@ -112,7 +112,7 @@ def _arrays(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Ser
     return {name: parsed.columns[name] for name in names}, pl.Series(arrays.binary(bounds * values.itemsize, values))
 
 
-def _table(parsed: Parsed, source: Source) -> tuple[dict[str, pa.Array], pl.Series]:
+def _table(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
     numeric = [name for name in source.columns if name not in source.categorical]
     for name in numeric:
         given = pl.Series(parsed.columns[name])

@@ -4,28 +4,28 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.importing import import_named
-from dj_assets.plan.named import NamedFiles
-from dj_assets.plan.step import Merge, PieceStep, Step
-from dj_assets.recipe import Source
-from dj_assets.recipe.formats import FORMATS, WHOLE_FILE
-from dj_assets.settings import Mistake, no_such
+from dj_assets.io.format_table import FORMATS, WHOLE_FILE
+from dj_assets.recipe import SourceConfig
+from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 
 if TYPE_CHECKING:
-    from dj_assets.plan.job import Job
-    from dj_assets.plan.pieces import Piece
-    from dj_assets.plan.plan import Plan
+    from dj_assets.engine.pieces import Piece
+    from dj_assets.engine.plan import Plan
+    from dj_assets.engine.task import TaskContext
     from dj_assets.store.records import Result
 
 
 DOCUMENTS = {name for name, format in FORMATS.items() if format.row == WHOLE_FILE}
 
 
-class Origin(PieceStep):
+class OriginStep(PieceStep):
     """The first step of a dataset with pieces of its own. It leaves the table `origins` and the fact `lines`."""
 
 
-class Ingest(Origin):
+class IngestStep(OriginStep):
     """Reads the source files, gives each row a key, and sets aside the lines that cannot be read."""
 
     stage = "ingest"
@@ -34,7 +34,7 @@ class Ingest(Origin):
     reads_files = True
 
     @property
-    def source(self) -> Source:
+    def source(self) -> SourceConfig:
         return self.file.recipe.source(self.name)
 
     def settings(self) -> Any:
@@ -51,18 +51,18 @@ class Ingest(Origin):
 
     def holds(self, plan: Plan, result: Result) -> bool:
         for name, used in result.facts.get("libraries", {}).items():
-            if plan.once(("installed", name), partial(_installed, name)) not in (None, used):
+            if plan.memoize(("installed", name), partial(_installed, name)) not in (None, used):
                 return False
-        return "named" not in result.files or NamedFiles(plan, self.name).are_unchanged(result.files["named"])
+        return "named" not in result.files or ReferencedFiles(plan, self.name).are_unchanged(result.files["named"])
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         hashes = plan.hashes(self.name)
         return [(span.file.name, span.file.entry.path, span.number, hashes[span]) for span in piece.spans]
 
-    def compute(self, job: Job, piece: Piece) -> None:
+    def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 
-        ingest_piece(job, piece, self.source, self.file.trial)
+        ingest_piece(task, piece, self.source, self.file.trial)
 
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
         found, formats = [], {name: file for result in results[::-1] for name, file in result.facts["formats"].items()}
@@ -85,9 +85,9 @@ class Ingest(Origin):
         return [f"{self.name}: {warning}" for warning in found]
 
 
-def own_reader(plan: Plan, source: Source) -> tuple[Any, str]:
+def own_reader(plan: Plan, source: SourceConfig) -> tuple[Any, str]:
     """The function that `source.format` names, and the hash of its code."""
-    return plan.once(("reader", source.format), lambda: import_named(str(source.format), plan.file.path.parent))
+    return plan.memoize(("reader", source.format), lambda: import_named(str(source.format), plan.file.path.parent))
 
 
 def _installed(package: str) -> str | None:
@@ -96,25 +96,25 @@ def _installed(package: str) -> str | None:
     return next((found.version for found in metadata.distributions(name=package)), None)
 
 
-def origin_of(step: Step) -> Origin:
-    return step if isinstance(step, Origin) else origin_of(step.deps[0])
+def origin_of(step: Step) -> OriginStep:
+    return step if isinstance(step, OriginStep) else origin_of(step.deps[0])
 
 
-class UniqueIds(Merge):
+class UniqueIdsCheck(DatasetStep):
     """Fails if two rows have the same `source.id`."""
 
     stage = "unique_ids"
 
     def inputs(self, plan: Plan) -> Any:
-        return [result.table("origins").digest for result in plan.need_all(self.upstream).values()]
+        return [result.table("origins").digest for result in plan.require_all(self.upstream).values()]
 
-    def compute(self, job: Job) -> None:
-        from dj_assets.stages.ingest.origins import check_unique_ids
+    def compute(self, task: TaskContext) -> None:
+        from dj_assets.engine.origins import check_unique_ids
 
-        check_unique_ids(job, self.upstream)
+        check_unique_ids(task, self.upstream)
 
 
-class NamedColumns(Merge):
+class NamedColumnsCheck(DatasetStep):
     """Fails if a table's column is in no file, since it would otherwise pass for a missing value in every row."""
 
     stage = "named_columns"
@@ -123,11 +123,11 @@ class NamedColumns(Merge):
         return self.file.recipe.source(self.name).columns
 
     def inputs(self, plan: Plan) -> Any:
-        results = plan.need_all(self.upstream).values()
+        results = plan.require_all(self.upstream).values()
         return sorted({name for result in results for name in result.facts["fields"]})
 
-    def compute(self, job: Job) -> None:
-        present = self.inputs(job.plan)
+    def compute(self, task: TaskContext) -> None:
+        present = self.inputs(task.plan)
         for name in self.settings():
             if name not in present:
-                raise self.file.error(no_such("column", name, present), "datasets", self.name, "source")
+                raise self.file.error(unknown_name_message("column", name, present), "datasets", self.name, "source")

@@ -8,30 +8,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dj_assets.plan.job import Job
-from dj_assets.plan.pieces import Piece
-from dj_assets.plan.plan import Plan
-from dj_assets.plan.progress import Progress
-from dj_assets.plan.replies import Usage, key_of
-from dj_assets.plan.step import PieceStep
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import Progress
+from dj_assets.engine.replies import Usage, request_key
+from dj_assets.engine.step import PieceStep
+from dj_assets.engine.task import TaskContext
 from dj_assets.store.records import Table
 from dj_assets.store.tables import read_table
 from dj_resources.storage import Folder
 
 if TYPE_CHECKING:
-    from dj_assets.stages.qa.step import Qa
+    from dj_assets.stages.qa.step import QaStep
 
 DOCUMENTS_READ = 5000
 FRAME_TOKENS = 5
 """What a chat template puts around each message."""
 
 
-def estimate(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Usage:
+def estimate(plan: Plan, step: QaStep, pieces: Sequence[Piece]) -> Usage:
     """From an even sample of the documents. Every reply is taken to reach its limit."""
     interview, total, seen = step.interview(plan), Counter[str](), set[str]()
     for weight, text in _sample(plan, step, pieces):
         for _, request, reply in interview.exchanges(text):
-            if reply is None and (key := key_of(request)) not in seen:
+            if reply is None and (key := request_key(request)) not in seen:
                 seen.add(key)
                 sent = sum(interview.tokens.count(message.content) + FRAME_TOKENS for message in request.messages)
                 spent = Usage(1, sent, request.sampling.max_tokens)
@@ -39,7 +39,7 @@ def estimate(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Usage:
     return Usage(*(round(total[name]) for name in Usage._fields))
 
 
-def _sample(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Iterator[tuple[float, str]]:
+def _sample(plan: Plan, step: QaStep, pieces: Sequence[Piece]) -> Iterator[tuple[float, str]]:
     """Texts, each with how many it stands for. Where the stage above is stale, they come from the last fresh one."""
     tables, unread, ingests = [], [], {}
     for piece in pieces:
@@ -60,9 +60,9 @@ def _sample(plan: Plan, step: Qa, pieces: Sequence[Piece]) -> Iterator[tuple[flo
         file = replace(plan.file, recipe=plan.file.recipe.model_copy(update={"output": folder}))
         aside, tables = Plan(file, plan.storage, plan.compute, plan.models), []
         for piece in chosen:
-            with Job(aside, Progress(), plan.compute.memory) as job:
-                ingests[piece].compute(job, piece)
-                tables.append(job.finish().table())
+            with TaskContext(aside, Progress(), plan.compute.memory) as task:
+                ingests[piece].compute(task, piece)
+                tables.append(task.finish().table())
         yield from _spread(aside.output, tables, _size(unread) / max(_size(chosen), 1))
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from dj_assets.recipe import Qa
+from dj_assets.recipe import QaConfig
 from dj_assets.store.hashing import hash_json
 from dj_resources.models import LanguageModel, Message, Request, Sampling
 
@@ -30,7 +30,7 @@ SCHEMA = _object(pairs={"type": "array", "items": _object(question={"type": "str
 
 
 class Prompt:
-    def __init__(self, qa: Qa, model: LanguageModel) -> None:
+    def __init__(self, qa: QaConfig, model: LanguageModel) -> None:
         self._qa = qa
         self._is_json = qa.format == "json" if qa.format else model.takes_schemas and not qa.prompt
         self._sampling = Sampling(qa.max_tokens or TOKENS_PER_PAIR * qa.pairs, qa.temperature, qa.seed, qa.parameters)

@@ -7,18 +7,20 @@ import polars as pl
 import polars_hash
 import pyarrow as pa
 
-from dj_assets.plan.job import Job
-from dj_assets.store import arrays
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
 
 Stream = Iterable[tuple[str, pa.RecordBatch]]
 """Batches, each with its split."""
 
 
-def shuffled(job: Job, batches: Iterable[pa.RecordBatch], seed: int) -> Iterator[pa.RecordBatch]:
+def shuffled(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) -> Iterator[pa.RecordBatch]:
     """Ordered by a seeded hash of the key."""
     order = polars_hash.col("_key").nchash.xxh3_64(seed=seed)
-    for chunk in job.sort((arrays.to_frame(batch).with_columns(_order=order) for batch in batches), ["_order", "_key"]):
-        rows = max(1, int(chunk.height * job.compute.batch_bytes // chunk.estimated_size()))
+    for chunk in task.sort(
+        (arrays.to_frame(batch).with_columns(_order=order) for batch in batches), ["_order", "_key"]
+    ):
+        rows = max(1, int(chunk.height * task.compute.batch_bytes // chunk.estimated_size()))
         yield from map(arrays.to_batch, chunk.drop("_order").iter_slices(rows))
 
 

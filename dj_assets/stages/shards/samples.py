@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from dj_assets.stages.ingest.rows import escape
-from dj_assets.stages.layout import as_json, has_pairs, with_chat_in_fields
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
+from dj_assets.rows.serialize import as_json, has_pairs, with_chat_in_fields
+from dj_assets.stages.ingest.rows import escape_key
 from dj_assets.stages.shards.tar import Part
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
 
 
 def array_names(batch: pa.RecordBatch) -> list[str]:
@@ -67,7 +67,7 @@ def _json_lists(values: pl.Series, edges: Array) -> pa.Array:
 
 @lru_cache
 def _extension(column: str) -> str:
-    return f"{escape(pl.Series([column]))[0]}.npy"
+    return f"{escape_key(pl.Series([column]))[0]}.npy"
 
 
 def _npy(values: Array, bounds: Array, rows: Array) -> Part:

@@ -2,16 +2,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.plan.step import PieceStep
-from dj_assets.stages.splitting import Splitter
+from dj_assets.engine.step import PieceStep
+from dj_assets.rows.splits import Splitter
 
 if TYPE_CHECKING:
-    from dj_assets.plan.job import Job
-    from dj_assets.plan.pieces import Piece
-    from dj_assets.plan.plan import Plan
+    from dj_assets.engine.pieces import Piece
+    from dj_assets.engine.plan import Plan
+    from dj_assets.engine.task import TaskContext
 
 
-class Shards(PieceStep):
+class ShardsStep(PieceStep):
     """Shares the rows out between the splits, and writes each split as WebDataset tars, named by their content."""
 
     stage = "shards"
@@ -29,7 +29,7 @@ class Shards(PieceStep):
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         return [super().inputs(plan, piece), self.splitter(piece).identity()]
 
-    def compute(self, job: Job, piece: Piece) -> None:
+    def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.shards.writing import write_shards
 
-        write_shards(job, self, self.batches(job, piece), self.splitter(piece))
+        write_shards(task, self, self.batches(task, piece), self.splitter(piece))

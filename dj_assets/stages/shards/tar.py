@@ -14,8 +14,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 from dj_resources.errors import UserError
 
 BLOCK, NAME = 512, 100

@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from dj_assets.plan.job import Job
-from dj_assets.recipe import Shards as Settings
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
+from dj_assets.recipe import ShardsConfig
+from dj_assets.rows.media import form_of, unpack_parts
+from dj_assets.rows.shapes import shape_of
+from dj_assets.rows.splits import Splitter
 from dj_assets.settings import quoted
-from dj_assets.stages.media import form_of, unpack_parts
-from dj_assets.stages.shapes import shape_of
 from dj_assets.stages.shards import grouping, samples, tar
-from dj_assets.stages.splitting import Splitter
-from dj_assets.store import arrays
-from dj_assets.store.blobs import BlobWriter, put
+from dj_assets.store.blobs import BlobWriter, put_blob
 
 if TYPE_CHECKING:
-    from dj_assets.stages.shards.step import Shards
+    from dj_assets.stages.shards.step import ShardsStep
 
 TABLE_ROWS_PER_SAMPLE = 4096
 
 
-def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
+def write_shards(task: TaskContext, step: ShardsStep, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
     """Leaves the facts `shards` (split, path, samples and index table), `splits` (counts), `parts` and `layout`.
 
     Where there are media it adds `media`, the names of those parts, and `forms`, the kinds of sample.
@@ -37,11 +37,11 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
     forms, names = set[str](), set[str]()
 
     def split_rows() -> grouping.Stream:
-        ordered = batches if settings.shuffle_seed is None else grouping.shuffled(job, batches, settings.shuffle_seed)
+        ordered = batches if settings.shuffle_seed is None else grouping.shuffled(task, batches, settings.shuffle_seed)
         for batch in ordered:
-            if "layout" not in job.result.facts:
+            if "layout" not in task.result.facts:
                 _check_settings(step, samples.array_names(batch))
-                job.result.facts["layout"] = shape_of(batch.schema)
+                task.result.facts["layout"] = shape_of(batch.schema)
             if (settings.pack or block) and arrays.has_content(batch, "_media"):
                 setting = "pack" if settings.pack else "rows_per_sample"
                 message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
@@ -65,23 +65,23 @@ def write_shards(job: Job, step: Shards, batches: Iterable[pa.RecordBatch], spli
 
     stream = grouping.packed(split_rows(), settings.pack) if settings.pack else split_rows()
     stream = grouping.in_multiples(stream, block) if block else stream
-    most = (block or 1) * (job.compute.batch_bytes // 1024)  # Headers make a batch of short rows many times larger.
+    most = (block or 1) * (task.compute.batch_bytes // 1024)  # Headers make a batch of short rows many times larger.
     sliced = ((split, batch.slice(start, most)) for split, batch in stream for start in range(0, len(batch), most))
     writers: dict[str, _SplitWriter] = {}
-    for split, packed in job.compute.map(encode, sliced):
+    for split, packed in task.compute.map(encode, sliced):
         if split not in writers:
-            writers[split] = _SplitWriter(job, settings, f"datasets/{step.name}/shards", split)
+            writers[split] = _SplitWriter(task, settings, f"datasets/{step.name}/shards", split)
         writers[split].write(packed)
         counts[split].update(samples=len(packed.keys), bytes=packed.content_bytes)
-        job.result.facts["parts"] = packed.parts
-    job.result.facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
-    job.result.facts["splits"] = counts
+        task.result.facts["parts"] = packed.parts
+    task.result.facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
+    task.result.facts["splits"] = counts
     if names:
-        job.result.facts |= {"media": sorted(names), "forms": sorted(forms)}
-    job.result.rows = sum(count["rows"] for count in counts.values())
+        task.result.facts |= {"media": sorted(names), "forms": sorted(forms)}
+    task.result.rows = sum(count["rows"] for count in counts.values())
 
 
-def _check_settings(step: Shards, array_names: list[str]) -> None:
+def _check_settings(step: ShardsStep, array_names: list[str]) -> None:
     place = ("datasets", step.name, "shards")
     if step.dataset.shards.pack and "tokens" not in array_names:
         raise step.file.error('this needs an array called "tokens". Add a vocabulary.', *place, "pack")
@@ -100,8 +100,8 @@ def _check_settings(step: Shards, array_names: list[str]) -> None:
 class _SplitWriter:
     """Fills one shard after another. A shard takes as many samples as its limits allow, and always one."""
 
-    def __init__(self, job: Job, settings: Settings, directory: str, split: str) -> None:
-        self._job, self._settings, self._directory, self._split = job, settings, directory, split
+    def __init__(self, task: TaskContext, settings: ShardsConfig, directory: str, split: str) -> None:
+        self._task, self._settings, self._directory, self._split = task, settings, directory, split
         self._shards: list[dict[str, str | int]] = []
         self._file: BlobWriter | None = None
         self._starts: list[arrays.Array] = []
@@ -114,7 +114,7 @@ class _SplitWriter:
     def write(self, packed: tar.Packed) -> None:
         first = 0
         while first < len(packed.keys):
-            self._file = self._file or self._job.blob()
+            self._file = self._file or self._task.blob()
             room = self._settings.max_bytes - len(tar.END) - self._file.size
             last = int(np.searchsorted(packed.starts, packed.starts[first] + room, "right")) - 1
             if self._settings.max_samples:
@@ -143,15 +143,15 @@ class _SplitWriter:
             index["media"] = arrays.binaries(
                 [json.dumps(own).encode() if own else b"" for own in packed.media[first:last]]
             )
-        self._job.write(pa.record_batch(index), self._table)
+        self._task.write(pa.record_batch(index), self._table)
 
     def _close(self, file: BlobWriter) -> None:
         offsets = np.concatenate([*self._starts, [file.size]]).astype("<u8").tobytes()
         file.write(tar.END)
         shard = file.finish(".tar", self._directory)
-        self._job.result.files[shard.path] = shard
-        self._job.result.files[f"{shard.path}.idx"] = put(self._job.output, offsets, f"{shard.path}.idx")
-        self._job.close_table(self._table)
+        self._task.result.files[shard.path] = shard
+        self._task.result.files[f"{shard.path}.idx"] = put_blob(self._task.output, offsets, f"{shard.path}.idx")
+        self._task.close_table(self._table)
         self._shards.append({"split": self._split, "path": shard.path, "samples": self._count, "index": self._table})
         self._file, self._starts, self._count = None, [], 0
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from dj_assets.recipe import Vocabulary
+from dj_assets.recipe import VocabularyConfig
 
 WORD = r"'(?:s|t|re|ve|m|ll|d)| ?[\p{L}\p{M}]{1,64}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,64}|\s{1,64}"
 """Like GPT-2's, but without look-ahead, so that Polars counts the very words that the tokenizer will see."""
@@ -22,7 +22,7 @@ def count_words(batch: pa.RecordBatch) -> pl.DataFrame:
     return words.to_frame().group_by("key").agg(count=pl.len().cast(pl.UInt64))
 
 
-def train(counts: Iterable[pl.DataFrame], settings: Vocabulary) -> tuple[bytes, dict[str, Any]]:
+def train(counts: Iterable[pl.DataFrame], settings: VocabularyConfig) -> tuple[bytes, dict[str, Any]]:
     """Gives tokenizer.json, and the configuration with which transformers loads it."""
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 

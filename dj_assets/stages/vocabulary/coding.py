@@ -7,8 +7,8 @@ import polars as pl
 import polars_hash
 import pyarrow as pa
 
-from dj_assets.store import arrays
-from dj_assets.store.arrays import Array
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 
 
 class Coding(ABC):

@@ -6,30 +6,32 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from dj_assets.plan.job import Job
-from dj_assets.store import arrays
+from dj_assets.columnar import arrays
+from dj_assets.columnar.sorting import COPIES, sort
+from dj_assets.engine.task import TaskContext
 from dj_assets.store.records import Result
-from dj_assets.store.sorting import COPIES, sort
 
 COMBINE_BYTES = 8 << 20
 SLICE_ROWS = 1 << 18
 
 
-def write_counts(job: Job, batches: Iterable[pa.RecordBatch], count: Callable[[pa.RecordBatch], pl.DataFrame]) -> None:
-    for chunk in totals(job, job.compute.map(count, batches), share=0.5):
+def write_counts(
+    task: TaskContext, batches: Iterable[pa.RecordBatch], count: Callable[[pa.RecordBatch], pl.DataFrame]
+) -> None:
+    for chunk in totals(task, task.compute.map(count, batches), share=0.5):
         for part in chunk.iter_slices(SLICE_ROWS):
-            job.write(arrays.to_batch(part))
+            task.write(arrays.to_batch(part))
 
 
-def read_counts(job: Job, summaries: Iterable[Result]) -> Iterator[pl.DataFrame]:
+def read_counts(task: TaskContext, summaries: Iterable[Result]) -> Iterator[pl.DataFrame]:
     """Each frame is in order of key."""
-    return (arrays.to_frame(batch) for summary in summaries for batch in job.read(summary.table()))
+    return (arrays.to_frame(batch) for summary in summaries for batch in task.read(summary.table()))
 
 
-def totals(job: Job, counts: Iterable[pl.DataFrame], share: float) -> Iterator[pl.DataFrame]:
+def totals(task: TaskContext, counts: Iterable[pl.DataFrame], share: float) -> Iterator[pl.DataFrame]:
     """Each key once, in order, within a share of the job's memory."""
-    limit = min(COMBINE_BYTES, int(job.memory * share) // (2 * COPIES))
-    return map(_sum_sorted, job.sort(combined(counts, limit), ["key"], share))
+    limit = min(COMBINE_BYTES, int(task.memory * share) // (2 * COPIES))
+    return map(_sum_sorted, task.sort(combined(counts, limit), ["key"], share))
 
 
 def combined(counts: Iterable[pl.DataFrame], limit: int = COMBINE_BYTES) -> Iterator[pl.DataFrame]:

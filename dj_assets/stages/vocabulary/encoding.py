@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from dj_assets.plan.job import Job
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.coding import coding_for
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_assets.stages.vocabulary.lookup import Lookup
 from dj_assets.stages.vocabulary.ranking import check_fits
-from dj_assets.store import arrays
 
 if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyStep
+    from dj_assets.stages.vocabulary.step import VocabularyBase
 
 
 class TableEncoder:
-    def __init__(self, job: Job, step: VocabularyStep, files: VocabularyFiles) -> None:
+    def __init__(self, task: TaskContext, step: VocabularyBase, files: VocabularyFiles) -> None:
         description = files.description()
         check_fits(step, description, "from", "Make them agree.")
         self._coding = coding_for(description["modulus"])
-        self._lookup = Lookup(job, files, job.compute.memory // 2)
+        self._lookup = Lookup(task, files, task.compute.memory // 2)
         self._unknown = np.array([column["unknown"] for column in description["columns"]], np.int32)
         self._missing = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
         self._log = step.vocabulary.log_numeric

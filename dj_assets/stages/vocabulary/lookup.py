@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import Array, starts_of
+from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import helper, kernel
-from dj_assets.plan.job import Job
 from dj_assets.stages.vocabulary.coding import coding_for
 from dj_assets.stages.vocabulary.files import VocabularyFiles
-from dj_assets.store.arrays import Array, starts_of
 from dj_resources.errors import UserError
 
 SLOTS_PER_VALUE = 1.6
@@ -30,7 +30,7 @@ class Lookup:
     A slot is a code's one or two 32-bit words and then its id plus one, side by side for a single cache miss.
     """
 
-    def __init__(self, job: Job, files: VocabularyFiles, memory: int) -> None:
+    def __init__(self, task: TaskContext, files: VocabularyFiles, memory: int) -> None:
         description = files.description()
         self._files, self._coding = files, coding_for(description["modulus"])
         self._words = 1 if description["modulus"] else 2
@@ -40,9 +40,9 @@ class Lookup:
         if 4 * length <= memory:
             self._slots: Array = np.zeros(length, np.uint32)
         else:
-            with tempfile.TemporaryFile(dir=job.output.scratch()) as file:
+            with tempfile.TemporaryFile(dir=task.output.scratch()) as file:
                 self._slots = np.asarray(np.memmap(file, np.uint32, "w+", shape=length))
-        job.compute.share_out(lambda index: self._fill(index, description["columns"][index]), range(len(sizes)))
+        task.compute.share_out(lambda index: self._fill(index, description["columns"][index]), range(len(sizes)))
 
     def _fill(self, index: int, column: dict[str, Any]) -> None:
         first = 0

@@ -9,33 +9,33 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from dj_assets.plan.job import Job
+from dj_assets.columnar import arrays
+from dj_assets.columnar.spill import SpillBuffer
+from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.coding import coding_for
 from dj_assets.stages.vocabulary.counting import COMBINE_BYTES, SLICE_ROWS, read_counts, totals
 from dj_assets.stages.vocabulary.files import DESCRIPTION, VocabularyFiles, column_file, description_bytes
 from dj_assets.stages.vocabulary.lookup import Lookup, read_lines
-from dj_assets.store import arrays
-from dj_assets.store.blobs import BlobWriter, put_work
+from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.records import Result
-from dj_assets.store.shelf import Shelf
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyStep
+    from dj_assets.stages.vocabulary.step import VocabularyBase
 
 Column = dict[str, Any]
 
 
-def build(job: Job, step: VocabularyStep, summaries: Sequence[Result], kept: VocabularyFiles | None) -> None:
+def build(task: TaskContext, step: VocabularyBase, summaries: Sequence[Result], kept: VocabularyFiles | None) -> None:
     """Ids go by count, descending, and then by the value's text, descending, as in tensorflow-transform."""
     coding, settings, width = coding_for(step.modulus), step.vocabulary, len(step.columns)
-    share = (0.75 if kept else 1) / min(job.compute.workers, width)
+    share = (0.75 if kept else 1) / min(task.compute.workers, width)
     if kept:
         check_fits(step, kept.description(), "keep_ids", "Undo the change, or run once without keep_ids.", strict=True)
-        known = Lookup(job, kept, job.memory // 4)
+        known = Lookup(task, kept, task.memory // 4)
 
     def candidates(index: int) -> Iterator[pl.DataFrame]:
-        for chunk in totals(job, shelf.take(index), share * 0.6):
+        for chunk in totals(task, shelf.take(index), share * 0.6):
             chunk = chunk.filter(chunk["count"] >= settings.min_count)
             chunk = pl.DataFrame({"count": chunk["count"], "order": coding.order(chunk["key"])})
             if kept:
@@ -46,23 +46,23 @@ def build(job: Job, step: VocabularyStep, summaries: Sequence[Result], kept: Voc
     def write_column(index: int) -> Column:
         old = kept.description()["columns"][index] if kept else None
         room = None if settings.max_size is None else settings.max_size - (old["values"] if old else 0)
-        ranked = job.sort(candidates(index), ["count", "order"], share * 0.4, descending=True)
+        ranked = task.sort(candidates(index), ["count", "order"], share * 0.4, descending=True)
         lines = (coding.lines(part["order"]) for chunk in ranked for part in chunk.iter_slices(SLICE_ROWS))
-        with BlobWriter(job.output) as file:
+        with BlobWriter(task.output) as file:
             if kept:
                 _copy_lines(kept, column_file(index), file)
             added = _append(file, lines, room, old)
-            blob = job.result.files[column_file(index)] = file.finish()
+            blob = task.result.files[column_file(index)] = file.finish()
         grown = old and old | {"values": old["values"] + added, "size": old["size"] + added}
         return (grown or _new(step, index, added)) | {"xxh3_128": PurePath(blob.path).name}
 
-    with Shelf(job.output.scratch(), min(job.memory // 8, COMBINE_BYTES)) as shelf:
-        hands = [summaries[worker :: job.compute.workers] for worker in range(job.compute.workers)]
-        job.compute.share_out(lambda hand: _deal(read_counts(job, hand), coding.first_keys(width), shelf), hands)
-        _describe(job, step.modulus, job.compute.share_out(write_column, range(width)))
+    with SpillBuffer(task.output.scratch(), min(task.memory // 8, COMBINE_BYTES)) as shelf:
+        hands = [summaries[worker :: task.compute.workers] for worker in range(task.compute.workers)]
+        task.compute.share_out(lambda hand: _deal(read_counts(task, hand), coding.first_keys(width), shelf), hands)
+        _describe(task, step.modulus, task.compute.share_out(write_column, range(width)))
 
 
-def _deal(counts: Iterable[pl.DataFrame], first_keys: pl.Series, shelf: Shelf) -> None:
+def _deal(counts: Iterable[pl.DataFrame], first_keys: pl.Series, shelf: SpillBuffer) -> None:
     """Makes a pile for each column from frames that are in order of key. Small ones are joined on the way."""
     held: list[list[pl.DataFrame]] = [[] for _ in first_keys]
     size = 0.0
@@ -107,7 +107,7 @@ def _placeholders(column: Column) -> bytes:
     return "".join(f"\\?{name}\n" for name in reserved if are_last).encode()
 
 
-def _new(step: VocabularyStep, index: int, values: int) -> Column:
+def _new(step: VocabularyBase, index: int, values: int) -> Column:
     has_unknown, has_missing = step.vocabulary.unknown == "next", coding_for(step.modulus).has_missing
     return {
         "name": step.columns[index],
@@ -119,15 +119,15 @@ def _new(step: VocabularyStep, index: int, values: int) -> Column:
     }
 
 
-def _describe(job: Job, modulus: int | None, columns: list[Column]) -> None:
+def _describe(task: TaskContext, modulus: int | None, columns: list[Column]) -> None:
     if (largest := max(column["size"] for column in columns)) >= 2**31:
         raise UserError(f"a column has {largest:,} ids, and ids are 32-bit. Set min_count or max_size.")
-    job.result.rows = sum(column["size"] for column in columns)
+    task.result.rows = sum(column["size"] for column in columns)
     description = {"kind": "categorical", "modulus": modulus, "columns": columns}
-    job.result.files[DESCRIPTION] = put_work(job.output, description_bytes(description))
+    task.result.files[DESCRIPTION] = put_work_blob(task.output, description_bytes(description))
 
 
-def adopt(job: Job, step: VocabularyStep, frozen: VocabularyFiles) -> None:
+def adopt(task: TaskContext, step: VocabularyBase, frozen: VocabularyFiles) -> None:
     """Takes a published vocabulary, or the bare files that tensorflow-transform writes."""
     description = frozen.description() if DESCRIPTION in frozen.paths else None
     if description:
@@ -136,20 +136,20 @@ def adopt(job: Job, step: VocabularyStep, frozen: VocabularyFiles) -> None:
     for index in range(len(step.columns)):
         if (name := column_file(index)) not in frozen.paths:
             raise step.error(f"{frozen.folder.locate(name)} is missing. Every column needs its file.", "from")
-        with BlobWriter(job.output) as file:
+        with BlobWriter(task.output) as file:
             _copy_lines(frozen, name, file)
-            blob = job.result.files[name] = file.finish()
+            blob = task.result.files[name] = file.finish()
         column = (
             description["columns"][index] if description else _new(step, index, sum(map(len, read_lines(frozen, name))))
         )
         if column.setdefault("xxh3_128", PurePath(blob.path).name) != PurePath(blob.path).name:
             raise step.error(f"{frozen.folder.locate(name)} was edited. Restore it, or delete {DESCRIPTION}.", "from")
         columns.append(column)
-    _describe(job, description["modulus"] if description else step.modulus, columns)
+    _describe(task, description["modulus"] if description else step.modulus, columns)
 
 
 def check_fits(
-    step: VocabularyStep, description: dict[str, Any], setting: str, advice: str, strict: bool = False
+    step: VocabularyBase, description: dict[str, Any], setting: str, advice: str, strict: bool = False
 ) -> None:
     """The columns must be the same. So must the modulus and `unknown`, where the recipe gives them or if strict."""
     columns = description.get("columns", [])

@@ -5,24 +5,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dj_assets import recipe
-from dj_assets.plan.step import Merge, PieceStep, Step
-from dj_assets.recipe.vocabulary import CRITEO_MODULUS
-from dj_assets.stages.export.pointer import published_version
-from dj_assets.stages.splitting import Splitter
+from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_assets.rows.splits import Splitter
+from dj_assets.stages.vocabulary.config import CRITEO_MODULUS
 from dj_assets.stages.vocabulary.files import DESCRIPTION, TOKENIZER, TOKENIZER_CONFIG, VocabularyFiles
 from dj_assets.store.hashing import hash_bytes
+from dj_assets.store.pointer import published_version
 from dj_assets.store.records import save_result
 from dj_resources.models.hub import hub_file
 
 if TYPE_CHECKING:
-    from dj_assets.plan.job import Job
-    from dj_assets.plan.pieces import Piece
-    from dj_assets.plan.plan import Plan
+    from dj_assets.engine.pieces import Piece
+    from dj_assets.engine.plan import Plan
+    from dj_assets.engine.task import TaskContext
 
 
-class VocabularyStep(Step):
+class VocabularyBase(Step):
     @property
-    def vocabulary(self) -> recipe.Vocabulary:
+    def vocabulary(self) -> recipe.VocabularyConfig:
         assert self.dataset.vocabulary is not None
         return self.dataset.vocabulary
 
@@ -41,7 +41,7 @@ class VocabularyStep(Step):
         return self.file.error(message, "datasets", self.name, "vocabulary", *place)
 
 
-class VocabularySummary(VocabularyStep, PieceStep):
+class VocabularySummaryStep(VocabularyBase, PieceStep):
     """Counts the values of each categorical column, or the words of the text, in the splits that are fitted on."""
 
     stage = "vocabulary_summary"
@@ -53,18 +53,18 @@ class VocabularySummary(VocabularyStep, PieceStep):
     def inputs(self, plan: Plan, piece: Piece) -> Any:
         return [super().inputs(plan, piece), Splitter(self.file.recipe, piece).identity()]
 
-    def compute(self, job: Job, piece: Piece) -> None:
+    def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
         from dj_assets.stages.vocabulary.coding import coding_for
         from dj_assets.stages.vocabulary.counting import write_counts
 
         splitter = Splitter(self.file.recipe, piece)
-        batches = self.batches(job, piece) if self.columns else self.text_batches(job, piece)
+        batches = self.batches(task, piece) if self.columns else self.text_batches(task, piece)
         fitted = (part for batch in batches for split, part in splitter.split(batch) if split in self.vocabulary.fit)
-        write_counts(job, fitted, coding_for(self.modulus).count if self.columns else count_words)
+        write_counts(task, fitted, coding_for(self.modulus).count if self.columns else count_words)
 
 
-class VocabularyMerge(VocabularyStep, Merge):
+class VocabularyMergeStep(VocabularyBase, DatasetStep):
     """Makes the vocabulary from the counts of all partitions, or fetches the one that the recipe names.
 
     Its `rows` is the number of ids.
@@ -86,24 +86,26 @@ class VocabularyMerge(VocabularyStep, Merge):
         return {} if self.vocabulary.is_fitted else {"the vocabulary that the recipe names": self.inputs(plan)}
 
     def _inputs_after(self, plan: Plan, kept: VocabularyFiles | None) -> Any:
-        counts = sorted(result.table().digest for result in plan.need_all(self.upstream).values())
+        counts = sorted(result.table().digest for result in plan.require_all(self.upstream).values())
         return [list(filter(None, counts)), kept and kept.description()]
 
     def _kept(self, plan: Plan) -> VocabularyFiles | None:
         """The published vocabulary, if `keep_ids` is to extend one."""
         if not self.vocabulary.keep_ids:
             return None
-        return plan.once(("kept", self), lambda: published_vocabulary(plan, self.name))
+        return plan.memoize(("kept", self), lambda: published_vocabulary(plan, self.name))
 
-    def _check_nothing_is_lost(self, job: Job) -> None:
+    def _check_nothing_is_lost(self, task: TaskContext) -> None:
         """With `keep_ids` and no vocabulary to extend, was there ever one?"""
-        version = published_version(job.output, self.name)
-        if version and not job.output.size(f"{version}/counts.json"):
+        version = published_version(task.output, self.name)
+        if version and not task.output.size(f"{version}/counts.json"):
             advice = f"Restore it, or delete {self.name}.yaml to give out new ids."
-            raise self.error(f"{job.output.locate(version)} is gone, and its ids with it. {advice}", "keep_ids")
-        versions = job.output.child(f"datasets/{self.name}")
+            raise self.error(f"{task.output.locate(version)} is gone, and its ids with it. {advice}", "keep_ids")
+        versions = task.output.child(f"datasets/{self.name}")
         if any(entry.path.endswith(DESCRIPTION) for entry in versions.walk(lambda path: path != "shards")):
-            job.warnings.append(f"{self.name}: no published vocabulary to extend, so ids differ from earlier versions.")
+            task.warnings.append(
+                f"{self.name}: no published vocabulary to extend, so ids differ from earlier versions."
+            )
 
     def _frozen(self, plan: Plan) -> VocabularyFiles:
         place = self.file.locate(self.vocabulary.from_) if self.vocabulary.from_ else None
@@ -120,30 +122,30 @@ class VocabularyMerge(VocabularyStep, Merge):
         wanted = "feature_0_vocab" if self.columns else TOKENIZER
         raise self.error(f"there is no {wanted} in {place}. Name a published version, or a folder that has one.")
 
-    def compute(self, job: Job) -> None:
+    def compute(self, task: TaskContext) -> None:
         from dj_assets.stages.vocabulary import bpe, ranking, tokens
         from dj_assets.stages.vocabulary.counting import read_counts, totals
 
         if not self.vocabulary.is_fitted:
-            (ranking.adopt if self.columns else tokens.adopt)(job, self, self._frozen(job.plan))
+            (ranking.adopt if self.columns else tokens.adopt)(task, self, self._frozen(task.plan))
             return
-        summaries = list(job.plan.need_all(self.upstream).values())
+        summaries = list(task.plan.require_all(self.upstream).values())
         if not any(summary.rows for summary in summaries):
             splits = " or ".join(self.vocabulary.fit)
             raise self.error(f"{splits} has no rows, or only empty values, so there is no vocabulary to learn.")
         if not self.columns:
-            tokens.save(job, *bpe.train(totals(job, read_counts(job, summaries), share=1), self.vocabulary))
+            tokens.save(task, *bpe.train(totals(task, read_counts(task, summaries), share=1), self.vocabulary))
             return
-        if self.vocabulary.keep_ids and not self._kept(job.plan):
-            self._check_nothing_is_lost(job)
-        ranking.build(job, self, summaries, self._kept(job.plan))
+        if self.vocabulary.keep_ids and not self._kept(task.plan):
+            self._check_nothing_is_lost(task)
+        ranking.build(task, self, summaries, self._kept(task.plan))
         if self.vocabulary.keep_ids:
             # Once published, this is the vocabulary to extend, and these counts add nothing to it.
-            again = self._inputs_after(job.plan, VocabularyFiles.of_result(job.output, job.result))
-            save_result(job.output, self.stage, job.plan.fingerprint_of(self, again), job.result)
+            again = self._inputs_after(task.plan, VocabularyFiles.of_result(task.output, task.result))
+            save_result(task.output, self.stage, task.plan.fingerprint_of(self, again), task.result)
 
 
-class Vocabulary(VocabularyStep, PieceStep):
+class VocabularyStep(VocabularyBase, PieceStep):
     """Replaces categories with their ids and scales the numbers, or tokenizes the text."""
 
     stage = "vocabulary"
@@ -154,21 +156,21 @@ class Vocabulary(VocabularyStep, PieceStep):
         return [self.columns, self.vocabulary.dump("log_numeric", "append_eos", "modulus", "unknown")]
 
     def inputs(self, plan: Plan, piece: Piece) -> Any:
-        return [super().inputs(plan, piece), plan.need(self.deps[1]).files[DESCRIPTION].path]
+        return [super().inputs(plan, piece), plan.require_result(self.deps[1]).files[DESCRIPTION].path]
 
-    def compute(self, job: Job, piece: Piece) -> None:
+    def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.encoding import TableEncoder
         from dj_assets.stages.vocabulary.tokens import TextEncoder
 
-        files = VocabularyFiles.of_result(job.output, job.plan.need(self.deps[1]))
-        encoder = job.plan.once(self, lambda: (TableEncoder if self.columns else TextEncoder)(job, self, files))
+        files = VocabularyFiles.of_result(task.output, task.plan.require_result(self.deps[1]))
+        encoder = task.plan.memoize(self, lambda: (TableEncoder if self.columns else TextEncoder)(task, self, files))
         if isinstance(encoder, TextEncoder):
-            for batch in job.compute.map(encoder.encode, self.text_batches(job, piece)):
-                job.write(batch)
+            for batch in task.compute.map(encoder.encode, self.text_batches(task, piece)):
+                task.write(batch)
             return
-        job.result.facts = counts = Counter[str]()
-        for batch, found in job.compute.map(encoder.encode, self.batches(job, piece)):
-            job.write(batch)
+        task.result.facts = counts = Counter[str]()
+        for batch, found in task.compute.map(encoder.encode, self.batches(task, piece)):
+            task.write(batch)
             counts.update(found)
 
 

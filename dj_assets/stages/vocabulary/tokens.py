@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from dj_assets.plan.job import Job
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.files import (
     DESCRIPTION,
     TOKENIZER,
@@ -18,11 +19,10 @@ from dj_assets.stages.vocabulary.files import (
     VocabularyFiles,
     description_bytes,
 )
-from dj_assets.store import arrays
-from dj_assets.store.blobs import put_work
+from dj_assets.store.blobs import put_work_blob
 
 if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyStep
+    from dj_assets.stages.vocabulary.step import VocabularyBase
 
 USUAL_ENDS = ("<|endoftext|>", "</s>", "[SEP]")
 """For tokenizers whose configuration leaves the end token to their class."""
@@ -30,7 +30,7 @@ BYTES_AT_ONCE = 1 << 19
 """An encoding takes some hundred bytes for each token."""
 
 
-def save(job: Job, definition: bytes, config: dict[str, Any]) -> None:
+def save(task: TaskContext, definition: bytes, config: dict[str, Any]) -> None:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_buffer(definition)
@@ -40,9 +40,9 @@ def save(job: Job, definition: bytes, config: dict[str, Any]) -> None:
     end = next((token for token in ends if tokenizer.token_to_id(token) is not None), None)
     if "tokenizer_class" not in config:  # It was left to the model's config.json, which is not published.
         config = config | {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end}
-    files = job.result.files
-    files[TOKENIZER] = put_work(job.output, definition)
-    files[TOKENIZER_CONFIG] = put_work(job.output, json.dumps(config, indent=2).encode())
+    files = task.result.files
+    files[TOKENIZER] = put_work_blob(task.output, definition)
+    files[TOKENIZER_CONFIG] = put_work_blob(task.output, json.dumps(config, indent=2).encode())
     description = {
         "kind": "tokenizer",
         "size": size,
@@ -50,11 +50,11 @@ def save(job: Job, definition: bytes, config: dict[str, Any]) -> None:
         "eos": end and tokenizer.token_to_id(end),
         "xxh3_128": PurePath(files[TOKENIZER].path).name,
     }
-    files[DESCRIPTION] = put_work(job.output, description_bytes(description))
-    job.result.rows = size
+    files[DESCRIPTION] = put_work_blob(task.output, description_bytes(description))
+    task.result.rows = size
 
 
-def adopt(job: Job, step: VocabularyStep, frozen: VocabularyFiles) -> None:
+def adopt(task: TaskContext, step: VocabularyBase, frozen: VocabularyFiles) -> None:
     from tokenizers import Tokenizer
 
     definition = frozen.read(TOKENIZER)
@@ -63,11 +63,11 @@ def adopt(job: Job, step: VocabularyStep, frozen: VocabularyFiles) -> None:
         config = json.loads(frozen.read(TOKENIZER_CONFIG)) if TOKENIZER_CONFIG in frozen.paths else {}
     except ValueError as error:
         raise step.error(f"{frozen.folder.location} does not hold a tokenizer: {error}") from None
-    save(job, definition, config)
+    save(task, definition, config)
 
 
 class TextEncoder:
-    def __init__(self, job: Job, step: VocabularyStep, files: VocabularyFiles) -> None:
+    def __init__(self, task: TaskContext, step: VocabularyBase, files: VocabularyFiles) -> None:
         from tokenizers import Tokenizer
 
         description = files.description()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dj_assets.stages.blending import drawing, formats
+from dj_assets.blends import export_formats, sampler
 from dj_tests.assets.blends.members import PAIR, in_the_docs, numbered, publish, several
 from dj_tests.loaders import in_order
 from dj_tests.project import click, docs
@@ -67,8 +67,8 @@ def test_the_cards_lines_load_the_blend_with_energon_and_both_mixtures_with_data
 
 
 def test_the_order_follows_the_seed_alone(project, monkeypatch):
-    monkeypatch.setattr(drawing, "STRATUM", 700)
-    monkeypatch.setattr(formats, "FILE_BYTES", 1_000_000)
+    monkeypatch.setattr(sampler, "STRATUM", 700)
+    monkeypatch.setattr(export_formats, "FILE_BYTES", 1_000_000)
     datasets = several(project, "ab", 3000, padding=" x" * 400, shards={"shuffle_seed": 1})
     train = {"blend": [{"dataset": "a", "weight": 9}, "b"]}
     rows = exported(project, datasets, ["jsonl", "parquet"], train=train)

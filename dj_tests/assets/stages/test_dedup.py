@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from dj_assets.recipe.dedup import Near
+from dj_assets.stages.dedup.config import Near
 from dj_tests.pages import english_pages, nearest_earlier, paragraphs, with_planted_edits
 from dj_tests.project import docs
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from dj_assets.stages.export.blend import BlendPublish
-from dj_assets.stages.export.step import DatasetPublish
-from dj_assets.stages.export.version import Version
+from dj_assets.blends.step import BlendPublishStep
+from dj_assets.publish.dataset_version import DatasetVersionWriter
+from dj_assets.stages.export.step import DatasetPublishStep
 from dj_resources.errors import UserError
 from dj_tests.loaders import energon
 from dj_tests.project import click, docs
@@ -88,7 +88,7 @@ def test_a_failure_while_writing_a_version_leaves_the_last_one(project, monkeypa
     before = project.published()
     project.write("data/a.jsonl", docs("a", 4))
     with monkeypatch.context() as patch:
-        patch.setattr(Version, "write_counts", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
+        patch.setattr(DatasetVersionWriter, "write_counts", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
         assert "No space left on device" in project.cli("run").err
     assert project.published() == before
     assert project.computed() == {"web/publish": 1}
@@ -109,7 +109,7 @@ def test_a_slow_run_does_not_undo_a_newer_one(project, monkeypatch, change):
             project.write("recipe.yaml", project.path.read_text() + "# A remark.\n")
         project.build()
 
-    monkeypatch.setattr(DatasetPublish, "before_replacing", overtake)
+    monkeypatch.setattr(DatasetPublishStep, "before_replacing", overtake)
     if change in ("file", "recipe"):
         with pytest.raises(UserError, match="changed during the run, so it was not published"):
             project.build()
@@ -133,7 +133,7 @@ def test_nor_does_one_that_began_with_an_older_rule_or_list(project, monkeypatch
     project.write("a.jsonl", [{"id": n} | row for n, row in enumerate(docs("a", 4))])
     web = {"source": {"path": "a.jsonl", "id": "id"}, "filter": ["overtaken:keep"]}
     project.recipe({"web": web}, blends={"mix": {"train": {"dataset": "web", "exclude": {"file": "bad.txt"}}}})
-    monkeypatch.setattr(DatasetPublish if change == "rule" else BlendPublish, "before_replacing", overtake)
+    monkeypatch.setattr(DatasetPublishStep if change == "rule" else BlendPublishStep, "before_replacing", overtake)
     with pytest.raises(UserError, match="changed during the run, so it was not published"):
         project.build()
     assert project.computed() == {}

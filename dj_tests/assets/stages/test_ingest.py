@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dj_assets.recipe import Source
-from dj_assets.stages.ingest.scanning import parse_block
+from dj_assets.io.json_scan import parse_block
+from dj_assets.recipe import SourceConfig
 from dj_resources.errors import UserError
 from dj_tests import THOROUGH
 from dj_tests.loaders import energon, plain
@@ -34,7 +34,7 @@ def test_the_scanner_agrees_with_pythons_parser(both_kernels, fields, text, only
     line = json.dumps({**fields, "text": text, "last": 1}, ensure_ascii=only_ascii)
     for at, length, replacement in edits:
         line = line[: at % len(line)] + replacement + line[at % len(line) + length :]
-    parsed = parse_block(line.encode() + b'\n{"text": "next"}\n', Source(path="x"))
+    parsed = parse_block(line.encode() + b'\n{"text": "next"}\n', SourceConfig(path="x"))
     *texts, following = parsed.columns["text"].to_pylist()
     assert following == "next"
     try:

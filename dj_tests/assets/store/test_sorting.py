@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dj_assets.store.sorting import sorted_chunks
+from dj_assets.columnar.sorting import sorted_chunks
 
 
 @pytest.mark.parametrize("descending", [False, True])

@@ -5,8 +5,8 @@ import json
 import dagster as dg
 import pytest
 
+from dj_assets.engine import plan as plans
 from dj_assets.graph import observer, source_metadata, survey
-from dj_assets.plan import plan as plans
 from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown, stale_by_status
 from dj_tests.project import docs
 from dj_tests.watcher import QUIET, Ran, Watcher, build, one_a_run

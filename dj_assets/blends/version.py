@@ -1,0 +1,106 @@
+"""The files in a blend's version folder."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from dj_assets.blends.card import blend_card
+from dj_assets.blends.export_formats import write_megatron_list, write_rows
+from dj_assets.blends.external import Site
+from dj_assets.blends.flatten import resolve
+from dj_assets.blends.leaves import Leaves, rendered
+from dj_assets.blends.mixture import MIXTURE, Leaf, Mixture
+from dj_assets.blends.sampler import RowSampler, rows_due
+from dj_assets.energon.prepared import Address
+from dj_assets.publish.version_writer import VersionWriter
+from dj_assets.settings import Place
+from dj_assets.store.pointer import metadataset
+
+if TYPE_CHECKING:
+    from dj_assets.blends.step import BlendPublishStep
+    from dj_assets.engine.task import TaskContext
+
+UNITS = ("rows", "samples", "tokens", "bytes")
+
+
+def write_blend(task: TaskContext, step: BlendPublishStep, version: str) -> dict[str, Any]:
+    """Gives the splits of `<name>.yaml`, and leaves the facts `mixture` and `warnings` besides those of any version."""
+    plan, contents, blend = task.plan, VersionWriter(task, version), step.blend
+    published = {name: plan.require_result(dataset) for name, dataset in step.datasets.items()}
+    mixtures, warnings = {}, []
+    for split, member in blend.splits.items():
+        leaves = Leaves(contents, published, split)
+        mixtures[split] = resolve(leaves, Site(plan, ("blends", step.name, split)), member, split, blend.mixed_types)
+        # A blend that this one names has warned of its own members.
+        warnings += [(message, place) for message, place in leaves.warnings if place[1] == step.name]
+        warnings += _other_vocabularies(task, step, mixtures[split])
+    described = {split: _described(mixture, blend.splits[split].unit) for split, mixture in mixtures.items()}
+    if blend.export.has_rows:
+        steps = {name: dataset.shards for name, dataset in step.datasets.items()}
+        drawing = RowSampler(
+            task, steps, [leaf for each in mixtures.values() for leaf in each.leaves], blend.export.seed
+        )
+        for split, mixture in mixtures.items():
+            due = rows_due(mixture, split, blend.export)
+            write_rows(contents, split, drawing.shuffled(mixture.leaves, due), blend.export.formats)
+            for leaf, count in zip(described[split]["members"], due, strict=True):
+                leaf["exported"] = count
+    for split, mixture in mixtures.items() if "megatron" in blend.export.formats else ():
+        write_megatron_list(contents, split, mixture)
+    output, entry = Address(task.output.location, True), f"{version}/{step.name}.yaml"
+    splits = {split: _for_energon(mixture) for split, mixture in mixtures.items()}
+    contents.put(f"{step.name}.yaml", metadataset(rendered(splits, output / version)))
+    contents.put_json(MIXTURE, {"splits": described})
+    versions = {name: result.facts["version"] for name, result in published.items()}
+    contents.finish(
+        blend_card(step, version, mixtures, described, versions, step.provenance(plan)), [*versions.values()]
+    )
+    task.result.facts |= {
+        "entry": entry,
+        "splits": {split: _totals(each["members"]) for split, each in described.items()},
+        "mixture": {split: each["members"] for split, each in described.items()},
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    found: dict[str, Any] = rendered(splits, output)
+    return found
+
+
+def _for_energon(mixture: Mixture) -> dict[str, Any]:
+    if mixture.mode == "single":
+        return mixture.leaves[0].reference
+    if mixture.mode == "blend":
+        return {"blend": [leaf.reference | {"weight": leaf.factor} for leaf in mixture.leaves]}
+    return {"blend_epochized": [leaf.reference | {"repetitions": leaf.repetitions} for leaf in mixture.leaves]}
+
+
+def _described(mixture: Mixture, unit: str) -> dict[str, Any]:
+    def sizes(leaf: Leaf) -> dict[str, int | None]:
+        # Someone else's bytes are added up from an index that may be large, so only if the weights needed them.
+        asked = [each for each in ("rows", "tokens", "bytes") if each != "bytes" or leaf.is_ours or unit == each]
+        return {"samples": leaf.samples} | {each: leaf.measure(each) for each in asked}
+
+    members = [
+        {"dataset": leaf.label, "split": leaf.split, "sample_type": leaf.sample_type, "share": share}
+        | ({"repetitions": leaf.factor, "in_an_epoch": leaf.in_an_epoch} if mixture.mode == "blend_epochized" else {})
+        | {name: size for name, size in sizes(leaf).items() if size is not None}
+        | {"notes": leaf.notes}
+        for leaf, share in zip(mixture.leaves, mixture.shares, strict=True)
+    ]
+    return {"mode": mixture.mode, "unit": unit, "members": members}
+
+
+def _totals(members: list[dict[str, Any]]) -> dict[str, int]:
+    filled = [{"rows": member["samples"]} | member for member in members]
+    return {unit: sum(member[unit] for member in filled) for unit in UNITS if all(unit in member for member in filled)}
+
+
+def _other_vocabularies(task: TaskContext, step: BlendPublishStep, mixture: Mixture) -> list[tuple[str, Place]]:
+    known = {}
+    for leaf in mixture.leaves:
+        if leaf.is_ours and leaf.selection and (ids := step.datasets[leaf.name].token_ids(task.plan)):
+            known[ids] = leaf
+    if len(known) < 2:
+        return []
+    first, second, *_ = known.values()
+    message = f'"{second.name}" has another vocabulary than "{first.name}", so one id means two things in this blend.'
+    return [(f"{message} Give one of them vocabulary.from: the other.", second.site.place)]

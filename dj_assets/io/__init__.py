@@ -1,0 +1,1 @@
+"""Bytes become records here: for sources, word lists and evaluation sets alike."""

@@ -1,0 +1,1 @@
+"""Looks after an output folder: garbage collection, and pinning a version."""

@@ -1,0 +1,1 @@
+"""What a row holds: its schema, its key, chats, media and splits."""

@@ -1,0 +1,1 @@
+"""Puts the rows of several datasets together, for `from: [a, b]`."""
