@@ -1,6 +1,7 @@
-"""A note beside Dagster's database, that it shows all of a recipe as fresh.
+"""A small file beside Dagster's database, which records that the database shows all of a recipe as fresh.
 
-With it, a `dj-assets run` that finds nothing to do need not import Dagster to know that the UI agrees.
+With this note, a `dj-assets run` that finds nothing to do knows that the UI agrees, and need not import Dagster. The
+note holds a *state*: a hash of the recipe and its published versions. `home` is the folder of the Dagster instance.
 """
 
 from pathlib import Path
@@ -9,21 +10,23 @@ from dj_assets.recipe import RecipeFile
 from dj_assets.store.hashing import hash_name
 
 
-def _path(home: str | Path, file: RecipeFile) -> Path:
-    return Path(home, f".dj-assets-synced-{hash_name(str(file.path)):016x}")
-
-
 def is_synced(home: Path, file: RecipeFile, state: str) -> bool:
-    """`state` stands for the recipe and its results."""
-    path = _path(home, file)
+    """Return whether Dagster is known to show the recipe as fresh in this state."""
+    path = _note_path(home, file)
     return path.exists() and path.read_text() == state
 
 
 def remember_sync(home: Path, file: RecipeFile, state: str) -> None:
-    _path(home, file).write_text(state)
+    """Record that Dagster shows the recipe as fresh in this state."""
+    _note_path(home, file).write_text(state)
 
 
 def forget_sync(home: str | Path, file: RecipeFile) -> None:
-    path = _path(home, file)
-    if path.exists():  # Where there is none, the folder may be read-only.
+    """Remove the note, because Dagster may be about to show something as stale or failed."""
+    path = _note_path(home, file)
+    if path.exists():  # On a read-only disk, unlinking fails even if there is no such file.
         path.unlink(missing_ok=True)
+
+
+def _note_path(home: str | Path, file: RecipeFile) -> Path:
+    return Path(home, f".dj-assets-synced-{hash_name(str(file.path)):016x}")

@@ -1,27 +1,30 @@
-"""Recipe → Definitions."""
+"""Turns a recipe into Dagster's `Definitions`."""
 
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import dagster as dg
 
 from dj_assets.engine.plan import Plan
-from dj_assets.graph.assets import step_asset
-from dj_assets.graph.blends import external_assets, verify_checks
-from dj_assets.graph.catch_up import catch_up_job
-from dj_assets.graph.descriptions import describe_job
-from dj_assets.graph.find_file import find_file_job
-from dj_assets.graph.layout import CATCH_UP, Layout
-from dj_assets.graph.names import Names
-from dj_assets.graph.observer import observer_sensor
+from dj_assets.engine.step import Step
+from dj_assets.graph.assets.sources import source_asset
+from dj_assets.graph.assets.steps import step_asset
+from dj_assets.graph.assets.verify import verify_checks
+from dj_assets.graph.automation.observer_sensor import observer_sensor
+from dj_assets.graph.automation.schedule import recipe_schedules
+from dj_assets.graph.automation.source_sensor import source_sensor
+from dj_assets.graph.automation.survey_job import survey_job
+from dj_assets.graph.jobs.catch_up import catch_up_job
+from dj_assets.graph.jobs.find_file import find_file_job
+from dj_assets.graph.metadata.descriptions import describe_materialize_job
 from dj_assets.graph.resources import build_resources
-from dj_assets.graph.schedule import recipe_schedules
-from dj_assets.graph.sensor import source_sensor
-from dj_assets.graph.sources import source_asset
-from dj_assets.graph.survey import survey_job
-from dj_assets.graph.upstream import upstream_deps
+from dj_assets.graph.structure.external_assets import parse_upstream_deps
+from dj_assets.graph.structure.names import DagsterNames
+from dj_assets.graph.structure.partitions import PartitionScheme
+from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.recipe import RecipeFile, load_recipe
 
 
@@ -34,7 +37,9 @@ def build_definitions(
     backfill_policy: dg.BackfillPolicy | None = None,
     watch: bool = False,
 ) -> dg.Definitions:
-    """A recipe's assets, checks, resources, jobs, sensors and schedule, ready to merge with others. It touches no data.
+    """Return a recipe's assets, checks, resources, jobs, sensors and schedule, ready to merge with other definitions.
+
+    It reads the recipe, and no data.
 
     Args:
         recipe: The path of a recipe file.
@@ -47,52 +52,77 @@ def build_definitions(
         watch: Whether the sensor that runs stale work, and the schedule, start switched on.
     """
     file = recipe if isinstance(recipe, RecipeFile) else load_recipe(recipe)
-    return definitions_of(layout_of(file, key_prefix, backfill_policy, deps), resources or {}, watch)
+    graph = build_graph(file, key_prefix, backfill_policy, deps)
+    return definitions_of(graph, resources or {}, watch)
 
 
-def layout_of(
+def build_graph(
     file: RecipeFile,
     key_prefix: str | Sequence[str] | None = None,
-    policy: dg.BackfillPolicy | None = None,
+    backfill_policy: dg.BackfillPolicy | None = None,
     deps: Mapping[str, Iterable[Any]] | None = None,
     owns_location: bool = False,
-) -> Layout:
-    """`owns_location` says that the recipe has the code location to itself."""
-    names = Names.of(file.recipe, key_prefix, owns_location)
-    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # Backfill policies are in beta.
-        return Layout(file, names, policy or dg.BackfillPolicy.single_run(), upstream_deps(file.recipe, deps or {}))
+) -> RecipeGraph:
+    """Return a recipe's graph. `owns_location` says that no other recipe is in the code location.
+
+    The other arguments are those of `build_definitions`.
+    """
+    names = DagsterNames.for_recipe(file.recipe, key_prefix, owns_location)
+    with ignoring_beta_warnings():
+        backfill_policy = backfill_policy or dg.BackfillPolicy.single_run()
+        return RecipeGraph(file, names, backfill_policy, parse_upstream_deps(file.recipe, deps or {}))
 
 
 def definitions_of(
-    layout: Layout, resources: Mapping[str, Any], watch: bool = False, earlier: Plan | None = None
+    graph: RecipeGraph, resources: Mapping[str, Any], watch: bool = False, earlier_plan: Plan | None = None
 ) -> dg.Definitions:
-    file, names = layout.file, layout.names
+    """Return the definitions of a graph. Their runs use the files that `earlier_plan` listed, if there is one."""
 
-    def rebuild(changed: RecipeFile) -> dg.Definitions:
-        changed_layout = layout_of(changed, names.prefix, layout.policy, layout.upstream, names.owns_location)
-        return definitions_of(changed_layout, resources)
-
-    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        assets = {step: step_asset(layout, step) for step in layout.steps}
-        sources = [source_asset(layout, name) for name in layout.pipelines]
-    asset_jobs: list[Any] = [
-        dg.define_asset_job(
-            layout.job_name(scheme),
-            [asset for step, asset in assets.items() if layout.scheme(step) == scheme],
-            description=describe_job(layout, scheme),
+    def rebuild(changed_file: RecipeFile) -> dg.Definitions:
+        changed_graph = build_graph(
+            changed_file, graph.names.prefix, graph.backfill_policy, graph.upstream_deps, graph.names.owns_location
         )
-        for scheme in dict.fromkeys(map(layout.scheme, layout.steps))
-    ]
-    survey = survey_job(layout)
-    schedules = recipe_schedules(layout, watch)
-    catch_up_names = {layout.catch_up_job} | ({names.scoped(CATCH_UP)} & {each.job_name for each in schedules})
-    catch_up_jobs = [catch_up_job(layout, name) for name in sorted(catch_up_names)]
-    sensors = [source_sensor(layout, [*asset_jobs, survey], watch, rebuild), observer_sensor(layout, survey, rebuild)]
+        return definitions_of(changed_graph, resources)
+
+    with ignoring_beta_warnings():
+        step_assets = {step: step_asset(graph, step) for step in graph.steps}
+        source_assets = [source_asset(graph, name) for name in graph.pipelines]
+    materialize_jobs = _materialize_jobs(graph, step_assets)
+    survey = survey_job(graph)
+    schedules = recipe_schedules(graph, watch)
     return dg.Definitions(
-        assets=[*sources, *external_assets(file, names), *assets.values()],
-        asset_checks=verify_checks(file, names, layout.pipelines),
-        resources=build_resources(layout, resources, earlier),
-        jobs=[*asset_jobs, survey, *catch_up_jobs, find_file_job(layout)],
-        sensors=sensors,
+        assets=[*source_assets, *graph.external_members.specs, *step_assets.values()],
+        asset_checks=[verify_checks(graph)],
+        resources=build_resources(graph, resources, earlier_plan),
+        jobs=[*materialize_jobs, survey, *_catch_up_jobs(graph, schedules), find_file_job(graph)],
+        sensors=[
+            source_sensor(graph, [*materialize_jobs, survey], watch, rebuild),
+            observer_sensor(graph, survey, rebuild),
+        ],
         schedules=schedules,
     )
+
+
+def ignoring_beta_warnings() -> AbstractContextManager[object]:
+    """Silence Dagster's warning that backfill policies are in beta, which a user can do nothing about."""
+    return warnings.catch_warnings(action="ignore", category=dg.BetaWarning)
+
+
+def _materialize_jobs(graph: RecipeGraph, step_assets: Mapping[Step, dg.AssetsDefinition]) -> list[Any]:
+    """Return one asset job for each partition scheme. Dagster does not export their type."""
+    assets_by_scheme: dict[PartitionScheme, list[dg.AssetsDefinition]] = {}
+    for step, asset in step_assets.items():
+        assets_by_scheme.setdefault(graph.partitions.scheme(step), []).append(asset)
+    jobs = []
+    for scheme, assets in assets_by_scheme.items():
+        description = describe_materialize_job(graph, scheme)
+        jobs.append(dg.define_asset_job(graph.names.materialize_job(scheme), assets, description=description))
+    return jobs
+
+
+def _catch_up_jobs(graph: RecipeGraph, schedules: Sequence[dg.ScheduleDefinition]) -> list[dg.JobDefinition]:
+    """Return the catch-up job, and a copy of it if the schedule calls it by another name."""
+    job_names = {graph.names.catch_up_job}
+    if any(schedule.job_name == graph.names.scheduled_catch_up_job for schedule in schedules):
+        job_names.add(graph.names.scheduled_catch_up_job)
+    return [catch_up_job(graph, name) for name in sorted(job_names)]

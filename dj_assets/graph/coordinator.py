@@ -1,52 +1,44 @@
 """A run queue for Kubernetes that gives a GPU to the runs that have a local model, and to no others.
 
 Dagster's launcher reads a pod's settings from the run's tags and not from its assets, and a backfill gives all its runs
-the same tags. The queue is the one place that every run passes, whoever started it.
+the same tags. The queue is the one place that every run passes through, whoever started it.
 """
 
 import json
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import dagster as dg
-from dagster._serdes import ConfigurableClassData
 
-from dj_assets.graph.layout import GPU_POOL
+from dj_assets.graph.compat.run_queue import ExtensibleRunQueue, pools_of_run, set_default_pool_limit
+from dj_assets.graph.compat.runs import add_run_tags
+from dj_assets.graph.structure.recipe_graph import GPU_POOL
 
-K8S_CONFIG = "dagster-k8s/config"
+K8S_CONFIG_TAG = "dagster-k8s/config"
 
 
 def limit_gpu_pool(instance: dg.DagsterInstance) -> None:
-    """Dagster's queue gives a pool its default limit only after it has let the first runs through, however many."""
-    if GPU_POOL not in instance.event_log_storage.get_concurrency_keys():
-        instance.event_log_storage.initialize_concurrency_limit_to_default(GPU_POOL)
+    """Give the GPU pool its default limit now. Dagster would first let any number of queued runs through."""
+    set_default_pool_limit(instance, GPU_POOL)
 
 
-class GpuRunCoordinator(dg.QueuedRunCoordinator[dg.DagsterInstance]):
-    _gpu_runs: dict[str, Any]
+class GpuRunCoordinator(ExtensibleRunQueue):
+    """Dagster's run queue, which also tags each run that is in the GPU pool with the pod settings of `gpu_runs`."""
 
-    @classmethod
-    def config_type(cls) -> dict[str, Any]:
-        queue = super().config_type()
-        assert isinstance(queue, dict)
-        return queue | {
-            "gpu_runs": dg.Field(dict, description=f"Their `{K8S_CONFIG}` tag, unless they have one."),
-            "gpu_image": dg.Field(dg.StringSource, is_required=False, description="The image that they run in."),
-        }
+    extra_config: ClassVar[Mapping[str, dg.Field]] = {
+        "gpu_runs": dg.Field(dict, description=f"The `{K8S_CONFIG_TAG}` tag of the GPU runs that do not have one."),
+        "gpu_image": dg.Field(dg.StringSource, is_required=False, description="The image that GPU runs use."),
+    }
 
-    @classmethod
-    def from_config_value(cls, inst_data: ConfigurableClassData, config_value: Mapping[str, Any]) -> Self:
-        coordinator = super().from_config_value(inst_data, config_value)
-        runs = coordinator._gpu_runs = dict(config_value["gpu_runs"])
-        if image := config_value.get("gpu_image"):
-            runs["container_config"] = {**runs.get("container_config", {}), "image": image}
-        return coordinator
+    def before_queueing(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+        if GPU_POOL not in pools_of_run(run):
+            return
+        limit_gpu_pool(instance)
+        if K8S_CONFIG_TAG not in run.tags:
+            add_run_tags(instance, run.run_id, {K8S_CONFIG_TAG: json.dumps(self._gpu_pod_config())})
 
-    def submit_run(self, context: dg.SubmitRunContext) -> dg.DagsterRun:
-        run = context.dagster_run
-        pools = (run.run_op_concurrency and run.run_op_concurrency.all_pools) or ()
-        if GPU_POOL in pools:
-            limit_gpu_pool(self._instance)
-        if GPU_POOL in pools and K8S_CONFIG not in run.tags:
-            self._instance.add_run_tags(run.run_id, {K8S_CONFIG: json.dumps(self._gpu_runs)})
-        return super().submit_run(context)
+    def _gpu_pod_config(self) -> dict[str, Any]:
+        config = dict(self.settings["gpu_runs"])
+        if image := self.settings.get("gpu_image"):
+            config["container_config"] = {**config.get("container_config", {}), "image": image}
+        return config

@@ -1,4 +1,4 @@
-"""Runs steps as Dagster runs in this process, for `dj-assets run`."""
+"""Runs steps as Dagster runs inside this process, for `dj-assets run`. It needs no daemon and no webserver."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,57 +9,78 @@ import dagster as dg
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.step import Step
-from dj_assets.graph.activity import own_tags
-from dj_assets.graph.build import definitions_of, layout_of
-from dj_assets.graph.reporting import Reporter
-from dj_assets.graph.sqlite import cheap_sqlite, reusing_migrations
-from dj_assets.graph.syncing import sync
-from dj_assets.graph.waves import whole_runs
+from dj_assets.graph.build import build_graph, definitions_of
+from dj_assets.graph.compat.alembic_scripts import cached_migration_scripts
+from dj_assets.graph.compat.runs import NO_OUTPUT_CAPTURE, is_interruption
+from dj_assets.graph.compat.sqlite import fast_event_log
+from dj_assets.graph.run_batches import RunBatch, batch_by_scheme
+from dj_assets.graph.run_tags import writing_run_tags
+from dj_assets.graph.staleness.event_log_sync import sync_event_log
+from dj_assets.graph.staleness.materialization_reporter import MaterializationReporter
+from dj_assets.graph.structure.recipe_graph import RecipeGraph
 
-INTERRUPTED = "DagsterExecutionInterruptedError"
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-# Capturing output would take the terminal away from the progress display.
-NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+QUIET_RUN_CONFIG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @contextmanager
 def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
+    """Open the Dagster instance in a folder, set up for speed."""
+    # Capturing output would take the terminal away from the progress display.
+    overrides = {"compute_logs": NO_OUTPUT_CAPTURE}
     with (
-        reusing_migrations(),
-        dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE}) as instance,
-        cheap_sqlite(instance),
+        cached_migration_scripts(),
+        dg.DagsterInstance.local_temp(str(home), overrides=overrides) as instance,
+        fast_event_log(instance),
     ):
         yield instance
 
 
 def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progress) -> list[str]:
-    """Gives Dagster's account of each failure. `plan` has the files as they were when `steps` were found stale."""
-    layout = layout_of(plan.file, owns_location=True)
-    definitions, wanted = definitions_of(layout, {"progress": progress}, earlier=plan), set(map(str, steps))
-    waiting, failed, messages = [step for step in layout.steps if str(step) in wanted], set[Step](), list[str]()
+    """Bring these steps up to date, and return Dagster's message for each failure.
+
+    The runs use the files that `plan` listed when the steps were found stale. A step that fails stops only those that
+    depend on it.
+    """
+    graph = build_graph(plan.file, owns_location=True)
+    definitions = definitions_of(graph, {"progress": progress}, earlier_plan=plan)
+    step_names = {str(step) for step in steps}  # The graph has step objects of its own.
+    pending = [step for step in graph.steps if str(step) in step_names]
+    messages = []
     with open_instance(home) as instance:
-        while waiting := [step for step in waiting if failed.isdisjoint(step.ancestors)]:
-            launch = whole_runs(layout, waiting)[0]
-            result = definitions.resolve_job_def(layout.job_name(launch.scheme)).execute_in_process(
-                run_config=QUIET,
-                instance=instance,
-                asset_selection=list(map(layout.names.step_key, launch.steps)),
-                tags=own_tags(layout.names.namespace),
-                raise_on_error=False,
-            )
+        while pending:
+            batch = batch_by_scheme(graph, pending)[0]
+            result = _execute_batch(graph, definitions, instance, batch)
             failures = [event for event in result.all_events if event.is_failure]
-            if any(INTERRUPTED in str(event.event_specific_data) for event in failures):
+            if any(is_interruption(event) for event in failures):
                 raise KeyboardInterrupt
-            if not result.success:
+            pending = [step for step in pending if step not in batch.steps]
+            if not result.dagster_run.is_success:
                 messages += [event.message or "" for event in failures]
-                done = {event.step_key for event in result.get_step_success_events()}
-                failed |= {step for step in launch.steps if layout.names.op_name(step) not in done}
-            waiting = [step for step in waiting if step not in launch.steps]
+                unfinished = _unfinished_steps(graph, batch, result)
+                pending = [step for step in pending if unfinished.isdisjoint(step.ancestors)]
     return messages
 
 
-def sync_names(plan: Plan, names: Sequence[str], home: Path) -> None:
-    """Has Dagster show these datasets and blends as the store has them, in no run."""
-    layout = layout_of(plan.file, owns_location=True)
+def sync_without_run(plan: Plan, names: Sequence[str], home: Path) -> None:
+    """Make Dagster show these datasets and blends as the store has them. It starts no run and computes nothing."""
+    graph = build_graph(plan.file, owns_location=True)
     with open_instance(home) as instance:
-        sync(Reporter(layout, plan, instance), names)
+        sync_event_log(MaterializationReporter(graph, plan, instance), names)
+
+
+def _execute_batch(
+    graph: RecipeGraph, definitions: dg.Definitions, instance: dg.DagsterInstance, batch: RunBatch
+) -> dg.ExecuteInProcessResult:
+    job = definitions.get_repository_def().get_job(graph.names.materialize_job(batch.scheme))
+    return job.execute_in_process(
+        run_config=QUIET_RUN_CONFIG,
+        instance=instance,
+        asset_selection=[graph.names.step_key(step) for step in batch.steps],
+        tags=writing_run_tags(graph),
+        raise_on_error=False,
+    )
+
+
+def _unfinished_steps(graph: RecipeGraph, batch: RunBatch, result: dg.ExecuteInProcessResult) -> set[Step]:
+    succeeded_ops = {event.step_key for event in result.all_events if event.is_step_success}
+    return {step for step in batch.steps if graph.names.op_name(step) not in succeeded_ops}

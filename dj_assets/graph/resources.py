@@ -1,17 +1,29 @@
-"""A recipe's resources, and the plan that one run's assets share."""
+"""A recipe's Dagster resources, and the functions with which ops and sensors get them.
 
-from collections.abc import Callable, Collection, Mapping
+`storage`, `compute`, `progress` and each `model_<name>` can be replaced by the caller of `build_definitions`. Two more
+are built from those: the *plan* that all ops of a run share, and a factory of read-only plans for whatever only looks.
+A plan is the engine's view of the source files and the store. Every key has the recipe's namespace in front.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
-from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
-from dj_assets.engine.step import PieceStep, Step
-from dj_assets.graph.activity import WHOLE, host_tags, names_partitions, own_tags
-from dj_assets.graph.compat import pretend_partition
-from dj_assets.graph.layout import Layout
+from dj_assets.engine.step import PieceStep
+from dj_assets.graph.compat.definitions import IMPLICIT_ASSET_JOB
+from dj_assets.graph.compat.runs import add_run_tags, instance_folder, set_partition_in_memory
+from dj_assets.graph.run_tags import (
+    ALL_PARTITIONS_TAG,
+    has_partition_tags,
+    host_tags,
+    parse_listing_tags,
+    writing_run_tags,
+)
+from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.resources import build_model, compute_arguments
 from dj_assets.settings import unknown_name_message
 from dj_assets.sync_note import forget_sync
@@ -19,58 +31,75 @@ from dj_resources.configurable import ComputeResource, LocalModelResource, Serve
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 
-IN_PROCESS = ("in_process", "execute_in_process_executor")
+STORAGE = "storage"
+COMPUTE = "compute"
+PROGRESS = "progress"
+PLAN = "plan"
+READ_ONLY_PLANS = "read_only_plans"
+
+Context = dg.OpExecutionContext | dg.AssetCheckExecutionContext | dg.SensorEvaluationContext | dg.InitResourceContext
 
 
-def model_resource(model: str) -> str:
-    return f"model_{model}"
+def build_resources(graph: RecipeGraph, overrides: Mapping[str, Any], earlier_plan: Plan | None) -> dict[str, Any]:
+    """Return the recipe's resources by their keys. Runs use the files that `earlier_plan` listed, if there is one."""
+    file = graph.file
+    resources: dict[str, Any] = {STORAGE: StorageResource(), COMPUTE: ComputeResource(**compute_arguments(file))}
+    for model in file.recipe.models:
+        resources[_model_resource(model)] = build_model(file, model, LocalModelResource, ServerModelResource)
+    plan_inputs = {graph.names.scoped(name) for name in resources}
+    resources[PROGRESS] = Progress()
 
-
-def build_resources(layout: Layout, overrides: Mapping[str, Any], earlier: Plan | None) -> dict[str, Any]:
-    file, names = layout.file, layout.names
-    injected: dict[str, Any] = {"storage": StorageResource(), "compute": ComputeResource(**compute_arguments(file))}
-    for name in file.recipe.models:
-        injected[model_resource(name)] = build_model(file, name, LocalModelResource, ServerModelResource)
-
-    def planner(context: dg.InitResourceContext) -> Callable[..., Plan]:
-        found = {name: getattr(context.resources, names.scoped(name)) for name in injected}
-        models = {name: found[model_resource(name)] for name in file.recipe.models}
-
-        def make(read_only: bool = True, reads_sources: bool = False) -> Plan:
-            made = Plan(file, found["storage"], found["compute"], models, read_only, reads_sources)
-            made.snapshots = _snapshots(context, layout)
-            return made
-
-        return make
-
-    @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
-    def plan(context: dg.InitResourceContext) -> Plan:
-        """One run's view of the source files and the store."""
-        _tag_run(context, own_tags(names.namespace))
-        made = planner(context)(read_only=False, reads_sources=True)
-        if earlier:
-            made.take_listings(earlier)
-        if context.run and context.instance:
-            forget_sync(context.instance.root_directory, file)
-            _allow_no_partition(context.run, context.instance, layout)
-        return made
-
-    @dg.resource(required_resource_keys=set(map(names.scoped, injected)))
-    def glance(context: dg.InitResourceContext) -> Callable[..., Plan]:
-        """Makes views that write nothing, and read no source file unless they are asked to."""
-        _tag_run(context, host_tags())
-        return planner(context)
-
-    resources = injected | {"progress": Progress()}
     for name in overrides:
         if name not in resources:
             raise UserError(f"resources: {unknown_name_message('resource', name, resources)}")
-    resources |= {**overrides, "plan": plan, "glance": glance}
-    resources["storage"] = _as_storage(resources["storage"])
-    return {names.scoped(name): resource for name, resource in resources.items()}
+    resources.update(overrides)
+    resources[STORAGE] = _as_storage(resources[STORAGE])
+    resources[PLAN] = _plan_resource(graph, plan_inputs, earlier_plan)
+    resources[READ_ONLY_PLANS] = _read_only_plans_resource(graph, plan_inputs)
+    return {graph.names.scoped(name): resource for name, resource in resources.items()}
+
+
+def computing_resource_keys(graph: RecipeGraph, models: Iterable[str] = ()) -> set[str]:
+    """Return the resources that an op has to require in order to run steps that call these models."""
+    names = [STORAGE, COMPUTE, PLAN, PROGRESS, *map(_model_resource, models)]
+    return {graph.names.scoped(name) for name in names}
+
+
+def read_only_resource_keys(graph: RecipeGraph) -> set[str]:
+    """Return the resources that an op or a sensor has to require in order to call `new_read_only_plan`."""
+    return {graph.names.scoped(READ_ONLY_PLANS)}
+
+
+def get_plan(context: Context, graph: RecipeGraph) -> Plan:
+    """Return the plan that the ops of this run share, if they run in one process."""
+    plan: Plan = _get_resource(context, graph, PLAN)
+    return plan
+
+
+def get_progress(context: Context, graph: RecipeGraph) -> Progress:
+    progress: Progress = _get_resource(context, graph, PROGRESS)
+    return progress
+
+
+def new_read_only_plan(context: Context, graph: RecipeGraph, reads_sources: bool = False) -> Plan:
+    """Return a plan that writes nothing. Without `reads_sources`, it takes a file that no run has hashed for stale.
+
+    Each call makes a new one, because a plan lists a source only once, and a sensor's resources may outlive a tick.
+    """
+    make_plan: Callable[..., Plan] = _get_resource(context, graph, READ_ONLY_PLANS)
+    return make_plan(reads_sources=reads_sources)
+
+
+def _get_resource(context: Context, graph: RecipeGraph, name: str) -> Any:
+    return getattr(context.resources, graph.names.scoped(name))
+
+
+def _model_resource(model: str) -> str:
+    return f"model_{model}"
 
 
 def _as_storage(resource: Any) -> Any:
+    """Wrap dagster-gcp's `GCSResource` in ours, and return any other resource as it is."""
     if isinstance(resource, Storage | StorageResource):
         return resource
     from dagster_gcp import GCSResource  # It takes seconds to import.
@@ -78,44 +107,65 @@ def _as_storage(resource: Any) -> Any:
     return StorageResource(gcs=resource) if isinstance(resource, GCSResource) else resource
 
 
+def _plan_resource(graph: RecipeGraph, required_keys: set[str], earlier_plan: Plan | None) -> dg.ResourceDefinition:
+    @dg.resource(required_resource_keys=required_keys)
+    def plan(context: dg.InitResourceContext) -> Plan:
+        """One run's view of the source files and the store."""
+        _tag_run(context, writing_run_tags(graph))
+        run_plan = _make_plan(context, graph, read_only=False, reads_sources=True)
+        if earlier_plan:
+            run_plan.take_listings(earlier_plan)
+        if context.run and context.instance:
+            forget_sync(instance_folder(context.instance), graph.file)
+            _allow_run_without_partition(context.run, context.instance, graph)
+        return run_plan
+
+    return plan
+
+
+def _read_only_plans_resource(graph: RecipeGraph, required_keys: set[str]) -> dg.ResourceDefinition:
+    @dg.resource(required_resource_keys=required_keys)
+    def read_only_plans(context: dg.InitResourceContext) -> Callable[..., Plan]:
+        """Makes views of the source files and the store that write nothing."""
+        _tag_run(context, host_tags())
+        return partial(_make_plan, context, graph, read_only=True)
+
+    return read_only_plans
+
+
+def _make_plan(context: dg.InitResourceContext, graph: RecipeGraph, read_only: bool, reads_sources: bool) -> Plan:
+    storage = _get_resource(context, graph, STORAGE)
+    compute = _get_resource(context, graph, COMPUTE)
+    models = {model: _get_resource(context, graph, _model_resource(model)) for model in graph.file.recipe.models}
+    plan = Plan(graph.file, storage, compute, models, read_only, reads_sources)
+    if context.run and context.instance:
+        # Read the run again, because a step in another process may have added a tag.
+        stored_run = context.instance.get_run_by_id(context.run.run_id)
+        if stored_run:
+            plan.snapshots = parse_listing_tags(graph, stored_run)
+    return plan
+
+
 def _tag_run(context: dg.InitResourceContext, tags: dict[str, str]) -> None:
-    """So that the sensor knows the run, whoever started it."""
-    if context.run and context.instance and not tags.items() <= context.run.tags.items():
-        context.instance.add_run_tags(context.run.run_id, tags)
-
-
-def _allow_no_partition(run: dg.DagsterRun, instance: dg.DagsterInstance, layout: Layout) -> None:
-    """A run of partitioned assets that names no partition is a run of them all."""
-    if names_partitions(run):
+    """Add tags to the current run, if there is one, so that the sensors recognize it whoever started it."""
+    if context.run is None or context.instance is None:
         return
-    for step in layout.steps:
-        scheme = layout.scheme(step)
-        in_job = run.job_name in (layout.job_name(scheme), "__ASSET_JOB")
-        is_selected = layout.names.step_key(step) in run.asset_selection if run.asset_selection else in_job
-        if is_selected and isinstance(step, PieceStep):
-            pretend_partition(run, layout.any_key(instance, scheme), {WHOLE: "true"})
+    if any(context.run.tags.get(tag) != value for tag, value in tags.items()):
+        add_run_tags(context.instance, context.run.run_id, tags)
+
+
+def _allow_run_without_partition(run: dg.DagsterRun, instance: dg.DagsterInstance, graph: RecipeGraph) -> None:
+    """If a run has partitioned assets but names no partition, which Dagster refuses, make it a run of them all."""
+    if has_partition_tags(run):
+        return
+    for step in graph.steps:
+        if isinstance(step, PieceStep) and _is_in_run(graph, step, run):
+            key = graph.partitions.any_key(instance, graph.partitions.scheme(step))
+            set_partition_in_memory(run, key, {ALL_PARTITIONS_TAG: "true"})
             return
 
 
-def _listing_tag(layout: Layout, dataset: str) -> str:
-    return f"dj_assets/files_of_{layout.names.group(dataset)}"
-
-
-def listing_tags(layout: Layout, plan: Plan, names: Collection[str]) -> dict[str, str]:
-    """Runs with these tags keep to the files that this plan has listed, and leave later ones to the next."""
-    datasets = layout.file.recipe.datasets
-    sources = [name for name in names if name in datasets and datasets[name].source]
-    return {_listing_tag(layout, name): str(ListingSnapshot.of(plan.files(name))) for name in sources}
-
-
-def share_listing(context: dg.OpExecutionContext, layout: Layout, plan: Plan, step: Step) -> None:
-    """Where each step has a process of its own, has the later ones keep to the files that this one has read."""
-    if step.reads_files and context.job_def.executor_def.name not in IN_PROCESS:
-        context.instance.add_run_tags(context.run_id, listing_tags(layout, plan, [step.name]))
-
-
-def _snapshots(context: dg.InitResourceContext, layout: Layout) -> dict[str, ListingSnapshot]:
-    # The run is read again, since a step in another process may have added a tag.
-    run = context.instance.get_run_by_id(context.run.run_id) if context.run and context.instance else None
-    tags = {name: run.tags.get(_listing_tag(layout, name)) for name in layout.file.recipe.datasets} if run else {}
-    return {name: ListingSnapshot.parse(text) for name, text in tags.items() if text}
+def _is_in_run(graph: RecipeGraph, step: PieceStep, run: dg.DagsterRun) -> bool:
+    if run.asset_selection:
+        return graph.names.step_key(step) in run.asset_selection
+    return run.job_name in (graph.names.materialize_job(graph.partitions.scheme(step)), IMPLICIT_ASSET_JOB)

@@ -10,7 +10,7 @@ from dj_assets.engine import plan as plans
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
-from dj_assets.graph import sensor
+from dj_assets.graph.automation import source_sensor
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
@@ -90,7 +90,7 @@ def test_steps_in_processes_of_their_own_keep_to_one_listing(web):
 @pytest.mark.parametrize("policy", [None, one_a_run()], ids=["one machine", "cluster"])
 def test_the_sensor_publishes_a_source_that_never_rests(web, monkeypatch, policy):
     clock = SimpleNamespace(now=0, time=lambda: clock.now)
-    monkeypatch.setattr(sensor, "time", clock)
+    monkeypatch.setattr(source_sensor, "time", clock)
     counts = []
     with open_instance(dagster_home(load_recipe(web.path))) as instance:
         watcher = Watcher(web, instance, backfill_policy=policy)

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from dj_assets import build_definitions
-from dj_assets.graph.markdown import escaped
+from dj_assets.graph.metadata.escaping import escape_markdown
 from dj_tests.project import click, docs
 
 RULES = ["normalize_whitespace", {"length": {"min_chars": 5}}, {"words_num": {"min_num": 3}}]
@@ -120,7 +120,7 @@ def test_every_asset_has_a_group_and_a_description(web):
 
 
 def test_markdown_in_a_name_is_escaped():
-    assert escaped("![a](b)\n<i>*c* _d_e_") == r"\!\[a\](b) \<i\>\*c\* \_d_e\_"
+    assert escape_markdown("![a](b)\n<i>*c* _d_e_") == r"\!\[a\](b) \<i\>\*c\* \_d_e\_"
 
 
 def test_media_and_odd_text_are_shown_as_short_text(project):

@@ -12,7 +12,9 @@ import pytest
 from dj_assets import build_definitions
 from dj_assets.cli.home import dagster_home
 from dj_assets.engine.content_hashes import ContentHashes
-from dj_assets.graph import activity, sensor, survey
+from dj_assets.graph import abandoned_runs
+from dj_assets.graph.automation import source_sensor, survey_job, tick_limits
+from dj_assets.graph.automation.active_runs import find_work_in_progress
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
@@ -41,7 +43,7 @@ def watch(web):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0, time=lambda: clock.now)
-    monkeypatch.setattr(sensor, "time", clock)
+    monkeypatch.setattr(source_sensor, "time", clock)
     return clock
 
 
@@ -274,13 +276,13 @@ def test_it_does_not_wait_for_a_recipe_with_a_similar_name(web, watch):
 def test_a_survey_whose_process_is_gone_is_not_waited_for(web, watch, monkeypatch):
     watcher, busy = watch(), []
 
-    def meanwhile(layout, plan, names):
-        busy.append(bool(activity.in_progress(watcher.instance, layout)))
-        monkeypatch.setattr(activity, "_is_alive", lambda pid: False)
-        busy.append(bool(activity.in_progress(watcher.instance, layout)))
+    def meanwhile(graph, plan, names):
+        busy.append(bool(find_work_in_progress(watcher.instance, graph)))
+        monkeypatch.setattr(abandoned_runs, "_is_alive", lambda pid: False)
+        busy.append(bool(find_work_in_progress(watcher.instance, graph)))
         return {}
 
-    monkeypatch.setattr(survey, "survey", meanwhile)
+    monkeypatch.setattr(survey_job, "find_stale_partitions", meanwhile)
     watcher.execute(dg.RunRequest(job_name="dj_web_survey"))
     assert busy == [True, False]
 
@@ -293,7 +295,7 @@ def test_a_touched_file_is_read_once_more(web, watch):
     assert web.version() == before
 
 
-@pytest.mark.parametrize("limit", [(survey, "LOOKUPS_IN_A_TICK", 5), (sensor, "TICK_SECONDS", 0)])
+@pytest.mark.parametrize("limit", [(tick_limits, "MAX_LOOKUPS_PER_TICK", 5), (source_sensor, "TICK_SECONDS", 0)])
 def test_a_large_or_slow_store_is_surveyed_by_a_run(web, watch, monkeypatch, limit):
     monkeypatch.setattr(*limit)
     build(web)

@@ -6,7 +6,8 @@ import dagster as dg
 import pytest
 
 from dj_assets.engine import plan as plans
-from dj_assets.graph import observer, source_metadata, survey
+from dj_assets.graph.automation import observer_sensor, tick_limits
+from dj_assets.graph.metadata import sources as source_metadata
 from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown, stale_by_status
 from dj_tests.project import docs
 from dj_tests.watcher import QUIET, Ran, Watcher, build, one_a_run
@@ -134,8 +135,8 @@ def test_a_new_database_or_a_run_elsewhere_is_caught_up_with(web):
 
 
 def test_a_lost_file_is_noticed_with_no_other_change(web, instance, monkeypatch):
-    monkeypatch.setattr(observer, "RECHECK_SECONDS", 0)
-    monkeypatch.setattr(observer, "RECHECK_REST", 0)
+    monkeypatch.setattr(observer_sensor, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(observer_sensor, "RECHECK_PAUSE_FACTOR", 0)
     watcher = Watcher(web, instance)
     watcher.observe()
     web.shards()[0].unlink()
@@ -185,20 +186,20 @@ def test_the_store_is_asked_only_after_a_change(web, instance, monkeypatch):
     assert watcher.said == "Everything is up to date."
 
 
-@pytest.mark.parametrize("limit", [(survey, "LOOKUPS_IN_A_TICK", 5), (observer, "LOOK_SECONDS", 0)])
+@pytest.mark.parametrize("limit", [(tick_limits, "MAX_LOOKUPS_PER_TICK", 5), (observer_sensor, "LOOK_SECONDS", 0)])
 def test_a_large_store_or_a_slow_listing_is_looked_at_by_a_run(web, instance, monkeypatch, limit):
     monkeypatch.setattr(*limit)
     web.write("data/new.jsonl", docs("new", 1))
     watcher = Watcher(web, instance)
     assert list(map(watcher.execute, watcher.observe())) == [Ran("dj_web_survey", "")]
     assert assert_agreement(web, instance).stale
-    monkeypatch.setattr(observer, "REST", 100_000)
+    monkeypatch.setattr(observer_sensor, "LOOK_PAUSE_FACTOR", 100_000)
     assert not watcher.observe()
     assert "has looked at the store. The next look is in" in watcher.said
 
 
 def test_a_slow_listing_is_made_less_often(web, instance, monkeypatch):
-    monkeypatch.setattr(observer, "REST", 100_000)
+    monkeypatch.setattr(observer_sensor, "LOOK_PAUSE_FACTOR", 100_000)
     watcher = Watcher(web, instance)
     watcher.observe()
     monkeypatch.setattr(plans, "list_source", lambda *arguments: pytest.fail("it listed the source"))
@@ -210,7 +211,7 @@ def test_a_tick_that_runs_out_of_time_is_continued_by_the_next(web, instance, mo
     web.write("data/new.jsonl", docs("new", 1))
     watcher = Watcher(web, instance)
     with monkeypatch.context() as patch:
-        patch.setattr(observer, "REPORT_SECONDS", -1)
+        patch.setattr(observer_sensor, "REPORT_SECONDS", -1)
         watcher.observe()
     assert ("web/publish", None) in shown(web, instance).stale
     watcher.observe()

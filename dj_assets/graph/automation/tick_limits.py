@@ -1,0 +1,36 @@
+"""Keeps a sensor's tick within its time. One that Dagster cuts off leaves no trace, so the next would do the same."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
+from dj_assets.graph.structure.recipe_graph import RecipeGraph
+
+T = TypeVar("T")
+
+MAX_LOOKUPS_PER_TICK = 2_000
+"""Looking up one result takes up to four requests to a bucket."""
+
+
+def fits_in_tick(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> bool:
+    """Return whether the named datasets and blends have few enough results for a tick to look them all up."""
+    lookups = 0
+    for step in graph.steps:
+        if step.name in names and isinstance(step, PieceStep):
+            lookups += sum(len(plan.pieces(dataset)) for dataset in step.sources())
+    return lookups <= MAX_LOOKUPS_PER_TICK
+
+
+def call_with_timeout(seconds: float, plan: Plan, function: Callable[[], T]) -> T | None:
+    """Return what `function` returns. If it takes too long, cancel the work of its `plan` and return None."""
+    if seconds <= 0:
+        return None
+    executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="dj-survey")
+    future = executor.submit(function)
+    executor.shutdown(wait=False)  # The plan writes nothing, so a late call can be left to end by itself.
+    if wait([future], seconds).done:
+        return future.result()
+    plan.compute.cancel()
+    return None
