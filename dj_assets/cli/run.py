@@ -75,9 +75,9 @@ def _run_in_dagster(plan: Plan, pipelines: Mapping[str, Pipeline], stale: list[S
     untouched = [name for name in pipelines if all(step.name != name for step in stale)]
     needs_sync = bool(untouched) and not is_synced(home, plan.file, _state(plan, pipelines))
     if needs_sync:
-        from dj_assets.graph.launch import sync_names
+        from dj_assets.graph.launch import sync_without_run
 
-        sync_names(plan, untouched, home)
+        sync_without_run(plan, untouched, home)
     outcomes = _materialize(plan, stale) if stale else {}
     if stale or needs_sync:
         remember_sync(home, plan.file, _state(plan, pipelines))

@@ -32,20 +32,20 @@ def ui(recipe: str, port: int, watch: bool) -> int:
 
 def _prepare(file: RecipeFile) -> None:
     """Puts right what would hold up a run that is started in the UI, also with the sensor off."""
-    from dj_assets.graph.activity import fail_abandoned_runs
-    from dj_assets.graph.build import definitions_of, layout_of
+    from dj_assets.graph.abandoned_runs import fail_abandoned_runs
+    from dj_assets.graph.build import build_graph, definitions_of
     from dj_assets.graph.coordinator import limit_gpu_pool
     from dj_assets.graph.launch import open_instance
     from dj_assets.resources import plan_without_dagster
 
-    layout = layout_of(file, owns_location=True)
-    definitions_of(layout, {})  # Dagster would report a mistake with a traceback, and stay up with no graph.
+    graph = build_graph(file, owns_location=True)
+    definitions_of(graph, {})  # Dagster would report a mistake with a traceback, and stay up with no graph.
     with open_instance(dagster_home(file)) as instance:
         fail_abandoned_runs(instance)
-        if any(map(layout.pool, layout.steps)):
+        if graph.uses_gpu_pool:
             limit_gpu_pool(instance)
-        for name in layout.named:
+        for name in graph.partitions.named_schemes:
             try:
-                layout.register(instance, plan_without_dagster(file, read_only=True), name)
+                graph.partitions.register(instance, plan_without_dagster(file, read_only=True), name)
             except UserError as error:
                 print(f"Warning: the partitions of {name} are not known. {error}", file=sys.stderr, flush=True)
