@@ -11,6 +11,7 @@ from dj_assets.engine.progress import Progress
 from dj_assets.engine.step import Step
 from dj_assets.graph.build import build_graph, definitions_of
 from dj_assets.graph.compat.alembic_scripts import cached_migration_scripts
+from dj_assets.graph.compat.definitions import resolve_job
 from dj_assets.graph.compat.runs import NO_OUTPUT_CAPTURE, is_interruption
 from dj_assets.graph.compat.sqlite import fast_event_log
 from dj_assets.graph.run_batches import RunBatch, batch_by_scheme
@@ -71,7 +72,7 @@ def sync_without_run(plan: Plan, names: Sequence[str], home: Path) -> None:
 def _execute_batch(
     graph: RecipeGraph, definitions: dg.Definitions, instance: dg.DagsterInstance, batch: RunBatch
 ) -> dg.ExecuteInProcessResult:
-    job = definitions.get_repository_def().get_job(graph.names.materialize_job(batch.scheme))
+    job = resolve_job(definitions, graph.names.materialize_job(batch.scheme))
     return job.execute_in_process(
         run_config=QUIET_RUN_CONFIG,
         instance=instance,

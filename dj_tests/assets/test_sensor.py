@@ -15,6 +15,7 @@ from dj_assets.engine.content_hashes import ContentHashes
 from dj_assets.graph import abandoned_runs
 from dj_assets.graph.automation import source_sensor, survey_job, tick_limits
 from dj_assets.graph.automation.active_runs import find_work_in_progress
+from dj_assets.graph.automation.cursors import ObserverCursor, SensorCursor
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import build_pipelines
 from dj_assets.recipe import load_recipe
@@ -320,3 +321,24 @@ def test_a_changed_file_in_the_media_folder_is_noticed(web, watch):
     assert watcher.runs() == []
     web.write("pictures/cat.png", b"\x89PNG\r\n\x1a\n2")
     assert watcher.runs() == [Ran(PLAIN, "0")]
+
+
+def test_stored_cursors_keep_their_json():
+    listing = [1700000000, "00ff"]
+    stored = {
+        "seen": {"web": {"inputs": "abc", "since": 1.5}},
+        "arrivals": {"web": {"since": 2.5, "last_listing": listing}},
+        "snapshots": {"web": listing},
+        "launched": ["web/ingest"],
+        "wave": "def",
+        "failures": {"web/ingest": {"count": 2, "retry_at": 9.5, "error": "It broke."}},
+        "lost": True,
+        "idle": "123",
+        "told": ["A problem."],
+    }
+    cursor = SensorCursor.parse(json.dumps(stored))
+    assert (cursor.steps_on_hold(now=9), cursor.steps_on_hold(now=10)) == (["web/ingest"], [])
+    assert json.loads(cursor.serialize()) == stored
+
+    stored = {"inputs": "a", "situation": "b", "said": "c", "next_look": 1.5, "next_recheck": 2.5, "survey": "d"}
+    assert json.loads(ObserverCursor.parse(json.dumps(stored)).serialize()) == stored

@@ -39,6 +39,11 @@ def op_name_of(asset: dg.AssetKey) -> str:
     return asset.to_python_identifier()
 
 
+def resolve_job(definitions: dg.Definitions, name: str) -> dg.JobDefinition:
+    """Return an asset job in a form that can be executed. The public `get_job_def` warns that it will stop doing so."""
+    return definitions.resolve_job_def(name)
+
+
 def assets_in_job(job: dg.JobDefinition) -> Set[dg.AssetKey]:
     """Return the assets that a job runs. For the `job_def` of an op's context, they are the run's whole selection."""
     return job.asset_layer.selected_asset_keys
