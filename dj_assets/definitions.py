@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 
 from dj_assets.graph.build import definitions_of, layout_of
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_resources.errors import UserError
 
 USUAL_PLACES = ("recipe.yaml", "demo/recipe.yaml")

@@ -1,21 +1,25 @@
-"""Turns a recipe into steps."""
+"""Loads a recipe, and turns each of its datasets and blends into steps, through the registry of stages."""
 
+import os
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
+from functools import cached_property, partial
 
 from dj_assets.blends.step import BlendExportStep, BlendPublishStep
+from dj_assets.engine.origins import OriginStep, origin_of
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.step import PublishStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
-from dj_assets.stages.export.step import DatasetPublishStep, ExportStep
-from dj_assets.stages.export_file.step import ExportFileStep
-from dj_assets.stages.filter.step import FilterStep
-from dj_assets.stages.ingest.step import IngestStep, NamedColumnsCheck, OriginStep, UniqueIdsCheck
-from dj_assets.stages.pool.step import PoolStep
-from dj_assets.stages.qa.step import QaStep
-from dj_assets.stages.shards.step import ShardsStep
-from dj_assets.stages.vocabulary.step import VocabularyMergeStep, VocabularyStep, VocabularySummaryStep
+from dj_assets.recipe.loading import read_recipe_file
+from dj_assets.stages.base import BuildContext, Phase
+from dj_assets.stages.recipe_model import RecipeWithStages
+from dj_assets.stages.registry import stages_of
+from dj_assets.stages.validation import find_mistakes
+
+
+def load_recipe(path: str | os.PathLike[str]) -> RecipeFile:
+    """Read a recipe file. Raise `UserError` with every mistake that shows without reading any data."""
+    return read_recipe_file(path, RecipeWithStages, find_mistakes)
 
 
 @dataclass(frozen=True)
@@ -24,80 +28,77 @@ class Pipeline:
 
     publish: PublishStep
     last: Step
+    """The publish step, or a step that follows it."""
     kept: PieceStep | None = None
-    """The last step before the vocabulary, whose rows `from` takes."""
-    vocabulary: VocabularyMergeStep | None = None
+    """The step that has the rows that a dataset keeps, which `from` takes. A blend has none."""
 
-    @property
+    @cached_property
     def steps(self) -> list[Step]:
+        """Its own steps, each after those that it depends on."""
         return [step for step in (*self.last.ancestors, self.last) if step.name == self.publish.name]
 
-    @property
+    @cached_property
     def row_steps(self) -> list[PieceStep]:
-        """The steps that the rows themselves pass through."""
-        return [
-            step
-            for step in self.steps
-            if isinstance(step, OriginStep | QaStep | FilterStep | DedupStep | VocabularyStep | ShardsStep)
-        ]
+        """Its own steps that the rows pass through, in order."""
+        return [step for step in self.steps if isinstance(step, PieceStep) and step.passes_rows]
 
-    @property
+    @cached_property
     def route(self) -> list[PieceStep]:
-        """The same from ingest or a pool on, through the datasets that this one is made from."""
-        steps = self.row_steps[-1:]
+        """All steps that a dataset's rows pass through, from the origin step on. Some may belong to its parents."""
+        steps = [self.row_steps[-1]]
         while not isinstance(steps[0], OriginStep):
             steps.insert(0, steps[0].upstream)
         return steps
 
 
-def build_pipelines(file: RecipeFile) -> dict[str, Pipeline]:
-    """Every dataset and blend, each after those that it needs."""
-    recipe = file.recipe
+def build_pipelines(recipe_file: RecipeFile) -> dict[str, Pipeline]:
+    """Return the pipeline of every dataset and blend by its name, each after those that it needs."""
     pipelines: dict[str, Pipeline] = {}
-    order = TopologicalSorter({name: recipe.needs(name) for name in (*recipe.datasets, *recipe.blends)})
-    for name in order.static_order():
-        if name in recipe.blends:
-            members = [pipelines[member].publish for member in recipe.needs(name)]
-            publish = BlendPublishStep(file, name, BlendExportStep(file, name, members), members)
-            pipelines[name] = Pipeline(publish, publish)
-        else:
-            pipelines[name] = _dataset(file, name, pipelines)
+    for name in recipe_file.recipe.build_order():
+        build = _build_blend if name in recipe_file.recipe.blends else _build_dataset
+        pipelines[name] = build(recipe_file, name, pipelines)
     return pipelines
 
 
-def _dataset(file: RecipeFile, name: str, earlier: dict[str, Pipeline]) -> Pipeline:
-    dataset = file.recipe.datasets[name]
-    checks: tuple[DatasetStep, ...]
-    if dataset.from_:
-        members = [kept for member in dataset.from_ if (kept := earlier[member].kept)]
-        rows = PoolStep(file, name, *members) if dataset.pooled else members[0]
-        checks = tuple(dict.fromkeys(check for member in dataset.from_ for check in earlier[member].publish.checks))
-    else:
-        rows, source = IngestStep(file, name), file.recipe.source(name)
-        wanted = {UniqueIdsCheck: source.id, NamedColumnsCheck: source.columns}
-        checks = tuple(check(file, name, rows) for check, applies in wanted.items() if applies)
-    if dataset.qa:
-        rows = QaStep(file, name, rows)
-    if dataset.filter:
-        rows = FilterStep(file, name, rows)
-    if dataset.dedup:
-        others = [DedupAgainstStep(file, name, kept) for other in dataset.against if (kept := earlier[other].kept)]
-        rows = DedupStep(file, name, rows, DedupMergeStep(file, name, DedupSummaryStep(file, name, rows), others))
-    kept, vocabulary = rows, None
-    if dataset.vocabulary:
-        if lender := file.recipe.lender(name):
-            vocabulary = earlier[lender].vocabulary
-            assert vocabulary is not None
-        elif dataset.vocabulary.is_fitted:
-            vocabulary = VocabularyMergeStep(file, name, VocabularySummaryStep(file, name, rows))
-        else:
-            vocabulary = VocabularyMergeStep(file, name)
-        rows = VocabularyStep(file, name, rows, vocabulary)
-    export = ExportStep(file, name, ShardsStep(file, name, rows))
-    publish = DatasetPublishStep(file, name, export, vocabulary)
-    pipeline = Pipeline(
-        publish, ExportFileStep(file, name, kept, publish) if dataset.export.file else publish, kept, vocabulary
-    )
+def _build_blend(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline]) -> Pipeline:
+    members = [built[member].publish for member in recipe_file.recipe.needs(name)]
+    export = BlendExportStep(recipe_file, name, members)
+    publish = BlendPublishStep(recipe_file, name, export, members, partial(_reload_publish_step, recipe_file, name))
+    return Pipeline(publish, publish)
+
+
+def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline]) -> Pipeline:
+    dataset = recipe_file.recipe.datasets[name]
+    needed = {other: built[other] for other in recipe_file.recipe.needs(name)}
+    kept_steps = {other: pipeline.kept for other, pipeline in needed.items() if pipeline.kept}
+    other_steps = {other: pipeline.steps for other, pipeline in needed.items()}
+
+    def add_stages(phase: Phase, previous: Step | None) -> Step:
+        for stage in stages_of(dataset):
+            if stage.phase is phase:
+                previous = stage.build(BuildContext(recipe_file, name, previous, kept_steps, other_steps))
+                if isinstance(previous, PieceStep):
+                    previous.transform_schema = stage.gives
+        assert previous is not None
+        return previous
+
+    kept = add_stages(Phase.CURATE, kept_steps[dataset.parent] if dataset.parent else None)
+    assert isinstance(kept, PieceStep)
+    kept_steps[name] = kept
+    packaged = add_stages(Phase.PACKAGE, kept)
+    assert isinstance(packaged, PieceStep)
+    publish = DatasetPublishStep(recipe_file, name, packaged, partial(_reload_publish_step, recipe_file, name))
+    pipeline = Pipeline(publish, add_stages(Phase.AFTER_PUBLISH, publish), kept)
+
+    # Whichever step runs first once the source is read tests the preconditions, so every step has them.
+    preconditions: list[DatasetStep] = list(origin_of(kept).preconditions)
+    for parent in dataset.from_:
+        preconditions += needed[parent].publish.preconditions
     for step in pipeline.steps:
-        step.checks = checks
+        step.preconditions = tuple(dict.fromkeys(preconditions))
     return pipeline
+
+
+def _reload_publish_step(recipe_file: RecipeFile, name: str) -> PublishStep | None:
+    pipeline = build_pipelines(load_recipe(recipe_file.path)).get(name)
+    return pipeline.publish if pipeline else None

@@ -1,9 +1,10 @@
-"""The resources that a recipe asks for, as arguments that the plain classes and their Dagster wrappers both take."""
+"""Makes the resources that a recipe asks for. The graph wraps the same arguments in Dagster's resources."""
 
 from collections.abc import Callable
 from typing import Any
 
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.resources import Resources
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.backends import start_backend
 from dj_assets.recipe.machine import KINDS_OF_MODEL
@@ -13,30 +14,27 @@ from dj_resources.models import LocalModel, ServerModel
 from dj_resources.storage import Storage
 
 
-def compute_arguments(file: RecipeFile) -> dict[str, Any]:
-    return file.recipe.compute.dump()
-
-
-def model_arguments(file: RecipeFile, name: str) -> dict[str, Any]:
-    model = file.recipe.models[name]
-    if model.local:
-        return {"source": file.locate_model(model.local), **model.dump("revision", "batch_size")}
-    return model.dump(*KINDS_OF_MODEL["served"])
+def compute_arguments(recipe_file: RecipeFile) -> dict[str, Any]:
+    """Return the arguments of `Compute`, or of its Dagster resource."""
+    return recipe_file.recipe.compute.dump()
 
 
 def build_model(
-    file: RecipeFile, name: str, local: Callable[..., Any] = LocalModel, served: Callable[..., Any] = ServerModel
+    recipe_file: RecipeFile, name: str, local: Callable[..., Any] = LocalModel, served: Callable[..., Any] = ServerModel
 ) -> Any:
-    """A backend that the recipe names is always a plain `LanguageModel`."""
-    model = file.recipe.models[name]
-    if not model.backend:
-        return (local if model.local else served)(**model_arguments(file, name))
-    try:
-        return start_backend(model.backend, str(model.model), model.options, file.path.parent)
-    except Mistake as mistake:
-        raise file.error(str(mistake), "models", name, *mistake.at) from None
+    """Make one of the recipe's models with the class `local` or `served`, or with the backend that the user wrote."""
+    model = recipe_file.recipe.models[name]
+    if model.backend:
+        try:
+            return start_backend(model.backend, str(model.model), model.options, recipe_file.path.parent)
+        except Mistake as mistake:
+            raise recipe_file.error(str(mistake), "models", name, *mistake.at) from None
+    if model.local:
+        return local(source=recipe_file.locate_model(model.local), **model.dump("revision", "batch_size"))
+    return served(**model.dump(*KINDS_OF_MODEL["served"]))
 
 
-def plan_without_dagster(file: RecipeFile, read_only: bool) -> Plan:
-    models = {name: build_model(file, name) for name in file.recipe.models}
-    return Plan(file, Storage(), Compute(**compute_arguments(file)), models, read_only)
+def plan_without_dagster(recipe_file: RecipeFile, read_only: bool) -> Plan:
+    models = {name: build_model(recipe_file, name) for name in recipe_file.recipe.models}
+    resources = Resources(Storage(), Compute(**compute_arguments(recipe_file)), models)
+    return Plan(recipe_file, resources, read_only)

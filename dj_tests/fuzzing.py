@@ -64,7 +64,7 @@ def files(data):
     from dj_assets.engine.progress import Progress
     from dj_assets.engine.runner import run_step
     from dj_assets.inspect.rows import json_rows
-    from dj_assets.stages.ingest.step import IngestStep
+    from dj_assets.pipeline import build_pipelines
     from dj_resources.errors import UserError
 
     if len(data) < 4:
@@ -75,7 +75,8 @@ def files(data):
         project.write(name, data[3:])
         for size in (len(data), len(data) // 3 + data[2] % 16):
             project.dataset({"path": name, "max_unreadable": 1, "piece_size": size, "pack_under": 0, **source})
-            step = IngestStep((plan := project.plan()).file, "web")
+            plan = project.plan()
+            step = build_pipelines(plan.recipe_file)["web"].steps[0]
             try:
                 run_step(plan, step, None, Progress())
             except UserError:
@@ -121,8 +122,7 @@ def replies(data):
 
 def recipes(data):
     """A recipe is valid, or gets a message with its place."""
-    from dj_assets.pipeline import build_pipelines
-    from dj_assets.recipe import load_recipe
+    from dj_assets.pipeline import build_pipelines, load_recipe
     from dj_resources.errors import UserError
 
     with _project() as project:

@@ -18,8 +18,7 @@ import yaml
 from dj_assets.cli.main import main
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 
 BIN = Path(sys.executable).parent
@@ -91,7 +90,7 @@ class Project:
     def build(self):
         """The same steps as `run` without Dagster's second of bookkeeping. Gives each step's outcome."""
         plan = self.plan()
-        steps = [step for pipeline in build_pipelines(plan.file).values() for step in pipeline.steps]
+        steps = [step for pipeline in build_pipelines(plan.recipe_file).values() for step in pipeline.steps]
         return {str(step): run_step(plan, step, None, Progress()) for step in steps}
 
     def computed(self):

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dj_assets.blends.mixture import HELD_OUT, Mixture, shares_of
 from dj_assets.energon.prepared import CRUDE
 from dj_assets.publish.card import card, fenced, front_matter, loading, table
 from dj_assets.publish.provenance import Provenance
-
-if TYPE_CHECKING:
-    from dj_assets.blends.step import BlendPublishStep
+from dj_assets.recipe import Blend
 
 DATASETS = """\
 import datasets
@@ -31,7 +29,8 @@ def percent(share: float) -> str:
 
 
 def blend_card(
-    step: BlendPublishStep,
+    blend_name: str,
+    blend: Blend,
     version: str,
     mixtures: Mapping[str, Mixture],
     described: Mapping[str, Any],
@@ -51,18 +50,18 @@ def blend_card(
     leaves = [leaf for mixture in mixtures.values() for leaf in mixture.leaves]
     is_crude = any(leaf.sample_type == CRUDE for leaf in leaves)
     arguments = ["parallel_shard_iters=1"] * any(leaf.multiplier is None for leaf in leaves)
-    load = [loading(f"{version}/{step.name}.yaml", mixtures, is_crude, arguments)]
+    load = [loading(f"{version}/{blend_name}.yaml", mixtures, is_crude, arguments)]
     if any(leaf.selection is None for leaf in leaves):
         load.append(JOINS)
     for extension, reader in (("parquet", "parquet"), ("jsonl", "json")):
-        if extension in step.blend.export.formats:
+        if extension in blend.export.formats:
             splits = str(list(mixtures)).replace("'", '"')
             load.append(
                 fenced("python", DATASETS.format(version=version, extension=extension, splits=splits, reader=reader))
             )
-    if "megatron" in step.blend.export.formats:
+    if "megatron" in blend.export.formats:
         load.append("`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder.")
-    return front_matter(step.blend.export.formats, mixtures) + card(version, summary, load, provenance)
+    return front_matter(blend.export.formats, mixtures) + card(version, summary, load, provenance)
 
 
 def _mixture_table(members: Sequence[Mapping[str, Any]]) -> str:

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from dj_assets.blends.mixture import HELD_OUT, Mixture, tidy
 from dj_assets.columnar import arrays
+from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.prepared import Address
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.stages.export.formats import DOCUMENT_GROUP
-from dj_assets.stages.shards.grouping import in_multiples
 
 FILE_BYTES = 512_000_000
 """A file ends with the group of rows that takes it past this."""

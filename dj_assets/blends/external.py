@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from dj_assets.energon.prepared import META, Address, PreparedDataset, read_config, read_prepared
-from dj_assets.engine.plan import Plan
+from dj_assets.engine.context import StepContext
 from dj_assets.recipe import Member
 from dj_assets.recipe.blend import THEIRS
 from dj_assets.recipe.document import Document
@@ -25,44 +25,44 @@ from dj_resources.storage import is_url
 class Site:
     """Where a member is written: in the recipe, or in a metadataset that the recipe names at `place`."""
 
-    plan: Plan
+    context: StepContext
     place: Place
     files: tuple[Address, ...] = ()
     """The metadatasets on the way, outermost first."""
 
     def under(self, *step: str | int) -> "Site":
-        return self if self.files else Site(self.plan, (*self.place, *step))
+        return self if self.files else Site(self.context, (*self.place, *step))
 
     def error(self, message: str, *at: str | int) -> UserError:
         inside = f"in {self.files[-1].location}: " if self.files else ""
-        return self.plan.file.error(inside + message, *self.under(*at).place)
+        return self.context.recipe_file.error(inside + message, *self.under(*at).place)
 
     def address(self, path: str) -> Address:
         if self.files:
             return self.files[-1] / ".." / path
-        file = self.plan.file
+        file = self.context.recipe_file
         is_relative = not any(is_url(each) or each.startswith(("/", "~")) for each in (path, file.recipe.output))
         return Address(file.locate(path).rstrip("/"), is_relative)
 
     def enter(self, member: Member, split: str) -> tuple["Site", Member]:
         """A split of the metadataset that a member names."""
         address = self.address(str(member.path))
-        for name in (*self.plan.file.recipe.datasets, *self.plan.file.recipe.blends):
-            if address.location == self.plan.output.locate(pointer_path(name)):
+        for name in (*self.context.recipe.datasets, *self.context.recipe.blends):
+            if address.location == self.context.output.locate(pointer_path(name)):
                 raise self.error(
                     f"this recipe writes that file, so it may be out of date. Write dataset: {name}", "path"
                 )
         if address.location in (file.location for file in self.files):
             raise self.error(f"{address.location} is made from itself. Remove one of the references.")
         try:
-            splits = self.plan.memoize(("metadataset", address), lambda: _read_metadataset(self.plan, address))
+            splits = self.context.memoize(("metadataset", address), lambda: _read_metadataset(self.context, address))
         except Mistake as mistake:
             raise self.error(str(mistake), "path") from None
         if split not in splits:
             raise self.error(
                 unknown_name_message(f"split of {member.path}", split, splits) + " Set split_part to use it."
             )
-        return Site(self.plan, self.place, (*self.files, address)), splits[split]
+        return Site(self.context, self.place, (*self.files, address)), splits[split]
 
     def prepared(self, member: Member, address: Address) -> PreparedDataset:
         config = None
@@ -71,15 +71,15 @@ class Site:
             config = address / META / member.dataset_config if is_theirs else self.address(member.dataset_config)
         key = ("prepared", address, member.split_config, config)
         try:
-            return self.plan.memoize(
-                key, lambda: read_prepared(address, self.plan.storage, member.split_config, config)
+            return self.context.memoize(
+                key, lambda: read_prepared(address, self.context.storage, member.split_config, config)
             )
         except Mistake as mistake:
             raise self.error(str(mistake)) from None
 
     def text(self, path: str, *at: str) -> str:
         address = self.address(path)
-        content = self.plan.memoize(("file", address), lambda: address.read(self.plan.storage))
+        content = self.context.memoize(("file", address), lambda: address.read(self.context.storage))
         if content is None:
             raise self.error(f"there is no file {address.location}. Relative paths start at the recipe's folder.", *at)
         try:
@@ -103,8 +103,8 @@ def is_metadataset(member: Member) -> bool:
     return bool(member.path and member.path.endswith((".yaml", ".yml")))
 
 
-def _read_metadataset(plan: Plan, address: Address) -> dict[str, Member]:
-    content, document = address.read(plan.storage), Document()
+def _read_metadataset(context: StepContext, address: Address) -> dict[str, Member]:
+    content, document = address.read(context.storage), Document()
     if content is None:
         raise Mistake(f"there is no file {address.location}. Relative paths start at the recipe's folder.")
     place: Place = ()
@@ -154,8 +154,8 @@ def _without_nulls(value: Any) -> Any:
 
 def outside_state(site: Site, member: Member, split: str) -> Iterator[Any]:
     """All that a member reads from outside the recipe, as JSON. Shards are not opened, so they are not covered."""
-    plan, split = site.plan, member.split_part or split
-    output = Address(plan.output.location, True)
+    context, split = site.context, member.split_part or split
+    output = Address(context.output.location, True)
     if member.exclude:
         yield xxhash.xxh3_128_hexdigest("\n".join(site.to_exclude(member)).encode())
     for key, aux in member.aux.items():
@@ -176,7 +176,7 @@ def outside_state(site: Site, member: Member, split: str) -> Iterator[Any]:
         yield [data.address.seen_from(output), listed, repr(data.config), code, data.uuid]
     elif member.dataset_config:
         try:
-            config, code_files = read_config(site.address(member.dataset_config), plan.storage)
+            config, code_files = read_config(site.address(member.dataset_config), context.storage)
         except Mistake as mistake:
             raise site.error(str(mistake), "dataset_config") from None
         yield [repr(config), {setting: text.hex() for setting, text in code_files.items()}]

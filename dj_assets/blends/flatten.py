@@ -43,7 +43,7 @@ def _flatten(leaves: Leaves, site: Site, member: Member, outer: Scope) -> Mixtur
 
 
 def _by_kind(leaves: Leaves, site: Site, member: Member, scope: Scope) -> Mixture:
-    blends = site.plan.file.recipe.blends
+    blends = site.context.recipe.blends
     if member.join:
         return Mixture("single", [leaves.join(site, member, scope)])
     if not (member.members() or member.dataset in blends or is_metadataset(member)):
@@ -56,7 +56,7 @@ def _by_kind(leaves: Leaves, site: Site, member: Member, scope: Scope) -> Mixtur
     if member.path:
         return _flatten(leaves, *site.enter(member, scope.split), scope)
     if member.dataset:
-        named = Site(site.plan, ("blends", member.dataset, scope.split))
+        named = Site(site.context, ("blends", member.dataset, scope.split))
         return _flatten(leaves, named, blends[member.dataset].splits[scope.split], scope)
     parts = []
     for step, inner in member.members():

@@ -12,13 +12,14 @@ from dj_assets.blends.sample_index import SampleIndex
 from dj_assets.blends.selection import Selection, bounds, by_shard, cut, exclusions, without_samples
 from dj_assets.blends.views import split_config, write_view
 from dj_assets.energon.prepared import CRUDE, META, Address, PreparedDataset
+from dj_assets.energon.yaml_files import metadataset
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.recipe import Member, Recipe
 from dj_assets.recipe.blend_validation import in_rows
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.serialize import serialize
 from dj_assets.settings import Mistake, Place, quoted, unknown_name_message
-from dj_assets.store.pointer import metadataset
 from dj_assets.store.records import Result
 
 
@@ -82,7 +83,7 @@ class Leaves:
         return self._lookups[data.address]
 
     def _ours(self, name: str) -> Address:
-        return self._output / str(self._published[name].facts["version"])
+        return self._output / str(self._published[name].facts_as(PublishFacts)["version"])
 
     def _select(self, site: Site, member: Member, scope: Scope) -> Selection:
         name = member.dataset or str(member.path)
@@ -100,7 +101,7 @@ class Leaves:
             excluded |= entries
             if unmatched:
                 found = f'"{name}" has no sample for {len(unmatched):,} of these, such as {quoted(unmatched[:3])}.'
-                why = _why_ids_miss(site.plan.file.recipe, name) if member.dataset else ""
+                why = _why_ids_miss(site.context.recipe, name) if member.dataset else ""
                 self.warnings.append((found + why, site.under("exclude").place))
         kept = [shard for shard in shards if shard not in excluded]
         subset = bounds(scope.subset, sum(data.counts[shard] for shard in kept), name)
@@ -117,7 +118,9 @@ class Leaves:
         return Selection(data, scope.split, excluded, subset, runs, spanned)
 
     def _measure(self, member: Member, selection: Selection, unit: str) -> int | None:
-        counted = self._published[member.dataset].facts["splits"][selection.split] if member.dataset else {}
+        counted = (
+            self._published[member.dataset].facts_as(PublishFacts)["splits"][selection.split] if member.dataset else {}
+        )
         total: int | None = member.tokens if unit == "tokens" and member.tokens else counted.get(unit)
         has_index, whole = selection.data.uuid is not None, selection.whole
         if total is None:
@@ -227,7 +230,7 @@ def _why_ids_miss(recipe: Recipe, name: str) -> str:
     """Where an id that matches no sample may still be in the data."""
     if not in_rows(recipe, name):
         return " Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."
-    if any(recipe.datasets[each].qa for each in recipe.ancestry(name)):
+    if any(recipe.datasets[each].stage_config("qa") for each in recipe.ancestry(name)):
         return " A pair has a key of its own, so the pairs of documents with these ids stay in. List the pairs' keys."
     if pooled := recipe.datasets[recipe.root(name)].pooled:
         return f' A pooled row has the name of its dataset in front, as in "{pooled[0]}-<id>". Write them so.'

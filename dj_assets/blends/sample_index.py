@@ -38,7 +38,7 @@ class SampleIndex:
         self._task, self._address = task, data.address / META / "index.sqlite"
         path = Path(self._address.location)
         if is_url(self._address.location):
-            path = self._address.download(task.plan.storage, task.draft())
+            path = self._address.download(task.context.storage, task.draft())
         opened = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)
         self._database = task.enter_context(closing(opened))
 

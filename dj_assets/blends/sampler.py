@@ -9,11 +9,13 @@ import polars as pl
 
 from dj_assets.blends.mixture import HELD_OUT, Leaf, Mixture
 from dj_assets.columnar.arrays import Array, to_frame
+from dj_assets.energon.shard_facts import ShardFacts
+from dj_assets.engine.splits import splitter_for
+from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import BlendExport
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
-from dj_assets.stages.shards.step import ShardsStep
 
 STRATUM = 1 << 14
 """A part of a member is drawn evenly from stretches of this many rows."""
@@ -36,14 +38,14 @@ def rows_due(mixture: Mixture, split: str, export: BlendExport) -> list[int]:
 class RowSampler:
     """All splits get the same columns, since readers want one schema. What not every member has goes into `_fields`."""
 
-    def __init__(self, task: TaskContext, steps: Mapping[str, ShardsStep], leaves: Sequence[Leaf], seed: int) -> None:
+    def __init__(self, task: TaskContext, steps: Mapping[str, PieceStep], leaves: Sequence[Leaf], seed: int) -> None:
         self._task, self._steps, self._seed = task, steps, seed
         firsts = [next(self._rows(leaf)).clear() for leaf in leaves]
         shared = [name for name in firsts[0].columns if all(name in first.columns for first in firsts)]
         content = [name for name in shared if name == "text" or firsts[0].schema[name].is_nested()]
         as_lists = [first.select(content).with_columns(pl.selectors.array().arr.to_list()) for first in firsts]
         self._content = pl.concat(as_lists, how="vertical_relaxed").schema
-        self._are_chats = all(_has_turns(task.plan.file.recipe, leaf.name) for leaf in leaves)
+        self._are_chats = all(_has_turns(task.context.recipe, leaf.name) for leaf in leaves)
 
     def shuffled(self, leaves: Sequence[Leaf], due: Sequence[int]) -> Iterator[pl.DataFrame]:
         for chunk in self._task.sort(self._numbered(leaves, due), ["_order"]):
@@ -78,15 +80,20 @@ class RowSampler:
         runs: dict[str, list[range]] = {}
         for run in leaf.selection.runs:
             runs.setdefault(run.shard.rpartition("/")[2], []).append(range(run.start, run.end))
-        for piece, result in task.plan.require_all(step).items():
+        for piece, result in task.context.results.require_all(step).items():
             shards = {
-                s["index"]: runs[name] for s in result.facts["shards"] if (name := s["path"].rpartition("/")[2]) in runs
+                s["index"]: runs[name]
+                for s in result.facts_as(ShardFacts)["shards"]
+                if (name := s["path"].rpartition("/")[2]) in runs
             }
             wanted = []
             for table, spans in shards.items() if not is_whole else ():
                 keys = pl.concat([pl.Series(batch["_key"]) for batch in task.read(result.table(table), "_key")])
                 wanted += [keys[span.start : span.stop] for span in spans]
-            among, splitter = None if is_whole or not shards else pl.concat(wanted).implode(), step.splitter(piece)
+            among, splitter = (
+                None if is_whole or not shards else pl.concat(wanted).implode(),
+                splitter_for(step.recipe, piece),
+            )
             for batch in step.batches(task, piece) if shards else ():
                 for rows in (to_frame(part) for split, part in splitter.split(batch) if split == leaf.split):
                     if (rows := rows if among is None else rows.filter(pl.col("_key").is_in(among))).height:
@@ -112,7 +119,7 @@ class RowSampler:
 def _has_turns(recipe: Recipe, name: str) -> bool:
     dataset = recipe.datasets[name]
     is_chat = dataset.source.chat if dataset.source else all(_has_turns(recipe, each) for each in dataset.from_)
-    return bool(dataset.qa or is_chat)
+    return bool(dataset.stage_config("qa") or is_chat)
 
 
 def _turns(fields: pl.Series) -> pl.Series:

@@ -73,7 +73,7 @@ def exclusions(names: Sequence[str], lookup: SampleIndex) -> tuple[set[str], lis
     """Ids, keys and shards as Energon's entries, and the names that match no sample."""
     import polars as pl
 
-    from dj_assets.stages.ingest.rows import escape_key
+    from dj_assets.rows.keys import escape_key
 
     shards: dict[str, list[str]] = defaultdict(list)
     for shard in lookup.shards:

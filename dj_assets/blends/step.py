@@ -1,4 +1,4 @@
-"""The two steps of a blend. It owns no shards: its version is a YAML file that names its datasets' versions."""
+"""The two steps of a blend. A blend owns no shards: its version is a YAML file that names its datasets' versions."""
 
 from __future__ import annotations
 
@@ -7,51 +7,64 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.blends.external import Site, outside_state
+from dj_assets.blends.facts import BlendExportFacts, BlendFacts
+from dj_assets.energon.shard_facts import ShardFacts
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import PieceStep
+from dj_assets.publish.dataset_step import DatasetPublishStep
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance, merged
-from dj_assets.publish.step import PublishStep
+from dj_assets.publish.step import PublishStep, ReloadStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.serialize import serialize
-from dj_assets.stages.export.step import DatasetPublishStep
+from dj_assets.store.records import Result
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
-    from dj_assets.store.records import Result
 
 
 class BlendExportStep(PieceStep):
     """Checks that the members' shards are in place, and lists those of the splits that the blend draws from."""
 
     stage = "export"
-    sections = ("splits",)
+    facts_type = BlendExportFacts
+    recipe_keys = ("splits",)
+    kinds = ("webdataset",)
+    passes_rows = False
 
-    def __init__(self, file: RecipeFile, name: str, members: Sequence[PublishStep]) -> None:
-        super().__init__(file, name, *(member.upstream for member in members))
-        self._datasets = {step.name: step for step in self.ancestors if step.stage == self.stage}
-        splits = file.recipe.blends[name].splits
-        self._drawn = sorted({pair for split in splits for pair in file.recipe.drawn_by(name, split)})
+    def __init__(self, recipe_file: RecipeFile, name: str, members: Sequence[PublishStep]) -> None:
+        super().__init__(recipe_file, name, *(member.upstream for member in members))
+        self._export_steps = {dataset: step.upstream for dataset, step in _datasets_in(members).items()}
+        blended: set[tuple[str, str]] = set()
+        for split in self.recipe.blends[name].splits:
+            blended.update(self.recipe.blended_datasets(name, split))
+        self._blended_splits = sorted(blended)
+        """Each dataset that the blend draws from, with the split that it takes."""
 
-    def sources(self) -> list[str]:
-        return list(dict.fromkeys(self.file.recipe.root(dataset) for dataset, _ in self._drawn))
+    def root_datasets(self) -> list[str]:
+        return list(dict.fromkeys(self.recipe.root(dataset) for dataset, _ in self._blended_splits))
 
     def settings(self) -> Any:
-        return self._drawn
+        return self._blended_splits
 
-    def _listed(self, plan: Plan, piece: Piece) -> list[tuple[str, Result]]:
-        own = [(name, split) for name, split in self._drawn if self.file.recipe.root(name) == piece.dataset]
-        return [(split, plan.require_result(self._datasets[name], piece)) for name, split in own]
+    def _member_shards(self, context: StepContext, piece: Piece) -> list[tuple[str, ShardFacts]]:
+        """Return the split and the shards of each member that has this piece."""
+        return [
+            (split, context.results.require(self._export_steps[dataset], piece).facts_as(ShardFacts))
+            for dataset, split in self._blended_splits
+            if self.recipe.root(dataset) == piece.dataset
+        ]
 
-    def inputs(self, plan: Plan, piece: Piece) -> Any:
-        return [(split, result.facts) for split, result in self._listed(plan, piece)]
+    def inputs(self, context: StepContext, piece: Piece) -> Any:
+        return self._member_shards(context, piece)
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        listed = self._listed(task.plan, piece)
-        task.result.rows = sum(result.facts["splits"].get(split, {}).get("rows", 0) for split, result in listed)
-        task.result.facts["shards"] = [
-            s for split, result in listed for s in result.facts["shards"] if s["split"] == split
-        ]
+        shards = []
+        for split, facts in self._member_shards(task.context, piece):
+            task.result.rows += facts["splits"].get(split, {}).get("rows", 0)
+            shards += [shard for shard in facts["shards"] if shard["split"] == split]
+        task.result.facts = BlendExportFacts(shards=shards)
 
 
 class BlendPublishStep(PublishStep):
@@ -59,47 +72,73 @@ class BlendPublishStep(PublishStep):
 
     section = "blends"
     version = PublishStep.version + 1
-    sections = ("splits", "export")
+    facts_type = BlendFacts
+    recipe_keys = ("splits", "export")
 
-    def __init__(self, file: RecipeFile, name: str, export: BlendExportStep, members: Sequence[PublishStep]) -> None:
-        super().__init__(file, name, export, *members)
+    def __init__(
+        self,
+        recipe_file: RecipeFile,
+        name: str,
+        export: BlendExportStep,
+        members: Sequence[PublishStep],
+        reload: ReloadStep,
+    ) -> None:
+        super().__init__(recipe_file, name, export, *members, reload=reload)
         self._members = members
-        self.blend = file.recipe.blends[name]
-        self.datasets: dict[str, DatasetPublishStep] = {}
-        """Those that it names, itself or through other blends."""
-        for member in members:
-            self.datasets |= {member.name: member} if isinstance(member, DatasetPublishStep) else {}
-            self.datasets |= member.datasets if isinstance(member, BlendPublishStep) else {}
+        self.blend = self.recipe.blends[name]
+        self.datasets = _datasets_in(members)
+        """The publish step of each dataset that it names, itself or through other blends."""
 
     def settings(self) -> Any:
-        # As text, because the order of the splits and of a join's names matters.
+        # The blend goes in as text, because the order of its splits and of a join's names matters.
         return [self.name, json.dumps(serialize(self.blend))]
 
-    def supplies(self, plan: Plan) -> Any:
-        sites = ((Site(plan, ("blends", self.name, split)), split) for split in self.blend.splits)
-        return [state for site, split in sites for state in outside_state(site, self.blend.splits[split], split)]
+    def external_inputs(self, context: StepContext) -> Any:
+        def collect() -> list[Any]:
+            states: list[Any] = []
+            for split, member in self.blend.splits.items():
+                states += outside_state(Site(context, ("blends", self.name, split)), member, split)
+            return states
 
-    def named_inputs(self, plan: Plan) -> dict[str, Any]:
-        return {"a list of exclusions or a member from elsewhere": plan.supplies(self)}
+        return context.memoize(("external inputs", self), collect)
 
-    def inputs(self, plan: Plan) -> Any:
-        plan.require_all(self.upstream)
-        entries = {member.name: plan.require_result(member).facts["entry"] for member in self._members}
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        return {"a list of exclusions or a member from elsewhere": self.external_inputs(context)}
+
+    def inputs(self, context: StepContext) -> Any:
+        results = context.results
+        results.require_all(self.upstream)
+        entries = {member.name: results.require(member).facts_as(PublishFacts)["entry"] for member in self._members}
         if not self.blend.export.has_rows:
             return entries
-        # Exported rows have their text, which shards of tokens lack.
-        written = ((each.shards, plan.require_all(each.shards)) for each in self.datasets.values())
-        return [entries, [step.inputs(plan, piece) for step, own in written for piece in own if own[piece].rows]]
+        # Exported rows have their text. Shards of tokens do not, so the members' versions do not stand for it.
+        rows = []
+        for dataset in self.datasets.values():
+            for piece, result in results.require_all(dataset.shards).items():
+                if result.rows:
+                    rows.append(dataset.shards.inputs(context, piece))
+        return [entries, rows]
 
-    def provenance(self, plan: Plan) -> Provenance:
-        found = merged(member.provenance(plan) for member in self._members)
-        found["blends"][self.name] = serialize(self.blend)
-        return found
+    def provenance(self, context: StepContext) -> Provenance:
+        provenance = merged(member.provenance(context) for member in self._members)
+        provenance["blends"][self.name] = serialize(self.blend)
+        return provenance
 
-    def write_version(self, task: TaskContext, version: str) -> dict[str, Any]:
+    def write_version(self, task: TaskContext, version: str) -> BlendFacts:
         from dj_assets.blends.version import write_blend
 
-        return write_blend(task, self, version)
+        return write_blend(task, self.name, self.datasets, self.provenance(task.context), version)
 
-    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
-        return [str(self.file.error(message, *place)) for message, place in results[0].facts["warnings"]]
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        warnings = results[0].facts_as(BlendFacts)["warnings"]
+        return [str(self.recipe_file.error(message, *place)) for message, place in warnings]
+
+
+def _datasets_in(members: Sequence[PublishStep]) -> dict[str, DatasetPublishStep]:
+    datasets: dict[str, DatasetPublishStep] = {}
+    for member in members:
+        if isinstance(member, DatasetPublishStep):
+            datasets[member.name] = member
+        elif isinstance(member, BlendPublishStep):
+            datasets |= member.datasets
+    return datasets

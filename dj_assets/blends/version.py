@@ -1,42 +1,44 @@
 """The files in a blend's version folder."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from dj_assets.blends.card import blend_card
 from dj_assets.blends.export_formats import write_megatron_list, write_rows
 from dj_assets.blends.external import Site
+from dj_assets.blends.facts import BlendFacts
 from dj_assets.blends.flatten import resolve
 from dj_assets.blends.leaves import Leaves, rendered
 from dj_assets.blends.mixture import MIXTURE, Leaf, Mixture
 from dj_assets.blends.sampler import RowSampler, rows_due
 from dj_assets.energon.prepared import Address
+from dj_assets.energon.yaml_files import metadataset
+from dj_assets.engine.task import TaskContext
+from dj_assets.publish.dataset_step import DatasetPublishStep
+from dj_assets.publish.facts import PublishFacts
+from dj_assets.publish.provenance import Provenance
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.settings import Place
-from dj_assets.store.pointer import metadataset
-
-if TYPE_CHECKING:
-    from dj_assets.blends.step import BlendPublishStep
-    from dj_assets.engine.task import TaskContext
+from dj_assets.store.pointer import pointer_text
 
 UNITS = ("rows", "samples", "tokens", "bytes")
 
 
-def write_blend(task: TaskContext, step: BlendPublishStep, version: str) -> dict[str, Any]:
-    """Gives the splits of `<name>.yaml`, and leaves the facts `mixture` and `warnings` besides those of any version."""
-    plan, contents, blend = task.plan, VersionWriter(task, version), step.blend
-    published = {name: plan.require_result(dataset) for name, dataset in step.datasets.items()}
+def write_blend(
+    task: TaskContext, name: str, datasets: Mapping[str, DatasetPublishStep], provenance: Provenance, version: str
+) -> BlendFacts:
+    context, contents, blend = task.context, VersionWriter(task, version), task.context.recipe.blends[name]
+    published = {name: context.results.require(dataset) for name, dataset in datasets.items()}
     mixtures, warnings = {}, []
     for split, member in blend.splits.items():
         leaves = Leaves(contents, published, split)
-        mixtures[split] = resolve(leaves, Site(plan, ("blends", step.name, split)), member, split, blend.mixed_types)
+        mixtures[split] = resolve(leaves, Site(context, ("blends", name, split)), member, split, blend.mixed_types)
         # A blend that this one names has warned of its own members.
-        warnings += [(message, place) for message, place in leaves.warnings if place[1] == step.name]
-        warnings += _other_vocabularies(task, step, mixtures[split])
+        warnings += [(message, place) for message, place in leaves.warnings if place[1] == name]
+        warnings += _other_vocabularies(task, datasets, mixtures[split])
     described = {split: _described(mixture, blend.splits[split].unit) for split, mixture in mixtures.items()}
     if blend.export.has_rows:
-        steps = {name: dataset.shards for name, dataset in step.datasets.items()}
+        steps = {name: dataset.shards for name, dataset in datasets.items()}
         drawing = RowSampler(
             task, steps, [leaf for each in mixtures.values() for leaf in each.leaves], blend.export.seed
         )
@@ -47,22 +49,20 @@ def write_blend(task: TaskContext, step: BlendPublishStep, version: str) -> dict
                 leaf["exported"] = count
     for split, mixture in mixtures.items() if "megatron" in blend.export.formats else ():
         write_megatron_list(contents, split, mixture)
-    output, entry = Address(task.output.location, True), f"{version}/{step.name}.yaml"
+    output, entry = Address(task.output.location, True), f"{version}/{name}.yaml"
     splits = {split: _for_energon(mixture) for split, mixture in mixtures.items()}
-    contents.put(f"{step.name}.yaml", metadataset(rendered(splits, output / version)))
+    contents.put(f"{name}.yaml", metadataset(rendered(splits, output / version)))
     contents.put_json(MIXTURE, {"splits": described})
-    versions = {name: result.facts["version"] for name, result in published.items()}
-    contents.finish(
-        blend_card(step, version, mixtures, described, versions, step.provenance(plan)), [*versions.values()]
+    versions = {name: result.facts_as(PublishFacts)["version"] for name, result in published.items()}
+    contents.finish(blend_card(name, blend, version, mixtures, described, versions, provenance), [*versions.values()])
+    return BlendFacts(
+        version=version,
+        entry=entry,
+        splits={split: _totals(each["members"]) for split, each in described.items()},
+        pointer=pointer_text(version, metadataset(rendered(splits, output))),
+        mixture={split: each["members"] for split, each in described.items()},
+        warnings=list(dict.fromkeys(warnings)),
     )
-    task.result.facts |= {
-        "entry": entry,
-        "splits": {split: _totals(each["members"]) for split, each in described.items()},
-        "mixture": {split: each["members"] for split, each in described.items()},
-        "warnings": list(dict.fromkeys(warnings)),
-    }
-    found: dict[str, Any] = rendered(splits, output)
-    return found
 
 
 def _for_energon(mixture: Mixture) -> dict[str, Any]:
@@ -94,10 +94,12 @@ def _totals(members: list[dict[str, Any]]) -> dict[str, int]:
     return {unit: sum(member[unit] for member in filled) for unit in UNITS if all(unit in member for member in filled)}
 
 
-def _other_vocabularies(task: TaskContext, step: BlendPublishStep, mixture: Mixture) -> list[tuple[str, Place]]:
+def _other_vocabularies(
+    task: TaskContext, datasets: Mapping[str, DatasetPublishStep], mixture: Mixture
+) -> list[tuple[str, Place]]:
     known = {}
     for leaf in mixture.leaves:
-        if leaf.is_ours and leaf.selection and (ids := step.datasets[leaf.name].token_ids(task.plan)):
+        if leaf.is_ours and leaf.selection and (ids := datasets[leaf.name].attachment_hash(task.context, "vocabulary")):
             known[ids] = leaf
     if len(known) < 2:
         return []

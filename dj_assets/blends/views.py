@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dj_assets.energon.prepared import CRUDE, META, Address, PreparedDataset, literal
+from dj_assets.energon.yaml_files import energon_yaml
 from dj_assets.publish.dataset_version import index_uuid, info_json
 from dj_assets.publish.version_writer import VersionWriter
-from dj_assets.store.pointer import energon_yaml
 
 FIELD_LOADER = """\
 from megatron.energon.flavors.webdataset.field_access import field_access, split_field_access
@@ -85,7 +85,7 @@ def write_view(
         contents.put(posixpath.join(folder, META, name), content)
     # A cooker may look up other samples of its own dataset.
     if data.sample_type == CRUDE and data.uuid is not None and not is_joined:
-        index = (data.address / META / "index.sqlite").download(contents.task.plan.storage, contents.task.draft())
+        index = (data.address / META / "index.sqlite").download(contents.task.context.storage, contents.task.draft())
         contents.place(posixpath.join(folder, META, "index.sqlite"), index)
     return uuid
 

@@ -2,16 +2,15 @@
 
 import sys
 
-from dj_assets.pipeline import build_pipelines
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.publish.checks import checks_of
-from dj_assets.recipe import load_recipe
 
 
 def check(recipe: str) -> int:
     file = load_recipe(recipe)
     pipelines = build_pipelines(file)
     for pipeline in pipelines.values():
-        checks_of(pipeline)
+        checks_of(pipeline.publish)
     for note in file.notes:
         print(f"Warning: {note}", file=sys.stderr)
     print(f"{file.label} is valid.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from dj_assets.cli.terminal import printable
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.values import Quoted
 from dj_resources.errors import UserError
 

@@ -9,8 +9,7 @@ from typing import Any
 from dj_assets.cli.terminal import printable, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
 
@@ -45,7 +44,7 @@ def _trace(plan: Plan, route: list[PieceStep], key: str) -> Iterator[dict[str, A
         events.append({"dataset": step.name, "stage": step.stage} | tracer.visit(step))
         if events[-1]["outcome"] != KEPT:
             break
-    if events[-1]["dataset"] == route[-1].name or plan.file.translated:
+    if events[-1]["dataset"] == route[-1].name or plan.recipe_file.translated:
         label = next(span.file.label for span in found.piece.spans if span.file.id == found.file)
         own = found.keys[-1] if found.keys else None
         yield {"dataset": route[-1].name, "key": own, "file": label, "line": found.line, "stages": events}

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dj_assets.cli.terminal import print_table, printable
 from dj_assets.engine.plan import Plan
 from dj_assets.maintenance.gc import GarbageReport, find_garbage
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.store.gc_lock import gc_lock
 from dj_resources.compute import read_ahead
@@ -15,8 +15,8 @@ from dj_resources.compute import read_ahead
 
 def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
-    plan.open()
-    with gc_lock(plan.output) if delete else nullcontext():
+    plan.store.open()
+    with gc_lock(plan.store.output) if delete else nullcontext():
         found = find_garbage(plan, keep)
         freed = sum(found.sizes[path] for paths in found.garbage.values() for path in paths)
         sizes = {"output": sum(found.sizes.values()), "unneeded": freed, "input": _input_bytes(plan)}
@@ -27,9 +27,9 @@ def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
         sys.stdout.flush()
         if delete:
             for paths in found.garbage.values():
-                list(read_ahead(plan.output.remove, paths, plan.output.lookups))
+                list(read_ahead(plan.store.output.remove, paths, plan.store.output.lookups))
             for folder in (*found.dropped, ".work/trial", ".work/hashes"):
-                plan.output.prune(folder)
+                plan.store.output.prune(folder)
     if found.strays:
         advice = "Where no other recipe makes it, delete the file to let gc free its versions."
         print(f"Kept, though not in this recipe: {', '.join(found.strays)}. {advice}", file=sys.stderr)
@@ -39,8 +39,8 @@ def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
 
 
 def _input_bytes(plan: Plan) -> int:
-    sources = [name for name, dataset in plan.file.recipe.datasets.items() if dataset.source]
-    return sum({file.label: file.entry.size for name in sources for file in plan.files(name)}.values())
+    sources = [name for name, dataset in plan.recipe.datasets.items() if dataset.source]
+    return sum({file.label: file.entry.size for name in sources for file in plan.sources.files(name)}.values())
 
 
 def _size(count: int) -> str:

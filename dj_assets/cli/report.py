@@ -10,7 +10,7 @@ from dj_assets.cli.trial import as_trial
 from dj_assets.engine.listing import would_list
 from dj_assets.engine.path_patterns import resolve_links
 from dj_assets.engine.plan import Plan
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
@@ -28,7 +28,7 @@ def report(recipe: str, output: str | None, trial: int | None = None) -> int:
     from dj_assets.report.sections import read_sections
 
     sections = read_sections(plan)
-    _write(plan, target, render(plan.file, sections).encode())
+    _write(plan, target, render(plan.recipe_file, sections).encode())
     if stale := ", ".join(section.name for section in sections if section.stale):
         command = f"dj-assets run {file.label}" + f" --limit {trial}" * bool(trial)
         print(f"Warning: the page leaves out what is stale in {stale}. For all of it: {command}", file=sys.stderr)
@@ -38,13 +38,15 @@ def report(recipe: str, output: str | None, trial: int | None = None) -> int:
 
 
 def _fault(plan: Plan, target: str, is_chosen: bool) -> str | None:
-    for name, dataset in plan.file.recipe.datasets.items():
-        if dataset.source and would_list(plan.file, dataset.source.path, resolve_links(target), plan.storage):
+    for name, dataset in plan.recipe.datasets.items():
+        if dataset.source and would_list(
+            plan.recipe_file, dataset.source.path, resolve_links(target), plan.resources.storage
+        ):
             return f'a run would read it as one of the files of "{name}".'
     if target.endswith("/") or os.path.isdir(target):
         return "this is a folder."
     parent, leaf = posixpath.split(resolve_links(target))
-    if not (is_chosen and leaf.endswith(".html")) and (folder := plan.storage.folder(parent)).size(leaf):
+    if not (is_chosen and leaf.endswith(".html")) and (folder := plan.resources.storage.folder(parent)).size(leaf):
         with folder.open(leaf) as existing:
             if MARK not in existing.read(1000):
                 return "this is not a report, so it is not replaced."
@@ -56,7 +58,7 @@ def _write(plan: Plan, target: str, page: bytes) -> None:
         sys.stdout.buffer.write(page)
     elif is_url(target):
         parent, leaf = posixpath.split(target)
-        plan.storage.folder(parent).write(leaf, page)
+        plan.resources.storage.folder(parent).write(leaf, page)
     else:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(target).write_bytes(page)

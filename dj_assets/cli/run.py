@@ -12,16 +12,15 @@ from dj_assets.cli.main import describe
 from dj_assets.cli.progress import Display
 from dj_assets.cli.terminal import print_table, printable, short_path
 from dj_assets.cli.trial import as_trial, run_trial
+from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import run_step
 from dj_assets.engine.step import Step
-from dj_assets.pipeline import Pipeline, build_pipelines
+from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.publish.checks import checks_of, evaluate_checks
-from dj_assets.recipe import load_recipe
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.export_file.step import ExportFileStep
-from dj_assets.stages.ingest.step import OriginStep
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.pointer import pointer_path, published_version
 from dj_assets.sync_note import is_synced, remember_sync
@@ -35,9 +34,9 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
     for note in file.notes:
         print(f"Warning: {note}", file=sys.stderr, flush=True)
     plan, pipelines = plan_without_dagster(file, read_only=False), build_pipelines(file)
-    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline) if check.is_asked_for]
+    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline.publish) if check.is_asked_for]
     for name in file.recipe.datasets:
-        plan.files(name)  # A path that matches nothing is reported before any file is read.
+        plan.sources.files(name)  # A path that matches nothing is reported before any file is read.
     for step in (step for pipeline in pipelines.values() for step in pipeline.steps):
         plan.step_fingerprint(step)  # So is a missing list or model.
     outcomes: dict[str, StepOutcome] = {}
@@ -69,31 +68,33 @@ def run(recipe: str, json: bool, limit: int | None) -> int:
 
 def _run_in_dagster(plan: Plan, pipelines: Mapping[str, Pipeline], stale: list[Step]) -> dict[str, StepOutcome]:
     """Materializes what is stale. The rest may have become fresh with no work, which the UI has to hear of too."""
-    if not stale and not has_dagster_home(plan.file):
+    if not stale and not has_dagster_home(plan.recipe_file):
         return {}
-    home = dagster_home(plan.file)
+    home = dagster_home(plan.recipe_file)
     untouched = [name for name in pipelines if all(step.name != name for step in stale)]
-    needs_sync = bool(untouched) and not is_synced(home, plan.file, _state(plan, pipelines))
+    needs_sync = bool(untouched) and not is_synced(home, plan.recipe_file, _state(plan, pipelines))
     if needs_sync:
         from dj_assets.graph.launch import sync_names
 
         sync_names(plan, untouched, home)
     outcomes = _materialize(plan, stale) if stale else {}
     if stale or needs_sync:
-        remember_sync(home, plan.file, _state(plan, pipelines))
+        remember_sync(home, plan.recipe_file, _state(plan, pipelines))
     return outcomes
 
 
 def _state(plan: Plan, pipelines: Mapping[str, Pipeline]) -> str:
     """Changes with the recipe and with each publication."""
-    return hash_json([plan.file.content.hex(), [published_version(plan.output, name) for name in pipelines]])
+    return hash_json(
+        [plan.recipe_file.content.hex(), [published_version(plan.store.output, name) for name in pipelines]]
+    )
 
 
 def _materialize(plan: Plan, steps: list[Step]) -> dict[str, StepOutcome]:
     from dj_assets.graph.launch import materialize
 
     with closing(Display()) as display, redirect_stdout(sys.stderr):
-        failures = materialize(plan, steps, dagster_home(plan.file), display)
+        failures = materialize(plan, steps, dagster_home(plan.recipe_file), display)
     messages = []
     for error in display.errors:
         if not isinstance(error, UserError | OSError):
@@ -107,10 +108,10 @@ def _materialize(plan: Plan, steps: list[Step]) -> dict[str, StepOutcome]:
 def _summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> dict[str, Any]:
     summary: dict[str, Any] = {"datasets": {}, "blends": {}}
     for name, pipeline in pipelines.items():
-        facts = outcomes[str(pipeline.publish)].results[None].facts
+        facts = outcomes[str(pipeline.publish)].results[None].facts_as(PublishFacts)
         summary[pipeline.publish.section][name] = {
-            "path": short_path(plan.output.locate(facts["version"])),
-            "metadataset": short_path(plan.output.locate(pointer_path(name))),
+            "path": short_path(plan.store.output.locate(facts["version"])),
+            "metadataset": short_path(plan.store.output.locate(pointer_path(name))),
             "splits": facts["splits"],
             "stages": {step.stage: _counts(outcomes[str(step)]) for step in pipeline.steps},
         } | ({"files": files} if (files := _exported(plan, pipeline, outcomes)) else {})
@@ -122,9 +123,8 @@ def _counts(outcome: StepOutcome) -> dict[str, Any]:
 
 
 def _exported(plan: Plan, pipeline: Pipeline, outcomes: Mapping[str, StepOutcome]) -> list[str]:
-    if not isinstance(step := pipeline.last, ExportFileStep):
-        return []
-    return [short_path(step.folder(plan).locate(name)) for name in outcomes[str(step)].results[None].facts["files"]]
+    step = pipeline.last
+    return [short_path(file) for file in step.exported_files(plan.context(step), outcomes[str(step)].results[None])]
 
 
 def _print_summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> None:
@@ -148,7 +148,7 @@ def _print_summary(plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapp
         f"{name} spent {each.usage}." for name, each in outcomes.items() if each.usage and each.usage.requests
     ]:
         print(*spent, sep="\n", end="\n\n")
-    if plan.file.trial:
+    if plan.recipe_file.trial:
         print("This was a trial, so nothing is published. Its rows:")
         print(*(f"  {pipeline.publish.show_command}" for pipeline in pipelines.values()), sep="\n", end="\n\n")
         return

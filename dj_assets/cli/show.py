@@ -9,8 +9,7 @@ from typing import Any
 from dj_assets.cli.terminal import print_table
 from dj_assets.cli.trial import as_trial
 from dj_assets.engine.step import PieceStep
-from dj_assets.pipeline import Pipeline, build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.settings import unknown_name_message
 from dj_resources.errors import UserError

@@ -7,10 +7,9 @@ from dj_assets.cli.terminal import print_table, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
 from dj_assets.engine.status import step_status
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.engine.step import PieceStep
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.qa.step import QaStep
 from dj_assets.store.pointer import published_version
 
 
@@ -31,12 +30,12 @@ def status(recipe: str, json: bool, check: bool) -> int:
                 "partitions": now.partitions,
                 "reason": reason,
             }
-            if now.stale and isinstance(step, QaStep):
+            if now.stale and isinstance(step, PieceStep) and step.estimates_usage:
                 stages[step.stage]["estimate"] = _estimate(plan, step, costs)
             partitions = ",".join(map(str, now.partitions))
             rows.append([name if len(stages) == 1 else "", step.stage, now.stale, now.fresh, partitions, reason or ""])
-        version, is_stale = published_version(plan.output, name), any(stage["stale"] for stage in stages.values())
-        path = version and short_path(plan.output.locate(version))
+        version, is_stale = published_version(plan.store.output, name), any(stage["stale"] for stage in stages.values())
+        path = version and short_path(plan.store.output.locate(version))
         report[pipeline.publish.section][name] = {"stale": is_stale, "path": path, "stages": stages}
         report["stale"] |= is_stale
     if json:
@@ -50,10 +49,10 @@ def status(recipe: str, json: bool, check: bool) -> int:
     return int(check and report["stale"])
 
 
-def _estimate(plan: Plan, step: QaStep, lines: list[str]) -> dict[str, int]:
-    from dj_assets.stages.qa.estimate import estimate
+def _estimate(plan: Plan, step: PieceStep, lines: list[str]) -> dict[str, int]:
+    from dj_assets.engine.estimate import estimate_usage
 
-    usage = estimate(plan, step, [piece for piece, result in plan.results(step).items() if piece and not result])
+    usage = estimate_usage(plan, step)
     caveat = (
         ", judging by rows that stale stages above it may drop or change"
         if step.upstream.deps and step_status(plan, step.upstream).stale

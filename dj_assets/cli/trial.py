@@ -31,6 +31,6 @@ def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, StepOutcome]:
         with closing(Display()) as display:
             return {str(step): run_step(plan, step, None, display) for step in steps}
     except UserError as error:
-        raise UserError(f"{error}\nThis was a trial, with --limit {plan.file.trial}.") from None
+        raise UserError(f"{error}\nThis was a trial, with --limit {plan.recipe_file.trial}.") from None
     finally:
         signal.signal(signal.SIGTERM, before)

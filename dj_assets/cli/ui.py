@@ -5,7 +5,8 @@ import socket
 import sys
 
 from dj_assets.cli.home import dagster_home
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_resources.errors import UserError
 
 HOST = "127.0.0.1"

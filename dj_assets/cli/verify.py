@@ -11,8 +11,7 @@ from pydantic import ByteSize
 from dj_assets.blends.card import percent
 from dj_assets.cli.terminal import print_table, printable, short_path
 from dj_assets.engine.plan import Plan
-from dj_assets.pipeline import Pipeline, build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
 
@@ -35,7 +34,7 @@ def verify(recipe: str, world_size: int, workers: int, json: bool) -> int:
     for name, found in findings.items():
         if found.version and not found.errors:
             found.warnings += _staleness(plan, pipelines[name])
-        path = found.version and short_path(plan.output.locate(found.version))
+        path = found.version and short_path(plan.store.output.locate(found.version))
         report[pipelines[name].publish.section][name] = {"path": path} | asdict(found)
     if json:
         print(jsonlib.dumps(report))

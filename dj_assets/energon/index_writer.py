@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.stages.shards.grouping import in_multiples
+from dj_assets.columnar.rebatch import in_multiples
 
 TABLES = """
     CREATE TABLE samples (

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from dj_assets.engine.listing import natural_order
+from dj_assets.natural_order import natural_order
 from dj_assets.rows.media import ENDINGS, kind_of
 
 ENERGON = "megatron.energon"

@@ -1,4 +1,4 @@
-"""A dataset's rows in the order of its files."""
+"""Puts the rows of a dataset's pieces back in the order of its files."""
 
 import heapq
 from collections import defaultdict
@@ -8,19 +8,30 @@ from itertools import chain
 import polars as pl
 
 from dj_assets.engine.pieces import Piece
-from dj_assets.engine.plan import Plan
+from dj_assets.engine.sources import Sources
 
 
-def in_file_order(plan: Plan, dataset: str, read: Callable[[Piece], Iterable[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
-    """`read` gives a piece's rows, with their `_file`. Each frame that comes out is of one file."""
-    ranks = {file.id: rank for rank, file in enumerate(plan.files(dataset))}
+def in_file_order(
+    sources: Sources, dataset: str, read_piece: Callable[[Piece], Iterable[pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    """Return the rows of all pieces in the order of the files, in frames that each come from one file.
 
-    def runs(piece: Piece) -> Iterator[pl.DataFrame]:
-        for frame in read(piece):
-            yield from frame.partition_by("_file") if len(piece.spans) > 1 else [frame]
+    `read_piece` gives the rows of a piece, which must have the column `_file`.
+    """
+    file_ranks = {file.id: rank for rank, file in enumerate(sources.files(dataset))}
 
-    # Packs of different partitions interleave. Within each of these lanes, the pieces follow one another.
-    lanes: dict[int | str | None, list[Iterator[pl.DataFrame]]] = defaultdict(list)
-    for piece in plan.pieces(dataset):
-        lanes[piece.unpooled.lane if len(piece.spans) > 1 else None].append(runs(piece))
-    return iter(heapq.merge(*map(chain.from_iterable, lanes.values()), key=lambda run: ranks[run["_file"][0]]))
+    def frames_by_file(piece: Piece) -> Iterator[pl.DataFrame]:
+        for frame in read_piece(piece):
+            if piece.is_pack:
+                yield from frame.partition_by("_file")
+            else:
+                yield frame
+
+    # Packs of different partitions take turns in the order of the files. So the packs of each partition make one
+    # sorted stream, and all the pieces of a single file make another.
+    streams: dict[int | str | None, list[Iterator[pl.DataFrame]]] = defaultdict(list)
+    for piece in sources.pieces(dataset):
+        stream = piece.unpooled.partition_key if piece.is_pack else None
+        streams[stream].append(frames_by_file(piece))
+    sorted_streams = [chain.from_iterable(stream) for stream in streams.values()]
+    return iter(heapq.merge(*sorted_streams, key=lambda frame: file_ranks[frame["_file"][0]]))

@@ -1,100 +1,121 @@
-"""Which files a source names, and in what order."""
+"""Lists the files that a source names, in a fixed order."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
 
 from dj_assets.engine.path_patterns import PathPattern, path_matches, resolve_links
 from dj_assets.io.source_file import SourceFile
+from dj_assets.natural_order import natural_order
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import Place
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder, Storage
 
-DIGITS = re.compile("([0-9]+)")
-
 
 class NotReady(UserError):
-    """No folder of a source has its marker yet."""
+    """A source waits for a marker file such as `_SUCCESS`, and none of its folders has one yet."""
 
 
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Sorts day_2 before day_10."""
-    parts: list[Any] = DIGITS.split(name)
-    parts[1::2] = map(int, parts[1::2])
-    return parts, name
-
-
-def list_source(recipe: RecipeFile, dataset: str, storage: Storage) -> list[SourceFile]:
-    source, place = recipe.recipe.source(dataset), ("datasets", dataset, "source")
-    files = list_paths(recipe, source.path, (*place, "path"), storage)
+def list_source(recipe_file: RecipeFile, dataset: str, storage: Storage) -> list[SourceFile]:
+    """Return the files of a dataset's `source`, less those that are excluded or not ready."""
+    source = recipe_file.recipe.source(dataset)
+    place = ("datasets", dataset, "source")
+    files = list_paths(recipe_file, source.path, (*place, "path"), storage)
     if source.exclude or source.ready:
-        files = [file for file in files if not any(_excludes(pattern, file) for pattern in source.exclude)]
+        files = [file for file in files if not any(_is_excluded_by(pattern, file) for pattern in source.exclude)]
         files = [file for file in files if posixpath.basename(file.name) != source.ready]
         if not files:
-            raise recipe.error("this leaves no file. Narrow it.", *place, "exclude")
-    if source.ready and not (files := _marked(files, source.ready)):
-        raise NotReady(str(recipe.error(f'no folder has "{source.ready}" yet, so no file is read.', *place, "ready")))
+            raise recipe_file.error("this leaves no file. Narrow it.", *place, "exclude")
+    if source.ready:
+        files = _files_with_marker(files, source.ready)
+        if not files:
+            error = recipe_file.error(f'no folder has "{source.ready}" yet, so no file is read.', *place, "ready")
+            raise NotReady(str(error))
     return files
 
 
-def _marked(files: Sequence[SourceFile], marker: str) -> list[SourceFile]:
-    """Those with the marker in their folder, or in one above it within the source."""
+def _files_with_marker(files: Sequence[SourceFile], marker: str) -> list[SourceFile]:
+    """Return the files that have the marker in their folder, or in a folder above it within the source."""
 
     @cache
-    def is_marked(folder: Folder, path: str) -> bool:
-        return bool(folder.stat(posixpath.join(path, marker)) or (path and is_marked(folder, posixpath.dirname(path))))
+    def has_marker(root: Folder, directory: str) -> bool:
+        if root.stat(posixpath.join(directory, marker)):
+            return True
+        return directory != "" and has_marker(root, posixpath.dirname(directory))
 
-    return [file for file in files if is_marked(file.folder, posixpath.dirname(file.entry.path))]
+    return [file for file in files if has_marker(file.folder, posixpath.dirname(file.entry.path))]
 
 
 def matches_file(pattern: str, file: SourceFile) -> bool:
-    """A pattern names a file by any run of whole parts of its path, so `day_23` and `valid/` both work."""
-    pattern, name = _to_compare(pattern, file)
-    return f"/{pattern}/" in f"/{name}/" or fnmatchcase(f"/{name}/", f"*/{pattern}/*")
+    """Return whether a split's pattern names a file. It may match any run of whole parts of the path.
+
+    So `day_23` and `valid/` both work. A `*` in the pattern can also match a slash.
+    """
+    pattern, path = _normalize(pattern, file)
+    return f"/{pattern}/" in f"/{path}/" or fnmatchcase(f"/{path}/", f"*/{pattern}/*")
 
 
-def _excludes(pattern: str, file: SourceFile) -> bool:
-    """The same, but `*` stops at a slash, as it does in a path."""
-    wanted, parts = (each.split("/") for each in _to_compare(pattern, file))
-    return any(path_matches(wanted, parts[start:], partly=False) for start in range(len(parts)))
+def _is_excluded_by(pattern: str, file: SourceFile) -> bool:
+    """This is like `matches_file`, but a `*` stops at a slash, as it does in a source's path."""
+    pattern, path = _normalize(pattern, file)
+    pattern_parts = pattern.split("/")
+    path_parts = path.split("/")
+    return any(path_matches(pattern_parts, path_parts[start:]) for start in range(len(path_parts)))
 
 
-def _to_compare(pattern: str, file: SourceFile) -> tuple[str, str]:
+def _normalize(pattern: str, file: SourceFile) -> tuple[str, str]:
+    """Return the pattern without its outer slashes, and the path to compare it with."""
     pattern = pattern.removeprefix("./").strip("/")
-    # One part alone is not matched against the folders above an absolute source, such as /home/test.
+    # A single name is not compared with the folders above an absolute source, or "test" would match /home/test/data.
     return pattern, file.label if "/" in pattern else file.name
 
 
-def list_paths(recipe: RecipeFile, patterns: Sequence[str], setting: Place, storage: Storage) -> list[SourceFile]:
-    """A file is named from the recipe's folder. Under absolute paths and URLs, from the folder that those share."""
-    output = recipe.locate(recipe.recipe.output).rstrip("/")
-    searches = [PathPattern(pattern, recipe, storage) for pattern in patterns]
-    elsewhere = [search.place for search in searches if search.is_absolute]
-    shared = posixpath.commonpath(elsewhere) if elsewhere else ""
+def list_paths(recipe_file: RecipeFile, paths: Sequence[str], place: Place, storage: Storage) -> list[SourceFile]:
+    """Return the files that some paths or patterns match. `place` is where the recipe has them, for errors.
+
+    A file's name, from which its rows' keys are made, is relative to the recipe's folder. Under absolute paths and
+    URLs, it is relative to the folder that all of those share.
+    """
+    output = recipe_file.locate(recipe_file.recipe.output).rstrip("/")
+    patterns = [PathPattern(path, recipe_file, storage) for path in paths]
+    absolute_roots = [pattern.absolute_root for pattern in patterns if pattern.is_absolute]
+    shared_root = posixpath.commonpath(absolute_roots) if absolute_roots else ""
+
     files: dict[str, SourceFile] = {}
-    for index, search in enumerate(searches):
-        where: Place = (*setting, *([index] if len(patterns) > 1 else []))
-        entries = list(search.matches(output))
-        if not entries:
-            raise recipe.error(f'no file matches "{patterns[index]}". {search.hint()}', *where)
-        start = posixpath.relpath(search.place, shared) if search.is_absolute else posixpath.normpath(search.root)
-        for entry in entries:
-            name = entry.path if start == "." else f"{start}/{entry.path}"
-            label = search.folder.locate(entry.path) if search.is_absolute else name
-            file = SourceFile(name, hash_name(name), label, search.folder, entry)
-            other = files.setdefault(name, file)
-            if other is not file and other.folder.locate(other.entry.path) != search.folder.locate(entry.path):
-                message = f"{other.label} and {file.label} would get the same keys."
-                raise recipe.error(f"{message} Make the paths all relative, or all absolute.", *where)
+    for index, pattern in enumerate(patterns):
+        pattern_place = (*place, index) if len(paths) > 1 else place
+        matched = _files_of(pattern, output, shared_root)
+        if not matched:
+            raise recipe_file.error(f'no file matches "{paths[index]}". {pattern.hint()}', *pattern_place)
+        for file in matched:
+            first = files.setdefault(file.name, file)
+            if first is not file and _location(first) != _location(file):
+                message = f"{first.label} and {file.label} would get the same keys."
+                raise recipe_file.error(f"{message} Make the paths all relative, or all absolute.", *pattern_place)
     return [files[name] for name in sorted(files, key=natural_order)]
 
 
-def would_list(recipe: RecipeFile, patterns: Sequence[str], location: str, storage: Storage) -> bool:
-    """Whether a new file at a resolved location would be found."""
-    output = resolve_links(recipe.locate(recipe.recipe.output)).rstrip("/")
-    return any(PathPattern(pattern, recipe, storage).would_match(location, output) for pattern in patterns)
+def _files_of(pattern: PathPattern, output: str, shared_root: str) -> list[SourceFile]:
+    if pattern.is_absolute:
+        prefix = posixpath.relpath(pattern.absolute_root, shared_root)
+    else:
+        prefix = posixpath.normpath(pattern.root)
+    files = []
+    for entry in pattern.matches(output):
+        name = entry.path if prefix == "." else f"{prefix}/{entry.path}"
+        label = pattern.folder.locate(entry.path) if pattern.is_absolute else name
+        files.append(SourceFile(name, hash_name(name), label, pattern.folder, entry))
+    return files
+
+
+def _location(file: SourceFile) -> str:
+    return file.folder.locate(file.entry.path)
+
+
+def would_list(recipe_file: RecipeFile, paths: Sequence[str], location: str, storage: Storage) -> bool:
+    """Return whether these paths would match a new file at `location`, whose links must be resolved."""
+    output = resolve_links(recipe_file.locate(recipe_file.recipe.output)).rstrip("/")
+    return any(PathPattern(path, recipe_file, storage).would_match(location, output) for path in paths)

@@ -7,9 +7,12 @@ import xxhash
 
 from dj_assets.io.source_file import SourceFile
 
+PublishedNames = Callable[[], Collection[str]]
+"""Gives the names of the files in the dataset's published version. It is called only if they are needed."""
+
 
 class ListingSnapshot(NamedTuple):
-    """It holds no names, only enough to find the same files again in a later listing."""
+    """Holds no file names, only enough to pick the same files out of a later listing. It fits in a run's tag."""
 
     newest: int
     """When its newest file was written, by the storage's own clock."""
@@ -25,36 +28,36 @@ class ListingSnapshot(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "ListingSnapshot":
+        """Read what `str` wrote."""
         newest, _, digest = text.partition(".")
         return cls(int(newest), digest)
 
     def __str__(self) -> str:
         return f"{self.newest}.{self.digest}"
 
-    def select(self, files: list[SourceFile], published: Callable[[], Collection[str]]) -> list[SourceFile] | None:
-        """Picks its files out of a later listing. Gives None if anything but the arrival of new files has happened.
+    def select(self, files: list[SourceFile], published_names: PublishedNames) -> list[SourceFile] | None:
+        """Pick the snapshot's files out of a later listing.
 
-        `published` gives the names of the files in the published version.
+        Return None if anything has happened since, other than the arrival of new files.
         """
-        earlier = _without_later(files, self.newest, published)
-        return earlier if earlier and ListingSnapshot.of(earlier) == self else None
-
-    def select_at_rest(
-        self, files: list[SourceFile], published: Callable[[], Collection[str]]
-    ) -> list[SourceFile] | None:
-        """Like `select`, but a file of its own that has been written to since is left out with the later ones."""
-        if exact := self.select(files, published):
-            return exact
-        # If a published file is gone, its rows may be in a later one, as after a rename.
-        is_any_gone = not {file.name for file in files}.issuperset(published())
-        return None if is_any_gone else _without_later(files, self.newest, published)
-
-
-def _without_later(
-    files: list[SourceFile], time: int, published: Callable[[], Collection[str]]
-) -> list[SourceFile] | None:
-    """Leaves out the files written after this time. None if one is published, since the next version would lose it."""
-    later = {file.name for file in files if file.entry.written > time}
-    if later and not later.isdisjoint(published()):
+        earlier_files = self._without_later_files(files, published_names)
+        if earlier_files and ListingSnapshot.of(earlier_files) == self:
+            return earlier_files
         return None
-    return [file for file in files if file.name not in later]
+
+    def select_at_rest(self, files: list[SourceFile], published_names: PublishedNames) -> list[SourceFile] | None:
+        """Like `select`, but if one of the snapshot's files has been written to since, just leave it out."""
+        if unchanged_files := self.select(files, published_names):
+            return unchanged_files
+        # If a published file is gone, its rows may be in a later one, as after a rename.
+        listed_names = {file.name for file in files}
+        if not listed_names.issuperset(published_names()):
+            return None
+        return self._without_later_files(files, published_names)
+
+    def _without_later_files(self, files: list[SourceFile], published_names: PublishedNames) -> list[SourceFile] | None:
+        """Return None if a later file is published already, because the next version would then lose its rows."""
+        later_names = {file.name for file in files if file.entry.written > self.newest}
+        if later_names and not later_names.isdisjoint(published_names()):
+            return None
+        return [file for file in files if file.name not in later_names]

@@ -1,9 +1,8 @@
-"""Finds the files that one path or pattern stands for."""
+"""Finds the files that one path or glob pattern in a recipe stands for."""
 
 import os
 import posixpath
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from dj_assets.recipe import RecipeFile
@@ -12,90 +11,126 @@ from dj_resources.errors import UserError
 from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
 
 WILDCARD = re.compile(r"[*?\[]")
-HIDDEN = (".", "~$", "_committed_", "_started_")
-MARKERS = {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db", "desktop.ini"}
-MARKERS |= {"dataset_infos.json"}
+CHAINED_URL = re.compile(r"(\w+://[^\[]*?)::(.+)")
+"""A path inside an archive, as fsspec writes it: `zip://*.csv::s3://bucket/all.zip`."""
+
+# Files that editors, operating systems, Spark and Hugging Face's `datasets` leave beside the data.
+IGNORED_PREFIXES = (".", "~$", "_committed_", "_started_")
+IGNORED_NAMES = {
+    "_SUCCESS",
+    "_metadata",
+    "_common_metadata",
+    "_temporary",
+    "__MACOSX",
+    "Thumbs.db",
+    "desktop.ini",
+    "dataset_infos.json",
+}
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
 )
 
+HINT_FILES = 5
+HINT_DEPTH = 3
+
 
 def resolve_links(location: str) -> str:
-    """With links followed."""
+    """Return a local path with its symbolic links followed, and a URL as it is."""
     return location if is_url(location) else os.path.realpath(location)
 
 
 class PathPattern:
-    """One path of a source, as a folder without wildcards and a pattern for the parts below it."""
+    """One path of a source, taken apart into a root folder without wildcards and a pattern for what is below it."""
 
-    def __init__(self, pattern: str, recipe: RecipeFile, storage: Storage) -> None:
+    def __init__(self, pattern: str, recipe_file: RecipeFile, storage: Storage) -> None:
+        self._recipe_file = recipe_file
+        self._storage = storage
         self.is_absolute = is_url(pattern) or pattern.startswith(("/", "~"))
-        chained = re.fullmatch(r"(\w+://[^\[]*?)::(.+)", pattern)  # As in zip://*.csv::s3://bucket/all.zip
-        pattern, inside = (chained[1], f"::{recipe.locate(chained[2])}") if chained else (pattern, "")
+        self._archive_suffix = ""
+        if chained := CHAINED_URL.fullmatch(pattern):
+            pattern = chained[1]
+            self._archive_suffix = f"::{recipe_file.locate(chained[2])}"
+        self._is_url = is_url(pattern)
 
-        def folder(location: str) -> Folder:
-            return storage.folder(
-                recipe.locate(re.sub(r":/?$", "://", location) if is_url(pattern) else location) + inside
-            )
-
-        parent, leaf = posixpath.split(pattern)
-        # A name such as "a[1].jsonl" means itself if there is such a file.
-        could_be_file = leaf and (inside or not parent.endswith(":"))
-        self._exact = folder(parent or ".").stat(leaf) if could_be_file else None
+        parent, file_name = posixpath.split(pattern)
+        self._single_file = self._find_single_file(parent, file_name)
         parts = pattern.split("/")
-        fixed = next((index for index, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
-        self.root = (parent if self._exact else "/".join(parts[:fixed])) or ("/" if pattern[0] == "/" else ".")
-        self._parts = [part for part in parts[fixed:] if part]
-        self.folder = folder(self.root)
-        self.place = "/" + self.folder.location.removesuffix(inside).rpartition("://")[2].strip("/")
+        first_wildcard = next((index for index, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
+        self._pattern_parts = [part for part in parts[first_wildcard:] if part]
 
-    def matches(self, output: str) -> Iterator[Entry]:
-        if self._exact:
-            yield self._exact
-            return
+        root = parent if self._single_file else "/".join(parts[:first_wildcard])
+        self.root = root or ("/" if pattern.startswith("/") else ".")
+        """The root folder as the recipe writes it."""
+        self.folder = self._open_folder(self.root)
+        location = self.folder.location.removesuffix(self._archive_suffix)
+        self.absolute_root = "/" + location.rpartition("://")[2].strip("/")
+        """The root folder as an absolute path, without any protocol."""
 
-        ours = output.removeprefix(self.folder.locate(""))
+    def _find_single_file(self, parent: str, file_name: str) -> Entry | None:
+        """A name such as `a[1].jsonl` is not a pattern if there is a file of that name."""
+        names_a_bucket = parent.endswith(":") and not self._archive_suffix
+        if not file_name or names_a_bucket:
+            return None
+        return self._open_folder(parent or ".").stat(file_name)
 
-        def enter(path: str) -> bool:
+    def _open_folder(self, location: str) -> Folder:
+        if self._is_url:  # Splitting `zip://name` as a path takes the slashes off the protocol.
+            location = re.sub(r":/?$", "://", location)
+        return self._storage.folder(self._recipe_file.locate(location) + self._archive_suffix)
+
+    def matches(self, output: str) -> list[Entry]:
+        """Return the files that match, except those in the recipe's `output` folder."""
+        if self._single_file:
+            return [self._single_file]
+        output_below_root = output.removeprefix(self.folder.locate(""))
+
+        def may_match(path: str) -> bool:
             parts = path.split("/")
-            if parts[-1].startswith(HIDDEN) or parts[-1] in MARKERS or path == ours:
+            if parts[-1].startswith(IGNORED_PREFIXES) or parts[-1] in IGNORED_NAMES or path == output_below_root:
                 return False
-            return path_matches(self._parts, parts, partly=True)
+            return path_matches(self._pattern_parts, parts, accept_parents=True)
 
-        found = [
-            entry for entry in self.folder.walk(enter) if path_matches(self._parts, entry.path.split("/"), partly=False)
-        ]
-        for entry in found:
+        walked = self.folder.walk(may_match)
+        entries = [entry for entry in walked if path_matches(self._pattern_parts, entry.path.split("/"))]
+        for entry in entries:
             if entry.stamp == UNREACHABLE:
                 raise UserError(f"{self.folder.locate(entry.path)} is a link to nothing. Mend it, or remove it.")
-        has_arrow = any(entry.path.endswith(".arrow") for entry in found)
-        yield from (entry for entry in found if not (has_arrow and SAVE_TO_DISK_EXTRAS.search(entry.path)))
+        if any(entry.path.endswith(".arrow") for entry in entries):
+            return [entry for entry in entries if not SAVE_TO_DISK_EXTRAS.search(entry.path)]
+        return entries
 
     def would_match(self, location: str, output: str) -> bool:
+        """Return whether a new file at `location` would match. Links in both arguments must be resolved."""
         root = resolve_links(self.folder.location).rstrip("/") + "/"
-        if (
-            self._exact
-            or not location.startswith(root)
-            or (output.startswith(root) and location.startswith(output + "/"))
-        ):
+        is_in_output = output.startswith(root) and location.startswith(output + "/")
+        if self._single_file or not location.startswith(root) or is_in_output:
             return False
         parts = location.removeprefix(root).split("/")
-        return not any(part.startswith(".") for part in parts) and path_matches(self._parts, parts, partly=False)
+        is_hidden = any(part.startswith(".") for part in parts)
+        return not is_hidden and path_matches(self._pattern_parts, parts)
 
     def hint(self) -> str:
-        nearby = sorted(entry.path for entry in self.folder.walk(lambda path: path.count("/") < 3 and path[0] != "."))
+        """Say what the root folder holds, for the error when nothing matches."""
+        entries = self.folder.walk(lambda path: path.count("/") < HINT_DEPTH and not path.startswith("."))
+        nearby = sorted(entry.path for entry in entries)
         if nearby:
-            return f"{self.folder.location} has {quoted(nearby[:5])}{' and more' if len(nearby) > 5 else ''}."
+            more = " and more" if len(nearby) > HINT_FILES else ""
+            return f"{self.folder.location} has {quoted(nearby[:HINT_FILES])}{more}."
         advice = "" if self.is_absolute else " Relative paths start at the recipe's folder."
         return f"There are no files at {self.folder.location}.{advice}"
 
 
-def path_matches(pattern: list[str], path: list[str], partly: bool) -> bool:
-    """A pattern that matches a folder takes all that is in it. `partly` also accepts a folder on the way there."""
+def path_matches(pattern: list[str], path: list[str], accept_parents: bool = False) -> bool:
+    """Return whether a path matches a glob pattern. Both are given as their parts between slashes.
+
+    A pattern that matches a folder matches everything in it. With `accept_parents`, so does a folder that could have a
+    match somewhere below it.
+    """
     if not pattern:
         return True
     if not path:
-        return partly
+        return accept_parents
     if pattern[0] == "**":
-        return path_matches(pattern[1:], path, partly) or path_matches(pattern, path[1:], partly)
-    return (path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])) and path_matches(pattern[1:], path[1:], partly)
+        return path_matches(pattern[1:], path, accept_parents) or path_matches(pattern, path[1:], accept_parents)
+    first_part_matches = path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])
+    return first_part_matches and path_matches(pattern[1:], path[1:], accept_parents)

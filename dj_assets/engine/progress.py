@@ -1,8 +1,8 @@
-"""What the runner tells whoever is watching."""
+"""What the runner reports: to an observer while a step runs, and to its caller afterwards."""
 
 from dataclasses import dataclass, field
 
-from dj_assets.engine.plan import Unit
+from dj_assets.engine.pieces import Unit
 from dj_assets.engine.replies import Usage
 from dj_assets.engine.step import Step
 from dj_assets.store.records import Result
@@ -10,7 +10,7 @@ from dj_assets.store.records import Result
 
 @dataclass(frozen=True)
 class StepCounts:
-    """`computed` and `reused` count results; `rows` and `rejected` count what is in all of them."""
+    """`computed` and `reused` count results. `rows` and `rejected` count the rows in all of those results."""
 
     computed: int
     reused: int
@@ -20,31 +20,38 @@ class StepCounts:
 
 @dataclass(frozen=True)
 class StepOutcome:
+    """What running a step came to."""
+
     results: dict[Unit, Result]
+    """Every fresh result, whether it was computed or reused."""
     computed: set[Unit] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     usage: Usage | None = None
-    """What it spent in this run, if it calls a language model."""
+    """What the step spent in this run, if it calls a language model."""
 
     def counts(self) -> StepCounts:
-        found, computed = self.results.values(), len(self.computed)
-        return StepCounts(computed, len(found) - computed, sum(r.rows for r in found), sum(r.rejected for r in found))
+        return StepCounts(
+            computed=len(self.computed),
+            reused=len(self.results) - len(self.computed),
+            rows=sum(result.rows for result in self.results.values()),
+            rejected=sum(result.rejected for result in self.results.values()),
+        )
 
 
 class Progress:
-    """Hears nothing. Subclasses are called from worker threads."""
+    """An observer of the runner that does nothing. A subclass's methods are called from worker threads."""
 
     def started(self, step: Step, stale: int) -> None:
-        """A step is about to compute this many results."""
+        """Called when a step is about to compute this many results."""
 
     def advanced(self) -> None:
-        """One of them is committed."""
+        """Called when one of those results has been stored."""
 
     def note(self, text: str) -> None:
-        """How a slow step is getting on."""
+        """Called with a line about how a slow step is getting on."""
 
     def finished(self, step: Step, outcome: StepOutcome) -> None:
-        """All of a step's results are in the store."""
+        """Called when all of a step's results are in the store."""
 
     def failed(self, step: Step, error: Exception) -> None:
-        """A step has stopped. What it had committed is kept."""
+        """Called when a step has stopped with an error. The results that it had stored are kept."""

@@ -1,12 +1,17 @@
-"""Why a step is stale, or had to be computed. It compares with the note that the last publication left."""
+"""Says in words why a step is stale, or why it had to be computed.
+
+Fingerprints alone decide what is stale. The words come from comparing the recipe and the files with the note that the
+last publication left.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from dj_assets.engine.pieces import Piece
-from dj_assets.engine.plan import Plan, code_version
-from dj_assets.engine.publication_note import file_hashes, ingredients, source_datasets
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.publication_note import source_datasets, step_ingredients
+from dj_assets.engine.publications import PublicationNote
+from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.step import DatasetStep, Step
 from dj_assets.recipe.changes import describe_changes
 from dj_assets.store.hashing import hash_json
@@ -16,120 +21,138 @@ CAUSES_SHOWN = 5
 
 
 def why_stale(plan: Plan, step: Step) -> str:
-    """A change to the step itself, or else the stale steps that it waits for, or else a change above it."""
-    last = plan.last_publication(step.name)
-    if last is None:
+    """Name a change to the step itself, or else the stale steps that it waits for, or else a change upstream."""
+    note = plan.publications.last_note(step.name)
+    if note is None:
         return "not computed yet"
-    if own := _changes_to(plan, step, last):
-        return _joined(own)
-    if waiting := [str(dep) for dep in step.deps if not plan.is_fresh(dep)]:
-        return f"waits for {', '.join(waiting)}"
-    return (
-        _joined([*_changes_above(plan, step, last), *_source_changes(plan, source_datasets(step), last)])
-        or step.fallback_reason
-    )
+    if own_changes := _step_changes(plan, step, note):
+        return _join_causes(own_changes)
+    if stale_deps := [str(dep) for dep in step.deps if not plan.is_fresh(dep)]:
+        return f"waits for {', '.join(stale_deps)}"
+    causes = _upstream_changes(plan, step, note) + _source_changes(plan, source_datasets(step), note)
+    return _join_causes(causes) or step.fallback_reason
 
 
 def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
-    """Every change that reaches these pieces of a step, or a merge.
+    """Name every change that reaches these pieces of a step, or a step for the whole dataset.
 
-    For a publish, ask beforehand: it replaces the note. Above any merge, no other pieces are looked at.
+    For a publish step, ask before it runs, because it replaces the note. Other pieces' files are looked at only if the
+    step depends on a step for the whole dataset.
     """
-    last = plan.last_publication(step.name)
-    if last is None:
+    note = plan.publications.last_note(step.name)
+    if note is None:
         return "nothing was published before"
-    causes = [*_changes_above(plan, step, last), *_changes_to(plan, step, last)]
-    files = _piece_changes(plan, [piece.unpooled for piece in pieces], is_reader=step.reads_files and not causes)
-    merges = [each for each in (*step.ancestors, step) if isinstance(each, DatasetStep)]
-    files = files or _source_changes(plan, [name for merge in merges for name in source_datasets(merge)], last)
-    return _joined([*causes, *files]) or step.fallback_reason
+    causes = _upstream_changes(plan, step, note) + _step_changes(plan, step, note)
+
+    source_pieces = [piece.unpooled for piece in pieces]
+    file_changes = _piece_changes(plan, source_pieces, only_files_changed=step.reads_files and not causes)
+    if not file_changes:
+        merged_datasets = []
+        for merge in (*step.ancestors, step):
+            if isinstance(merge, DatasetStep):
+                merged_datasets += source_datasets(merge)
+        file_changes = _source_changes(plan, merged_datasets, note)
+    return _join_causes(causes + file_changes) or step.fallback_reason
 
 
-def _changes_above(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
+def _upstream_changes(plan: Plan, step: Step, note: PublicationNote) -> list[str]:
     changes = []
-    for above in step.ancestors:
-        prefix = "" if above.name == step.name else f"{above.name}: "
-        changes += [prefix + change for change in _changes_to(plan, above, last)]
-    names = {str(each) for each in (*step.ancestors, step)}
-    if step.stage == "publish":
-        changes += [f"{name} has left the recipe" for name in last.get("steps", ()) if name not in names]
+    for ancestor in step.ancestors:
+        prefix = "" if ancestor.name == step.name else f"{ancestor.name}: "
+        changes += [prefix + change for change in _step_changes(plan, ancestor, note)]
+    if isinstance(step, PublishingStep):
+        current_steps = {str(current) for current in (*step.ancestors, step)}
+        changes += [f"{name} has left the recipe" for name in note.get("steps", ()) if name not in current_steps]
     return changes
 
 
-def _changes_to(plan: Plan, step: Step, last: dict[str, Any]) -> list[str]:
-    """The changes to one step's settings, to its code, and to the lists and models that it names."""
-    if step.follows_publish:
+def _step_changes(plan: Plan, step: Step, note: PublicationNote) -> list[str]:
+    """Describe the changes to one step's settings, to its code, and to the lists and models that it names."""
+    if step.follows_publish:  # The note is written before such a step runs, and says nothing of it.
         return []
-    if "steps" not in last:  # The note is an earlier release's, which kept only a hash of each stage's settings.
-        stages = (plan.last_publication(step.name) or {}).get("stages", {})
-        return [] if stages.get(step.stage) == code_version(step) else [f"the settings or code of {step} changed"]
-    before = last["steps"].get(str(step))
+    unspecific_change = f"the settings or code of {step} changed"
+    if "steps" not in note:  # A note from format 1 has only a hash of each stage's settings.
+        own_note = plan.publications.last_note(step.name)
+        published_code = own_note["stages"].get(step.stage) if own_note else None
+        return [] if published_code == step.code_version() else [unspecific_change]
+
+    before = note["steps"].get(str(step))
     if before is None:
         return [f"{step} is new in the recipe"]
-    now = plan.memoize(("ingredients", step), lambda: ingredients(plan, step))
+    now = plan.memo.get(("ingredients", step), lambda: step_ingredients(plan, step))
     changes = list(describe_changes(json.loads(before["settings"]), json.loads(now["settings"])))
-    changes += [
-        f"{label} changed" for label, digest in now["inputs"].items() if before["inputs"].get(label, digest) != digest
-    ]
+    for label, digest in now["inputs"].items():
+        if label in before["inputs"] and before["inputs"][label] != digest:
+            changes.append(f"{label} changed")
     if not changes and before["code"] != now["code"]:
-        return [f"the settings or code of {step} changed"]
+        return [unspecific_change]
     return changes
 
 
-def _source_changes(plan: Plan, datasets: Iterable[str], last: dict[str, Any]) -> list[str]:
+def _source_changes(plan: Plan, datasets: Iterable[str], note: PublicationNote) -> list[str]:
+    """Describe how the files of these datasets differ from those of their last publications."""
     changes = []
-    for name in dict.fromkeys(datasets):
-        before = plan.published_files(name)
-        now = file_hashes(plan, name)
-        found = _listed(
-            new=[file for file in now if file not in before],
-            changed=[file for file in now if before.get(file, now[file]) != now[file]],
-            deleted=[file for file in before if file not in now],
+    for dataset in dict.fromkeys(datasets):
+        before = plan.publications.published_files(dataset)
+        now = plan.sources.file_hashes(dataset)
+        file_changes = _describe_files(
+            new=[name for name in now if name not in before],
+            changed=[name for name in now if name in before and before[name] != now[name]],
+            deleted=[name for name in before if name not in now],
         )
-        # A dataset that this one is made from may have been published since, with a new note.
-        if not found and name in last.get("sources", ()) and last["sources"][name] != hash_json(now):
-            found = [f"the files of {name} changed"]
-        changes += found
+        # A dataset that this one is made from may have been published since, so that its own note shows no change.
+        noted_hash = note.get("sources", {}).get(dataset)
+        if not file_changes and noted_hash is not None and noted_hash != hash_json(now):
+            file_changes = [f"the files of {dataset} changed"]
+        changes += file_changes
     return changes
 
 
-def _piece_changes(plan: Plan, pieces: Collection[Piece], is_reader: bool) -> list[str]:
-    """`is_reader` says that only a change to the files can explain why these pieces were read."""
-    new, changed = [], []
+def _piece_changes(plan: Plan, pieces: Collection[Piece], only_files_changed: bool) -> list[str]:
+    """Describe the changes to the files of these pieces.
+
+    `only_files_changed` says that the pieces were read again, and that nothing but a change to a file can explain it.
+    """
+    new = []
+    changed = []
     for piece in pieces:
-        before = plan.published_files(piece.dataset)
+        published = plan.publications.published_files(piece.dataset)
         for span in piece.spans:
-            if span.file.name not in before:
-                new.append(span.file.name)
+            name = span.file.name
+            if name not in published:
+                new.append(name)
             elif span.is_whole:
-                if before[span.file.name] != plan.hashes(piece.dataset)[span]:
-                    changed.append(span.file.name)
-            elif is_reader:  # The note has one hash for all of a file's ranges, of which other partitions have some.
-                changed.append(span.file.name)
+                if published[name] != plan.sources.hashes(piece.dataset)[span]:
+                    changed.append(name)
+            elif only_files_changed:
+                # The note has one hash for a whole file, and this run may have hashed only some of its ranges.
+                changed.append(name)
     if new or changed:
-        return _listed(new=new, changed=changed)
-    packed = dict.fromkeys(piece.dataset for piece in pieces if len(piece.spans) > 1 or is_reader)
-    return _listed(deleted=[name for dataset in packed for name in _deleted(plan, dataset)])
+        return _describe_files(new=new, changed=changed)
+
+    # A piece of several small files changes when one of them is deleted.
+    datasets = dict.fromkeys(piece.dataset for piece in pieces if len(piece.spans) > 1 or only_files_changed)
+    return _describe_files(deleted=[name for dataset in datasets for name in _deleted_files(plan, dataset)])
 
 
-def _deleted(plan: Plan, dataset: str) -> list[str]:
+def _deleted_files(plan: Plan, dataset: str) -> list[str]:
     def find() -> list[str]:
-        now = {file.name for file in plan.files(dataset)}
-        return [name for name in plan.published_files(dataset) if name not in now]
+        listed = {file.name for file in plan.sources.files(dataset)}
+        return [name for name in plan.publications.published_files(dataset) if name not in listed]
 
-    return plan.memoize(("deleted", dataset), find)
-
-
-def _listed(**files: Sequence[str]) -> list[str]:
-    return [f"{verb}: {first_few(names, NAMES_SHOWN)}" for verb, names in files.items() if names]
+    return plan.memo.get(("deleted files", dataset), find)
 
 
-def _joined(causes: Sequence[str]) -> str:
+def _describe_files(**names_by_change: Sequence[str]) -> list[str]:
+    return [f"{change}: {first_few(names, NAMES_SHOWN)}" for change, names in names_by_change.items() if names]
+
+
+def _join_causes(causes: Sequence[str]) -> str:
     return first_few(causes, CAUSES_SHOWN, "; ")
 
 
 def first_few(items: Iterable[object], count: int, separator: str = ", ") -> str:
-    """Such as `a, b and 7 more`. Repeats are left out."""
+    """List the first distinct items and count the rest, as in "a, b and 7 more"."""
     texts = list(dict.fromkeys(map(str, items)))
-    more = f" and {len(texts) - count:,} more" if len(texts) > count else ""
-    return separator.join(texts[:count]) + more
+    shown = separator.join(texts[:count])
+    return f"{shown} and {len(texts) - count:,} more" if len(texts) > count else shown

@@ -1,12 +1,16 @@
-"""A model's replies, kept by request in `.replies/`, where nothing that cleans `.work/` will touch them."""
+"""Keeps every reply of a language model, so that no request is paid for twice.
+
+Replies are appended to files in `.replies/`, outside `.work/`, where garbage collection never looks.
+"""
 
 import json
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+from dj_assets.recipe import Recipe
 from dj_assets.recipe.machine import Budget
 from dj_assets.store.hashing import canonical, hash_json
 from dj_assets.store.journal import Journal
@@ -14,11 +18,7 @@ from dj_assets.store.notes import FORMAT, check_format
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply, Request
-from dj_resources.models.base import Deliver
 from dj_resources.storage import Folder
-
-if TYPE_CHECKING:
-    from dj_assets.engine.progress import Progress
 
 
 class Usage(NamedTuple):
@@ -31,105 +31,155 @@ class Usage(NamedTuple):
         return cls(*map(sum, zip(*parts, strict=True)))
 
     def __str__(self) -> str:
-        requests = f"{self.requests:,} request{'s' * (self.requests != 1)}"
-        return f"{requests}, {self.prompt_tokens:,} tokens in and {self.completion_tokens:,} out"
+        noun = "request" if self.requests == 1 else "requests"
+        return f"{self.requests:,} {noun}, {self.prompt_tokens:,} tokens in and {self.completion_tokens:,} out"
 
 
 def request_key(request: Request) -> str:
+    """Return what a reply is stored under. Changing this would have every stored reply paid for again."""
     return hash_json([request.messages, request.sampling._asdict()])
 
 
 class ReplyCache:
-    """Threads may share it, and then ask for nothing twice between them."""
+    """The stored replies of one model, and the way to ask it for more. Threads that share it ask for nothing twice."""
 
     def __init__(self, folder: Folder, model: LanguageModel, compute: Compute, budget: Budget | None) -> None:
-        self.model, self.budget, self._compute = model, budget, compute
+        self.model = model
+        self.budget = budget
         self.spent: dict[str, Usage] = defaultdict(Usage)
-        """In this run, by whom."""
+        """What each step has spent in this run, by the step's name."""
+        self._compute = compute
         self._journal = Journal(folder, f".replies/{hash_json(model.identity())[:16]}")
         self._lock = threading.Condition()
-        self._asking: set[str] = set()
-        # An unnamed database lives in a temporary file once it outgrows its cache.
+        self._keys_in_flight: set[str] = set()
+        # An unnamed database moves to a temporary file once it outgrows its cache.
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, line BLOB)")
-        for place, line in self._journal.read():
-            try:
-                self._remember(check_format(json.loads(line), place)["request"], line)
-            except (ValueError, KeyError):
-                raise UserError(
-                    f"{place}: the line {line[:60]!r} is damaged. Remove it, to ask for it again."
-                ) from None
+        self._load_journal()
 
-    def _remember(self, key: str, line: bytes) -> None:
+    def _load_journal(self) -> None:
+        for location, line in self._journal.read():
+            try:
+                key = check_format(json.loads(line), location)["request"]
+            except (ValueError, KeyError):
+                message = f"{location}: the line {line[:60]!r} is damaged. Remove it, to ask for it again."
+                raise UserError(message) from None
+            self._add_to_index(key, line)
+
+    def _add_to_index(self, key: str, line: bytes) -> None:
         with self._lock:
             self._index.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, line))
 
     def find(self, request: Request) -> Reply | None:
+        """Return the reply to a request if it is stored, or has come in this run."""
         with self._lock:
             row = self._index.execute("SELECT line FROM replies WHERE request = ?", (request_key(request),)).fetchone()
-        return (
-            Reply(**{name: value for name, value in json.loads(row[0]).items() if name in Reply._fields})
-            if row
-            else None
-        )
+        if row is None:
+            return None
+        return Reply(**{name: value for name, value in json.loads(row[0]).items() if name in Reply._fields})
 
     def store(self, request: Request, reply: Reply) -> None:
-        self._journal.add(_line(request, reply))
+        """Keep a reply for later runs."""
+        self._journal.add(_journal_line(request, reply))
 
-    def check_budget(self, more: Usage) -> None:
-        if self.budget and more.requests:
-            total = Usage.total([*self.spent.values(), more])
-            for name, used in {"requests": total.requests, "tokens": sum(total[1:])}.items():
-                if (most := getattr(self.budget, name)) is not None and used > most:
-                    raise UserError(
-                        f"this run would take about {used:,} {name} of {self.model.name}, and its budget is {most:,}."
-                        " Replies so far are kept. Raise the budget, or see what the recipe gives with --limit."
-                    )
+    def check_budget(self, planned: Usage) -> None:
+        """Raise `UserError` if this usage, on top of what the run has spent, would pass the model's budget."""
+        if self.budget is None or planned.requests == 0:
+            return
+        total = Usage.total([*self.spent.values(), planned])
+        self._check_limit(total.requests, self.budget.requests, "requests")
+        self._check_limit(total.prompt_tokens + total.completion_tokens, self.budget.tokens, "tokens")
+
+    def _check_limit(self, amount: int, limit: int | None, unit: str) -> None:
+        if limit is not None and amount > limit:
+            raise UserError(
+                f"this run would take about {amount:,} {unit} of {self.model.name}, and its budget is {limit:,}."
+                " Replies so far are kept. Raise the budget, or see what the recipe gives with --limit."
+            )
 
     def fetch(
-        self, requests: Iterable[Request], spender: str, progress: "Progress", hear: Deliver | None = None
+        self,
+        requests: Iterable[Request],
+        step_name: str,
+        report_progress: Callable[[str], None],
+        on_reply: Callable[[Request, Reply], None] | None = None,
     ) -> None:
-        """Asks for those that are neither stored nor on their way. `hear` is called for one reply at a time."""
-        ours: set[str] = set()
+        """Send the model those requests that are neither answered nor in flight, and wait for their replies.
 
-        def new() -> Iterator[Request]:
+        `on_reply` is called for one new reply at a time.
+        """
+        keys_sent_here: set[str] = set()
+
+        def new_requests() -> Iterator[Request]:
             for request in requests:
+                key = request_key(request)
                 with self._lock:
-                    if (key := request_key(request)) in self._asking or self.find(request):
+                    if key in self._keys_in_flight or self.find(request):
                         continue
-                    self.check_budget(Usage(len(self._asking) + 1))
-                    self._asking.add(key)
-                    ours.add(key)
+                    self.check_budget(Usage(requests=len(self._keys_in_flight) + 1))
+                    self._keys_in_flight.add(key)
+                    keys_sent_here.add(key)
                 yield request
 
-        def deliver(request: Request, reply: Reply) -> None:
+        def receive(request: Request, reply: Reply) -> None:
             if reply.is_lasting:
                 self.store(request, reply)
+            key = request_key(request)
             with self._lock:
-                self._remember(key := request_key(request), _line(request, reply))
-                self._asking.remove(key)
-                ours.remove(key)
-                used = Usage(not (reply.too_long or reply.refused), reply.prompt_tokens, reply.completion_tokens)
-                self.spent[spender] = Usage.total([self.spent[spender], used])
-                progress.note(str(self.spent[spender]))
-                if hear:
-                    hear(request, reply)
+                self._add_to_index(key, _journal_line(request, reply))
+                self._keys_in_flight.remove(key)
+                keys_sent_here.remove(key)
+                self.spent[step_name] = Usage.total([self.spent[step_name], _usage_of(reply)])
+                report_progress(str(self.spent[step_name]))
+                if on_reply:
+                    on_reply(request, reply)
 
         try:
-            self.model.complete(new(), self._compute, deliver)
+            self.model.complete(new_requests(), self._compute, receive)
         finally:
             with self._lock:
-                self._asking -= ours
+                self._keys_in_flight -= keys_sent_here
                 self._lock.notify_all()
 
-    def get(self, requests: Sequence[Request], spender: str, progress: "Progress") -> list[Reply]:
-        keys = set(map(request_key, requests))
-        while len(found := [reply for request in requests if (reply := self.find(request))]) < len(requests):
-            self.fetch(requests, spender, progress)
+    def get(self, requests: Sequence[Request], step_name: str, report_progress: Callable[[str], None]) -> list[Reply]:
+        """Return the reply to each request, asking the model for those that are missing."""
+        keys = {request_key(request) for request in requests}
+        while True:
+            replies = [reply for reply in map(self.find, requests) if reply]
+            if len(replies) == len(requests):
+                return replies
+            self.fetch(requests, step_name, report_progress)
+            # Another thread may have sent some of them. If it fails, the next round sends those again.
             with self._lock:
-                self._lock.wait_for(lambda: self._asking.isdisjoint(keys))
-        return found
+                self._lock.wait_for(lambda: self._keys_in_flight.isdisjoint(keys))
 
 
-def _line(request: Request, reply: Reply) -> bytes:
+def _usage_of(reply: Reply) -> Usage:
+    was_answered = not (reply.too_long or reply.refused)
+    return Usage(int(was_answered), reply.prompt_tokens, reply.completion_tokens)
+
+
+def _journal_line(request: Request, reply: Reply) -> bytes:
     return canonical({"format": FORMAT, "request": request_key(request), **reply._asdict()})
+
+
+class ReplyCaches:
+    """The reply caches of one run. Each is opened when a step first needs it."""
+
+    def __init__(self, recipe: Recipe, folder: Folder, compute: Compute) -> None:
+        self._recipe = recipe
+        self._folder = folder
+        self._compute = compute
+        self._caches: dict[str, ReplyCache] = {}
+        self._lock = threading.Lock()
+
+    def cache_for(self, name: str, model: LanguageModel) -> ReplyCache:
+        """Return the cache of the model that has this name in the recipe."""
+        with self._lock:
+            if name not in self._caches:
+                budget = self._recipe.models[name].budget
+                self._caches[name] = ReplyCache(self._folder, model, self._compute, budget)
+            return self._caches[name]
+
+    def spent_by(self, step_name: str) -> Usage:
+        return Usage.total(cache.spent.get(step_name, Usage()) for cache in self._caches.values())

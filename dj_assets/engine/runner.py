@@ -1,10 +1,11 @@
-"""Runs any step: skips what is in the store, spreads the rest over the workers, and commits each result."""
+"""Runs any step: it skips the results that are stored, spreads the rest over the workers, and stores each."""
 
 from collections.abc import Sequence
 
-from dj_assets.engine.pieces import Partitions, Piece
-from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.pieces import Partitions, Piece, Unit
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
+from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.reasons import first_few
 from dj_assets.engine.status import partitions_of
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
@@ -15,23 +16,23 @@ PARTITIONS_SHOWN = 20
 
 
 class IncompleteStep(UserError):
-    """A step did what it could, and some of its results are still stale."""
+    """A step computed what it could, and some of its results are still stale."""
 
     def __init__(self, message: str, outcome: StepOutcome, broken: Sequence[Piece] = ()) -> None:
         super().__init__(message)
         self.outcome = outcome
         """The results that are fresh, and which of them were computed."""
         self.broken = broken
-        """The pieces that failed. If there are none, the step's inputs were stale."""
+        """The pieces that failed. If there are none, the cause is that some of the step's inputs are stale."""
 
 
 def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
-    """Brings a step up to date in some partitions, or in all.
+    """Bring a step up to date in these partitions, or else in all.
 
-    Where inputs are stale, or a source file is broken, it does the rest and then raises `IncompleteStep`.
+    If some of its inputs are stale, or a source file is broken, compute the rest and then raise `IncompleteStep`.
     """
     try:
-        with plan.working():
+        with plan.writing():
             outcome = _bring_up_to_date(plan, step, partitions, progress)
     except Exception as error:
         progress.failed(step, error)
@@ -43,65 +44,110 @@ def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Pr
 def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
     plan.invalidate()
     if partitions is None or plan.covers(step, partitions):
-        for check in step.checks:
-            if plan.fingerprint(check) and not plan.result(check):
-                _compute(plan, check, [None], Progress())
-            plan.invalidate()
-    stale = [unit for unit, result in plan.results(step, partitions).items() if result is None]
+        _run_preconditions(plan, step)
+
+    stale = _stale_units(plan, step, partitions)
+    if not stale and isinstance(step, PublishingStep):
+        step.confirm_current(plan)
     ready = [unit for unit in stale if plan.fingerprint(step, unit)]
-    if not stale:
-        step.reused(plan)
     progress.started(step, len(ready))
-    warnings, errors = _compute(plan, step, ready, progress) if ready else ([], {})
+    tasks = _TaskGroup(plan, step, progress)
+    task_warnings = tasks.run(ready)
+
     results = {unit: result for unit, result in plan.results(step, partitions).items() if result}
-    if errors:
-        message = first_few((errors[piece] for piece in ready if piece in errors), ERRORS_SHOWN, "\n")
-        raise IncompleteStep(message, StepOutcome(results, results.keys() & ready), list(errors))
+    computed = results.keys() & ready
+    if tasks.errors:
+        errors = [tasks.errors[unit] for unit in ready if unit in tasks.errors]
+        raise IncompleteStep(first_few(errors, ERRORS_SHOWN, "\n"), StepOutcome(results, computed), list(tasks.errors))
     if len(ready) < len(stale):
-        raise IncompleteStep(_name_stale_inputs(plan, step, partitions), StepOutcome(results, set(ready)))
-    return StepOutcome(results, set(ready), warnings + step.warnings(plan, list(results.values())), plan.spent(step))
+        raise IncompleteStep(_stale_inputs_message(plan, step, partitions), StepOutcome(results, computed))
+
+    warnings = task_warnings + step.warnings(plan.context(step), list(results.values()))
+    usage = plan.replies.spent_by(str(step)) if step.models else None
+    return StepOutcome(results, computed, warnings, usage)
 
 
-def _compute(plan: Plan, step: Step, units: list[Unit], progress: Progress) -> tuple[list[str], dict[Piece, UserError]]:
-    """Gives the warnings that the jobs raised, and the error of each piece that failed by itself."""
-    from dj_assets.engine.task import TaskContext
+def _run_preconditions(plan: Plan, step: Step) -> None:
+    for precondition in step.preconditions:
+        has_inputs = plan.fingerprint(precondition) is not None
+        if has_inputs and plan.result(precondition) is None:
+            _TaskGroup(plan, precondition, Progress()).run([None])
+        plan.invalidate()
 
-    if isinstance(step, PieceStep):
-        with TaskContext(plan, progress, plan.compute.memory) as whole:
-            plan.compute.each(lambda pieces: step.prepare(whole, pieces), [[unit for unit in units if unit]])
-    memory = plan.compute.memory // min(len(units), plan.compute.workers)
-    errors: dict[Piece, UserError] = {}
-    failed_lanes: set[int | str] = set()
 
-    def run_one(unit: Unit) -> list[str]:
-        if unit and unit.lane in failed_lanes:  # So that a mistake in the recipe is not met again in every file.
+def _stale_units(plan: Plan, step: Step, partitions: Partitions | None) -> list[Unit]:
+    return [unit for unit, result in plan.results(step, partitions).items() if result is None]
+
+
+class _TaskGroup:
+    """Computes some of one step's results, with one task for each."""
+
+    def __init__(self, plan: Plan, step: Step, progress: Progress) -> None:
+        self._plan = plan
+        self._step = step
+        self._progress = progress
+        self._compute = plan.resources.compute
+        self._failed_partitions: set[int | str] = set()
+        self.errors: dict[Piece, UserError] = {}
+        """The error of each piece whose source file could not be read. Any other error stops the step."""
+
+    def run(self, units: list[Unit]) -> list[str]:
+        """Compute and store the results of these units, and return the tasks' warnings."""
+        if not units:
             return []
-        with TaskContext(plan, progress, memory) as task:
+        self._prepare([unit for unit in units if unit])
+        memory = self._compute.memory // min(len(units), self._compute.workers)
+        # The largest go first, so that the workers do not wait long for the last one.
+        largest_first = sorted(units, key=lambda unit: -unit.size if unit else 0)
+        warnings_by_task = self._compute.each(lambda unit: self._run_task(unit, memory), largest_first)
+        return [warning for warnings in warnings_by_task for warning in warnings]
+
+    def _prepare(self, pieces: list[Piece]) -> None:
+        from dj_assets.engine.task import TaskContext
+
+        step = self._step
+        if isinstance(step, PieceStep):
+            with TaskContext(self._plan.context(step), self._compute.memory, self._progress.note) as task:
+                # It runs on a worker, as any task does, so that cancelling the run stops it.
+                self._compute.each(lambda all_pieces: step.prepare(task, all_pieces), [pieces])
+
+    def _run_task(self, unit: Unit, memory: int) -> list[str]:
+        from dj_assets.engine.task import TaskContext
+
+        # After one failure the rest of a partition is skipped, or a mistake in the recipe would fail every file.
+        if unit and unit.partition_key in self._failed_partitions:
+            return []
+        plan = self._plan
+        step = self._step
+        with TaskContext(plan.context(step), memory, self._progress.note, plan.fingerprint(step, unit)) as task:
             try:
                 step.compute_unit(task, unit)
             except UserError as error:
-                if not (unit and step.reads_files):
+                if unit is None or not step.reads_files:
                     raise
-                errors[unit] = error
-                failed_lanes.add(unit.lane)
+                self.errors[unit] = error
+                self._failed_partitions.add(unit.partition_key)
                 return []
-            plan.commit(step, unit, task.finish())
-        progress.advanced()
+            result = task.finish()
+            if isinstance(step, PublishingStep):
+                step.make_current(plan, result)
+            for inputs in task.equivalent_inputs:
+                plan.store.save(step.stage, plan.fingerprint_for_inputs(step, inputs), result)
+            plan.commit(step, unit, result)
+        self._progress.advanced()
         return task.warnings
 
-    # Largest first, so that the last to finish is a small one.
-    ordered = sorted(units, key=lambda unit: sum(span.start - span.end for span in unit.spans) if unit else 0)
-    return [warning for warnings in plan.compute.each(run_one, ordered) for warning in warnings], errors
 
-
-def _name_stale_inputs(plan: Plan, step: Step, partitions: Partitions | None) -> str:
+def _stale_inputs_message(plan: Plan, step: Step, partitions: Partitions | None) -> str:
     names = []
-    for above in step.ancestors:
-        stale = [unit for unit, result in plan.results(above, partitions).items() if result is None]
-        if stale and isinstance(above, DatasetStep):
-            names.append(str(above))
-        elif stale:
-            keys = partitions_of(above, filter(None, stale))
-            noun = "partitions" if len(keys) > 1 else "partition"
-            names.append(f"{above} ({noun} {first_few(keys, PARTITIONS_SHOWN)})")
+    for ancestor in step.ancestors:
+        stale = _stale_units(plan, ancestor, partitions)
+        if not stale:
+            continue
+        if isinstance(ancestor, DatasetStep):
+            names.append(str(ancestor))
+            continue
+        keys = partitions_of(ancestor, [piece for piece in stale if piece])
+        noun = "partitions" if len(keys) > 1 else "partition"
+        names.append(f"{ancestor} ({noun} {first_few(keys, PARTITIONS_SHOWN)})")
     return f"{step} has stale inputs: {'; '.join(names)}. Materialize those first, or use `dj-assets run`."

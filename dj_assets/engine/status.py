@@ -1,4 +1,4 @@
-"""What is stale. Fingerprints alone decide that; `reasons` says why."""
+"""Counts a step's stale results, and names the partitions that they are in. `reasons` says why they are stale."""
 
 import os
 from collections.abc import Iterable
@@ -11,49 +11,59 @@ from dj_assets.settings import unknown_name_message
 from dj_assets.store.records import record_path
 from dj_resources.errors import UserError
 
+PARTITION_MODES = ("named", "static")
+
 
 @dataclass(frozen=True)
 class StepStatus:
+    """How many of a step's results are fresh, and how many are stale."""
+
     fresh: int
     stale: int
     partitions: list[int | str]
-    """Those with a stale piece, by number or by name."""
+    """The numbers or names of the partitions that have a stale piece."""
 
 
 def step_status(plan: Plan, step: Step) -> StepStatus:
     results = plan.results(step)
     stale = [unit for unit, result in results.items() if result is None]
-    return StepStatus(len(results) - len(stale), len(stale), partitions_of(step, filter(None, stale)))
+    stale_pieces = [piece for piece in stale if piece]
+    return StepStatus(fresh=len(results) - len(stale), stale=len(stale), partitions=partitions_of(step, stale_pieces))
 
 
 def partitioning_dataset(step: Step) -> str | None:
-    """The dataset whose `partition_by` names this step's partitions, or None if they are numbered.
+    """Return the dataset whose `partition_by` names this step's partitions, or None if they are numbered.
 
-    A merge has no partitions, and goes with those of its dataset.
+    A step for the whole dataset has no partitions of its own, and gets the answer for its dataset's pieces.
     """
     mode = os.environ.get("DJ_PARTITIONS") or "named"
-    if mode not in ("named", "static"):
-        raise UserError(f"DJ_PARTITIONS: {unknown_name_message('choice', mode, ['named', 'static'])}")
-    recipe = step.file.recipe
-    if mode == "static" or step.name not in recipe.datasets:
+    if mode not in PARTITION_MODES:
+        raise UserError(f"DJ_PARTITIONS: {unknown_name_message('choice', mode, PARTITION_MODES)}")
+    if mode == "static" or step.name in step.recipe.blends:
         return None
-    [root] = step.sources() if isinstance(step, PieceStep) else [recipe.root(step.name)]
-    return root if recipe.datasets[root].partition_by else None
+    if isinstance(step, PieceStep):
+        [root] = step.root_datasets()
+    else:
+        root = step.recipe.root(step.name)
+    return root if step.recipe.datasets[root].partition_by else None
 
 
 def partitions_of(step: Step, pieces: Iterable[Piece]) -> list[int | str]:
-    """The partitions that these pieces of a step are in: numbers in order, or names in the order of the files."""
+    """Return the partitions that these pieces of a step are in: sorted numbers, or names in the order of the files."""
     if partitioning_dataset(step):
-        return list(dict.fromkeys(piece.lane for piece in pieces))
+        return list(dict.fromkeys(piece.partition_key for piece in pieces))
     return [*sorted({piece.partition for piece in pieces})]
 
 
 def record_paths(plan: Plan, steps: Iterable[Step]) -> list[str]:
-    """The paths of the records that these steps would look for now."""
+    """Return the path of every record that these steps would look for, whether it exists or not."""
+    all_steps = set()
+    for step in steps:
+        all_steps.update([step, *step.preconditions])
     paths = set()
-    for step in {each for own in steps for each in (own, *own.checks)}:
+    for step in all_steps:
         for unit in plan.results(step):
             if fingerprint := plan.fingerprint(step, unit):
                 paths.add(record_path(step.stage, fingerprint))
-            paths.update(step.side_records(plan, unit))
+            paths.update(step.extra_records(plan.context(step), unit))
     return sorted(paths)

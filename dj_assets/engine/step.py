@@ -1,57 +1,95 @@
-"""A step is one stage of one dataset: one asset in the graph. It says what its result depends on, and computes it."""
+"""A step is one asset in the graph: one stage's work on one dataset, or a part of that work.
+
+A step says what its results depend on, and computes them. A result's fingerprint is a hash of the step's `stage`,
+`version`, `settings`, `external_inputs` and `inputs`. Anything else that can change the result is a bug, because a
+stored result with the same fingerprint is reused.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from dj_assets.recipe import DatasetConfig, RecipeFile
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece, Unit
+from dj_assets.engine.replies import Usage
+from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
+from dj_assets.recipe.operation import CheckName
+from dj_assets.rows.schema import RowSchema
+from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result
+from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
+    from dj_assets.engine.text_sample import SampledText
 
 
-class StaleInput(Exception):
-    """A result that a fingerprint needs is not in the store."""
+class RuleDrops(NamedTuple):
+    """How many rows one of a step's rules was given, and how many of them it dropped."""
+
+    rule: str
+    rows_in: int
+    dropped: int
+
+
+class QualityMeasure(NamedTuple):
+    """A share that one of the dataset's checks compares with its bound."""
+
+    share: float
+    finding: str
+    """The share in words, such as "3.0% of the values are unknown"."""
+    counts: dict[str, int]
+    """The counts that the share was worked out from."""
 
 
 class Step(ABC):
-    """The first paragraph of a subclass's docstring describes its asset."""
+    """The base of all steps. The first paragraph of a subclass's docstring describes its asset in Dagster's UI."""
 
     stage: str
+    """The last part of the asset's key, and the name of the folder that holds the step's records."""
     version: ClassVar[int] = 1
-    """Raise it when the same settings and inputs would give another result."""
+    """Raise it when a change to the code gives another result for the same settings and inputs."""
+    facts_type: ClassVar[Any] = None
+    """The type of `Result.facts` in its results, if they have any."""
 
-    sections: ClassVar[tuple[str, ...]] = ()
-    """The keys of its dataset or blend that shape it. They are compared to say which setting has changed."""
+    recipe_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of its dataset or blend that shape it. `status` compares them to say which setting has changed."""
     fallback_reason: ClassVar[str] = "its inputs changed, or a stored file is missing"
-    """Why it is stale when no file or setting is seen to have changed."""
+    """What `status` says when the step is stale and no file or setting is seen to have changed."""
+    kinds: ClassVar[tuple[str, ...]] = ()
+    """The technologies that Dagster's UI shows on the asset."""
     reads_files: ClassVar[bool] = False
-    """Whether it reads the source. A piece that fails then has a broken file, and other partitions go on."""
+    """Whether it reads source files. A piece that fails then has a broken file, and other partitions go on."""
     follows_publish: ClassVar[bool] = False
-    """Whether it comes after the publication, whose note then says nothing of it."""
+    """Whether it runs after the dataset is published."""
 
     models: tuple[str, ...] = ()
     """The recipe's names for the language models that it calls."""
-    checks: tuple[DatasetStep, ...] = ()
-    """Checks of the whole dataset, which have no asset. They run first, in a run that has their inputs."""
+    preconditions: tuple[DatasetStep, ...] = ()
+    """Steps without an asset that fail if the whole dataset is invalid. They run first, once their inputs exist."""
 
-    def __init__(self, file: RecipeFile, name: str, *deps: Step) -> None:
-        self.file, self.name, self.deps = file, name, deps
+    def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step) -> None:
+        self.recipe_file = recipe_file
+        self.name = name
+        """The name of its dataset or blend."""
+        self.deps = deps
+        """The steps whose results it reads. The first gives it its rows."""
 
     def __str__(self) -> str:
         return f"{self.name}/{self.stage}"
 
     @property
+    def recipe(self) -> Recipe:
+        return self.recipe_file.recipe
+
+    @property
     def dataset(self) -> DatasetConfig:
-        return self.file.recipe.datasets[self.name]
+        return self.recipe.datasets[self.name]
 
     @property
     def upstream(self) -> PieceStep:
@@ -59,105 +97,193 @@ class Step(ABC):
         assert isinstance(self.deps[0], PieceStep)
         return self.deps[0]
 
+    @cached_property
+    def ancestors(self) -> tuple[Step, ...]:
+        """Every step that it depends on, directly or not. Each comes after the steps that it depends on."""
+        ancestors: list[Step] = []
+        for dep in self.deps:
+            ancestors += [*dep.ancestors, dep]
+        return tuple(dict.fromkeys(ancestors))
+
+    def error(self, message: str, *place: str | int) -> UserError:
+        """Return an error that names a line of the recipe. `place` leads from the dataset to the setting."""
+        return self.recipe_file.error(message, "datasets", self.name, *place)
+
+    # What the results depend on.
+
+    def settings(self) -> Any:
+        """Return the part of the recipe that shapes the results, as JSON."""
+        return None
+
+    def code_version(self) -> str:
+        """Return a hash that changes with the step's version and settings."""
+        return hash_json([self.stage, self.version, self.settings()])
+
+    def external_inputs(self, context: StepContext) -> Any:
+        """Return the present state of the lists, models and functions that its settings name, as JSON."""
+        return None
+
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        """Return the external inputs one by one, each under the words that `status` calls it when it changes."""
+        return {}
+
+    @abstractmethod
+    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
+        """Call `inputs` of a `PieceStep` or a `DatasetStep`, whichever this is."""
+
+    def is_still_valid(self, context: StepContext, result: Result) -> bool:
+        """Return False if a stored result is stale for a reason that could not be known before it was computed."""
+        return True
+
+    # Computing the results.
+
+    @abstractmethod
+    def compute_unit(self, task: TaskContext, unit: Unit) -> None:
+        """Call `compute` of a `PieceStep` or a `DatasetStep`, whichever this is."""
+
+    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
+        """Return the paths of records that it stores beside its result, so that garbage collection keeps them."""
+        return []
+
+    # What the commands and the UI say about it.
+
     @property
     def runs_torch(self) -> bool:
-        return any(self.file.recipe.models[name].local for name in self.models)
+        return any(self.recipe.models[name].local for name in self.models)
 
     @property
     def show_command(self) -> str:
-        return f"dj-assets show {self.file.label} {self.name}" + f" --trial {self.file.trial}" * bool(self.file.trial)
+        """The command that prints its dataset's rows, for use in messages."""
+        command = f"dj-assets show {self.recipe_file.label} {self.name}"
+        return f"{command} --trial {self.recipe_file.trial}" if self.recipe_file.trial else command
 
-    @cached_property
-    def ancestors(self) -> tuple[Step, ...]:
-        """Every step above this one, sources first."""
-        return tuple(dict.fromkeys(above for dep in self.deps for above in (*dep.ancestors, dep)))
-
-    def settings(self) -> Any:
-        """The part of the recipe that shapes the result, as JSON."""
+    def method(self) -> str | None:
+        """Return the name of the method that the recipe chose for it, if it has several."""
         return None
 
-    def supplies(self, plan: Plan) -> Any:
-        """What the files and models that its settings name are now, as JSON."""
-        return None
-
-    def named_inputs(self, plan: Plan) -> dict[str, Any]:
-        """The same things one by one, each under the words that a message calls it by."""
-        return {}
-
-    def holds(self, plan: Plan, result: Result) -> bool:
-        """False if a stored result is out of date for a reason that could not be known before it was made."""
-        return True
-
-    def reused(self, plan: Plan) -> None:  # noqa: B027 (most steps have nothing to do)
-        """Called when a run finds that nothing of it is stale."""
-
-    def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
-        """The paths of records that it keeps beside its result, for `gc` to spare."""
+    def rule_names(self) -> list[str]:
+        """Return the names of the rules that it applies, in order, if it is made of rules."""
         return []
 
-    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
-        """What the user should hear about these results, on every run."""
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        """Return what the user should hear about these results. Every run prints it, whether it computes or not."""
         return []
 
-    @abstractmethod
-    def inputs_of(self, plan: Plan, unit: Piece | None) -> Any: ...
-
-    @abstractmethod
-    def compute_unit(self, task: TaskContext, unit: Piece | None) -> None: ...
+    def exported_files(self, context: StepContext, result: Result) -> list[str]:
+        """Return the locations of the files that it wrote for the user outside the published versions."""
+        return []
 
 
 class PieceStep(Step):
-    """Has one result for each piece."""
+    """A step with one result for each piece. It is a partitioned asset."""
 
-    def sources(self) -> list[str]:
-        """The datasets whose pieces it works on."""
-        return [self.file.recipe.root(self.name)]
+    passes_rows: ClassVar[bool] = True
+    """Whether the dataset's rows go through it. A step that only counts or hashes them sets this to False."""
+    makes_new_rows: ClassVar[bool] = False
+    """Whether it makes rows of its own from those that it reads, instead of keeping or rejecting each."""
+    estimates_usage: ClassVar[bool] = False
+    """Whether `estimate_usage` can tell what it would spend on a language model."""
 
-    def above(self, piece: Piece) -> tuple[PieceStep, Piece]:
-        """The step and the piece that a piece's rows are read from."""
+    quality_check: CheckName | None = None
+    """The check of the dataset that `measure_quality` answers, if any."""
+    transform_schema: Callable[[RowSchema], RowSchema] | None = None
+    """How it changes the schema of the rows, if it does. The pipeline takes this from the stage's `gives`."""
+
+    def root_datasets(self) -> list[str]:
+        """Return the datasets whose pieces it works on."""
+        return [self.recipe.root(self.name)]
+
+    def input_of(self, piece: Piece) -> tuple[PieceStep, Piece]:
+        """Return the step and the piece that this piece's rows are read from."""
         return self.upstream, piece
 
-    def inputs(self, plan: Plan, piece: Piece) -> Any:
-        """Hashes of the content that the result is made from, as JSON. Raises `StaleInput` if one is stale."""
-        return plan.require_result(*self.above(piece)).table().digest
+    def input_schema(self, piece: Piece) -> RowSchema:
+        """Return the schema of the rows that it reads for a piece. The pieces of a pool can differ in this."""
+        input_step, input_piece = self.input_of(piece)
+        return input_step.output_schema(input_piece)
+
+    def output_schema(self, piece: Piece) -> RowSchema:
+        """Return the schema of the rows that it passes on for a piece."""
+        schema = self.input_schema(piece)
+        return self.transform_schema(schema) if self.transform_schema else schema
+
+    def attachments(self) -> list[AttachmentStep]:
+        """Return the steps whose files have to be published with the rows that it gives."""
+        return []
+
+    def inputs(self, context: StepContext, piece: Piece) -> Any:
+        """Return hashes of the content that a piece's result is made from, as JSON.
+
+        This raises `StaleInput` if a result that it needs is stale.
+        """
+        return context.results.require(*self.input_of(piece)).table().digest
 
     def prepare(self, task: TaskContext, pieces: Sequence[Piece]) -> None:
-        """Work that is better done for all stale pieces at once, before each is computed."""
+        """Do any work that is better done for all the stale pieces at once, before each is computed."""
 
     @abstractmethod
-    def compute(self, task: TaskContext, piece: Piece) -> None: ...
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        """Write the piece's result through `task`. Several threads call this at once, each with its own piece."""
 
     def batches(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
-        return task.read(task.plan.require_result(*self.above(piece)).table())
+        """Return the rows that it reads for a piece."""
+        return task.read(task.context.results.require(*self.input_of(piece)).table())
 
     def text_batches(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
+        """Like `batches`, but fail on a file that turned out to hold arrays, which the recipe alone cannot tell."""
         for batch in self.batches(task, piece):
             if "text" not in batch.schema.names:
-                message = f'{piece} has arrays and no field "text", which {self.stage} needs. Set source.text.'
-                raise self.file.error(message, "datasets", self.name)
+                raise self.error(f'{piece} has arrays and no field "text", which {self.stage} needs. Set source.text.')
             yield batch
 
-    def inputs_of(self, plan: Plan, unit: Piece | None) -> Any:
-        assert unit is not None
-        return self.inputs(plan, unit)
+    def drops_by_rule(self, results: Sequence[Result]) -> list[RuleDrops]:
+        """Return what each of `rule_names` dropped in these results."""
+        return []
 
-    def compute_unit(self, task: TaskContext, unit: Piece | None) -> None:
+    def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
+        """Return the share that `quality_check` judges, from the results of all pieces."""
+        raise NotImplementedError
+
+    def estimate_usage(self, context: StepContext, sample: Iterable[SampledText]) -> Usage:
+        """Return the most that it would spend on the rows that a sample stands for, without asking the model."""
+        raise NotImplementedError
+
+    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
+        assert unit is not None
+        return self.inputs(context, unit)
+
+    def compute_unit(self, task: TaskContext, unit: Unit) -> None:
         assert unit is not None
         self.compute(task, unit)
 
 
 class DatasetStep(Step):
-    """Has one result, for the whole dataset."""
+    """A step with one result for the whole dataset, such as a merge of all pieces. It is an unpartitioned asset."""
 
     @abstractmethod
-    def inputs(self, plan: Plan) -> Any:
-        """As for a `PieceStep`."""
+    def inputs(self, context: StepContext) -> Any:
+        """Return hashes of the content that the result is made from, as JSON.
+
+        This raises `StaleInput` if a result that it needs is stale.
+        """
 
     @abstractmethod
-    def compute(self, task: TaskContext) -> None: ...
+    def compute(self, task: TaskContext) -> None:
+        """Write the result through `task`."""
 
-    def inputs_of(self, plan: Plan, unit: Piece | None) -> Any:
-        return self.inputs(plan)
+    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
+        return self.inputs(context)
 
-    def compute_unit(self, task: TaskContext, unit: Piece | None) -> None:
+    def compute_unit(self, task: TaskContext, unit: Unit) -> None:
         self.compute(task)
+
+
+class AttachmentStep(DatasetStep):
+    """A step whose files are copied into each published version that depends on it, as a vocabulary's are."""
+
+    version_folder: ClassVar[str]
+    """The folder inside the version that gets the files."""
+
+    def replacement_warnings(self, context: StepContext, dataset: str, result: Result) -> list[str]:
+        """Return what the user should know before the files of `result` replace those that a dataset has published."""
+        return []

@@ -1,38 +1,58 @@
-"""What a step has at hand while it computes one result."""
+"""What a step works with while it computes one result."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar.sorting import sorted_chunks
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.progress import Progress
+from dj_assets.engine.context import StepContext
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import TableWriter, read_table
 
 
-class TaskContext(ExitStack):
-    """Reads inputs, and gathers the result. Leaving it throws away any file that was not finished.
+def _ignore_progress(text: str) -> None:
+    pass
 
-    The table `rows` goes on to the next stage, and `rejects` holds the rows set aside, each with a `_reason`.
+
+class TaskContext(ExitStack):
+    """Reads a step's inputs and gathers its result. A task is the computing of one result.
+
+    A result holds named tables. The table `rows` goes on to the next step, and the table `rejects` holds the rows that
+    were set aside, each with a `_reason`. Leaving the `with` block deletes any file that was not finished.
     """
 
-    def __init__(self, plan: Plan, progress: Progress, memory: int) -> None:
+    def __init__(
+        self,
+        context: StepContext,
+        memory: int,
+        report_progress: Callable[[str], None] = _ignore_progress,
+        fingerprint: str | None = None,
+    ) -> None:
         super().__init__()
-        self.plan, self.progress, self.memory = plan, progress, memory
-        self.output, self.compute = plan.output, plan.compute
+        self.context = context
+        self.output = context.output
+        self.compute = context.compute
+        self.memory = memory
+        """The bytes that this task may use."""
+        self.report_progress = report_progress
+        """Shows the user how a slow task is getting on."""
+        self.fingerprint = fingerprint
+        """What the result will be stored under. A task whose result is thrown away has none."""
         self.result = Result()
         self.warnings: list[str] = []
-        """About what happened, where the stored result will not show it."""
+        """Warnings about what happened during the task, which the stored result will not show."""
+        self.equivalent_inputs: list[Any] = []
+        """Other values of the step's `inputs` that are known to give this same result. It is stored for them too."""
         self._writers: dict[str, TableWriter] = {}
 
     def read(self, table: Table, *columns: str) -> Iterator[pa.RecordBatch]:
-        for blob in filter(None, (table.stream, table.skip)):
-            self.plan.check_sound(blob)
+        """Return a stored table's rows, with the named columns or else all."""
+        self.context.store.verify(table.blobs())
         for batch in read_table(self.output, table, *columns):
             self.compute.stop_if_cancelled()
             yield batch
@@ -40,29 +60,33 @@ class TaskContext(ExitStack):
     def sort(
         self, frames: Iterable[pl.DataFrame], by: Sequence[str], share: float = 1, descending: bool = False
     ) -> Iterator[pl.DataFrame]:
-        """Sorted chunks, within a share of this job's memory."""
+        """Return the rows in sorted chunks. What does not fit in `share` of the task's memory spills to disk."""
         return sorted_chunks(frames, by, int(self.memory * share), self.output.scratch(), descending)
 
     def write(self, batch: pa.RecordBatch, table: str = "rows") -> None:
+        """Add rows to one of the result's tables."""
         if table not in self._writers:
             self._writers[table] = self.enter_context(TableWriter(self.output))
         self._writers[table].write(batch)
 
     def close_table(self, table: str) -> None:
-        """Finish a table early, to keep few files open."""
-        if (finished := self._writers.pop(table).finish()).rows:
+        """Finish a table before the task ends, to keep few files open."""
+        finished = self._writers.pop(table).finish()
+        if finished.rows:
             self.result.tables[table] = finished
 
     def blob(self) -> BlobWriter:
+        """Open a file in the store that will be named by its content."""
         return self.enter_context(BlobWriter(self.output))
 
     def draft(self) -> Path:
-        """A local path for a file that a library has to write."""
+        """Return a temporary local path, for a file that a library has to write."""
         path = self.output.draft()
         self.callback(path.unlink, missing_ok=True)
         return path
 
     def finish(self) -> Result:
+        """Close all tables and return the result. Counts that the step did not set are those of the tables."""
         for table in list(self._writers):
             self.close_table(table)
         self.result.rows = self.result.rows or self.result.table("rows").rows

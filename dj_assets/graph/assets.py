@@ -30,7 +30,7 @@ CATCH_UP_LEASE = "catch-up"
 
 def step_asset(layout: Layout, step: Step) -> dg.AssetsDefinition:
     names, pipeline, is_partitioned = layout.names, layout.pipelines[step.name], isinstance(step, PieceStep)
-    checks = checks_of(pipeline) if step is pipeline.publish else []
+    checks = checks_of(pipeline.publish) if step is pipeline.publish else []
 
     @dg.asset(
         key=names.step_key(step),
@@ -92,7 +92,9 @@ def _catch_up_above(execution: Execution, step: Step) -> list[UserError | OSErro
     plan.invalidate()
     if all(map(plan.is_fresh, step.deps)):
         return []
-    with lease(plan.output, CATCH_UP_LEASE):  # Steps in other processes may need the same work, and it may cost tokens.
+    with lease(
+        plan.store.output, CATCH_UP_LEASE
+    ):  # Steps in other processes may need the same work, and it may cost tokens.
         return execution.catch_up(step.ancestors)
 
 

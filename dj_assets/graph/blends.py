@@ -56,8 +56,8 @@ def external_assets(file: RecipeFile, names: Names) -> list[dg.AssetSpec]:
 def external_keys(step: Step, names: Names) -> list[dg.AssetKey]:
     if not isinstance(step, BlendPublishStep):
         return []
-    externals = _externals(step.file)
-    return [names.key(*externals[location]) for location in _paths(step.file, step.name)]
+    externals = _externals(step.recipe_file)
+    return [names.key(*externals[location]) for location in _paths(step.recipe_file, step.name)]
 
 
 def verify_checks(file: RecipeFile, names: Names, pipelines: Mapping[str, Pipeline]) -> list[dg.AssetChecksDefinition]:

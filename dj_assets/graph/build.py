@@ -22,7 +22,8 @@ from dj_assets.graph.sensor import source_sensor
 from dj_assets.graph.sources import source_asset
 from dj_assets.graph.survey import survey_job
 from dj_assets.graph.upstream import upstream_deps
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 
 
 def build_definitions(

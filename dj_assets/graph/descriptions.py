@@ -7,17 +7,6 @@ from dj_assets.engine.step import Step
 from dj_assets.graph.layout import Layout, Scheme
 from dj_assets.graph.markdown import escaped
 
-KINDS = {
-    "ingest": ("polars",),
-    "pool": ("polars",),
-    "filter": ("polars",),
-    "dedup": ("polars",),
-    "vocabulary": ("numpy",),
-    "shards": ("webdataset",),
-    "export": ("webdataset",),
-    "publish": ("energon",),
-    "file": ("file",),
-}
 NAMES_SHOWN = 10
 STORES = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
 
@@ -52,17 +41,16 @@ def _how_to_catch_up(layout: Layout) -> str:
 
 def _describe_step(step: Step) -> str:
     summary = " ".join(inspect.cleandoc(step.__doc__ or "").partition("\n\n")[0].split())
-    dataset = step.file.recipe.datasets.get(step.name)
-    if dataset and step.stage == "filter":
-        return f"{summary}\n\n" + "\n".join(f"1. {escaped(rule.name)}" for rule in dataset.filter)
-    if dataset and dataset.dedup and step.stage == "dedup_summary":
-        return f"{summary} The method is `{dataset.dedup.name}`."
+    if rules := step.rule_names():
+        return f"{summary}\n\n" + "\n".join(f"1. {escaped(rule)}" for rule in rules)
+    if method := step.method():
+        return f"{summary} The method is `{method}`."
     return summary + "".join(f" The model is {escaped(name)}." for name in step.models)
 
 
 def kinds(step: Step) -> set[str]:
-    served = any(step.file.recipe.models[name].url for name in step.models)
-    return {*KINDS.get(step.stage.partition("_")[0], ()), *["pytorch"] * step.runs_torch, *["llm"] * served}
+    served = any(step.recipe.models[name].url for name in step.models)
+    return {*step.kinds, *["pytorch"] * step.runs_torch, *["llm"] * served}
 
 
 def source_kinds(paths: tuple[str, ...]) -> set[str]:

@@ -17,6 +17,7 @@ from dj_assets.graph.compat import PARTITION_TAG, pretend_partition
 from dj_assets.graph.layout import Layout
 from dj_assets.graph.reporting import Reporter, Work
 from dj_assets.publish.checks import Check, CheckResult, blocked_error, checks_of, evaluate_checks
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.step import PublishStep
 from dj_resources.errors import UserError
 
@@ -41,7 +42,7 @@ class Execution:
         self.reporter = Reporter(layout, self.plan, context.instance, context)
         self.verdicts: dict[Step, list[tuple[Check, CheckResult]]] = {}
         """What the checks found, for each publish that has been tried."""
-        self._so_far = self.plan.memoize(_SoFar, _SoFar)
+        self._so_far = self.plan.memo.get(_SoFar, _SoFar)
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
         """Brings a step up to date in these partitions, or in all."""
@@ -72,7 +73,9 @@ class Execution:
         for warning in outcome.warnings:
             self.context.log.warning(warning)
         if isinstance(step, PublishStep) and outcome.computed:
-            self.context.log.info(f"Published {self.plan.output.locate(outcome.results[None].facts['version'])}.")
+            self.context.log.info(
+                f"Published {self.plan.store.output.locate(outcome.results[None].facts_as(PublishFacts)['version'])}."
+            )
         if outcome.usage and outcome.usage.requests:
             self.context.log.info(f"{step} spent {outcome.usage}.")
 
@@ -119,7 +122,7 @@ class Execution:
 
     def _check(self, step: Step) -> None:
         pipeline = self.layout.pipelines[step.name]
-        checks = checks_of(pipeline) if step is pipeline.publish else []
+        checks = checks_of(pipeline.publish) if step is pipeline.publish else []
         self.verdicts[step] = verdicts = evaluate_checks(self.plan, checks, is_unattended(self.context.run))
         if failed := [(check, verdict) for check, verdict in verdicts if check.blocks and not verdict.passed]:
             raise blocked_error(failed)

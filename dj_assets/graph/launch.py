@@ -34,7 +34,7 @@ def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
 
 def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progress) -> list[str]:
     """Gives Dagster's account of each failure. `plan` has the files as they were when `steps` were found stale."""
-    layout = layout_of(plan.file, owns_location=True)
+    layout = layout_of(plan.recipe_file, owns_location=True)
     definitions, wanted = definitions_of(layout, {"progress": progress}, earlier=plan), set(map(str, steps))
     waiting, failed, messages = [step for step in layout.steps if str(step) in wanted], set[Step](), list[str]()
     with open_instance(home) as instance:
@@ -60,6 +60,6 @@ def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progres
 
 def sync_names(plan: Plan, names: Sequence[str], home: Path) -> None:
     """Has Dagster show these datasets and blends as the store has them, in no run."""
-    layout = layout_of(plan.file, owns_location=True)
+    layout = layout_of(plan.recipe_file, owns_location=True)
     with open_instance(home) as instance:
         sync(Reporter(layout, plan, instance), names)

@@ -7,7 +7,7 @@ from functools import cached_property
 import dagster as dg
 
 from dj_assets.engine.pieces import Partitions, Piece
-from dj_assets.engine.plan import Plan, code_version
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.status import partitioning_dataset
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.blends import external_keys
@@ -42,7 +42,7 @@ class Layout:
         self._schemes = {step: partitioning_dataset(step) for step in self.steps}
         self.named = [name for name in file.recipe.datasets if name in self._schemes.values()]
         self._deps = {step: self._find_deps(step) for step in self.steps}
-        own_versions = {step: code_version(step) for step in self.steps}
+        own_versions = {step: step.code_version() for step in self.steps}
         self._code_versions = {
             step: hash_json(
                 [
@@ -156,7 +156,7 @@ class Layout:
         for start in range(0, len(added), KEYS_AT_ONCE):
             instance.add_dynamic_partitions(store, added[start : start + KEYS_AT_ONCE])
         # A snapshot leaves out the latest files, whose partitions may be there already.
-        gone = known & {NOT_LISTED} if name in plan.snapshots else known - wanted.keys()
+        gone = known & {NOT_LISTED} if name in plan.sources.snapshots else known - wanted.keys()
         removed = gone if remove else set()
         for key in removed:
             instance.delete_dynamic_partition(store, key)
@@ -167,10 +167,10 @@ class Layout:
 
 
 def partition_names(plan: Plan, dataset: str) -> list[str]:
-    for name in (names := plan.groups(dataset)):
+    for name in (names := plan.sources.groups(dataset)):
         if re.search("[\\x00-\\x1f\\ud800-\\udfff]", name):
             message = f"Dagster cannot name a partition {name!a}. Rename the file, or match less of its path."
-            raise plan.file.error(message, "datasets", dataset, "partition_by")
+            raise plan.recipe_file.error(message, "datasets", dataset, "partition_by")
     return names
 
 

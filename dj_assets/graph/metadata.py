@@ -1,22 +1,20 @@
 """What a materialization shows in the UI. Users' text goes only into text and table values, never into Markdown."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dagster as dg
 
-from dj_assets.engine.pieces import Piece
-from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.pieces import Piece, Unit
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.reasons import first_few, why_computed
 from dj_assets.engine.replies import Usage
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph import samples
 from dj_assets.graph.layout import Layout
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.step import PublishStep
-from dj_assets.stages.filter.step import FilterStep
-from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import Result
 
@@ -32,10 +30,10 @@ def of_merge(plan: Plan, step: Step, outcome: StepOutcome, why: str, seconds: fl
     }
     if not isinstance(step, PublishStep):
         return entries
-    facts = outcome.results[None].facts
+    facts = outcome.results[None].facts_as(PublishFacts)
     return {
-        "path": dg.MetadataValue.path(plan.output.locate(facts["version"])),
-        "metadataset": dg.MetadataValue.path(plan.output.locate(pointer_path(step.name))),
+        "path": dg.MetadataValue.path(plan.store.output.locate(facts["version"])),
+        "metadataset": dg.MetadataValue.path(plan.store.output.locate(pointer_path(step.name))),
         "splits": dg.MetadataValue.json(facts["splits"]),
     } | entries
 
@@ -66,9 +64,9 @@ def rate(plan: Plan, step: PieceStep, outcome: StepOutcome, seconds: float) -> d
         computed = [piece for piece in outcome.computed if piece]
         size = sum(span.end - span.start for piece in computed for span in piece.spans)
         rows = {"rows_per_second": round(_rows_in(plan, step, computed) / seconds, 1)}
-        return rows | ({"mb_per_second": round(size / 1e6 / seconds, 2)} if isinstance(step, IngestStep) else {})
+        return rows | ({"mb_per_second": round(size / 1e6 / seconds, 2)} if step.reads_files else {})
 
-    return plan.memoize(("rate", step, seconds), measure)
+    return plan.memo.get(("rate", step, seconds), measure)
 
 
 def of_usage(usage: Usage | None) -> dict[str, int]:
@@ -104,7 +102,7 @@ def _dataset_totals(layout: Layout, plan: Plan, merge: Step) -> dict[str, Any]:
         if step in merge.ancestors:
             results = plan.require_all(step)
             stages.append({"stage": step.stage, **_counts(plan, step, results)})
-            if isinstance(step, FilterStep):
+            if step.rule_names():
                 drops = {"total_drops_by_rule": _drops_by_rule(step, results.values())}
     return {"total_rows_by_stage": samples.table_of(stages)} | drops if stages else {}
 
@@ -113,7 +111,7 @@ def _flow(layout: Layout, plan: Plan, step: PieceStep, results: Mapping[Piece, R
     entries: dict[str, Any] = _counts(plan, step, results)
     if step not in layout.pipelines[step.name].row_steps:
         return {"rows": entries["rows"], "rejected": entries["rejected"]}
-    if isinstance(step, FilterStep):
+    if step.rule_names():
         entries["drops_by_rule"] = _drops_by_rule(step, results.values())
     if entries["rejected"]:
         entries["rejected_examples"] = samples.rejects_by_reason(plan, step, results)
@@ -129,24 +127,20 @@ def _counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dic
 
 
 def _rows_in(plan: Plan, step: PieceStep, pieces: Iterable[Piece]) -> int:
-    if isinstance(step, IngestStep):
+    if step.reads_files:
         return sum(
             plan.require_result(step, piece).rows + plan.require_result(step, piece).rejected for piece in pieces
         )
-    if step.name in plan.file.recipe.blends:  # It lists what its members have for it.
+    if step.name in plan.recipe.blends:  # It lists what its members have for it.
         return sum(plan.require_result(step, piece).rows for piece in pieces)
-    return sum(plan.require_result(*step.above(piece)).rows for piece in pieces)
+    return sum(plan.require_result(*step.input_of(piece)).rows for piece in pieces)
 
 
-def _drops_by_rule(step: FilterStep, results: Iterable[Result]) -> dg.TableMetadataValue:
-    counts, left, rows = Counter[str](), 0, []
-    for result in results:
-        counts.update(result.facts)
-        left += result.rows + result.rejected
-    for index, rule in enumerate(step.dataset.filter):
-        dropped = counts[f"dropped/{index}"]
-        rows.append({"rule": rule.name, "rows_in": left, "dropped": dropped, "share": f"{dropped / (left or 1):.1%}"})
-        left -= dropped
+def _drops_by_rule(step: PieceStep, results: Iterable[Result]) -> dg.TableMetadataValue:
+    rows = [
+        drops._asdict() | {"share": f"{drops.dropped / (drops.rows_in or 1):.1%}"}
+        for drops in step.drops_by_rule(list(results))
+    ]
     return samples.table_of(rows)
 
 

@@ -126,7 +126,7 @@ def _look_at_inputs(layout: Layout, plan: Plan) -> tuple[Sight, str]:
     """Lists the inputs, and hashes the published versions, which a run with another Dagster database may change."""
     sight = look(layout, plan)
     try:
-        versions: object = [published_version(plan.output, name) for name in layout.pipelines]
+        versions: object = [published_version(plan.store.output, name) for name in layout.pipelines]
     except (UserError, OSError) as error:
         versions = str(error)
     return sight, hash_json(versions)

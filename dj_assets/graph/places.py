@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dj_assets.engine.origins import OriginFacts, origin_of
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.stages.ingest.step import origin_of
 from dj_assets.store.records import Result
 
 
@@ -36,7 +36,7 @@ def _lines(plan: Plan, ingested: Result, keys: Collection[str]) -> dict[str | No
     table, column = ("origins", "_document") if ingested.facts.get("pooled") else ("rows", "_key")
     positions: dict[str, int] = {}
     start = 0
-    for batch in read_table(plan.output, ingested.table(table), column) if keys else ():
+    for batch in read_table(plan.store.output, ingested.table(table), column) if keys else ():
         batch_keys = pl.Series(batch[column])
         for index in batch_keys.is_in(list(keys)).arg_true():
             positions.setdefault(batch_keys[index], start + index)
@@ -45,7 +45,7 @@ def _lines(plan: Plan, ingested: Result, keys: Collection[str]) -> dict[str | No
             break
     lines: dict[str | None, int] = {}
     start = 0
-    for batch in read_table(plan.output, ingested.table("origins"), "_line") if keys else ():
+    for batch in read_table(plan.store.output, ingested.table("origins"), "_line") if keys else ():
         for key, position in positions.items():
             if start <= position < start + len(batch):
                 lines[key] = batch["_line"][position - start].as_py()
@@ -60,7 +60,7 @@ def _lines_before(plan: Plan, origin: PieceStep, piece: Piece) -> int | None:
     span = piece.spans[0]
     if not span.number:
         return 0
-    pieces = plan.pieces(origin.name)
-    end = plan.memoize(("positions", origin), lambda: {each: index for index, each in enumerate(pieces)})[piece]
+    pieces = plan.sources.pieces(origin.name)
+    end = plan.memo.get(("positions", origin), lambda: {each: index for index, each in enumerate(pieces)})[piece]
     results = [plan.result(origin, earlier) for earlier in pieces[end - span.number : end]]
-    return sum(result.facts["lines"] for result in results if result) if all(results) else None
+    return sum(result.facts_as(OriginFacts)["lines"] for result in results if result) if all(results) else None

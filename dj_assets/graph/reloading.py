@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
@@ -12,7 +13,7 @@ Build = Callable[[RecipeFile], dg.Definitions]
 
 
 def _version(file: RecipeFile) -> str:
-    rules = [rule.version for dataset in file.recipe.datasets.values() for rule in dataset.filter]
+    rules = [rule.version for dataset in file.recipe.datasets.values() for rule in dataset.rules]
     return hash_json([file.content.hex(), rules])
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.pieces import Unit
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph import compat, metadata
@@ -50,7 +51,7 @@ class Reporter:
         self, layout: Layout, plan: Plan, instance: dg.DagsterInstance, context: dg.OpExecutionContext | None = None
     ) -> None:
         self.layout, self.plan, self.instance, self.context = layout, plan, instance, context
-        self._reported: dict[Step, ShownStep] = plan.memoize("reported", dict)
+        self._reported: dict[Step, ShownStep] = plan.memo.get("reported", dict)
         """What Dagster shows of each step that this run has reported, which spares reading it back."""
 
     def state(self, step: Step, keys: Collection[str] | None = None) -> StepState:

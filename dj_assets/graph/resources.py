@@ -8,6 +8,7 @@ import dagster as dg
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
+from dj_assets.engine.resources import Resources
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.activity import WHOLE, host_tags, names_partitions, own_tags
 from dj_assets.graph.compat import pretend_partition
@@ -37,8 +38,8 @@ def build_resources(layout: Layout, overrides: Mapping[str, Any], earlier: Plan 
         models = {name: found[model_resource(name)] for name in file.recipe.models}
 
         def make(read_only: bool = True, reads_sources: bool = False) -> Plan:
-            made = Plan(file, found["storage"], found["compute"], models, read_only, reads_sources)
-            made.snapshots = _snapshots(context, layout)
+            made = Plan(file, Resources(found["storage"], found["compute"], models), read_only, reads_sources)
+            made.sources.snapshots = _snapshots(context, layout)
             return made
 
         return make
@@ -49,7 +50,7 @@ def build_resources(layout: Layout, overrides: Mapping[str, Any], earlier: Plan 
         _tag_run(context, own_tags(names.namespace))
         made = planner(context)(read_only=False, reads_sources=True)
         if earlier:
-            made.take_listings(earlier)
+            made.continue_from(earlier)
         if context.run and context.instance:
             forget_sync(context.instance.root_directory, file)
             _allow_no_partition(context.run, context.instance, layout)
@@ -105,7 +106,7 @@ def listing_tags(layout: Layout, plan: Plan, names: Collection[str]) -> dict[str
     """Runs with these tags keep to the files that this plan has listed, and leave later ones to the next."""
     datasets = layout.file.recipe.datasets
     sources = [name for name in names if name in datasets and datasets[name].source]
-    return {_listing_tag(layout, name): str(ListingSnapshot.of(plan.files(name))) for name in sources}
+    return {_listing_tag(layout, name): str(ListingSnapshot.of(plan.sources.files(name))) for name in sources}
 
 
 def share_listing(context: dg.OpExecutionContext, layout: Layout, plan: Plan, step: Step) -> None:

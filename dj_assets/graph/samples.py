@@ -54,7 +54,7 @@ def _batches(plan: Plan, results: Mapping[Piece, Result], table: str) -> Iterato
     from dj_assets.store.tables import read_table
 
     for piece, result in results.items():
-        for batch in read_table(plan.output, result.table(table)):
+        for batch in read_table(plan.store.output, result.table(table)):
             yield piece, batch
 
 

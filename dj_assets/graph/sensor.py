@@ -95,7 +95,7 @@ class _Tick:
         for name in (name for name in sources if name in names):
             self.memory.arrivals.pop(name, None)
             if requests:
-                self.memory.snapshots[name] = ListingSnapshot.of(self.plan.files(name))
+                self.memory.snapshots[name] = ListingSnapshot.of(self.plan.sources.files(name))
             else:
                 self.memory.snapshots.pop(name, None)
         for step in self.memory.held(self.now):
@@ -113,7 +113,7 @@ class _Tick:
 
     def _choose_files(self, name: str) -> None:
         """Keeps to the files that are being worked on, or to the older ones of a source that does not come to rest."""
-        files, published = self.plan.files(name), partial(self.plan.published_files, name)
+        files, published = self.plan.sources.files(name), partial(self.plan.publications.published_files, name)
         snapshot = self.memory.snapshots.pop(name, None)
         chosen = snapshot.select(files, published) if snapshot else None
         arrivals = self.memory.arrivals.get(name)
@@ -122,8 +122,8 @@ class _Tick:
         since = arrivals.since if arrivals else self.now
         self.memory.arrivals[name] = Arrivals(since=since, last_listing=ListingSnapshot.of(files))
         if chosen:
-            self.plan.restrict_files(name, chosen)
-            self.memory.snapshots[name] = self.plan.snapshots[name]
+            self.plan.sources.restrict_files(name, chosen)
+            self.memory.snapshots[name] = self.plan.sources.snapshots[name]
 
     def _with_held(self, situation: str) -> str:
         return hash_json([situation, self.memory.held(self.now)])[:16]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from dj_assets.engine.listing import natural_order
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import first_few
 from dj_assets.graph.layout import FIND_FILE, Layout
 from dj_assets.graph.samples import plain, table_of
+from dj_assets.natural_order import natural_order
 from dj_assets.store.hashing import hash_json
 
 FILES_IN_SUMMARY = 1_000
@@ -33,7 +33,7 @@ def files_by_partition(layout: Layout, plan: Plan, name: str) -> dict[str, dict[
     """A large file is cut into ranges, and so is in several. Only a dataset with a source has any."""
     first = layout.pipelines[name].steps[0]
     files: dict[str, dict[str, int]] = defaultdict(dict)
-    for piece in plan.pieces(name) if first.reads_files else ():
+    for piece in plan.sources.pieces(name) if first.reads_files else ():
         for span in piece.spans:
             files[layout.key_of(first, piece)][span.file.label] = span.file.entry.size
     return dict(files)

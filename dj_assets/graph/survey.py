@@ -35,7 +35,7 @@ def survey(layout: Layout, plan: Plan, names: Collection[str]) -> StaleWork:
 def is_small(layout: Layout, plan: Plan, names: Collection[str]) -> bool:
     """Whether a tick can look up all the results of these datasets and blends."""
     steps = [step for step in layout.steps if step.name in names and isinstance(step, PieceStep)]
-    return sum(len(plan.pieces(root)) for step in steps for root in step.sources()) <= LOOKUPS_IN_A_TICK
+    return sum(len(plan.sources.pieces(root)) for step in steps for root in step.root_datasets()) <= LOOKUPS_IN_A_TICK
 
 
 def within(seconds: float, plan: Plan, work: Callable[[], T]) -> T | None:
@@ -47,7 +47,7 @@ def within(seconds: float, plan: Plan, work: Callable[[], T]) -> T | None:
     pool.shutdown(wait=False)  # It writes nothing, so one that is late can be left to end.
     if wait([future], seconds).done:
         return future.result()
-    plan.compute.cancel()
+    plan.resources.compute.cancel()
     return None
 
 

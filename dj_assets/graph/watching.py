@@ -37,9 +37,9 @@ def look(layout: Layout, plan: Plan) -> Sight:
 def _own_inputs(layout: Layout, plan: Plan, name: str) -> list[str | None]:
     listing, dataset = xxhash.xxh3_128(), layout.file.recipe.datasets.get(name)
     if dataset and dataset.source:
-        listing.update(ListingSnapshot.of(plan.files(name)).digest.encode())
+        listing.update(ListingSnapshot.of(plan.sources.files(name)).digest.encode())
         if place := dataset.source.media_folder:
-            for entry in sorted(plan.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
+            for entry in sorted(plan.resources.storage.folder(layout.file.locate(place)).walk(lambda _: True)):
                 listing.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
         if name in layout.named:
             partition_names(plan, name)  # Fails on a file that has no partition.

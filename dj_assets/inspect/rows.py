@@ -6,20 +6,20 @@ import polars as pl
 
 from dj_assets.columnar.arrays import to_frame
 from dj_assets.engine.file_order import in_file_order
-from dj_assets.engine.origins import lines_before, lines_by_key
+from dj_assets.engine.line_numbers import lines_by_key
+from dj_assets.engine.origins import lines_before, origin_of
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import PieceStep
 from dj_assets.rows.serialize import as_json
-from dj_assets.rows.splits import Splitter
-from dj_assets.stages.ingest.step import origin_of
 from dj_assets.store.tables import read_table
 
 
 def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
     """`table` is `rows` or `rejects`."""
-    before = lines_before(plan, origin_of(step))
-    frames = in_file_order(plan, step.name, lambda piece: _piece_rows(plan, step, piece, table, before[piece]))
+    before = lines_before(plan.require_all(origin_of(step)))
+    frames = in_file_order(plan.sources, step.name, lambda piece: _piece_rows(plan, step, piece, table, before[piece]))
     return (line for frame in frames for line in frame["json"])
 
 
@@ -27,10 +27,10 @@ def _piece_rows(plan: Plan, step: PieceStep, piece: Piece, table: str, before: i
     stored = plan.require_result(step, piece).table(table)
     if not stored.rows:
         return
-    lines = lines_by_key(plan.output, plan.require_result(origin_of(step), piece))
+    lines = lines_by_key(plan.store.output, plan.require_result(origin_of(step), piece))
     labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
-    splitter = Splitter(plan.file.recipe, piece)
-    for batch in read_table(plan.output, stored):
+    splitter = splitter_for(plan.recipe, piece)
+    for batch in read_table(plan.store.output, stored):
         frame = to_frame(batch)
         if "_line" not in frame.columns:
             document = "_document" if "_document" in frame.columns else "_key"

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dj_assets.engine.plan import TRIAL, Plan
+from dj_assets.engine.output_store import TRIAL_FOLDER
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.status import record_paths
 from dj_assets.pipeline import build_pipelines
 from dj_assets.store.history import read_history
@@ -30,7 +31,7 @@ KINDS = {
     "versions": re.compile(f"{VERSION.pattern}/.*"),
     "shards": re.compile(rf"datasets/\w+/shards/{HASH}\.tar(\.idx)?"),
     "intermediate results": re.compile(rf"\.work/blobs/{HASH}(\.\w+)?|{HASHES.pattern}"),
-    "trials": re.compile(rf"{re.escape(TRIAL)}/.*"),
+    "trials": re.compile(rf"{re.escape(TRIAL_FOLDER)}/.*"),
     "unfinished files": re.compile(rf"\.work/tmp/({HASH}|tmp\w+)(-journal)?"),
 }
 """In the order of deletion, so that a collection that is cut short leaves nothing that names a missing file."""
@@ -50,19 +51,21 @@ class GarbageReport:
 
 
 def find_garbage(plan: Plan, keep: int) -> GarbageReport:
-    folder = plan.output
-    needed = set(record_paths(plan, [step for each in build_pipelines(plan.file).values() for step in each.steps]))
+    folder = plan.store.output
+    needed = set(
+        record_paths(plan, [step for each in build_pipelines(plan.recipe_file).values() for step in each.steps])
+    )
     found = GarbageReport({entry.path: entry.size for entry in folder.walk(lambda path: True)})
     versions: dict[str, list[str]] = defaultdict(list)
     for path in found.sizes:
         if inside := VERSION.match(path):
             versions[inside[0]].append(path)
-    recipe, published = plan.file.recipe, sorted(_published_names(folder, found.sizes))
+    recipe, published = plan.recipe, sorted(_published_names(folder, found.sizes))
     found.kept = _kept(plan, published, found.sizes, versions, keep)
     found.strays = [pointer_path(name) for name in published if name not in {*recipe.datasets, *recipe.blends}]
     # Another recipe may share the output, and this one may have been edited since it ran.
     names = {*recipe.datasets, *published}
-    needed |= {path for name in names for path in (plan.last_publication(name) or {}).get("records", ())}
+    needed |= {path for note in map(plan.publications.last_note, names) if note for path in note.get("records", ())}
     needed |= {path for path in found.sizes if (note := HASHES.fullmatch(path)) and note[1] in names}
     for version, paths in versions.items():
         if version in found.kept:
@@ -89,11 +92,11 @@ def _published_names(folder: Folder, paths: Iterable[str]) -> Iterator[str]:
 def _kept(
     plan: Plan, names: list[str], paths: Iterable[str], versions: dict[str, list[str]], keep: int
 ) -> dict[str, str]:
-    folder, kept = plan.output, dict[str, str]()
+    folder, kept = plan.store.output, dict[str, str]()
     for name in names:
         kept.setdefault(str(published_version(folder, name)), pointer_path(name))
     mentions = {path: folder.read(path) or b"" for path in paths if re.fullmatch(r"[^/]+\.ya?ml", path)}
-    for place, text in (*sorted(mentions.items()), ("the recipe", plan.file.recipe.model_dump_json().encode())):
+    for place, text in (*sorted(mentions.items()), ("the recipe", plan.recipe.model_dump_json().encode())):
         for named in VERSION.finditer(text.decode(errors="replace")):
             kept.setdefault(named[0], place)
     whole = {version for version, own in versions.items() if _is_whole(version, own)}

@@ -1,121 +1,128 @@
-"""Checks of a whole dataset, made before it is published. They read the results' counts, and no rows."""
+"""Checks of a whole dataset, made just before it is published. They read the results' counts, and no rows.
+
+Dagster shows each as an asset check of the dataset's publish step.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
+from dj_assets.energon.shard_facts import split_counts
+from dj_assets.engine.errors import StaleInput
 from dj_assets.engine.plan import Plan
-from dj_assets.engine.step import PieceStep, StaleInput
-from dj_assets.pipeline import Pipeline
+from dj_assets.engine.step import PieceStep
+from dj_assets.publish.step import PublishStep
 from dj_assets.recipe.operation import CheckName
 from dj_assets.settings import quoted
-from dj_assets.stages.export.step import split_counts
-from dj_assets.stages.qa.step import QaStep
-from dj_assets.stages.vocabulary.step import VocabularyStep
 from dj_assets.store.notes import read_note
 from dj_assets.store.pointer import published_version
 from dj_resources.errors import UserError
-
-S = TypeVar("S", bound=PieceStep)
 
 
 class CheckResult(NamedTuple):
     passed: bool
     finding: str
+    """What was found, in words."""
     figures: dict[str, float | int]
 
 
 class Check(ABC):
-    """A subclass's docstring describes it in the UI."""
+    """One check of one dataset. A subclass's docstring describes it in Dagster's UI."""
 
     name: ClassVar[CheckName]
     bound: ClassVar[str | None] = None
-    """Its setting under `checks`."""
+    """The setting under `checks` that has its bound, if it has one."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.dataset = pipeline, pipeline.publish.name
-        self.settings = pipeline.publish.dataset.checks
-
-    @property
-    def applies(self) -> bool:
-        return True
+    def __init__(self, publish: PublishStep) -> None:
+        self.publish = publish
+        self.dataset = publish.name
+        self.settings = publish.dataset.checks
+        own_steps = [step for step in publish.ancestors if step.name == publish.name]
+        self._row_steps = [step for step in own_steps if isinstance(step, PieceStep) and step.passes_rows]
 
     @property
     def blocks(self) -> bool:
+        """Whether a failure stops the publication."""
         return self.name in self.settings.blocking
 
     @property
     def is_asked_for(self) -> bool:
+        """Whether the recipe mentions it."""
         return self.name in self.settings.blocking or self.bound in self.settings.model_fields_set
 
     @abstractmethod
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        """Raises `StaleInput` if the results that it reads are."""
+    def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
+        """Raise `StaleInput` if a result that it reads is stale. A run of a sensor or a schedule is `unattended`."""
 
-    def _step(self, kind: type[S]) -> S | None:
-        return next((step for step in self.pipeline.steps if isinstance(step, kind)), None)
-
-    def _bounded(self, share: float, finding: str, **counts: int) -> CheckResult:
+    def _compare_with_bound(self, share: float, finding: str, counts: dict[str, int]) -> CheckResult:
         assert self.bound is not None
         bound = getattr(self.settings, self.bound)
-        passed = math.isclose(share, bound) or (share > bound if self.bound.startswith("min") else share < bound)
-        return CheckResult(passed, f"{finding}, and {self.bound} is {bound:g}.", {self.name: round(share, 6), **counts})
+        is_within = share > bound if self.bound.startswith("min") else share < bound
+        return CheckResult(
+            passed=is_within or math.isclose(share, bound),
+            finding=f"{finding}, and {self.bound} is {bound:g}.",
+            figures={self.name: round(share, 6), **counts},
+        )
 
-
-def _flow(plan: Plan, step: PieceStep) -> tuple[int, int]:
-    results = plan.require_all(step).values()
-    return sum(result.rows for result in results), sum(result.rejected for result in results)
+    def _split_counts(self, plan: Plan) -> dict[str, Counter[str]]:
+        return split_counts(plan.require_all(self.publish.upstream).values())
 
 
 class RejectedShare(Check):
     """The share of the rows that ingest, the filters and dedup set aside between them."""
 
-    name, bound = "rejected_share", "max_rejected_share"
+    name = "rejected_share"
+    bound = "max_rejected_share"
 
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        flows = {step.stage: _flow(plan, step) for step in self.pipeline.row_steps if not isinstance(step, QaStep)}
-        # A product, because QA in between makes several rows of one.
-        share = 1 - math.prod(kept / (kept + rejected) for kept, rejected in flows.values() if rejected)
-        counts = {f"rejected_by_{stage}": rejected for stage, (_, rejected) in flows.items() if rejected}
-        return self._bounded(share, f"{share:.1%} of the rows were set aside", **counts)
+    def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
+        # The stages' shares are multiplied, because a stage in between may make several rows of one.
+        kept_share = 1.0
+        counts = {}
+        for step in self._row_steps:
+            if step.makes_new_rows:
+                continue
+            results = plan.require_all(step).values()
+            kept = sum(result.rows for result in results)
+            if rejected := sum(result.rejected for result in results):
+                kept_share *= kept / (kept + rejected)
+                counts[f"rejected_by_{step.stage}"] = rejected
+        share = 1 - kept_share
+        return self._compare_with_bound(share, f"{share:.1%} of the rows were set aside", counts)
 
 
-class QaYield(Check):
+class StageCheck(Check):
+    """A check of a share that one of the dataset's steps measures. It applies only where there is such a step."""
+
+    requirement: ClassVar[str]
+    """What a dataset must have for it, in the words of an error."""
+
+    @property
+    def measuring_step(self) -> PieceStep | None:
+        return next((step for step in self._row_steps if step.quality_check == self.name), None)
+
+    def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
+        step = self.measuring_step
+        assert step is not None
+        measure = step.measure_quality(list(plan.require_all(step).values()))
+        return self._compare_with_bound(measure.share, measure.finding, measure.counts)
+
+
+class QaYield(StageCheck):
     """The share of the model's replies and pairs that could be used."""
 
-    name, bound = "qa_yield", "min_qa_yield"
-
-    @property
-    def applies(self) -> bool:
-        return bool(self._step(QaStep))
-
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        step = self._step(QaStep)
-        assert step is not None
-        pairs, unusable = _flow(plan, step)
-        share = pairs / (pairs + unusable) if unusable else 1.0
-        return self._bounded(share, f"{share:.1%} of the model's output was usable", pairs=pairs, unusable=unusable)
+    name = "qa_yield"
+    bound = "min_qa_yield"
+    requirement = "qa"
 
 
-class UnknownRate(Check):
+class UnknownRate(StageCheck):
     """The share of the categorical values that are not in the vocabulary. Missing ones do not count."""
 
-    name, bound = "unknown_rate", "max_unknown_rate"
-
-    @property
-    def applies(self) -> bool:
-        step = self._step(VocabularyStep)
-        return bool(step and step.columns)
-
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        step = self._step(VocabularyStep)
-        assert step is not None
-        counts = sum((Counter(result.facts) for result in plan.require_all(step).values()), Counter[str]())
-        values, unknown = counts["values"], counts["unknown"]
-        share = unknown / (values or 1)
-        return self._bounded(share, f"{share:.1%} of the values are unknown", values=values, unknown=unknown)
+    name = "unknown_rate"
+    bound = "max_unknown_rate"
+    requirement = "a vocabulary of categories"
 
 
 class EmptySplits(Check):
@@ -123,61 +130,77 @@ class EmptySplits(Check):
 
     name = "empty_splits"
 
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        counts = split_counts(plan.require_all(self.pipeline.publish.upstream).values())
-        samples = {split: counts.get(split, Counter())["samples"] for split in plan.file.recipe.splits(self.dataset)}
-        empty = [split for split, count in samples.items() if not count]
-        finding = f"{quoted(empty)} {'have' if len(empty) > 1 else 'has'} no rows." if empty else "No split is empty."
-        return CheckResult(not empty, finding, {f"samples_in_{split}": count for split, count in samples.items()})
+    def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
+        counts = self._split_counts(plan)
+        samples = {split: counts.get(split, Counter())["samples"] for split in plan.recipe.splits(self.dataset)}
+        figures: dict[str, float | int] = {f"samples_in_{split}": count for split, count in samples.items()}
+        empty_splits = [split for split, count in samples.items() if count == 0]
+        if not empty_splits:
+            return CheckResult(True, "No split is empty.", figures)
+        verb = "has" if len(empty_splits) == 1 else "have"
+        return CheckResult(False, f"{quoted(empty_splits)} {verb} no rows.", figures)
 
 
 class Shrink(Check):
     """A run that no one started may not lose more than a share of the published rows."""
 
-    name, bound = "shrink", "max_shrink"
+    name = "shrink"
+    bound = "max_shrink"
 
     @property
     def blocks(self) -> bool:
         return True
 
-    def judge(self, plan: Plan, unattended: bool) -> CheckResult:
-        version = published_version(plan.output, self.dataset)
-        published = read_note(plan.output, f"{version}/counts.json") if version else None
-        counts = split_counts(plan.require_all(self.pipeline.publish.upstream).values())
-        now = sum(split["rows"] for split in counts.values())
+    def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
+        version = published_version(plan.store.output, self.dataset)
+        published = read_note(plan.store.output, f"{version}/counts.json") if version else None
+        rows = sum(counts["rows"] for counts in self._split_counts(plan).values())
         if published is None:
-            return CheckResult(True, "There is no earlier version to compare with.", {"rows": now})
-        before = sum(split["rows"] for split in published["splits"].values())
-        share = max(before - now, 0) / (before or 1)
-        change = f"it goes from {before:,} rows to {now:,}" + f", which is {share:.1%} fewer" * bool(share)
-        passed, finding, figures = self._bounded(share, change, rows_before=before, rows=now)
-        if not passed:
-            finding += " If that is meant, start a run by hand." if unattended else " This run was started by hand."
-        return CheckResult(passed or not unattended, finding, figures)
+            return CheckResult(True, "There is no earlier version to compare with.", {"rows": rows})
+
+        rows_before = sum(counts["rows"] for counts in published["splits"].values())
+        finding = f"it goes from {rows_before:,} rows to {rows:,}"
+        lost_share = 0.0
+        if rows < rows_before:
+            lost_share = (rows_before - rows) / rows_before
+            finding += f", which is {lost_share:.1%} fewer"
+        result = self._compare_with_bound(lost_share, finding, {"rows_before": rows_before, "rows": rows})
+        if result.passed:
+            return result
+        if unattended:
+            return result._replace(finding=f"{result.finding} If that is meant, start a run by hand.")
+        return result._replace(passed=True, finding=f"{result.finding} This run was started by hand.")
 
 
-def checks_of(pipeline: Pipeline) -> list[Check]:
-    """None for a blend, which cannot be published before its members are."""
-    file, name = pipeline.publish.file, pipeline.publish.name
-    if name not in file.recipe.datasets:
+def checks_of(publish: PublishStep) -> list[Check]:
+    """Return the checks that apply to a dataset. Raise `UserError` if the recipe asks for one that does not.
+
+    A blend has none. It cannot be published before its members are.
+    """
+    if publish.name in publish.recipe.blends:
         return []
-    checks = [kind(pipeline) for kind in (RejectedShare, QaYield, UnknownRate, EmptySplits, Shrink)]
-    for check in checks:
-        if check.is_asked_for and not check.applies:
-            needs = "qa" if isinstance(check, QaYield) else "a vocabulary of categories"
-            raise file.error(f"{check.name} checks a dataset that has {needs}. Remove it.", "datasets", name, "checks")
-    return [check for check in checks if check.applies]
+    checks: list[Check] = []
+    for check_class in (RejectedShare, QaYield, UnknownRate, EmptySplits, Shrink):
+        check = check_class(publish)
+        if not isinstance(check, StageCheck) or check.measuring_step:
+            checks.append(check)
+        elif check.is_asked_for:
+            raise publish.error(f"{check.name} checks a dataset that has {check.requirement}. Remove it.", "checks")
+    return checks
 
 
 def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> list[tuple[Check, CheckResult]]:
-    """No verdicts while the dataset is stale, which its publish then fails on."""
+    """Return each check with its result. Return none while the dataset is stale, since publishing then fails anyway."""
     plan.invalidate()
     try:
-        return [(check, check.judge(plan, unattended)) for check in checks]
+        return [(check, check.evaluate(plan, unattended)) for check in checks]
     except StaleInput:
         return []
 
 
-def blocked_error(failed: Sequence[tuple[Check, CheckResult]]) -> UserError:
-    lines = (f"{check.dataset} is not published. Its check {check.name} failed: {v.finding}" for check, v in failed)
+def blocked_error(failures: Sequence[tuple[Check, CheckResult]]) -> UserError:
+    lines = [
+        f"{check.dataset} is not published. Its check {check.name} failed: {result.finding}"
+        for check, result in failures
+    ]
     return UserError("\n".join(lines))

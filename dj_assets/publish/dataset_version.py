@@ -11,10 +11,11 @@ import xxhash
 
 from dj_assets.energon.index_writer import write_index
 from dj_assets.energon.sample_types import sample_type_files
+from dj_assets.energon.shard_facts import ShardFacts
+from dj_assets.energon.yaml_files import energon_yaml
+from dj_assets.publish import megatron
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.recipe import ShardsConfig
-from dj_assets.stages.export import megatron
-from dj_assets.store.pointer import energon_yaml
 from dj_assets.store.records import Blob, Result
 
 ENERGON_LAYOUT = "7.4.1"
@@ -33,8 +34,8 @@ def index_uuid(folder: str) -> str:
 class DatasetVersionWriter(VersionWriter):
     def write_energon(self, pieces: Sequence[Result], settings: ShardsConfig) -> None:
         """`.nv-meta`, as `energon prepare` would write it, and a list of shards for each split."""
-        shards = [(shard, piece) for piece in pieces for shard in piece.facts["shards"]]
-        parts = shards[0][1].facts["parts"] if shards else ["txt"]
+        shards = [(shard, piece) for piece in pieces for shard in piece.facts_as(ShardFacts)["shards"]]
+        parts = shards[0][1].facts_as(ShardFacts)["parts"] if shards else ["txt"]
         counts, splits = {}, defaultdict(list)
         for shard, _ in shards:
             path = posixpath.relpath(shard["path"], self.folder)

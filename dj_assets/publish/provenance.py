@@ -1,62 +1,74 @@
-"""Where a version's rows come from, as JSON. Its card is written from this, so it is part of the fingerprint."""
+"""Where a version's rows come from, as JSON. The version's card is written from this, so it is fingerprinted."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from dj_assets.engine.plan import Plan
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.step import PieceStep
-from dj_assets.recipe import Recipe
+from dj_assets.recipe import DatasetConfig
 from dj_assets.recipe.serialize import serialize
-from dj_assets.stages.ingest.step import OriginStep
-from dj_assets.stages.shards.step import ShardsStep
 
 FILES_NAMED = 10
 SECTIONS = ("models", "datasets", "blends", "sources", "stages")
+KEY_ORDER = ("source", "from", "qa", "filter", "dedup", "splits", "vocabulary", "shards")
+"""The order of a dataset's keys in the card. Changing it would rename every version. Any other keys follow these."""
+KEYS_LEFT_OUT = ("checks", "partition_by", "export")
+MOVABLE_FOLDER = re.compile(r"^\.\.\./[^/*?\[]+(?=/|$)")
+"""The last folder of an absolute path, which `serialize` leaves after "..."."""
 
 Provenance = dict[str, dict[str, Any]]
-"""By section, then by name."""
+"""For each of `SECTIONS`, its entries by their names."""
 
 
-def provenance_of(plan: Plan, shards: PieceStep) -> Provenance:
-    """Of a dataset, and of those that it is made from."""
-    recipe, found = plan.file.recipe, merged([])
-    for step in _route(shards):
-        results = plan.require_all(step).values()
-        counts = [sum(result.rows for result in results), sum(result.rejected for result in results)]
-        if not isinstance(step, ShardsStep):
-            found["stages"][str(step)] = counts
-        for model in step.models:
-            settings = recipe.models[model]
-            found["models"][model] = serialize(
-                {"local": settings.local} if settings.local else {"model": settings.model}
-            )
+def provenance_of(context: StepContext, shards: PieceStep) -> Provenance:
+    """Return the provenance of a dataset, including the datasets that it is made from, given its shards step."""
+    recipe = context.recipe
+    provenance = merged([])
+    for step in _row_steps_up_to(shards):
+        results = context.results.require_all(step).values()
+        if step is not shards:
+            rows = sum(result.rows for result in results)
+            rejected = sum(result.rejected for result in results)
+            provenance["stages"][str(step)] = [rows, rejected]
+        for name in step.models:
+            model = recipe.models[name]
+            provenance["models"][name] = serialize({"local": model.local} if model.local else {"model": model.model})
         for name in reversed(list(recipe.ancestry(step.name))):
-            found["datasets"][name] = _settings(recipe, name)
-        if isinstance(step, OriginStep) and step.dataset.source:
-            names = [file.name.encode(errors="replace").decode() for file in plan.files(step.name)]
-            found["sources"][step.name] = {"files": len(names), "first": names[:FILES_NAMED]}
-    return found
+            provenance["datasets"][name] = _dataset_settings(recipe.datasets[name])
+        if step.reads_files:
+            files = context.sources.files(step.name)
+            first_names = [file.name.encode(errors="replace").decode() for file in files[:FILES_NAMED]]
+            provenance["sources"][step.name] = {"files": len(files), "first": first_names}
+    return provenance
 
 
-def _route(step: PieceStep) -> list[PieceStep]:
-    above = step.deps if isinstance(step, OriginStep) else [step.upstream]
-    return list(dict.fromkeys([*(each for dep in above if isinstance(dep, PieceStep) for each in _route(dep)), step]))
+def _row_steps_up_to(last: PieceStep) -> list[PieceStep]:
+    """Return every step that rows pass through on their way to this one, in all members of a pool, and this one."""
+    inputs = last.deps if isinstance(last, OriginStep) else [last.upstream]
+    steps = []
+    for step in inputs:
+        if isinstance(step, PieceStep):
+            steps += _row_steps_up_to(step)
+    return list(dict.fromkeys([*steps, last]))
 
 
-def _settings(recipe: Recipe, name: str) -> dict[str, Any]:
-    """Without those that shape nothing in the version."""
-    settings: dict[str, Any] = serialize(recipe.datasets[name])
-    if source := settings.get("source"):  # Nor does the name of a folder that can be moved.
-        source["path"] = [re.sub(r"^\.\.\./[^/*?\[]+(?=/|$)", "...", path) for path in source["path"]]
-    formats = settings.pop("export", {}).get("formats")
-    kept = {key: value for key, value in settings.items() if key not in ("checks", "partition_by")}
-    return kept | ({"export": sorted(set(formats))} if formats else {})
+def _dataset_settings(dataset: DatasetConfig) -> dict[str, Any]:
+    """Return the settings that shape the version, so that changing any other, or moving a folder, keeps its name."""
+    settings: dict[str, Any] = serialize(dataset)
+    if source := settings.get("source"):
+        source["path"] = [MOVABLE_FOLDER.sub("...", path) for path in source["path"]]
+    ordered_keys = dict.fromkeys([*KEY_ORDER, *settings])
+    shown = {key: settings[key] for key in ordered_keys if key in settings and key not in KEYS_LEFT_OUT}
+    if dataset.export.formats:
+        shown["export"] = sorted(set(dataset.export.formats))
+    return shown
 
 
-def merged(several: Iterable[Provenance]) -> Provenance:
-    whole: Provenance = {section: {} for section in SECTIONS}
-    for one in several:
+def merged(provenances: Iterable[Provenance]) -> Provenance:
+    combined: Provenance = {section: {} for section in SECTIONS}
+    for provenance in provenances:
         for section in SECTIONS:
-            whole[section] |= one[section]
-    return whole
+            combined[section] |= provenance[section]
+    return combined

@@ -1,23 +1,30 @@
-"""Publishing: write a version in full, where nothing points yet, then replace one small file."""
+"""Publishes a dataset or a blend: writes a whole version where nothing points yet, then replaces one small file.
+
+That file is the pointer, `<name>.yaml`. Readers therefore never see a half-written version.
+"""
 
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.publication_note import source_datasets, write_publication_note
-from dj_assets.engine.step import DatasetStep, Step
+from dj_assets.engine.publishing_step import PublishingStep
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.importing import import_named, is_import_path
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.settings import Mistake
-from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.store.gc_lock import other_runs_are_active
 from dj_assets.store.history import History, add_to_history, read_history
 from dj_assets.store.lease import lease
-from dj_assets.store.pointer import pointer_path, pointer_text, published_version
+from dj_assets.store.pointer import pointer_path, published_version
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
@@ -25,128 +32,155 @@ from dj_resources.errors import UserError
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
+VERSION_NAME_LENGTH = 16
 
-class PublishStep(DatasetStep):
-    """A version is named by its fingerprint, whose inputs are the version's contents and nothing else.
+ReloadStep = Callable[[], "PublishStep | None"]
+"""Reads the recipe file again, and returns the publish step of the same name, if it still has one."""
 
-    Its facts are `version` (the folder), `entry` (what Energon opens in it), `splits` (counts) and `pointer`.
-    """
+
+class PublishStep(PublishingStep):
+    """A version is named by the step's fingerprint, whose inputs are the version's contents and nothing else."""
 
     stage = "publish"
     version = 3
+    facts_type: ClassVar[Any] = PublishFacts
+    kinds = ("energon",)
     fallback_reason = "its YAML file or its version is missing or was replaced"
+
     section: ClassVar[str]
+    """The recipe's section that it belongs to, `datasets` or `blends`. Its versions are in the folder of that name."""
+
+    def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step, reload: ReloadStep) -> None:
+        super().__init__(recipe_file, name, *deps)
+        self._reload = reload
 
     @abstractmethod
-    def write_version(self, task: TaskContext, version: str) -> dict[str, Any]:
-        """Writes the files and the facts `entry` and `splits`, and gives the splits of `<name>.yaml`."""
+    def write_version(self, task: TaskContext, version: str) -> PublishFacts:
+        """Write all files of the version into the folder `version`."""
 
     @abstractmethod
-    def provenance(self, plan: Plan) -> Provenance: ...
+    def provenance(self, context: StepContext) -> Provenance:
+        """Return where the version's rows come from, for its card."""
 
     def before_replacing(self, task: TaskContext) -> None:
-        """A last look at the version that is about to be succeeded."""
+        """Called once the new version is written, while the last one is still the published one."""
 
-    def holds(self, plan: Plan, result: Result) -> bool:
-        return plan.output.read(pointer_path(self.name)) == str(result.facts["pointer"]).encode()
+    def is_still_valid(self, context: StepContext, result: Result) -> bool:
+        """Return whether the pointer names this version."""
+        return context.output.read(pointer_path(self.name)) == result.facts_as(PublishFacts)["pointer"].encode()
 
     def compute(self, task: TaskContext) -> None:
-        fingerprint = task.plan.fingerprint(self)
-        assert fingerprint is not None
-        if task.output.size(pointer_path(self.name)) and not published_version(task.output, self.name):
-            place = task.output.locate(pointer_path(self.name))
-            raise self.file.error(
-                f"{place} is not a file of ours, so it is not replaced. Choose another folder.", "output"
-            )
-        if earlier := load_result(task.output, self.stage, fingerprint):
+        assert task.fingerprint is not None
+        pointer = pointer_path(self.name)
+        if task.output.size(pointer) and not published_version(task.output, self.name):
+            message = f"{task.output.locate(pointer)} is not a file of ours, so it is not replaced."
+            raise self.recipe_file.error(f"{message} Choose another folder.", "output")
+        # After a change is undone, the version is there already, and only the pointer has to move.
+        if earlier := load_result(task.output, self.stage, task.fingerprint):
             task.result = earlier
         else:
-            version = f"{self.section}/{self.name}/{fingerprint[:16]}"
-            task.result.facts |= {
-                "version": version,
-                "pointer": pointer_text(version, self.write_version(task, version)),
-            }
-            task.result.rows = sum(counts["rows"] for counts in task.result.facts["splits"].values())
+            facts = self.write_version(task, f"{self.section}/{self.name}/{task.fingerprint[:VERSION_NAME_LENGTH]}")
+            task.result.facts = facts
+            task.result.rows = sum(counts["rows"] for counts in facts["splits"].values())
         self.before_replacing(task)
-        self._replace_pointer(task)
 
-    def _replace_pointer(self, task: TaskContext) -> None:
-        """Publishes the files as this run listed them, unless that could undo a newer version.
+    def make_current(self, plan: Plan, result: Result) -> None:
+        """Publish the files as this run listed them, unless that could undo a newer version.
 
-        Only where it could are the inputs looked at again, and outside the lease.
+        The inputs are looked at again only when there is that risk, and outside the lease, which must stay short.
         """
-        plan, facts = task.plan, task.result.facts
+        output = plan.store.output
+        context = plan.context(self)
+        facts = result.facts_as(PublishFacts)
         while True:
-            history = read_history(task.output, self.name)
-            is_in_place = self.holds(plan, task.result)
-            if not is_in_place and self._may_be_older(plan, history) and not self._is_current(plan, history):
+            history = read_history(output, self.name)
+            could_undo_newer = not self.is_still_valid(context, result) and self._may_be_outdated(plan, history)
+            if could_undo_newer and not self._is_up_to_date(plan, history):
                 raise UserError(
                     f"{self}: the files or the recipe changed during the run, so it was not published: that could undo"
                     " a newer version. Run again."
                 )
-            with lease(task.output, self.name) as check_lease:
-                if read_history(task.output, self.name) != history:
-                    continue
+            with lease(output, self.name) as check_lease:
+                if read_history(output, self.name) != history:
+                    continue  # Another run has published meanwhile, so the decision above has to be made again.
                 check_lease()
-                add_to_history(task.output, self.name, facts["version"], self._newest_files(plan))
-                if not self.holds(plan, task.result):
-                    task.output.write(pointer_path(self.name), facts["pointer"].encode())
+                add_to_history(output, self.name, facts["version"], self._newest_file_times(plan))
+                if not self.is_still_valid(context, result):
+                    output.write(pointer_path(self.name), facts["pointer"].encode())
                 write_publication_note(plan, self)
                 return
 
-    def reused(self, plan: Plan) -> None:
-        """Tells a slow run that a later one has been here, although it had nothing to publish."""
-        if other_runs_are_active(plan.home) and not plan.file.trial:
-            with lease(plan.output, self.name):
-                history, result = read_history(plan.output, self.name), plan.require_result(self)
-                if self.holds(plan, result):
-                    add_to_history(plan.output, self.name, result.facts["version"], history.newest)
+    def confirm_current(self, plan: Plan) -> None:
+        """Add to the history, which tells a slower run that a later one has found this version to be the right one."""
+        if self.recipe_file.trial or not other_runs_are_active(plan.store.root):
+            return
+        output = plan.store.output
+        with lease(output, self.name):
+            history = read_history(output, self.name)
+            result = plan.require_result(self)
+            if self.is_still_valid(plan.context(self), result):
+                add_to_history(output, self.name, result.facts_as(PublishFacts)["version"], history.newest)
 
-    def _newest_files(self, plan: Plan) -> dict[str, int]:
-        return {name: max(file.entry.written for file in plan.files(name)) for name in source_datasets(self)}
+    def _newest_file_times(self, plan: Plan) -> dict[str, int]:
+        """Return when the newest file of each source was written."""
+        return {name: max(file.entry.written for file in plan.sources.files(name)) for name in source_datasets(self)}
 
-    def _may_be_older(self, plan: Plan, history: History) -> bool:
-        """Whether another run has published since this one's files were listed, or its recipe is outdated."""
-        newest = self._newest_files(plan)
-        lacks_files = any(history.newest.get(name, 0) > newest[name] for name in newest if name in plan.snapshots)
-        return lacks_files or history != plan.histories_at_start()[self.name] or self._recipe_has_changed()
+    def _may_be_outdated(self, plan: Plan, history: History) -> bool:
+        """Return whether another run has published since this one listed its files, or the recipe has changed."""
+        for name, newest in self._newest_file_times(plan).items():
+            # A run that keeps to a snapshot sees the files of an even earlier time than its own start.
+            if name in plan.sources.snapshots and history.newest.get(name, 0) > newest:
+                return True
+        return history != plan.publications.histories_at_start()[self.name] or _has_changed(self.recipe_file)
 
-    def _recipe_has_changed(self) -> bool:
-        file = self.file
-        return file.path.exists() and (file.path.read_bytes() != file.content or _has_new_rules(file))
-
-    def _is_current(self, plan: Plan, history: History) -> bool:
-        """Whether a run that began now would publish the same, but for new files that no version has yet."""
-        from dj_assets.pipeline import build_pipelines
-
-        compute = Compute(plan.compute.workers, plan.compute.memory)  # This task is holding one of the run's workers.
-        file = load_recipe(self.file.path) if self._recipe_has_changed() else self.file
-        now = Plan(file, plan.storage, compute, plan.models, read_only=True)
-        for name, newest in self._newest_files(plan).items():
-            if history.newest.get(name, newest + 1) <= newest:
-                now.snapshots[name] = ListingSnapshot.of(plan.files(name))
-        if file is self.file and all(_reads_the_same(step, plan, now) for step in (*self.ancestors, self)):
-            return True
-        pipeline = build_pipelines(file).get(self.name)
-        if pipeline is None or file.recipe.models != self.file.recipe.models:
+    def _is_up_to_date(self, plan: Plan, history: History) -> bool:
+        """Return whether a run that began now would publish the same, apart from new files that no version has yet."""
+        current_step = self._reload() if _has_changed(self.recipe_file) else self
+        if current_step is None or current_step.recipe.models != self.recipe.models:
             return False
-        return now.fingerprint(pipeline.publish) == plan.fingerprint(self)
+        # The new plan gets its own workers, because this task is holding one of the run's.
+        compute = Compute(plan.resources.compute.workers, plan.resources.compute.memory)
+        current_plan = Plan(current_step.recipe_file, replace(plan.resources, compute=compute), read_only=True)
+        for name, newest in self._newest_file_times(plan).items():
+            if name in history.newest and history.newest[name] <= newest:
+                current_plan.sources.snapshots[name] = ListingSnapshot.of(plan.sources.files(name))
+
+        steps = (*self.ancestors, self)
+        if current_step is self and all(_has_same_outside_inputs(step, plan, current_plan) for step in steps):
+            return True
+        return current_plan.fingerprint(current_step) == plan.fingerprint(self)
 
 
-def _has_new_rules(file: RecipeFile) -> bool:
-    """A user's rule has the version of the code that was there when the recipe was read."""
-    rules = (rule for dataset in file.recipe.datasets.values() for rule in dataset.filter if is_import_path(rule.name))
-    try:
-        return any(not str(rule.version).endswith(import_named(rule.name, file.path.parent)[1]) for rule in rules)
-    except Mistake:  # Reading the recipe again reports it.
+def _has_changed(recipe_file: RecipeFile) -> bool:
+    """Return whether the recipe's file, or the code of one of the user's rules, has changed since it was read."""
+    if not recipe_file.path.exists():
+        return False
+    if recipe_file.path.read_bytes() != recipe_file.content:
         return True
+    rules = [rule for dataset in recipe_file.recipe.datasets.values() for rule in dataset.rules]
+    for rule in rules:
+        if not is_import_path(rule.name):
+            continue
+        try:
+            _, code_hash = import_named(rule.name, recipe_file.path.parent)
+        except Mistake:  # Reading the recipe again will report it.
+            return True
+        # The version of a user's rule ends with the hash that its code had when the recipe was read.
+        if not str(rule.version).endswith(code_hash):
+            return True
+    return False
 
 
-def _reads_the_same(step: Step, before: Plan, now: Plan) -> bool:
-    """Whether nothing that it takes from outside the store has changed. No source file is read."""
+def _has_same_outside_inputs(step: Step, before: Plan, now: Plan) -> bool:
+    """Return whether all that a step takes from outside the store is unchanged, without reading a source file."""
     if now.step_fingerprint(step) != before.step_fingerprint(step):
         return False
-    if not isinstance(step, IngestStep):
+    if not (isinstance(step, PieceStep) and step.reads_files):
         return True
-    was, found = ([(file.name, file.entry.stamp) for file in plan.files(step.name)] for plan in (before, now))
-    return was == found and all(step.holds(now, result) for result in before.require_all(step).values())
+    if _file_stamps(before, step.name) != _file_stamps(now, step.name):
+        return False
+    return all(step.is_still_valid(now.context(step), result) for result in before.require_all(step).values())
+
+
+def _file_stamps(plan: Plan, dataset: str) -> list[tuple[str, str]]:
+    return [(file.name, file.entry.stamp) for file in plan.sources.files(dataset)]

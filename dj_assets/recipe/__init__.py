@@ -2,24 +2,19 @@
 
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import DatasetConfig, ExportConfig, ShardsConfig
-from dj_assets.recipe.loading import RecipeFile, load_recipe
+from dj_assets.recipe.loading import RecipeFile
 from dj_assets.recipe.recipe import Recipe
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Split
-from dj_assets.stages.qa.config import QaConfig
-from dj_assets.stages.vocabulary.config import VocabularyConfig
 
 __all__ = [
     "Blend",
     "DatasetConfig",
     "ExportConfig",
     "Member",
-    "QaConfig",
     "Recipe",
     "RecipeFile",
     "ShardsConfig",
     "SourceConfig",
     "Split",
-    "VocabularyConfig",
-    "load_recipe",
 ]

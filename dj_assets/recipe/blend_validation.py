@@ -134,7 +134,7 @@ def _join(recipe: Recipe, join: Member, place: Place) -> Iterator[Mistake]:
 def _export(recipe: Recipe, name: str) -> Iterator[Mistake]:
     export, here = recipe.blends[name].export, ("blends", name, "export")
     for split in recipe.blends[name].splits if export.formats else ():
-        for member, _ in recipe.reached_by(name, split):
+        for member, _ in recipe.blend_members(name, split):
             if member.join or member.path:
                 what = "a join" if member.join else member.path
                 yield Mistake(f"these formats hold this recipe's own rows, and {what} is not that. Remove one.", *here)

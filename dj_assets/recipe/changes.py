@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from dj_assets.filters import Rule
 from dj_assets.recipe.loading import RecipeFile
 from dj_assets.recipe.member_settings import Range
+from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.recipe.serialize import serialize
-from dj_assets.stages.dedup.config import DedupConfig
 from dj_assets.store.hashing import hash_json
 
 VALUE_CHARS = 60
@@ -36,7 +36,7 @@ def _plain(value: Any, key: str, secrets: Collection[str]) -> Any:
     if isinstance(value, BaseModel) and not isinstance(value, Range):
         fields = {field.alias or name: getattr(value, name) for name, field in type(value).model_fields.items()}
         settings = _plain(fields | (value.model_extra or {}), key, secrets)
-        return {value.name: settings} if isinstance(value, DedupConfig) else settings
+        return {value.name: settings} if isinstance(value, NamedSettings) else settings
     if isinstance(value, dict) and 0 not in value:
         return {str(name): _plain(item, str(name), secrets) for name, item in value.items()}
     if isinstance(value, list | tuple | dict):

@@ -1,31 +1,19 @@
-"""One dataset, and the settings of its stages."""
+"""One dataset of a recipe: where its rows come from, and how they are published.
+
+The keys of the stages in between, such as `filter`, are declared by those stages. `dj_assets.stages.recipe_model` adds
+them.
+"""
 
 import re
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ByteSize,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    TypeAdapter,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveInt, model_validator
 
-from dj_assets.filters import RULES, Rule
-from dj_assets.importing import is_import_path
+from dj_assets.filters import Rule
 from dj_assets.recipe.operation import Checks
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
-from dj_assets.settings import Mistake, Settings, unknown_name_message
-from dj_assets.stages.dedup.config import METHODS, DedupConfig
-from dj_assets.stages.qa.config import QaConfig
-from dj_assets.stages.vocabulary.config import VocabularyConfig
+from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Size, Text, Texts, listed
 
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(listed)]
@@ -67,7 +55,7 @@ class ExportConfig(Settings):
     """Cut `file` into parts, each within this size as JSON Lines."""
 
     @model_validator(mode="after")
-    def _known_file(self) -> Self:
+    def _check_file(self) -> Self:
         if self.file and not self.file.endswith((".jsonl", ".json", ".parquet")):
             raise Mistake("write a name that ends in .jsonl, .json or .parquet.", "file")
         if self.shard_size and not self.file:
@@ -79,68 +67,40 @@ class ExportConfig(Settings):
         return {"formats": data} if isinstance(data, str | list) else data
 
 
-def _named(entry: Any, example: str, find: Callable[[str], type[Settings]]) -> Settings:
-    """From `name`, or `name: {settings}`."""
-    if isinstance(entry, str):
-        entry = {entry: None}
-    if not isinstance(entry, dict) or len(entry) != 1:
-        raise Mistake(f"write one name here, with its settings inside it: {example}")
-    [(name, settings)] = entry.items()
-    kind = find(name)
-    # Validated under its name, so that a mistake's place includes it.
-    named: TypeAdapter[dict[str, Settings]] = TypeAdapter(dict[str, kind])  # type: ignore[valid-type]
-    return named.validate_python({name: settings or {}})[name]
-
-
-def _rule(entry: Any, info: ValidationInfo) -> Settings:
-    def find(name: str) -> type[Rule]:
-        if is_import_path(name):
-            from dj_assets.filters.custom import custom_rule
-
-            return custom_rule(name, (info.context or {}).get("folder", Path.cwd()))
-        if name not in RULES:
-            raise Mistake(unknown_name_message("filter", name, RULES))
-        return RULES[name]
-
-    return _named(entry, "- length: {min_chars: 200}", find)
-
-
-def _dedup(entry: Any) -> Settings | None:
-    def find(name: str) -> type[DedupConfig]:
-        if name not in METHODS:
-            raise Mistake(unknown_name_message("kind of dedup", name, METHODS))
-        return METHODS[name]
-
-    return None if entry is None else _named(entry, "near: {against: test_set}", find)
-
-
-def _grouping(rule: str) -> str:
+def _check_partition_by(partition_by: str) -> str:
     try:
-        re.compile(rule)
+        re.compile(partition_by)
     except re.error as error:
         raise Mistake(f"write file, folder or a regular expression. This one cannot be used: {error}.") from None
-    return rule
+    return partition_by
 
 
-class DatasetConfig(Settings):
-    """Where a dataset's rows come from, and the stages that they pass."""
+class DatasetOrigin(Settings):
+    """The keys that say where a dataset's rows come from."""
 
     source: SourceConfig | None = None
     """Its files."""
     from_: Texts = Field((), alias="from")
     """In place of `source`: the rows that another dataset kept, before its vocabulary. A list pools several."""
-    partition_by: Annotated[Text, AfterValidator(_grouping)] | None = None
+    partition_by: Annotated[Text, AfterValidator(_check_partition_by)] | None = None
     """Named partitions in Dagster: `file`, `folder`, or a regular expression that finds the name in a path."""
-    qa: QaConfig | None = None
-    """Makes questions and answers of its documents."""
-    filter: Annotated[tuple[Annotated[Rule, BeforeValidator(_rule)], ...], BeforeValidator(listed)] = ()
-    """Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`."""
-    dedup: Annotated[DedupConfig | None, BeforeValidator(_dedup)] = None
-    """Written `name` or `name: {settings}`."""
+
+    @property
+    def parent(self) -> str | None:
+        """The dataset that it is made from, if that is just one. It then has the parent's pieces, keys and splits."""
+        return self.from_[0] if len(self.from_) == 1 else None
+
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The datasets that it puts together, if it is made from several."""
+        return self.from_ if len(self.from_) > 1 else ()
+
+
+class DatasetConfig(DatasetOrigin):
+    """Where a dataset's rows come from, and the stages that they pass."""
+
     splits: Splits | None = None
     """Without them, everything is `train`."""
-    vocabulary: VocabularyConfig | None = None
-    """Turns categories or text into ids."""
     shards: ShardsConfig = ShardsConfig()
     """The WebDataset tars."""
     export: ExportConfig = ExportConfig()
@@ -148,23 +108,23 @@ class DatasetConfig(Settings):
     checks: Checks = Checks()
     """What is checked before it is published."""
 
-    @property
-    def parent(self) -> str | None:
-        """The one dataset whose rows it takes, with their pieces, keys and splits."""
-        return self.from_[0] if len(self.from_) == 1 else None
+    def stage_config(self, key: str) -> Any:
+        """Return the value of a key that a stage has added."""
+        return getattr(self, key)
+
+    def referenced_datasets(self) -> list[str]:
+        """Return the datasets that it names. The subclass that has the stages' keys adds those that they name."""
+        return list(self.from_)
 
     @property
-    def pooled(self) -> tuple[str, ...]:
-        """The datasets that it puts together, if there are several."""
-        return self.from_ if len(self.from_) > 1 else ()
-
-    @property
-    def against(self) -> list[str]:
-        return list(dict.fromkeys(self.dedup.against if self.dedup else ()))
+    def rules(self) -> list[Rule]:
+        """The filters and cleaners of all its stages."""
+        lists = [value for _, value in self if isinstance(value, tuple)]
+        return [item for items in lists for item in items if isinstance(item, Rule)]
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if (self.source is None) == (not self.from_):
+    def _check_origin(self) -> Self:
+        if bool(self.source) == bool(self.from_):
             raise Mistake("a dataset needs either source (files) or from (another dataset), and not both.")
         if self.parent and self.splits:
             raise Mistake(f'rows keep the split that they have in "{self.parent}", so set the splits there.', "splits")

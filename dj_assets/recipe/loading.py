@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from pydantic_core import ErrorDetails
 from dj_assets.recipe.data_juicer import Translation, is_data_juicer
 from dj_assets.recipe.document import Document
 from dj_assets.recipe.recipe import Recipe
-from dj_assets.recipe.validation import find_mistakes
 from dj_assets.settings import Mistake, Place, unknown_name_message
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
@@ -68,7 +67,10 @@ class RecipeFile:
         return _report(self.label, self.document, [Mistake(message, *place)])
 
 
-def load_recipe(path: str | os.PathLike[str]) -> RecipeFile:
+def read_recipe_file(
+    path: str | os.PathLike[str], recipe_model: type[Recipe], find_mistakes: Callable[[Recipe], list[Mistake]]
+) -> RecipeFile:
+    """Read and validate a recipe. `dj_assets.pipeline.load_recipe` calls this with what the stages add."""
     label, document, whole = os.fspath(path), Document(), Path(os.path.abspath(path))
     translation, mistakes = None, list[Mistake]()
     try:
@@ -79,7 +81,7 @@ def load_recipe(path: str | os.PathLike[str]) -> RecipeFile:
         if is_data_juicer(data := document.parse(content)):
             translation = Translation(data, whole.parent)
             data, document.origins, mistakes = translation.data, translation.origins, translation.mistakes
-        recipe = Recipe.model_validate(data, context={"folder": whole.parent})
+        recipe = recipe_model.model_validate(data, context={"folder": whole.parent})
     except yaml.YAMLError as error:
         raise _syntax_error(label, content, error) from None
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """The whole recipe, and what follows from how its datasets refer to one another."""
 
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -36,64 +37,64 @@ class Recipe(Settings):
     """Mixtures of datasets. Each is published as `<name>.yaml`."""
 
     @model_validator(mode="after")
-    def _makes_something(self) -> Self:
+    def _check_not_empty(self) -> Self:
         if not (self.datasets or self.blends):
             raise Mistake('"datasets" is missing or empty. Add one, or a blend of datasets that are prepared already.')
         return self
 
     def ancestry(self, name: str) -> Iterator[str]:
-        """This dataset, the one that it is made from, and so on."""
+        """Return this dataset, its parent, that dataset's parent, and so on."""
         yield name
         if parent := self.datasets[name].parent:
             yield from self.ancestry(parent)
 
     def root(self, name: str) -> str:
-        """The dataset whose pieces this one has: one with a source, or a pool."""
+        """Return the dataset whose pieces this one has: the last in its ancestry, which has a source or is a pool."""
         return list(self.ancestry(name))[-1]
 
     def source(self, name: str) -> SourceConfig:
-        """A pool's members have one kind of rows, so the first stands for all."""
+        """Return the source that a dataset's rows come from. For a pool, the first member's stands for all."""
         root = self.datasets[self.root(name)]
         return root.source or self.source(root.pooled[0])
 
     def splits(self, name: str) -> dict[str, Split]:
-        """A pool without its own has those of all its members, of which only the names mean anything."""
+        """Return a dataset's splits.
+
+        A pool that sets none has those of all its members. Only their names mean anything then, because each row stays
+        in the split that its own member gave it.
+        """
         root = self.datasets[self.root(name)]
-        pooled = {part: split for member in root.pooled for part, split in self.splits(member).items()}
-        return root.splits or pooled or ALL_TRAIN
+        if root.splits:
+            return root.splits
+        member_splits: dict[str, Split] = {}
+        for member in root.pooled:
+            member_splits |= self.splits(member)
+        return member_splits or ALL_TRAIN
 
-    def has_pairs(self, name: str) -> bool:
-        dataset = self.datasets[name]
-        return bool(dataset.qa or (dataset.from_ and all(map(self.has_pairs, dataset.from_))))
-
-    def lender(self, name: str) -> str | None:
-        """The dataset whose vocabulary this one applies. Anything else under `vocabulary.from` is a folder."""
-        vocabulary = self.datasets[name].vocabulary
-        return vocabulary.from_ if vocabulary and vocabulary.from_ in self.datasets else None
-
-    def reached_by(self, blend: str, split: str) -> Iterator[tuple[Member, str]]:
-        """Every member under a split of a blend, through the blends that it names, with the split that it takes."""
-        for _, member, part in self.blends[blend].splits[split].walk((), split):
-            yield member, part
+    def blend_members(self, blend: str, split: str) -> Iterator[tuple[Member, str]]:
+        """Return every member under one split of a blend, also inside the blends that it names, with its split."""
+        for _, member, member_split in self.blends[blend].splits[split].walk((), split):
+            yield member, member_split
             if member.dataset in self.blends:
-                yield from self.reached_by(member.dataset, part)
+                yield from self.blend_members(member.dataset, member_split)
 
-    def drawn_by(self, name: str, split: str) -> Iterator[tuple[str, str]]:
-        """The recipe's datasets, each with a split, that a split of a blend comes down to."""
-        if name not in self.blends:
-            yield name, split
-            return
-        for member, part in self.reached_by(name, split):
+    def blended_datasets(self, blend: str, split: str) -> Iterator[tuple[str, str]]:
+        """Return each of the recipe's datasets that one split of a blend draws from, with the split that it takes."""
+        for member, member_split in self.blend_members(blend, split):
             if member.dataset in self.datasets:
-                yield member.dataset, part
+                yield member.dataset, member_split
 
     def needs(self, name: str) -> list[str]:
-        """The datasets and blends that this one names."""
+        """Return the datasets and blends that this one names, which have to be made before it."""
         if name in self.blends:
             members = [member for _, member, _ in self.blends[name].walk(name)]
-            named = [member.dataset for member in members if member.dataset]
-            named += [aux.dataset for member in members for aux in member.aux.values() if aux.dataset]
+            names = [member.dataset for member in members if member.dataset]
+            names += [aux.dataset for member in members for aux in member.aux.values() if aux.dataset]
         else:
-            dataset = self.datasets[name]
-            named = [other for other in (*dataset.from_, self.lender(name), *dataset.against) if other]
-        return list(dict.fromkeys(named))
+            names = self.datasets[name].referenced_datasets()
+        return list(dict.fromkeys(names))
+
+    def build_order(self) -> list[str]:
+        """Return all datasets and blends, each after those that it needs. Raise `CycleError` if there is no order."""
+        graph = {name: self.needs(name) for name in (*self.datasets, *self.blends)}
+        return list(TopologicalSorter(graph).static_order())

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from dj_assets.filters import Rule
 from dj_assets.recipe.member_settings import Range
-from dj_assets.stages.dedup.config import DedupConfig
+from dj_assets.recipe.named_settings import NamedSettings
 
 ABSOLUTE = re.compile(r"(?:/|~/|\w+://)(?:[^/*?\[]*/(?=[^/*?\[]+(?:/|$)))*")
 """The start of an absolute path or a URL, up to its last part that has no wildcard."""
@@ -41,6 +41,6 @@ def _settings(settings: BaseModel) -> Any:
         if (value := getattr(settings, name)) != field.get_default(call_default_factory=True)
     }
     given = serialize(settings.model_extra or {}) | given
-    if isinstance(settings, Rule | DedupConfig):
+    if isinstance(settings, Rule | NamedSettings):
         return {serialize(settings.name): given} if given else serialize(settings.name)
     return given

@@ -8,11 +8,13 @@ from pydantic import AfterValidator, ByteSize, model_validator
 
 from dj_assets.importing import is_import_path
 from dj_assets.io.format_table import FORMATS
+from dj_assets.rows.schema import RowKind, RowSchema
 from dj_assets.settings import Mistake, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, Text, Texts
 
 Kind = Literal["text", "table", "arrays"]
 OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in format.other_names.split()}
+CRITEO_CATEGORIES = 26
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 
 
@@ -133,6 +135,21 @@ class SourceConfig(Settings):
         if self.format == "criteo" or self.columns:
             return "table"
         return "arrays" if self.arrays else "text"
+
+    @property
+    def row_schema(self) -> RowSchema:
+        """What the rows hold once they are read."""
+        if self.format == "criteo":
+            categorical = tuple(f"C{number}" for number in range(1, CRITEO_CATEGORIES + 1))
+            columns = frozenset({"label", "dense", "sparse"})
+            return RowSchema(RowKind.NUMBER_TABLE, columns, categorical=categorical, is_criteo=True)
+        if self.columns:
+            sources = {"label": self.label, "dense": self.numeric, "sparse": self.categorical}
+            columns = frozenset(column for column, source in sources.items() if source)
+            return RowSchema(RowKind.CATEGORY_TABLE, columns, table_columns=self.columns, categorical=self.categorical)
+        if self.arrays:
+            return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))
+        return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not (self.text or self.chat))
 
     @cached_property
     def named(self) -> dict[str, str]:

@@ -12,8 +12,8 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.splits import splitter_for
 from dj_assets.report.reading import fresh
-from dj_assets.rows.splits import Splitter
 from dj_assets.stages.vocabulary.files import TOKENIZER, VocabularyFiles
 from dj_assets.stages.vocabulary.step import VocabularyStep
 from dj_assets.store.tables import read_table
@@ -69,19 +69,19 @@ def read_coverage(plan: Plan, step: VocabularyStep) -> Categories | Tokens | Non
     """None unless some rows are fresh."""
     if not any(result.rows for result in fresh(plan, step).values()):
         return None
-    files = VocabularyFiles.of_result(plan.output, plan.require_result(step.deps[1]))
-    return _categories(plan, step, files.description()["columns"]) if step.columns else _tokens(plan, step, files)
+    files = VocabularyFiles.of_result(plan.store.output, plan.require_result(step.deps[1]))
+    return _categories(plan, step, files.description()["columns"]) if step.spec.columns else _tokens(plan, step, files)
 
 
 def _by_split(plan: Plan, step: VocabularyStep, *columns: str) -> Iterator[tuple[str, pa.RecordBatch]]:
     for piece, result in fresh(plan, step).items():
-        splitter = Splitter(plan.file.recipe, piece)
-        for batch in read_table(plan.output, result.table(), "_file", "_draw", *columns):
+        splitter = splitter_for(plan.recipe, piece)
+        for batch in read_table(plan.store.output, result.table(), "_file", "_draw", *columns):
             yield from splitter.split(batch)
 
 
 def _in_recipe_order(step: VocabularyStep, found: dict[str, Any]) -> dict[str, Any]:
-    return {split: found[split] for split in step.file.recipe.splits(step.name) if split in found}
+    return {split: found[split] for split in step.recipe.splits(step.name) if split in found}
 
 
 def _categories(plan: Plan, step: VocabularyStep, described: list[dict[str, Any]]) -> Categories:
@@ -97,7 +97,7 @@ def _categories(plan: Plan, step: VocabularyStep, described: list[dict[str, Any]
         return item[0], np.bincount(cells.ravel(), minlength=width * kinds).reshape(width, kinds)
 
     counts: dict[str, Array] = defaultdict(lambda: np.zeros((width, kinds), np.int64))
-    for split, found in plan.compute.map(count, _by_split(plan, step, "sparse")):
+    for split, found in plan.resources.compute.map(count, _by_split(plan, step, "sparse")):
         counts[split] += found
     rows = {split: int(found[0].sum()) for split, found in _in_recipe_order(step, counts).items()}
     shares, columns = np.sum(list(counts.values()), axis=0) / sum(rows.values()), []

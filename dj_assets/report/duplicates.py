@@ -46,7 +46,7 @@ def read_duplicates(plan: Plan, step: DedupStep, examples: Examples) -> Duplicat
     merge = step.deps[1]
     if (verdicts := plan.result(merge)) is None:
         return None
-    tables = {piece: verdicts.table(piece.name) for piece in plan.pieces(step.name)}
+    tables = {piece: verdicts.table(piece.name) for piece in plan.sources.pieces(step.name)}
     clusters, copies = np.zeros(len(SIZES), np.int64), np.zeros(len(SIZES), np.int64)
     largest = drawn = pl.DataFrame(schema={"survivor": pl.String, "copies": pl.Int64})
     for chunk in _clusters(plan, step, list(tables.values())):
@@ -72,14 +72,13 @@ def read_duplicates(plan: Plan, step: DedupStep, examples: Examples) -> Duplicat
 
     ends = [*(SIZES[1:] - 1).tolist(), None]
     sizes = [row for row in zip(SIZES.tolist(), ends, clusters.tolist(), copies.tolist(), strict=True) if row[2]]
-    assert step.dataset.dedup is not None
     listed = list(shown.values())
-    return Duplicates(step.dataset.dedup.name, sizes, listed[: len(first)], listed[len(first) :])
+    return Duplicates(step.config.name, sizes, listed[: len(first)], listed[len(first) :])
 
 
 def _survivor(step: DedupStep) -> pl.Expr:
     """`dataset/key`"""
-    home = pl.col("_duplicate_in").fill_null(step.name) if step.dataset.against else pl.lit(step.name)
+    home = pl.col("_duplicate_in").fill_null(step.name) if step.config.against else pl.lit(step.name)
     return pl.concat_str(home, "_duplicate_of", separator="/").alias("survivor")
 
 
@@ -91,7 +90,7 @@ def _clusters(plan: Plan, step: DedupStep, tables: list[Table]) -> Iterator[pl.D
         for _, frame in frames(plan, table)
     )
     with tempfile.TemporaryDirectory() as scratch:  # Not the store's, which the reader may have no right to write in.
-        for chunk in sorted_chunks(counts, ["survivor"], min(plan.compute.memory, SORT_BYTES), Path(scratch)):
+        for chunk in sorted_chunks(counts, ["survivor"], min(plan.resources.compute.memory, SORT_BYTES), Path(scratch)):
             yield chunk.group_by("survivor").sum()
 
 

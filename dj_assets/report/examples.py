@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from dj_assets.engine.origins import OriginFacts, origin_of
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.report.reading import frames, fresh, lots
-from dj_assets.stages.ingest.step import origin_of
 from dj_assets.store.tables import Cursor, read_table
 
 CHARS_HELD = 20_000
@@ -78,7 +78,7 @@ class Examples:
 
     def _lines(self, ingest: PieceStep, piece: Piece, keys: Collection[str]) -> dict[str, int]:
         result, found = self._plan.require_result(ingest, piece), dict[str, int]()
-        origins = Cursor(read_table(self._plan.output, result.table("origins"), "_line"))
+        origins = Cursor(read_table(self._plan.store.output, result.table("origins"), "_line"))
         for _, frame in frames(self._plan, result.table(), "_key") if keys else ():
             lines = frame.with_columns(line=pl.Series(origins.take(frame.height)["_line"]))
             found.update(lines.filter(pl.col("_key").is_in(list(keys))).rows())
@@ -91,17 +91,17 @@ class Examples:
         file, number = piece.spans[0].file, piece.spans[0].number
         earlier = [
             self._plan.result(ingest, other)
-            for other in (self._plan.pieces(ingest.name) if number else ())
+            for other in (self._plan.sources.pieces(ingest.name) if number else ())
             if other.spans[0].file is file and other.spans[0].number < number
         ]
-        return sum(result.facts["lines"] for result in earlier if result) if all(earlier) else None
+        return sum(result.facts_as(OriginFacts)["lines"] for result in earlier if result) if all(earlier) else None
 
 
 def _read_by(step: PieceStep, piece: Piece, key: str) -> tuple[PieceStep, Piece, str]:
     """The step that read a document from its file, and its piece and key there, before any pool."""
     if piece.member is None:
         return origin_of(step), piece, key
-    return _read_by(*origin_of(step).above(piece), key.removeprefix(f"{piece.member.dataset}-"))
+    return _read_by(*origin_of(step).input_of(piece), key.removeprefix(f"{piece.member.dataset}-"))
 
 
 def _fill(example: Example, piece: Piece, row: pl.DataFrame) -> str:

@@ -52,11 +52,11 @@ class Filters:
 
 
 def read_filters(plan: Plan, step: FilterStep, examples: Examples) -> Filters:
-    passes = [each for each in step.passes(plan) if not each.cleans]
+    passes = [each for each in step.passes(plan.context(step)) if not each.cleans]
     stored, lost = Stored(), 0
     for piece in fresh(plan, step) if passes else ():
         if (source := plan.require_result(step.upstream, piece).table()).rows:
-            tables = list(filter(None, (each.load(plan.output, source) for each in passes)))
+            tables = list(filter(None, (each.load(plan.store.output, source) for each in passes)))
             if len(tables) == len(passes):
                 stored[piece] = tables
             else:
@@ -79,7 +79,7 @@ def read_filters(plan: Plan, step: FilterStep, examples: Examples) -> Filters:
 
 def _rule(step: FilterStep, item: BoundRule, sample: pl.DataFrame) -> Rule:
     assert isinstance(item.rule, BatchFilter)
-    document, names = step.file.document, dict.fromkeys([*item.rule.checks(), *sample.columns])
+    document, names = step.recipe_file.document, dict.fromkeys([*item.rule.checks(), *sample.columns])
     line = document.line(document.origin(("datasets", step.name, "filter", item.index, item.rule.name)))
     summary = " ".join((type(item.rule).__doc__ or "").strip().split("\n\n")[0].split())
     shown, dumped = item.rule.model_fields_set & {"field", *item.rule.thresholds()}, item.rule.dump()
@@ -95,7 +95,7 @@ def _runs(plan: Plan, stored: Stored) -> Iterator[tuple[Piece, Array, list[pl.Da
     """Some rows' lots, and their signals from each filter."""
     done = 0
     for piece, tables in stored.items():
-        cursors, rows = [Cursor(read_table(plan.output, table)) for table in tables], tables[0].rows
+        cursors, rows = [Cursor(read_table(plan.store.output, table)) for table in tables], tables[0].rows
         size = sum(table.stream.size for table in tables if table.stream)
         step = max(1, min(RUN_ROWS, RUN_BYTES * rows // size))
         for start in range(0, rows, step):

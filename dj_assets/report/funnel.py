@@ -30,11 +30,11 @@ def _levels(plan: Plan, step: PieceStep) -> Iterator[Level]:
     results = fresh(plan, step).values()
     pieces = len(results), len(plan.results(step)) - len(results)
     rows, rejected = sum(result.rows for result in results), sum(result.rejected for result in results)
-    rules = step.dataset.filter if isinstance(step, FilterStep) else ()
+    rules = step.rules if isinstance(step, FilterStep) else ()
     filters = [(index, rule) for index, rule in enumerate(rules) if isinstance(rule, BatchFilter)]
     if not filters:
         yield Level(step.stage, step.stage, rows, rejected, *pieces)
     rows += rejected
     for index, rule in filters:
-        dropped = sum(result.facts.get(f"dropped/{index}", 0) for result in results)
+        dropped = sum(result.facts_as(dict[str, int]).get(f"dropped/{index}", 0) for result in results)
         yield Level(rule.name, f"filter-{index}", rows := rows - dropped, dropped, *pieces)

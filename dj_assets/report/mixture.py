@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dj_assets.blends.facts import BlendFacts
 from dj_assets.blends.mixture import HELD_OUT, shares_of
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import Step
@@ -34,7 +35,11 @@ class Mixture:
 def read_mixtures(plan: Plan, publish: Step) -> dict[str, Mixture]:
     """By split. There are none while the blend is stale."""
     published = plan.result(publish)
-    return {split: _mixture(split, each) for split, each in published.facts["mixture"].items()} if published else {}
+    return (
+        {split: _mixture(split, each) for split, each in published.facts_as(BlendFacts)["mixture"].items()}
+        if published
+        else {}
+    )
 
 
 def _mixture(split: str, members: Sequence[Mapping[str, Any]]) -> Mixture:

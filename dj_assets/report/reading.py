@@ -23,7 +23,7 @@ def fresh(plan: Plan, step: PieceStep) -> dict[Piece, Result]:
 def frames(plan: Plan, table: Table, *columns: str) -> Iterator[tuple[int, pl.DataFrame]]:
     """Each batch, after the position of its first row."""
     start = 0
-    for batch in read_table(plan.output, table, *columns):
+    for batch in read_table(plan.store.output, table, *columns):
         yield start, to_frame(batch)
         start += len(batch)
 

@@ -44,7 +44,7 @@ class Section:
 
 def read_sections(plan: Plan) -> list[Section]:
     """In the order of the recipe."""
-    recipe, pipelines, examples = plan.file.recipe, build_pipelines(plan.file), Examples(plan)
+    recipe, pipelines, examples = plan.recipe, build_pipelines(plan.recipe_file), Examples(plan)
     sections = [Section(name, name in recipe.blends) for name in (*recipe.datasets, *recipe.blends)]
     for section in sections:
         _read_standing(plan, pipelines[section.name], section)
@@ -61,17 +61,19 @@ def _read_standing(plan: Plan, pipeline: Pipeline, section: Section) -> None:
         if (now := step_status(plan, step)).stale:
             section.stale.append((step.stage, now, why_stale(plan, step)))
         else:
-            section.warnings += step.warnings(plan, [plan.require_result(step, unit) for unit in plan.results(step)])
+            section.warnings += step.warnings(
+                plan.context(step), [plan.require_result(step, unit) for unit in plan.results(step)]
+            )
     if published := plan.result(pipeline.publish):
-        section.published = published.facts
+        section.published = dict(published.facts)
 
 
 def _read_rows(plan: Plan, pipeline: Pipeline, section: Section, examples: Examples) -> None:
     assert pipeline.kept is not None
     route = pipeline.route
     sifting = [step for step in route[: route.index(pipeline.kept) + 1] if step.name == section.name]
-    section.funnel, section.origins = read_funnel(plan, sifting), plan.file.recipe.datasets[section.name].from_
-    if parent := plan.file.recipe.datasets[section.name].parent:
+    section.funnel, section.origins = read_funnel(plan, sifting), plan.recipe.datasets[section.name].from_
+    if parent := plan.recipe.datasets[section.name].parent:
         handed = read_funnel(plan, [pipeline.row_steps[0].upstream])[-1]
         section.funnel.insert(0, Level(parent, "pool", handed.rows, 0, handed.pieces, handed.stale))
     for step in pipeline.row_steps:
@@ -83,5 +85,5 @@ def _read_rows(plan: Plan, pipeline: Pipeline, section: Section, examples: Examp
             section.coverage = read_coverage(plan, step)
         elif step in sifting and (reasons := read_reasons(plan, step, examples)):
             section.reasons[step.stage] = reasons
-    if plan.file.recipe.source(section.name).kind != "table":
+    if plan.recipe.source(section.name).kind != "table":
         section.kept = examples.spread(pipeline.kept, KEPT_SHOWN)

@@ -1,14 +1,20 @@
-"""A result is some files, and a record that names them. The record is written last, so it needs no lock."""
+"""Stored results. A result is some files, and a small JSON record that names them.
 
-from collections.abc import Iterator
+The record's path holds the result's fingerprint. It is written after the files, so a result either exists whole or not
+at all, and writers need no lock.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from dj_assets.store.hashing import hash_file
 from dj_assets.store.notes import read_note, write_note
 from dj_resources.storage import Folder
 
 RECORDS = ".work/records"
+
+Facts = TypeVar("Facts", bound=Mapping[str, object])
 
 
 class Blob(NamedTuple):
@@ -17,35 +23,47 @@ class Blob(NamedTuple):
     path: str
     size: int
     digest: str = ""
-    """The hash of its bytes."""
+    """The hash of its bytes. Some records of format 1 have none."""
 
 
 class Table(NamedTuple):
-    """Rows: those of an Arrow stream, less the positions that `skip` lists."""
+    """Stored rows. A table that is a subset of another shares its file, and lists the rows to skip."""
 
     digest: str = ""
-    """A hash of the rows' values, whatever batches they were written in."""
+    """A hash of the rows' values, which does not depend on the batches that they were written in."""
     rows: int = 0
     stream: Blob | None = None
+    """An Arrow IPC stream."""
     skip: Blob | None = None
+    """The positions of the stream's rows that are not in this table."""
+
+    def blobs(self) -> list[Blob]:
+        return [blob for blob in (self.stream, self.skip) if blob]
 
 
 @dataclass
 class Result:
+    """What a step computed for one piece, or for a whole dataset."""
+
     rows: int = 0
     rejected: int = 0
     tables: dict[str, Table] = field(default_factory=dict)
     files: dict[str, Blob] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
+    """Small values that are kept in the record itself, as JSON. The step's `facts_type` says what they are."""
+
+    def facts_as(self, facts_type: type[Facts]) -> Facts:
+        """Return the facts, typed as the step that wrote them declares."""
+        return cast(Facts, self.facts)
 
     def table(self, name: str = "rows") -> Table:
-        """A table without rows is not stored."""
+        """Return a table, or an empty one: a table without rows is not stored."""
         return self.tables.get(name, Table())
 
     def blobs(self) -> Iterator[Blob]:
         yield from self.files.values()
         for table in self.tables.values():
-            yield from filter(None, (table.stream, table.skip))
+            yield from table.blobs()
 
 
 def record_path(stage: str, fingerprint: str) -> str:
@@ -53,20 +71,36 @@ def record_path(stage: str, fingerprint: str) -> str:
 
 
 def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) -> None:
-    stamps = {blob.path: entry.stamp for blob in result.blobs() if (entry := folder.stat(blob.path))}
-    write_note(folder, record_path(stage, fingerprint), vars(result) | {"stamps": stamps})
+    """Write a result's record. It notes each file's stamp, so that a later run can tell if the file was touched."""
+    stamps = {}
+    for blob in result.blobs():
+        if entry := folder.stat(blob.path):
+            stamps[blob.path] = entry.stamp
+    record = {
+        "rows": result.rows,
+        "rejected": result.rejected,
+        "tables": result.tables,
+        "files": result.files,
+        "facts": result.facts,
+        "stamps": stamps,
+    }
+    write_note(folder, record_path(stage, fingerprint), record)
 
 
 def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = False) -> Result | None:
-    """The result with this fingerprint, unless it was never made, or a file of it is lost or damaged.
+    """Return the result with this fingerprint, or None if it was never made or one of its files is lost or damaged.
 
-    Only files that were touched since are read. `refresh` notes that those are whole, so that they are read once.
+    Only files with a new stamp are read to check them. `refresh` saves the new stamps, so that this happens once.
     """
-    if (record := read_note(folder, record_path(stage, fingerprint))) is None:
+    record = read_note(folder, record_path(stage, fingerprint))
+    if record is None:
         return None
-    result, stamps, touched = result_of(record), record.get("stamps", {}), []
+    result = result_of(record)
+    stamps = record.get("stamps", {})
+    touched = []
     for blob in result.blobs():
-        if (entry := folder.stat(blob.path)) is None or entry.size != blob.size:
+        entry = folder.stat(blob.path)
+        if entry is None or entry.size != blob.size:
             return None
         if blob.digest and not entry.is_as(stamps.get(blob.path, "")):
             touched.append(blob)
@@ -78,15 +112,16 @@ def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = Fa
 
 
 def result_of(record: dict[str, Any]) -> Result:
-    tables = {
-        name: Table(digest, rows, stream and Blob(*stream), skip and Blob(*skip))
-        for name, (digest, rows, stream, skip) in record["tables"].items()
-    }
+    """Turn a record's JSON into a result."""
+    tables = {}
+    for name, (digest, rows, stream, skip) in record["tables"].items():
+        tables[name] = Table(digest, rows, Blob(*stream) if stream else None, Blob(*skip) if skip else None)
     files = {name: Blob(*blob) for name, blob in record["files"].items()}
     return Result(record["rows"], record["rejected"], tables, files, record["facts"])
 
 
 def is_intact(folder: Folder, blob: Blob) -> bool:
+    """Read a file, and return whether it has the size and the hash that it was written with."""
     if folder.size(blob.path) != blob.size:
         return False
     with folder.open(blob.path, blob.size) as file:

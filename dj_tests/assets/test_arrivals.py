@@ -6,15 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from dj_assets.cli.home import dagster_home
-from dj_assets.engine import plan as plans
+from dj_assets.engine import sources
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
 from dj_assets.graph import sensor
 from dj_assets.graph.launch import open_instance
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
-from dj_assets.stages.export.step import DatasetPublishStep
+from dj_assets.pipeline import build_pipelines, load_recipe
+from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.stages.ingest.step import IngestStep
 from dj_resources.errors import UserError
 from dj_tests.project import docs
@@ -49,8 +48,8 @@ def web(project):
 
 
 def test_a_run_publishes_what_it_listed_and_lists_only_once(web, monkeypatch):
-    listings, list_source = [], plans.list_source
-    monkeypatch.setattr(plans, "list_source", lambda *arguments: listings.append(1) or list_source(*arguments))
+    listings, list_source = [], sources.list_source
+    monkeypatch.setattr(sources, "list_source", lambda *arguments: listings.append(1) or list_source(*arguments))
     monkeypatch.setattr(IngestStep, "prepare", lambda *_: arrive(web))
     monkeypatch.setattr(DatasetPublishStep, "before_replacing", lambda *_: arrive(web))
     web.run()
@@ -65,13 +64,13 @@ def test_the_source_is_not_listed_inside_the_lease_even_after_another_run_has_pu
         web.write("data/extra.jsonl", docs("extra", 1))
         web.build()
         web.delete("data/extra.jsonl")
-        monkeypatch.setattr(plans, "list_source", list_with_leases)
+        monkeypatch.setattr(sources, "list_source", list_with_leases)
 
     def list_with_leases(*arguments):
         leases.append(list(web.out.glob(".work/leases/*")))
         return list_source(*arguments)
 
-    leases, list_source = [], plans.list_source
+    leases, list_source = [], sources.list_source
     monkeypatch.setattr(DatasetPublishStep, "before_replacing", overtake)
     web.build()
     assert (leases, len(web.samples())) == ([[]], 1)
@@ -108,22 +107,22 @@ def test_the_sensor_publishes_a_source_that_never_rests(web, monkeypatch, policy
 def test_the_rows_of_a_renamed_file_are_not_left_for_later(web):
     arrive(web)
     web.build()
-    snapshot = ListingSnapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().sources.files("web"))
     time.sleep(0.02)
     (web.folder / "data/0.jsonl").rename(web.folder / "data/z.jsonl")
     plan = web.plan()
-    assert snapshot.select_at_rest(plan.files("web"), lambda: plan.published_files("web")) is None
+    assert snapshot.select_at_rest(plan.sources.files("web"), lambda: plan.publications.published_files("web")) is None
 
 
 def run(plan, name):
-    publish = build_pipelines(plan.file)[name].publish
+    publish = build_pipelines(plan.recipe_file)[name].publish
     for step in (*(step for step in publish.ancestors if step.stage != "publish"), publish):
         run_step(plan, step, None, Progress())
 
 
 def test_an_older_snapshot_does_not_undo_a_dataset_that_was_published_from_a_later_listing(web):
     web.recipe({"web": {"source": "data"}, "own": {"from": "web"}})
-    snapshot = ListingSnapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().sources.files("web"))
     arrive(web)
     run(web.plan(), "own")
     older = web.plan()
@@ -150,7 +149,7 @@ def test_a_slow_run_does_not_publish_a_file_that_a_later_run_found_deleted(web, 
 def test_of_two_runs_at_once_the_later_one_publishes_last(web):
     earlier, later = web.plan(), web.plan()
     for plan in (earlier, later):
-        plan.files("web")
+        plan.sources.files("web")
         arrive(web)
     run(earlier, "web")
     run(later, "web")
@@ -160,10 +159,10 @@ def test_of_two_runs_at_once_the_later_one_publishes_last(web):
 def test_a_snapshot_never_leaves_out_a_file_that_is_published(web):
     def names():
         plan = web.plan()
-        plan.snapshots["web"] = snapshot
-        return [file.name for file in plan.files("web")]
+        plan.sources.snapshots["web"] = snapshot
+        return [file.name for file in plan.sources.files("web")]
 
-    snapshot = ListingSnapshot.of(web.plan().files("web"))
+    snapshot = ListingSnapshot.of(web.plan().sources.files("web"))
     arrive(web)
     assert names() == ["data/0.jsonl"]
     web.build()
@@ -175,7 +174,7 @@ def test_a_bucket_tells_which_objects_came_later(project, request, fixture, prot
     files = request.getfixturevalue(fixture)
     project.dataset(f"{protocol}://bucket/web")
     files.pipe_file("bucket/web/b.jsonl", b"{}")
-    snapshot = ListingSnapshot.of(project.plan().files("web"))
+    snapshot = ListingSnapshot.of(project.plan().sources.files("web"))
     time.sleep(1.1)
     files.pipe_file("bucket/web/a.jsonl", b"{}")
-    assert [file.name for file in snapshot.select(project.plan().files("web"), dict)] == ["b.jsonl"]
+    assert [file.name for file in snapshot.select(project.plan().sources.files("web"), dict)] == ["b.jsonl"]

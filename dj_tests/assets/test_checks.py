@@ -5,7 +5,7 @@ import pytest
 
 from dj_assets.cli.home import dagster_home
 from dj_assets.graph.launch import open_instance
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_tests.project import click, docs
 from dj_tests.watcher import Watcher
 

@@ -105,7 +105,7 @@ def test_named_partitions_hold_the_same_samples(project, by, groups):
     static = project.samples()
     project.dataset(partition_by=by)
     project.build()
-    assert (project.plan().groups("web"), project.samples()) == (groups, static)
+    assert (project.plan().sources.groups("web"), project.samples()) == (groups, static)
 
 
 def test_excluded_files_and_folders_without_their_marker_are_not_read(project):

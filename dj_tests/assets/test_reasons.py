@@ -38,7 +38,7 @@ def first_reason(project):
 
 def why(project, name):
     plan = project.plan()
-    publish = build_pipelines(plan.file)[name].publish
+    publish = build_pipelines(plan.recipe_file)[name].publish
     plan.is_fresh(publish)
     return why_computed(plan, publish)
 
@@ -99,7 +99,7 @@ def test_nor_is_the_name_of_a_list_that_comes_from_it(web, monkeypatch):
 
 
 def test_the_note_of_an_earlier_release_still_tells_which_stage_changed(web):
-    output, path = web.plan().output, ".work/published/web.json"
+    output, path = web.plan().store.output, ".work/published/web.json"
     write_note(output, path, {key: read_note(output, path)[key] for key in ("stages", "files", "records")})
     recipe(web, shards={"max_samples": 2})
     assert first_reason(web) == "the settings or code of web/shards changed"

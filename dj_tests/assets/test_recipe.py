@@ -1,6 +1,6 @@
 import pytest
 
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 
 WEB = "datasets:\n  web:\n    source: data\n"
 CLICKS = "datasets:\n  clicks:\n    source: {path: data, format: criteo}\n"

@@ -9,7 +9,7 @@ from dagster._daemon.backfill import execute_backfill_iteration
 from dj_assets import build_definitions
 from dj_assets.cli.home import dagster_home
 from dj_assets.graph.launch import open_instance
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_tests.project import docs
 from dj_tests.watcher import Ran, Watcher, build, one_a_run
 

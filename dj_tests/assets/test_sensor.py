@@ -14,8 +14,7 @@ from dj_assets.cli.home import dagster_home
 from dj_assets.engine.content_hashes import ContentHashes
 from dj_assets.graph import activity, sensor, survey
 from dj_assets.graph.launch import open_instance
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_tests.project import BIN, docs
 from dj_tests.servers import wait_until
 from dj_tests.watcher import Ran, Watcher, build, one_a_run
@@ -46,7 +45,7 @@ def clock(monkeypatch):
 
 
 def partition_of(project, name):
-    [number] = [piece.partition for piece in project.plan().pieces("web") if piece.spans[0].file.name == name]
+    [number] = [piece.partition for piece in project.plan().sources.pieces("web") if piece.spans[0].file.name == name]
     return str(number)
 
 
@@ -247,7 +246,7 @@ def test_their_dataset_and_a_list_of_exclusions_are_watched(web, watch):
     def samples():
         assert watcher.runs() == [Ran("mix/publish", "")]
         plan = web.plan()
-        return plan.require_result(build_pipelines(plan.file)["mix"].publish).facts["splits"]["train"]["samples"]
+        return plan.require_result(build_pipelines(plan.recipe_file)["mix"].publish).facts["splits"]["train"]["samples"]
 
     folder = theirs(web.folder / "theirs", "t", count=20)
     web.write("unwanted.txt", "3\n")

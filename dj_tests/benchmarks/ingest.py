@@ -21,7 +21,7 @@ from dj_assets.stages.ingest.step import Ingest
 plan = plan_without_dagster(load_recipe("recipe.yaml"), read_only=False)
 import polars
 began = time.perf_counter()
-runner.run_step(plan, Ingest(plan.file, "data"), None, progress.Progress())
+runner.run_step(plan, Ingest(plan.recipe_file, "data"), None, progress.Progress())
 print(time.perf_counter() - began)"""
 
 

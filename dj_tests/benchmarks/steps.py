@@ -10,7 +10,7 @@ import sys
 import time
 
 from dj_assets.cli import process
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 
 

@@ -15,8 +15,7 @@ from dj_assets.cli.home import dagster_home
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
 from dj_assets.graph.launch import open_instance
-from dj_assets.pipeline import build_pipelines
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_tests.benchmarks.measuring import generate, megabytes
 from dj_tests.project import Project
 from dj_tests.servers import free_port, serving
@@ -38,7 +37,7 @@ def each_step(label, project, **dataset):
     plan, found = project.plan(), []
 
     def run():
-        for step in build_pipelines(plan.file)["web"].steps:
+        for step in build_pipelines(plan.recipe_file)["web"].steps:
             began = time.perf_counter()
             rows = run_step(plan, step, None, Progress()).counts().rows
             found.append(f"{step.stage} {time.perf_counter() - began:.1f} s, {rows:,} rows")
@@ -99,7 +98,7 @@ def ticks(project):
         )
         project.build()
         plan = project.plan()
-        taken = seconds(lambda: plan.is_fresh(build_pipelines(plan.file)["web"].publish))
+        taken = seconds(lambda: plan.is_fresh(build_pipelines(plan.recipe_file)["web"].publish))
         print(f"MinIO: {3 * 200 / taken:,.0f} stored results looked up a second")
 
 

@@ -104,10 +104,10 @@ def test_it_deletes_nothing_beside_a_run_unless_that_has_died(project, monkeypat
     publish(project, "a"), publish(project, "b")
     monkeypatch.setattr(owners, "TERM", 3)
     before = files(project)
-    with project.plan().working():
+    with project.plan().writing():
         assert "a run is in progress" in project.cli("gc", "--delete", "--keep", 1).err
     assert files(project) == before
-    dying = "import os, dj_tests.project as p\nwith p.Project(%r).plan().working(): os._exit(0)"
+    dying = "import os, dj_tests.project as p\nwith p.Project(%r).plan().writing(): os._exit(0)"
     subprocess.run([sys.executable, "-c", dying % str(project.folder)], check=True)
     monkeypatch.setattr(owners, "TERM", 1e9)
     assert collect(project, "--delete", "--keep", 1)
@@ -116,7 +116,7 @@ def test_it_deletes_nothing_beside_a_run_unless_that_has_died(project, monkeypat
 def test_a_run_that_was_taken_for_dead_announces_itself_again(project, monkeypatch):
     publish(project, "a")
     monkeypatch.setattr(owners, "TERM", 3)
-    with project.plan().working():
+    with project.plan().writing():
         [sign] = (project.out / ".work/present").iterdir()
         sign.unlink()
         deadline = time.monotonic() + 30
@@ -131,7 +131,7 @@ def test_a_run_waits_for_a_collection(project):
     project.write("a.jsonl", docs("b", 5))
     before, began = project.published(), threading.Event()
     with ThreadPoolExecutor() as pool:
-        with gc_lock(project.plan().output):
+        with gc_lock(project.plan().store.output):
             run = pool.submit(lambda: (began.set(), project.build()))
             began.wait(), time.sleep(0.5)
             assert (run.done(), project.published()) == (False, before)
@@ -143,7 +143,7 @@ def test_a_collection_between_two_steps_cannot_make_a_run_publish_missing_shards
     publish(project, "a"), publish(project, "b")
     project.write("a.jsonl", docs("a", 5))
     plan = project.plan()
-    *steps, last = build_pipelines(plan.file)["web"].steps
+    *steps, last = build_pipelines(plan.recipe_file)["web"].steps
     for step in steps:
         run_step(plan, step, None, Progress())
     project.write("a.jsonl", docs("b", 5))

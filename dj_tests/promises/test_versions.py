@@ -88,7 +88,7 @@ def write_project(project, model):
 def outputs(project, model):
     write_project(project, model)
     plan, found = project.plan(), {}
-    for step in (step for pipeline in build_pipelines(plan.file).values() for step in pipeline.steps):
+    for step in (step for pipeline in build_pipelines(plan.recipe_file).values() for step in pipeline.steps):
         if step.name.startswith("by_") and not isinstance(step, FilterStep):
             continue
         results = run_step(plan, step, None, Progress()).results
@@ -102,8 +102,8 @@ def outputs(project, model):
 def described(plan: Plan, step, unit, result):
     files = {name: blob.digest for name, blob in result.files.items() if not name.endswith(OF_LIBRARIES)}
     facts = [digest for _, digest in result.facts["files"].values()] if step.stage == "file" else result.facts
-    passes = step.passes(plan) if isinstance(step, FilterStep) else ()
-    signals = [each.load(plan.output, plan.require_result(step.upstream, unit).table()).digest for each in passes]
+    passes = step.passes(plan.context(step)) if isinstance(step, FilterStep) else ()
+    signals = [each.load(plan.store.output, plan.require_result(step.upstream, unit).table()).digest for each in passes]
     return [{name: table.digest for name, table in result.tables.items()}, files, facts, signals]
 
 

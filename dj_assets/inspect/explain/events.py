@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import to_batch, to_frame
+from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import PieceStep
 from dj_assets.inspect.explain.locate import Located, find, row_at
 from dj_assets.stages.dedup.step import DedupStep
@@ -61,13 +63,13 @@ class Tracer:
 
     def _names_survivor(self, step: DedupStep) -> pl.Expr:
         names = pl.col("_duplicate_of") == self._key
-        return names & pl.col("_duplicate_in").is_null() if step.dataset.against else names
+        return names & pl.col("_duplicate_in").is_null() if step.config.against else names
 
     def _named(self, step: PieceStep, table: str, what: str, condition: pl.Expr) -> Event:
         """How many rows of the whole dataset meet it, and the first few keys."""
         count, keys = 0, list[str]()
         for result in self._plan.require_all(step).values():
-            for frame in map(to_frame, read_table(self._plan.output, result.table(table))):
+            for frame in map(to_frame, read_table(self._plan.store.output, result.table(table))):
                 count += len(found := frame.filter(condition)["_key"])
                 keys += found.head(KEYS_NAMED - len(keys)).to_list()
         return {what: count, "keys": keys}
@@ -84,14 +86,14 @@ class Tracer:
         """Signals are read from the store. Cleaners are run again, to tell what each one did."""
         events: list[Event] = []
         source, row = self._table(step.upstream), self._row
-        for each in step.passes(self._plan):
+        for each in step.passes(self._plan.context(step)):
             for item in each.items:
                 if each.cleans:
                     before, row = row["text"][0], rules.clean(item, row)
                     chars = [len(before), len(row["text"][0])]
                     events.append({"rule": item.rule.name, "changed": before != row["text"][0], "chars": chars})
                     continue
-                table = each.load(self._plan.output, source)
+                table = each.load(self._plan.store.output, source)
                 stored = table and row_at(self._plan, table, self._position)
                 signals = rules.measure(item, Documents(row), np.ones(1, bool), stored)
                 failed = [name for name, met in rules.decide(item, signals).items() if not met[0]]
@@ -103,11 +105,11 @@ class Tracer:
 
     def _shards(self, step: ShardsStep) -> Event:
         """A block or a packed sample has only its first row's key, so its other rows are not found."""
-        splitter, result = step.splitter(self._piece), self._plan.require_result(step, self._piece)
+        splitter, result = splitter_for(step.recipe, self._piece), self._plan.require_result(step, self._piece)
         event = {"outcome": KEPT, "split": splitter.names[splitter.assign(to_batch(self._row))[0]]}
-        for shard in result.facts["shards"]:
+        for shard in result.facts_as(ShardFacts)["shards"]:
             if any(find(self._plan, result.table(shard["index"]), pl.col("_key") == self._key)):
-                event["shard"] = self._plan.output.locate(shard["path"])
+                event["shard"] = self._plan.store.output.locate(shard["path"])
         return event
 
 

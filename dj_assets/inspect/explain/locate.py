@@ -8,12 +8,11 @@ from typing import NamedTuple
 import polars as pl
 
 from dj_assets.columnar.arrays import to_frame
-from dj_assets.engine.origins import lines_before
+from dj_assets.engine.origins import OriginStep, lines_before
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.stages.ingest.rows import escape_key
-from dj_assets.stages.ingest.step import OriginStep
+from dj_assets.rows.keys import escape_key
 from dj_assets.stages.qa.step import QaStep
 from dj_assets.store.records import Table
 from dj_assets.store.tables import read_table
@@ -31,14 +30,14 @@ class Located(NamedTuple):
 def find(plan: Plan, table: Table, condition: pl.Expr) -> Iterator[tuple[int, pl.DataFrame]]:
     """Each row that meets it, with its position."""
     start = 0
-    for frame in map(to_frame, read_table(plan.output, table)):
+    for frame in map(to_frame, read_table(plan.store.output, table)):
         for row in frame.select(condition.arg_true()).to_series():
             yield start + row, frame[row]
         start += frame.height
 
 
 def row_at(plan: Plan, table: Table, position: int) -> pl.DataFrame:
-    for batch in read_table(plan.output, table):
+    for batch in read_table(plan.store.output, table):
         if position < len(batch):
             return to_frame(batch[position : position + 1])
         position -= len(batch)
@@ -48,7 +47,9 @@ def row_at(plan: Plan, table: Table, position: int) -> pl.DataFrame:
 def locate(plan: Plan, steps: Sequence[PieceStep], wanted: str) -> Located | None:
     label, _, line = wanted.rpartition(":")
     names = {label.removeprefix("./"), os.path.abspath(label)}
-    files = [f.id for f in plan.files(steps[0].name) if names & {f.label, f.name, f.folder.locate(f.entry.path)}]
+    files = [
+        f.id for f in plan.sources.files(steps[0].name) if names & {f.label, f.name, f.folder.locate(f.entry.path)}
+    ]
     if files and line.isdecimal():
         return next(_by_line(plan, steps[0], files[0], int(line)), None)
     keys = dict.fromkeys([wanted, escape_key(pl.Series([wanted]))[0]])
@@ -56,7 +57,7 @@ def locate(plan: Plan, steps: Sequence[PieceStep], wanted: str) -> Located | Non
 
 
 def _by_line(plan: Plan, ingest: PieceStep, file: int, line: int) -> Iterator[Located]:
-    for piece, before in lines_before(plan, ingest).items():
+    for piece, before in lines_before(plan.require_all(ingest)).items():
         result = plan.require_result(ingest, piece)
         if any(span.file.id == file for span in piece.spans):
             is_line, is_file = pl.col("_line") == line - before, pl.col("_file") == pl.lit(file, pl.UInt64)
@@ -68,7 +69,7 @@ def _by_line(plan: Plan, ingest: PieceStep, file: int, line: int) -> Iterator[Lo
 
 
 def _by_key(plan: Plan, steps: Sequence[PieceStep], key: str) -> Iterator[Located]:
-    ingest, pieces = steps[0], plan.pieces(steps[0].name)
+    ingest, pieces = steps[0], plan.sources.pieces(steps[0].name)
     likely = [piece for piece in pieces if any(f"{span.file.id:016x}-" in key for span in piece.spans)]
     keys = [key]
     for step in (step for step in steps if isinstance(step, OriginStep | QaStep)):
@@ -80,4 +81,4 @@ def _by_key(plan: Plan, steps: Sequence[PieceStep], key: str) -> Iterator[Locate
                 ingested = plan.require_result(ingest, piece)
                 position, row = next(find(plan, ingested.table(), pl.col("_key") == keys[0]))
                 line = row_at(plan, ingested.table("origins"), position)["_line"][0]
-                yield Located(piece, list(keys), row["_file"][0], lines_before(plan, ingest)[piece] + line)
+                yield Located(piece, list(keys), row["_file"][0], lines_before(plan.require_all(ingest))[piece] + line)

@@ -38,18 +38,23 @@ def check_version(plan: Plan, version: str) -> list[Scan]:
 
     def check(item: tuple[str, str]) -> Scan:
         path = f"{version}/{item[0]}"
-        if (size := plan.output.size(path)) is None:
-            return Scan(0, f"{plan.output.locate(path)} is missing. Run again.", [])
-        with plan.output.open(path) as file:
+        if (size := plan.store.output.size(path)) is None:
+            return Scan(0, f"{plan.store.output.locate(path)} is missing. Run again.", [])
+        with plan.store.output.open(path) as file:
             is_whole = hash_file(file) == item[1]
-        return Scan(size, None if is_whole else f"{plan.output.locate(path)} does not match its checksum. {MEND}", [])
+        return Scan(
+            size, None if is_whole else f"{plan.store.output.locate(path)} does not match its checksum. {MEND}", []
+        )
 
-    return plan.compute.each(check, list(read_json(plan, version, CHECKSUMS)["files"].items()))
+    return plan.resources.compute.each(check, list(read_json(plan, version, CHECKSUMS)["files"].items()))
 
 
 def scan_shard(plan: Plan, shard: Address, is_ours: bool, wanted: Container[int] | None) -> Scan:
     """Notes the wanted texts, or all. Someone else's shard has no checksum, and is read only for its texts."""
-    size, index = shard.size(plan.storage), Address(f"{shard.location}.idx", True).read(plan.storage)
+    size, index = (
+        shard.size(plan.resources.storage),
+        Address(f"{shard.location}.idx", True).read(plan.resources.storage),
+    )
     advice = "Delete it and its .idx, and run again." if is_ours else "Restore it, or prepare the dataset again."
     if size is None or index is None:
         return Scan(0, f"{shard.location}{'' if size is None else '.idx'} is missing. {advice}", [])
@@ -60,11 +65,14 @@ def scan_shard(plan: Plan, shard: Address, is_ours: bool, wanted: Container[int]
     needs_texts, fault = wanted is None or bool(wanted), None
     if not (is_ours or needs_texts):
         return Scan(0, None, [])
-    with shard.open(plan.storage) as file:
+    with shard.open(plan.resources.storage) as file:
         digest.update(file.read(int(offsets[first := 0])))
         while first < len(offsets) - 1:
-            plan.compute.stop_if_cancelled()
-            last = max(int(np.searchsorted(offsets, offsets[first] + plan.compute.batch_bytes, "right")) - 1, first + 1)
+            plan.resources.compute.stop_if_cancelled()
+            last = max(
+                int(np.searchsorted(offsets, offsets[first] + plan.resources.compute.batch_bytes, "right")) - 1,
+                first + 1,
+            )
             digest.update(data := file.read(int(offsets[last] - offsets[first])))
             starts = offsets[first : last + 1] - offsets[first]
             if (

@@ -43,16 +43,16 @@ def verify_published(plan: Plan, names: Sequence[str], workers: int) -> dict[str
     """Each file is read once, however many of these have it. `workers` counts the loader's on all ranks."""
     if not (find_spec("megatron") and find_spec("megatron.energon")):
         raise UserError("verify loads the output with Energon. Install dj-assets with its [energon] extra.")
-    findings = {name: Findings(published_version(plan.output, name)) for name in names}
+    findings = {name: Findings(published_version(plan.store.output, name)) for name in names}
     splits, own = dict[str, dict[str, PublishedSplit]](), {name: set[str]() for name in names}
     for name, found in findings.items():
         try:
             if found.version is None:
-                raise Mistake(f"{plan.output.locate(pointer_path(name))} is not published yet. Run the recipe.")
+                raise Mistake(f"{plan.store.output.locate(pointer_path(name))} is not published yet. Run the recipe.")
             for version in (found.version, *read_json(plan, found.version, CHECKSUMS).get("members", ())):
-                found.add(plan.memoize(("checked", version), partial(check_version, plan, version)))
+                found.add(plan.memo.get(("checked", version), partial(check_version, plan, version)))
                 if version.startswith("datasets/") and not found.errors:
-                    data = read_prepared(Address(plan.output.locate(version), True), plan.storage)
+                    data = read_prepared(Address(plan.store.output.locate(version), True), plan.resources.storage)
                     own[name].update((data.address / shard).location for shard in data.counts)
             if not found.errors:
                 splits[name] = read_splits(plan, found.version)
@@ -81,7 +81,9 @@ def _scan_shards(plan: Plan, versions: Sequence[Mapping[str, PublishedSplit]], o
 
     def scan(shards: set[str], wanted: set[int] | None) -> dict[str, Scan]:
         order = sorted(shards)
-        found = plan.compute.each(lambda shard: scan_shard(plan, Address(shard, True), shard in own, wanted), order)
+        found = plan.resources.compute.each(
+            lambda shard: scan_shard(plan, Address(shard, True), shard in own, wanted), order
+        )
         return dict(zip(order, found, strict=True))
 
     scans = scan(held_out, None)
@@ -122,9 +124,9 @@ def _find_shared_text(found: Findings, splits: Mapping[str, PublishedSplit], sca
 def _load(plan: Plan, name: str, found: Findings, split: str, published: PublishedSplit, workers: int) -> None:
     from dj_assets.inspect.verify import loading
 
-    pointer, members = Address(plan.output.locate(pointer_path(name)), False), published.members
+    pointer, members = Address(plan.store.output.locate(pointer_path(name)), False), published.members
     try:
-        with loading.joiners_at_hand(published.joiners, plan.file.path.parent) as absent:
+        with loading.joiners_at_hand(published.joiners, plan.recipe_file.path.parent) as absent:
             drawn = loading.draw(pointer.seen_from(pointer), split, published, workers)
     except Exception as error:  # noqa: BLE001 (Whatever Energon or a joiner raises is the finding.)
         cause = str(error) if isinstance(error, Mistake) else f"{type(error).__name__}: {str(error)[:500]}"
@@ -133,7 +135,7 @@ def _load(plan: Plan, name: str, found: Findings, split: str, published: Publish
     found.warnings += [
         f"{split}: {joiner} cannot be imported here, so the join was read without it." for joiner in absent
     ]
-    blend = plan.file.recipe.blends.get(name)
+    blend = plan.recipe.blends.get(name)
     if len(types := set(drawn.types) - {CRUDE, "dict"}) > 1 and not absent and not (blend and blend.mixed_types):
         found.warnings.append(f"{split}: samples load as {' and '.join(sorted(types))}, which cannot share a batch.")
     is_drawn, total = split not in HELD_OUT, sum(member["samples"] for member in members)
@@ -149,7 +151,7 @@ def _load(plan: Plan, name: str, found: Findings, split: str, published: Publish
     found.splits[split] = {"mode": published.mode, "unit": published.unit, "read_once": not is_drawn, "members": rows}
     if is_drawn and total < workers:
         message = f"{split} has {total:,} samples for {workers:,} workers, and Energon fails on a worker with none."
-        if any(name in plan.file.recipe.needs(other) for other in plan.file.recipe.blends):
+        if any(name in plan.recipe.needs(other) for other in plan.recipe.blends):
             found.warnings.append(f"{message} With that many, load it only through a blend.")
         else:
             found.errors.append(f"{message} Use fewer workers.")

@@ -41,9 +41,9 @@ class PublishedSplit:
 
 
 def read_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
-    place = plan.output.locate(f"{version}/{name}")
+    place = plan.store.output.locate(f"{version}/{name}")
     try:
-        return check_format(json.loads(plan.output.read(f"{version}/{name}") or b""), place)
+        return check_format(json.loads(plan.store.output.read(f"{version}/{name}") or b""), place)
     except ValueError:
         advice = "Delete it if it is there, and run again."
         raise Mistake(f"{place} is missing or damaged, or the version is from an earlier release. {advice}") from None
@@ -51,7 +51,7 @@ def read_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
 
 def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
     """Its checksums must hold."""
-    folder, (section, name, _) = Address(plan.output.locate(version), True), version.split("/")
+    folder, (section, name, _) = Address(plan.store.output.locate(version), True), version.split("/")
     if section == "datasets":
         return {
             split: PublishedSplit(
@@ -63,14 +63,14 @@ def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
             for split, counts in read_json(plan, version, "counts.json")["splits"].items()
             if counts["samples"]
         }
-    written, splits = yaml.safe_load((folder / f"{name}.yaml").read(plan.storage) or b"")["splits"], {}
+    written, splits = yaml.safe_load((folder / f"{name}.yaml").read(plan.resources.storage) or b"")["splits"], {}
     for split, described in read_json(plan, version, MIXTURE)["splits"].items():
         splits[split] = found = PublishedSplit(**described, stretches=[])
         for member, reference in zip(found.members, written[split].get(found.mode, [written[split]]), strict=True):
             if not reference["path"].endswith(".yaml"):
                 found.stretches += _stretches(plan, member["dataset"], folder, reference)
                 continue
-            [join] = yaml.safe_load((folder / reference["path"]).read(plan.storage) or b"")["splits"].values()
+            [join] = yaml.safe_load((folder / reference["path"]).read(plan.resources.storage) or b"")["splits"].values()
             files = read_json(plan, version, CHECKSUMS)["files"]
             [index] = (folder / file for file in files if file.startswith(f"{reference['path']}.cache/"))
             found.stretches += _joined(plan, member["dataset"], index, join)
@@ -79,7 +79,7 @@ def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
 
 
 def _stretches(plan: Plan, member: str, folder: Address, reference: dict[str, Any]) -> Iterator[Stretch]:
-    data = read_prepared(folder / reference["path"], plan.storage, reference.get("split_config"))
+    data = read_prepared(folder / reference["path"], plan.resources.storage, reference.get("split_config"))
     if (shards := data.shards(reference["split_part"])) is None:
         raise Mistake(f'{data.address.location} no longer has the split "{reference["split_part"]}". Run again.')
     kept, without = [shard for shard in shards if shard not in data.excluded], by_shard(data.excluded)
@@ -90,10 +90,12 @@ def _stretches(plan: Plan, member: str, folder: Address, reference: dict[str, An
 def _joined(plan: Plan, member: str, index: Address, join: dict[str, Any]) -> Iterator[Stretch]:
     """Of every member of the join."""
     sides = list(join["join"].values() if isinstance(join["join"], dict) else join["join"])
-    rows = np.frombuffer(index.read(plan.storage) or b"", "<i8", offset=HEADER.size).reshape(-1, len(sides), 3)
+    rows = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=HEADER.size).reshape(
+        -1, len(sides), 3
+    )
     rows = rows[slice(*join.get("subset", {}).get("range", [None]))]
     for column, side in enumerate(sides):
-        data = read_prepared(index / "../.." / side["path"], plan.storage)
+        data = read_prepared(index / "../.." / side["path"], plan.resources.storage)
         places = rows[rows[:, column, 0].argsort(kind="stable"), column]
         for position, shard in enumerate(data.splits[side["split_part"]]):
             if len(offsets := places[slice(*np.searchsorted(places[:, 0], [position, position + 1])), 1]):

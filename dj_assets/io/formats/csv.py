@@ -21,7 +21,7 @@ def read(opened: SourceStream) -> Iterator[Work]:
     header, span = find_header(opened), opened.span
     start, end = opened.text_start + header.size, END
     if opened.is_cut:
-        starts = opened.task.plan.memoize(("ranges", span.file), lambda: _range_starts(opened, header, start))
+        starts = opened.task.context.memoize(("ranges", span.file), lambda: _range_starts(opened, header, start))
         start, end = starts[span.number : span.number + 2]
         opened.stream.seek(start)
     else:

@@ -7,12 +7,11 @@ from dj_assets.importing import describe_failure
 from dj_assets.io.records import RAW_CHARS, Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.rows.media import kind_of, pack_parts
-from dj_assets.stages.ingest.step import own_reader
 from dj_resources.errors import UserError
 
 
 def read(opened: SourceStream) -> Iterator[Work]:
-    function, number = own_reader(opened.task.plan, opened.source)[0], 0
+    function, number = opened.task.context.memoize(("reader", opened.source.format), list[Any])[0], 0
     stream = opened.seekable()
     stream.seek(opened.text_start)
     try:

@@ -14,7 +14,7 @@ def library(opened: SourceStream, module: str, extra: str, package: str | None =
     except ImportError as error:
         raise opened.error(f"reading this needs {error.name}. Install dj-assets with its [{extra}] extra.") from None
     name = package or module
-    opened.task.result.facts.setdefault("libraries", {})[name] = opened.task.plan.memoize(
+    opened.task.result.facts_as(dict[str, Any]).setdefault("libraries", {})[name] = opened.task.context.memoize(
         ("version", name), lambda: version(name)
     )
     return found

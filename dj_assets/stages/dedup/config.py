@@ -2,20 +2,19 @@
 
 from functools import cached_property
 from math import comb
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from dj_assets.settings import Mistake, Settings
+from dj_assets.recipe.named_settings import NamedSettings, parse_named
+from dj_assets.settings import Mistake, Settings, unknown_name_message
 from dj_assets.values import Pattern, Texts
 
 MOST_HASHES = 10_000
 MOST_TABLES = 256
 
 
-class DedupConfig(Settings):
-    name: ClassVar[str]
-
+class DedupConfig(NamedSettings):
     against: Texts = ()
     """Datasets of the recipe whose kept rows count as coming first."""
     ignore: Pattern | None = None
@@ -99,3 +98,18 @@ class Simhash(ByGrams):
 
 
 METHODS = {method.name: method for method in (Exact, Near, Simhash)}
+
+
+def _find_method(name: str) -> type[DedupConfig]:
+    if name not in METHODS:
+        raise Mistake(unknown_name_message("kind of dedup", name, METHODS))
+    return METHODS[name]
+
+
+def _parse_method(entry: Any) -> Settings | None:
+    if entry is None:
+        return None
+    return parse_named(entry, "near: {against: test_set}", _find_method)
+
+
+DedupSetting = Annotated[DedupConfig | None, BeforeValidator(_parse_method)]

@@ -12,6 +12,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.clusters import ALONE, SURVIVES, find_clusters
+from dj_assets.stages.dedup.facts import SignatureFacts
 from dj_assets.store.records import Table
 from dj_assets.store.tables import SubsetWriter
 
@@ -39,11 +40,11 @@ def _number(task: TaskContext, steps: Sequence[PieceStep]) -> tuple[list[_Signed
     """By dataset, then path, then position. Packs of different partitions interleave in that order."""
     pieces, count = [], 0
     for step in steps:
-        ranks = {file.id: rank for rank, file in enumerate(task.plan.files(step.upstream.name))}
+        ranks = {file.id: rank for rank, file in enumerate(task.context.sources.files(step.upstream.name))}
         runs = []
-        for piece, result in task.plan.require_all(step).items():
+        for piece, result in task.context.results.require_all(step).items():
             pieces.append(_Signed(piece, result.table(), None if step is steps[-1] else step.upstream.name))
-            runs += [(ranks[file], len(pieces) - 1, rows) for file, rows in result.facts["files"]]
+            runs += [(ranks[file], len(pieces) - 1, rows) for file, rows in result.facts_as(SignatureFacts)["files"]]
         for _, index, rows in sorted(runs):
             pieces[index].numbers.append(count)
             pieces[index].starts.append(pieces[index].starts[-1] + rows)

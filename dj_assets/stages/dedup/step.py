@@ -1,3 +1,9 @@
+"""The steps of deduplication.
+
+The summary step hashes each piece's documents into signatures. The merge step compares the signatures of all pieces,
+and lists each piece's duplicates. The last step drops those from the piece.
+"""
+
 from __future__ import annotations
 
 from collections import Counter
@@ -5,101 +11,129 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, PieceStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.dedup.config import Exact, Simhash
+from dj_assets.stages.dedup.config import DedupConfig, Exact, Simhash
+from dj_assets.stages.dedup.facts import SignatureFacts
+from dj_assets.store.records import Table
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
-    from dj_assets.store.records import Table
 
 
 class DedupSummaryStep(PieceStep):
     """Gives each document a signature."""
 
     stage = "dedup_summary"
-    sections = ("dedup",)
+    facts_type = SignatureFacts
+    recipe_keys = ("dedup",)
+    kinds = ("polars",)
+    passes_rows = False
+
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
+        super().__init__(recipe_file, name, rows)
+        self.config = config
+
+    def method(self) -> str:
+        return self.config.name
 
     def settings(self) -> Any:
-        method = self.dataset.dedup
-        assert method is not None
-        return [method.name, method.dump() | {"against": None}]
+        return [self.config.name, self.config.dump() | {"against": None}]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
 
         from dj_assets.stages.dedup.signatures import sign
 
-        assert self.dataset.dedup is not None
-        files = Counter[int]()
-        for signatures in task.compute.map(partial(sign, self.dataset.dedup), self.text_batches(task, piece)):
+        rows_by_file = Counter[int]()
+        for signatures in task.compute.map(partial(sign, self.config), self.text_batches(task, piece)):
             task.write(signatures)
-            files.update({run["value"]: run["len"] for run in pl.Series(signatures["_file"]).rle()})
-        task.result.facts["files"] = list(files.items())
+            for run in pl.Series(signatures["_file"]).rle():
+                rows_by_file[run["value"]] += run["len"]
+        task.result.facts = SignatureFacts(files=list(rows_by_file.items()))
 
 
 class DedupAgainstStep(DedupSummaryStep):
     """Signs the rows that another dataset kept, in the way that this one's are signed."""
 
-    def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
-        super().__init__(file, name, rows)
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
+        super().__init__(recipe_file, name, rows, config)
         self.stage = f"dedup_against_{rows.name}"
 
-    def sources(self) -> list[str]:
-        return self.upstream.sources()
+    def root_datasets(self) -> list[str]:
+        return self.upstream.root_datasets()
 
 
 class DedupMergeStep(DatasetStep):
-    """Finds the duplicates across all partitions. The first by path and position survives."""
+    """Finds the duplicates across all partitions. The first by path and position survives.
+
+    Its result has a table for each piece with duplicates, under the piece's name.
+    """
 
     stage = "dedup_merge"
-    sections = ("dedup",)
+    recipe_keys = ("dedup",)
+    kinds = ("polars",)
 
-    def __init__(self, file: RecipeFile, name: str, own: DedupSummaryStep, others: Sequence[DedupAgainstStep]) -> None:
-        super().__init__(file, name, own, *others)
-        self._summaries = [*others, own]
-
-    def settings(self) -> Any:
-        return [[step.stage for step in self._summaries], self._distance]
+    def __init__(
+        self, recipe_file: RecipeFile, name: str, summary: DedupSummaryStep, against: Sequence[DedupAgainstStep]
+    ) -> None:
+        super().__init__(recipe_file, name, summary, *against)
+        self.summary = summary
+        self.config = summary.config
+        # The other datasets' rows come first, so that they are the ones that survive.
+        self._summaries = [*against, summary]
 
     @property
-    def _distance(self) -> int:
-        return self.dataset.dedup.distance if isinstance(self.dataset.dedup, Simhash) else 0
+    def _max_distance(self) -> int:
+        """How many bits two signatures may differ in. Only SimHash's need not be equal."""
+        return self.config.distance if isinstance(self.config, Simhash) else 0
 
-    def inputs(self, plan: Plan) -> Any:
-        signed = map(plan.require_all, self._summaries)
-        return [[(piece.name, result.table().digest) for piece, result in results.items()] for results in signed]
+    def settings(self) -> Any:
+        return [[summary.stage for summary in self._summaries], self._max_distance]
+
+    def inputs(self, context: StepContext) -> Any:
+        digests = []
+        for summary in self._summaries:
+            results = context.results.require_all(summary)
+            digests.append([(piece.name, result.table().digest) for piece, result in results.items()])
+        return digests
 
     def compute(self, task: TaskContext) -> None:
         from dj_assets.stages.dedup.duplicates import write_verdicts
 
-        write_verdicts(task, self._summaries, self._distance)
+        write_verdicts(task, self._summaries, self._max_distance)
 
 
 class DedupStep(PieceStep):
     """Sets aside each duplicate, with the key of its survivor."""
 
     stage = "dedup"
-    sections = ("dedup",)
+    recipe_keys = ("dedup",)
+    kinds = ("polars",)
 
-    def __init__(self, file: RecipeFile, name: str, rows: PieceStep, merge: DedupMergeStep) -> None:
-        super().__init__(file, name, rows, merge)
-        self._merge = merge
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, merge: DedupMergeStep) -> None:
+        super().__init__(recipe_file, name, rows, merge)
+        self.merge = merge
+        self.config = merge.config
+
+    @property
+    def _reason(self) -> str:
+        return "duplicate" if isinstance(self.config, Exact) else "near duplicate"
 
     def settings(self) -> str:
-        return "duplicate" if isinstance(self.dataset.dedup, Exact) else "near duplicate"
+        return self._reason
 
-    def _verdicts(self, plan: Plan, piece: Piece) -> Table:
-        return plan.require_result(self._merge).table(piece.name)
+    def _duplicates(self, context: StepContext, piece: Piece) -> Table:
+        return context.results.require(self.merge).table(piece.name)
 
-    def inputs(self, plan: Plan, piece: Piece) -> Any:
-        # Only this piece's verdicts, so that a duplicate elsewhere leaves it fresh.
-        return [super().inputs(plan, piece), self._verdicts(plan, piece).digest]
+    def inputs(self, context: StepContext, piece: Piece) -> Any:
+        # Only this piece's part of the merge counts, so that a new duplicate elsewhere leaves the piece fresh.
+        return [super().inputs(context, piece), self._duplicates(context, piece).digest]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.dedup.duplicates import drop_duplicates
 
-        rows = task.plan.require_result(self.upstream, piece).table()
-        drop_duplicates(task, rows, self._verdicts(task.plan, piece), self.settings())
+        rows = task.context.results.require(self.upstream, piece).table()
+        drop_duplicates(task, rows, self._duplicates(task.context, piece), self._reason)

@@ -1,1 +1,1 @@
-"""Checks the shards, writes a version that Energon loads, and points `<name>.yaml` at it."""
+"""Verifies each piece's shards, and writes its rows in the other formats that a version is to have."""

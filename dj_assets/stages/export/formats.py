@@ -1,9 +1,6 @@
 """A piece's rows as Parquet, JSON Lines, TSV or Megatron's tokens: one file for each split and format."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -11,23 +8,30 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dj_assets.columnar import arrays
+from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.engine.task import TaskContext
+from dj_assets.publish.megatron import TYPE_CODES
+from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.rows.splits import Splitter
-from dj_assets.stages.export.megatron import TYPE_CODES
-from dj_assets.stages.shards.grouping import in_multiples
 from dj_assets.store.blobs import BlobWriter
-
-if TYPE_CHECKING:
-    from dj_assets.stages.export.step import ExportStep
 
 TABLE_GROUP, DOCUMENT_GROUP = 1 << 16, 1 << 11
 """Rows in a Parquet row group. They are fixed, so that the bytes do not follow the size of a batch."""
 
 
-def write_formats(task: TaskContext, step: ExportStep, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
-    formats = step.dataset.export.formats
-    group = TABLE_GROUP if step.file.recipe.source(step.name).kind == "table" else DOCUMENT_GROUP
+class NoTokens(Exception):
+    """Megatron's format was asked for, and the rows have no array of integers called `tokens`."""
+
+
+def write_formats(
+    task: TaskContext,
+    formats: Collection[str],
+    schema: RowSchema,
+    batches: Iterable[pa.RecordBatch],
+    splitter: Splitter,
+) -> None:
+    group = TABLE_GROUP if schema.is_table else DOCUMENT_GROUP
     files: dict[str, BlobWriter] = {}
     parquet: dict[str, pq.ParquetWriter] = {}
 
@@ -36,7 +40,7 @@ def write_formats(task: TaskContext, step: ExportStep, batches: Iterable[pa.Reco
 
     def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, arrays.Array]]:
         split, batch = item
-        encoded = _megatron(step, batch) if "megatron" in formats else {}
+        encoded = _megatron(batch) if "megatron" in formats else {}
         return split, batch, encoded | {name: TEXT_FORMATS[name](batch) for name in formats if name in TEXT_FORMATS}
 
     stream = in_multiples((part for batch in batches for part in splitter.split(batch)), group)
@@ -73,10 +77,9 @@ def _tsv(batch: pa.RecordBatch) -> arrays.Array:
 TEXT_FORMATS = {"jsonl": _jsonl, "tsv": _tsv}
 
 
-def _megatron(step: ExportStep, batch: pa.RecordBatch) -> dict[str, arrays.Array]:
+def _megatron(batch: pa.RecordBatch) -> dict[str, arrays.Array]:
     bounds, values = arrays.as_lists(batch["tokens"]) if "tokens" in batch.schema.names else (None, np.empty(0))
     if bounds is None or values.dtype.kind == "f":
-        message = 'megatron needs integers in an array called "tokens". Add a vocabulary.'
-        raise step.file.error(message, "datasets", step.name, "export")
+        raise NoTokens
     values = values if values.dtype.name in TYPE_CODES else values.astype(np.int64)
     return {values.dtype.name: values, "lengths": np.diff(bounds).astype("<i4")}

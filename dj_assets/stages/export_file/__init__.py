@@ -1,1 +1,1 @@
-"""Writes a dataset's kept rows to a path of the user's choice, for `export.file`."""
+"""Writes a dataset's kept rows to a path of the user's choice, outside its versions, for `export.file`."""

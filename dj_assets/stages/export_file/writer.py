@@ -17,21 +17,23 @@ from dj_assets.rows.serialize import as_json, has_pairs, with_chat_in_fields
 
 def write_drafts(task: TaskContext, step: Step, suffix: str) -> list[Path]:
     """Each holds as many rows as fit in `export.shard_size` as JSON Lines, and always one."""
-    text = step.file.recipe.source(step.name).text_field
+    text = step.recipe_file.recipe.source(step.name).text_field
 
     def read(piece: Piece) -> Iterator[pl.DataFrame]:
-        return map(arrays.to_frame, task.read(task.plan.require_result(step.upstream, piece).table()))
+        return map(arrays.to_frame, task.read(task.context.results.require(step.upstream, piece).table()))
 
     def encode(rows: pl.DataFrame) -> pl.Series:
         if "text" not in rows.columns:
-            raise step.file.error("these rows are arrays. Use export.formats.", "datasets", step.name, "export", "file")
+            raise step.recipe_file.error(
+                "these rows are arrays. Use export.formats.", "datasets", step.name, "export", "file"
+            )
         if has_pairs(rows.columns):
             return as_json(rows.select("query", "response", "_fields")) + "\n"
         fields = with_chat_in_fields(rows)["_fields"]
         lines = as_json(rows.select(pl.col("text").alias(text), fields))
         return (fields.zip_with(rows["_chat"] != "", lines) if "_chat" in rows.columns else lines) + "\n"
 
-    lines = task.compute.map(encode, in_file_order(task.plan, step.name, read))
+    lines = task.compute.map(encode, in_file_order(task.context.sources, step.name, read))
     drafts = _cut(task, lines, step.dataset.export.shard_size or 2**62)
     if suffix == ".json":
         return [_as_array(draft, task.draft()) for draft in drafts]
@@ -43,7 +45,7 @@ def write_drafts(task: TaskContext, step: Step, suffix: str) -> list[Path]:
             message = (
                 f"a field has values that Parquet cannot be given, such as NaN or mixed types ({cause}). Use .jsonl."
             )
-            raise step.file.error(message, "datasets", step.name, "export", "file") from None
+            raise step.recipe_file.error(message, "datasets", step.name, "export", "file") from None
     return drafts
 
 

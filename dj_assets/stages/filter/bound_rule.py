@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.progress import Progress
-from dj_assets.filters import BatchCleaner, BatchFilter
+from dj_assets.filters import BatchCleaner, BatchFilter, Rule
 from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.recipe.serialize import serialize
 from dj_assets.settings import Mistake, Place
@@ -22,10 +21,12 @@ from dj_resources.models.hub import model_revision
 class BoundRule:
     """One item of a dataset's `filter`, in one run."""
 
-    def __init__(self, plan: Plan, dataset: str, index: int) -> None:
-        self.rule, self.index = plan.file.recipe.datasets[dataset].filter[index], index
-        self.compute, self.progress = plan.compute, Progress()
-        self._plan = plan
+    def __init__(self, context: StepContext, dataset: str, index: int, rule: Rule) -> None:
+        self.rule = rule
+        self.index = index
+        self.compute = context.compute
+        self.report_progress: Callable[[str], None] = lambda text: None
+        self._context = context
         self._place: Place = ("datasets", dataset, "filter", index, self.rule.name)
 
     @cached_property
@@ -42,7 +43,7 @@ class BoundRule:
     def named_inputs(self) -> dict[str, Any]:
         """The rule's code, files and models, each under the words that a message calls it by."""
         inputs: dict[str, Any] = {f"the code of {self.rule.name}": self.rule.version}
-        secrets = self._plan.file.document.environment_values
+        secrets = self._context.recipe_file.document.environment_values
         for number, (name, digest) in enumerate(self._file_hashes, start=1):
             is_secret = any(secret in name for secret in secrets)
             inputs[f"list {number} of {self.rule.name}" if is_secret else f"the list {serialize(name)}"] = digest
@@ -58,27 +59,30 @@ class BoundRule:
     @cached_property
     def _model_versions(self) -> list[Any]:
         revisions = [self.model(setting)[1] for setting in self.rule.models]
-        return revisions + [self._plan.models[getattr(self.rule, setting)].identity() for setting in self.rule.asks]
+        return revisions + [self._context.models[getattr(self.rule, setting)].identity() for setting in self.rule.asks]
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
-        plan, given = self._plan, getattr(self.rule, setting)
+        context, given = self._context, getattr(self.rule, setting)
         paths = (given,) if isinstance(given, str) else tuple(given)
 
         def contents() -> list[tuple[str, bytes]]:
-            files = list_paths(plan.file, paths, (*self._place, setting), plan.storage)
+            files = list_paths(context.recipe_file, paths, (*self._place, setting), context.storage)
             return [(file.label, file.folder.read(file.entry.path) or b"") for file in files]
 
-        return plan.memoize(("named files", paths), contents)
+        return context.memoize(("named files", paths), contents)
 
     def model(self, setting: str) -> tuple[str, str]:
-        source, asked = self._plan.file.locate_model(getattr(self.rule, setting)), getattr(self.rule, "revision", None)
+        source, asked = (
+            self._context.recipe_file.locate_model(getattr(self.rule, setting)),
+            getattr(self.rule, "revision", None),
+        )
         with self.locate_errors(setting):
-            revision = self._plan.memoize(("revision", source, asked), lambda: model_revision(source, asked))
+            revision = self._context.memoize(("revision", source, asked), lambda: model_revision(source, asked))
         return source, revision
 
     def asker(self, setting: str) -> Callable[[Sequence[Request]], list[Reply]]:
-        replies = self._plan.replies(getattr(self.rule, setting))
-        return lambda requests: replies.get(requests, f"{self._place[1]}/filter", self.progress)
+        replies = self._context.replies(getattr(self.rule, setting))
+        return lambda requests: replies.get(requests, f"{self._place[1]}/filter", self.report_progress)
 
     def measurer(self) -> BatchFilter:
         """The filter with its lists and models loaded, which happens once, and only if something is measured."""
@@ -89,7 +93,7 @@ class BoundRule:
             ready.prepare(self)
             return ready
 
-        return self._plan.memoize(("prepared", self._place), prepare)
+        return self._context.memoize(("prepared", self._place), prepare)
 
     @contextmanager
     def locate_errors(self, *setting: str) -> Iterator[None]:
@@ -97,8 +101,8 @@ class BoundRule:
         try:
             yield
         except (Mistake, UserError) as error:
-            raise self._plan.file.error(str(error), *self._place, *getattr(error, "at", setting)) from None
+            raise self._context.recipe_file.error(str(error), *self._place, *getattr(error, "at", setting)) from None
         except Exception as error:
             if isinstance(error, Cancelled) or not is_import_path(self.rule.name):
                 raise
-            raise self._plan.file.error(f"it raised {describe_failure(error)}", *self._place) from error
+            raise self._context.recipe_file.error(f"it raised {describe_failure(error)}", *self._place) from error

@@ -14,6 +14,7 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.filters.field import FieldFilter
 from dj_assets.stages.filter import rules
 from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.passes import Pass
 from dj_assets.store.records import Table
 from dj_assets.store.tables import Cursor, SubsetWriter, TableWriter
@@ -31,7 +32,6 @@ class _Sifted:
 
 
 def run_rules(task: TaskContext, passes: Sequence[Pass], source: Table, batches: Iterable[pa.RecordBatch]) -> None:
-    """Leaves counts by the rule's index as facts: `dropped/<n>`, `unspaced/<n>` of those, and `with field/<n>`."""
     if not source.rows:
         return
     tables = [each.load(task.output, source) for each in passes]
@@ -77,7 +77,7 @@ def _sift(passes: Sequence[Pass], batch: pa.RecordBatch, stored: Sequence[pa.Rec
 
 def _drop(sifted: _Sifted, item: BoundRule, docs: Documents, signals: pl.DataFrame) -> None:
     if isinstance(item.rule, FieldFilter):
-        sifted.counts[f"with field/{item.index}"] = signals["value"].count()
+        sifted.counts[count_key("with field", item.index)] = signals["value"].count()
     for name, met in rules.decide(item, signals).items():
         if not len(dropped := np.flatnonzero(sifted.alive & ~met)):
             continue
@@ -87,6 +87,6 @@ def _drop(sifted: _Sifted, item: BoundRule, docs: Documents, signals: pl.DataFra
             _row=dropped, **why, _value=rules.as_json_values(signals[name][dropped])
         )
         sifted.rejects.append(rows)
-        sifted.counts[f"dropped/{item.index}"] += len(dropped)
+        sifted.counts[count_key("dropped", item.index)] += len(dropped)
         if getattr(item.rule, "split", None) == "spaces":
-            sifted.counts[f"unspaced/{item.index}"] += int(Documents(rows).is_unspaced.sum())
+            sifted.counts[count_key("unspaced", item.index)] += int(Documents(rows).is_unspaced.sum())

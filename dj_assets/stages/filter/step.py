@@ -1,76 +1,109 @@
+"""The step that runs a dataset's cleaners and filters."""
+
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.engine.step import PieceStep
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece, Unit
+from dj_assets.engine.step import PieceStep, RuleDrops
+from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.counts import FilterFacts, count_key, total_counts
 from dj_assets.stages.filter.passes import Pass, passes_of
-from dj_assets.store.records import record_path
+from dj_assets.store.records import Result, record_path
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
-    from dj_assets.store.records import Result
 
 
 class FilterStep(PieceStep):
     """Runs the cleaners and filters in order. A dropped row is kept aside with the rule and the value that failed."""
 
     stage = "filter"
-    sections = ("filter",)
+    facts_type = FilterFacts
+    recipe_keys = ("filter",)
+    kinds = ("polars",)
 
-    def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
-        super().__init__(file, name, rows)
-        self.models = tuple(getattr(rule, setting) for rule in self.dataset.filter for setting in rule.asks)
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, rules: Sequence[Rule]) -> None:
+        super().__init__(recipe_file, name, rows)
+        self.rules = rules
+        self.models = tuple(getattr(rule, setting) for rule in rules for setting in rule.asks)
 
     @property
     def runs_torch(self) -> bool:
-        return super().runs_torch or any(rule.models for rule in self.dataset.filter)
+        return super().runs_torch or any(rule.models for rule in self.rules)
+
+    def rule_names(self) -> list[str]:
+        return [rule.name for rule in self.rules]
+
+    def passes(self, context: StepContext) -> list[Pass]:
+        def make() -> list[Pass]:
+            return passes_of([BoundRule(context, self.name, index, rule) for index, rule in enumerate(self.rules)])
+
+        return context.memoize(("passes", self), make)
+
+    def _bound_rules(self, context: StepContext) -> list[BoundRule]:
+        """A rule that both measures and cleans is in two passes, and so comes twice."""
+        return [bound_rule for rule_pass in self.passes(context) for bound_rule in rule_pass.items]
 
     def settings(self) -> Any:
-        return [(rule.name, rule.version, rule.dump()) for rule in self.dataset.filter]
+        return [(rule.name, rule.version, rule.dump()) for rule in self.rules]
 
-    def passes(self, plan: Plan) -> list[Pass]:
-        count = len(self.dataset.filter)
-        return plan.memoize(("passes", self), lambda: passes_of([BoundRule(plan, self.name, n) for n in range(count)]))
+    def external_inputs(self, context: StepContext) -> Any:
+        return [bound_rule.identity for bound_rule in self._bound_rules(context)]
 
-    def supplies(self, plan: Plan) -> Any:
-        return [item.identity for each in self.passes(plan) for item in each.items]
-
-    def named_inputs(self, plan: Plan) -> dict[str, Any]:
-        items = (item for each in self.passes(plan) for item in each.items)
-        return {label: value for item in items for label, value in item.named_inputs.items()}
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        inputs: dict[str, Any] = {}
+        for bound_rule in self._bound_rules(context):
+            inputs |= bound_rule.named_inputs
+        return inputs
 
     def prepare(self, task: TaskContext, pieces: Sequence[Piece]) -> None:
-        for item in (item for each in self.passes(task.plan) for item in each.items):
-            item.progress = task.progress
+        for bound_rule in self._bound_rules(task.context):
+            bound_rule.report_progress = task.report_progress
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.filter.run import run_rules
 
-        source = task.plan.require_result(self.upstream, piece).table()
-        run_rules(task, self.passes(task.plan), source, self.text_batches(task, piece))
+        rows = task.context.results.require(self.upstream, piece).table()
+        run_rules(task, self.passes(task.context), rows, self.text_batches(task, piece))
 
-    def side_records(self, plan: Plan, unit: Piece | None) -> list[str]:
-        above = plan.result(self.upstream, unit)
-        return [record_path(*each.address(above.table())) for each in self.passes(plan)] if above else []
+    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
+        """Each pass stores its signals or its cleaned rows, so that a new threshold measures nothing again."""
+        input_result = context.results.find(self.upstream, unit)
+        if input_result is None:
+            return []
+        return [record_path(*rule_pass.address(input_result.table())) for rule_pass in self.passes(context)]
 
-    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
-        counts = sum((Counter(result.facts) for result in results), Counter[str]())
-        rows, found = sum(result.rows + result.rejected for result in results), []
-        for index, rule in enumerate(self.dataset.filter if rows else ()):
-            if isinstance(rule, FieldFilter) and not counts[f"with field/{index}"]:
-                found.append(f'{rule.name} reads the field "{rule.field}", which no row has.')
-            elif counts[f"dropped/{index}"] == rows:
-                found.append(f"{rule.name} dropped every row. See: {self.show_command} --rejected")
-            if unspaced := counts[f"unspaced/{index}"]:
-                found.append(
-                    f"{rule.name} splits at spaces, and dropped {unspaced:,} row{'s' * (unspaced > 1)} in scripts that"
-                    " have none. To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
+    def drops_by_rule(self, results: Sequence[Result]) -> list[RuleDrops]:
+        counts = total_counts(results)
+        rows_left = sum(result.rows + result.rejected for result in results)
+        drops = []
+        for index, rule in enumerate(self.rules):
+            dropped = counts[count_key("dropped", index)]
+            drops.append(RuleDrops(rule.name, rows_left, dropped))
+            rows_left -= dropped
+        return drops
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        rows_in = sum(result.rows + result.rejected for result in results)
+        if rows_in == 0:
+            return []
+        counts = total_counts(results)
+        warnings = []
+        for index, rule in enumerate(self.rules):
+            if isinstance(rule, FieldFilter) and counts[count_key("with field", index)] == 0:
+                warnings.append(f'{rule.name} reads the field "{rule.field}", which no row has.')
+            elif counts[count_key("dropped", index)] == rows_in:
+                warnings.append(f"{rule.name} dropped every row. See: {self.show_command} --rejected")
+            if unspaced := counts[count_key("unspaced", index)]:
+                noun = "row" if unspaced == 1 else "rows"
+                warnings.append(
+                    f"{rule.name} splits at spaces, and dropped {unspaced:,} {noun} in scripts that have none."
+                    " To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
                 )
-        return [f"{self.name}: {warning}" for warning in found]
+        return [f"{self.name}: {warning}" for warning in warnings]

@@ -73,7 +73,7 @@ def _read(path: str, file: SourceFile, named: ReferencedFiles, room: int) -> byt
     if is_outside or inside.startswith(("/", "../")) or inside == "..":
         raise outside
     if _is_linked_out(root, inside):
-        named.read(file, inside, most=-1)  # Only noted, since a file may take the link's place.
+        named.read(file, inside, max_bytes=-1)  # Only noted, since a file may take the link's place.
         raise outside
     if (data := named.read(file, inside, room)) is None:
         size = folder.size(inside)

@@ -18,6 +18,7 @@ from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import kind_of
 from dj_assets.stages.ingest.batching import do_work, gathered
 from dj_assets.stages.ingest.read_stats import ReadStats
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.stages.ingest.row_writer import RowWriter
 from dj_resources.compute import read_ahead
 
@@ -26,14 +27,25 @@ _TURN = threading.Lock()
 """Threads that read small files from a disk together spend longer handing each other the interpreter than reading."""
 
 
-def ingest_piece(task: TaskContext, piece: Piece, source: SourceConfig, limit: int | None) -> None:
+def ingest_piece(
+    task: TaskContext,
+    piece: Piece,
+    source: SourceConfig,
+    limit: int | None,
+    referenced_files: ReferencedFiles,
+    own_reader: Any,
+) -> None:
     """A limit on the rows is shared out between the spans.
 
     It leaves the facts `lines` (of the last span), `fields` (the named ones that were seen), `formats` (a file of
     each), `reasons` (the commonest) and `libraries`.
     """
-    recorder, accounts = RowWriter(task, piece, source), [ReadStats(span, source) for span in piece.spans]
-    facts: dict[str, Any] = task.result.facts
+    recorder, accounts = (
+        RowWriter(task, piece, source, referenced_files),
+        [ReadStats(span, source) for span in piece.spans],
+    )
+    facts: dict[str, Any] = {}
+    task.result.facts = facts
     facts["formats"] = {}
     for number, group in enumerate([[account] for account in accounts] if limit else [accounts]):
         share = limit and -(-limit // (len(accounts) - number))

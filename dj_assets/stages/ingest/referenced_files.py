@@ -1,10 +1,15 @@
-"""Files that rows name. Which they are is known only once the rows are read, so the result lists them."""
+"""Tracks the media files that rows refer to by path.
+
+Which files those are is known only once the rows are read, so they cannot be in the fingerprint. The result lists them
+instead, and is stale if any of them has changed.
+"""
 
 import json
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
-from dj_assets.engine.plan import Plan
+from dj_assets.engine.context import StepContext
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.blobs import put_work_blob
 from dj_assets.store.hashing import canonical, hash_bytes, hash_json
@@ -12,70 +17,121 @@ from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.records import Blob
 from dj_resources.storage import Entry, Folder
 
-ABSENT, UNREAD = "absent", "unread"
+ABSENT = "absent"
+"""The stamp and the digest of a file that does not exist."""
+UNREAD = "unread"
+"""The digest of a file that was too large to read."""
+
+
+class _Reference(NamedTuple):
+    source_file_id: int
+    """The source file whose row has the path."""
+    path: str
+    stamp: str | None
+    """None for a file that was written so recently that it could change without getting a new stamp."""
+    digest: str
 
 
 class ReferencedFiles:
-    """Those of one piece. Each is known by its stamp and its content, and by the file whose row names it."""
+    """The files that the rows of one piece refer to."""
 
-    def __init__(self, plan: Plan, dataset: str) -> None:
-        self._plan, self._dataset = plan, dataset
-        self._seen: dict[tuple[int, str], tuple[str | None, str]] = {}
-        given = plan.file.recipe.source(dataset).media_folder
-        self._folder = given and plan.memoize(("folder", given), lambda: plan.storage.folder(plan.file.locate(given)))
+    def __init__(self, context: StepContext, dataset: str) -> None:
+        self._context = context
+        self._dataset = dataset
+        self._references: dict[tuple[int, str], _Reference] = {}
+        self._media_folder: Folder | None = None
+        if setting := context.recipe.source(dataset).media_folder:
+            location = context.recipe_file.locate(setting)
+            self._media_folder = context.memoize(("folder", location), lambda: context.storage.folder(location))
 
-    def home(self, file: SourceFile) -> tuple[Folder, str]:
-        """The folder that paths may not leave, and where in it they start."""
-        return (self._folder, "") if self._folder else (file.folder, posixpath.dirname(file.entry.path))
+    def home(self, source_file: SourceFile) -> tuple[Folder, str]:
+        """Return the folder that a source file's paths may not leave, and the directory in it where they start."""
+        if self._media_folder:
+            return self._media_folder, ""
+        return source_file.folder, posixpath.dirname(source_file.entry.path)
+
+    def read(self, source_file: SourceFile, path: str, max_bytes: int) -> bytes | None:
+        """Read a file and note it down. Return None if there is no such file, or it has more than `max_bytes`."""
+        folder, _ = self.home(source_file)
+        entry = self._stat(folder, path)
+        data = None
+        if entry is None:
+            reference = _Reference(source_file.id, path, ABSENT, ABSENT)
+        elif entry.size > max_bytes:
+            reference = _Reference(source_file.id, path, entry.stamp, UNREAD)
+        else:
+            data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
+            reference = _Reference(source_file.id, path, _trusted_stamp(entry), hash_bytes(data))
+        self._references[source_file.id, path] = reference
+        return data
+
+    def save(self) -> Blob | None:
+        """Store the list of the files that `read` was asked for, if there were any."""
+        if not self._references:
+            return None
+        references = [list(self._references[key]) for key in sorted(self._references)]
+        return put_work_blob(self._context.output, canonical(references), ".json")
+
+    def are_unchanged(self, saved: Blob) -> bool:
+        """Return whether all files in a list from `save` are as they were. Only those with a new stamp are read."""
+        output = self._context.output
+        references = [_Reference(*fields) for fields in json.loads(output.read(saved.path) or b"")]
+        # Files that were touched and found unchanged have their new stamps in a note, so that they are read only once.
+        note_path = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
+        note = read_note(output, note_path) or {}
+        known_stamps = note.get("stamps") or [reference.stamp for reference in references]
+
+        source_files = self._source_files_by_id()
+        stamps = []
+        touched: list[tuple[_Reference, Folder, Entry | None]] = []
+        for reference, known_stamp in zip(references, known_stamps, strict=True):
+            folder, _ = self.home(source_files[reference.source_file_id])
+            entry = self._stat(folder, reference.path)
+            stamp = _trusted_stamp(entry)
+            stamps.append(stamp)
+            if stamp is None or stamp != known_stamp:
+                touched.append((reference, folder, entry))
+
+        if not _all_have_same_content(touched):
+            return False
+        if stamps != known_stamps and not self._context.store.read_only:
+            write_note(output, note_path, {"stamps": stamps})
+        return True
+
+    def _source_files_by_id(self) -> dict[int, SourceFile]:
+        files = self._context.sources.files(self._dataset)
+        return self._context.memoize(("files by id", self._dataset), lambda: {file.id: file for file in files})
 
     def _stat(self, folder: Folder, path: str) -> Entry | None:
         if folder.lookups == 1:
             return folder.stat(path)
-        # One listing tells of a thousand objects.
-        listed = self._plan.memoize(("tree", folder.location), lambda: {e.path: e for e in folder.walk(lambda _: True)})
-        return listed.get(path)
 
-    def read(self, file: SourceFile, path: str, most: int) -> bytes | None:
-        """None if there is no such file, or it has more bytes than `most`."""
-        folder = self.home(file)[0]
-        entry = self._stat(folder, path)
-        if entry is None or entry.size > most:
-            self._seen[file.id, path] = (entry.stamp, UNREAD) if entry else (ABSENT, ABSENT)
-            return None
-        data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
-        self._seen[file.id, path] = _stamp(entry), hash_bytes(data)
-        return data
+        # In a bucket, one request of a listing tells of a thousand objects.
+        def list_folder() -> dict[str, Entry]:
+            return {entry.path: entry for entry in folder.walk(lambda _: True)}
 
-    def save(self) -> Blob | None:
-        listed = sorted((*place, *state) for place, state in self._seen.items())
-        return put_work_blob(self._plan.output, canonical(listed), ".json") if listed else None
-
-    def are_unchanged(self, saved: Blob) -> bool:
-        output = self._plan.output
-        files = self._plan.memoize(
-            ("by id", self._dataset), lambda: {file.id: file for file in self._plan.files(self._dataset)}
-        )
-        listed = json.loads(output.read(saved.path) or b"")
-        note = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
-        known = (read_note(output, note) or {}).get("stamps") or [stamp for _, _, stamp, _ in listed]
-        folders = [self.home(files[file])[0] for file, *_ in listed]
-        entries = [self._stat(folder, path) for folder, (_, path, _, _) in zip(folders, listed, strict=True)]
-        stamps = list(map(_stamp, entries))
-
-        def has_same_content(n: int) -> bool:
-            (_, path, stamp, digest), entry = listed[n], entries[n]
-            if entry is None or digest in (ABSENT, UNREAD):
-                return entry is not None and entry.stamp == stamp
-            return bool(hash_bytes(folders[n].read(path) or b"") == digest)
-
-        doubted = [n for n, stamp in enumerate(stamps) if stamp is None or stamp != known[n]]
-        with ThreadPoolExecutor(folders[0].lookups) as pool:
-            is_same = all(pool.map(has_same_content, doubted))
-            pool.shutdown(cancel_futures=True)
-        if is_same and stamps != known and not self._plan.read_only:
-            write_note(output, note, {"stamps": stamps})
-        return is_same
+        return self._context.memoize(("listing", folder.location), list_folder).get(path)
 
 
-def _stamp(entry: Entry | None) -> str | None:
-    return ABSENT if entry is None else entry.stamp if entry.settled else None
+def _trusted_stamp(entry: Entry | None) -> str | None:
+    if entry is None:
+        return ABSENT
+    return entry.stamp if entry.settled else None
+
+
+def _all_have_same_content(files: list[tuple[_Reference, Folder, Entry | None]]) -> bool:
+    if not files:
+        return True
+    _, folder, _ = files[0]
+    with ThreadPoolExecutor(folder.lookups) as executor:
+        all_same = all(executor.map(lambda file: _has_same_content(*file), files))
+        executor.shutdown(cancel_futures=True)
+    return all_same
+
+
+def _has_same_content(reference: _Reference, folder: Folder, entry: Entry | None) -> bool:
+    if entry is None:
+        return False
+    if reference.digest in (ABSENT, UNREAD):
+        return entry.stamp == reference.stamp
+    return hash_bytes(folder.read(reference.path) or b"") == reference.digest

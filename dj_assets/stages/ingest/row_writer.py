@@ -25,8 +25,10 @@ FAULTS = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": p
 
 
 class RowWriter:
-    def __init__(self, task: TaskContext, piece: Piece, source: SourceConfig) -> None:
-        self._task, self._source, self.named = task, source, ReferencedFiles(task.plan, piece.dataset)
+    def __init__(
+        self, task: TaskContext, piece: Piece, source: SourceConfig, referenced_files: ReferencedFiles
+    ) -> None:
+        self._task, self._source, self.named = task, source, referenced_files
         self._shapes: dict[tuple[str, ...], str] = {}
         self.reasons, self.seen = Counter[str](), set[str]()
 

@@ -9,17 +9,12 @@ from dj_assets.columnar import arrays
 from dj_assets.io.nested_fields import rows_with
 from dj_assets.io.records import Parsed
 from dj_assets.recipe import SourceConfig
+from dj_assets.rows.keys import escape_key
 from dj_assets.stages.ingest.conversations import Malformed, read_conversation
 
-UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
 MAX_ID_BYTES = 4096
 TEXT, CHAT, MEDIA = "\0text", "\0chat", "\0media"
 """Columns in the making, under names that no field of a recipe has."""
-
-
-def escape_key(text: pl.Series) -> pl.Series:
-    """Percent-encodes what a tar member's name cannot hold. `urllib.parse.unquote` reverses it."""
-    return text.str.replace_many(UNSAFE_IN_KEY, [f"%{ord(char):02X}" for char in UNSAFE_IN_KEY])
 
 
 def to_rows(parsed: Parsed, source: SourceConfig) -> None:

@@ -1,133 +1,142 @@
+"""The step that reads a dataset's source files."""
+
 from __future__ import annotations
 
 from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.origins import OriginStep
+from dj_assets.engine.pieces import Piece
 from dj_assets.importing import import_named
 from dj_assets.io.format_table import FORMATS, WHOLE_FILE
-from dj_assets.recipe import SourceConfig
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.recipe import RecipeFile, SourceConfig
+from dj_assets.rows.schema import RowSchema
+from dj_assets.settings import Mistake
+from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
+from dj_assets.store.records import Result
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
-    from dj_assets.store.records import Result
 
-
-DOCUMENTS = {name for name, format in FORMATS.items() if format.row == WHOLE_FILE}
-
-
-class OriginStep(PieceStep):
-    """The first step of a dataset with pieces of its own. It leaves the table `origins` and the fact `lines`."""
+DOCUMENT_FORMATS = {name for name, file_format in FORMATS.items() if file_format.row == WHOLE_FILE}
+"""The formats in which a whole file is one row."""
 
 
 class IngestStep(OriginStep):
-    """Reads the source files, gives each row a key, and sets aside the lines that cannot be read."""
+    """Reads the source files, gives each row a key, and sets aside the lines that cannot be read.
+
+    If rows name media files, the result lists those in its file `named`.
+    """
 
     stage = "ingest"
     version = 2
-    sections = ("source",)
+    facts_type = IngestFacts
+    recipe_keys = ("source",)
+    kinds = ("polars",)
     reads_files = True
 
-    @property
-    def source(self) -> SourceConfig:
-        return self.file.recipe.source(self.name)
+    def __init__(self, recipe_file: RecipeFile, name: str, source: SourceConfig) -> None:
+        super().__init__(recipe_file, name)
+        self.source = source
+
+    def input_schema(self, piece: Piece) -> RowSchema:
+        return self.source.row_schema
 
     def settings(self) -> Any:
-        return [self.source.reading | {"media_folder": bool(self.source.media_folder)}, self.file.trial]
+        # The media folder's path is left out, so that moving the folder makes nothing stale.
+        return [self.source.reading | {"media_folder": bool(self.source.media_folder)}, self.recipe_file.trial]
 
-    def supplies(self, plan: Plan) -> Any:
+    def external_inputs(self, context: StepContext) -> str | None:
+        """Return the hash of the code of the user's own reader, if the source has one."""
+        return self._own_reader(context)[1]
+
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        if not self.source.has_own_reader:
+            return {}
+        return {f"the code of {self.source.format}": self.external_inputs(context)}
+
+    def _own_reader(self, context: StepContext) -> tuple[Any, str | None]:
+        """Return the function that `source.format` names and the hash of its code, or None for both."""
+        if not self.source.has_own_reader:
+            return None, None
+        load = partial(import_named, str(self.source.format), self.recipe_file.path.parent)
         try:
-            return own_reader(plan, self.source)[1] if self.source.has_own_reader else None
+            return context.memoize(("reader", self.source.format), load)
         except Mistake as mistake:
-            raise self.file.error(str(mistake), "datasets", self.name, "source", "format") from None
+            raise self.error(str(mistake), "source", "format") from None
 
-    def named_inputs(self, plan: Plan) -> dict[str, Any]:
-        return {f"the code of {self.source.format}": self.supplies(plan)} if self.source.has_own_reader else {}
-
-    def holds(self, plan: Plan, result: Result) -> bool:
-        for name, used in result.facts.get("libraries", {}).items():
-            if plan.memoize(("installed", name), partial(_installed, name)) not in (None, used):
-                return False
-        return "named" not in result.files or ReferencedFiles(plan, self.name).are_unchanged(result.files["named"])
-
-    def inputs(self, plan: Plan, piece: Piece) -> Any:
-        hashes = plan.hashes(self.name)
+    def inputs(self, context: StepContext, piece: Piece) -> Any:
+        hashes = context.sources.hashes(self.name)
         return [(span.file.name, span.file.entry.path, span.number, hashes[span]) for span in piece.spans]
+
+    def is_still_valid(self, context: StepContext, result: Result) -> bool:
+        """Which libraries and media files a piece uses is known only once it has been read."""
+        for package, used_version in result.facts_as(IngestFacts).get("libraries", {}).items():
+            installed_version = context.memoize(("installed version", package), partial(_installed_version, package))
+            if installed_version is not None and installed_version != used_version:
+                return False
+        if "named" in result.files:
+            return ReferencedFiles(context, self.name).are_unchanged(result.files["named"])
+        return True
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 
-        ingest_piece(task, piece, self.source, self.file.trial)
+        own_reader, _ = self._own_reader(task.context)
+        referenced_files = ReferencedFiles(task.context, self.name)
+        ingest_piece(task, piece, self.source, self.recipe_file.trial, referenced_files, own_reader)
 
-    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
-        found, formats = [], {name: file for result in results[::-1] for name, file in result.facts["formats"].items()}
-        if count := sum(result.rejected for result in results):
-            [(reason, _)] = sum((Counter(result.facts["reasons"]) for result in results), Counter[str]()).most_common(1)
-            rows = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
-            found.append(f"{rows}: {reason}. See: {self.show_command} --stage ingest --rejected")
-        seen, source = {name for result in results for name in result.facts["fields"]}, self.source
-        for setting in ("text", "keep_fields", "media") if any(result.rows for result in results) else ():
-            missing = (name for name in getattr(source, setting) or () if name not in seen)
-            found += [f'source.{setting} names "{name}", which no row has.' for name in missing]
-        if "media" in formats and not any("named" in result.files for result in results):
-            found.append(
-                f"{formats['media']} and any other media files are passed over: no row names one. See source.media."
-            )
-        if (documents := sorted(formats.keys() & DOCUMENTS)) and formats.keys() - {*DOCUMENTS, "media"}:
-            found.append(
-                f"{formats[documents[0]]} is read as one document, beside files of rows. Is it for source.exclude?"
-            )
-        return [f"{self.name}: {warning}" for warning in found]
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]
+        return [f"{self.name}: {warning}" for warning in warnings]
+
+    def _warn_of_rejects(self, results: list[Result]) -> list[str]:
+        count = sum(result.rejected for result in results)
+        if count == 0:
+            return []
+        reasons = Counter[str]()
+        for result in results:
+            reasons.update(result.facts_as(IngestFacts)["reasons"])
+        [(commonest_reason, _)] = reasons.most_common(1)
+        summary = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
+        return [f"{summary}: {commonest_reason}. See: {self.show_command} --stage ingest --rejected"]
+
+    def _warn_of_fields(self, results: list[Result]) -> list[str]:
+        if not any(result.rows for result in results):
+            return []
+        seen_fields = {name for result in results for name in result.facts_as(IngestFacts)["fields"]}
+        named_fields = {"text": self.source.text, "keep_fields": self.source.keep_fields, "media": self.source.media}
+        warnings = []
+        for setting, names in named_fields.items():
+            missing = [name for name in names or () if name not in seen_fields]
+            warnings += [f'source.{setting} names "{name}", which no row has.' for name in missing]
+        return warnings
 
 
-def own_reader(plan: Plan, source: SourceConfig) -> tuple[Any, str]:
-    """The function that `source.format` names, and the hash of its code."""
-    return plan.memoize(("reader", source.format), lambda: import_named(str(source.format), plan.file.path.parent))
+def _warn_of_formats(results: list[Result]) -> list[str]:
+    """Warn of files that the source's path probably takes in by mistake."""
+    first_files: dict[str, str] = {}
+    for result in results:
+        for file_format, file_name in result.facts_as(IngestFacts)["formats"].items():
+            first_files.setdefault(file_format, file_name)
+
+    warnings = []
+    if "media" in first_files and not any("named" in result.files for result in results):
+        warnings.append(
+            f"{first_files['media']} and any other media files are passed over: no row names one. See source.media."
+        )
+    document_formats = first_files.keys() & DOCUMENT_FORMATS
+    row_formats = first_files.keys() - DOCUMENT_FORMATS - {"media"}
+    if document_formats and row_formats:
+        document = first_files[min(document_formats)]
+        warnings.append(f"{document} is read as one document, beside files of rows. Is it for source.exclude?")
+    return warnings
 
 
-def _installed(package: str) -> str | None:
+def _installed_version(package: str) -> str | None:
     from importlib import metadata
 
-    return next((found.version for found in metadata.distributions(name=package)), None)
-
-
-def origin_of(step: Step) -> OriginStep:
-    return step if isinstance(step, OriginStep) else origin_of(step.deps[0])
-
-
-class UniqueIdsCheck(DatasetStep):
-    """Fails if two rows have the same `source.id`."""
-
-    stage = "unique_ids"
-
-    def inputs(self, plan: Plan) -> Any:
-        return [result.table("origins").digest for result in plan.require_all(self.upstream).values()]
-
-    def compute(self, task: TaskContext) -> None:
-        from dj_assets.engine.origins import check_unique_ids
-
-        check_unique_ids(task, self.upstream)
-
-
-class NamedColumnsCheck(DatasetStep):
-    """Fails if a table's column is in no file, since it would otherwise pass for a missing value in every row."""
-
-    stage = "named_columns"
-
-    def settings(self) -> Any:
-        return self.file.recipe.source(self.name).columns
-
-    def inputs(self, plan: Plan) -> Any:
-        results = plan.require_all(self.upstream).values()
-        return sorted({name for result in results for name in result.facts["fields"]})
-
-    def compute(self, task: TaskContext) -> None:
-        present = self.inputs(task.plan)
-        for name in self.settings():
-            if name not in present:
-                raise self.file.error(unknown_name_message("column", name, present), "datasets", self.name, "source")
+    return next((distribution.version for distribution in metadata.distributions(name=package)), None)

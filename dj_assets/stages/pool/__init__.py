@@ -1,1 +1,1 @@
-"""Puts the rows of several datasets together, for `from: [a, b]`."""
+"""Pools several datasets into one, for `from: [a, b]`, so that later stages see their rows together."""

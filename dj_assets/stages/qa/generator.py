@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dj_assets.engine.replies import ReplyCache
 from dj_assets.filters.grounded import PLACEHOLDER
-from dj_assets.recipe import QaConfig
+from dj_assets.stages.qa.config import QaConfig
 from dj_assets.stages.qa.parsing import Pair, read_pairs
 from dj_assets.stages.qa.passages import Tokens, passages
 from dj_assets.stages.qa.prompt import Prompt

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from dj_assets.recipe import QaConfig
+from dj_assets.stages.qa.config import QaConfig
 from dj_assets.store.hashing import hash_json
 from dj_resources.models import LanguageModel, Message, Request, Sampling
 

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 
-from dj_assets.engine.progress import Progress
 from dj_assets.stages.qa.generator import QaGenerator
 from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
@@ -50,7 +49,9 @@ class YieldMonitor:
         )
 
 
-def ask_all(interview: QaGenerator, texts: Callable[[], Iterable[str]], progress: Progress, spender: str) -> None:
+def ask_all(
+    interview: QaGenerator, texts: Callable[[], Iterable[str]], report_progress: Callable[[str], None], spender: str
+) -> None:
     """Goes round again while passages overflow, to ask for their parts."""
     watch, in_flight, overflowed = YieldMonitor(interview), dict[str, str](), True
 
@@ -76,4 +77,4 @@ def ask_all(interview: QaGenerator, texts: Callable[[], Iterable[str]], progress
 
     while overflowed:
         overflowed = False
-        interview.replies.fetch(missing(), spender, progress, hear)
+        interview.replies.fetch(missing(), spender, report_progress, hear)

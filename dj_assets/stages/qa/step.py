@@ -1,95 +1,114 @@
+"""The step that has a language model write questions and answers about each document."""
+
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.engine.step import PieceStep
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.replies import Usage
+from dj_assets.engine.step import PieceStep, QualityMeasure
 from dj_assets.recipe import RecipeFile
+from dj_assets.stages.qa.config import QaConfig
 from dj_assets.stages.qa.generator import QaGenerator
 from dj_assets.stages.qa.passages import Tokens
 from dj_assets.stages.qa.prompt import Prompt
 from dj_assets.stages.qa.requests import ask_all
 from dj_assets.store.hashing import hash_name
+from dj_assets.store.records import Result
 from dj_resources.errors import UserError
 from dj_resources.models.hub import tokenizer_of
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
-    from dj_assets.store.records import Result
+    from dj_assets.engine.text_sample import SampledText
 
 
 class QaStep(PieceStep):
-    """Cuts each document into passages, and asks a model for questions and answers. No reply is asked for twice."""
+    """Cuts each document into passages, and asks a model for questions and answers. No reply is asked for twice.
+
+    `prepare` asks for the replies of all stale pieces together. `compute` then only turns stored replies into rows.
+    """
 
     stage = "qa"
-    sections = ("qa",)
+    recipe_keys = ("qa",)
+    makes_new_rows = True
+    estimates_usage = True
+    quality_check = "qa_yield"
 
-    def __init__(self, file: RecipeFile, name: str, rows: PieceStep) -> None:
-        super().__init__(file, name, rows)
-        assert self.dataset.qa is not None
-        self.qa, self.models = self.dataset.qa, (self.dataset.qa.model,)
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: QaConfig) -> None:
+        super().__init__(recipe_file, name, rows)
+        self.config = config
+        self.models = (config.model,)
 
     def settings(self) -> Any:
-        return self.qa.dump() | {"model": None, "min_yield": None}
+        # The model counts by what it is and not by its name in the recipe. `min_yield` only decides whether to stop.
+        return self.config.dump() | {"model": None, "min_yield": None}
 
-    def supplies(self, plan: Plan) -> Any:
-        model, tokenizer = plan.models[self.qa.model], self._named_tokenizer(plan)
-        return [
-            model.name,
-            model.identity(),
-            Prompt(self.qa, model).version,
-            tokenizer and hash_name(tokenizer.to_str()),
-        ]
+    def external_inputs(self, context: StepContext) -> Any:
+        model = context.models[self.config.model]
+        tokenizer = self._recipe_tokenizer(context)
+        tokenizer_hash = hash_name(tokenizer.to_str()) if tokenizer else None
+        return [model.name, model.identity(), Prompt(self.config, model).version, tokenizer_hash]
 
-    def named_inputs(self, plan: Plan) -> dict[str, Any]:
-        return {f"the model {self.qa.model}": plan.models[self.qa.model].identity()}
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        return {f"the model {self.config.model}": context.models[self.config.model].identity()}
 
-    def _named_tokenizer(self, plan: Plan) -> Any:
-        name = self.file.recipe.models[self.qa.model].tokenizer
-        return name and plan.memoize(("tokenizer", name), lambda: tokenizer_of(self.file.locate_model(name)))
+    def _recipe_tokenizer(self, context: StepContext) -> Any:
+        """Return the tokenizer that the recipe names for measuring passages, or None to use the model's own."""
+        name = self.recipe.models[self.config.model].tokenizer
+        if name is None:
+            return None
+        return context.memoize(("tokenizer", name), lambda: tokenizer_of(self.recipe_file.locate_model(name)))
 
-    def interview(self, plan: Plan) -> QaGenerator:
+    def generator(self, context: StepContext) -> QaGenerator:
         def make() -> QaGenerator:
-            tokenizer = self._named_tokenizer(plan) or plan.models[self.qa.model].tokenizer()
-            return QaGenerator(self.qa, plan.replies(self.qa.model), Tokens(tokenizer))
+            tokenizer = self._recipe_tokenizer(context) or context.models[self.config.model].tokenizer()
+            return QaGenerator(self.config, context.replies(self.config.model), Tokens(tokenizer))
 
-        return plan.memoize(("interview", self), make)
+        return context.memoize(("generator", self), make)
+
+    def estimate_usage(self, context: StepContext, sample: Iterable[SampledText]) -> Usage:
+        from dj_assets.stages.qa.estimate import estimate_usage
+
+        return estimate_usage(self.generator(context), sample)
 
     def prepare(self, task: TaskContext, pieces: Sequence[Piece]) -> None:
-        def texts() -> Iterator[str]:
-            for batch in (batch for piece in pieces for batch in self.text_batches(task, piece)):
-                yield from batch["text"].to_pylist()
+        def read_texts() -> Iterator[str]:
+            for piece in pieces:
+                for batch in self.text_batches(task, piece):
+                    yield from batch["text"].to_pylist()
 
-        interview = self.interview(task.plan)
+        generator = self.generator(task.context)
         try:
-            if interview.replies.budget:
-                from dj_assets.stages.qa.estimate import estimate
-
-                interview.replies.check_budget(estimate(task.plan, self, pieces))
-            ask_all(interview, texts, task.progress, str(self))
+            if generator.replies.budget:
+                generator.replies.check_budget(self._planned_usage(task.context, pieces))
+            ask_all(generator, read_texts, task.report_progress, str(self))
         except UserError as error:
             raise UserError(f"{self}: {error}") from None
 
+    def _planned_usage(self, context: StepContext, pieces: Sequence[Piece]) -> Usage:
+        from dj_assets.engine.text_sample import sample_texts
+
+        tables = [context.results.require(self.upstream, piece).table() for piece in pieces]
+        return self.estimate_usage(context, sample_texts(context.output, tables))
+
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        import polars as pl
+        from dj_assets.stages.qa.tables import write_pairs
 
-        from dj_assets.columnar.arrays import to_batch, to_frame
-        from dj_assets.rows.serialize import PAIR_TEXT
+        write_pairs(task, self.generator(task.context), self.text_batches(task, piece))
 
-        inherited = {"_key": pl.String, "_file": pl.UInt64, "_draw": pl.UInt64, "_document": pl.String}
-        common = inherited | dict.fromkeys(("query", "response", "_model", "_prompt"), pl.String)
-        pairs = common | dict.fromkeys(("_passage", "_fields"), pl.String)
-        rejects = common | dict.fromkeys(("text", "_reason", "_reply"), pl.String)
-        interview = self.interview(task.plan)
-        for batch in self.text_batches(task, piece):
-            rows = [row for document in to_frame(batch).iter_rows(named=True) for row in interview.rows(document)]
-            kept = pl.DataFrame([row for row in rows if "_reason" not in row], pairs)
-            task.write(to_batch(kept.with_columns(text=PAIR_TEXT)))
-            task.write(to_batch(pl.DataFrame([row for row in rows if "_reason" in row], rejects)), "rejects")
+    def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
+        pairs = sum(result.rows for result in results)
+        unusable = sum(result.rejected for result in results)
+        share = pairs / (pairs + unusable) if unusable else 1.0
+        finding = f"{share:.1%} of the model's output was usable"
+        return QualityMeasure(share, finding, {"pairs": pairs, "unusable": unusable})
 
-    def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         count = sum(result.rejected for result in results)
-        what = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
-        return [f"{self.name}: {what} set aside. See: {self.show_command} --stage qa --rejected"] if count else []
+        if count == 0:
+            return []
+        rejects = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
+        return [f"{self.name}: {rejects} set aside. See: {self.show_command} --stage qa --rejected"]

@@ -24,19 +24,6 @@ def shuffled(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) ->
         yield from map(arrays.to_batch, chunk.drop("_order").iter_slices(rows))
 
 
-def in_multiples(stream: Stream, rows: int) -> Stream:
-    """Batches whose lengths are multiples of `rows`, and last of all what is left of each split."""
-    held: dict[str, list[pa.RecordBatch]] = {}
-    for split, batch in stream:
-        waiting = held.setdefault(split, [])
-        waiting.append(batch)
-        if (count := sum(map(len, waiting))) >= rows:
-            joined = pa.concat_batches(waiting) if len(waiting) > 1 else batch
-            held[split] = [joined.slice(count - count % rows)] if count % rows else []
-            yield split, joined.slice(0, count - count % rows)
-    yield from ((split, pa.concat_batches(waiting)) for split, waiting in held.items() if waiting)
-
-
 def packed(stream: Stream, length: int) -> Stream:
     """Each split's `tokens`, end to end, cut into sequences of one length. The last is padded with zeros.
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
+from dj_assets.rows.keys import escape_key
 from dj_assets.rows.serialize import as_json, has_pairs, with_chat_in_fields
-from dj_assets.stages.ingest.rows import escape_key
 from dj_assets.stages.shards.tar import Part
 
 

@@ -1,13 +1,18 @@
+"""The step that writes each piece's rows as WebDataset shards."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.energon.shard_facts import ShardFacts
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import PieceStep
-from dj_assets.rows.splits import Splitter
+from dj_assets.recipe import RecipeFile, ShardsConfig
+from dj_assets.stages.shards.spec import ShardsSpec
 
 if TYPE_CHECKING:
-    from dj_assets.engine.pieces import Piece
-    from dj_assets.engine.plan import Plan
     from dj_assets.engine.task import TaskContext
 
 
@@ -16,20 +21,24 @@ class ShardsStep(PieceStep):
 
     stage = "shards"
     version = 2
-    sections = ("shards", "splits")
+    facts_type = ShardFacts
+    recipe_keys = ("shards", "splits")
+    kinds = ("webdataset",)
+
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: ShardsConfig) -> None:
+        super().__init__(recipe_file, name, rows)
+        source = self.recipe.source(name)
+        self.spec = ShardsSpec(recipe_file, name, config, source.row_schema.is_table, has_ids=bool(source.id))
 
     def settings(self) -> Any:
-        source = self.file.recipe.source(self.name)
-        shape = self.dataset.shards.dump("max_bytes", "max_samples", "rows_per_sample", "pack", "shuffle_seed")
-        return [self.name, source.kind == "table", bool(source.id), shape]
+        # The dataset's name counts because it is in the shards' paths.
+        layout = self.spec.config.dump("max_bytes", "max_samples", "rows_per_sample", "pack", "shuffle_seed")
+        return [self.name, self.spec.is_table, self.spec.has_ids, layout]
 
-    def splitter(self, piece: Piece) -> Splitter:
-        return Splitter(self.file.recipe, piece)
-
-    def inputs(self, plan: Plan, piece: Piece) -> Any:
-        return [super().inputs(plan, piece), self.splitter(piece).identity()]
+    def inputs(self, context: StepContext, piece: Piece) -> Any:
+        return [super().inputs(context, piece), splitter_for(self.recipe, piece).identity()]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.shards.writing import write_shards
 
-        write_shards(task, self, self.batches(task, piece), self.splitter(piece))
+        write_shards(task, self.spec, self.batches(task, piece), splitter_for(self.recipe, piece))

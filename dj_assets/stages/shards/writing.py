@@ -1,51 +1,42 @@
 """Writes one piece's shards in a single pass, with each sample's place noted for the index."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
+from dj_assets.columnar.rebatch import in_multiples
+from dj_assets.energon.shard_facts import Shard, ShardFacts
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe import ShardsConfig
 from dj_assets.rows.media import form_of, unpack_parts
 from dj_assets.rows.shapes import shape_of
 from dj_assets.rows.splits import Splitter
-from dj_assets.settings import quoted
 from dj_assets.stages.shards import grouping, samples, tar
+from dj_assets.stages.shards.spec import ShardsSpec
 from dj_assets.store.blobs import BlobWriter, put_blob
 
-if TYPE_CHECKING:
-    from dj_assets.stages.shards.step import ShardsStep
 
-TABLE_ROWS_PER_SAMPLE = 4096
-
-
-def write_shards(task: TaskContext, step: ShardsStep, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
-    """Leaves the facts `shards` (split, path, samples and index table), `splits` (counts), `parts` and `layout`.
-
-    Where there are media it adds `media`, the names of those parts, and `forms`, the kinds of sample.
-    """
-    settings, source = step.dataset.shards, step.file.recipe.source(step.name)
-    block = settings.rows_per_sample or (TABLE_ROWS_PER_SAMPLE if source.kind == "table" else None)
+def write_shards(task: TaskContext, spec: ShardsSpec, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
+    settings = spec.config
+    block = spec.rows_per_sample
+    facts = ShardFacts(shards=[], splits={})
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     forms, names = set[str](), set[str]()
 
     def split_rows() -> grouping.Stream:
         ordered = batches if settings.shuffle_seed is None else grouping.shuffled(task, batches, settings.shuffle_seed)
         for batch in ordered:
-            if "layout" not in task.result.facts:
-                _check_settings(step, samples.array_names(batch))
-                task.result.facts["layout"] = shape_of(batch.schema)
+            if "layout" not in facts:
+                spec.check_arrays(samples.array_names(batch))
+                facts["layout"] = shape_of(batch.schema)
             if (settings.pack or block) and arrays.has_content(batch, "_media"):
                 setting = "pack" if settings.pack else "rows_per_sample"
                 message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
-                raise step.file.error(message, "datasets", step.name, "shards", setting)
+                raise spec.error(message, setting)
             for split, part in splitter.split(batch):
                 counts[split].update(rows=part.num_rows, samples=0)
                 if "tokens" in part.schema.names:
@@ -54,7 +45,7 @@ def write_shards(task: TaskContext, step: ShardsStep, batches: Iterable[pa.Recor
 
     def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, tar.Packed]:
         split, batch = item
-        keys, parts = samples.in_blocks(batch, block, bool(source.id)) if block else samples.one_per_sample(batch)
+        keys, parts = samples.in_blocks(batch, block, spec.has_ids) if block else samples.one_per_sample(batch)
         if not arrays.has_content(batch, "_media"):
             forms.add("text")
             return split, tar.pack(keys, parts)
@@ -64,37 +55,23 @@ def write_shards(task: TaskContext, step: ShardsStep, batches: Iterable[pa.Recor
         return split, tar.with_media(tar.pack(keys, parts), media)
 
     stream = grouping.packed(split_rows(), settings.pack) if settings.pack else split_rows()
-    stream = grouping.in_multiples(stream, block) if block else stream
+    stream = in_multiples(stream, block) if block else stream
     most = (block or 1) * (task.compute.batch_bytes // 1024)  # Headers make a batch of short rows many times larger.
     sliced = ((split, batch.slice(start, most)) for split, batch in stream for start in range(0, len(batch), most))
     writers: dict[str, _SplitWriter] = {}
     for split, packed in task.compute.map(encode, sliced):
         if split not in writers:
-            writers[split] = _SplitWriter(task, settings, f"datasets/{step.name}/shards", split)
+            writers[split] = _SplitWriter(task, settings, f"datasets/{spec.dataset}/shards", split)
         writers[split].write(packed)
         counts[split].update(samples=len(packed.keys), bytes=packed.content_bytes)
-        task.result.facts["parts"] = packed.parts
-    task.result.facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
-    task.result.facts["splits"] = counts
+        facts["parts"] = packed.parts
+    facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
+    facts["splits"] = counts
     if names:
-        task.result.facts |= {"media": sorted(names), "forms": sorted(forms)}
+        facts["media"] = sorted(names)
+        facts["forms"] = sorted(forms)
+    task.result.facts = facts
     task.result.rows = sum(count["rows"] for count in counts.values())
-
-
-def _check_settings(step: ShardsStep, array_names: list[str]) -> None:
-    place = ("datasets", step.name, "shards")
-    if step.dataset.shards.pack and "tokens" not in array_names:
-        raise step.file.error('this needs an array called "tokens". Add a vocabulary.', *place, "pack")
-    if step.dataset.shards.pack and len(array_names) > 1:
-        message = f"this packs tokens alone, and the rows have {quoted(array_names)}. Set source.arrays: [tokens]"
-        raise step.file.error(message, *place, "pack")
-    if step.dataset.shards.rows_per_sample and (taken := [n for n in array_names if f"{n}_lengths" in array_names]):
-        message = (
-            f'a block has a part for the lengths of "{taken[0]}". Leave "{taken[0]}_lengths" out of source.arrays.'
-        )
-        raise step.file.error(message, *place, "rows_per_sample")
-    if step.dataset.shards.rows_per_sample and not array_names:
-        raise step.file.error("text goes one document to a sample. Remove it.", *place, "rows_per_sample")
 
 
 class _SplitWriter:
@@ -102,7 +79,7 @@ class _SplitWriter:
 
     def __init__(self, task: TaskContext, settings: ShardsConfig, directory: str, split: str) -> None:
         self._task, self._settings, self._directory, self._split = task, settings, directory, split
-        self._shards: list[dict[str, str | int]] = []
+        self._shards: list[Shard] = []
         self._file: BlobWriter | None = None
         self._starts: list[arrays.Array] = []
         self._count = 0
@@ -155,7 +132,7 @@ class _SplitWriter:
         self._shards.append({"split": self._split, "path": shard.path, "samples": self._count, "index": self._table})
         self._file, self._starts, self._count = None, [], 0
 
-    def finish(self) -> list[dict[str, str | int]]:
+    def finish(self) -> list[Shard]:
         if self._file:
             self._close(self._file)
         return self._shards

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from dj_assets.recipe import VocabularyConfig
+from dj_assets.stages.vocabulary.config import VocabularyConfig
 
 WORD = r"'(?:s|t|re|ve|m|ll|d)| ?[\p{L}\p{M}]{1,64}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,64}|\s{1,64}"
 """Like GPT-2's, but without look-ahead, so that Polars counts the very words that the tokenizer will see."""

@@ -1,9 +1,5 @@
 """Applies a categorical vocabulary to a table's rows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 
@@ -13,20 +9,18 @@ from dj_assets.stages.vocabulary.coding import coding_for
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_assets.stages.vocabulary.lookup import Lookup
 from dj_assets.stages.vocabulary.ranking import check_fits
-
-if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyBase
+from dj_assets.stages.vocabulary.spec import VocabularySpec
 
 
 class TableEncoder:
-    def __init__(self, task: TaskContext, step: VocabularyBase, files: VocabularyFiles) -> None:
+    def __init__(self, task: TaskContext, spec: VocabularySpec, files: VocabularyFiles) -> None:
         description = files.description()
-        check_fits(step, description, "from", "Make them agree.")
+        check_fits(spec, description, "from", "Make them agree.")
         self._coding = coding_for(description["modulus"])
         self._lookup = Lookup(task, files, task.compute.memory // 2)
         self._unknown = np.array([column["unknown"] for column in description["columns"]], np.int32)
         self._missing = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
-        self._log = step.vocabulary.log_numeric
+        self._log = spec.config.log_numeric
 
     def encode(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, int]]:
         """The rows, and how many of their `values` are `unknown`."""

@@ -1,11 +1,9 @@
 """Makes a categorical vocabulary's files: a value's id is its line, counted from zero."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -16,22 +14,20 @@ from dj_assets.stages.vocabulary.coding import coding_for
 from dj_assets.stages.vocabulary.counting import COMBINE_BYTES, SLICE_ROWS, read_counts, totals
 from dj_assets.stages.vocabulary.files import DESCRIPTION, VocabularyFiles, column_file, description_bytes
 from dj_assets.stages.vocabulary.lookup import Lookup, read_lines
+from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.records import Result
 from dj_resources.errors import UserError
 
-if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyBase
-
 Column = dict[str, Any]
 
 
-def build(task: TaskContext, step: VocabularyBase, summaries: Sequence[Result], kept: VocabularyFiles | None) -> None:
+def build(task: TaskContext, spec: VocabularySpec, summaries: Sequence[Result], kept: VocabularyFiles | None) -> None:
     """Ids go by count, descending, and then by the value's text, descending, as in tensorflow-transform."""
-    coding, settings, width = coding_for(step.modulus), step.vocabulary, len(step.columns)
+    coding, settings, width = coding_for(spec.modulus), spec.config, len(spec.columns)
     share = (0.75 if kept else 1) / min(task.compute.workers, width)
     if kept:
-        check_fits(step, kept.description(), "keep_ids", "Undo the change, or run once without keep_ids.", strict=True)
+        check_fits(spec, kept.description(), "keep_ids", "Undo the change, or run once without keep_ids.", strict=True)
         known = Lookup(task, kept, task.memory // 4)
 
     def candidates(index: int) -> Iterator[pl.DataFrame]:
@@ -54,12 +50,12 @@ def build(task: TaskContext, step: VocabularyBase, summaries: Sequence[Result], 
             added = _append(file, lines, room, old)
             blob = task.result.files[column_file(index)] = file.finish()
         grown = old and old | {"values": old["values"] + added, "size": old["size"] + added}
-        return (grown or _new(step, index, added)) | {"xxh3_128": PurePath(blob.path).name}
+        return (grown or _new(spec, index, added)) | {"xxh3_128": PurePath(blob.path).name}
 
     with SpillBuffer(task.output.scratch(), min(task.memory // 8, COMBINE_BYTES)) as shelf:
         hands = [summaries[worker :: task.compute.workers] for worker in range(task.compute.workers)]
         task.compute.share_out(lambda hand: _deal(read_counts(task, hand), coding.first_keys(width), shelf), hands)
-        _describe(task, step.modulus, task.compute.share_out(write_column, range(width)))
+        _describe(task, spec.modulus, task.compute.share_out(write_column, range(width)))
 
 
 def _deal(counts: Iterable[pl.DataFrame], first_keys: pl.Series, shelf: SpillBuffer) -> None:
@@ -107,10 +103,10 @@ def _placeholders(column: Column) -> bytes:
     return "".join(f"\\?{name}\n" for name in reserved if are_last).encode()
 
 
-def _new(step: VocabularyBase, index: int, values: int) -> Column:
-    has_unknown, has_missing = step.vocabulary.unknown == "next", coding_for(step.modulus).has_missing
+def _new(spec: VocabularySpec, index: int, values: int) -> Column:
+    has_unknown, has_missing = spec.config.unknown == "next", coding_for(spec.modulus).has_missing
     return {
-        "name": step.columns[index],
+        "name": spec.columns[index],
         "file": column_file(index),
         "values": values,
         "unknown": values if has_unknown else -1,
@@ -127,41 +123,41 @@ def _describe(task: TaskContext, modulus: int | None, columns: list[Column]) -> 
     task.result.files[DESCRIPTION] = put_work_blob(task.output, description_bytes(description))
 
 
-def adopt(task: TaskContext, step: VocabularyBase, frozen: VocabularyFiles) -> None:
+def adopt(task: TaskContext, spec: VocabularySpec, frozen: VocabularyFiles) -> None:
     """Takes a published vocabulary, or the bare files that tensorflow-transform writes."""
     description = frozen.description() if DESCRIPTION in frozen.paths else None
     if description:
-        check_fits(step, description, "from", "Name another.")
+        check_fits(spec, description, "from", "Name another.")
     columns = []
-    for index in range(len(step.columns)):
+    for index in range(len(spec.columns)):
         if (name := column_file(index)) not in frozen.paths:
-            raise step.error(f"{frozen.folder.locate(name)} is missing. Every column needs its file.", "from")
+            raise spec.error(f"{frozen.folder.locate(name)} is missing. Every column needs its file.", "from")
         with BlobWriter(task.output) as file:
             _copy_lines(frozen, name, file)
             blob = task.result.files[name] = file.finish()
         column = (
-            description["columns"][index] if description else _new(step, index, sum(map(len, read_lines(frozen, name))))
+            description["columns"][index] if description else _new(spec, index, sum(map(len, read_lines(frozen, name))))
         )
         if column.setdefault("xxh3_128", PurePath(blob.path).name) != PurePath(blob.path).name:
-            raise step.error(f"{frozen.folder.locate(name)} was edited. Restore it, or delete {DESCRIPTION}.", "from")
+            raise spec.error(f"{frozen.folder.locate(name)} was edited. Restore it, or delete {DESCRIPTION}.", "from")
         columns.append(column)
-    _describe(task, description["modulus"] if description else step.modulus, columns)
+    _describe(task, description["modulus"] if description else spec.modulus, columns)
 
 
 def check_fits(
-    step: VocabularyBase, description: dict[str, Any], setting: str, advice: str, strict: bool = False
+    spec: VocabularySpec, description: dict[str, Any], setting: str, advice: str, strict: bool = False
 ) -> None:
     """The columns must be the same. So must the modulus and `unknown`, where the recipe gives them or if strict."""
     columns = description.get("columns", [])
-    given = {"modulus", "unknown"} if strict else step.vocabulary.model_fields_set
+    given = {"modulus", "unknown"} if strict else spec.config.model_fields_set
     theirs = {
         "columns": tuple(column["name"] for column in columns),
         "modulus": description.get("modulus"),
         "unknown": -1 if columns and columns[0]["unknown"] == -1 else "next",
     }
-    ours = {"columns": step.columns, "modulus": step.modulus, "unknown": step.vocabulary.unknown}
+    ours = {"columns": spec.columns, "modulus": spec.modulus, "unknown": spec.config.unknown}
     for name in theirs:
         if (name == "columns" or name in given) and theirs[name] != ours[name]:
-            raise step.error(
+            raise spec.error(
                 f"that vocabulary has {name} {theirs[name]}, and this recipe {ours[name]}. {advice}", setting
             )

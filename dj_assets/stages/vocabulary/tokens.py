@@ -1,11 +1,9 @@
 """Stores a tokenizer, and applies it to text."""
 
-from __future__ import annotations
-
 import json
 from itertools import chain
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +17,8 @@ from dj_assets.stages.vocabulary.files import (
     VocabularyFiles,
     description_bytes,
 )
+from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import put_work_blob
-
-if TYPE_CHECKING:
-    from dj_assets.stages.vocabulary.step import VocabularyBase
 
 USUAL_ENDS = ("<|endoftext|>", "</s>", "[SEP]")
 """For tokenizers whose configuration leaves the end token to their class."""
@@ -54,7 +50,7 @@ def save(task: TaskContext, definition: bytes, config: dict[str, Any]) -> None:
     task.result.rows = size
 
 
-def adopt(task: TaskContext, step: VocabularyBase, frozen: VocabularyFiles) -> None:
+def adopt(task: TaskContext, spec: VocabularySpec, frozen: VocabularyFiles) -> None:
     from tokenizers import Tokenizer
 
     definition = frozen.read(TOKENIZER)
@@ -62,18 +58,18 @@ def adopt(task: TaskContext, step: VocabularyBase, frozen: VocabularyFiles) -> N
         Tokenizer.from_buffer(definition)
         config = json.loads(frozen.read(TOKENIZER_CONFIG)) if TOKENIZER_CONFIG in frozen.paths else {}
     except ValueError as error:
-        raise step.error(f"{frozen.folder.location} does not hold a tokenizer: {error}") from None
+        raise spec.error(f"{frozen.folder.location} does not hold a tokenizer: {error}") from None
     save(task, definition, config)
 
 
 class TextEncoder:
-    def __init__(self, task: TaskContext, step: VocabularyBase, files: VocabularyFiles) -> None:
+    def __init__(self, spec: VocabularySpec, files: VocabularyFiles) -> None:
         from tokenizers import Tokenizer
 
         description = files.description()
-        if step.vocabulary.append_eos and description["eos"] is None:
-            raise step.error("this tokenizer has no token to end a document with. Set append_eos: false.")
-        self._end = [description["eos"]] if step.vocabulary.append_eos else []
+        if spec.config.append_eos and description["eos"] is None:
+            raise spec.error("this tokenizer has no token to end a document with. Set append_eos: false.")
+        self._end = [description["eos"]] if spec.config.append_eos else []
         self._dtype = description["dtype"]
         self._tokenizer = Tokenizer.from_buffer(files.read(TOKENIZER))
         self._tokenizer.no_truncation()

@@ -86,7 +86,7 @@ def test_pages_pdfs_and_word_files_are_told_by_their_content(project):
 def test_a_missing_extra_is_named_and_another_version_reads_again(project, monkeypatch):
     build(project, a_pdf=pdf("One"))
     assert project.computed() == {}
-    monkeypatch.setattr(step, "_installed", lambda package: "99")
+    monkeypatch.setattr(step, "_installed_version", lambda package: "99")
     monkeypatch.setitem(sys.modules, "pypdf", None)
     with pytest.raises(UserError, match=r"a.pdf: reading this needs pypdf. Install dj-assets with its \[pdf\] extra"):
         project.build()

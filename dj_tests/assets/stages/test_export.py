@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from dj_assets.blends.step import BlendPublishStep
+from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.dataset_version import DatasetVersionWriter
-from dj_assets.stages.export.step import DatasetPublishStep
 from dj_resources.errors import UserError
 from dj_tests.loaders import energon
 from dj_tests.project import click, docs

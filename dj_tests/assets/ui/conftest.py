@@ -3,7 +3,7 @@ import pytest
 from dj_assets.cli.home import dagster_home
 from dj_assets.graph import observer
 from dj_assets.graph.launch import open_instance
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 
 
 @pytest.fixture

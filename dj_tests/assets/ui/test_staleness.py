@@ -5,7 +5,7 @@ import json
 import dagster as dg
 import pytest
 
-from dj_assets.engine import plan as plans
+from dj_assets.engine import output_store, sources
 from dj_assets.graph import observer, source_metadata, survey
 from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown, stale_by_status
 from dj_tests.project import docs
@@ -37,7 +37,7 @@ def key(stage):
 
 
 def partition_of(project, name):
-    [number] = [piece.partition for piece in project.plan().pieces("web") if piece.spans[0].file.name == name]
+    [number] = [piece.partition for piece in project.plan().sources.pieces("web") if piece.spans[0].file.name == name]
     return str(number)
 
 
@@ -180,7 +180,7 @@ def test_runs_of_one_partition_explain_themselves_from_that_partition(project, i
 def test_the_store_is_asked_only_after_a_change(web, instance, monkeypatch):
     watcher = Watcher(web, instance)
     watcher.observe()
-    monkeypatch.setattr(plans, "load_result", lambda *arguments: pytest.fail("it looked up a result"))
+    monkeypatch.setattr(output_store, "load_result", lambda *arguments: pytest.fail("it looked up a result"))
     watcher.observe()
     assert watcher.said == "Everything is up to date."
 
@@ -201,7 +201,7 @@ def test_a_slow_listing_is_made_less_often(web, instance, monkeypatch):
     monkeypatch.setattr(observer, "REST", 100_000)
     watcher = Watcher(web, instance)
     watcher.observe()
-    monkeypatch.setattr(plans, "list_source", lambda *arguments: pytest.fail("it listed the source"))
+    monkeypatch.setattr(sources, "list_source", lambda *arguments: pytest.fail("it listed the source"))
     watcher.observe()
     assert watcher.said.startswith("Everything is up to date. The next look is in ")
 
@@ -336,7 +336,7 @@ def test_the_partition_of_any_file_can_be_found(project, instance, monkeypatch):
     for name in names:
         project.write(name, docs(name, 1))
     project.recipe({"web": {"source": SOURCE}}, partitions=2)
-    watcher, pieces = Watcher(project, instance), project.plan().pieces("web")
+    watcher, pieces = Watcher(project, instance), project.plan().sources.pieces("web")
     expected = [(piece.spans[0].file.name, str(piece.partition)) for piece in pieces]
     watcher.observe()
     assert rows(observed(instance)["partition_of_each_file"]) == expected

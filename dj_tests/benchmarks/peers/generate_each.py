@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.stages.qa.passages import Tokens, passages
 from dj_assets.stages.qa.prompt import Prompt
 from dj_resources.models import LocalModel

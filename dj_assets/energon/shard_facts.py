@@ -1,0 +1,45 @@
+"""What is known about the shards of one piece. Energon's description of a dataset is written from these facts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from dj_assets.store.records import Result
+
+SplitCounts = Mapping[str, Mapping[str, int]]
+"""For each split, its numbers of `rows` and `samples`, and where it has any, of `bytes` and `tokens`."""
+
+
+class Shard(TypedDict):
+    split: str
+    path: str
+    """The tar file, relative to the output folder."""
+    samples: int
+    index: str
+    """The name of the result's table that says where each sample is in the tar."""
+
+
+class ShardFacts(TypedDict):
+    """The keys that are not required are missing from a piece without rows."""
+
+    shards: list[Shard]
+    splits: SplitCounts
+    layout: NotRequired[Sequence[str]]
+    """The columns that the samples were made from. All pieces of a dataset must have the same."""
+    parts: NotRequired[list[str]]
+    """The extensions of the parts that every sample has, such as `txt` and `json`."""
+    media: NotRequired[list[str]]
+    """The extensions of the media parts, if any sample has some."""
+    forms: NotRequired[list[str]]
+    """The kinds of sample, such as `caption`, if any sample has media."""
+
+
+def split_counts(results: Iterable[Result]) -> dict[str, Counter[str]]:
+    """Add up the counts of each split over results that have `ShardFacts`. Both levels of keys are sorted."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in results:
+        for split, counts in result.facts_as(ShardFacts)["splits"].items():
+            totals[split].update(counts)
+    return {split: Counter(dict(sorted(totals[split].items()))) for split in sorted(totals)}

@@ -1,0 +1,60 @@
+"""Estimates what a stale step would spend on a language model, without asking the model or writing to the output."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.replies import Usage
+from dj_assets.engine.step import PieceStep
+from dj_assets.engine.task import TaskContext
+from dj_assets.engine.text_sample import SampledText, sample_texts
+
+READ_ALL_UNDER_BYTES = 64_000_000
+PIECES_READ = 3
+"""How many pieces stand for a larger source that no run has read."""
+
+
+def estimate_usage(plan: Plan, step: PieceStep) -> Usage:
+    stale_pieces = [piece for piece, result in plan.results(step).items() if piece and result is None]
+    return step.estimate_usage(plan.context(step), _sample_inputs(plan, step, stale_pieces))
+
+
+def _sample_inputs(plan: Plan, step: PieceStep, pieces: Sequence[Piece]) -> Iterator[SampledText]:
+    """Sample the texts that the step would read. Where its input is stale, use the last fresh step before that."""
+    tables = []
+    readers: dict[Piece, PieceStep] = {}
+    for piece in pieces:
+        input_step, input_piece = step.input_of(piece)
+        while plan.result(input_step, input_piece) is None and input_step.deps:
+            input_step, input_piece = input_step.input_of(input_piece)
+        if result := plan.result(input_step, input_piece):
+            tables.append(result.table())
+        else:
+            readers[input_piece] = input_step
+    yield from sample_texts(plan.store.output, tables)
+    if readers:
+        yield from _sample_unread(plan, readers)
+
+
+def _sample_unread(plan: Plan, readers: dict[Piece, PieceStep]) -> Iterator[SampledText]:
+    """Read a few pieces into a temporary store, and let them stand for the others by their size."""
+    pieces = list(readers)
+    total_size = sum(piece.size for piece in pieces)
+    if total_size >= READ_ALL_UNDER_BYTES:
+        stride = math.ceil(len(pieces) / PIECES_READ)
+        pieces = pieces[len(pieces) // (2 * PIECES_READ) :: stride]
+    scale = total_size / max(sum(piece.size for piece in pieces), 1)
+
+    with tempfile.TemporaryDirectory() as folder:
+        recipe = plan.recipe.model_copy(update={"output": folder})
+        temporary_plan = Plan(replace(plan.recipe_file, recipe=recipe), plan.resources)
+        tables = []
+        for piece in pieces:
+            reader = readers[piece]
+            with TaskContext(temporary_plan.context(reader), plan.resources.compute.memory) as task:
+                reader.compute(task, piece)
+                tables.append(task.finish().table())
+        yield from sample_texts(temporary_plan.store.output, tables, scale)

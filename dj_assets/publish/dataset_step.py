@@ -1,0 +1,117 @@
+"""The step that publishes a dataset."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from dj_assets.energon.shard_facts import ShardFacts, split_counts
+from dj_assets.energon.yaml_files import metadataset
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.listing import matches_file
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.step import AttachmentStep, PieceStep
+from dj_assets.publish.facts import PublishFacts
+from dj_assets.publish.provenance import Provenance, provenance_of
+from dj_assets.publish.step import PublishStep, ReloadStep
+from dj_assets.recipe import RecipeFile
+from dj_assets.rows.shapes import mixed_rows_error
+from dj_assets.store.hashing import hash_json
+from dj_assets.store.pointer import pointer_text
+from dj_assets.store.records import Result
+
+if TYPE_CHECKING:
+    from dj_assets.engine.task import TaskContext
+
+
+class DatasetPublishStep(PublishStep):
+    """Writes the dataset's version for Energon, and points `<name>.yaml` at it."""
+
+    section = "datasets"
+    recipe_keys = ("shards",)
+
+    def __init__(self, recipe_file: RecipeFile, name: str, export: PieceStep, reload: ReloadStep) -> None:
+        """The results of `export`, and of the shards step that it follows, have `ShardFacts`."""
+        self.shards = export.upstream
+        self._attachments: list[AttachmentStep] = []
+        for step in export.ancestors:
+            if step.name == name and isinstance(step, PieceStep):
+                self._attachments += step.attachments()
+        super().__init__(recipe_file, name, export, *self._attachments, reload=reload)
+
+    def settings(self) -> Any:
+        return [self.name, self.dataset.shards.dump("index", "crude")]
+
+    def inputs(self, context: StepContext) -> Any:
+        exports = context.results.require_all(self.upstream).values()
+        for precondition in self.preconditions:
+            context.results.require(precondition)
+        shards = [[result.facts, result.files] for result in exports if result.rows]
+        attached_files: list[Any] = [context.results.require(step).files for step in self._attachments]
+        # The provenance goes in as text, because the order of its keys shows in the card.
+        return [shards, *(attached_files or [None]), json.dumps(self.provenance(context))]
+
+    def provenance(self, context: StepContext) -> Provenance:
+        return provenance_of(context, self.shards)
+
+    def attachment_hash(self, context: StepContext, version_folder: str) -> str | None:
+        """Return a hash of the files that the version has in one folder, such as `vocabulary`, if it has that."""
+        for step in self._attachments:
+            if step.version_folder == version_folder:
+                return hash_json(context.results.require(step).files)
+        return None
+
+    def write_version(self, task: TaskContext, version: str) -> PublishFacts:
+        from dj_assets.publish.card import card, front_matter, loading, splits_table
+        from dj_assets.publish.dataset_version import DatasetVersionWriter
+
+        results = task.context.results
+        exports = results.require_all(self.upstream)
+        _check_same_layout(exports)
+        counts = split_counts(exports.values())
+        splits = [split for split, count in counts.items() if count["samples"]]
+
+        writer = DatasetVersionWriter(task, version)
+        writer.write_energon(list(results.require_all(self.shards).values()), self.dataset.shards)
+        writer.write_formats(list(exports.values()))
+        writer.write_counts(counts)
+        for step in self._attachments:
+            for name, blob in results.require(step).files.items():
+                writer.link(f"{step.version_folder}/{name}", blob)
+        loading_example = loading(version, splits, self.dataset.shards.crude)
+        text = card(version, [splits_table(counts)], [loading_example], self.provenance(task.context))
+        writer.finish(front_matter(self.dataset.export.formats, splits) + text)
+
+        pointer = pointer_text(
+            version, metadataset({split: {"path": version, "split_part": split} for split in splits})
+        )
+        return PublishFacts(version=version, entry=version, splits=counts, pointer=pointer)
+
+    def before_replacing(self, task: TaskContext) -> None:
+        for step in self._attachments:
+            task.warnings += step.replacement_warnings(task.context, self.name, task.context.results.require(step))
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        counts = results[0].facts_as(PublishFacts)["splits"]
+        warnings = []
+        for name, split in self.recipe.splits(self.name).items():
+            for pattern in self._unmatched_patterns(context, split.files):
+                warnings.append(f'{self.name}: "{pattern}", in the split "{name}", matches no file.')
+            if not counts.get(name, {}).get("samples"):
+                warnings.append(f'{self.name}: the split "{name}" has no rows, so it is left out.')
+        return warnings
+
+    def _unmatched_patterns(self, context: StepContext, patterns: tuple[str, ...]) -> list[str]:
+        if self.dataset.source is None:  # The dataset that has the source warns of them.
+            return []
+        files = context.sources.files(self.name)
+        return [pattern for pattern in patterns if not any(matches_file(pattern, file) for file in files)]
+
+
+def _check_same_layout(exports: dict[Piece, Result]) -> None:
+    piece_by_layout = {}
+    for piece, result in exports.items():
+        if result.rows:
+            piece_by_layout[tuple(result.facts_as(ShardFacts)["layout"])] = piece
+    if len(piece_by_layout) > 1:
+        raise mixed_rows_error({str(piece): layout for layout, piece in piece_by_layout.items()})

@@ -1,0 +1,71 @@
+"""What a dataset's rows hold at some point of its pipeline, as far as the recipe alone can tell.
+
+Each stage says which schema it needs and which it gives, so a mismatch is found before any file is read. Beside the
+columns that a schema lists, every row has `_key`, `_file` and `_draw`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+PAIR_COLUMNS = frozenset({"query", "response", "_passage"})
+"""The columns of a generated question and answer."""
+
+
+class RowKind(Enum):
+    TEXT = "text"
+    """Documents, chats or question-answer pairs, with any media. Each has a `text`."""
+    ARRAYS = "arrays"
+    """Lists of numbers, such as token ids that were made elsewhere."""
+    CATEGORY_TABLE = "category table"
+    """A label, numbers and categories, with the categories still as text."""
+    NUMBER_TABLE = "number table"
+    """The same, with the categories as numbers."""
+
+
+TABLE_KINDS = frozenset({RowKind.CATEGORY_TABLE, RowKind.NUMBER_TABLE})
+ALL_KINDS = frozenset(RowKind)
+
+
+@dataclass(frozen=True)
+class RowSchema:
+    kind: RowKind
+    columns: frozenset[str]
+    """The columns of content that every row has."""
+    may_be_arrays: bool = False
+    """Whether a file may turn out to hold arrays instead. A source that does not name its text can, in Parquet."""
+    table_columns: tuple[str, ...] = ()
+    """The source's names for a table's label, numbers and categories."""
+    categorical: tuple[str, ...] = ()
+    """The names of a table's columns of categories."""
+    is_criteo: bool = False
+    """Whether it is a table in Criteo's format, whose categories are hexadecimal numbers."""
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind in TABLE_KINDS
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether every row is a generated question and answer."""
+        return self.columns >= PAIR_COLUMNS
+
+    def with_columns(self, *columns: str) -> "RowSchema":
+        return replace(self, columns=self.columns | set(columns))
+
+    def as_text(self) -> "RowSchema":
+        """Return the schema after a stage that fails on rows without text."""
+        return replace(self, may_be_arrays=False)
+
+    def can_pool_with(self, other: "RowSchema") -> bool:
+        """Return whether rows of both can share a dataset. Text and arrays are told apart only once they are read."""
+        return (self.is_criteo, self.table_columns) == (other.is_criteo, other.table_columns)
+
+
+def pooled_schema(members: Sequence[RowSchema]) -> RowSchema:
+    """Return what holds for every row of a dataset that is made from these. The first gives the kind."""
+    return replace(
+        members[0],
+        columns=frozenset.intersection(*(member.columns for member in members)),
+        may_be_arrays=any(member.may_be_arrays for member in members),
+    )

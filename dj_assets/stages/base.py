@@ -1,0 +1,150 @@
+"""What a stage declares: its settings, the rows that it needs and gives, and the steps that do its work."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from dj_assets.engine.step import PieceStep, Step
+from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
+from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
+from dj_assets.settings import Mistake, Place
+
+Config = TypeVar("Config")
+
+
+class Phase(IntEnum):
+    """The part of a dataset's pipeline that a stage belongs to."""
+
+    CURATE = 1
+    """Reads, changes or drops rows. A dataset that is made `from` this one takes the rows that this phase leaves."""
+    PACKAGE = 2
+    """Turns the rows that were kept into what is published."""
+    AFTER_PUBLISH = 3
+
+
+class Setting(NamedTuple):
+    """The key that a stage adds to every dataset of a recipe."""
+
+    annotation: Any
+    """Its type, which Pydantic validates."""
+    description: str
+    """What the reference and the JSON schema say about it."""
+    default: Any = None
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that a stage requires of the rows that reach it."""
+
+    message: str
+    """What to tell the user if the rows do not meet it: the cause and the cure."""
+    place: Place
+    """The setting to point at, from the dataset down."""
+    kinds: frozenset[RowKind] = ALL_KINDS
+    columns: frozenset[str] = frozenset()
+    array: str | None = None
+    """A column of arrays. Unlike `columns`, it may turn out to be in the source's files."""
+
+    def is_met_by(self, rows: RowSchema) -> bool:
+        has_array = self.array is None or self.array in rows.columns or rows.may_be_arrays
+        return rows.kind in self.kinds and self.columns <= rows.columns and has_array
+
+
+def needs_text(key: str) -> Need:
+    """Return the need of a stage that works on the column `text`."""
+    return Need(f"{key} works on text, and these rows have none. Remove it.", (key,), kinds=frozenset({RowKind.TEXT}))
+
+
+class DatasetReference(NamedTuple):
+    """Another dataset of the recipe that a stage's settings name."""
+
+    name: str
+    place: Place
+    advice: str = ""
+    """A sentence to add to the error if there is no such dataset."""
+
+
+class ModelReference(NamedTuple):
+    """A language model that a stage's settings name."""
+
+    name: str
+    place: Place
+    parameters: Mapping[str, Any]
+    """What the setting `parameters`, beside the model's name, passes to it."""
+
+
+@dataclass(frozen=True)
+class ValidationContext:
+    """What a stage may look at to check its settings against the rest of the recipe."""
+
+    recipe: Recipe
+    dataset: str
+    rows: RowSchema
+    """The rows that reach the stage."""
+    kept_rows: Mapping[str, RowSchema]
+    """The rows that each dataset keeps. It has all the datasets that this one names."""
+
+
+@dataclass(frozen=True)
+class BuildContext:
+    """Where in a dataset's pipeline a stage adds its steps."""
+
+    recipe_file: RecipeFile
+    dataset: str
+    previous: Step | None
+    """The last step so far. The first stage of a dataset with pieces of its own has none."""
+    kept: Mapping[str, PieceStep]
+    """The last curating step of each dataset that this one names. After that phase, this one's is here too."""
+    steps: Mapping[str, Sequence[Step]]
+    """All the steps of each dataset that this one names."""
+
+    @property
+    def rows(self) -> PieceStep:
+        """The step whose rows the stage reads."""
+        assert isinstance(self.previous, PieceStep)
+        return self.previous
+
+
+class Stage(ABC, Generic[Config]):
+    """One use of a stage, in one dataset, with the settings that the recipe gives it there."""
+
+    key: ClassVar[str]
+    """The dataset's key that turns the stage on and holds its settings."""
+    setting: ClassVar[Setting | None] = None
+    """How that key is added to the recipe. It is None for a key that `DatasetConfig` has itself."""
+    phase: ClassVar[Phase] = Phase.CURATE
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    @classmethod
+    def config_in(cls, dataset: DatasetConfig) -> Config | None:
+        """Return the stage's settings in a dataset, or None if the dataset does not use the stage."""
+        config: Config | None = dataset.stage_config(cls.key) or None
+        return config
+
+    def needs(self) -> Iterable[Need]:
+        """Return what it requires of the rows that reach it. `dj-assets check` reports each need that is not met."""
+        return ()
+
+    def gives(self, rows: RowSchema) -> RowSchema:
+        """Return the schema of the rows that it passes on, given those that reach it."""
+        return rows
+
+    def dataset_references(self) -> Iterable[DatasetReference]:
+        """Return the other datasets that it reads. They are checked to exist, and are built first."""
+        return ()
+
+    def model_references(self) -> Iterable[ModelReference]:
+        """Return the language models that it calls. They are checked to exist."""
+        return ()
+
+    def find_mistakes(self, context: ValidationContext) -> Iterable[Mistake]:
+        """Return any other mistakes in its settings, placed from the dataset down. Its needs are met by now."""
+        return ()
+
+    @abstractmethod
+    def build(self, context: BuildContext) -> Step:
+        """Return its last step. Any others are that step's dependencies."""

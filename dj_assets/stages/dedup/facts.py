@@ -1,0 +1,8 @@
+"""What the dedup summary notes about each piece."""
+
+from typing_extensions import TypedDict
+
+
+class SignatureFacts(TypedDict):
+    files: list[tuple[int, int]]
+    """The id of each file that has rows in the piece, and its number of rows, in the order of the rows."""

@@ -1,0 +1,25 @@
+"""What the filter step counts for each rule. The counts are its results' facts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from dj_assets.store.records import Result
+
+FilterFacts = dict[str, int]
+"""Counts under the keys that `count_key` gives. A count of zero is left out."""
+
+CountName = Literal["dropped", "unspaced", "with field"]
+"""`dropped` counts the rows that a rule dropped, and `unspaced` those of them that are in a script without spaces.
+`with field` counts the rows that have the field that the rule reads."""
+
+
+def count_key(name: CountName, rule_index: int) -> str:
+    return f"{name}/{rule_index}"
+
+
+def total_counts(results: Iterable[Result]) -> Counter[str]:
+    totals = Counter[str]()
+    for result in results:
+        totals.update(result.facts_as(FilterFacts))
+    return totals

@@ -1,0 +1,28 @@
+"""The stage of a dataset's `from`, where that names several datasets."""
+
+from collections.abc import Iterator
+
+from dj_assets.engine.step import Step
+from dj_assets.recipe import DatasetConfig
+from dj_assets.settings import Mistake
+from dj_assets.stages.base import BuildContext, Stage, ValidationContext
+from dj_assets.stages.pool.step import PoolStep
+
+
+class PoolStage(Stage[tuple[str, ...]]):
+    """Its settings are the names of the members. A dataset that is made from just one other needs no step for that."""
+
+    key = "from"
+
+    @classmethod
+    def config_in(cls, dataset: DatasetConfig) -> tuple[str, ...] | None:
+        return dataset.pooled or None
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[Mistake]:
+        first, *others = self.config
+        for other in others:
+            if not context.kept_rows[first].can_pool_with(context.kept_rows[other]):
+                yield Mistake(f'"{other}" has another kind of rows than "{first}". Blend them instead.', self.key)
+
+    def build(self, context: BuildContext) -> Step:
+        return PoolStep(context.recipe_file, context.dataset, {member: context.kept[member] for member in self.config})

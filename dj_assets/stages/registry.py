@@ -1,0 +1,38 @@
+"""The list of all stages. A new stage is a package beside this file, and one entry here."""
+
+from typing import Any
+
+from dj_assets.recipe import DatasetConfig
+from dj_assets.stages.base import Stage
+from dj_assets.stages.dedup.stage import DedupStage
+from dj_assets.stages.export.stage import ExportStage
+from dj_assets.stages.export_file.stage import ExportFileStage
+from dj_assets.stages.filter.stage import FilterStage
+from dj_assets.stages.ingest.stage import IngestStage
+from dj_assets.stages.pool.stage import PoolStage
+from dj_assets.stages.qa.stage import QaStage
+from dj_assets.stages.shards.stage import ShardsStage
+from dj_assets.stages.vocabulary.stage import VocabularyStage
+
+STAGES: tuple[type[Stage[Any]], ...] = (
+    IngestStage,
+    PoolStage,
+    QaStage,
+    FilterStage,
+    DedupStage,
+    VocabularyStage,
+    ShardsStage,
+    ExportStage,
+    ExportFileStage,
+)
+"""In the order in which rows pass through them, and so also in the order of their phases."""
+
+
+def stages_of(dataset: DatasetConfig) -> list[Stage[Any]]:
+    """Return the stages that a dataset uses, in order, each with its settings."""
+    stages = []
+    for stage_class in STAGES:
+        config = stage_class.config_in(dataset)
+        if config is not None:
+            stages.append(stage_class(config))
+    return stages

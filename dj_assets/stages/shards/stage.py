@@ -1,0 +1,26 @@
+"""The stage that writes every dataset's shards. The dataset's `shards` has its settings."""
+
+from collections.abc import Iterator
+
+from dj_assets.engine.step import Step
+from dj_assets.recipe import ShardsConfig
+from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS, RowKind
+from dj_assets.stages.base import BuildContext, Need, Phase, Stage
+from dj_assets.stages.shards.spec import PACK_NEEDS_TOKENS
+from dj_assets.stages.shards.step import ShardsStep
+
+
+class ShardsStage(Stage[ShardsConfig]):
+    key = "shards"
+    phase = Phase.PACKAGE
+
+    def needs(self) -> Iterator[Need]:
+        message = "categories reach the shards as ids. Add vocabulary: {}"
+        yield Need(message, (), kinds=ALL_KINDS - {RowKind.CATEGORY_TABLE})
+        if self.config.pack:
+            message = "pack joins sequences of tokens, and a table has none. Remove it."
+            yield Need(message, (self.key, "pack"), kinds=ALL_KINDS - TABLE_KINDS)
+            yield Need(PACK_NEEDS_TOKENS, (self.key, "pack"), array="tokens")
+
+    def build(self, context: BuildContext) -> Step:
+        return ShardsStep(context.recipe_file, context.dataset, context.rows, self.config)

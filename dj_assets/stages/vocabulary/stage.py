@@ -1,0 +1,94 @@
+"""The stage of a dataset's `vocabulary`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dj_assets.engine.step import Step
+from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
+from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.stages.base import BuildContext, DatasetReference, Need, Phase, Setting, Stage, ValidationContext
+from dj_assets.stages.vocabulary.config import VocabularyConfig
+from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
+from dj_assets.stages.vocabulary.spec import VocabularySpec
+from dj_assets.stages.vocabulary.step import VocabularyStep, VocabularySummaryStep
+
+TOKENIZER_CHOICES = {"bpe_size", "tokenizer", "from"}
+
+
+class VocabularyStage(Stage[VocabularyConfig]):
+    key = "vocabulary"
+    setting = Setting(VocabularyConfig | None, "Turns categories or text into ids.")
+    phase = Phase.PACKAGE
+
+    @property
+    def _shared_from(self) -> str | None:
+        """The dataset whose vocabulary it applies, if any. A `from` with a slash in it is a folder."""
+        source = self.config.from_
+        return source if source and "/" not in source else None
+
+    def needs(self) -> list[Need]:
+        return [Need("these rows are arrays already. Remove it.", (self.key,), kinds=ALL_KINDS - {RowKind.ARRAYS})]
+
+    def gives(self, rows: RowSchema) -> RowSchema:
+        if rows.is_table:
+            return replace(rows, kind=RowKind.NUMBER_TABLE)
+        return rows.as_text().with_columns("tokens")
+
+    def dataset_references(self) -> Iterator[DatasetReference]:
+        if other := self._shared_from:
+            yield DatasetReference(other, (self.key, "from"), f'For a folder, write "./{other}".')
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[Mistake]:
+        if mistake := self._first_unusable_setting(context.rows):
+            yield mistake
+        if self.config.is_fitted:
+            splits = context.recipe.splits(context.dataset)
+            for split in self.config.fit:
+                if split not in splits:
+                    message = unknown_name_message("split", split, splits)
+                    yield Mistake(f"{message} Set vocabulary.fit.", self.key, "fit")
+        if other := self._shared_from:
+            if self.config_in(context.recipe.datasets[other]) is None:
+                yield Mistake(f'"{other}" has no vocabulary. Give it one.', self.key, "from")
+            elif _describe_rows(context.kept_rows[other]) != _describe_rows(context.rows):
+                message = f'"{other}" has another kind of rows, so its vocabulary does not fit these.'
+                yield Mistake(message, self.key, "from")
+
+    def _first_unusable_setting(self, rows: RowSchema) -> Mistake | None:
+        """Refuse a setting that would have no effect on such rows, since the user expects one."""
+        given = {name.rstrip("_") for name in self.config.model_fields_set}
+        if rows.is_table:
+            applying = {"from", "unknown", "log_numeric"}
+            fitting = {"fit", "min_count", "max_size", "keep_ids"}
+        else:
+            applying = TOKENIZER_CHOICES | {"append_eos"}
+            fitting = {"fit", "min_count"}
+        if rows.is_criteo:
+            applying.add("modulus")
+
+        if not rows.is_table and len(given & TOKENIZER_CHOICES) != 1:
+            advice = "For a table, name its columns under source.categorical."
+            return Mistake(f"text takes one of bpe_size, tokenizer and from. {advice}", self.key)
+        for name in sorted(given - applying):
+            if name not in fitting:
+                return Mistake(f"this does not apply to {_describe_rows(rows)}. Remove it.", self.key, name)
+            if not self.config.is_fitted:
+                return Mistake("this does not apply to a vocabulary that is made elsewhere. Remove it.", self.key, name)
+        return None
+
+    def build(self, context: BuildContext) -> Step:
+        source = context.recipe_file.recipe.source(context.dataset)
+        spec = VocabularySpec(context.recipe_file, context.dataset, self.config, source.row_schema)
+        if other := self._shared_from:
+            [merge] = [step.merge for step in context.steps[other] if isinstance(step, VocabularyStep)]
+        elif self.config.is_fitted:
+            merge = VocabularyMergeStep(spec, VocabularySummaryStep(spec, context.rows))
+        else:
+            merge = VocabularyMergeStep(spec)
+        return VocabularyStep(spec, context.rows, merge)
+
+
+def _describe_rows(rows: RowSchema) -> str:
+    if rows.is_criteo:
+        return "Criteo rows"
+    return "a table of named columns" if rows.is_table else "text"
