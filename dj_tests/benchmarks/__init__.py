@@ -1,1 +1,1 @@
-"""Whole-process timings beside peers. `make bench` runs them; docs/benchmarks.md has the method and the figures."""
+"""Whole-process timings beside peers. `make bench` runs them, and docs/reference/benchmarks.md has the results."""

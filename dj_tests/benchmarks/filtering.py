@@ -26,10 +26,7 @@ from dj_tests.pages import real_pages
 SIZE = 200
 HEURISTICS = ["gopher_repetition", "gopher_quality", "fineweb_quality"]
 THEIR_MINHASH = {"window_size": 5, "num_permutations": 112, "num_bands": 14, "num_rows_per_band": 8}
-
-
-def _web_recipe():
-    return Path(os.environ["DJ_TEST_DATA"]).resolve().parent / "recipes/data_juicer_web.yaml"
+WEB_RECIPE = Path(__file__).resolve().with_name("data_juicer_web.yaml")
 
 
 def _rows(folder, pattern):
@@ -74,8 +71,8 @@ def _run_recipe(folder, *command):
 
 def beside_data_juicer(folder):
     theirs, ours = (
-        (peer("data-juicer") / "dj-process", "--config", _web_recipe()),
-        (BIN / "dj-assets", "run", _web_recipe()),
+        (peer("data-juicer") / "dj-process", "--config", WEB_RECIPE),
+        (BIN / "dj-assets", "run", WEB_RECIPE),
     )
     _write_real_pages((real := folder / "real") / "corpus.jsonl")
     kept = []
@@ -129,7 +126,7 @@ def minhash_beside_both(folder):
 
 def with_workers_and_one_more_file(folder):
     """The web recipe's rules, with near dedup."""
-    converted = yaml.safe_load(timed(BIN / "dj-assets", "convert", _web_recipe(), cwd=folder).output)
+    converted = yaml.safe_load(timed(BIN / "dj-assets", "convert", WEB_RECIPE, cwd=folder).output)
     dataset = {"source": "data", "filter": converted["datasets"]["web"]["filter"], "dedup": "near"}
     generate("pages", folder / "data", SIZE * 1.01, 101)
     (folder / "data/part_100.jsonl").rename(folder / "extra.jsonl")

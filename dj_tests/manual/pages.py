@@ -1,5 +1,6 @@
 """The README and the docs, as a Markdown parser reads them."""
 
+import posixpath
 import re
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "deploy/README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+DOCS = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))
+PAGES = ["README.md", "deploy/README.md", *DOCS]
 
 
 @cache
@@ -27,6 +29,19 @@ def anchors(page):
     """As GitHub makes them."""
     titles = [tokens(page)[n + 1].content for n, token in enumerate(tokens(page)) if token.type == "heading_open"]
     return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def link_targets(page):
+    """Each local link and image, as a path from the repository's root and an anchor."""
+    targets = []
+    for link in inline(page, "link_open", "image"):
+        target = link.attrs.get("href") or link.attrs["src"]
+        if "://" in target:
+            continue
+        name, _, anchor = target.partition("#")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(page), name)) if name else page
+        targets.append((path, anchor))
+    return targets
 
 
 def modules(page):

@@ -5,7 +5,8 @@ import pytest
 
 from dj_tests.manual.pages import ROOT, blocks, inline, modules
 
-PAGE = "docs/extending.md"
+PAGE = "docs/guides/extending.md"
+BUILT_INS = "docs/internals/built-ins.md"
 FILTER, FORMAT, BACKEND = blocks(PAGE, "yaml")
 SAYINGS = "Look before you leap.\n%\nHASTE MAKES WASTE.\n%\nStill waters run deep."
 
@@ -13,8 +14,7 @@ SAYINGS = "Look before you leap.\n%\nHASTE MAKES WASTE.\n%\nStill waters run dee
 @pytest.fixture
 def extended(project):
     for name, code in modules(PAGE).items():
-        if "/" not in name:
-            project.write(name, code)
+        project.write(name, code)
     project.write("data/mail.jsonl", [{"text": "thanks, I agree\n> a quote"}])
     return project
 
@@ -73,9 +73,9 @@ def test_a_mistake_in_a_backend_is_placed(extended, command, old, new, message):
 
 def test_a_filter_and_a_format_added_to_a_copy_of_the_package(project):
     shutil.copytree(ROOT / "dj_assets", project.folder / "dj_assets")
-    for name, code in modules(PAGE).items():
+    for name, code in modules(BUILT_INS).items():
         project.write(name, code)
-    [entry] = [span.content for span in inline(PAGE, "code_inline") if "Format(" in span.content]
+    [entry] = [span.content for span in inline(BUILT_INS, "code_inline") if "Format(" in span.content]
     table = project.folder / "dj_assets/recipe/formats.py"
     table.write_text(table.read_text().replace("FORMATS = {", f"FORMATS = {{{entry},"))
     project.write("data/old.fortune", SAYINGS)

@@ -1,6 +1,5 @@
 import argparse
 import ast
-import os
 import re
 import shlex
 from importlib import import_module
@@ -8,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from dj_assets.cli.main import _parser
-from dj_tests.manual.pages import PAGES, ROOT, anchors, blocks, inline
+from dj_tests.manual.pages import DOCS, PAGES, ROOT, anchors, blocks, inline, link_targets
 
 [COMMANDS] = [action.choices for action in _parser()._actions if isinstance(action, argparse._SubParsersAction)]
 
@@ -32,17 +31,17 @@ def options(words):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     assert len(set(anchors(page))) == len(anchors(page))
-    for link in inline(page, "link_open", "image"):
-        if "://" not in (target := link.attrs.get("href") or link.attrs["src"]):
-            name, _, anchor = target.partition("#")
-            path = os.path.normpath(os.path.join(os.path.dirname(page), name)) if name else page
-            assert (ROOT / path).exists(), target
-            assert not anchor or anchor in anchors(path), target
+    for path, anchor in link_targets(page):
+        assert (ROOT / path).exists(), path
+        assert not anchor or anchor in anchors(path), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    linked = {link.attrs["href"] for link in inline("README.md", "link_open")}
-    assert {page for page in PAGES if page.startswith("docs/")} <= linked
+def test_the_index_lists_every_page():
+    assert {path for path, _ in link_targets("docs/README.md")} == set(DOCS) - {"docs/README.md"}
+
+
+def test_the_readme_leads_to_the_index_and_the_tutorial():
+    assert {"docs/README.md", "docs/start/tutorial.md"} <= {path for path, _ in link_targets("README.md")}
 
 
 @pytest.mark.parametrize("arguments", command_lines("dj-assets"), ids=" ".join)
@@ -73,7 +72,9 @@ def test_every_command_and_option_that_is_mentioned_exists():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_table_of_commands_has_every_argument(name):
-    documented = next(rest for command, *rest in mentions("dj-assets", ["docs/commands.md"]) if command == name)
+    documented = next(
+        rest for command, *rest in mentions("dj-assets", ["docs/reference/commands.md"]) if command == name
+    )
     actions = COMMANDS[name]._actions[1:]
     assert options(documented) == {action.option_strings[0] for action in actions if action.option_strings}
     positional = re.sub(r"\[.*?\]", "", " ".join(documented)).split()
@@ -81,7 +82,7 @@ def test_the_table_of_commands_has_every_argument(name):
 
 
 def public_names():
-    section = (ROOT / "docs/extending.md").read_text().partition("## Public names")[2]
+    section = (ROOT / "docs/reference/python.md").read_text().partition("## Public names")[2].partition("\n## ")[0]
     rows = re.findall(r"(?m)^\| `([\w.]+)` \|([^|]*)", section)
     return {module: re.findall(r"`(\w+)`", names) for module, names in rows}
 

@@ -11,7 +11,8 @@ from dj_tests.reference.__main__ import generated
 
 VALIDATOR = Draft202012Validator(json.loads(SCHEMA.read_text(encoding="utf-8")))
 FILES = sorted([*ROOT.glob("deploy/**/recipe.yaml"), ROOT / "dj_assets/starter/recipe.yaml"])
-RECIPES = {f"{page}-{n}": block for page in PAGES for n, block in enumerate(blocks(page, "yaml"))}
+NATIVE_PAGES = [page for page in PAGES if page != "docs/guides/data-juicer.md"]  # test_examples.py runs that recipe.
+RECIPES = {f"{page}-{n}": block for page in NATIVE_PAGES for n, block in enumerate(blocks(page, "yaml"))}
 RECIPES |= {str(path.relative_to(ROOT)): path.read_text() for path in FILES}
 
 
@@ -20,9 +21,8 @@ def fits(text):
 
 
 def check(project, text):
-    for name, code in modules("docs/extending.md").items():
-        if "/" not in name:
-            project.write(name, code)
+    for name, code in modules("docs/guides/extending.md").items():
+        project.write(name, code)
     project.write("recipe.yaml", text)
     return project.cli("check")
 

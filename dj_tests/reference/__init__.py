@@ -1,1 +1,1 @@
-"""Writes docs/reference.md and the recipe's JSON Schema, from the models and their docstrings: `make reference`."""
+"""Writes docs/reference/recipe.md and the recipe's JSON Schema from the models' docstrings: `make reference`."""

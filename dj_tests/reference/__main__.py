@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 def generated():
     schema = strict_schema()
     return {
-        ROOT / "docs/reference.md": page(schema),
+        ROOT / "docs/reference/recipe.md": page(schema),
         SCHEMA: as_text(for_yaml(schema)),
     }
 

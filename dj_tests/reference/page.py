@@ -1,4 +1,4 @@
-"""docs/reference.md"""
+"""docs/reference/recipe.md"""
 
 import re
 from typing import get_args
@@ -16,8 +16,9 @@ from dj_tests.reference.schema import SIZE, title
 OPENING = """<!-- `make reference` writes this page from the docstrings in dj_assets/recipe and dj_assets/filters. -->
 # Reference
 
-Every setting of [a recipe](recipe.md), and then the [formats](#formats), [cleaners](#cleaners), [filters](#filters) and
-[kinds of dedup](#kinds-of-dedup). Wherever a list of strings goes, one string may stand for it.
+Every setting of [a recipe](../guides/recipe.md), and then the [formats](#formats), [cleaners](#cleaners),
+[filters](#filters) and [kinds of dedup](#kinds-of-dedup).
+Wherever a list of strings goes, one string may stand for it.
 """
 WORDS = {"integer": "integer", "number": "number", "boolean": "true or false", "string": "string", "object": "mapping"}
 LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", Dedup: "[a kind](#kinds-of-dedup)"}

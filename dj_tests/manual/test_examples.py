@@ -1,0 +1,81 @@
+"""Runs the manual's shorter examples. Those that extend a recipe are in test_extending.py."""
+
+import json
+
+import pytest
+import yaml
+
+from dj_tests.manual.pages import ROOT, blocks
+from dj_tests.project import docs
+
+TEXTS = [row["text"] for row in docs("a", 20)]
+
+
+@pytest.fixture
+def web(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("data/a.jsonl", docs("a", 20))
+    project.dataset()
+    return project
+
+
+def example(page, containing):
+    [code] = [block for block in blocks(page, "python") if containing in block]
+    return code
+
+
+def run(code):
+    """Return the names that the code defines."""
+    names = {"__name__": __name__}
+    exec(code, names)
+    return names
+
+
+def test_energon_loads_a_batch_of_texts(web):
+    web.build()
+    texts = run(example("docs/guides/training.md", "default_worker_config"))["texts"]
+    assert len(texts) == 8
+    assert set(texts) <= set(TEXTS)
+
+
+def test_webdataset_loads_every_text(web):
+    web.build()
+    assert run(example("docs/guides/training.md", "import webdataset"))["texts"] == TEXTS
+
+
+def test_a_code_location_builds_the_dataset_between_its_own_assets(web):
+    page = "docs/guides/code-location.md"
+    names = run(example(page, "def scraper") + example(page, "def test_the_text_is_built"))
+    names["test_the_text_is_built"]()
+    assert web.texts() == TEXTS
+    graph = names["defs"].resolve_asset_graph()
+    [published] = graph.get(names["model"].key).parent_keys
+    assert graph.get(published).is_materializable
+    assert ["text", "web", "ingest"] in [key.path for key in graph.get(names["scraper"].key).child_keys]
+
+
+def test_a_built_in_filter_can_be_given_another_default(project):
+    project.write("long_enough.py", example("docs/reference/python.md", "RULES"))
+    project.write("data/a.jsonl", [{"text": "a" * 499}, {"text": "b" * 500}])
+    project.dataset(filter="long_enough:LongEnough")
+    project.build()
+    assert project.texts() == ["b" * 500]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [blocks("docs/guides/data-juicer.md", "yaml")[0], (ROOT / "dj_tests/benchmarks/data_juicer_web.yaml").read_text()],
+    ids=["the guide's", "the benchmarks'"],
+)
+def test_a_data_juicer_recipe_drops_a_stub_and_a_copy(project, monkeypatch, recipe):
+    monkeypatch.chdir(project.folder)
+    page = (
+        "The ferry leaves the harbour every morning, unless the wind is too strong for it to cross. Passengers who "
+        "bring bicycles should arrive early, because there is room for only twelve of them on deck. In winter the "
+        "crossing takes longer, and the cafe on board stays closed until the first warm weekend of spring."
+    )
+    project.write("corpus.jsonl", [{"text": page}, {"text": "Page not found."}, {"text": f"{page} "}])
+    project.write("recipe.yaml", recipe)
+    project.build()
+    exported = (project.folder / yaml.safe_load(recipe)["export_path"]).read_text()
+    assert [json.loads(line) for line in exported.splitlines()] == [{"text": page}]
