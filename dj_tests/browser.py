@@ -1,7 +1,7 @@
 """Dagster's UI in Chromium.
 
-`python -m dj_tests.browser RECIPE PICTURE` takes a picture of the lineage: docs/lineage.png of the starter, and
-docs/stale.png, with a width of 3700 as the third argument, of one dataset to which a file has been added.
+`python -m dj_tests.browser RECIPE PICTURE` takes a picture of the lineage: docs/images/lineage.png of the starter, and
+docs/images/stale.png, with a width of 3700 as the third argument, of one dataset to which a file has been added.
 """
 
 import re

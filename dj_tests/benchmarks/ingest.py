@@ -14,14 +14,13 @@ print(time.perf_counter() - began)"""
 INGEST = """import time
 from dj_assets.cli import process
 process.collect_less(), process.reuse_memory()
-from dj_assets.plan import progress, runner
-from dj_assets.recipe import load_recipe
+from dj_assets.engine import progress, runner
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.stages.ingest.step import Ingest
 plan = plan_without_dagster(load_recipe("recipe.yaml"), read_only=False)
 import polars
 began = time.perf_counter()
-runner.run_step(plan, Ingest(plan.recipe_file, "data"), None, progress.Progress())
+runner.run_step(plan, build_pipelines(plan.recipe_file)["data"].steps[0], None, progress.Progress())
 print(time.perf_counter() - began)"""
 
 

@@ -59,6 +59,7 @@ def checks_on_xquad(folder):
     import polars as pl
 
     from dj_assets.filters import RULES
+    from dj_assets.pipeline import build_pipelines
     from dj_assets.stages.filter import rules
     from dj_assets.stages.filter.bound_rule import BoundRule
     from dj_assets.text.documents import Documents
@@ -66,8 +67,9 @@ def checks_on_xquad(folder):
     project, names = Project(folder), ["grounded", "answerable"]
     project.recipe({"web": {"source": "data", "qa": {"model": "m"}, "filter": names}}, models={"m": {"local": LOCAL}})
     plan = project.plan()
+    step = build_pipelines(plan.recipe_file)["web"].kept
     for index, name in enumerate(names):
-        item = BoundRule(plan, "web", index)
+        item = BoundRule(plan.context(step), "web", index, step.rules[index])
         for language in ("en", "zh"):
             shares = []
             for kind, pairs in xquad_pairs(Path(os.environ["DJ_TEST_DATA"]), language).items():

@@ -1,1 +1,1 @@
-"""Attempts to break the promises in docs/store.md."""
+"""Attempts to break the promises in docs/internals/reruns.md."""

@@ -7,13 +7,13 @@ from pydantic import BaseModel, ByteSize
 
 from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.io.format_table import FORMATS
-from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_tests.reference.meanings import summary
 from dj_tests.reference.schema import SIZE, title
 
-OPENING = """<!-- `make reference` writes this page from the docstrings in dj_assets/recipe and dj_assets/filters. -->
+OPENING = """<!-- `make reference` writes this page from the docstrings in the settings' classes. -->
 # Reference
 
 Every setting of [a recipe](../guides/recipe.md), and then the [formats](#formats), [cleaners](#cleaners),
@@ -25,7 +25,7 @@ LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", DedupConf
 
 
 def page(schema):
-    titles = dict(_titled(Recipe, (), set()))
+    titles = dict(_titled(RecipeWithStages, (), set()))
     parts = [OPENING]
     for model, words in titles.items():
         parts += _section(f"{'###' if ':' in words else '##'} {words}", model, schema, titles)

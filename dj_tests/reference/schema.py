@@ -8,10 +8,10 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from dj_assets.filters import RULES, Rule
 from dj_assets.io.format_table import FORMATS
-from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import _numbered
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _format
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.values import listed
 from dj_tests.reference.meanings import meaning, summary
 
@@ -28,7 +28,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def normalize_name(self, name):
-        return super().normalize_name(name).replace("dj_assets__recipe__", "")
+        return super().normalize_name(name).replace("dj_assets__", "")
 
     def function_before_schema(self, schema):
         found = super().function_before_schema(schema)
@@ -82,7 +82,7 @@ def title(model):
 
 
 def strict_schema():
-    return Recipe.model_json_schema(schema_generator=_Generator)
+    return RecipeWithStages.model_json_schema(schema_generator=_Generator)
 
 
 def for_yaml(schema):

@@ -1,4 +1,4 @@
-"""What each stage did to a row, as JSON. docs/commands.md lists the fields."""
+"""What each stage did to a row, as JSON. docs/reference/commands.md lists the fields."""
 
 import json
 from typing import Any

@@ -41,7 +41,7 @@ def refusal(project, datasets, train, **blends):
 
 
 def in_the_docs(heading):
-    page = (Path(__file__).parents[3] / "docs/blends.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/guides/training.md").read_text()
     return page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
 

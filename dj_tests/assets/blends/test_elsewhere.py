@@ -213,7 +213,7 @@ def test_output_in_a_bucket_and_a_copy_there_are_read_through_msc_with_two_worke
         project.recipe(datasets, blends=blends, output=output)
         project.build()
     bucket.put(str(project.out), "bucket/copy", recursive=True)
-    hang_up = in_the_docs("Buckets").split("```")[1].removeprefix("python")
+    hang_up = in_the_docs("Read from a bucket").split("```")[1].removeprefix("python")
     said = project.shell(
         "python", "-c", READ_FROM_BUCKET, hang_up, "msc://lab/direct/mix.yaml", "msc://lab/copy/mix.yaml"
     )

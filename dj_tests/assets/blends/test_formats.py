@@ -184,7 +184,7 @@ def test_the_cards_lines_run_whatever_the_samples_are(project, monkeypatch, kind
 
 
 def test_the_training_loop_in_the_docs_learns_and_resumes(project, monkeypatch, capsys):
-    section = in_the_docs("Training")
+    section = in_the_docs("Resume from a checkpoint")
     project.write("recipe.yaml", re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1])
     project.write("data/web.jsonl", docs("the web", 60))
     project.write("data/books.jsonl", docs("a book", 30))
