@@ -10,7 +10,7 @@ from pathlib import Path
 import dagster as dg
 
 from dj_assets.graph.build import build_graph, definitions_of, ignoring_beta_warnings
-from dj_assets.recipe import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_resources.errors import UserError
 
 DEFAULT_RECIPE_PATHS = ("recipe.yaml", "demo/recipe.yaml")

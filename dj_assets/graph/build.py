@@ -25,7 +25,8 @@ from dj_assets.graph.structure.external_assets import parse_upstream_deps
 from dj_assets.graph.structure.names import DagsterNames
 from dj_assets.graph.structure.partitions import PartitionScheme
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 
 
 def build_definitions(

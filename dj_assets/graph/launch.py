@@ -42,7 +42,7 @@ def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progres
     The runs use the files that `plan` listed when the steps were found stale. A step that fails stops only those that
     depend on it.
     """
-    graph = build_graph(plan.file, owns_location=True)
+    graph = build_graph(plan.recipe_file, owns_location=True)
     definitions = definitions_of(graph, {"progress": progress}, earlier_plan=plan)
     step_names = {str(step) for step in steps}  # The graph has step objects of its own.
     pending = [step for step in graph.steps if str(step) in step_names]
@@ -64,7 +64,7 @@ def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progres
 
 def sync_without_run(plan: Plan, names: Sequence[str], home: Path) -> None:
     """Make Dagster show these datasets and blends as the store has them. It starts no run and computes nothing."""
-    graph = build_graph(plan.file, owns_location=True)
+    graph = build_graph(plan.recipe_file, owns_location=True)
     with open_instance(home) as instance:
         sync_event_log(MaterializationReporter(graph, plan, instance), names)
 

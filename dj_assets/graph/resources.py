@@ -13,6 +13,7 @@ import dagster as dg
 
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
+from dj_assets.engine.resources import Resources
 from dj_assets.engine.step import PieceStep
 from dj_assets.graph.compat.definitions import IMPLICIT_ASSET_JOB
 from dj_assets.graph.compat.runs import add_run_tags, instance_folder, set_partition_in_memory
@@ -114,7 +115,7 @@ def _plan_resource(graph: RecipeGraph, required_keys: set[str], earlier_plan: Pl
         _tag_run(context, writing_run_tags(graph))
         run_plan = _make_plan(context, graph, read_only=False, reads_sources=True)
         if earlier_plan:
-            run_plan.take_listings(earlier_plan)
+            run_plan.continue_from(earlier_plan)
         if context.run and context.instance:
             forget_sync(instance_folder(context.instance), graph.file)
             _allow_run_without_partition(context.run, context.instance, graph)
@@ -137,12 +138,12 @@ def _make_plan(context: dg.InitResourceContext, graph: RecipeGraph, read_only: b
     storage = _get_resource(context, graph, STORAGE)
     compute = _get_resource(context, graph, COMPUTE)
     models = {model: _get_resource(context, graph, _model_resource(model)) for model in graph.file.recipe.models}
-    plan = Plan(graph.file, storage, compute, models, read_only, reads_sources)
+    plan = Plan(graph.file, Resources(storage, compute, models), read_only, reads_sources)
     if context.run and context.instance:
         # Read the run again, because a step in another process may have added a tag.
         stored_run = context.instance.get_run_by_id(context.run.run_id)
         if stored_run:
-            plan.snapshots = parse_listing_tags(graph, stored_run)
+            plan.sources.snapshots = parse_listing_tags(graph, stored_run)
     return plan
 
 

@@ -71,7 +71,7 @@ def is_unattended(run: dg.DagsterRun) -> bool:
 def listing_tags(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> dict[str, str]:
     """Return tags that make a run use the files that the plan has listed for these datasets, and no later ones."""
     return {
-        _listing_tag(graph, name): str(ListingSnapshot.of(plan.files(name)))
+        _listing_tag(graph, name): str(ListingSnapshot.of(plan.sources.files(name)))
         for name in names
         if graph.has_source_files(name)
     }

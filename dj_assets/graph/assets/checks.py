@@ -13,7 +13,7 @@ from dj_assets.publish.checks import Check, CheckResult, checks_of
 def checks_of_step(graph: RecipeGraph, step: Step) -> list[Check]:
     """Return the dataset's checks if this is the step that publishes it. No other step has any."""
     pipeline = graph.pipelines[step.name]
-    return checks_of(pipeline) if step is pipeline.publish else []
+    return checks_of(pipeline.publish) if step is pipeline.publish else []
 
 
 def asset_check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:

@@ -18,6 +18,7 @@ from dj_assets.graph.run_tags import ALL_PARTITIONS_TAG, is_unattended
 from dj_assets.graph.staleness.materialization_reporter import CompletedWork, MaterializationReporter
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.publish.checks import blocked_error, evaluate_checks
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.step import PublishStep
 from dj_resources.errors import UserError
 
@@ -44,7 +45,7 @@ class StepRunner:
         self.check_results: dict[Step, list[dg.AssetCheckResult]] = {}
         """The results of the checks that were made before each publish, until they are reported."""
         self._progress = get_progress(context, graph)
-        self._history = self.plan.memoize(_RunHistory, _RunHistory)
+        self._history = self.plan.memo.get(_RunHistory, _RunHistory)
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
         """Bring a step up to date in these partitions or in all, and report its materializations."""
@@ -151,8 +152,8 @@ class StepRunner:
         for warning in outcome.warnings:
             self.context.log.warning(warning)
         if isinstance(step, PublishStep) and outcome.computed:
-            version = outcome.results[None].facts["version"]
-            self.context.log.info(f"Published {self.plan.output.locate(version)}.")
+            version = outcome.results[None].facts_as(PublishFacts)["version"]
+            self.context.log.info(f"Published {self.plan.store.output.locate(version)}.")
         if outcome.usage and outcome.usage.requests:
             self.context.log.info(f"{step} spent {outcome.usage}.")
 

@@ -36,7 +36,7 @@ def step_asset(graph: RecipeGraph, step: Step) -> dg.AssetsDefinition:
         key=key,
         deps=graph.deps(step),
         description=describe_step_asset(graph, step),
-        kinds=step_kinds(graph, step),
+        kinds=step_kinds(step),
         group_name=graph.names.group_name(step.name),
         code_version=graph.code_version(step),
         partitions_def=graph.partitions.definition(step) if is_partitioned else None,
@@ -107,7 +107,8 @@ def _catch_up_on_ancestors(runner: StepRunner, step: Step) -> list[StepError]:
     plan.invalidate()
     if all(plan.is_fresh(dep) for dep in step.deps):
         return []
-    with lease(plan.output, CATCH_UP_LEASE):  # Ops in other processes may need the same work, and it may cost tokens.
+    # Ops in other processes may need the same work, and it may cost tokens.
+    with lease(plan.store.output, CATCH_UP_LEASE):
         return runner.catch_up(step.ancestors)
 
 

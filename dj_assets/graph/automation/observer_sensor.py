@@ -160,8 +160,9 @@ class _Look:
 
     def _list(self) -> _Listing:
         inputs = snapshot_inputs(self.graph, self.plan)
+        output = self.plan.store.output
         try:
-            published_hash = hash_json([published_version(self.plan.output, name) for name in self.graph.pipelines])
+            published_hash = hash_json([published_version(output, name) for name in self.graph.pipelines])
         except (UserError, OSError) as error:
             published_hash = hash_json(str(error))
         return _Listing(inputs.hashes.keys(), hash_json([inputs.hashes, inputs.problems]), published_hash)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import dagster as dg
 
 from dj_assets.graph.compat.definitions import reload_code_location
-from dj_assets.recipe import RecipeFile, load_recipe
+from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
 
@@ -32,5 +33,5 @@ def reload_if_changed(
 
 
 def _recipe_version(file: RecipeFile) -> str:
-    rule_versions = [rule.version for dataset in file.recipe.datasets.values() for rule in dataset.filter]
+    rule_versions = [rule.version for dataset in file.recipe.datasets.values() for rule in dataset.rules]
     return hash_json([file.content.hex(), rule_versions])

@@ -118,8 +118,8 @@ class _Tick:
         Work that has begun keeps to the files that it began with. A source that has not settled within
         `watch.max_wait` is cut back to the files that it had at the last tick.
         """
-        files = self.plan.files(dataset)
-        published_files = partial(self.plan.published_files, dataset)
+        files = self.plan.sources.files(dataset)
+        published_files = partial(self.plan.publications.published_files, dataset)
         chosen_files = None
         if active_listing := self.cursor.active_listings.pop(dataset, None):
             chosen_files = active_listing.select(files, published_files)
@@ -130,13 +130,13 @@ class _Tick:
             since=unsettled.since if unsettled else self.now, last_listing=ListingSnapshot.of(files)
         )
         if chosen_files:
-            self.plan.restrict_files(dataset, chosen_files)
-            self.cursor.active_listings[dataset] = self.plan.snapshots[dataset]
+            self.plan.sources.restrict_files(dataset, chosen_files)
+            self.cursor.active_listings[dataset] = self.plan.sources.snapshots[dataset]
 
     def _record_settled_source(self, dataset: str, has_work: bool) -> None:
         self.cursor.unsettled_sources.pop(dataset, None)
         if has_work:
-            self.cursor.active_listings[dataset] = ListingSnapshot.of(self.plan.files(dataset))
+            self.cursor.active_listings[dataset] = ListingSnapshot.of(self.plan.sources.files(dataset))
         else:
             self.cursor.active_listings.pop(dataset, None)
 

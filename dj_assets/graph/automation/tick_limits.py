@@ -19,7 +19,7 @@ def fits_in_tick(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> bool
     lookups = 0
     for step in graph.steps:
         if step.name in names and isinstance(step, PieceStep):
-            lookups += sum(len(plan.pieces(dataset)) for dataset in step.sources())
+            lookups += len(plan.pieces(step))
     return lookups <= MAX_LOOKUPS_PER_TICK
 
 
@@ -32,5 +32,5 @@ def call_with_timeout(seconds: float, plan: Plan, function: Callable[[], T]) -> 
     executor.shutdown(wait=False)  # The plan writes nothing, so a late call can be left to end by itself.
     if wait([future], seconds).done:
         return future.result()
-    plan.compute.cancel()
+    plan.resources.compute.cancel()
     return None

@@ -10,17 +10,6 @@ from dj_assets.graph.structure.names import key_as_text
 from dj_assets.graph.structure.partitions import PartitionScheme
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 
-KINDS = {
-    "ingest": ("polars",),
-    "pool": ("polars",),
-    "filter": ("polars",),
-    "dedup": ("polars",),
-    "vocabulary": ("numpy",),
-    "shards": ("webdataset",),
-    "export": ("webdataset",),
-    "publish": ("energon",),
-    "file": ("file",),
-}
 NAMES_SHOWN = 10
 KIND_BY_PROTOCOL = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
 
@@ -60,12 +49,12 @@ def describe_step_asset(graph: RecipeGraph, step: Step) -> str:
     return f"{_describe_step(step)}\n\n{_how_to_catch_up(graph)} `{source}` says what is stale, and why."
 
 
-def step_kinds(graph: RecipeGraph, step: Step) -> set[str]:
+def step_kinds(step: Step) -> set[str]:
     """Return the technologies whose icons the UI shows on a step's asset."""
-    kinds = set(KINDS.get(step.stage.partition("_")[0], ()))
+    kinds = set(step.kinds)
     if step.runs_torch:
         kinds.add("pytorch")
-    if any(graph.file.recipe.models[name].url for name in step.models):
+    if any(step.recipe.models[name].url for name in step.models):
         kinds.add("llm")
     return kinds
 
@@ -84,9 +73,10 @@ def _describe_step(step: Step) -> str:
     """Return the first paragraph of the step's docstring, followed by its rules, its method or its models."""
     first_paragraph = inspect.cleandoc(step.__doc__ or "").partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
-    dataset = step.file.recipe.datasets.get(step.name)
-    if dataset and step.stage == "filter":
-        return f"{summary}\n\n" + "\n".join(f"1. {escape_markdown(rule.name)}" for rule in dataset.filter)
-    if dataset and dataset.dedup and step.stage == "dedup_summary":
-        return f"{summary} The method is `{dataset.dedup.name}`."
-    return summary + "".join(f" The model is {escape_markdown(name)}." for name in step.models)
+    if rule_names := step.rule_names():
+        numbered_list = "\n".join(f"1. {escape_markdown(name)}" for name in rule_names)
+        return f"{summary}\n\n{numbered_list}"
+    if method := step.method():
+        return f"{summary} The method is `{method}`."
+    model_sentences = [f"The model is {escape_markdown(name)}." for name in step.models]
+    return " ".join([summary, *model_sentences])

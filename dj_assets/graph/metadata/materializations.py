@@ -4,7 +4,6 @@ Each partition's materialization has the figures of that partition. An asset's O
 materialization, so that one also carries the *totals* of the whole dataset.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -20,8 +19,8 @@ from dj_assets.graph.metadata.escaping import escape_unstorable
 from dj_assets.graph.metadata.row_samples import column_schema, first_rows, rejected_examples
 from dj_assets.graph.metadata.tables import metadata_table
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
+from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.step import PublishStep
-from dj_assets.stages.filter.step import FilterStep
 from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import Result
 
@@ -41,9 +40,9 @@ def dataset_step_metadata(plan: Plan, step: Step, outcome: StepOutcome, reason: 
     """Return the metadata of a step without partitions. `reason` says why it was computed, if it was."""
     metadata: Metadata = {}
     if isinstance(step, PublishStep):
-        facts = outcome.results[None].facts
-        metadata["path"] = dg.MetadataValue.path(plan.output.locate(facts["version"]))
-        metadata["metadataset"] = dg.MetadataValue.path(plan.output.locate(pointer_path(step.name)))
+        facts = outcome.results[None].facts_as(PublishFacts)
+        metadata["path"] = dg.MetadataValue.path(plan.store.output.locate(facts["version"]))
+        metadata["metadataset"] = dg.MetadataValue.path(plan.store.output.locate(pointer_path(step.name)))
         metadata["splits"] = dg.MetadataValue.json(facts["splits"])
     metadata["why"] = escape_unstorable(reason if outcome.computed else NOTHING_COMPUTED)
     metadata |= vars(outcome.counts())
@@ -51,7 +50,7 @@ def dataset_step_metadata(plan: Plan, step: Step, outcome: StepOutcome, reason: 
     return metadata
 
 
-def partition_metadata(graph: RecipeGraph, plan: Plan, step: PieceStep, outcome: StepOutcome) -> Metadata:
+def partition_metadata(plan: Plan, step: PieceStep, outcome: StepOutcome) -> Metadata:
     """Return the metadata of one partition, whose pieces are those of `outcome`."""
     results = {piece: result for piece, result in outcome.results.items() if piece}
     if not results:
@@ -62,12 +61,12 @@ def partition_metadata(graph: RecipeGraph, plan: Plan, step: PieceStep, outcome:
     metadata: Metadata = {
         "files": escape_unstorable(first_few(file_labels, FILES_SHOWN)),
         "why": escape_unstorable(reason),
-        **_row_flow(graph, plan, step, results),
+        **_row_flow(plan, step, results),
         "computed": len(computed),
         "reused": len(results) - len(computed),
         PARTITION_ROW_COUNT: outcome.counts().rows,
     }
-    if _passes_rows(graph, step) and (sample := first_rows(plan, step, results)):
+    if step.passes_rows and (sample := first_rows(plan, step, results)):
         metadata["sample_rows"] = sample
     return metadata
 
@@ -83,7 +82,7 @@ def speed_metadata(plan: Plan, step: PieceStep, outcome: StepOutcome, seconds: f
             speeds["mb_per_second"] = round(bytes_read / BYTES_PER_MB / seconds, 2)
         return speeds
 
-    return plan.memoize(("speed", step, seconds), measure)
+    return plan.memo.get(("speed", step, seconds), measure)
 
 
 def usage_metadata(usage: Usage | None) -> Metadata:
@@ -96,7 +95,7 @@ def usage_metadata(usage: Usage | None) -> Metadata:
 def totals_metadata(graph: RecipeGraph, plan: Plan, step: Step) -> Metadata:
     """Return the totals of the whole dataset, for a step that is fresh in all its partitions."""
     if isinstance(step, PieceStep):
-        return _piece_step_totals(graph, plan, step)
+        return _piece_step_totals(plan, step)
     totals = _upstream_totals(graph, plan, step)
     if isinstance(step, PublishStep):
         totals[ROW_COUNT] = plan.require_result(step).rows
@@ -113,11 +112,11 @@ def is_reusable(label: str) -> bool:
     return not is_total(label) and not is_about_one_run
 
 
-def _piece_step_totals(graph: RecipeGraph, plan: Plan, step: PieceStep) -> Metadata:
+def _piece_step_totals(plan: Plan, step: PieceStep) -> Metadata:
     results = plan.require_all(step)
-    totals = {f"total_{label}": value for label, value in _row_flow(graph, plan, step, results).items()}
+    totals = {f"total_{label}": value for label, value in _row_flow(plan, step, results).items()}
     totals[ROW_COUNT] = totals["total_rows"]
-    if _passes_rows(graph, step) and (schema := column_schema(plan, results)):
+    if step.passes_rows and (schema := column_schema(plan, results)):
         totals[COLUMN_SCHEMA] = schema
     return totals
 
@@ -137,10 +136,10 @@ def _upstream_totals(graph: RecipeGraph, plan: Plan, step: Step) -> Metadata:
     return {"total_rows_by_stage": metadata_table(counts_by_stage), **drops}
 
 
-def _row_flow(graph: RecipeGraph, plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> Metadata:
+def _row_flow(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> Metadata:
     """Return how many rows came in, went on and were rejected, with the rules that dropped them and some examples."""
     counts = _row_counts(plan, step, results)
-    if not _passes_rows(graph, step):
+    if not step.passes_rows:
         return {"rows": counts["rows"], "rejected": counts["rejected"]}
     flow: Metadata = dict(counts)
     if table := _drops_by_rule(step, results):
@@ -148,10 +147,6 @@ def _row_flow(graph: RecipeGraph, plan: Plan, step: PieceStep, results: Mapping[
     if counts["rejected"]:
         flow["rejected_examples"] = rejected_examples(plan, step, results)
     return flow
-
-
-def _passes_rows(graph: RecipeGraph, step: PieceStep) -> bool:
-    return step in graph.pipelines[step.name].row_steps
 
 
 def _row_counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dict[str, int]:
@@ -164,23 +159,17 @@ def _row_counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) ->
 
 def _count_rows_in(plan: Plan, step: PieceStep, pieces: Iterable[Piece]) -> int:
     """Return the number of rows that a step read for these pieces."""
-    if step.reads_files or step.name in plan.file.recipe.blends:
+    if step.reads_files or step.name in plan.recipe.blends:
         # No single result comes before it: it reads files, or lists what the members of a blend have.
         results = [plan.require_result(step, piece) for piece in pieces]
         return sum(result.rows + result.rejected for result in results)
-    return sum(plan.require_result(*step.above(piece)).rows for piece in pieces)
+    return sum(plan.require_result(*step.input_of(piece)).rows for piece in pieces)
 
 
 def _drops_by_rule(step: PieceStep, results: Mapping[Piece, Result]) -> dg.TableMetadataValue | None:
     """Return a table of the rows that each of a step's rules was given and dropped, or None if it has no rules."""
-    if not isinstance(step, FilterStep):
-        return None
-    counts, left, rows = Counter[str](), 0, []
-    for result in results.values():
-        counts.update(result.facts)
-        left += result.rows + result.rejected
-    for index, rule in enumerate(step.dataset.filter):
-        dropped = counts[f"dropped/{index}"]
-        rows.append({"rule": rule.name, "rows_in": left, "dropped": dropped, "share": f"{dropped / (left or 1):.1%}"})
-        left -= dropped
-    return metadata_table(rows)
+    rows = []
+    for rule, rows_in, dropped in step.drops_by_rule(list(results.values())):
+        share = dropped / rows_in if rows_in else 0
+        rows.append({"rule": rule, "rows_in": rows_in, "dropped": dropped, "share": f"{share:.1%}"})
+    return metadata_table(rows) if rows else None

@@ -94,7 +94,7 @@ def _read_batches(plan: Plan, results: Mapping[Piece, Result], table: str) -> It
     from dj_assets.store.tables import read_table
 
     for piece, result in results.items():
-        for batch in read_table(plan.output, result.table(table)):
+        for batch in read_table(plan.store.output, result.table(table)):
             yield piece, batch
 
 

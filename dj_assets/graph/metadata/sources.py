@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from dj_assets.engine.listing import natural_order
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import first_few
 from dj_assets.graph.metadata.escaping import escape_unstorable
 from dj_assets.graph.metadata.tables import metadata_table
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
+from dj_assets.natural_order import natural_order
 
 FILES_IN_SUMMARY = 1_000
 FILES_IN_PARTITION = 10_000
@@ -35,7 +35,7 @@ def files_by_partition(graph: RecipeGraph, plan: Plan, name: str) -> dict[str, d
     if not first_step.reads_files:
         return {}
     files: dict[str, dict[str, int]] = defaultdict(dict)
-    for piece in plan.pieces(name):
+    for piece in plan.sources.pieces(name):
         key = graph.partitions.key_of(first_step, piece)
         for span in piece.spans:
             files[key][span.file.label] = span.file.entry.size

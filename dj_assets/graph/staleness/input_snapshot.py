@@ -47,9 +47,9 @@ def _hash_source(graph: RecipeGraph, plan: Plan, name: str) -> str:
     digest = xxhash.xxh3_128()
     if not graph.has_source_files(name):
         return digest.hexdigest()
-    digest.update(ListingSnapshot.of(plan.files(name)).digest.encode())
+    digest.update(ListingSnapshot.of(plan.sources.files(name)).digest.encode())
     if media_folder := graph.file.recipe.source(name).media_folder:
-        folder = plan.storage.folder(graph.file.locate(media_folder))
+        folder = plan.resources.storage.folder(graph.file.locate(media_folder))
         for entry in sorted(folder.walk(lambda _: True)):
             digest.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
     if name in graph.partitions.named_schemes:

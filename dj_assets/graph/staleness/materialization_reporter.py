@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from dj_assets.engine.plan import Plan, Unit
+from dj_assets.engine.pieces import Unit
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.compat.event_log import latest_event_ids, latest_materialization, report_planned, unfulfilled_plans
@@ -80,7 +81,7 @@ class MaterializationReporter:
         self.plan = plan
         self.instance = instance
         self._context = context
-        self._already_reported: dict[Step, ReportedStep] = plan.memoize("reported steps", dict)
+        self._already_reported: dict[Step, ReportedStep] = plan.memo.get("reported steps", dict)
         """What Dagster shows of each step that was reported with this plan, which saves reading it back."""
 
     def read_state(self, step: Step, keys: Collection[str] | None = None) -> StepState:
@@ -262,7 +263,7 @@ class MaterializationReporter:
         outcome = StepOutcome(results, work.outcome.computed & results.keys())
         if not isinstance(step, PieceStep):
             return dataset_step_metadata(self.plan, step, outcome, work.reason, work.seconds)
-        metadata = partition_metadata(self.graph, self.plan, step, outcome)
+        metadata = partition_metadata(self.plan, step, outcome)
         if outcome.computed:
             metadata |= speed_metadata(self.plan, step, work.outcome, work.seconds)
         return metadata

@@ -85,7 +85,7 @@ class RecipePartitions:
             instance.add_dynamic_partitions(definition_name, new_keys[start : start + KEYS_PER_INSERT])
         if not remove:
             return set()
-        if dataset in plan.snapshots:
+        if dataset in plan.sources.snapshots:
             # The plan leaves out the latest files, whose partitions may be registered already and have to stay.
             obsolete_keys = registered_keys & {PLACEHOLDER_KEY}
         else:
@@ -100,9 +100,9 @@ class RecipePartitions:
 
 def checked_partition_names(plan: Plan, dataset: str) -> list[str]:
     """Return the names that `partition_by` gives to a dataset's files. Fail on one that Dagster cannot store."""
-    names = plan.groups(dataset)
+    names = plan.sources.groups(dataset)
     for name in names:
         if UNSTORABLE_CHARACTER.search(name):
             message = f"Dagster cannot name a partition {name!a}. Rename the file, or match less of its path."
-            raise plan.file.error(message, "datasets", dataset, "partition_by")
+            raise plan.recipe_file.error(message, "datasets", dataset, "partition_by")
     return names

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
-from dj_assets.engine.plan import code_version
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.compat.definitions import max_partitions_per_run
 from dj_assets.graph.structure.external_assets import ExternalMembers
@@ -132,7 +131,7 @@ class RecipeGraph:
         return ()
 
     def _hash_code_versions(self) -> dict[Step, str]:
-        step_versions = {step: code_version(step) for step in self.steps}
+        step_versions = {step: step.code_version() for step in self.steps}
         asset_versions = {}
         for step in self.steps:
             versions = [step_versions[earlier] for earlier in (*step.ancestors, step)]
