@@ -17,6 +17,7 @@ from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.replies import Usage
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
 from dj_assets.recipe.operation import CheckName
+from dj_assets.rows.columns import Column
 from dj_assets.rows.schema import RowSchema
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result
@@ -127,6 +128,10 @@ class Step(ABC):
         """Return the external inputs one by one, each under the words that `status` calls it when it changes."""
         return {}
 
+    def watched_folders(self) -> list[str]:
+        """Return the locations of folders, beside the source, in which any change may make a result stale."""
+        return []
+
     @abstractmethod
     def inputs_of(self, context: StepContext, unit: Unit) -> Any:
         """Call `inputs` of a `PieceStep` or a `DatasetStep`, whichever this is."""
@@ -183,6 +188,8 @@ class PieceStep(Step):
     """Whether it makes rows of its own from those that it reads, instead of keeping or rejecting each."""
     estimates_usage: ClassVar[bool] = False
     """Whether `estimate_usage` can tell what it would spend on a language model."""
+    added_columns: ClassVar[tuple[Column, ...]] = ()
+    """The columns that it adds to the rows, as Dagster's UI describes them."""
 
     quality_check: CheckName | None = None
     """The check of the dataset that `measure_quality` answers, if any."""
@@ -239,6 +246,10 @@ class PieceStep(Step):
     def drops_by_rule(self, results: Sequence[Result]) -> list[RuleDrops]:
         """Return what each of `rule_names` dropped in these results."""
         return []
+
+    def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
+        """Return a rejected row as Dagster's UI shows it, starting with the columns that explain its `_reason`."""
+        return {"text": reject.get("text")} | reject
 
     def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
         """Return the share that `quality_check` judges, from the results of all pieces."""

@@ -118,6 +118,9 @@ class DedupStep(PieceStep):
         self.merge = merge
         self.config = merge.config
 
+    def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
+        return {"_duplicate_of": reject["_duplicate_of"]} | super().present_reject(reject)
+
     @property
     def _reason(self) -> str:
         return "duplicate" if isinstance(self.config, Exact) else "near duplicate"

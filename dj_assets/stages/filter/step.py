@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -88,6 +89,12 @@ class FilterStep(PieceStep):
             drops.append(RuleDrops(rule.name, rows_left, dropped))
             rows_left -= dropped
         return drops
+
+    def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
+        """Show the signal and its value in one column, as in `chars 2`."""
+        others = dict(reject)
+        signal_and_value = [others.pop("_signal"), json.loads(others.pop("_value"))]
+        return {"_signal": signal_and_value} | super().present_reject(others)
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         rows_in = sum(result.rows + result.rejected for result in results)

@@ -45,6 +45,9 @@ class IngestStep(OriginStep):
     def input_schema(self, piece: Piece) -> RowSchema:
         return self.source.row_schema
 
+    def watched_folders(self) -> list[str]:
+        return [self.recipe_file.locate(self.source.media_folder)] if self.source.media_folder else []
+
     def settings(self) -> Any:
         # The media folder's path is left out, so that moving the folder makes nothing stale.
         return [self.source.reading | {"media_folder": bool(self.source.media_folder)}, self.recipe_file.trial]

@@ -10,6 +10,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.replies import Usage
 from dj_assets.engine.step import PieceStep, QualityMeasure
 from dj_assets.recipe import RecipeFile
+from dj_assets.rows.columns import Column
 from dj_assets.stages.qa.config import QaConfig
 from dj_assets.stages.qa.generator import QaGenerator
 from dj_assets.stages.qa.passages import Tokens
@@ -36,6 +37,14 @@ class QaStep(PieceStep):
     makes_new_rows = True
     estimates_usage = True
     quality_check = "qa_yield"
+    added_columns = (
+        Column("query", "The question"),
+        Column("response", "The answer"),
+        Column("_passage", "What the model was shown", is_in_examples=False),
+        Column("_document", "The key of the document that was asked about", is_in_examples=False),
+        Column("_model", "The model that wrote the pair", is_in_examples=False),
+        Column("_prompt", "The version of the prompt", is_in_examples=False),
+    )
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: QaConfig) -> None:
         super().__init__(recipe_file, name, rows)
@@ -98,6 +107,9 @@ class QaStep(PieceStep):
         from dj_assets.stages.qa.tables import write_pairs
 
         write_pairs(task, self.generator(task.context), self.text_batches(task, piece))
+
+    def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
+        return {"text": reject["text"], "_reply": reject["_reply"]} | reject
 
     def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
         pairs = sum(result.rows for result in results)
