@@ -1,6 +1,7 @@
 """The asset graph, through Dagster's own commands and inside someone else's definitions."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from dj_assets import build_definitions
+from dj_assets import build_definitions, graph
 from dj_resources.configurable import ComputeResource
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply
@@ -160,3 +161,10 @@ def test_assets_that_run_a_model_share_a_pool_with_a_limit(project, device, pool
     assert {asset.key.to_user_string() for asset in assets if asset.op.pool == "gpu"} == pooled
     with dg.DagsterInstance.from_config(str(dagster_home(load_recipe(project.path)))) as instance:
         assert instance.get_concurrency_config().pool_config.default_pool_limit == 1
+
+
+def test_the_graph_names_no_stage():
+    sources = {path: path.read_text() for path in Path(graph.__file__).parent.rglob("*.py")}
+    knows_a_stage = re.compile(r"dj_assets\.stages|\.stage (==|!=|in|not in) |\.stage\.\w|\.stage_config\b|\.facts\[")
+    assert sources
+    assert [path.name for path, source in sources.items() if knows_a_stage.search(source)] == []

@@ -116,7 +116,7 @@ def _piece_step_totals(plan: Plan, step: PieceStep) -> Metadata:
     results = plan.require_all(step)
     totals = {f"total_{label}": value for label, value in _row_flow(plan, step, results).items()}
     totals[ROW_COUNT] = totals["total_rows"]
-    if step.passes_rows and (schema := column_schema(plan, results)):
+    if step.passes_rows and (schema := column_schema(plan, step, results)):
         totals[COLUMN_SCHEMA] = schema
     return totals
 

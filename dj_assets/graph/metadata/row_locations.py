@@ -1,66 +1,62 @@
-"""The file and line of a few rows. It reads a piece only as far as the last of them."""
+"""Finds the file and the line that a few example rows came from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dj_assets.engine.origins import OriginFacts, origin_of
+from dj_assets.engine.origins import OriginStep, lines_before, origin_of
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.store.records import Result
 
 
-def places_of(plan: Plan, step: PieceStep, piece: Piece, rows: Sequence[dict[str, Any]]) -> list[str]:
-    """`FILE:LINE` for each of these rows or rejects of a piece."""
+def locate_rows(plan: Plan, step: PieceStep, piece: Piece, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return `FILE:LINE` for each of these rows or rejects of one piece.
+
+    If it is not known how many lines of a large file come before the piece, the line counts from the piece's start.
+    """
     origin = origin_of(step)
-    documents = [row.get("_document") or row.get("_key") for row in rows]
-    lines = _lines(plan, plan.require_result(origin, piece), set(filter(None, documents)))
-    labels = {span.file.id: span.file.label for span in piece.spans}
-    before = _lines_before(plan, origin, piece)
-    places = []
-    for row, document in zip(rows, documents, strict=True):
-        label, line = labels[row["_file"]], row["_line"] if "_line" in row else lines[document]
-        if before is None:
-            places.append(f"{label}, line {line} from byte {piece.spans[0].start:,}")
+    file_labels = {span.file.id: span.file.label for span in piece.spans}
+    earlier_lines = _count_earlier_lines(plan, origin, piece)
+    locations = []
+    for row, line in zip(rows, _lines_in_piece(plan, origin, piece, rows), strict=True):
+        label = file_labels[row["_file"]]
+        if earlier_lines is None:
+            locations.append(f"{label}, line {line} from byte {piece.spans[0].start:,}")
         else:
-            places.append(f"{label}:{before + line}")
-    return places
+            locations.append(f"{label}:{earlier_lines + line}")
+    return locations
 
 
-def _lines(plan: Plan, ingested: Result, keys: Collection[str]) -> dict[str | None, int]:
-    """The line of each of these documents, counted from the start of the piece."""
-    import polars as pl
+def _lines_in_piece(plan: Plan, origin: OriginStep, piece: Piece, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return the line of each row. A line that could not be read carries its own number, and has no key."""
+    from dj_assets.engine.line_numbers import find_lines
 
-    from dj_assets.store.tables import read_table
-
-    table, column = ("origins", "_document") if ingested.facts.get("pooled") else ("rows", "_key")
-    positions: dict[str, int] = {}
-    start = 0
-    for batch in read_table(plan.store.output, ingested.table(table), column) if keys else ():
-        batch_keys = pl.Series(batch[column])
-        for index in batch_keys.is_in(list(keys)).arg_true():
-            positions.setdefault(batch_keys[index], start + index)
-        start += len(batch)
-        if len(positions) == len(keys):
-            break
-    lines: dict[str | None, int] = {}
-    start = 0
-    for batch in read_table(plan.store.output, ingested.table("origins"), "_line") if keys else ():
-        for key, position in positions.items():
-            if start <= position < start + len(batch):
-                lines[key] = batch["_line"][position - start].as_py()
-        start += len(batch)
-        if len(lines) == len(positions):
-            break
-    return lines
+    keys = {_document_key(row) for row in rows if "_line" not in row}
+    lines = find_lines(plan.store.output, plan.require_result(origin, piece), keys)
+    return [row["_line"] if "_line" in row else lines[_document_key(row)] for row in rows]
 
 
-def _lines_before(plan: Plan, origin: PieceStep, piece: Piece) -> int | None:
-    """The lines in the earlier ranges of a piece's file. None if one is stale, or is in a partition not looked at."""
-    span = piece.spans[0]
-    if not span.number:
+def _document_key(row: Mapping[str, Any]) -> str:
+    """Return the key of the source's document that a row is, or that it was made from."""
+    key: str = row.get("_document") or row["_key"]
+    return key
+
+
+def _count_earlier_lines(plan: Plan, origin: OriginStep, piece: Piece) -> int | None:
+    """Return how many lines of its file come before a piece, or None if an earlier piece's result is not at hand.
+
+    That piece may be stale, or be in a partition that this run does not cover.
+    """
+    earlier_count = piece.spans[0].number
+    if earlier_count == 0:
         return 0
     pieces = plan.sources.pieces(origin.name)
-    end = plan.memo.get(("positions", origin), lambda: {each: index for index, each in enumerate(pieces)})[piece]
-    results = [plan.result(origin, earlier) for earlier in pieces[end - span.number : end]]
-    return sum(result.facts_as(OriginFacts)["lines"] for result in results if result) if all(results) else None
+    indexes = plan.memo.get(("piece indexes", origin), lambda: {other: index for index, other in enumerate(pieces)})
+    index = indexes[piece]
+    results = {}
+    for piece_of_file in pieces[index - earlier_count : index + 1]:
+        result = plan.result(origin, piece_of_file)
+        if result is None:
+            return None
+        results[piece_of_file] = result
+    return lines_before(results)[piece]

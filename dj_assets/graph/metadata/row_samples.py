@@ -5,7 +5,6 @@ Each table reads only the first batches of a result, so its cost does not grow w
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -17,8 +16,10 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.graph.metadata.escaping import escape_unstorable
-from dj_assets.graph.metadata.row_locations import places_of
+from dj_assets.graph.metadata.row_locations import locate_rows
 from dj_assets.graph.metadata.tables import metadata_table
+from dj_assets.rows.columns import SOURCE_COLUMNS, Column
+from dj_assets.rows.schema import PAIR_COLUMNS
 from dj_assets.store.records import Result
 
 if TYPE_CHECKING:
@@ -33,29 +34,8 @@ LIST_ITEMS_SHOWN = 16
 
 LOCATION_COLUMN = "place"
 """The column that we add for a row's file and line."""
-FIRST_COLUMNS_OF_REJECTS = (LOCATION_COLUMN, "_reason", "_signal", "_duplicate_of", "text", "_raw", "_reply")
-HIDDEN_COLUMNS = ("_file", "_line", "_draw", "_passage", "_document", "_model", "_prompt")
 EMPTY_VALUES = (None, "", b"", "{}")
 FLOAT_TYPE_NAMES = {"float": "float32", "double": "float64"}
-COLUMN_MEANINGS = {
-    "_key": "The sample's key",
-    "_file": "The hash of its file's name",
-    "_draw": "The hash that shares of splits go by",
-    "_fields": "The source's other fields, as JSON",
-    "text": "The document, or the question with its answer",
-    "_chat": "A conversation, as JSON, if the row is one",
-    "_media": "The bytes of its images and other parts, if it has any",
-    "query": "The question",
-    "response": "The answer",
-    "_passage": "What the model was shown",
-    "_document": "The key of the document that was asked about",
-    "_model": "The model that wrote the pair",
-    "_prompt": "The version of the prompt",
-    "tokens": "The text's token ids",
-    "label": "The target",
-    "dense": "The numeric columns",
-    "sparse": "The categorical columns, as ids after the vocabulary",
-}
 
 Row = dict[str, Any]
 
@@ -64,16 +44,17 @@ def first_rows(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> 
     """Return the first rows of these results, or None if they have no rows."""
     for piece, batch in _read_batches(plan, results, "rows"):
         rows = batch[:ROWS_SHOWN].to_pylist()
-        return _rows_table(_with_locations(plan, step, piece, rows))
+        located_rows = zip(locate_rows(plan, step, piece, rows), rows, strict=True)
+        return _rows_table(step, [{LOCATION_COLUMN: location} | row for location, row in located_rows])
     return None
 
 
-def column_schema(plan: Plan, results: Mapping[Piece, Result]) -> dg.TableSchema | None:
+def column_schema(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dg.TableSchema | None:
     """Return the name, the type and the meaning of each column of these results, or None if they have no rows."""
+    meanings = {column.name: column.meaning for column in _known_columns(step)}
     for _, batch in _read_batches(plan, results, "rows"):
         columns = [
-            dg.TableColumn(field.name, _type_name(field.type), COLUMN_MEANINGS.get(field.name))
-            for field in batch.schema
+            dg.TableColumn(field.name, _type_name(field.type), meanings.get(field.name)) for field in batch.schema
         ]
         return dg.TableSchema(columns)
     return None
@@ -84,10 +65,13 @@ def rejected_examples(plan: Plan, step: PieceStep, results: Mapping[Piece, Resul
     examples_by_reason: dict[str, list[Row]] = {}
     counts = Counter[str]()
     for piece, batch in islice(_read_batches(plan, results, "rejects"), REJECT_BATCHES_SEARCHED):
-        for row in _with_locations(plan, step, piece, _pick_examples(batch, counts)):
-            examples_by_reason.setdefault(row["_reason"], []).append(_with_value_in_signal(row))
+        rejects = _pick_examples(batch, counts)
+        for location, reject in zip(locate_rows(plan, step, piece, rejects), rejects, strict=True):
+            reason = reject["_reason"]
+            example = {LOCATION_COLUMN: location, "_reason": reason} | step.present_reject(reject)
+            examples_by_reason.setdefault(reason, []).append(example)
     rows = [row for examples in examples_by_reason.values() for row in examples]
-    return _rows_table(rows, FIRST_COLUMNS_OF_REJECTS)
+    return _rows_table(step, rows)
 
 
 def _read_batches(plan: Plan, results: Mapping[Piece, Result], table: str) -> Iterator[tuple[Piece, pa.RecordBatch]]:
@@ -113,17 +97,13 @@ def _pick_examples(rejects: pa.RecordBatch, counts: Counter[str]) -> list[Row]:
     return examples
 
 
-def _with_locations(plan: Plan, step: PieceStep, piece: Piece, rows: Sequence[Row]) -> list[Row]:
-    locations = places_of(plan, step, piece, rows)
-    return [{LOCATION_COLUMN: location} | row for location, row in zip(locations, rows, strict=True)]
-
-
-def _with_value_in_signal(reject: Row) -> Row:
-    """Join the name of the signal that a row was rejected for with its value, as in `chars 2`, to save a column."""
-    if "_value" in reject:
-        value = json.loads(reject.pop("_value"))
-        reject["_signal"] += f" {_format_cell(value)}"
-    return reject
+def _known_columns(step: PieceStep) -> list[Column]:
+    """Return the columns that a step's rows may have: those of a source, and those that it or an earlier step adds."""
+    columns = list(SOURCE_COLUMNS)
+    for earlier in (*step.ancestors, step):
+        if isinstance(earlier, PieceStep):
+            columns += earlier.added_columns
+    return columns
 
 
 def _type_name(arrow_type: pa.DataType) -> str:
@@ -135,26 +115,20 @@ def _type_name(arrow_type: pa.DataType) -> str:
     return FLOAT_TYPE_NAMES.get(name, name)
 
 
-def _rows_table(rows: Sequence[Row], first_columns: Sequence[str] = ()) -> dg.TableMetadataValue:
-    columns = _columns_worth_showing(rows)
-    leading_columns = [name for name in first_columns if name in columns]
-    columns = leading_columns + [name for name in columns if name not in leading_columns]
+def _rows_table(step: PieceStep, rows: Sequence[Row]) -> dg.TableMetadataValue:
+    columns = _columns_worth_showing(step, rows)
     return metadata_table([_format_row(row, columns) for row in rows])
 
 
-def _columns_worth_showing(rows: Sequence[Row]) -> list[str]:
-    columns = []
-    for name in rows[0]:
-        has_values = any(row.get(name) not in EMPTY_VALUES for row in rows)
-        if has_values and name not in HIDDEN_COLUMNS:
-            columns.append(name)
-    if "text" not in columns:
-        return columns
+def _columns_worth_showing(step: PieceStep, rows: Sequence[Row]) -> list[str]:
+    columns = [name for name in rows[0] if any(row.get(name) not in EMPTY_VALUES for row in rows)]
+    hidden = {column.name for column in _known_columns(step) if not column.is_in_examples}
     if "_reason" in columns:
-        return [name for name in columns if name != "_fields"]  # The reason and the text need the width.
-    if "query" in columns:
-        columns.remove("text")  # It repeats the question and the answer.
-    return columns
+        if "text" in columns:
+            hidden.add("_fields")  # The reason and the text need the width.
+    elif PAIR_COLUMNS.issubset(columns):
+        hidden.add("text")  # It repeats the question and the answer.
+    return [name for name in columns if name not in hidden]
 
 
 def _format_row(row: Row, columns: Sequence[str]) -> dict[str, str]:

@@ -32,7 +32,7 @@ def snapshot_inputs(graph: RecipeGraph, plan: Plan) -> InputSnapshot:
         if None in upstream_hashes:
             continue
         try:
-            direct_inputs = [_hash_source(graph, plan, name), *(_hash_step(plan, step) for step in pipeline.steps)]
+            direct_inputs = [_hash_listings(graph, plan, name), *(_hash_step(plan, step) for step in pipeline.steps)]
         except NotReady as error:
             snapshot.problems.append(str(error))
         except (UserError, OSError) as error:
@@ -42,16 +42,16 @@ def snapshot_inputs(graph: RecipeGraph, plan: Plan) -> InputSnapshot:
     return snapshot
 
 
-def _hash_source(graph: RecipeGraph, plan: Plan, name: str) -> str:
-    """Return a hash of the names and stamps of a dataset's source files, and of the files in its media folder."""
+def _hash_listings(graph: RecipeGraph, plan: Plan, name: str) -> str:
+    """Return a hash of the names and stamps of a dataset's source files, and of the files that its steps watch."""
     digest = xxhash.xxh3_128()
-    if not graph.has_source_files(name):
-        return digest.hexdigest()
-    digest.update(ListingSnapshot.of(plan.sources.files(name)).digest.encode())
-    if media_folder := graph.file.recipe.source(name).media_folder:
-        folder = plan.resources.storage.folder(graph.file.locate(media_folder))
-        for entry in sorted(folder.walk(lambda _: True)):
-            digest.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
+    if graph.has_source_files(name):
+        digest.update(ListingSnapshot.of(plan.sources.files(name)).digest.encode())
+    for step in graph.pipelines[name].steps:
+        for location in step.watched_folders():
+            folder = plan.resources.storage.folder(location)
+            for entry in sorted(folder.walk(lambda _: True)):
+                digest.update(f"{entry.path}|{entry.stamp}\n".encode(errors="surrogateescape"))
     if name in graph.partitions.named_schemes:
         checked_partition_names(plan, name)  # A file that cannot be given a partition is a problem too.
     return digest.hexdigest()
