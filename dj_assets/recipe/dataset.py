@@ -20,39 +20,39 @@ ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], 
 
 
 class ShardsConfig(Settings):
-    """How rows become samples, and samples become tars."""
+    """How rows become samples, and how samples are put into WebDataset tar files, the shards."""
 
     max_bytes: Size = ByteSize(512_000_000)
-    """The size of a shard. A shard also ends with its piece."""
+    """The largest size of a shard. A shard never has rows of more than one piece, so it may be smaller."""
     max_samples: PositiveInt | None = None
-    """The samples in a shard."""
+    """The most samples that a shard may have."""
     rows_per_sample: PositiveInt | None = None
-    """Make each sample a block of rows: 4096 for a table, unless it is set. Not for plain text."""
+    """Make each sample a block of this many rows. For a table the default is 4096. Plain text cannot use it."""
     pack: PositiveInt | None = None
     """Join the documents' `tokens`, and cut them into sequences of this length."""
     shuffle_seed: Annotated[NonNegativeInt, Field(lt=2**64)] | None = None
-    """Shuffle the rows within each piece."""
+    """Shuffle the rows within each piece, with this seed."""
     index: bool = True
     """Write `index.sqlite`, which Energon needs for joins, `aux` and `mount`. It is built on one core for each
     version."""
     crude: bool = False
-    """Load as `CrudeWebdataset`, for a cooker of your own."""
+    """Have Energon load the samples undecoded, as a `CrudeWebdataset`, for a cooker of your own."""
 
 
 class ExportConfig(Settings):
-    """Forms in which the dataset is written beside its shards.
+    """Other formats in which the dataset is written, beside its shards.
 
-    A format or a list by itself is `formats`.
+    A format, or a list of them, may be written by itself in place of `formats`.
     """
 
     short_form = ExportFormats
 
     formats: ExportFormats = ()
-    """Written inside the version, unshuffled and unpacked."""
+    """The formats to write inside the version. Their rows are neither shuffled nor packed."""
     file: Location | None = None
-    """A path outside the version for a text dataset's kept rows. It ends in `.jsonl`, `.json` or `.parquet`."""
+    """A file outside the version to write a text dataset's kept rows to: `.jsonl`, `.json` or `.parquet`."""
     shard_size: ByteSize = ByteSize(0)
-    """Cut `file` into parts, each within this size as JSON Lines."""
+    """Cut `file` into numbered parts, whose rows take at most this size as JSON Lines."""
 
     @model_validator(mode="after")
     def _check_file(self) -> Self:
@@ -79,11 +79,11 @@ class DatasetOrigin(Settings):
     """The keys that say where a dataset's rows come from."""
 
     source: SourceConfig | None = None
-    """Its files."""
+    """The files to read."""
     from_: Texts = Field((), alias="from")
-    """In place of `source`: the rows that another dataset kept, before its vocabulary. A list pools several."""
+    """In place of `source`, take the rows that another dataset kept, before its vocabulary. A list pools several."""
     partition_by: Annotated[Text, AfterValidator(_check_partition_by)] | None = None
-    """Named partitions in Dagster: `file`, `folder`, or a regular expression that finds the name in a path."""
+    """Name the partitions in Dagster by `file`, by `folder`, or by what a regular expression finds in each path."""
 
     @property
     def parent(self) -> str | None:
@@ -100,13 +100,13 @@ class DatasetConfig(DatasetOrigin):
     """Where a dataset's rows come from, and the stages that they pass."""
 
     splits: Splits | None = None
-    """Without them, everything is `train`."""
+    """How the rows are divided into splits such as `train` and `val`. Without this, every row is in `train`."""
     shards: ShardsConfig = ShardsConfig()
-    """The WebDataset tars."""
+    """How the rows are written as WebDataset shards."""
     export: ExportConfig = ExportConfig()
-    """Other forms of the same rows."""
+    """Other formats to write the same rows in."""
     checks: Checks = Checks()
-    """What is checked before it is published."""
+    """What is checked before the dataset is published."""
 
     def stage_config(self, key: str) -> Any:
         """Return the value of a key that a stage has added."""

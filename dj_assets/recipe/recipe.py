@@ -17,22 +17,22 @@ from dj_assets.values import Location, Name
 
 
 class Recipe(Settings):
-    """The names of models, datasets, splits and blends have ASCII letters, digits and underscores."""
+    """A whole recipe. Its models, datasets, splits and blends are named with ASCII letters, digits and underscores."""
 
     output: Location = "out"
-    """A folder, or a `gs://` or `s3://` URL."""
+    """Where everything is written: a folder, or a `gs://` or `s3://` URL."""
     partitions: PositiveInt = 8
-    """How many partitions Dagster sees, with keys from `"0"`."""
+    """How many partitions each asset has in Dagster. Their keys are `"0"`, `"1"` and so on."""
     compute: ComputeSettings = ComputeSettings()
-    """What a run may use."""
+    """The cores, memory and device that a run may use."""
     watch: Watch = Watch()
-    """For the sensor."""
+    """How the sensors watch the sources."""
     schedule: Schedule | None = None
-    """Runs by the clock."""
+    """When Dagster runs the recipe by the clock."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
-    """Language models, for `qa` and `judge`."""
+    """The language models that `qa` and the filter `judge` can name."""
     datasets: dict[Name, DatasetConfig] = Field(default_factory=dict)
-    """Each is published as `<name>.yaml`."""
+    """The datasets to make. Each is published as `<name>.yaml`."""
     blends: dict[Name, Blend] = Field(default_factory=dict)
     """Mixtures of datasets. Each is published as `<name>.yaml`."""
 

@@ -1,4 +1,8 @@
-"""Settings written back as plain data, as a dataset card shows them: without defaults, and without this machine."""
+"""Writes settings back as plain data, as a dataset card shows them.
+
+Defaults are left out, and so is the start of each absolute path, which would differ from one machine to the next. The
+result goes into the fingerprints of versions, so any change here renames them.
+"""
 
 import re
 from typing import Any
@@ -9,38 +13,65 @@ from dj_assets.filters import Rule
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.named_settings import NamedSettings
 
-ABSOLUTE = re.compile(r"(?:/|~/|\w+://)(?:[^/*?\[]*/(?=[^/*?\[]+(?:/|$)))*")
+ABSOLUTE_PREFIX = re.compile(r"(?:/|~/|\w+://)(?:[^/*?\[]*/(?=[^/*?\[]+(?:/|$)))*")
 """The start of an absolute path or a URL, up to its last part that has no wildcard."""
-NO_PATHS = re.compile("pattern|prompt|system|ignore|replace|subflavors|parameters|names")
+KEYS_WITHOUT_PATHS = re.compile("pattern|prompt|system|ignore|replace|subflavors|parameters|names")
+"""The settings whose text is no path, even if it starts with a slash."""
 
 
 def serialize(value: Any, key: str = "") -> Any:
+    """Return a setting's value as JSON data. `key` is the setting's name."""
     if isinstance(value, Range):
-        ends = [value.first, "end" if value.last is None else value.last]
-        return ends if value.is_absolute else [f"{share * 100:.12g}%" for share in (value.low, value.high)]
+        return _serialize_range(value)
     if isinstance(value, BaseModel):
-        return _settings(value)
+        return _serialize_settings(value)
     if isinstance(value, dict):
         items = {name: serialize(item, key) for name, item in value.items()}
-        return list(items.values()) if 0 in items else items
-    if isinstance(value, list | tuple | set | frozenset):
-        found = [serialize(item, key) for item in value]
-        return found if isinstance(value, list | tuple) else sorted(found, key=repr)
-    if value is None or isinstance(value, bool) or (isinstance(value, float) and key == "subflavors"):
+        return list(items.values()) if is_numbered(items) else items
+    if isinstance(value, list | tuple):
+        return [serialize(item, key) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((serialize(item, key) for item in value), key=repr)
+    if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int | float):
-        return int(value) if abs(value) < 2**63 and value == int(value) else value
-    start = None if NO_PATHS.search(key) else ABSOLUTE.match(str(value))
-    return f".../{str(value)[start.end() :]}" if start else str(value)
+        return _serialize_number(value, key)
+    return _serialize_text(str(value), key)
 
 
-def _settings(settings: BaseModel) -> Any:
-    given = {
-        field.alias or name: serialize(value, name)
-        for name, field in type(settings).model_fields.items()
-        if (value := getattr(settings, name)) != field.get_default(call_default_factory=True)
-    }
-    given = serialize(settings.model_extra or {}) | given
-    if isinstance(settings, Rule | NamedSettings):
-        return {serialize(settings.name): given} if given else serialize(settings.name)
-    return given
+def is_numbered(mapping: dict[Any, Any]) -> bool:
+    """Return whether a mapping was written as a list. A join's members then have their positions for names."""
+    return 0 in mapping
+
+
+def _serialize_range(sample_range: Range) -> list[Any]:
+    if sample_range.is_absolute:
+        return [sample_range.first, "end" if sample_range.last is None else sample_range.last]
+    return [f"{share * 100:.12g}%" for share in (sample_range.low, sample_range.high)]
+
+
+def _serialize_settings(settings: BaseModel) -> Any:
+    changed = serialize(settings.model_extra or {})
+    for name, field in type(settings).model_fields.items():
+        value = getattr(settings, name)
+        if value != field.get_default(call_default_factory=True):
+            changed[field.alias or name] = serialize(value, name)
+    if not isinstance(settings, Rule | NamedSettings):
+        return changed
+    name = serialize(settings.name)
+    return {name: changed} if changed else name
+
+
+def _serialize_number(number: int | float, key: str) -> int | float:
+    """Write 2.0 as 2, except in subflavors, which reach the user's code as they are."""
+    if isinstance(number, float) and key == "subflavors":
+        return number
+    is_whole = abs(number) < 2**63 and number == int(number)
+    return int(number) if is_whole else number
+
+
+def _serialize_text(text: str, key: str) -> str:
+    if KEYS_WITHOUT_PATHS.search(key):
+        return text
+    prefix = ABSOLUTE_PREFIX.match(text)
+    return f".../{text[prefix.end() :]}" if prefix else text

@@ -1,4 +1,4 @@
-"""The columns that stages pass to one another, and how a row looks from outside. docs/internals/store-format.md lists them."""
+"""The columns that stages pass to one another, and how a row looks from outside."""
 
 import json
 from collections.abc import Collection

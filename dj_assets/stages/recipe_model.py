@@ -23,7 +23,7 @@ StageKeys = create_model("StageKeys", __base__=DatasetOrigin, **_stage_fields())
 
 # With the bases in this order, the keys are listed as the rows meet them: the origin, the stages, then the output.
 class DatasetWithStages(DatasetConfig, StageKeys):  # type: ignore[misc, valid-type]
-    """Where a dataset's rows come from, and the stages that they pass."""
+    __doc__ = DatasetConfig.__doc__
 
     def referenced_datasets(self) -> list[str]:
         names = super().referenced_datasets()
@@ -33,6 +33,6 @@ class DatasetWithStages(DatasetConfig, StageKeys):  # type: ignore[misc, valid-t
 
 
 class RecipeWithStages(Recipe):
-    """The names of models, datasets, splits and blends have ASCII letters, digits and underscores."""
+    __doc__ = Recipe.__doc__
 
     datasets: dict[Name, DatasetWithStages] = Field(default_factory=dict)  # type: ignore[assignment]

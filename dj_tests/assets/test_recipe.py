@@ -55,6 +55,18 @@ MISTAKES = [
         "keep_ids: this does not apply to a vocabulary that is made elsewhere",
     ),
     (CLICKS + "    vocabulary: {}\n    splits: {all: 1}\n", 'no split is called "train"'),
+    (
+        WEB + "    dedup: exact\n    shards: {pack: 8}\n",
+        '5: datasets.web.shards.pack: this needs an array called "tokens". Add a vocabulary.',
+    ),
+    (
+        "datasets:\n  web:\n    source: {path: data, arrays: [ids]}\n    export: megatron\n",
+        '4: datasets.web.export: megatron needs integers in an array called "tokens"',
+    ),
+    (
+        WEB + "  qa: {from: web, qa: {model: m}}\n  all: {from: [qa, web], filter: grounded}\nmodels: {m: {local: x}}\n",
+        "5: datasets.all.filter[0]: grounded checks QA pairs",
+    ),
     ("", '1: "datasets" is missing'),
     ("- a\n", "1: found a list"),
 ]

@@ -12,7 +12,7 @@ from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupS
 
 class DedupStage(Stage[DedupConfig]):
     key = "dedup"
-    setting = Setting(DedupSetting, "Written `name` or `name: {settings}`.")
+    setting = Setting(DedupSetting, "Drops duplicates, by a method that is written `name` or `name: {settings}`.")
 
     @property
     def _against(self) -> list[str]:

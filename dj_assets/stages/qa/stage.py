@@ -9,7 +9,7 @@ from dj_assets.stages.qa.step import QaStep
 
 class QaStage(Stage[QaConfig]):
     key = "qa"
-    setting = Setting(QaConfig | None, "Makes questions and answers of its documents.")
+    setting = Setting(QaConfig | None, "Has a language model write questions and answers about each document.")
 
     def needs(self) -> list[Need]:
         return [needs_text(self.key)]
