@@ -126,7 +126,7 @@ def test_an_older_snapshot_does_not_undo_a_dataset_that_was_published_from_a_lat
     arrive(web)
     run(web.plan(), "own")
     older = web.plan()
-    older.snapshots["web"] = snapshot
+    older.sources.snapshots["web"] = snapshot
     with pytest.raises(UserError, match="could undo a newer version"):
         run(older, "own")
     assert len(web.samples("own")) == 2
