@@ -64,7 +64,8 @@ MISTAKES = [
         '4: datasets.web.export: megatron needs integers in an array called "tokens"',
     ),
     (
-        WEB + "  qa: {from: web, qa: {model: m}}\n  all: {from: [qa, web], filter: grounded}\nmodels: {m: {local: x}}\n",
+        WEB + "  qa: {from: web, qa: {model: m}}\n  all: {from: [qa, web], filter: grounded}\n"
+        "models: {m: {local: x}}\n",
         "5: datasets.all.filter[0]: grounded checks QA pairs",
     ),
     ("", '1: "datasets" is missing'),
