@@ -92,14 +92,14 @@ def arrays(data):
     from dj_assets import kernels
     from dj_assets.io.formats.json import flatten
     from dj_assets.io.json_scan import parse_block
-    from dj_assets.recipe import SourceConfig
+    from dj_assets.io.options import ReadOptions
 
     kernels.patience, state, lines = float("inf"), np.zeros(8, np.int64), b""
     for chunk in (data[: len(data) // 2], data[len(data) // 2 :]):
         out = np.empty(2 * len(chunk), np.uint8)
         size, _ = flatten(np.frombuffer(chunk, np.uint8), state, out, np.empty(len(chunk), np.int64))
         lines += out[: max(size, 0)].tobytes()
-    found = parse_block(lines + b"\n", SourceConfig(path="a", text="\0")).fields.to_pylist()
+    found = parse_block(lines + b"\n", ReadOptions()).other_fields.to_pylist()
     try:
         expected = json.loads(data.decode())
     except ValueError:

@@ -1,93 +1,84 @@
-"""Undoes compression and encodings, a chunk at a time."""
+"""Decompresses gzip, bzip2, xz and zstd, a chunk at a time.
+
+A compressed file may consist of several members (zstd calls them frames). `bz2.open` and `lzma.open` take a damaged
+second member for trailing padding and end there without an error, so this module drives the decompressors itself.
+"""
 
 import bz2
-import codecs
-import io
 import lzma
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, cast
+from collections.abc import Iterator
+from typing import Any
 
 from isal import igzip_lib
 
 from dj_resources.errors import UserError
 
-CHUNK = 1 << 20
-MAX_RATIO, FREE_BYTES = 500, 512 << 20
-"""A file may unpack to this many times its size, or to this many bytes."""
+MAX_CHUNK_BYTES = 1 << 20
+MAX_EXPANSION = 500
+"""A file may unpack to this many times its size."""
+ALWAYS_ALLOWED_BYTES = 512 << 20
+"""A file of any size may unpack to this many bytes."""
+MAX_ZSTD_WINDOW_LOG = 31
+"""Dumps of whole sites are made with the longest window, which the decompressor refuses by default."""
 
 
-def _zstd() -> tuple[Any, type[Exception]]:
+def decompress(chunks: Iterator[bytes], compression: str, label: str, file_size: int) -> Iterator[bytes]:
+    """Yield the content of every member of a compressed file. `label` is the file's name in errors."""
+    damaged = f"{label}: the {compression} data is cut short or damaged"
+    unpacked_size = 0
+    pending = _skip_padding(b"", chunks)
+    while pending:
+        decompressor, library_error = _new_decompressor(compression)
+        while not decompressor.eof:
+            if decompressor.needs_input and not pending:
+                pending = next(chunks, b"")
+                if not pending:
+                    raise UserError(f"{damaged} (it ends in the middle).")
+            try:
+                unpacked = decompressor.decompress(pending, MAX_CHUNK_BYTES)
+            except library_error as error:
+                raise UserError(f"{damaged} ({error}).") from None
+            pending = b""
+            unpacked_size += len(unpacked)
+            check_expansion(label, file_size, unpacked_size)
+            if unpacked:
+                yield unpacked
+        pending = _skip_padding(decompressor.unused_data, chunks)
+
+
+def check_expansion(label: str, file_size: int, unpacked_size: int) -> None:
+    """Raise if a file unpacks to so much that it may be a decompression bomb."""
+    if unpacked_size > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file_size):
+        raise UserError(
+            f"{label}: it unpacks to over {MAX_EXPANSION} times its size. If that is meant, unpack it first."
+        )
+
+
+def _skip_padding(pending: bytes, chunks: Iterator[bytes]) -> bytes:
+    """Return the first bytes of the next member, after any NUL bytes, or nothing at the end of the file."""
+    pending = pending.lstrip(b"\0")
+    while not pending and (chunk := next(chunks, b"")):
+        pending = chunk.lstrip(b"\0")
+    return pending
+
+
+def _new_decompressor(compression: str) -> tuple[Any, Any]:
+    """Return a decompressor for one member, and the exception that it raises for damaged data."""
+    if compression == "gzip":
+        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+    if compression == "bzip2":
+        return bz2.BZ2Decompressor(), OSError
+    if compression == "xz":
+        return lzma.LZMADecompressor(), lzma.LZMAError
+    return _new_zstd_decompressor()
+
+
+def _new_zstd_decompressor() -> tuple[Any, type[Exception]]:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
 
-    # Dumps of whole sites are made with the longest window, which the decoder refuses by default.
-    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}), zstd.ZstdError
-
-
-DECODERS: dict[str, Callable[[], tuple[Any, Any]]] = {
-    "gzip": lambda: (igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError),
-    "bzip2": lambda: (bz2.BZ2Decompressor(), OSError),
-    "xz": lambda: (lzma.LZMADecompressor(), lzma.LZMAError),
-    "zstd": _zstd,
-}
-
-
-def decompressed(chunks: Iterator[bytes], compression: str, label: str, size: int) -> Iterator[bytes]:
-    """Every member or frame. The libraries' own files would take a damaged second one for padding, and end there."""
-    damaged, total, data = f"{label}: the {compression} data is cut short or damaged", 0, b""
-    while data or (data := next(chunks, b"")):
-        if not (data := data.lstrip(b"\0")):
-            continue
-        decoder, failure = DECODERS[compression]()
-        while not decoder.eof:
-            if decoder.needs_input and not (data := data or next(chunks, b"")):
-                raise UserError(f"{damaged} (it ends in the middle).")
-            try:
-                unpacked, data = decoder.decompress(data, CHUNK), b""
-            except failure as error:
-                raise UserError(f"{damaged} ({error}).") from None
-            check_expansion(label, size, total := total + len(unpacked))
-            if unpacked:
-                yield unpacked
-        data = decoder.unused_data
-
-
-def check_expansion(label: str, size: int, unpacked: int) -> None:
-    if unpacked > max(FREE_BYTES, MAX_RATIO * size):
-        raise UserError(f"{label}: it unpacks to over {MAX_RATIO} times its size. If that is meant, unpack it first.")
-
-
-def as_utf8(chunks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
-    """What the encoding cannot read comes out as a byte that is not UTF-8, so that only its line is set aside."""
-    decoder = codecs.getincrementaldecoder(encoding)("dj_assets.mark")
-    try:
-        for chunk in chunks:
-            if text := decoder.decode(chunk):
-                yield text.encode(errors="surrogatepass")
-        yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
-    except UnicodeError as error:
-        raise UserError(f"{label}: this is not {encoding} ({error}). Change source.encoding.") from None
-
-
-codecs.register_error("dj_assets.mark", lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
-
-
-def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
-    return io.BufferedReader(_Chunks(filter(None, chunks)), 1 << 16)
+    options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: MAX_ZSTD_WINDOW_LOG}
+    return zstd.ZstdDecompressor(options=options), zstd.ZstdError

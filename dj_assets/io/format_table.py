@@ -1,23 +1,30 @@
-"""The formats of source files: all that is known of one before its reader, in `stages/ingest/formats`, is imported."""
+"""The table of built-in formats.
+
+It holds all that is known of a format without importing its reader from `formats`, so that checking a recipe and
+detecting a file's format stay quick.
+"""
 
 from typing import Literal, NamedTuple
 
 WHOLE_FILE = "the file"
+"""The `row` of a format in which each file is one document."""
 
 
 class Format(NamedTuple):
     row: str
-    """What one row is. This and `notes` are for the reference."""
+    """What one row is, as the reference page words it."""
     notes: str
+    """What else the reference page says of the format."""
     endings: str = ""
-    """Of file names, for when the content leaves the format open."""
+    """File name extensions, separated by spaces. They decide when the content leaves the format open."""
     magic: bytes = b""
-    """A regular expression for a file's first bytes. Of two that match, the earlier format's wins."""
+    """A regular expression for a file's first bytes. If two formats match, the earlier one in the table wins."""
     cut: Literal["by lines", "by its reader", "never"] = "never"
-    """How a large file is cut into ranges. One that is cut by lines can be read without the rest of the file."""
+    """How a large file is cut into byte ranges. A range that is cut by lines can be read without the rest."""
     module: str = ""
-    """Its reader, if that has another name."""
+    """The reader's module in `formats`, if it is not named after the format."""
     other_names: str = ""
+    """Aliases that `source.format` accepts, separated by spaces."""
 
 
 FORMATS = {

@@ -1,275 +1,335 @@
-"""Scans JSON Lines: validates each line, decodes the named fields, and copies the others as they are written.
+"""The Numba kernel that scans JSON Lines: it validates each line, decodes the named fields, and copies the others.
 
-A parser that builds typed columns would round large integers and stumble over a field whose type changes. Copying the
-text does neither. Every line ends in a newline, which no rule below accepts, so no loop needs another bound.
-Helpers return the position after what they read, or a negative status.
+A parser that builds typed columns would round large integers and fail on a field whose type changes between rows.
+Copying the text does neither.
+
+Throughout, `at` is a position in the input `data`, and `out_at` is one in the output `out`. A helper returns the
+position after what it read, or a negative status. Every line ends in a newline, which no rule accepts, so the loops
+need no other bound.
 """
 
 from typing import Any
 
 from dj_assets.kernels import helper, kernel
 
-OK, BLANK, SYNTAX, NOT_OBJECT, TOO_DEEP = 0, -1, -2, -3, -4
-ABSENT, STRING, SCALAR, NESTED, HALVED = 0, 1, 2, 3, 4
-ALL_OTHERS = -1
+# The status of a line. Those below BLANK are errors.
+OK = 0
+BLANK = -1
+BAD_SYNTAX = -2
+NOT_OBJECT = -3
+TOO_DEEP = -4
+
+# The kind of a value. Callers rely on the order: a field that allows one kind allows all that come before it.
+ABSENT = 0  # Also for null.
+STRING = 1
+SCALAR = 2  # A number, true or false.
+NESTED = 3  # An object or an array.
+BROKEN_STRING = 4  # A string with half of a surrogate pair.
+
+KEEP_ONLY_NAMED = -1
+NOT_NAMED = -1
 MAX_DEPTH = 256
 
-NEWLINE, QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'\n"\\,:-+.09'
+NEWLINE, RETURN, TAB, SPACE, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t "\\,:'
+MINUS, PLUS, DOT, ZERO, NINE = b"-+.09"
+LOWER_A, LOWER_E, LOWER_F, LOWER_N, LOWER_U = b"aefnu"
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
-# Python's json module writes NaN and Infinity, so real files have them.
-WORDS = tuple(b"true false null NaN Infinity -Infinity ")
-ESCAPES = tuple(b'"\\/bfnrt')
-UNESCAPED = tuple(b'"\\/\b\f\n\r\t')
+BOM_0, BOM_1, BOM_2 = b"\xef\xbb\xbf"
+LOWER_CASE_BIT = 0x20
+OPENER_TO_CLOSER = 2
+"""In ASCII, each closing bracket comes this far after its opening one."""
+
+HIGH_SURROGATES_START = 0xD800
+LOW_SURROGATES_START = 0xDC00
+SURROGATES_END = 0xE000
+
+LITERALS = tuple(b"true false null NaN Infinity -Infinity ")
+"""Each ends with a space. Python's json module writes NaN and Infinity, so real files have them."""
+ESCAPE_LETTERS = tuple(b'"\\/bfnrt')
+ESCAPED_BYTES = tuple(b'"\\/\b\f\n\r\t')
 
 
 @helper
-def _space(data: Any, i: int) -> int:
-    while data[i] == 32 or data[i] == 9 or data[i] == 13:
-        i += 1
-    return i
+def _skip_spaces(data: Any, at: int) -> int:
+    while data[at] == SPACE or data[at] == TAB or data[at] == RETURN:
+        at += 1
+    return at
 
 
 @helper
-def _hex4(data: Any, i: int) -> int:
+def _parse_four_hex_digits(data: Any, at: int) -> int:
+    """Return their value, or BAD_SYNTAX."""
     value = 0
-    for j in range(i, i + 4):
-        if ZERO <= data[j] <= NINE:
-            value = value * 16 + (data[j] - ZERO)
-        elif 97 <= data[j] | 32 <= 102:
-            value = value * 16 + ((data[j] | 32) - 87)
+    for digit_at in range(at, at + 4):
+        if ZERO <= data[digit_at] <= NINE:
+            value = value * 16 + (data[digit_at] - ZERO)
+        elif LOWER_A <= data[digit_at] | LOWER_CASE_BIT <= LOWER_F:
+            value = value * 16 + ((data[digit_at] | LOWER_CASE_BIT) - LOWER_A + 10)
         else:
-            return SYNTAX
+            return BAD_SYNTAX
     return value
 
 
 @helper
-def _escape(data: Any, i: int) -> tuple[int, int]:
-    """The position after the escape at `i`, and its code point."""
-    if data[i + 1] != 117:  # u
-        for k in range(len(ESCAPES)):
-            if data[i + 1] == ESCAPES[k]:
-                return i + 2, UNESCAPED[k]
-        return SYNTAX, 0
-    code = _hex4(data, i + 2)
+def _decode_escape(data: Any, at: int) -> tuple[int, int]:
+    """Return the position after the backslash escape at `at`, and its code point. A surrogate pair is one escape."""
+    if data[at + 1] != LOWER_U:
+        for index in range(len(ESCAPE_LETTERS)):
+            if data[at + 1] == ESCAPE_LETTERS[index]:
+                return at + 2, ESCAPED_BYTES[index]
+        return BAD_SYNTAX, 0
+    code = _parse_four_hex_digits(data, at + 2)
     if code < 0:
-        return SYNTAX, 0
-    if 0xD800 <= code < 0xDC00 and data[i + 6] == BACKSLASH and data[i + 7] == 117:
-        low = _hex4(data, i + 8)
-        if 0xDC00 <= low < 0xE000:
-            return i + 12, 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)
-    return i + 6, code
+        return BAD_SYNTAX, 0
+    is_high_surrogate = HIGH_SURROGATES_START <= code < LOW_SURROGATES_START
+    if is_high_surrogate and data[at + 6] == BACKSLASH and data[at + 7] == LOWER_U:
+        low = _parse_four_hex_digits(data, at + 8)
+        if LOW_SURROGATES_START <= low < SURROGATES_END:
+            return at + 12, 0x10000 + ((code - HIGH_SURROGATES_START) << 10) + (low - LOW_SURROGATES_START)
+    return at + 6, code
 
 
 @helper
-def _put_utf8(code: int, out: Any, o: int) -> int:
+def _write_utf8(code: int, out: Any, out_at: int) -> int:
+    """Write a code point as UTF-8: a lead byte that gives the length, then six bits in each continuation byte."""
     if code < 0x80:
-        out[o] = code
-        return o + 1
-    more = 1 if code < 0x800 else 2 if code < 0x10000 else 3
-    out[o] = (0xFF80 >> more) & 0xFF | code >> 6 * more
-    for k in range(1, more + 1):
-        out[o + k] = 0x80 | (code >> 6 * (more - k)) & 0x3F
-    return o + more + 1
+        out[out_at] = code
+        return out_at + 1
+    if code < 0x800:
+        continuations = 1
+    elif code < 0x10000:
+        continuations = 2
+    else:
+        continuations = 3
+    length_bits = (0xFF80 >> continuations) & 0xFF
+    out[out_at] = length_bits | (code >> (6 * continuations))
+    for index in range(1, continuations + 1):
+        out[out_at + index] = 0x80 | ((code >> (6 * (continuations - index))) & 0x3F)
+    return out_at + continuations + 1
 
 
 @helper
-def _string(data: Any, i: int, out: Any, o: int) -> tuple[int, int, bool]:
-    """Decodes the string at `i` into `out`. Gives both new positions, and whether it held half a surrogate pair."""
-    i += 1
-    halved = False
+def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int, bool]:
+    """Decode the string at `at` into `out`. Return both new positions, and whether it had half a surrogate pair."""
+    at += 1
+    is_broken = False
     while True:
-        byte = data[i]
-        while (byte > QUOTE and byte != BACKSLASH) or byte == 32 or byte == 33:
-            out[o] = byte
-            o += 1
-            i += 1
-            byte = data[i]
+        byte = data[at]
+        # This is any byte but a control character, a quote or a backslash, with the commonest tested first.
+        while (byte > QUOTE and byte != BACKSLASH) or SPACE <= byte < QUOTE:
+            out[out_at] = byte
+            out_at += 1
+            at += 1
+            byte = data[at]
         if byte == QUOTE:
-            return i + 1, o, halved
+            return at + 1, out_at, is_broken
         if byte != BACKSLASH:
-            return SYNTAX, o, halved
-        i, code = _escape(data, i)
-        if i < 0:
-            return SYNTAX, o, halved
-        halved = halved or 0xD800 <= code < 0xE000
-        o = _put_utf8(code, out, o)
+            return BAD_SYNTAX, out_at, is_broken
+        at, code = _decode_escape(data, at)
+        if at < 0:
+            return BAD_SYNTAX, out_at, is_broken
+        is_broken = is_broken or HIGH_SURROGATES_START <= code < SURROGATES_END
+        out_at = _write_utf8(code, out, out_at)
 
 
 @helper
-def _digits(data: Any, i: int) -> int:
-    start = i
-    while ZERO <= data[i] <= NINE:
-        i += 1
-    return i if i > start else SYNTAX
+def _skip_digits(data: Any, at: int) -> int:
+    """Skip one digit or more."""
+    start = at
+    while ZERO <= data[at] <= NINE:
+        at += 1
+    return at if at > start else BAD_SYNTAX
 
 
 @helper
-def _scalar(data: Any, i: int) -> int:
-    """A number, or one of the words."""
-    j = i + 1 if data[i] == MINUS else i
-    if ZERO <= data[j] <= NINE:
-        j = j + 1 if data[j] == ZERO else _digits(data, j)
-        if data[j] == DOT:
-            j = _digits(data, j + 1)
-        if j > 0 and data[j] | 32 == 101:  # e
-            j = _digits(data, j + 2 if data[j + 1] == PLUS or data[j + 1] == MINUS else j + 1)
-        return j
-    j = i
-    for k in range(len(WORDS)):
-        if WORDS[k] == 32:
-            if j >= 0:
-                return j
-            j = i
-        elif j >= 0:
-            j = j + 1 if data[j] == WORDS[k] else SYNTAX
-    return SYNTAX
+def _skip_scalar(data: Any, start: int) -> int:
+    """Skip a number, or one of the LITERALS."""
+    at = start + 1 if data[start] == MINUS else start
+    if ZERO <= data[at] <= NINE:
+        at = at + 1 if data[at] == ZERO else _skip_digits(data, at)
+        if data[at] == DOT:
+            at = _skip_digits(data, at + 1)
+        if at > 0 and data[at] | LOWER_CASE_BIT == LOWER_E:
+            has_sign = data[at + 1] == PLUS or data[at + 1] == MINUS
+            at = _skip_digits(data, at + 2 if has_sign else at + 1)
+        return at
+    # Try each literal in turn. After a mismatch, `at` stays negative until the next literal begins.
+    at = start
+    for index in range(len(LITERALS)):
+        if LITERALS[index] == SPACE:
+            if at >= 0:
+                return at
+            at = start
+        elif at >= 0:
+            at = at + 1 if data[at] == LITERALS[index] else BAD_SYNTAX
+    return BAD_SYNTAX
 
 
 @helper
-def _key(data: Any, i: int, scratch: Any) -> tuple[int, int]:
-    """Decodes a key into `scratch`. Gives the position of its value, and its length."""
-    if data[i] != QUOTE:
-        return SYNTAX, 0
-    i, length, _ = _string(data, i, scratch, 0)
-    if i < 0 or data[_space(data, i)] != COLON:
-        return SYNTAX, 0
-    return _space(data, _space(data, i) + 1), length
+def _decode_key(data: Any, at: int, scratch: Any) -> tuple[int, int]:
+    """Decode a member's key into `scratch`. Return the position of the member's value, and the key's length."""
+    if data[at] != QUOTE:
+        return BAD_SYNTAX, 0
+    at, length, _ = _decode_string(data, at, scratch, 0)
+    if at < 0:
+        return BAD_SYNTAX, 0
+    at = _skip_spaces(data, at)
+    if data[at] != COLON:
+        return BAD_SYNTAX, 0
+    return _skip_spaces(data, at + 1), length
 
 
 @helper
-def _value(data: Any, i: int, scratch: Any, closers: Any) -> int:
+def _skip_value(data: Any, at: int, scratch: Any, closers: Any) -> int:
+    """Validate and skip any value. `closers` is the stack of brackets that have yet to close."""
     depth = 0
     while True:
         if depth and closers[depth - 1] == CLOSE_OBJECT:
-            i = _key(data, i, scratch)[0]
-            if i < 0:
-                return i
-        if data[i] == OPEN_OBJECT or data[i] == OPEN_ARRAY:
+            at = _decode_key(data, at, scratch)[0]
+            if at < 0:
+                return at
+        if data[at] == OPEN_OBJECT or data[at] == OPEN_ARRAY:
             if depth == MAX_DEPTH:
                 return TOO_DEEP
-            closers[depth] = data[i] + 2
-            i = _space(data, i + 1)
-            if data[i] != closers[depth]:
+            closers[depth] = data[at] + OPENER_TO_CLOSER
+            at = _skip_spaces(data, at + 1)
+            if data[at] != closers[depth]:
                 depth += 1
                 continue
-            i += 1
+            at += 1
         else:
-            i = _string(data, i, scratch, 0)[0] if data[i] == QUOTE else _scalar(data, i)
-            if i < 0:
-                return i
-        while depth and data[_space(data, i)] == closers[depth - 1]:
-            i = _space(data, i) + 1
+            at = _decode_string(data, at, scratch, 0)[0] if data[at] == QUOTE else _skip_scalar(data, at)
+            if at < 0:
+                return at
+        while depth and data[_skip_spaces(data, at)] == closers[depth - 1]:
+            at = _skip_spaces(data, at) + 1
             depth -= 1
         if not depth:
-            return i
-        i = _space(data, i)
-        if data[i] != COMMA:
-            return SYNTAX
-        i = _space(data, i + 1)
+            return at
+        at = _skip_spaces(data, at)
+        if data[at] != COMMA:
+            return BAD_SYNTAX
+        at = _skip_spaces(data, at + 1)
 
 
 @helper
-def _which(key: Any, length: int, names: Any, name_ends: Any) -> int:
-    for k in range(len(name_ends) - 1):
-        same = 0
-        if name_ends[k + 1] - name_ends[k] == length:
-            while same < length and key[same] == names[name_ends[k] + same]:
-                same += 1
-            if same == length:
-                return k
-    return -1
+def _find_column(key: Any, length: int, names: Any, name_offsets: Any) -> int:
+    """Return the position of a key among the names, or NOT_NAMED."""
+    for column in range(len(name_offsets) - 1):
+        matched = 0
+        if name_offsets[column + 1] - name_offsets[column] == length:
+            while matched < length and key[matched] == names[name_offsets[column] + matched]:
+                matched += 1
+            if matched == length:
+                return column
+    return NOT_NAMED
 
 
 @helper
-def _copy(data: Any, start: int, end: int, out: Any, o: int) -> int:
-    for j in range(end - start):
-        out[o + j] = data[start + j]
-    return o + end - start
+def _copy(data: Any, start: int, end: int, out: Any, out_at: int) -> int:
+    for index in range(end - start):
+        out[out_at + index] = data[start + index]
+    return out_at + end - start
 
 
 @helper
-def _kind(first: int) -> int:
-    if first == QUOTE:
+def _kind_of_value(first_byte: int) -> int:
+    if first_byte == QUOTE:
         return STRING
-    if first in (OPEN_OBJECT, OPEN_ARRAY):
+    if first_byte in (OPEN_OBJECT, OPEN_ARRAY):
         return NESTED
-    return ABSENT if first == 110 else SCALAR  # n
+    return ABSENT if first_byte == LOWER_N else SCALAR
+
+
+@helper
+def _scan_object(
+    data: Any, at: int, names: Any, name_offsets: Any, removed_count: int,
+    row: int, out: Any, offsets: Any, kinds: Any, scratch: Any, closers: Any,
+) -> int:  # fmt: skip
+    """Write the object at `at` as one row of `scan`'s output. Return the position after it, or a negative status."""
+    last_column = len(name_offsets) - 1
+    this_row = row * (last_column + 1)
+    next_row = this_row + last_column + 1
+    others_at = _copy(data, at, at + 1, out, offsets[this_row + last_column])
+    at = _skip_spaces(data, at + 1)
+    has_member = data[at] != CLOSE_OBJECT
+    while has_member:
+        member_start = at
+        value_start, key_length = _decode_key(data, at, scratch)
+        if value_start < 0:
+            return value_start
+        column = _find_column(scratch, key_length, names, name_offsets)
+        is_named = column >= 0
+
+        is_broken = False
+        if is_named and data[value_start] == QUOTE:
+            at, value_end, is_broken = _decode_string(data, value_start, out, offsets[this_row + column])
+        else:
+            at = _skip_value(data, value_start, scratch, closers)
+            value_end = _copy(data, value_start, at, out, offsets[this_row + column]) if is_named and at > 0 else 0
+        if at < 0:
+            return at
+        if is_named:
+            offsets[next_row + column] = offsets[this_row + column] if is_broken else value_end
+            kinds[this_row + column] = BROKEN_STRING if is_broken else _kind_of_value(data[value_start])
+
+        is_kept = is_named if removed_count == KEEP_ONLY_NAMED else not 0 <= column < removed_count
+        if is_kept:
+            if others_at > offsets[this_row + last_column] + 1:  # Something follows the opening brace already.
+                out[others_at] = COMMA
+                others_at += 1
+            others_at = _copy(data, member_start, at, out, others_at)
+
+        at = _skip_spaces(data, at)
+        has_member = data[at] == COMMA
+        if has_member:
+            at = _skip_spaces(data, at + 1)
+        elif data[at] != CLOSE_OBJECT:
+            return BAD_SYNTAX
+    offsets[next_row + last_column] = _copy(data, at, at + 1, out, others_at)
+    return at + 1
 
 
 @kernel(interpreted_rate=8_000_000)
 def scan(
-    data: Any,
-    names: Any,
-    name_ends: Any,
-    taken: int,
-    status: Any,
-    out: Any,
-    ends: Any,
-    kinds: Any,
-    scratch: Any,
-    closers: Any,
-) -> int:
-    """Fills `status` for each line, and gives the number of good ones.
+    data: Any, names: Any, name_offsets: Any, removed_count: int,
+    status: Any, out: Any, offsets: Any, kinds: Any, scratch: Any, closers: Any,
+) -> int:  # fmt: skip
+    """Fill `status` for each line, write a row for each valid line, and return the number of rows.
 
-    Column k holds the field `names[k]`, and the last column the object without the first `taken` of those fields,
-    or with only the named ones.
-    Column k has its own stretch of `out`, as long as `data`; `ends` and `kinds` have a row of columns for each record.
+    `names` holds the names of the fields end to end, cut at `name_offsets`. The output has a column for each name, and
+    a last column with the object itself. That object lacks the first `removed_count` of the named fields, or with
+    KEEP_ONLY_NAMED it has only the named fields.
+
+    Each column's bytes go to its own part of `out`, which is as long as `data`. `offsets` (where each value starts in
+    `out`) and `kinds` are flattened matrices of rows by columns. `scratch` and `closers` are working space.
     """
-    rest = len(name_ends) - 1
-    width = rest + 1
-    i = row = 0
-    for k in range(width):
-        ends[k] = k * len(data)
+    width = len(name_offsets)
+    at = 0
+    row = 0
+    for column in range(width):
+        offsets[column] = column * len(data)
     for line in range(len(status)):
-        start, this, after = i, row * width, (row + 1) * width
-        for k in range(width):
-            ends[after + k] = ends[this + k]
-            kinds[this + k] = ABSENT
-        if data[i] == 0xEF and data[i + 1] == 0xBB and data[i + 2] == 0xBF:  # A BOM, where files were joined.
-            i += 3
-        i = _space(data, i)
-        if data[i] != OPEN_OBJECT:
-            i = BLANK if data[i] == NEWLINE else NOT_OBJECT
+        line_start = at
+        for column in range(width):
+            offsets[(row + 1) * width + column] = offsets[row * width + column]
+            kinds[row * width + column] = ABSENT
+        if data[at] == BOM_0 and data[at + 1] == BOM_1 and data[at + 2] == BOM_2:  # Files were joined here.
+            at += 3
+        at = _skip_spaces(data, at)
+        if data[at] != OPEN_OBJECT:
+            at = BLANK if data[at] == NEWLINE else NOT_OBJECT
         else:
-            o = _copy(data, i, i + 1, out, ends[this + rest])
-            i = _space(data, i + 1)
-            more = data[i] != CLOSE_OBJECT
-            while more:
-                member = i
-                at, length = _key(data, i, scratch)
-                if at < 0:
-                    i = at
-                    break
-                k = _which(scratch, length, names, name_ends)
-                halved = False
-                if k >= 0 and data[at] == QUOTE:
-                    i, end, halved = _string(data, at, out, ends[this + k])
-                else:
-                    i = _value(data, at, scratch, closers)
-                    end = _copy(data, at, i, out, ends[this + k]) if k >= 0 and i > 0 else 0
-                if i < 0:
-                    break
-                if k >= 0:
-                    ends[after + k] = ends[this + k] if halved else end
-                    kinds[this + k] = HALVED if halved else _kind(data[at])
-                if k >= 0 if taken == ALL_OTHERS else not 0 <= k < taken:
-                    if o > ends[this + rest] + 1:
-                        out[o] = COMMA
-                        o += 1
-                    o = _copy(data, member, i, out, o)
-                i = _space(data, i)
-                more = data[i] == COMMA
-                i = _space(data, i + 1) if more else i if data[i] == CLOSE_OBJECT else SYNTAX
-            if i >= 0:
-                ends[after + rest] = _copy(data, i, i + 1, out, o)
-                i = _space(data, i + 1)
-                i = i if data[i] == NEWLINE else SYNTAX
-        status[line] = min(i, OK)
-        if i >= 0:
+            at = _scan_object(data, at, names, name_offsets, removed_count, row, out, offsets, kinds, scratch, closers)
+            if at >= 0:
+                at = _skip_spaces(data, at)
+                at = at if data[at] == NEWLINE else BAD_SYNTAX
+        status[line] = min(at, OK)
+        if at >= 0:
             row += 1
         else:
-            i = start
-            while data[i] != NEWLINE:
-                i += 1
-        i += 1
+            at = line_start
+            while data[at] != NEWLINE:
+                at += 1
+        at += 1
     return row

@@ -1,4 +1,4 @@
-"""Takes the named fields out of JSON Lines."""
+"""Extracts named fields from JSON Lines as Arrow columns, with the kernel in `json_kernel`."""
 
 import json
 from collections.abc import Sequence
@@ -9,82 +9,113 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io import json_kernel as kernel
-from dj_assets.io.records import NOT_UTF8, Parsed, Unreadable, count_lines, excerpt, line_getter
-from dj_assets.recipe import SourceConfig
+from dj_assets.io.byte_lines import blank_invalid_utf8, count_lines, excerpt, line_getter
+from dj_assets.io.field_names import TURN_FIELDS
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.records import HALF_SURROGATE, NOT_UTF8, ParsedRecords
 
-TURNS = ("messages", "conversations", "conversation")
-REASONS = {kernel.NOT_OBJECT: "not a JSON object", kernel.TOO_DEEP: f"nested more than {kernel.MAX_DEPTH} deep"}
-HALVED = "half of a surrogate pair, which UTF-8 cannot hold"
+REASON_BY_STATUS = {
+    kernel.NOT_OBJECT: "not a JSON object",
+    kernel.TOO_DEEP: f"nested more than {kernel.MAX_DEPTH} deep",
+}
 
 
-class Scanned(NamedTuple):
+class ScanResult(NamedTuple):
+    """The kernel's output. `status` has an item for each line, and the rest have one for each valid line."""
+
     status: arrays.Array
-    """Of each line. The others have a row for each good one."""
     values: list[pa.Array]
+    """A column for each named field. A string is decoded, and any other value is JSON as it is written."""
     kinds: arrays.Array
-    rest: pa.Array
+    """A matrix with the kind of each value, such as `kernel.STRING`, and a column for each named field."""
+    other_fields: pa.Array
 
 
-def parse_block(block: bytes, source: SourceConfig) -> Parsed:
-    taken = [name for name, setting in source.named.items() if setting == "source.text" and name != source.id]
-    names, line = list(dict.fromkeys([*taken, *source.named])), line_getter(block)
-    if not_utf8 := _lines_not_utf8(block):
-        block = b"\n".join(b"" if n in not_utf8 else text for n, text in enumerate(block.split(b"\n")))
-    status, values, kinds, rest = scan(block, names, len(taken))
-    parsed = Parsed(len(status), np.flatnonzero(status == kernel.OK), {}, rest)
-    parsed.quote, parsed.names = lambda n: excerpt(line(n)), lambda n: list(json.loads(line(n), parse_int=str))
-    parsed.unreadable += [Unreadable(n, NOT_UTF8, parsed.quote(n)) for n in not_utf8]
-    for n in np.flatnonzero(status < kernel.BLANK).tolist():
-        parsed.unreadable.append(Unreadable(n, REASONS.get(status[n]) or _diagnose(line(n)), parsed.quote(n)))
-    found = dict(zip(names, values, strict=True))
-    parsed.columns = {name: with_nulls(found[name], kinds[:, names.index(name)]) for name in source.named}
+def parse_block(block: bytes, options: ReadOptions) -> ParsedRecords:
+    """Return the records of a block of JSON Lines, with a column for each field in `options.named`."""
+    removed = [name for name in options.named if options.moves_to_text(name)]
+    names = list(dict.fromkeys([*removed, *options.named]))
+    get_line = line_getter(block)
+    valid_block, lines_not_utf8 = blank_invalid_utf8(block)
+    scanned = scan_fields(valid_block, names, len(removed))
+
+    parsed = ParsedRecords(
+        line_count=len(scanned.status),
+        record_lines=np.flatnonzero(scanned.status == kernel.OK),
+        columns={name: _nullable_column(scanned, names.index(name)) for name in options.named},
+        other_fields=scanned.other_fields,
+        excerpt_at=lambda line: excerpt(get_line(line)),
+        field_names_at=lambda line: list(json.loads(get_line(line), parse_int=str)),
+    )
+    for line in lines_not_utf8:
+        parsed.note_unreadable(line, NOT_UTF8)
+    for line in np.flatnonzero(scanned.status < kernel.BLANK).tolist():
+        reason = REASON_BY_STATUS.get(scanned.status[line]) or _describe_syntax_error(get_line(line))
+        parsed.note_unreadable(line, reason)
+
+    kinds = scanned.kinds
     for index, name in enumerate(names):
-        kinds = kinds[set_aside_unfit(parsed, name, kinds[:, index], source)]
+        is_kept = reject_wrong_kinds(parsed, name, kinds[:, index], options)
+        kinds = kinds[is_kept]
     return parsed
 
 
-def with_nulls(values: pa.Array, kinds: arrays.Array) -> pa.Array:
-    validity = pa.py_buffer(np.packbits(kinds != kernel.ABSENT, bitorder="little"))
-    return pa.Array.from_buffers(values.type, len(values), [validity, *values.buffers()[1:]])
-
-
-def set_aside_unfit(parsed: Parsed, name: str, kinds: arrays.Array, source: SourceConfig) -> arrays.Array:
-    """The records whose value is of a kind that the field cannot be. Gives a mask of the others."""
-    is_text = source.named[name] == "source.text"
+def reject_wrong_kinds(parsed: ParsedRecords, name: str, kinds: arrays.Array, options: ReadOptions) -> arrays.Array:
+    """Reject the records in which a named field has a kind of value that it may not have. Return a mask of the rest."""
+    is_text = options.is_text(name)
     # A number may be one of several fields that make the text, as a year is beside a title.
-    bad: arrays.Array = kinds > (kernel.STRING if is_text and len(source.texts) == 1 else kernel.SCALAR)
-    wrong = f'"{name}" is not {"a string" if is_text else "a single value"}'
-    wrong += " (for conversations, remove source.text)" * (is_text and name in TURNS)
-    parsed.set_aside_each({n: HALVED if kinds[n] == kernel.HALVED else wrong for n in np.flatnonzero(bad).tolist()})
-    return ~bad
+    must_be_string = is_text and len(options.text) <= 1
+    is_wrong: arrays.Array = kinds > (kernel.STRING if must_be_string else kernel.SCALAR)
+
+    reason = f'"{name}" is not a string' if is_text else f'"{name}" is not a single value'
+    if is_text and name in TURN_FIELDS:
+        reason += " (for conversations, remove source.text)"
+    reason_by_index = {}
+    for index in np.flatnonzero(is_wrong).tolist():
+        reason_by_index[index] = HALF_SURROGATE if kinds[index] == kernel.BROKEN_STRING else reason
+    parsed.reject_each(reason_by_index)
+    return ~is_wrong
 
 
-def scan(block: bytes | arrays.Array, names: Sequence[str], taken: int) -> Scanned:
-    data, width = np.frombuffer(block, np.uint8), len(names) + 1
-    lines = count_lines(block) if isinstance(block, bytes) else int(np.count_nonzero(data == ord("\n")))
-    encoded = [name.encode() for name in names]
-    name_ends = arrays.starts_of(np.array([len(name) for name in encoded], np.int64))
-    status = np.empty(lines, np.int8)
+def scan_fields(block: bytes | arrays.Array, names: Sequence[str], removed_count: int) -> ScanResult:
+    """Run the kernel over JSON Lines in valid UTF-8.
+
+    `other_fields` of the result lacks the first `removed_count` of the named fields. With `kernel.KEEP_ONLY_NAMED` in
+    place of a count, it has only the named fields.
+    """
+    data = np.frombuffer(block, np.uint8)
+    data.flags.writeable = False  # Numba would compile the kernel a second time for a writeable array.
+    line_count = count_lines(block) if isinstance(block, bytes) else int(np.count_nonzero(data == ord("\n")))
+    encoded_names = [name.encode() for name in names]
+    name_bytes = np.frombuffer(b"".join(encoded_names), np.uint8)
+    name_offsets = arrays.starts_of(np.array([len(name) for name in encoded_names], np.int64))
+
+    width = len(names) + 1
+    status = np.empty(line_count, np.int8)
     out = np.empty(width * len(data), np.uint8)  # Pages that are never written take no memory.
-    ends, kinds = np.empty((lines + 1, width), np.int64), np.empty((lines, width), np.int8)
-    scratch, closers = np.empty(len(data), np.uint8), np.empty(kernel.MAX_DEPTH, np.uint8)
-    wanted = np.frombuffer(b"".join(encoded), np.uint8)
-    data.flags.writeable = False  # Numba would compile it again for an array that is not.
-    rows = kernel.scan(data, wanted, name_ends, taken, status, out, ends.ravel(), kinds.ravel(), scratch, closers)
-    columns = [arrays.strings(ends[: rows + 1, k] - ends[0, k], out[ends[0, k] : ends[rows, k]]) for k in range(width)]
-    return Scanned(status, columns[:-1], kinds[:rows], columns[-1])
+    offsets = np.empty((line_count + 1, width), np.int64)
+    kinds = np.empty((line_count, width), np.int8)
+    scratch = np.empty(len(data), np.uint8)
+    closers = np.empty(kernel.MAX_DEPTH, np.uint8)
+    row_count = kernel.scan(
+        data, name_bytes, name_offsets, removed_count, status, out, offsets.ravel(), kinds.ravel(), scratch, closers
+    )
+
+    columns = []
+    for bounds in offsets[: row_count + 1].T:
+        columns.append(arrays.strings(bounds - bounds[0], out[bounds[0] : bounds[-1]]))
+    return ScanResult(status, columns[:-1], kinds[:row_count], columns[-1])
 
 
-def _lines_not_utf8(block: bytes) -> set[int]:
-    try:
-        arrays.strings(np.array([0, len(block)]), block).validate(full=True)
-    except pa.ArrowInvalid:
-        return {n for n, line in enumerate(block.split(b"\n")) if line.decode(errors="ignore").encode() != line}
-    return set()
+def _nullable_column(scanned: ScanResult, index: int) -> pa.Array:
+    """Return the values of one named field, with a null where a record lacks it."""
+    values = scanned.values[index]
+    validity = np.packbits(scanned.kinds[:, index] != kernel.ABSENT, bitorder="little")
+    return pa.Array.from_buffers(values.type, len(values), [pa.py_buffer(validity), *values.buffers()[1:]])
 
 
-def _diagnose(line: bytes) -> str:
-    """The kernel only says that a line is wrong. Python's parser says how."""
+def _describe_syntax_error(line: bytes) -> str:
+    """Ask Python's parser what is wrong with a line, since the kernel only says that something is."""
     try:
         json.loads(line.decode(), parse_int=str)
     except json.JSONDecodeError as error:

@@ -1,7 +1,12 @@
-"""Dotted paths into a record's other fields, and `keep_fields`. Both rescan the JSON, so values stay as written."""
+"""Reads and selects fields by dotted paths, such as `meta.url`, in columns of JSON objects.
+
+Each level of a path is one more pass of the JSON scanner, which copies values as they are written. Parsing and
+encoding them again could change their numbers.
+"""
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,63 +14,96 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io import json_kernel as kernel
-from dj_assets.io.json_scan import Scanned, scan, set_aside_unfit
-from dj_assets.io.records import Parsed
-from dj_assets.recipe import SourceConfig
+from dj_assets.io.json_scan import ScanResult, reject_wrong_kinds, scan_fields
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.records import ParsedRecords
 from dj_assets.rows.serialize import merge_json_objects
 
 
-def fill_nested(parsed: Parsed, source: SourceConfig) -> None:
-    """A field whose own name has the dots comes first. A nested text leaves its object, as any text does."""
-    for name, setting in source.named.items():
-        if "." in name and parsed.fields is not None and name in parsed.columns and parsed.columns[name].null_count:
-            own, take = pl.Series(parsed.columns[name]), setting == "source.text" and name != source.id
-            values, kinds, rest = _pluck(pl.Series(parsed.fields), name.split("."), take)
-            kinds = np.where(own.is_null().to_numpy(), kinds, kernel.STRING)
-            own = values.zip_with(own.is_null() & pl.Series(kinds != kernel.ABSENT), own.cast(pl.String))
-            parsed.columns[name], parsed.fields = arrays.to_array(own), arrays.to_array(rest)
-            set_aside_unfit(parsed, name, kinds, source)
+class _Extracted(NamedTuple):
+    values: pl.Series
+    kinds: arrays.Array
+    """The kind of each value, such as `kernel.STRING`."""
+    objects: pl.Series
+    """The objects that held the values, without them if they were to be removed."""
 
 
-def rows_with(fields: pa.Array, names: Sequence[str]) -> list[int]:
-    """The positions of the rows that may have one of these fields, found without parsing."""
-    keys = {json.dumps(name.rpartition(".")[2], ensure_ascii=escape) for name in names for escape in (False, True)}
-    return pl.Series(fields).str.contains_any(list(keys)).arg_true().to_list() if keys else []
+def fill_nested_columns(parsed: ParsedRecords, options: ReadOptions) -> None:
+    """Fill each column whose name is a dotted path from the records' other fields.
+
+    If a record has a top-level field whose name has the dots in it, that field wins.
+    """
+    for name in options.named:
+        if "." not in name or parsed.other_fields is None:
+            continue
+        if name not in parsed.columns or not parsed.columns[name].null_count:
+            continue
+        top_level = pl.Series(parsed.columns[name])
+        nested = _extract(pl.Series(parsed.other_fields), name.split("."), remove=options.moves_to_text(name))
+        kinds = np.where(top_level.is_null().to_numpy(), nested.kinds, kernel.STRING)
+        uses_nested = top_level.is_null() & pl.Series(kinds != kernel.ABSENT)
+        parsed.columns[name] = arrays.to_array(nested.values.zip_with(uses_nested, top_level.cast(pl.String)))
+        parsed.other_fields = arrays.to_array(nested.objects)
+        reject_wrong_kinds(parsed, name, kinds, options)
 
 
-def _scan(objects: pl.Series, names: Sequence[str], taken: int) -> Scanned:
-    scanned = scan(arrays.utf8(objects + "\n")[0], names, taken)
-    assert len(scanned.rest) == len(objects)
+def rows_that_may_have(objects: pa.Array, names: Sequence[str]) -> list[int]:
+    """Return the positions of the objects that may have one of these fields.
+
+    This searches the JSON as text, so it also returns an object that has such a name at another depth or as a value.
+    """
+    if not names:
+        return []
+    keys = set()
+    for name in names:
+        last_part = name.rpartition(".")[2]
+        keys.add(json.dumps(last_part, ensure_ascii=False))
+        keys.add(json.dumps(last_part, ensure_ascii=True))
+    return pl.Series(objects).str.contains_any(list(keys)).arg_true().to_list()
+
+
+def select_fields(objects: pl.Series, names: Sequence[str]) -> pl.Series:
+    """Return the objects with only these fields, each of which may be a dotted path."""
+    selected = pl.Series(_scan_objects(objects, names, kernel.KEEP_ONLY_NAMED).other_fields)
+    paths_by_parent: dict[str, list[str]] = {}
+    for name in names:
+        parent, dot, path = name.partition(".")
+        if dot and parent not in names:
+            paths_by_parent.setdefault(parent, []).append(path)
+    for parent, paths in paths_by_parent.items():
+        children = select_fields(_child_objects(_scan_objects(objects, [parent], removed_count=0)), paths)
+        merged = merge_json_objects(selected, _nest_under(parent, children))
+        selected = merged.zip_with(children != "{}", selected)
+    return selected
+
+
+def _extract(objects: pl.Series, path: Sequence[str], remove: bool) -> _Extracted:
+    """Return the value at a path in each object."""
+    scanned = _scan_objects(objects, path[:1], removed_count=1)
+    siblings = pl.Series(scanned.other_fields)
+    if len(path) == 1:
+        return _Extracted(pl.Series(scanned.values[0]), scanned.kinds[:, 0], siblings if remove else objects)
+    child = _extract(_child_objects(scanned), path[1:], remove)
+    if remove:
+        rebuilt = merge_json_objects(siblings, _nest_under(path[0], child.objects))
+        objects = rebuilt.zip_with(pl.Series(child.kinds != kernel.ABSENT), objects)
+    return _Extracted(child.values, child.kinds, objects)
+
+
+def _scan_objects(objects: pl.Series, names: Sequence[str], removed_count: int) -> ScanResult:
+    json_lines, _ = arrays.utf8(objects + "\n")
+    scanned = scan_fields(json_lines, names, removed_count)
+    assert len(scanned.other_fields) == len(objects)
     return scanned
 
 
-def _inner(scanned: Scanned) -> tuple[pl.Series, pl.Series]:
-    """Where the first named field is an object, and those objects, with `{}` elsewhere."""
+def _child_objects(scanned: ScanResult) -> pl.Series:
+    """Return the first named field of each record if it is an object, and `{}` if it is not."""
     values = pl.Series(scanned.values[0])
     is_object = pl.Series(scanned.kinds[:, 0] == kernel.NESTED) & values.str.starts_with("{")
-    return is_object, values.zip_with(is_object, pl.Series(["{}"]))
+    return values.zip_with(is_object, pl.Series(["{}"]))
 
 
-def _under(name: str, objects: pl.Series) -> pl.Series:
-    return f"{{{json.dumps(name, ensure_ascii=False)}:" + objects + "}"
-
-
-def _pluck(objects: pl.Series, path: Sequence[str], take: bool) -> tuple[pl.Series, arrays.Array, pl.Series]:
-    """The values, their kinds, and the objects without them."""
-    scanned = _scan(objects, path[:1], 1)
-    rest = pl.Series(scanned.rest)
-    if len(path) == 1:
-        return pl.Series(scanned.values[0]), scanned.kinds[:, 0], rest if take else objects
-    values, kinds, inner = _pluck(_inner(scanned)[1], path[1:], take)
-    if take:
-        objects = merge_json_objects(rest, _under(path[0], inner)).zip_with(pl.Series(kinds != kernel.ABSENT), objects)
-    return values, kinds, objects
-
-
-def only_fields(objects: pl.Series, names: Sequence[str]) -> pl.Series:
-    kept = pl.Series(_scan(objects, names, kernel.ALL_OTHERS).rest)
-    paths = [name.split(".", 1) for name in names if "." in name]
-    for parent in dict.fromkeys(parent for parent, _ in paths if parent not in names):
-        inner = only_fields(_inner(_scan(objects, [parent], 0))[1], [rest for own, rest in paths if own == parent])
-        kept = merge_json_objects(kept, _under(parent, inner)).zip_with(inner != "{}", kept)
-    return kept
+def _nest_under(name: str, objects: pl.Series) -> pl.Series:
+    """Return `{name: object}` for each object."""
+    return "{" + json.dumps(name, ensure_ascii=False) + ":" + objects + "}"

@@ -1,120 +1,147 @@
-"""What readers hand over. Lines count from zero; where a format has none, its records stand for them."""
+"""The types that readers return.
+
+A reader yields `Work`. Running it gives a `Block`, which holds records as JSON Lines, or `ParsedRecords`, which holds
+them as columns. Either may also list `Unreadable` records.
+
+Every record has a line, counted from zero, so that a message can point to it. In a format without lines, such as
+Parquet, the record's position stands in for it.
+"""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
+from dj_assets.io.byte_lines import count_lines
 
-RAW_CHARS = 1000
 NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
+HALF_SURROGATE = "half of a surrogate pair, which UTF-8 cannot hold"
 
 
 class Unreadable(NamedTuple):
+    """A record that is rejected."""
+
     line: int
     reason: str
-    raw: str = ""
-    """The start of the line."""
-    is_fault: bool = True
+    excerpt: str = ""
+    """The start of the record as it is written."""
+    is_error: bool = True
     """False for what a sound file may hold any amount of, such as a crawl's redirects."""
-    lacks: str | None = None
-    """The field, if that is what is wrong."""
+    missing_field: str | None = None
+    """The field that the record lacks, if that is the reason."""
 
 
 @dataclass
 class Block:
-    """Records as JSON Lines. Most formats are turned into these, and those of many small files are scanned as one."""
+    """Consecutive records of one file, as JSON Lines.
+
+    Most readers convert their format to this, so that one scanner extracts the fields of all of them, and can do so for
+    many small files at once. Lines count from the block's start, which is `line_count` after that of the block before.
+    """
 
     data: bytes
-    line: Sequence[int] | arrays.Array | None = None
-    """Each record's line, unless it is its place in `data`."""
-    lines: int | None = None
-    """How far the next block's lines are from this one's, unless that is the number in `data`."""
+    record_lines: Sequence[int] | arrays.Array | None = None
+    """The line in the file of each line of `data`. None means that they are the same."""
+    line_count: int | None = None
+    """How many lines of the file the block covers. None means as many as `data` has.
+
+    A reader that counts its lines from the top of the file gives 0.
+    """
     unreadable: list[Unreadable] = field(default_factory=list)
     media: list[bytes] | None = None
+    """The packed media of each record, in a format that embeds them."""
 
     @classmethod
     def of(cls, records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) -> "Block":
-        """From records with their lines in the whole file."""
-        lines, encoded, unreadable = [], [], []
+        """Return a block of (line, fields) pairs and unreadable records, whose lines count from the top of the file."""
+        lines = []
+        encoded = []
+        unreadable = []
         for record in records:
             if isinstance(record, Unreadable):
                 unreadable.append(record)
             else:
-                lines.append(record[0])
-                encoded.append(json.dumps(record[1], ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
-        return cls(b"".join(encoded), lines, 0, unreadable)
+                line, fields = record
+                lines.append(line)
+                encoded.append(json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+        return cls(b"".join(encoded), lines, line_count=0, unreadable=unreadable)
+
+    def numbered_records(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the line and the JSON of each record. A blank line of JSON Lines is yielded too."""
+        records = self.data.split(b"\n")[:-1]
+        lines = range(len(records)) if self.record_lines is None else self.record_lines
+        return zip(lines, records, strict=True)
+
+    def lines_covered(self) -> int:
+        return count_lines(self.data) if self.line_count is None else self.line_count
 
 
 @dataclass
-class Parsed:
-    """The records of one batch, as columns."""
+class ParsedRecords:
+    """A batch of records as columns. Rejecting a record moves it from the columns to `unreadable`."""
 
-    lines: int
-    line: arrays.Array
-    """The line of each record."""
+    line_count: int
+    """How many lines the batch covers, including blank and unreadable ones."""
+    record_lines: arrays.Array
+    """The line of each record, counted from the start of the batch."""
     columns: dict[str, pa.Array]
-    """The fields that the recipe names, null where a record has none."""
-    fields: pa.Array | None = None
-    """The record's other fields, as a JSON object."""
+    """The fields that the recipe names, with a null where a record lacks one."""
+    other_fields: pa.Array | None = None
+    """Each record's remaining fields, as a JSON object."""
     unreadable: list[Unreadable] = field(default_factory=list)
-    quote: Callable[[int], str] = lambda line: ""
-    names: Callable[[int], list[str]] = lambda line: []
-    """All the fields that a line has, for a message."""
+    excerpt_at: Callable[[int], str] = lambda line: ""
+    """Returns the start of a line as it is written."""
+    field_names_at: Callable[[int], list[str]] = lambda line: []
+    """Returns the names of all the fields of the record on a line."""
 
-    def set_aside(self, bad: arrays.Array, reason: str, lacks: str | None = None) -> None:
-        if bad.any():
-            self.unreadable += [Unreadable(n, reason, self.quote(n), lacks=lacks) for n in self.line[bad].tolist()]
-            self.keep(~bad)
+    @property
+    def count(self) -> int:
+        """The number of records that have not been rejected."""
+        return len(self.record_lines)
 
-    def set_aside_each(self, reasons: dict[int, str]) -> None:
-        """By position."""
-        if reasons:
-            lines = self.line[list(reasons)].tolist()
-            self.unreadable += [
-                Unreadable(n, why, self.quote(n)) for n, why in zip(lines, reasons.values(), strict=True)
-            ]
-            self.keep(~np.isin(np.arange(len(self.line)), list(reasons)))
+    def note_unreadable(self, line: int, reason: str, missing_field: str | None = None) -> None:
+        """Add a line to `unreadable`, and leave the columns as they are."""
+        self.unreadable.append(Unreadable(line, reason, self.excerpt_at(line), missing_field=missing_field))
+
+    def reject(self, mask: arrays.Array, reason: str, missing_field: str | None = None) -> None:
+        """Reject the records where `mask` is true."""
+        if not mask.any():
+            return
+        for line in self.record_lines[mask].tolist():
+            self.note_unreadable(line, reason, missing_field)
+        self.keep(~mask)
+
+    def reject_each(self, reason_by_index: dict[int, str]) -> None:
+        """Reject the records at these positions in the columns, each for its own reason."""
+        if not reason_by_index:
+            return
+        indices = list(reason_by_index)
+        for line, reason in zip(self.record_lines[indices].tolist(), reason_by_index.values(), strict=True):
+            self.note_unreadable(line, reason)
+        self.keep(~np.isin(np.arange(self.count), indices))
 
     def keep(self, mask: arrays.Array) -> None:
-        kept = arrays.from_numpy(np.flatnonzero(mask))
-        self.line = self.line[mask]
-        self.columns = {name: column.take(kept) for name, column in self.columns.items()}
-        self.fields = None if self.fields is None else self.fields.take(kept)
+        """Keep the records where `mask` is true, and drop the others without a trace."""
+        indices = arrays.from_numpy(np.flatnonzero(mask))
+        self.record_lines = self.record_lines[mask]
+        self.columns = {name: column.take(indices) for name, column in self.columns.items()}
+        if self.other_fields is not None:
+            self.other_fields = self.other_fields.take(indices)
 
 
 class Work(NamedTuple):
-    """A reader reads in order, and leaves what takes time in these, for any core to do."""
+    """Parsing that is put off. A reader goes through its file in order, and leaves the slow part for any thread."""
 
     size: int
-    """The bytes that it holds."""
-    make: Callable[[], Block | Parsed]
+    """The bytes that it holds in memory."""
+    parse: Callable[[], Block | ParsedRecords]
 
     @classmethod
     def done(cls, block: Block) -> "Work":
-        return cls(len(block.data) + sum(map(len, block.media or ())), lambda: block)
-
-
-def excerpt(raw: bytes) -> str:
-    return raw[:RAW_CHARS].decode(errors="backslashreplace").rstrip("\r\n")
-
-
-def line_getter(block: bytes) -> Callable[[int], bytes]:
-    @cache
-    def ends() -> list[int]:
-        return [-1, *np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")).tolist()]
-
-    return lambda line: block[ends()[line] + 1 : ends()[line + 1]]
-
-
-def count_lines(block: bytes) -> int:
-    if block.find(b"\n") + 1 == len(block) > 0:  # Faster than counting, for a file of one record.
-        return 1
-    if len(block) < 1 << 14:
-        return block.count(b"\n")
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # Faster, and without the GIL.
+        """Wrap a block that needs no more parsing."""
+        media_size = sum(map(len, block.media or ()))
+        return cls(len(block.data) + media_size, lambda: block)

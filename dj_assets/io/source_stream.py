@@ -1,93 +1,196 @@
-"""A span of a file as a reader gets it: unpacked, and in UTF-8 if it is text."""
+"""An open file as a reader gets it: decompressed, in UTF-8 if it is text, and with its format detected."""
 
 import codecs
+import io
 import shutil
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
-from dj_assets.engine.task import TaskContext
-from dj_assets.io.decompression import as_stream, as_utf8, decompressed
-from dj_assets.io.detection import BY_LINES, CUT, HEAD, compression_of, encoding_of, ends_lines_with_cr, format_of
+from dj_assets.io.decompression import decompress
+from dj_assets.io.detection import (
+    CUTTABLE_FORMATS,
+    HEAD,
+    LINE_FORMATS,
+    detect_compression,
+    detect_encoding,
+    detect_format,
+    ends_lines_with_cr,
+)
+from dj_assets.io.options import ReadContext, ReadOptions
 from dj_assets.io.source_file import Span
-from dj_assets.recipe import SourceConfig
 from dj_resources.errors import UserError
 
-MAX_RECORD = 256 << 20
-MAX_LAYERS = 2
-PACKED_CHUNK = 1 << 16
-"""Small, because the rest of a chunk is copied after each member, and a WET file has a member for each page."""
+MAX_RECORD_BYTES = 256 << 20
+MAX_COMPRESSION_LAYERS = 2
+CHUNK_BYTES = 1 << 16
+"""It is small because the rest of a chunk is copied after each gzip member, and a WET file has one for each page."""
+
+MARK_AS_INVALID = "dj_assets.mark_as_invalid"
+"""A codec error handler that gives a lone surrogate. That is not valid UTF-8, so only its own line is rejected."""
+codecs.register_error(MARK_AS_INVALID, lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
 
 
 class SourceStream:
-    def __init__(self, task: TaskContext, span: Span, source: SourceConfig, raw: BinaryIO) -> None:
-        self.task, self.span, self.source, self.label = task, span, source, span.file.label
-        self.batch_bytes = task.compute.batch_bytes
-        self.stream, self.is_plain = raw, True
-        self.head = raw.read(HEAD)
-        """The start of the file, wherever the span is."""
-        raw.seek(0)
-        for _ in range(MAX_LAYERS):
-            if compression := compression_of(self.head):
-                self._unwrap(
-                    partial(decompressed, compression=compression, label=self.label, size=span.file.entry.size)
-                )
-        if encoding := encoding_of(self.head, source):
-            self._unwrap(partial(as_utf8, encoding=encoding, label=self.label))
-        self.format = format_of(self.head, span.file.name, source)
-        if self.format in (*BY_LINES, "text") and ends_lines_with_cr(self.head):
-            self._unwrap(lambda chunks: (chunk.replace(b"\r", b"\n") for chunk in chunks))
-        self.is_cut = self.is_plain and self.format in CUT and not span.is_whole
-        """If not, the file's first range takes it all."""
-        self.text_start = len(codecs.BOM_UTF8) * self.head.startswith(codecs.BOM_UTF8)
-        self.head = self.head[self.text_start :]
+    """One open file. Create it with `of_span` or `of_bytes`, and pass it to the reader of its format."""
 
-    def _unwrap(self, convert: Callable[[Iterator[bytes]], Iterator[bytes]]) -> None:
-        chunks, read = convert(iter(partial(self.stream.read, PACKED_CHUNK), b"")), b""
-        while len(read) < HEAD and (chunk := next(chunks, b"")):
-            read += chunk
-        self.head, self.stream, self.is_plain = read[:HEAD], as_stream(chain([read], chunks)), False
+    content: BinaryIO
+    """The file's content from its start, including any UTF-8 byte order mark (BOM)."""
+    head: bytes
+    """The first bytes of the content, after the BOM."""
+    bom_size: int
+    format: str | None
+    """The detected format, or None if it cannot be told."""
+    byte_range: Span | None = None
+    """The part of the file to read, or None to read all of it."""
+
+    def __init__(
+        self, raw: BinaryIO, name: str, label: str, size: int, options: ReadOptions, context: ReadContext
+    ) -> None:
+        """`name`, `label` and `size` are as in `SourceFile`. `raw` holds the bytes as they are stored."""
+        self.name = name
+        self.label = label
+        self.options = options
+        self.context = context
+        self._stored_size = size
+        self._is_converted = False
+        self.content = raw
+        self.head = raw.read(HEAD)
+        raw.seek(0)
+
+        for _ in range(MAX_COMPRESSION_LAYERS):
+            if compression := detect_compression(self.head):
+                self._replace_content(decompress(_chunks_of(self.content), compression, label, size))
+        if encoding := detect_encoding(self.head, options):
+            self._replace_content(_convert_to_utf8(_chunks_of(self.content), encoding, label))
+        self.format = detect_format(self.head, name, options)
+        if self.format in (*LINE_FORMATS, "text") and ends_lines_with_cr(self.head):
+            self._replace_content(chunk.replace(b"\r", b"\n") for chunk in _chunks_of(self.content))
+        self.bom_size = len(codecs.BOM_UTF8) if self.head.startswith(codecs.BOM_UTF8) else 0
+        self.head = self.head[self.bom_size :]
+
+    @classmethod
+    def of_span(cls, raw: BinaryIO, span: Span, options: ReadOptions, context: ReadContext) -> "SourceStream":
+        """Open a span of a source file. If the content shows that the file cannot be cut, `byte_range` is None."""
+        file = span.file
+        stream = cls(raw, file.name, file.label, file.entry.size, options, context)
+        if not span.is_whole and not stream._is_converted and stream.format in CUTTABLE_FORMATS:
+            stream.byte_range = span
+        return stream
+
+    @classmethod
+    def of_bytes(cls, name: str, content: bytes, options: ReadOptions) -> "SourceStream":
+        """Open a file that is held in memory."""
+        return cls(io.BytesIO(content), name, name, len(content), options, ReadContext())
+
+    def _replace_content(self, chunks: Iterator[bytes]) -> None:
+        """Read from these converted chunks from here on, and take the head from them."""
+        start = b""
+        while len(start) < HEAD and (chunk := next(chunks, b"")):
+            start += chunk
+        self.head = start[:HEAD]
+        self.content = io.BufferedReader(_ChunkReader(chain([start], chunks)), CHUNK_BYTES)
+        self._is_converted = True
+
+    @property
+    def is_first_range(self) -> bool:
+        """Whether the part to read starts at the top of the file, where a header would be."""
+        return self.byte_range is None or self.byte_range.number == 0
 
     def error(self, message: str) -> UserError:
+        """Return an error that names this file."""
         return UserError(f"{self.label}: {message}")
 
-    def check_size(self, size: int, what: str, advice: str) -> None:
-        if size > MAX_RECORD:
-            raise self.error(f"{what} is over {MAX_RECORD >> 20} MiB. {advice}")
+    def check_record_size(self, size: int, what: str, advice: str) -> None:
+        """Raise if one record is too large to hold in memory. `what` names the record in the message."""
+        if size > MAX_RECORD_BYTES:
+            raise self.error(f"{what} is over {MAX_RECORD_BYTES >> 20} MiB. {advice}")
 
-    def whole(self) -> bytes:
-        """For a file that is one document."""
-        parts, size = [], 0
-        self.stream.read(self.text_start)
-        while part := self.stream.read(HEAD):
-            parts.append(part)
-            self.check_size(size := size + len(part), "this document", "For one a line, set source.format: lines.")
-        return b"".join(parts)
+    def skip_bom(self) -> None:
+        self.content.read(self.bom_size)
 
-    def seekable(self) -> BinaryIO:
-        if self.is_plain:
-            return self.stream
-        copy = self.task.enter_context(self.task.draft().open("w+b"))
-        shutil.copyfileobj(self.stream, copy)
+    def read_document(self) -> bytes:
+        """Return all the content, for a format in which a file is one record."""
+        self.skip_bom()
+        chunks = []
+        size = 0
+        for chunk in _chunks_of(self.content):
+            chunks.append(chunk)
+            size += len(chunk)
+            self.check_record_size(size, "this document", "For one a line, set source.format: lines.")
+        return b"".join(chunks)
+
+    whole = read_document
+    """An alias that readers written for the page on extending may use."""
+
+    def seekable_content(self) -> BinaryIO:
+        """Return the content as a file that can seek. A converted file is copied to a scratch file for that."""
+        if not self._is_converted:
+            return self.content
+        copy = self.context.open_scratch_file()
+        shutil.copyfileobj(self.content, copy)
         copy.seek(0)
         return copy
 
-    def blocks(self) -> Iterator[bytes]:
-        """The span's lines. Each block ends with a newline, which the parsers rely on to stop."""
-        left, rest = 2**63, b""
-        if self.is_plain:
-            start, end = self.span.line_bounds(self.stream)
-            left = end - self.stream.seek(max(start, self.text_start))
-        else:
-            self.stream.read(self.text_start)
-        while left > 0 and (data := self.stream.read(min(max(self.batch_bytes, len(rest)), left))):
-            left -= len(data)
-            if cut := data.rfind(b"\n") + 1:
-                self.check_size(len(rest) + data.find(b"\n"), "a line", "Is it one record a line?")
-                yield b"".join((rest, memoryview(data)[:cut]))
-                rest = data[cut:]
+    def line_blocks(self) -> Iterator[bytes]:
+        """Yield the lines to read, in blocks of about a batch. Each ends with a newline, which the kernels rely on."""
+        advice = "Is it one record a line?"
+        remaining = self._seek_to_first_line()
+        unfinished_line = b""
+        while remaining > 0:
+            # Doubling the read for a long line keeps the copying linear.
+            data = self.content.read(min(max(self.context.batch_bytes, len(unfinished_line)), remaining))
+            if not data:
+                break
+            remaining -= len(data)
+            lines_end = data.rfind(b"\n") + 1
+            if lines_end:
+                self.check_record_size(len(unfinished_line) + data.find(b"\n"), "a line", advice)
+                yield b"".join((unfinished_line, memoryview(data)[:lines_end]))
+                unfinished_line = data[lines_end:]
             else:
-                self.check_size(len(rest := rest + data), "a line", "Is it one record a line?")
-        if rest:
-            yield rest + b"\n"
+                unfinished_line += data
+                self.check_record_size(len(unfinished_line), "a line", advice)
+        if unfinished_line:
+            yield unfinished_line + b"\n"
+
+    def _seek_to_first_line(self) -> int:
+        """Move to the first line to read, and return the most bytes to read from there."""
+        if self._is_converted:
+            self.skip_bom()
+            return sys.maxsize
+        start, end = self.byte_range.line_bounds(self.content) if self.byte_range else (0, self._stored_size)
+        return end - self.content.seek(max(start, self.bom_size))
+
+
+def _chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def _convert_to_utf8(chunks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
+    try:
+        for text in codecs.iterdecode(chunks, encoding, MARK_AS_INVALID):
+            yield text.encode(errors="surrogatepass")
+    except UnicodeError as error:
+        raise UserError(f"{label}: this is not {encoding} ({error}). Change source.encoding.") from None
+
+
+class _ChunkReader(io.RawIOBase):
+    """Presents an iterator of chunks as a file."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._unread:
+            self._unread = memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._unread))
+        buffer[:count] = self._unread[:count]
+        self._unread = self._unread[count:]
+        return count

@@ -1,110 +1,189 @@
-"""Finds a CSV file's delimiter, by which one gives rows of one width, and its header, which may be below a title."""
+"""Finds a CSV file's delimiter and its header, which may be below a title.
+
+The first rows are split with each possible delimiter. The one that gives a header with a wanted name, and rows of one
+width, wins. `csv.Sniffer` knows nothing of titles or wanted names.
+"""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from dj_assets.io.detection import HEAD, plain_name, spelled_as
+from dj_assets.io.detection import HEAD
+from dj_assets.io.field_names import CHAT_FIELDS, match_spelling, normalize_name
 from dj_assets.io.records import NOT_UTF8
 from dj_assets.io.source_stream import SourceStream
-from dj_assets.stages.ingest import conversations
 
-ROWS_SEARCHED = 30
+SAMPLE_ROWS = 30
+ROWS_FOR_GUESSING_HEADER = 5
+MAX_LINES_FROM_TITLE = 2
 NO_DELIMITER = -1
+"""Stands for the delimiter of a file with one column. It equals no byte."""
+INVALID_BYTE = re.compile("[\udc80-\udcff]")
+"""Matches what decoding with `surrogateescape` gives for a byte that is not UTF-8."""
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quotes: bool = True
+    backslashes: bool = False
+    skips_spaces: bool = False
+    """Whether spaces at the start of a cell are dropped."""
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+    """The line on which the row ends, counted from 1."""
+    is_spaced: bool
+    """Whether a space follows each delimiter, as in `a, b, c`."""
+    error: tuple[int, str] | None
+    """If the row's quotes are broken, the line where that showed and the parser's message."""
+
+    @property
+    def filled_count(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    def has_any_name(self, wanted: Collection[str]) -> bool:
+        return any(normalize_name(cell) in wanted for cell in self.cells)
+
+    def may_be_title_of(self, header: "Row") -> bool:
+        is_sparse = self.filled_count <= max(1, header.filled_count // 2)
+        is_prose = self.is_spaced and not header.is_spaced
+        return is_sparse or is_prose or len(self.cells) != len(header.cells)
 
 
 class Header(NamedTuple):
     names: Sequence[str]
+    """The columns' names: unique, not empty, and in the recipe's spelling."""
     delimiter: int
-    cells: Sequence[str] = ()
-    """As they are written."""
+    """A byte, or NO_DELIMITER."""
+    cells: Sequence[str]
+    """The header's cells as they are written."""
     size: int = 0
-    """In bytes, with all that is above it."""
-    lines: int = 0
+    """The bytes that the header and all above it take."""
+    line_count: int = 0
+    """The lines that they take."""
     is_spaced: bool = False
-    """Whether a space follows each delimiter."""
 
 
-class _Row(NamedTuple):
-    lines: int
-    cells: list[str]
-    is_spaced: bool
+def find_header(stream: SourceStream) -> Header:
+    """Return the file's header, or one that is made from `source.header` if the recipe gives that."""
+    options = stream.options
+    wanted = set(map(normalize_name, options.named))
+    if not options.text and not options.table_columns:
+        wanted.update(CHAT_FIELDS)
+    delimiter, rows = find_delimiter(stream, wanted)
+    if options.header:
+        return Header(options.header, ord(delimiter) if len(options.header) > 1 else NO_DELIMITER, options.header)
+    if not rows:
+        return Header(["text"], ord(delimiter), ["text"])
 
-    @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-    def names_any(self, wanted: Collection[str]) -> bool:
-        return any(plain_name(cell) in wanted for cell in self.cells)
-
-    def may_be_title_of(self, header: "_Row") -> bool:
-        is_narrower = self.filled <= max(1, header.filled // 2) or len(self.cells) != len(header.cells)
-        return is_narrower or (self.is_spaced and not header.is_spaced)
-
-
-def find_header(opened: SourceStream) -> Header:
-    source, lines = opened.source, opened.head.splitlines(keepends=True)
-    wanted = {*map(plain_name, source.named), *(() if source.text or source.columns else conversations.FIELDS)}
-    texts = [line.decode(errors="surrogateescape") for line in lines]
-    delimiters = source.delimiter or ("\t,;|" if opened.format == "tsv" else ",;\t|")
-    tables = {each: list(islice(_rows(opened, texts, each), ROWS_SEARCHED)) for each in delimiters}
-    delimiter = max(delimiters, key=lambda each: _fit(tables[each], wanted))
-    if source.header or not (rows := tables[delimiter]):
-        names = source.header or ["text"]
-        return Header(names, ord(delimiter) if len(names) > 1 or not source.header else NO_DELIMITER, names)
-    best = _header_among(rows, wanted)
-    if (size := sum(map(len, lines[: best.lines]))) >= HEAD - opened.text_start:
-        raise opened.error(f"no header ends within the first {HEAD >> 10} KiB. If there is none, set source.header.")
-    if any("\udc80" <= char <= "\udcff" for cell in best.cells for char in cell):
-        raise opened.error(f"the header is {NOT_UTF8}.")
-    names = _names(spelled_as([cell.strip() for cell in best.cells], source))
-    is_one = len(best.cells) == 1 and not source.delimiter
-    return Header(names, NO_DELIMITER if is_one else ord(delimiter), best.cells, size, best.lines, best.is_spaced)
+    row = choose_header_row(rows, wanted)
+    size = sum(map(len, stream.head.splitlines(keepends=True)[: row.last_line]))
+    if size >= HEAD - stream.bom_size:
+        raise stream.error(f"no header ends within the first {HEAD >> 10} KiB. If there is none, set source.header.")
+    if any(map(INVALID_BYTE.search, row.cells)):
+        raise stream.error(f"the header is {NOT_UTF8}.")
+    names = _make_unique(match_spelling([cell.strip() for cell in row.cells], options))
+    is_one_column = len(row.cells) == 1 and not options.delimiter
+    delimiter_byte = NO_DELIMITER if is_one_column else ord(delimiter)
+    return Header(names, delimiter_byte, row.cells, size, row.last_line, row.is_spaced)
 
 
-def _rows(opened: SourceStream, lines: list[str], delimiter: str) -> Iterator[_Row]:
-    """As the kernel reads them: a quote that does not close properly costs only its own line."""
-    done, escape = 0, "\\" if opened.source.backslashes else None
-    while done < len(lines):
-        rest = (lines[n] for n in range(done, len(lines)))
+def find_delimiter(stream: SourceStream, wanted: Collection[str]) -> tuple[str, list[Row]]:
+    """Return the likeliest delimiter, and the first rows as it splits them. `wanted` holds normalized names."""
+    options = stream.options
+    lines = [line.decode(errors="surrogateescape") for line in stream.head.splitlines(keepends=True)]
+    is_partial = len(stream.head) >= HEAD - stream.bom_size
+    candidates = options.delimiter or ("\t,;|" if stream.format == "tsv" else ",;\t|")  # The first wins a tie.
+    rows_by_delimiter = {}
+    for delimiter in candidates:
+        dialect = Dialect(delimiter, options.quotes, options.backslashes, skips_spaces=delimiter != " ")
+        rows_by_delimiter[delimiter] = list(islice(split_rows(lines, dialect, is_partial), SAMPLE_ROWS))
+    best = max(candidates, key=lambda delimiter: _score(rows_by_delimiter[delimiter], wanted))
+    return best, rows_by_delimiter[best]
+
+
+def split_rows(lines: Sequence[str], dialect: Dialect, is_partial: bool = False) -> Iterator[Row]:
+    """Yield the rows that are not blank. `is_partial` says that the file goes on after these lines.
+
+    As in the kernel, a quote that does not close properly spoils only its own line, which is then simply split.
+    """
+    delimiter = dialect.delimiter
+    lines_read = 0
+    while lines_read < len(lines):
+        first_line = lines[lines_read]
         reader = csv.reader(
-            rest, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True, escapechar=escape
+            (lines[index] for index in range(lines_read, len(lines))),
+            delimiter=delimiter,
+            skipinitialspace=dialect.skips_spaces,
+            escapechar="\\" if dialect.backslashes else None,
+            strict=True,
         )
+        error = None
         try:
-            cells = next(reader) if opened.source.quotes else lines[done].rstrip("\r\n").split(delimiter)
-            count = max(reader.line_num, 1)
-        except csv.Error:
-            if done and done + reader.line_num == len(lines) and len(opened.head) >= HEAD - opened.text_start:
-                return  # It may close past the head.
-            cells, count = [cell.strip().strip('"') for cell in lines[done].split(delimiter)], 1
-        is_spaced = delimiter != "\t" and lines[done].count(f"{delimiter} ") >= len(cells) - 1 > 0
-        if (row := _Row(done := done + count, cells, is_spaced)).filled:
-            yield row
+            cells = next(reader) if dialect.quotes else first_line.rstrip("\r\n").split(delimiter)
+            lines_read += max(reader.line_num, 1)
+        except csv.Error as csv_error:
+            error_line = lines_read + reader.line_num
+            if is_partial and lines_read > 0 and error_line == len(lines):
+                return  # The quote may close further on.
+            error = error_line, str(csv_error)
+            cells = [cell.strip().strip('"') for cell in first_line.split(delimiter)]
+            lines_read += 1
+        is_spaced = delimiter != "\t" and len(cells) > 1 and first_line.count(f"{delimiter} ") >= len(cells) - 1
+        if any(cell.strip() for cell in cells):
+            yield Row(cells, lines_read, is_spaced, error)
 
 
-def _fit(rows: Sequence[_Row], wanted: Collection[str]) -> tuple[bool, float, bool, int]:
-    [(width, count)] = Counter(len(row.cells) for row in rows if len(row.cells) > 1).most_common(1) or [(1, 0)]
-    named = [row.names_any(wanted) and len(row.cells) > 1 for row in rows]
-    return any(named[:1]), count / max(len(rows), 1), any(named), width
+def choose_header_row(rows: Sequence[Row], wanted: Collection[str]) -> Row:
+    """Return the first row that has a wanted name and only titles above it.
+
+    If there is none, return the likeliest header, so that the error can say which names the file has.
+    """
+    candidates = []
+    for index, row in enumerate(rows):
+        if row.has_any_name(wanted) and all(earlier.may_be_title_of(row) for earlier in rows[:index]):
+            candidates.append(row)
+    if not candidates:
+        return max(rows[:ROWS_FOR_GUESSING_HEADER], key=lambda row: (len(row.cells), row.filled_count > 1))
+    first = candidates[0]
+    if first.filled_count == 1:  # It may be a title of one word that is also the name of a column.
+        for row in candidates[1:]:
+            if row.last_line - first.last_line <= MAX_LINES_FROM_TITLE and row.filled_count > 1 and not row.is_spaced:
+                return row
+    return first
 
 
-def _header_among(rows: Sequence[_Row], wanted: Collection[str]) -> _Row:
-    """Where no row has a wanted name, the likeliest, so that the message can say which names it has."""
-    named = [
-        row for n, row in enumerate(rows) if row.names_any(wanted) and all(r.may_be_title_of(row) for r in rows[:n])
-    ]
-    if named and named[0].filled == 1:  # A title can be one word that is also a column's name.
-        below = (row for row in named[1:] if row.lines - named[0].lines <= 2 and row.filled > 1 and not row.is_spaced)
-        return next(below, named[0])
-    return named[0] if named else max(rows[:5], key=lambda row: (len(row.cells), row.filled > 1))
+class _Score(NamedTuple):
+    """How well a delimiter splits the first rows. The earlier a field is, the more it counts."""
+
+    first_row_has_name: bool
+    share_with_usual_width: float
+    any_row_has_name: bool
+    usual_width: int
 
 
-def _names(names: list[str]) -> list[str]:
+def _score(rows: Sequence[Row], wanted: Collection[str]) -> _Score:
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if not widths:
+        return _Score(first_row_has_name=False, share_with_usual_width=0, any_row_has_name=False, usual_width=1)
+    [(usual_width, count)] = widths.most_common(1)
+    has_name = [len(row.cells) > 1 and row.has_any_name(wanted) for row in rows]
+    return _Score(has_name[0], count / len(rows), any(has_name), usual_width)
+
+
+def _make_unique(names: list[str]) -> list[str]:
+    """Drop the empty names at the end, and add the column's number to a name that is empty or repeated."""
     while not names[-1]:
         names.pop()
     unique: list[str] = []
     for number, name in enumerate(names, 1):
-        unique.append(name if name and name not in unique else f"{name or 'column'} {number}")
+        if name and name not in unique:
+            unique.append(name)
+        else:
+            unique.append(f"{name or 'column'} {number}")
     return unique

@@ -1,18 +1,27 @@
-"""Turns CSV into JSON Lines of strings. The same code finds where a large file's ranges start, so the two agree.
+"""The Numba kernel that turns CSV into JSON Lines in which every value is a string.
 
-Arrow's and Polars' readers tell neither a record's line nor its offset, and one stray quote costs them the rest of
-the file. Here a quote opens a cell only if the cell then closes properly.
+Arrow's and Polars' readers tell neither a record's line nor its offset, and one stray quote costs them the rest of the
+file. Here a quote opens a cell only if the cell then closes properly. The same kernel finds where the ranges of a large
+file start, so cutting and reading agree.
+
+Throughout, `at` is a position in the input `data`, which ends with a line break, and `out_at` is one in the output.
 """
 
 from typing import Any
 
 from dj_assets.kernels import helper, kernel
 
-NEWLINE, RETURN, SPACE, TAB, QUOTE, BACKSLASH, CLOSE = b'\n\r \t"\\}'
-UNFINISHED, BROKEN = -1, -2
-DIGITS = tuple(b"0123456789abcdef")
-NOTE = 3
-"""The numbers noted for a bad record: its line, its offset, and its cells or BROKEN."""
+NEWLINE, RETURN, SPACE, TAB, QUOTE, BACKSLASH, CLOSE_OBJECT = b'\n\r \t"\\}'
+LOWER_N, LOWER_U, ZERO = b"nu0"
+HEX_DIGITS = tuple(b"0123456789abcdef")
+MAX_ESCAPE_BYTES = len("\\u0000")
+
+NEEDS_MORE_DATA = -1
+"""A quoted cell goes on past the end of `data`."""
+NOT_CLOSED = -2
+"""A cell has no proper closing quote."""
+ERROR_WIDTH = 3
+"""How many numbers describe a bad record: its line, its offset, and its number of cells or else NOT_CLOSED."""
 
 
 @helper
@@ -21,103 +30,136 @@ def _ends_cell(byte: int, delimiter: int) -> bool:
 
 
 @helper
-def _is_escape(data: Any, i: int, backslashes: bool) -> bool:
-    return backslashes and data[i] == BACKSLASH and data[i + 1] in (QUOTE, BACKSLASH)
+def _is_backslash_escape(data: Any, at: int, backslashes: bool) -> bool:
+    return backslashes and data[at] == BACKSLASH and data[at + 1] in (QUOTE, BACKSLASH)
 
 
 @helper
-def _closing(data: Any, i: int, delimiter: int, backslashes: bool, columns: int, is_last: bool) -> int:
-    """The position of the quote that closes the one at `i`."""
-    i += 1
-    tabs = breaks = 0
-    while i < len(data):
-        if data[i] != QUOTE:
-            tabs, breaks = tabs + (data[i] == TAB), breaks + (data[i] == NEWLINE)
-            i += 2 if _is_escape(data, i, backslashes) else 1
-        elif data[i + 1] == QUOTE:
-            i += 2
+def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, width: int, is_last: bool) -> int:
+    """Return the position of the quote that closes the one at `at`, or NOT_CLOSED, or NEEDS_MORE_DATA."""
+    at += 1
+    tabs = 0
+    newlines = 0
+    while at < len(data):
+        if data[at] != QUOTE:
+            tabs += data[at] == TAB
+            newlines += data[at] == NEWLINE
+            at += 2 if _is_backslash_escape(data, at, backslashes) else 1
+        elif data[at + 1] == QUOTE:
+            at += 2
         else:
-            j = i + 1
-            while data[j] == SPACE and delimiter != SPACE:
-                j += 1
-            holds_rows = delimiter == TAB and breaks > 0 and tabs == breaks * (columns - 1)  # Two stray quotes.
-            return i if _ends_cell(data[j], delimiter) and not holds_rows else BROKEN
-    return BROKEN if is_last else UNFINISHED
+            after = at + 1
+            while data[after] == SPACE and delimiter != SPACE:
+                after += 1
+            # Whole rows of a TSV file between two quotes are far more likely rows with stray quotes than one cell.
+            encloses_rows = delimiter == TAB and newlines > 0 and tabs == newlines * (width - 1)
+            return at if _ends_cell(data[after], delimiter) and not encloses_rows else NOT_CLOSED
+    return NOT_CLOSED if is_last else NEEDS_MORE_DATA
 
 
 @helper
-def _put(byte: int, out: Any, o: int) -> int:
+def _write_escaped(byte: int, out: Any, out_at: int) -> int:
+    """Write one byte of a JSON string, and return the position after it."""
     if byte >= SPACE and byte != QUOTE and byte != BACKSLASH:
-        out[o] = byte
-        return o + 1
-    out[o] = BACKSLASH
+        out[out_at] = byte
+        return out_at + 1
+    out[out_at] = BACKSLASH
     if byte >= SPACE or byte == NEWLINE:
-        out[o + 1] = byte if byte >= SPACE else 110  # n
-        return o + 2
-    out[o + 1], out[o + 2], out[o + 3] = 117, 48, 48  # u00
-    out[o + 4], out[o + 5] = DIGITS[byte >> 4], DIGITS[byte & 15]
-    return o + 6
+        out[out_at + 1] = byte if byte >= SPACE else LOWER_N
+        return out_at + 2
+    out[out_at + 1] = LOWER_U
+    out[out_at + 2] = ZERO
+    out[out_at + 3] = ZERO
+    out[out_at + 4] = HEX_DIGITS[byte >> 4]
+    out[out_at + 5] = HEX_DIGITS[byte & 0xF]
+    return out_at + MAX_ESCAPE_BYTES
 
 
 @kernel(interpreted_rate=4_000_000)
 def convert(
     data: Any, stop: int, is_last: bool,
-    columns: int, delimiter: int, quotes: bool, backslashes: bool, skips_spaces: bool,
-    keys: Any, key_ends: Any, out: Any, line_of: Any, notes: Any,
+    width: int, delimiter: int, quotes: bool, backslashes: bool, skips_spaces: bool,
+    prefixes: Any, prefix_offsets: Any, out: Any, record_lines: Any, errors: Any,
 ) -> tuple[int, int, int, int, int]:  # fmt: skip
-    """Reads the records that start before `stop`. `data` ends with a line break. With no keys, it only walks.
+    """Convert the records that start before `stop`. `is_last` says that `data` ends where the file does.
 
-    Gives the bytes and lines that it got through, the bytes and records written, and the number of bad records.
+    `width` is the header's number of columns. `prefixes`, cut at `prefix_offsets`, holds the JSON that goes before each
+    column's value. Without prefixes, nothing is written, and the kernel only finds where the records end.
+
+    Return the bytes read, the lines read, the bytes written, the records written and the number of bad records.
     """
-    width = len(key_ends) - 1
-    i = line = o = rows = bad = 0
-    while i < stop:
-        start, first_line, first_o = i, line, o
-        cells = filled = 0  # `filled` counts up to the last cell that is not empty.
+    written_width = len(prefix_offsets) - 1
+    at = 0
+    line = 0
+    out_at = 0
+    record_count = 0
+    error_count = 0
+    while at < stop:
+        record_start = at
+        record_line = line
+        record_out_start = out_at
+        cell_count = 0
+        used_count = 0  # The cells up to the last one that is not empty.
         while True:
-            while skips_spaces and data[i] == SPACE:
-                i += 1
-            writes = cells < width
-            for k in range(key_ends[cells], key_ends[cells + 1]) if writes else range(0):
-                out[o] = keys[k]
-                o += 1
-            opens = quotes and data[i] == QUOTE
-            end = _closing(data, i, delimiter, backslashes, columns, is_last) if opens else BROKEN
-            if end == UNFINISHED:
-                return start, first_line, first_o, rows, bad
-            cells += 1
-            if end >= 0:
-                filled = cells if end > i + 1 else filled
-                i += 1
-                while i < end:
-                    line += data[i] == NEWLINE or (data[i] == RETURN and data[i + 1] != NEWLINE)
-                    i += data[i] == QUOTE or _is_escape(data, i, backslashes)
-                    o = _put(data[i], out, o) if writes else o
-                    i += 1
-                while not _ends_cell(data[i], delimiter):
-                    i += 1
-            elif opens and delimiter != TAB:  # Between tabs, quotes are mostly just text.
-                while data[i] != NEWLINE and data[i] != RETURN:
-                    i += 1
-                cells = filled = BROKEN
+            while skips_spaces and data[at] == SPACE:
+                at += 1
+            writes_cell = cell_count < written_width
+            if writes_cell:
+                for index in range(prefix_offsets[cell_count], prefix_offsets[cell_count + 1]):
+                    out[out_at] = prefixes[index]
+                    out_at += 1
+            opens_quote = quotes and data[at] == QUOTE
+            closing_quote = NOT_CLOSED
+            if opens_quote:
+                closing_quote = _find_closing_quote(data, at, delimiter, backslashes, width, is_last)
+            if closing_quote == NEEDS_MORE_DATA:
+                return record_start, record_line, record_out_start, record_count, error_count
+            cell_count += 1
+
+            if closing_quote >= 0:
+                at += 1
+                if at < closing_quote:
+                    used_count = cell_count
+                while at < closing_quote:
+                    line += data[at] == NEWLINE or (data[at] == RETURN and data[at + 1] != NEWLINE)
+                    if data[at] == QUOTE or _is_backslash_escape(data, at, backslashes):
+                        at += 1
+                    if writes_cell:
+                        out_at = _write_escaped(data[at], out, out_at)
+                    at += 1
+                while not _ends_cell(data[at], delimiter):
+                    at += 1
+            elif opens_quote and delimiter != TAB:  # Between tabs, such a quote is taken for text.
+                while data[at] != NEWLINE and data[at] != RETURN:
+                    at += 1
+                cell_count = NOT_CLOSED
+                used_count = NOT_CLOSED
             else:
-                while not _ends_cell(data[i], delimiter):
-                    o = _put(data[i], out, o) if writes else o
-                    filled = cells if data[i] != SPACE else filled
-                    i += 1
-            if data[i] != delimiter:
+                while not _ends_cell(data[at], delimiter):
+                    if writes_cell:
+                        out_at = _write_escaped(data[at], out, out_at)
+                    if data[at] != SPACE:
+                        used_count = cell_count
+                    at += 1
+            if data[at] != delimiter:
                 break
-            i += 1
-        i += 2 if data[i] == RETURN and i + 1 < len(data) and data[i + 1] == NEWLINE else 1
+            at += 1
+
+        is_crlf = data[at] == RETURN and at + 1 < len(data) and data[at + 1] == NEWLINE
+        at += 2 if is_crlf else 1
         line += 1
-        if width and filled > 0 and filled <= width <= cells:
-            out[o], out[o + 1], out[o + 2] = QUOTE, CLOSE, NEWLINE
-            o += 3
-            line_of[rows] = first_line
-            rows += 1
+        if 0 < used_count <= written_width <= cell_count:  # Extra cells are allowed if they are empty.
+            out[out_at] = QUOTE
+            out[out_at + 1] = CLOSE_OBJECT
+            out[out_at + 2] = NEWLINE
+            out_at += 3
+            record_lines[record_count] = record_line
+            record_count += 1
         else:
-            o = first_o
-            if width and filled:
-                notes[bad * NOTE], notes[bad * NOTE + 1], notes[bad * NOTE + 2] = first_line, start, cells
-                bad += 1
-    return i, line, o, rows, bad
+            out_at = record_out_start
+            if written_width and used_count:  # A row of empty cells is skipped like a blank line.
+                errors[error_count * ERROR_WIDTH] = record_line
+                errors[error_count * ERROR_WIDTH + 1] = record_start
+                errors[error_count * ERROR_WIDTH + 2] = cell_count
+                error_count += 1
+    return at, line, out_at, record_count, error_count

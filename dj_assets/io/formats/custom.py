@@ -1,47 +1,53 @@
-"""A user's own reader: a function that takes an open binary file, and yields texts or dictionaries."""
+"""Reads a file with a user's own function, which takes an open binary file and yields texts or dictionaries."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dj_assets.importing import describe_failure
-from dj_assets.io.records import RAW_CHARS, Block, Unreadable, Work
+from dj_assets.io.byte_lines import EXCERPT_LENGTH
+from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.rows.media import kind_of, pack_parts
-from dj_assets.stages.ingest.step import own_reader
 from dj_resources.errors import UserError
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    function, number = own_reader(opened.task.plan, opened.source)[0], 0
-    stream = opened.seekable()
-    stream.seek(opened.text_start)
+def read(stream: SourceStream) -> Iterator[Work]:
+    custom_reader = stream.context.custom_reader
+    assert custom_reader is not None
+    file = stream.seekable_content()
+    file.seek(stream.bom_size)
+    number = 0
     try:
-        records = function(stream)
-        for record in [records] if isinstance(records, str | Mapping) else records:
-            yield Work.done(_block(number, {opened.source.text_field: record} if isinstance(record, str) else record))
+        records = custom_reader(file)
+        if isinstance(records, str | Mapping):  # The function returned its only record.
+            records = [records]
+        for record in records:
+            fields = {stream.options.text_field: record} if isinstance(record, str) else record
+            yield Work.done(_to_block(number, fields))
             number += 1
     except UserError:
         raise
     except Exception as error:
-        raise opened.error(f"at record {number + 1:,}, {opened.format} raised {describe_failure(error)}") from error
+        raise stream.error(f"at record {number + 1:,}, {stream.format} raised {describe_failure(error)}") from error
 
 
-def _block(number: int, record: Any) -> Block:
-    """Bytes under the name of an extension, such as `jpg`, are a part of the sample."""
+def _to_block(number: int, record: Any) -> Block:
     if not isinstance(record, Mapping):
-        return Block.of(
-            [Unreadable(number, f"the reader gave {type(record).__name__}, not str or dict", repr(record)[:RAW_CHARS])]
-        )
-    parts = {
-        name: value
-        for name, value in record.items()
-        if isinstance(value, bytes) and kind_of(str(name)) and "/" not in name
-    }
+        return _unreadable_block(number, record, f"the reader gave {type(record).__name__}, not str or dict")
+    media = {name: value for name, value in record.items() if _is_media(name, value)}
+    fields = {name: value for name, value in record.items() if name not in media}
     try:
-        block = Block.of([(number, {name: value for name, value in record.items() if name not in parts})])
+        block = Block.of([(number, fields)])
     except (TypeError, ValueError) as error:
-        return Block.of(
-            [Unreadable(number, f"the record cannot be written as JSON: {error}", repr(record)[:RAW_CHARS])]
-        )
-    block.media = [pack_parts(parts)]
+        return _unreadable_block(number, record, f"the record cannot be written as JSON: {error}")
+    block.media = [pack_parts(media)]
     return block
+
+
+def _is_media(name: Any, value: Any) -> bool:
+    """Return whether a field holds bytes under the name of a media extension, such as `jpg`."""
+    return isinstance(value, bytes) and kind_of(str(name)) is not None and "/" not in name
+
+
+def _unreadable_block(number: int, record: Any, reason: str) -> Block:
+    return Block.of([Unreadable(number, reason, repr(record)[:EXCERPT_LENGTH])])

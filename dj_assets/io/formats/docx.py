@@ -1,38 +1,46 @@
-"""A Word document's paragraphs and tables, in their order."""
+"""Reads a Word file as one document: its paragraphs and tables in order, with tabs between a row's cells."""
 
 import io
 import zipfile
 from collections.abc import Iterator
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from dj_assets.io.decompression import check_expansion
-from dj_assets.io.formats.extras import library
-from dj_assets.io.formats.text import document
+from dj_assets.io.formats.optional_libraries import import_library
+from dj_assets.io.formats.text import document_block
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_resources.errors import UserError
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    docx, data = library(opened, "docx", "docx", "python-docx"), opened.whole()
-
-    def extract() -> Block:
-        try:
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                check_expansion(opened.label, len(data), sum(member.file_size for member in archive.infolist()))
-            return document(opened, "\n".join(_lines(docx.Document(io.BytesIO(data)))).strip())
-        except UserError:
-            raise
-        except Exception as error:  # noqa: BLE001 (zipfile, lxml and python-docx each have their own)
-            return Block.of([Unreadable(0, f"the document is damaged ({type(error).__name__}: {error})")])
-
-    yield Work(len(data), extract)
+def read(stream: SourceStream) -> Iterator[Work]:
+    docx = import_library(stream, "docx", extra="docx", package="python-docx")
+    data = stream.read_document()
+    yield Work(len(data), partial(_parse, stream, docx, data))
 
 
-def _lines(container: Any) -> Iterator[str]:
-    for part in container.iter_inner_content():
-        if hasattr(part, "rows"):
-            # A merged cell is given once for each column that it covers.
-            yield from ("\t".join(" ".join(_lines(cell)) for cell in dict.fromkeys(row.cells)) for row in part.rows)
-        else:
-            yield part.text
+def _parse(stream: SourceStream, docx: ModuleType, data: bytes) -> Block:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            unpacked_size = sum(member.file_size for member in archive.infolist())
+        check_expansion(stream.label, len(data), unpacked_size)
+        text = "\n".join(_lines_of(docx.Document(io.BytesIO(data))))
+    except UserError:
+        raise
+    except Exception as error:  # noqa: BLE001 (zipfile, lxml and python-docx each have their own)
+        return Block.of([Unreadable(0, f"the document is damaged ({type(error).__name__}: {error})")])
+    return document_block(stream, text.strip())
+
+
+def _lines_of(container: Any) -> Iterator[str]:
+    """Yield a line for each paragraph and each table row in a document or a cell."""
+    for element in container.iter_inner_content():
+        is_table = hasattr(element, "rows")
+        if not is_table:
+            yield element.text
+            continue
+        for row in element.rows:
+            cells = dict.fromkeys(row.cells)  # A merged cell is given once for each column that it covers.
+            yield "\t".join(" ".join(_lines_of(cell)) for cell in cells)

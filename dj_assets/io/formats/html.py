@@ -1,31 +1,40 @@
-"""A web page's main text, without its menus and comments."""
+"""Reads a web page's main text, without its menus and comments, as one document."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from types import ModuleType
 
-from dj_assets.io.formats.extras import library
-from dj_assets.io.formats.text import document
+from dj_assets.io.formats.optional_libraries import import_library
+from dj_assets.io.formats.text import document_block
 from dj_assets.io.records import Work
 from dj_assets.io.source_stream import SourceStream
 
-NO_TEXT = "the page has no main text"
+NO_MAIN_TEXT = "the page has no main text"
 CHARSET = re.compile(rb"""charset=["']?([\w-]+)""", re.IGNORECASE)
+CHARSET_SEARCH_BYTES = 4096
 
 
-def extractor(opened: SourceStream) -> Callable[[bytes | str], str | None]:
-    trafilatura = library(opened, "trafilatura", "html")
-    return lambda page: trafilatura.extract(page, include_comments=False)
+def read(stream: SourceStream) -> Iterator[Work]:
+    page = stream.read_document()
+    trafilatura = import_trafilatura(stream)
+    yield Work(len(page), lambda: document_block(stream, extract_main_text(trafilatura, page), NO_MAIN_TEXT))
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    page, extract = opened.whole(), extractor(opened)
-    yield Work(len(page), lambda: document(opened, extract(decoded(page, None)), NO_TEXT))
+def import_trafilatura(stream: SourceStream) -> ModuleType:
+    return import_library(stream, "trafilatura", extra="html")
 
 
-def decoded(page: bytes, charset: str | None) -> bytes | str:
-    """As UTF-8, or else as the server or the page says. What is left, trafilatura guesses."""
-    declared = CHARSET.search(page, 0, 4096)
-    for encoding in filter(None, ("utf-8", charset, declared and declared[1].decode())):
+def extract_main_text(trafilatura: ModuleType, page: bytes, content_type: str = "") -> str | None:
+    """Return a page's main text, if it has any. `content_type` is the HTTP header that the page came with."""
+    text: str | None = trafilatura.extract(_decode(page, content_type), include_comments=False)
+    return text
+
+
+def _decode(page: bytes, content_type: str) -> bytes | str:
+    """Decode a page as UTF-8, or else as the server or the page declares. Otherwise trafilatura has to guess."""
+    declarations = [CHARSET.search(content_type.encode()), CHARSET.search(page, 0, CHARSET_SEARCH_BYTES)]
+    declared_encodings = [match[1].decode() for match in declarations if match]
+    for encoding in ["utf-8", *declared_encodings]:
         try:
             return page.decode("cp1252" if encoding.lower() == "iso-8859-1" else encoding)  # As browsers do.
         except (LookupError, ValueError):

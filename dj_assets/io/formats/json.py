@@ -1,86 +1,139 @@
-"""JSON arrays, and objects that run over several lines. Each element is put on a line, so no file is held whole."""
+"""Reads JSON arrays, and objects that run over several lines, without holding the whole file in memory.
+
+An element is an item of a top-level array, or a top-level object. A kernel puts each on a line of its own, which turns
+the file into JSON Lines. It only follows strings and brackets, and leaves validation to the scanner of JSON Lines.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from dj_assets.io.formats.jsonl import as_work
-from dj_assets.io.records import Block, Work, count_lines
+from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.formats.jsonl import records_of_values
+from dj_assets.io.records import Block, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.kernels import kernel
 
-NEWLINE, SPACE, QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b'\n "\\,{}[]'
-LINE, DEPTH, IN_ARRAY, IN_ELEMENT, IN_STRING, ESCAPED, OPENER, PREVIOUS = range(8)
-"""Places in the state that is carried from one chunk to the next."""
+NEWLINE, RETURN, TAB, SPACE, QUOTE, BACKSLASH, COMMA = b'\n\r\t "\\,'
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
+UNCLOSED_STRING = -1
+
+# The kernel carries its state from one chunk to the next in an array, at these positions.
+LINE = 0
+DEPTH = 1  # The number of open brackets in the current element.
+IN_ARRAY = 2
+IN_ELEMENT = 3
+IN_STRING = 4
+IS_ESCAPED = 5
+FIRST_BYTE = 6  # Of the current element.
+PREVIOUS_BYTE = 7  # The last one outside a string that was not white space.
+STATE_SIZE = 8
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    state, rest, starts = np.zeros(8, np.int64), b"", np.empty(0, np.int64)
-    opened.stream.read(opened.text_start)
-    while chunk := opened.stream.read(max(opened.batch_bytes, len(rest))):
-        out, begun = np.empty(2 * len(chunk), np.uint8), np.empty(len(chunk), np.int64)
-        size, count = flatten(np.frombuffer(chunk, np.uint8), state, out, begun)
-        if size < 0:
-            raise opened.error(f"the string on line {state[LINE] + 1:,} is not closed, so what follows cannot be read.")
-        data, starts = rest + out[:size].tobytes(), np.concatenate([starts, begun[:count]])
-        cut = data.rfind(b"\n") + 1
-        whole, rest = count_lines(data), data[cut:]
-        opened.check_size(len(rest), "one value", "Write the records as one array, or as JSON Lines.")
-        if whole:
-            yield as_work(opened, Block(data[:cut], starts[:whole], 0))
-        starts = starts[whole:]
+def read(stream: SourceStream) -> Iterator[Work]:
+    state = np.zeros(STATE_SIZE, np.int64)
+    unfinished_element = b""
+    element_lines = np.empty(0, np.int64)  # Where each element starts, for those that are not yielded yet.
+    stream.skip_bom()
+    while chunk := stream.content.read(max(stream.context.batch_bytes, len(unfinished_element))):
+        out = np.empty(2 * len(chunk), np.uint8)
+        new_lines = np.empty(len(chunk), np.int64)
+        size, new_count = flatten(np.frombuffer(chunk, np.uint8), state, out, new_lines)
+        if size == UNCLOSED_STRING:
+            raise stream.error(f"the string on line {state[LINE] + 1:,} is not closed, so what follows cannot be read.")
+        data = unfinished_element + out[:size].tobytes()
+        element_lines = np.concatenate([element_lines, new_lines[:new_count]])
+
+        finished_end = data.rfind(b"\n") + 1
+        finished_count = count_lines(data)
+        unfinished_element = data[finished_end:]
+        advice = "Write the records as one array, or as JSON Lines."
+        stream.check_record_size(len(unfinished_element), "one value", advice)
+        if finished_count:
+            block = Block(data[:finished_end], element_lines[:finished_count], line_count=0)
+            yield records_of_values(block, stream.options.records)
+        element_lines = element_lines[finished_count:]
+
     if state[IN_ARRAY] or state[IN_ELEMENT]:
-        where = f"the value that starts on line {starts[0] + 1:,}" if len(starts) else "the array"
-        raise opened.error(f"the file is cut short or damaged: {where} is not closed.")
+        what = f"the value that starts on line {element_lines[0] + 1:,}" if len(element_lines) else "the array"
+        raise stream.error(f"the file is cut short or damaged: {what} is not closed.")
 
 
 @kernel(interpreted_rate=8_000_000)
-def flatten(data: Any, state: Any, out: Any, begun: Any) -> tuple[int, int]:
-    """Gives the bytes written, or -1, and the number of elements begun. Checking them is left to the scanner."""
-    line, depth, in_array, in_element = state[LINE], state[DEPTH], state[IN_ARRAY], state[IN_ELEMENT]
-    in_string, escaped, opener, previous = state[IN_STRING], state[ESCAPED], state[OPENER], state[PREVIOUS]
-    o = count = 0
-    for i in range(len(data)):
-        byte, ends = data[i], False
+def flatten(data: Any, state: Any, out: Any, element_lines: Any) -> tuple[int, int]:
+    """Copy a chunk to `out` with one element on each line, and note the line in the file where each starts.
+
+    Return the number of bytes written, or UNCLOSED_STRING, and the number of elements that start in this chunk.
+    """
+    line = state[LINE]
+    depth = state[DEPTH]
+    in_array = state[IN_ARRAY]
+    in_element = state[IN_ELEMENT]
+    in_string = state[IN_STRING]
+    is_escaped = state[IS_ESCAPED]
+    first_byte = state[FIRST_BYTE]
+    previous_byte = state[PREVIOUS_BYTE]
+    out_at = 0
+    element_count = 0
+    for at in range(len(data)):
+        byte = data[at]
+        ends_element = False
         if in_string:
             if byte == NEWLINE:
-                o = -1
+                out_at = UNCLOSED_STRING
                 break
-            in_string = 1 if escaped or byte != QUOTE else 0
-            escaped = 1 if byte == BACKSLASH and not escaped else 0
-        elif byte in (SPACE, NEWLINE, 9, 13):
-            line += byte == NEWLINE
-            if not in_element or (o and out[o - 1] == SPACE):
+            in_string = 1 if is_escaped or byte != QUOTE else 0
+            is_escaped = 1 if byte == BACKSLASH and not is_escaped else 0
+        elif byte in (SPACE, NEWLINE, TAB, RETURN):
+            # A run of white space becomes one space inside an element, and nothing between elements.
+            if byte == NEWLINE:
+                line += 1
+            if not in_element or (out_at and out[out_at - 1] == SPACE):
                 continue
             byte = SPACE
         elif not depth and (byte == COMMA or (byte == CLOSE_ARRAY and in_array)):
-            in_array = in_array if byte == COMMA else 0
+            # This is between elements. Only one without brackets, such as a number, is still open here.
+            if byte == CLOSE_ARRAY:
+                in_array = 0
             if not in_element:
                 continue
-            byte, ends = SPACE, True
+            byte = SPACE
+            ends_element = True
         elif byte == OPEN_ARRAY and not in_array and not in_element:
             in_array = 1
             continue
         else:
-            if byte == OPEN_OBJECT and previous == COMMA and depth == 1 and opener == OPEN_OBJECT:
-                out[o], in_element, depth = NEWLINE, 0, 0  # The last one lacks its brace, and would swallow the rest.
-                o += 1
+            if byte == OPEN_OBJECT and previous_byte == COMMA and depth == 1 and first_byte == OPEN_OBJECT:
+                # A key should come here, so the element lacks its closing brace. End it, or it would swallow the rest.
+                out[out_at] = NEWLINE
+                out_at += 1
+                in_element = 0
+                depth = 0
             if not in_element:
-                begun[count], in_element, opener = line, 1, byte
-                count += 1
-            previous = byte
+                element_lines[element_count] = line
+                element_count += 1
+                in_element = 1
+                first_byte = byte
+            previous_byte = byte
             in_string = 1 if byte == QUOTE else 0
             if byte in (OPEN_OBJECT, OPEN_ARRAY):
                 depth += 1
             elif byte in (CLOSE_OBJECT, CLOSE_ARRAY):
                 depth = max(depth - 1, 0)
-                ends = not depth
-        out[o] = byte
-        o += 1
-        if ends:
-            out[o], in_element = NEWLINE, 0
-            o += 1
-    state[LINE], state[DEPTH], state[IN_ARRAY], state[IN_ELEMENT] = line, depth, in_array, in_element
-    state[IN_STRING], state[ESCAPED], state[OPENER], state[PREVIOUS] = in_string, escaped, opener, previous
-    return o, count
+                ends_element = not depth
+        out[out_at] = byte
+        out_at += 1
+        if ends_element:
+            out[out_at] = NEWLINE
+            out_at += 1
+            in_element = 0
+    state[LINE] = line
+    state[DEPTH] = depth
+    state[IN_ARRAY] = in_array
+    state[IN_ELEMENT] = in_element
+    state[IN_STRING] = in_string
+    state[IS_ESCAPED] = is_escaped
+    state[FIRST_BYTE] = first_byte
+    state[PREVIOUS_BYTE] = previous_byte
+    return out_at, element_count

@@ -1,4 +1,4 @@
-"""A text file with a document on each line."""
+"""Reads a text file that has a document on each line."""
 
 import json
 from collections.abc import Iterator
@@ -8,25 +8,26 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar import arrays
-from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work, excerpt
+from dj_assets.io.byte_lines import blank_invalid_utf8, excerpt, line_getter
+from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    return (Work(len(data), partial(_block, data, opened.source.text_field)) for data in opened.blocks())
+def read(stream: SourceStream) -> Iterator[Work]:
+    for data in stream.line_blocks():
+        yield Work(len(data), partial(_parse, data, stream.options.text_field))
 
 
-def _block(data: bytes, name: str) -> Block:
-    unreadable = []
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        lines = data.split(b"\n")
-        bad = {n for n, line in enumerate(lines) if line.decode(errors="ignore").encode() != line}
-        unreadable = [Unreadable(n, NOT_UTF8, excerpt(lines[n])) for n in bad]
-        text = b"\n".join(b"" if n in bad else line for n, line in enumerate(lines)).decode()
-    texts = pl.Series("text", text.split("\n")[:-1]).str.strip_suffix("\r")
-    filled = texts.str.contains(r"\S")
-    encoded = texts.filter(filled).to_frame().to_struct().struct.json_encode().str.strip_prefix('{"text"')
-    records = arrays.utf8("{" + json.dumps(name) + encoded + "\n")[0]
-    return Block(records.tobytes(), np.flatnonzero(filled.to_numpy()), len(texts), unreadable)
+def _parse(data: bytes, text_field: str) -> Block:
+    """Return a record for each line that is not blank."""
+    valid_data, lines_not_utf8 = blank_invalid_utf8(data)
+    get_line = line_getter(data)
+    unreadable = [Unreadable(line, NOT_UTF8, excerpt(get_line(line))) for line in lines_not_utf8]
+
+    lines = pl.Series("text", valid_data.decode().split("\n")[:-1]).str.strip_suffix("\r")
+    has_text = lines.str.contains(r"\S")
+    objects = lines.filter(has_text).to_frame().to_struct().struct.json_encode()
+    # The key is swapped in afterwards, because Polars takes some column names for patterns.
+    objects = "{" + json.dumps(text_field) + objects.str.strip_prefix('{"text"')
+    json_lines, _ = arrays.utf8(objects + "\n")
+    return Block(json_lines.tobytes(), np.flatnonzero(has_text.to_numpy()), len(lines), unreadable)

@@ -1,22 +1,26 @@
-"""A text or Markdown file, as one document."""
+"""Reads a text or Markdown file as one document."""
 
 from collections.abc import Iterator
 
-from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work, excerpt
+from dj_assets.io.byte_lines import excerpt
+from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    data = opened.whole()
+def read(stream: SourceStream) -> Iterator[Work]:
+    data = stream.read_document()
     try:
-        yield Work.done(document(opened, data.decode().replace("\r\n", "\n")))
+        block = document_block(stream, data.decode().replace("\r\n", "\n"))
     except UnicodeDecodeError as error:
-        raw = excerpt(data[data.rfind(b"\n", 0, error.start) + 1 :].partition(b"\n")[0])
-        yield Work.done(Block.of([Unreadable(data.count(b"\n", 0, error.start), NOT_UTF8, raw)]))
+        line = data.count(b"\n", 0, error.start)
+        line_start = data.rfind(b"\n", 0, error.start) + 1
+        raw_line = data[line_start:].partition(b"\n")[0]
+        block = Block.of([Unreadable(line, NOT_UTF8, excerpt(raw_line))])
+    yield Work.done(block)
 
 
-def document(opened: SourceStream, text: str | None, why_empty: str = "no text") -> Block:
-    """For any format whose file is one document."""
+def document_block(stream: SourceStream, text: str | None, reason_if_empty: str = "no text") -> Block:
+    """Return the single record of a file that is one document, in any format. It has the file's path and its text."""
     if not text or text.isspace():
-        return Block.of([Unreadable(0, why_empty, is_fault=False)])
-    return Block.of([(0, {"path": opened.span.file.name, opened.source.text_field: text})])
+        return Block.of([Unreadable(0, reason_if_empty, is_error=False)])
+    return Block.of([(0, {"path": stream.name, stream.options.text_field: text})])

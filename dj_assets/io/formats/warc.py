@@ -1,78 +1,105 @@
-"""Web archives: the text that a WET file has, or the main text of the pages in a WARC file."""
+"""Reads web archives: the extracted text in a WET file, or the main text of each page in a WARC file."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecordLoader
 
+from dj_assets.io.byte_lines import excerpt
 from dj_assets.io.formats import html
-from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work, excerpt
-from dj_assets.io.source_stream import MAX_RECORD, SourceStream
+from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
+from dj_assets.io.source_stream import MAX_RECORD_BYTES, SourceStream
 
-FIELDS = {
+HEADER_BY_FIELD = {
     "id": "WARC-Record-ID",
     "url": "WARC-Target-URI",
     "date": "WARC-Date",
     "language": "WARC-Identified-Content-Language",
 }
+MAX_FIRST_LINE_BYTES = 1 << 16
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    """warcio's own iterator would end quietly where a file is cut short, so its loader is called for each record."""
-    loader, number = ArcWarcRecordLoader(verify_http=False), 0
-    while first := opened.stream.readline(1 << 16):
-        if not first.strip():
-            continue
-        try:
-            record = loader.parse_record_stream(opened.stream, first, "warc", no_record_parse=True)
-        except (ArchiveLoadFailed, EOFError):
-            record = None
-        opened.check_size((record and (record.length or 0)) or 0, f"record {number + 1:,}", "Remove it.")
-        body = record.raw_stream.read() if record and record.length is not None else None
-        if body is None or len(body) < record.length or opened.stream.readline(2).strip(b"\r") != b"\n":
-            raise opened.error(f"the archive is cut short or damaged, at record {number + 1:,}.")
-        fields = {name: value for name, header in FIELDS.items() if (value := record.rec_headers.get_header(header))}
-        name = opened.source.text_field
+class _NoText(Exception):
+    """A response is not a page with text. The message says what it is instead."""
+
+
+def read(stream: SourceStream) -> Iterator[Work]:
+    loader = ArcWarcRecordLoader(verify_http=False)
+    text_field = stream.options.text_field
+    for number, (record, body) in enumerate(_read_records(stream, loader)):
+        fields = _fields_of(record)
         if record.rec_type == "conversion":
-            yield Work(len(body), partial(_converted, number, fields, name, body))
+            yield Work(len(body), partial(_parse_conversion, number, fields, text_field, body))
         elif record.rec_type == "response":
-            yield Work(
-                len(body), partial(_page, number, fields, name, _response(loader, record, body), html.extractor(opened))
-            )
+            record.raw_stream = io.BytesIO(body)
+            url = fields.get("url", "")
+            record.http_headers = loader.load_http_headers("response", url, record.raw_stream, len(body))
+            trafilatura = html.import_trafilatura(stream)
+            yield Work(len(body), partial(_parse_response, number, fields, text_field, record, trafilatura))
+
+
+def _read_records(stream: SourceStream, loader: Any) -> Iterator[tuple[Any, bytes]]:
+    """Yield each record with its body. warcio's own iterator would end without an error where a file is cut short."""
+    number = 1
+    while first_line := stream.content.readline(MAX_FIRST_LINE_BYTES):
+        if not first_line.strip():
+            continue
+        damaged = f"the archive is cut short or damaged, at record {number:,}."
+        try:
+            record = loader.parse_record_stream(stream.content, first_line, "warc", no_record_parse=True)
+        except (ArchiveLoadFailed, EOFError):
+            raise stream.error(damaged) from None
+        if record.length is None:
+            raise stream.error(damaged)
+        stream.check_record_size(record.length, f"record {number:,}", "Remove it.")
+        body = record.raw_stream.read()
+        line_break = stream.content.readline(len(b"\r\n"))
+        if len(body) < record.length or line_break.strip(b"\r") != b"\n":
+            raise stream.error(damaged)
+        yield record, body
         number += 1
 
 
-def _converted(number: int, fields: dict[str, str], name: str, body: bytes) -> Block:
+def _fields_of(record: Any) -> dict[str, str]:
+    values = {field: record.rec_headers.get_header(header) for field, header in HEADER_BY_FIELD.items()}
+    return {field: value for field, value in values.items() if value}
+
+
+def _parse_conversion(number: int, fields: dict[str, str], text_field: str, body: bytes) -> Block:
+    """Parse a record of a WET file, whose body is the page's text."""
     try:
-        return Block.of([(number, fields | {name: body.decode()})])
+        return Block.of([(number, fields | {text_field: body.decode()})])
     except UnicodeDecodeError:
         return Block.of([Unreadable(number, NOT_UTF8, excerpt(body))])
 
 
-def _response(loader: Any, record: Any, body: bytes) -> Any:
-    record.raw_stream, url = io.BytesIO(body), record.rec_headers.get_header("WARC-Target-URI") or ""
-    record.http_headers = loader.load_http_headers("response", url, record.raw_stream, len(body))
-    return record
-
-
-def _page(
-    number: int, fields: dict[str, str], name: str, response: Any, extract: Callable[[bytes | str], str | None]
+def _parse_response(
+    number: int, fields: dict[str, str], text_field: str, response: Any, trafilatura: ModuleType
 ) -> Block:
+    """Parse a record of a WARC file, whose body is an HTTP response."""
+    try:
+        return Block.of([(number, fields | {text_field: _page_text(response, trafilatura)})])
+    except _NoText as reason:
+        return Block.of([Unreadable(number, str(reason), fields.get("url", ""), is_error=False)])
+
+
+def _page_text(response: Any, trafilatura: ModuleType) -> str:
     headers = response.http_headers
-    status, kind = (
-        (headers.get_statuscode(), headers.get_header("Content-Type", "text/html")) if headers else ("200", "not HTTP")
-    )
-    if status != "200":
-        reason = f"the response has the status {status}"
-    elif "html" not in kind.lower():
-        reason = f"the response is {kind.partition(';')[0]}"
-    elif len(page := response.content_stream().read(MAX_RECORD + 1)) > MAX_RECORD:
-        reason = f"the page is over {MAX_RECORD >> 20} MiB"
-    elif text := extract(html.decoded(page, (charset := html.CHARSET.search(kind.encode())) and charset[1].decode())):
-        return Block.of([(number, fields | {name: text})])
-    else:
-        reason = html.NO_TEXT
-    return Block.of([Unreadable(number, reason, fields.get("url", ""), is_fault=False)])
+    if not headers:
+        raise _NoText("the response is not HTTP")
+    if headers.get_statuscode() != "200":
+        raise _NoText(f"the response has the status {headers.get_statuscode()}")
+    content_type = headers.get_header("Content-Type", "text/html")
+    if "html" not in content_type.lower():
+        raise _NoText(f"the response is {content_type.partition(';')[0]}")
+    page = response.content_stream().read(MAX_RECORD_BYTES + 1)
+    if len(page) > MAX_RECORD_BYTES:
+        raise _NoText(f"the page is over {MAX_RECORD_BYTES >> 20} MiB")
+    text = html.extract_main_text(trafilatura, page, content_type)
+    if not text:
+        raise _NoText(html.NO_MAIN_TEXT)
+    return text

@@ -1,118 +1,159 @@
-"""WebDataset tars. A sample is the adjacent members whose names agree up to the first dot. Nothing is extracted."""
+"""Reads WebDataset tars as a stream, without extracting anything to disk.
+
+A member's name up to its first dot is its key, and the rest, such as `jpg`, is its part. A sample is a run of adjacent
+members with one key. Its JSON and text parts become the record's fields, and its other parts become its media.
+"""
 
 import json
 import posixpath
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
+from dj_assets.io.field_names import CHAT_FIELDS
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.rows.media import MAX_BYTES, kind_of, pack_parts
 from dj_assets.settings import quoted
-from dj_assets.stages.ingest.conversations import FIELDS
 
-TEXTS = ("txt", "text", "md")
-DATA_FILES = ("jsonl", "jsonl.gz", "json.gz", "csv", "tsv", "parquet", "arrow")
-KEY = "__key__"
-
-
-class _Unfit(Exception):
-    """The message says why a sample is set aside."""
+TEXT_ENDINGS = ("txt", "text", "md")
+DATA_FILE_ENDINGS = ("jsonl", "jsonl.gz", "json.gz", "csv", "tsv", "parquet", "arrow")
+"""A member with one of these holds many records, so the tar is an ordinary archive."""
+KEY_FIELD = "__key__"
 
 
-def read(opened: SourceStream) -> Iterator[Work]:
-    seen: set[str] = set()
-    for number, (key, members) in enumerate(groupby(_members(opened), lambda member: member[0])):
-        if key in seen:
-            raise opened.error(f'the parts of "{key}" are not next to one another. Pack it with `tar --sort=name`.')
-        seen.add(key)
-        parts: dict[str, bytes] = {}
+class _BadSample(Exception):
+    """A sample is rejected. The message says why."""
+
+
+class _Member(NamedTuple):
+    key: str
+    part: str
+    content: bytes
+    problem: str | None
+    """Why the member cannot be used, if it cannot."""
+
+
+def read(stream: SourceStream) -> Iterator[Work]:
+    seen_keys: set[str] = set()
+    samples = groupby(_read_members(stream), lambda member: member.key)
+    for number, (key, members) in enumerate(samples):
+        if key in seen_keys:
+            raise stream.error(f'the parts of "{key}" are not next to one another. Pack it with `tar --sort=name`.')
+        seen_keys.add(key)
         try:
-            for _, part, content in members:
-                if isinstance(content, str) or part in parts:
-                    raise _Unfit(content if isinstance(content, str) else f'it has the part "{part}" twice')
-                parts[part] = content
-                if sum(map(len, parts.values())) > MAX_BYTES:
-                    raise opened.error(f'"{key}" is over {MAX_BYTES >> 30} GiB. Remove it.')
-            block = Block.of([(number, _record(opened, key, parts))])
+            parts = _collect_parts(stream, members)
+            fields = _pop_fields(key, parts, stream.options)
+            block = Block.of([(number, fields)])
             block.media = [pack_parts(parts)]
-        except _Unfit as error:
+        except _BadSample as error:
             block = Block.of([Unreadable(number, str(error), key)])
         yield Work.done(block)
 
 
-def _record(opened: SourceStream, key: str, parts: dict[str, bytes]) -> dict[str, Any]:
-    """Takes the text and the JSON out of `parts`."""
-    source, names = opened.source, list(parts)
+def _collect_parts(stream: SourceStream, members: Iterable[_Member]) -> dict[str, bytes]:
+    parts: dict[str, bytes] = {}
+    for member in members:
+        if member.problem:
+            raise _BadSample(member.problem)
+        if member.part in parts:
+            raise _BadSample(f'it has the part "{member.part}" twice')
+        parts[member.part] = member.content
+        if sum(map(len, parts.values())) > MAX_BYTES:
+            raise stream.error(f'"{member.key}" is over {MAX_BYTES >> 30} GiB. Remove it.')
+    return parts
+
+
+def _pop_fields(key: str, parts: dict[str, bytes], options: ReadOptions) -> dict[str, Any]:
+    """Remove the JSON and the texts from a sample's parts, and return them as its fields."""
+    part_names = list(parts)
     try:
-        fields = json.loads(parts.pop("json", b"{}"))
-        fields = fields if isinstance(fields, dict) else {"json": fields}
-        texts = {name: name for name in source.text if name in parts}
-        if not texts and (usual := [part for part in parts if part.rpartition(".")[2] in TEXTS]):
-            if len(usual) > 1 and "txt" not in usual:
-                raise _Unfit(
-                    f"it has the texts {quoted(usual)}, since a key ends at a name's first dot (see source.text)"
-                )
-            part = "txt" if "txt" in usual else usual[0]
-            texts = {part: source.text_field} if not source.text or source.text_field == "text" else {}
-        if "txt" in parts:
-            texts.setdefault("txt", "txt")  # Ours will have that name.
-        for part, name in texts.items():
-            text = parts.pop(part).decode("utf-8-sig")
-            fields |= {f"source.{name}": fields[name]} if fields.get(name, text) != text else {}
-            fields[name] = text
+        metadata = json.loads(parts.pop("json", b"{}"))
+        texts = {field: parts.pop(part).decode("utf-8-sig") for part, field in _text_parts(parts, options).items()}
     except UnicodeDecodeError:
-        raise _Unfit(f"a text or JSON part is {NOT_UTF8.partition(' (')[0]}") from None
+        raise _BadSample("a text or JSON part is not UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise _Unfit(f"its JSON is not valid: {error}") from None
-    if not source.text and "text" not in fields and source.kind == "text":
+        raise _BadSample(f"its JSON is not valid: {error}") from None
+
+    fields = metadata if isinstance(metadata, dict) else {"json": metadata}
+    for field, text in texts.items():
+        if field in fields and fields[field] != text:
+            fields[f"source.{field}"] = fields[field]
+        fields[field] = text
+    if options.requires_content and not options.text and "text" not in fields:
         if isinstance(fields.get("caption"), str):
             fields["text"] = fields.pop("caption")
-        elif fields.keys().isdisjoint(FIELDS) and not any(map(kind_of, parts)):
-            raise _Unfit(f"it has no text, image, audio or video, only {quoted(names)} (see source.text)")
-    return fields | ({KEY: key} if KEY in (source.id, *(source.keep_fields or ())) else {})
+        elif fields.keys().isdisjoint(CHAT_FIELDS) and not any(map(kind_of, parts)):
+            raise _BadSample(f"it has no text, image, audio or video, only {quoted(part_names)} (see source.text)")
+    if KEY_FIELD in (options.id, *(options.keep_fields or ())):
+        fields[KEY_FIELD] = key
+    return fields
 
 
-def _members(opened: SourceStream) -> Iterator[tuple[str, str, bytes | str]]:
-    """Each one's key, its part, and its content or else what is wrong with it."""
+def _text_parts(parts: dict[str, bytes], options: ReadOptions) -> dict[str, str]:
+    """Return the parts that are to be read as text, each with the field that it becomes."""
+    field_by_part = {name: name for name in options.text if name in parts}
+    candidates = [part for part in parts if part.rpartition(".")[2] in TEXT_ENDINGS]
+    if candidates and not field_by_part:
+        if len(candidates) > 1 and "txt" not in candidates:
+            raise _BadSample(
+                f"it has the texts {quoted(candidates)}, since a key ends at a name's first dot (see source.text)"
+            )
+        if options.text_field == "text":
+            field_by_part["txt" if "txt" in candidates else candidates[0]] = "text"
+    if "txt" in parts:
+        field_by_part.setdefault("txt", "txt")  # It cannot stay a part, because the published text has that name.
+    return field_by_part
+
+
+def _read_members(stream: SourceStream) -> Iterator[_Member]:
     try:
-        with tarfile.open(fileobj=opened.stream, mode="r|", tarinfo=_Member, ignore_zeros=True) as tar:
-            while member := tar.next():
-                tar.members.clear()  # type: ignore[attr-defined]
-                folder, name = posixpath.split(member.name.removeprefix("./"))
-                if member.isdir() or name.startswith(".") or name == "_SUCCESS" or folder.startswith("__MACOSX"):
+        with tarfile.open(fileobj=stream.content, mode="r|", tarinfo=_StrictTarInfo, ignore_zeros=True) as tar:
+            while info := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # The list would grow with the archive.
+                folder, name = posixpath.split(info.name.removeprefix("./"))
+                if info.isdir() or name.startswith(".") or name == "_SUCCESS" or folder.startswith("__MACOSX"):
                     continue
                 stem, _, part = name.partition(".")
-                if part.lower() in DATA_FILES:
-                    raise opened.error(f'this is an archive of files such as "{name}", and no WebDataset. Unpack it.')
-                if member.size > MAX_BYTES:
-                    raise opened.error(f'"{member.name}" is over {MAX_BYTES >> 30} GiB. Remove it.')
-                content = tar.extractfile(member) if not (fault := _fault(member, part)) else None
-                yield posixpath.join(folder, stem), part.lower(), content.read() if content else fault
+                if part.lower() in DATA_FILE_ENDINGS:
+                    raise stream.error(f'this is an archive of files such as "{name}", and no WebDataset. Unpack it.')
+                if info.size > MAX_BYTES:
+                    raise stream.error(f'"{info.name}" is over {MAX_BYTES >> 30} GiB. Remove it.')
+                problem = _problem_with(info, part)
+                file = None if problem else tar.extractfile(info)
+                yield _Member(posixpath.join(folder, stem), part.lower(), file.read() if file else b"", problem)
     except tarfile.TarError as error:
-        raise opened.error(f"the archive is cut short or damaged ({error}).") from None
+        raise stream.error(f"the archive is cut short or damaged ({error}).") from None
 
 
-def _fault(member: tarfile.TarInfo, part: str) -> str:
-    if member.name.startswith("/") or ".." in member.name.split("/"):
-        return f'"{member.name}" is outside the archive'
-    if not member.isreg() or member.issparse():
-        return f'"{member.name}" is a link or a special file'
-    return "" if part and part.isprintable() and "\\" not in part else f'"{member.name}" has no usable extension'
+def _problem_with(info: tarfile.TarInfo, part: str) -> str | None:
+    if info.name.startswith("/") or ".." in info.name.split("/"):
+        return f'"{info.name}" is outside the archive'
+    if not info.isreg() or info.issparse():
+        return f'"{info.name}" is a link or a special file'
+    if not part or not part.isprintable() or "\\" in part:
+        return f'"{info.name}" has no usable extension'
+    return None
 
 
-class _Member(tarfile.TarInfo):
-    """tarfile takes a damaged or missing header for the end of the archive."""
+class _StrictTarInfo(tarfile.TarInfo):
+    """Raises at a damaged or missing header, which tarfile would skip or take for the end of the archive.
+
+    A sound archive ends with blocks of zeros, for which tarfile raises EOFHeaderError, and then with the end of the
+    file, for which it raises EmptyHeaderError. Neither class is public, so they are told by name.
+    """
 
     @classmethod
     def fromtarfile(cls, tar: Any) -> Self:
-        after_padding, tar.at_padding = getattr(tar, "at_padding", False), False
+        follows_zeros = getattr(tar, "is_at_zeros", False)
+        tar.is_at_zeros = False
         try:
             return super().fromtarfile(tar)
         except tarfile.HeaderError as error:
-            tar.at_padding = type(error).__name__ == "EOFHeaderError"
-            if tar.at_padding or (after_padding and type(error).__name__ == "EmptyHeaderError"):
+            tar.is_at_zeros = type(error).__name__ == "EOFHeaderError"
+            is_proper_end = follows_zeros and type(error).__name__ == "EmptyHeaderError"
+            if tar.is_at_zeros or is_proper_end:
                 raise
             raise tarfile.ReadError(f"{error} at byte {tar.offset:,}") from None

@@ -1,93 +1,135 @@
-"""Gathers readers' work into batches, so that a file of one line costs little more than a line of a large file."""
+"""Parses the readers' work in batches, so that a file of one line costs little more than one line of a large file.
+
+A batch consists of segments. A segment is what one `Work` gives: consecutive lines of one span. Three ways of counting
+lines meet here: a batch line counts through all the segments of a batch, a segment line counts from the start of its
+segment, and `row_writer` turns that into the line within the span.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import numpy as np
 
 from dj_assets.columnar import arrays
+from dj_assets.io.byte_lines import count_lines
 from dj_assets.io.json_scan import parse_block
-from dj_assets.io.nested_fields import fill_nested
-from dj_assets.io.records import Block, Parsed, Unreadable, Work, count_lines
+from dj_assets.io.nested_fields import fill_nested_columns
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.records import Block, ParsedRecords, Unreadable, Work
 from dj_assets.recipe import SourceConfig
 from dj_assets.stages.ingest.read_stats import ReadStats
-from dj_assets.stages.ingest.rows import MEDIA, to_rows
+from dj_assets.stages.ingest.rows import MEDIA, convert_to_rows
 
-MOST_WORKS = 2048
+MAX_SEGMENTS = 2048
+
+SpanWork = tuple[ReadStats, Work]
+"""A reader's work, with the stats of the span that it comes from."""
 
 
 @dataclass
 class Batch:
-    """Records of one or more stretches of files. `parsed.line` counts through all the stretches."""
+    records: ParsedRecords
+    """The records of all the segments, with batch lines."""
+    segment_line_of: arrays.Array
+    """The segment line of each batch line."""
+    segment_stats: Sequence[ReadStats]
+    """The stats of each segment's span."""
+    segment_starts: arrays.Array
+    """The batch line at which each segment starts."""
+    segment_line_counts: Sequence[int]
+    """How many lines of its file each segment covers."""
+    segment_unreadable: Sequence[Sequence[Unreadable]] = ()
+    """The records that each segment's reader had rejected already, with segment lines."""
+    filled_fields: set[str] = field(default_factory=set)
+    """The named fields that have a value in some record."""
+    example_fields: list[str] = field(default_factory=list)
+    """For a table, all the fields of the first record."""
 
-    parsed: Parsed
-    accounts: Sequence[ReadStats]
-    starts: arrays.Array
-    """Where each stretch starts in that count."""
-    line: arrays.Array
-    """From that count to the line within the stretch."""
-    lines: Sequence[int]
-    unreadable: Sequence[Sequence[Unreadable]] = ()
-    """What the reader of each stretch had set aside already."""
-    filled: set[str] = field(default_factory=set)
-    example: list[str] = field(default_factory=list)
-
-    def stretch_of(self, lines: arrays.Array) -> arrays.Array:
-        return np.searchsorted(self.starts, lines, "right") - 1
-
-
-def gathered(works: Iterable[tuple[ReadStats, Work]], size: int) -> Iterator[list[tuple[ReadStats, Work]]]:
-    held, weight = [], 0
-    for item in works:
-        held.append(item)
-        if (weight := weight + item[1].size) >= size // 2 or len(held) == MOST_WORKS:
-            yield held
-            held, weight = [], 0
-    if held:
-        yield held
+    def segments_of(self, batch_lines: arrays.Array) -> arrays.Array:
+        """Return the index of the segment that each batch line is in."""
+        return np.searchsorted(self.segment_starts, batch_lines, "right") - 1
 
 
-def do_work(works: Sequence[tuple[ReadStats, Work]], source: SourceConfig) -> list[Batch]:
-    """A table's files stay apart, since each is asked which columns it has."""
-    batches: list[Batch] = []
-    made = [(account, work.make()) for account, work in works]
-    for _, run in groupby(made, lambda item: id(item[0]) if source.kind == "table" else None):
-        for is_block, items in groupby(run, lambda item: isinstance(item[1], Block)):
-            if is_block:
-                batches.append(_scanned([(a, block) for a, block in items if isinstance(block, Block)], source))
-            else:
-                own = [(account, parsed) for account, parsed in items if isinstance(parsed, Parsed)]
-                batches += [Batch(p, [a], np.zeros(1, np.int64), np.arange(p.lines), [p.lines]) for a, p in own]
+def group_work(works: Iterable[SpanWork], batch_bytes: int) -> Iterator[list[SpanWork]]:
+    """Yield consecutive work in groups that are large enough to be worth a thread."""
+    group = []
+    group_size = 0
+    for stats, work in works:
+        group.append((stats, work))
+        group_size += work.size
+        # A reader's full block is a little under `batch_bytes`, and should make a group by itself.
+        if group_size >= batch_bytes // 2 or len(group) == MAX_SEGMENTS:
+            yield group
+            group = []
+            group_size = 0
+    if group:
+        yield group
+
+
+def parse_group(group: Sequence[SpanWork], source: SourceConfig, options: ReadOptions) -> list[Batch]:
+    """Run a group's work, and return its records as batches of rows. Any thread may call this."""
+    # A table's files stay in separate batches, because each file is checked for the columns that it has.
+    batches = list(_parse_segments(group, options, joins_files=source.kind != "table"))
     for batch in batches:
-        fill_nested(parsed := batch.parsed, source)
-        batch.filled = {
-            name
-            for name in source.named
-            if name in parsed.columns and parsed.columns[name].null_count < len(parsed.line)
-        }
-        if source.columns and len(parsed.line):
-            batch.example = parsed.names(parsed.line[0])
-        to_rows(parsed, source)
+        records = batch.records
+        fill_nested_columns(records, options)
+        for name, column in records.columns.items():
+            if name in source.named and column.null_count < records.count:
+                batch.filled_fields.add(name)
+        if source.columns and records.count:
+            batch.example_fields = records.field_names_at(records.record_lines[0])
+        convert_to_rows(records, source)
     return batches
 
 
-def _scanned(blocks: Sequence[tuple[ReadStats, Block]], source: SourceConfig) -> Batch:
-    parsed = parse_block(b"".join(block.data for _, block in blocks), source)
-    counts = [count_lines(block.data) for _, block in blocks] if len(blocks) > 1 else [parsed.lines]
-    starts = arrays.starts_of(np.array(counts))
-    line, media = (
-        np.arange(parsed.lines) - starts[:-1].repeat(counts),
-        [b""] * parsed.lines if any(b.media for _, b in blocks) else None,
-    )
-    for (_, block), start, count in zip(blocks, starts.tolist(), counts, strict=False):
-        if block.line is not None:
-            line[start : start + count] = block.line
-        if media and block.media:
-            media[start : start + count] = block.media
-    if media:
-        parsed.columns[MEDIA] = arrays.binaries([media[n] for n in parsed.line.tolist()])
-    lines = [count if block.lines is None else block.lines for (_, block), count in zip(blocks, counts, strict=True)]
+def _parse_segments(group: Sequence[SpanWork], options: ReadOptions, joins_files: bool) -> Iterator[Batch]:
+    """Yield a batch for each run of blocks of JSON Lines, and for each segment that is in columns already."""
+    blocks: list[Block] = []
+    block_stats: list[ReadStats] = []
+    for stats, work in group:
+        segment = work.parse()
+        if blocks:
+            continues_run = isinstance(segment, Block) and (joins_files or stats is block_stats[-1])
+            if not continues_run:
+                yield _scan_blocks(blocks, block_stats, options)
+                blocks = []
+                block_stats = []
+        if isinstance(segment, Block):
+            blocks.append(segment)
+            block_stats.append(stats)
+        else:
+            yield _batch_of_one_segment(segment, stats)
+    if blocks:
+        yield _scan_blocks(blocks, block_stats, options)
+
+
+def _batch_of_one_segment(records: ParsedRecords, stats: ReadStats) -> Batch:
     return Batch(
-        parsed, [account for account, _ in blocks], starts[:-1], line, lines, [b.unreadable for _, b in blocks]
+        records,
+        segment_line_of=np.arange(records.line_count),
+        segment_stats=[stats],
+        segment_starts=np.zeros(1, np.int64),
+        segment_line_counts=[records.line_count],
     )
+
+
+def _scan_blocks(blocks: Sequence[Block], block_stats: Sequence[ReadStats], options: ReadOptions) -> Batch:
+    """Join blocks of JSON Lines, and scan them in one call of the kernel."""
+    records = parse_block(b"".join(block.data for block in blocks), options)
+    json_line_counts = [count_lines(block.data) for block in blocks] if len(blocks) > 1 else [records.line_count]
+    starts = arrays.starts_of(np.array(json_line_counts))[:-1]
+
+    segment_line_of = np.arange(records.line_count) - starts.repeat(json_line_counts)
+    file_line_counts = []
+    for block, start, count in zip(blocks, starts.tolist(), json_line_counts, strict=True):
+        if block.record_lines is not None:
+            segment_line_of[start : start + count] = block.record_lines
+        file_line_counts.append(count if block.line_count is None else block.line_count)
+
+    if any(block.media for block in blocks):
+        media_by_line = []
+        for block, count in zip(blocks, json_line_counts, strict=True):
+            media_by_line += block.media or [b""] * count
+        records.columns[MEDIA] = arrays.binaries([media_by_line[line] for line in records.record_lines.tolist()])
+    unreadable = [block.unreadable for block in blocks]
+    return Batch(records, segment_line_of, block_stats, starts, file_line_counts, unreadable)

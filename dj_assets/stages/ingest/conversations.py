@@ -1,110 +1,151 @@
-"""Reads Alpaca, ShareGPT and `messages` rows, and plain pairs, as one kind of conversation."""
+"""Reads the common layouts of chat data as one kind of conversation: a list of messages with a role and content.
+
+A record either has a list of turns (OpenAI's `messages`, or ShareGPT's `conversations`), or a question and an answer
+in separate fields (as in Alpaca). `dj_assets.io.field_names` lists the names that count.
+"""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
-from dj_assets.io.json_scan import HALVED, TURNS
+from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS, QUESTION_FIELDS, TURN_FIELDS
+from dj_assets.io.records import HALF_SURROGATE
 from dj_assets.rows.chats import Message, encode
 
-QUESTIONS = ("instruction", "query", "question", "prompt", "input")
-ANSWERS = ("output", "response", "answer", "completion")
-FIELDS = (*TURNS, *QUESTIONS, *ANSWERS, "context", "system", "system_prompt", "history")
-ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bot": "assistant", "model": "assistant"}
-ROLES |= {"observation": "tool"}
+ROLE_ALIASES = {
+    "human": "user",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "bot": "assistant",
+    "model": "assistant",
+    "observation": "tool",
+}
+PUBLISHED_FIELDS = ("query", "response", "messages")
+"""A conversation is published with these fields, so a leftover field of such a name becomes `source.<name>`."""
 
 
-class Malformed(Exception):
-    """The row is meant as a conversation. The message says what is wrong with it."""
+class BadConversation(Exception):
+    """A record is meant as a conversation, and cannot be read as one. The message says why."""
 
 
-def read_conversation(fields: str) -> tuple[str, str, str] | None:
-    """The row's `text`, its `_chat` and the fields that are left, or None if it is no conversation."""
+class Conversation(NamedTuple):
+    text: str
+    chat: str
+    """The row's `_chat`."""
+    other_fields: str
+    """The fields that are not part of the conversation, as JSON."""
+
+
+def read_conversation(fields: str) -> Conversation | None:
+    """Return the conversation in a record's JSON, or None if the record has no conversation's fields."""
     try:
-        row = _Row(json.loads(fields))
-        messages = _turns(row) if row.first(TURNS) else _pair(row)
+        record = _Record(json.loads(fields))
+        messages = _pop_messages(record)
         if messages is None:
             return None
-        if not any(message["role"] == "assistant" for message in messages):
-            raise Malformed("the conversation has no turn of the assistant")
-        if messages[0]["role"] != "system" and (system := _words(row, row.first(("system", "system_prompt")))):
-            messages.insert(0, {"role": "system", "content": system})
-        rest = {
-            f"source.{n}" if n in ("query", "response", "messages") else n: value for n, value in row.rest().items()
-        }
         text, chat = encode(messages)
-        chat.encode()
+        chat.encode()  # This raises for half of a surrogate pair.
     except UnicodeEncodeError:
-        raise Malformed(HALVED) from None
+        raise BadConversation(HALF_SURROGATE) from None
     except ValueError as error:
-        raise Malformed(f"the conversation cannot be read: {error}") from None
-    return text, chat, json.dumps(rest, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        raise BadConversation(f"the conversation cannot be read: {error}") from None
+    other_fields = json.dumps(record.remaining_fields(), ensure_ascii=False)
+    return Conversation(text, chat, other_fields.encode(errors="backslashreplace").decode())
 
 
-class _Row:
-    """Finds fields whatever their letter case. One that has been taken is gone, so no uncleaned copy stays."""
+class _Record:
+    """A record's fields, looked up in any letter case. A field that is popped leaves no uncleaned copy in the row."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
-        self._names = {name.strip().lower(): name for name in fields}
+        self._spelling = {name.strip().lower(): name for name in fields}
 
-    def first(self, names: tuple[str, ...]) -> str | None:
-        return next((name for name in names if self.peek(name) is not None), None)
+    def find(self, names: tuple[str, ...]) -> str | None:
+        """Return the first of these names that has a value."""
+        return next((name for name in names if self.get(name) is not None), None)
 
-    def peek(self, name: str) -> Any:
-        return self._fields.get(self._names.get(name, name))
+    def get(self, name: str) -> Any:
+        return self._fields.get(self._spelling.get(name, name))
 
-    def take(self, name: str | None) -> Any:
-        return None if name is None else self._fields.pop(self._names.get(name, name), None)
+    def pop(self, name: str) -> Any:
+        return self._fields.pop(self._spelling.get(name, name), None)
 
-    def rest(self) -> dict[str, Any]:
-        # Beside rows of another layout, Parquet gives each row the other's columns, as nulls.
-        return {name: value for name, value in self._fields.items() if value is not None or name not in FIELDS}
+    def pop_text(self, name: str | None) -> str:
+        """Pop a field as a string. A number is written as in JSON, and no field or no name gives an empty string."""
+        value = self.pop(name) if name else None
+        if isinstance(value, list | dict):
+            raise BadConversation(f'"{name}" is not a string')
+        if value is None:
+            return ""
+        return value if isinstance(value, str) else json.dumps(value)
+
+    def remaining_fields(self) -> dict[str, Any]:
+        remaining = {}
+        for name, value in self._fields.items():
+            # Where a Parquet file mixes layouts, each row has the other layout's columns as nulls.
+            if value is None and name in CHAT_FIELDS:
+                continue
+            remaining[f"source.{name}" if name in PUBLISHED_FIELDS else name] = value
+        return remaining
 
 
-def _words(row: _Row, name: str | None) -> str:
-    if isinstance(value := row.take(name), list | dict):
-        raise Malformed(f'"{name}" is not a string')
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+def _pop_messages(record: _Record) -> list[Message] | None:
+    turns_field = record.find(TURN_FIELDS)
+    if turns_field:
+        messages = [_to_message(turn) for turn in _as_list(record.pop(turns_field), turns_field)]
+    else:
+        question_field = record.find(QUESTION_FIELDS)
+        answer_field = record.find(ANSWER_FIELDS)
+        if not question_field or not answer_field:
+            return None
+        messages = _pop_question_and_answer(record, question_field, answer_field)
+    if not any(message["role"] == "assistant" for message in messages):
+        raise BadConversation("the conversation has no turn of the assistant")
+    if messages[0]["role"] != "system":
+        system_prompt = record.pop_text(record.find(("system", "system_prompt")))
+        if system_prompt:
+            messages.insert(0, {"role": "system", "content": system_prompt})
+    return messages
 
 
-def _listed(value: Any, name: str | None) -> list[Any]:
-    """A CSV file has the list as text."""
-    if not isinstance(value := json.loads(value or "[]") if isinstance(value, str) else value, list):
-        raise Malformed(f'"{name}" is not a list')
+def _pop_question_and_answer(record: _Record, question_field: str, answer_field: str) -> list[Message]:
+    """Return the messages of a record with a question and an answer, after any earlier pairs in its `history`."""
+    if isinstance(record.get(question_field), list) and isinstance(record.get(answer_field), list):
+        turns = [*record.pop(question_field), *record.pop(answer_field)]  # TRL's prompt and completion are turns.
+        return [_to_message(turn) for turn in turns]
+    context_field = None if question_field == "input" else record.find(("input", "context"))
+    question_parts = [record.pop_text(question_field), record.pop_text(context_field)]
+    question = "\n\n".join(part for part in question_parts if part)
+    history = _as_list(record.pop("history") or [], "history")
+    answer = record.pop_text(answer_field)
+
+    messages = []
+    for pair in [*history, [question, answer]]:
+        if not isinstance(pair, list) or [type(item) for item in pair] != [str, str]:
+            raise BadConversation('"history" is not a list of [question, answer]')
+        messages.append({"role": "user", "content": pair[0]})
+        messages.append({"role": "assistant", "content": pair[1]})
+    return messages
+
+
+def _as_list(value: Any, field: str) -> list[Any]:
+    if isinstance(value, str):  # A CSV file holds the list as JSON.
+        value = json.loads(value or "[]")
+    if not isinstance(value, list):
+        raise BadConversation(f'"{field}" is not a list')
     return value
 
 
-def _turns(row: _Row) -> list[Message]:
-    name = row.first(TURNS)
-    return list(map(_message, _listed(row.take(name), name)))
-
-
-def _message(turn: Any) -> Message:
+def _to_message(turn: Any) -> Message:
+    """Convert a turn with `role` and `content`, or with ShareGPT's `from` and `value`. Its other keys are kept."""
     turn = dict(turn) if isinstance(turn, dict) else {}
-    role, content = ("role", "content") if turn.get("role") else ("from", "value")
-    if not isinstance(turn.get(role), str) or not isinstance(turn.get(content), str | list | None):
-        raise Malformed('a turn has neither "role" and "content" nor "from" and "value"')
-    speaker = turn.pop(role).lower()
-    message = {"role": ROLES.get(speaker, speaker), "content": turn.pop(content, None)}
-    others = {name: value for name, value in turn.items() if value is not None and name not in message}
-    if message["content"] is None and not others.keys() & {"tool_calls", "function_call"}:
-        raise Malformed(f'a turn has no "{content}"')
-    return message | others
-
-
-def _pair(row: _Row) -> list[Message] | None:
-    asks, answers = row.first(QUESTIONS), row.first(ANSWERS)
-    if not (asks and answers):
-        return None
-    if isinstance(row.peek(asks), list) and isinstance(row.peek(answers), list):  # As TRL has them.
-        return list(map(_message, [*row.take(asks), *row.take(answers)]))
-    given = row.first(("input", "context")) if asks != "input" else None
-    question = "\n\n".join(filter(None, (_words(row, asks), _words(row, given))))
-    pairs = [*_listed(row.take("history") or [], "history"), [question, _words(row, answers)]]
-    if not all(isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in pairs):
-        raise Malformed('"history" is not a list of [question, answer]')
-    return [
-        {"role": role, "content": said}
-        for pair in pairs
-        for role, said in zip(("user", "assistant"), pair, strict=True)
-    ]
+    role_key, content_key = ("role", "content") if turn.get("role") else ("from", "value")
+    role = turn.pop(role_key, None)
+    content = turn.pop(content_key, None)
+    if not isinstance(role, str) or not isinstance(content, str | list | None):
+        raise BadConversation('a turn has neither "role" and "content" nor "from" and "value"')
+    message = {"role": ROLE_ALIASES.get(role.lower(), role.lower()), "content": content}
+    extras = {key: value for key, value in turn.items() if value is not None and key not in message}
+    calls_tool = "tool_calls" in extras or "function_call" in extras
+    if content is None and not calls_tool:
+        raise BadConversation(f'a turn has no "{content_key}"')
+    return message | extras

@@ -1,69 +1,78 @@
-"""Keeps count of one span's lines, and decides whether too many were lost to go on."""
+"""Counts one span's lines, rows and unreadable records, and decides whether too many were unreadable to go on."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Sequence
 
-from dj_assets.io.detection import plain_name
+from dj_assets.io.field_names import missing_field_error, normalize_name
+from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Unreadable
 from dj_assets.io.source_file import Span
 from dj_assets.recipe import SourceConfig
-from dj_assets.settings import quoted
 from dj_resources.errors import UserError
 
-TOLERATED_ROWS, TOLERATED_SHARE = 10, 0.1
+# Without `source.max_unreadable`, the larger of these two is allowed.
+TOLERATED_COUNT = 10
+TOLERATED_SHARE = 0.1
 
 
 class ReadStats:
-    """Line numbers count from the start of the span, which is all that a span can know."""
+    """What has been read of one span. Its lines count from 1 at the start of the span, not of the file."""
 
     def __init__(self, span: Span, source: SourceConfig) -> None:
-        self.span, self._source = span, source
-        self.lines = self.kept = self._lost = 0
-        self._first_fault: Unreadable | None = None
-        self.example: list[str] = []
-        """The fields of a record that lacks a named one."""
-        self.filled: set[str] = set()
-        """A table's columns that have a value in some record."""
+        self.span = span
+        self.line_count = 0
+        self.kept_count = 0
+        self.example_fields: list[str] = []
+        """All the fields of one record: a table's first, or else the first error's if it lacks a named field."""
+        self.filled_fields: set[str] = set()
+        """The named fields that have a value in some record."""
+        self._source = source
+        self._error_count = 0
+        self._first_error: Unreadable | None = None
 
-    def record_errors(self, faults: Iterable[Unreadable], names: Callable[[], list[str]]) -> None:
-        """In order, and numbered. `names` gives the fields of the first."""
-        for number, fault in enumerate(faults):
-            self._lost += fault.is_fault
-            if fault.is_fault and not self._first_fault:
-                self._first_fault = fault
-                self.example = names() if fault.lacks and not number else self.example
+    def record_errors(self, unreadable: Sequence[Unreadable], get_first_fields: Callable[[], list[str]]) -> None:
+        """Count rejected records, given in order of their lines. `get_first_fields` names the first one's fields."""
+        errors = [record for record in unreadable if record.is_error]
+        self._error_count += len(errors)
+        if errors and self._first_error is None:
+            self._first_error = errors[0]
+            if unreadable[0].is_error and unreadable[0].missing_field:
+                self.example_fields = get_first_fields()
 
-    def check(self) -> None:
-        # One file may lack a table's column, unless it has it in another case.
+    def check(self, options: ReadOptions) -> None:
+        """Raise if the span, once it is read through, lacks a named field or has too many unreadable records."""
+        label = self.span.file.label
         for name in self._source.columns:
-            if name not in (*self.filled, *self.example) and plain_name(name) in map(plain_name, self.example):
-                raise missing_field(self.span, name, self.example, self._source)
-        if (fault := self._first_fault) and self._lost_too_many(fault):
-            if fault.lacks and not self.kept and self.example and fault.lacks not in self.example:
-                raise missing_field(self.span, fault.lacks, self.example, self._source)
-            label, start = self.span.file.label, self.span.start
-            where = f"{label} (from byte {start:,})" if start else f"{label}:{fault.line}"
-            count = f"{self._lost:,} of {self._lost + self.kept:,} rows are unreadable."
-            advice = "Mend the file, exclude it, or raise source.max_unreadable to set them aside."
-            raise UserError(f"{where}: {fault.reason}. {count} {advice}")
+            if self._is_misspelled(name):
+                raise missing_field_error(label, name, self.example_fields, options)
 
-    def _lost_too_many(self, first: Unreadable) -> bool:
-        span, share, total = self.span, self._source.max_unreadable, float(self._lost + self.kept)
-        if share and total == 1:  # A file that is one document is all lost or not at all.
+        error = self._first_error
+        if error is None or not self._has_too_many_errors(error):
+            return
+        missing = error.missing_field
+        if missing and not self.kept_count and self.example_fields and missing not in self.example_fields:
+            raise missing_field_error(label, missing, self.example_fields, options)
+        place = f"{label} (from byte {self.span.start:,})" if self.span.start else f"{label}:{error.line}"
+        count = f"{self._error_count:,} of {self._error_count + self.kept_count:,} rows are unreadable."
+        advice = "Mend the file, exclude it, or raise source.max_unreadable to set them aside."
+        raise UserError(f"{place}: {error.reason}. {count} {advice}")
+
+    def _is_misspelled(self, column: str) -> bool:
+        """Return whether the file has a table's column only in another letter case. It may lack a column entirely."""
+        if column in self.filled_fields or column in self.example_fields:
             return False
-        if span.number:  # The last range may be a sliver, and is judged as if it were as long as the others.
+        return normalize_name(column) in map(normalize_name, self.example_fields)
+
+    def _has_too_many_errors(self, first_error: Unreadable) -> bool:
+        span = self.span
+        max_share = self._source.max_unreadable
+        total = float(self._error_count + self.kept_count)
+        if max_share and total == 1:  # A file that is one document cannot lose a share of its rows.
+            return False
+        if span.number > 0:  # The last range may be tiny, so it is judged as if it were as long as the others.
             total *= self._source.piece_size / (span.end - span.start)
-        if share is not None:
-            return self._lost > share * total
-        if not self.kept and (span.is_whole or (first.lacks and not span.number)):
+        if max_share is not None:
+            return self._error_count > max_share * total
+        lacks_field_from_the_top = first_error.missing_field and span.number == 0
+        if not self.kept_count and (span.is_whole or lacks_field_from_the_top):
             return True
-        return self._lost > max(TOLERATED_ROWS, TOLERATED_SHARE * total)
-
-
-def missing_field(span: Span, name: str, present: Collection[str], source: SourceConfig) -> UserError:
-    has = quoted(each[:40] for each in list(present)[:20]) or "no others"
-    advice = f"Set {source.named.get(name, 'source.text')}."
-    if not {"data", "rows", "items", "records", "results"}.isdisjoint(present):
-        advice += " For rows that are in a list inside it, set source.records."
-    if 39 <= len(present) <= 41:
-        advice += " For click logs, set source.format: criteo."
-    return UserError(f'{span.file.label}: no field "{name}". It has {has}. {advice}')
+        return self._error_count > max(TOLERATED_COUNT, TOLERATED_SHARE * total)

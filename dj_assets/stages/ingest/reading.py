@@ -1,92 +1,157 @@
-"""Ingests one piece: opens each file, picks its reader, and parses on all cores."""
+"""Ingests one piece: opens its files, parses their records on all idle cores, and writes the rows in order.
+
+A piece is the unit of work whose result is stored. It is a list of spans: several small files, or one byte range of a
+large file.
+"""
 
 import io
+import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, groupby
 from operator import itemgetter
-from typing import Any
 
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
-from dj_assets.io.formats import reader_of
-from dj_assets.io.records import Work
+from dj_assets.io.formats import find_reader
+from dj_assets.io.options import CustomReader, ReadContext
 from dj_assets.io.source_file import Span
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import kind_of
-from dj_assets.stages.ingest.batching import do_work, gathered
+from dj_assets.stages.ingest.batching import Batch, SpanWork, group_work, parse_group
+from dj_assets.stages.ingest.read_options import read_options_of
 from dj_assets.stages.ingest.read_stats import ReadStats
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.stages.ingest.row_writer import RowWriter
 from dj_resources.compute import read_ahead
 
-READ_AT_ONCE = 1 << 20
-_TURN = threading.Lock()
-"""Threads that read small files from a disk together spend longer handing each other the interpreter than reading."""
+SMALL_FILE_BYTES = 1 << 20
+"""A file up to this size is read in one call, and not streamed."""
+MAX_BLANK_FILE_BYTES = 1 << 10
+"""A file up to this size with only white space counts as empty, whatever its format."""
+
+_disk_lock = threading.Lock()
+"""Threads that read small files from a disk at once spend longer handing each other the GIL than reading."""
 
 
-def ingest_piece(task: TaskContext, piece: Piece, source: SourceConfig, limit: int | None) -> None:
-    """A limit on the rows is shared out between the spans.
+def ingest_piece(
+    task: TaskContext,
+    piece: Piece,
+    source: SourceConfig,
+    trial_rows: int | None,
+    referenced_files: ReferencedFiles,
+    own_reader: CustomReader | None,
+) -> None:
+    """Write a piece's tables `rows`, `origins` and `rejects`, and leave its facts in `task.result`.
 
-    It leaves the facts `lines` (of the last span), `fields` (the named ones that were seen), `formats` (a file of
-    each), `reasons` (the commonest) and `libraries`.
+    `trial_rows` limits the rows in a trial run. `own_reader` is the user's function, if `source.format` names one.
+
+    The facts are `formats` (one file of each format), `libraries` (the versions of the optional libraries, if any was
+    used), `lines` (the number in the last span), `fields` (the named fields that were seen) and `reasons` (the
+    commonest reason for rejecting a record, with its count).
     """
-    recorder, accounts = RowWriter(task, piece, source), [ReadStats(span, source) for span in piece.spans]
-    facts: dict[str, Any] = task.result.facts
-    facts["formats"] = {}
-    for number, group in enumerate([[account] for account in accounts] if limit else [accounts]):
-        share = limit and -(-limit // (len(accounts) - number))
-        works = gathered(_works(task, group, source, facts["formats"]), task.compute.batch_bytes)
-        for batch in (
-            batch for batches in task.compute.map(partial(do_work, source=source), works) for batch in batches
-        ):
-            recorder.record(batch, share and share - group[0].kept)
-            if share and group[0].kept >= share:
-                break  # A share of unreadable lines means little in a few.
-        else:
-            for account in group:
-                account.check()
-        limit = limit and max(limit - group[0].kept, 1)
-    if named := recorder.named.save():
-        task.result.files["named"] = named
-    fields = {name for account in accounts for name in account.example} if source.columns else set()
-    facts |= {"lines": accounts[-1].lines, "fields": sorted(recorder.seen | fields)}
-    facts["reasons"] = dict(recorder.reasons.most_common(1))
+    reader = _PieceReader(task, source, own_reader)
+    writer = RowWriter(task, source, referenced_files)
+    all_stats = [ReadStats(span, source) for span in piece.spans]
+    if trial_rows:
+        _ingest_trial(reader, writer, all_stats, trial_rows)
+    else:
+        for batch in reader.read_batches(all_stats):
+            writer.write(batch)
+        for stats in all_stats:
+            stats.check(reader.options)
+
+    if referenced_list := referenced_files.save():
+        task.result.files["named"] = referenced_list
+    seen_fields = set(writer.seen_fields)
+    if source.columns:
+        for stats in all_stats:
+            seen_fields.update(stats.example_fields)
+    facts = task.result.facts
+    facts["formats"] = reader.file_by_format
+    if reader.context.library_versions:
+        facts["libraries"] = reader.context.library_versions
+    facts["lines"] = all_stats[-1].line_count
+    facts["fields"] = sorted(seen_fields)
+    facts["reasons"] = dict(writer.reject_reasons.most_common(1))
 
 
-def _works(
-    task: TaskContext, accounts: Sequence[ReadStats], source: SourceConfig, formats: dict[str, str]
-) -> Iterator[tuple[ReadStats, Work]]:
-    def fetch(span: Span) -> bytes | None:
-        is_small = span.is_whole and span.end <= READ_AT_ONCE
-        return span.file.read() if is_small and not _is_media(span, source) else None
-
-    spans = [account.span for account in accounts]
-    for account, small in zip(accounts, _fetched(fetch, spans), strict=True):
-        span = account.span
-        if _is_media(span, source):
-            formats.setdefault("media", span.file.name)
-            continue
-        with span.file.open(span.end) if small is None else io.BytesIO(small) as raw:
-            opened = SourceStream(task, span, source, raw)
-            if (opened.is_cut or not span.number) and (len(opened.head) > 1 << 10 or opened.head.strip()):
-                reader = reader_of(opened)
-                formats.setdefault(str(opened.format), span.file.name)
-                yield from ((account, work) for work in reader(opened))
+def _ingest_trial(reader: "_PieceReader", writer: RowWriter, all_stats: Sequence[ReadStats], max_rows: int) -> None:
+    """Take an equal share of the rows from each span, and at least one. What a span lacks goes to the later ones."""
+    for index, stats in enumerate(all_stats):
+        quota = math.ceil(max_rows / (len(all_stats) - index))
+        for batch in reader.read_batches([stats]):
+            writer.write(batch, max_rows=quota - stats.kept_count)
+            if stats.kept_count >= quota:
+                break
+        if stats.kept_count < quota:  # The share of unreadable records means little unless the span was read through.
+            stats.check(reader.options)
+        max_rows = max(max_rows - stats.kept_count, 1)
 
 
-def _fetched(fetch: Callable[[Span], bytes | None], spans: Sequence[Span]) -> Iterator[bytes | None]:
-    if (lookups := spans[0].file.folder.lookups) > 1:
-        yield from read_ahead(fetch, spans, lookups)
-        return
-    turns = (total // READ_AT_ONCE for total in accumulate(span.end for span in spans))
-    for _, run in groupby(zip(turns, spans, strict=True), itemgetter(0)):
-        with _TURN:
-            fetched = [fetch(span) for _, span in run]
-        yield from fetched
+class _PieceReader:
+    """Reads spans into batches, and notes the formats and libraries that it met."""
+
+    def __init__(self, task: TaskContext, source: SourceConfig, custom_reader: CustomReader | None) -> None:
+        self._compute = task.compute
+        self._source = source
+        self.options = read_options_of(source)
+        self.context = ReadContext(
+            batch_bytes=task.compute.batch_bytes,
+            stop_if_cancelled=task.compute.stop_if_cancelled,
+            open_scratch_file=lambda: task.enter_context(task.draft().open("w+b")),
+            custom_reader=custom_reader,
+        )
+        self.file_by_format: dict[str, str] = {}
+
+    def read_batches(self, all_stats: Sequence[ReadStats]) -> Iterator[Batch]:
+        """Yield the records of the spans that these stats are for, in order."""
+        groups = group_work(self._read_spans(all_stats), self._compute.batch_bytes)
+        for batches in self._compute.map(partial(parse_group, source=self._source, options=self.options), groups):
+            yield from batches
+
+    def _read_spans(self, all_stats: Sequence[ReadStats]) -> Iterator[SpanWork]:
+        contents = self._prefetch([stats.span for stats in all_stats])
+        for stats, content in zip(all_stats, contents, strict=True):
+            span = stats.span
+            if self._is_media_file(span):
+                self.file_by_format.setdefault("media", span.file.name)
+                continue
+            with span.file.open(span.end) if content is None else io.BytesIO(content) as raw:
+                stream = SourceStream.of_span(raw, span, self.options, self.context)
+                if not _has_records(stream, span):
+                    continue
+                read = find_reader(stream)
+                self.file_by_format.setdefault(str(stream.format), span.file.name)
+                for work in read(stream):
+                    yield stats, work
+
+    def _prefetch(self, spans: Sequence[Span]) -> Iterator[bytes | None]:
+        """Yield the content of each span that is a small file, and None for any other."""
+        parallel_requests = spans[0].file.folder.lookups
+        if parallel_requests > 1:
+            yield from read_ahead(self._read_if_small, spans, parallel_requests)
+            return
+        # A thread holds the lock for as many files as make up one of the largest small size.
+        turns = (total // SMALL_FILE_BYTES for total in accumulate(span.end for span in spans))
+        for _, spans_of_turn in groupby(zip(turns, spans, strict=True), itemgetter(0)):
+            with _disk_lock:
+                contents = [self._read_if_small(span) for _, span in spans_of_turn]
+            yield from contents
+
+    def _read_if_small(self, span: Span) -> bytes | None:
+        is_small = span.is_whole and span.end <= SMALL_FILE_BYTES
+        return span.file.read() if is_small and not self._is_media_file(span) else None
+
+    def _is_media_file(self, span: Span) -> bool:
+        """Return whether a file is an image, audio or video. Such a file is only read when a row names it."""
+        name = span.file.name
+        return "." in name and kind_of(name) is not None and self.context.custom_reader is None
 
 
-def _is_media(span: Span, source: SourceConfig) -> bool:
-    """Such files lie beside the rows that name them."""
-    return "." in span.file.name and bool(kind_of(span.file.name)) and not source.has_own_reader
+def _has_records(stream: SourceStream, span: Span) -> bool:
+    if stream.byte_range is None and span.number > 0:
+        return False  # The file cannot be cut after all, so its first range reads all of it.
+    return len(stream.head) > MAX_BLANK_FILE_BYTES or bool(stream.head.strip())

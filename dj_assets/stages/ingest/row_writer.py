@@ -1,141 +1,213 @@
-"""Writes a piece's batches in order: gives the rows their keys and media, and accounts for every line."""
+"""Writes a piece's batches in order, to three tables.
+
+`rows` has the kept records, with their keys and media. `origins` has the line of each of those rows. `rejects` has
+every other record, with its line and the reason. `batching` defines segments, batch lines and segment lines.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
-from dj_assets.io.nested_fields import only_fields, rows_with
-from dj_assets.io.records import Parsed, Unreadable
+from dj_assets.io.nested_fields import rows_that_may_have, select_fields
+from dj_assets.io.records import ParsedRecords, Unreadable
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.shapes import mixed_rows_error, shape_of
-from dj_assets.stages.ingest.attaching import Unattachable, attach
 from dj_assets.stages.ingest.batching import Batch
+from dj_assets.stages.ingest.media_loading import BadMedia, RowMedia, load_media
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_resources.compute import read_ahead
 
-FAULTS = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": pl.UInt64}
+REJECTS_SCHEMA = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": pl.UInt64}
+ROW_NUMBER_DIGITS = 7
+MAX_PARALLEL_MEDIA_READS = 8
+NOT_IN_BATCH = -1
+
+
+class _Reject(NamedTuple):
+    record: Unreadable
+    """The record, with its line within the span."""
+    batch_line: int
+    """NOT_IN_BATCH if its reader rejected it."""
 
 
 class RowWriter:
-    def __init__(self, task: TaskContext, piece: Piece, source: SourceConfig) -> None:
-        self._task, self._source, self.named = task, source, ReferencedFiles(task.plan, piece.dataset)
-        self._shapes: dict[tuple[str, ...], str] = {}
-        self.reasons, self.seen = Counter[str](), set[str]()
+    def __init__(self, task: TaskContext, source: SourceConfig, referenced_files: ReferencedFiles) -> None:
+        self._task = task
+        self._source = source
+        self._referenced_files = referenced_files
+        self._file_by_shape: dict[tuple[str, ...], str] = {}
+        self.reject_reasons: Counter[str] = Counter()
+        self.seen_fields: set[str] = set()
+        """The fields that the recipe names and some record has."""
 
-    def record(self, batch: Batch, most: int | None) -> None:
-        """`most` rows at most, for a trial, whose batches are of one file."""
-        parsed = batch.parsed
-        if most is not None and len(parsed.line) >= most:
-            parsed.keep(np.arange(len(parsed.line)) < most)
-            parsed.unreadable = [fault for fault in parsed.unreadable if fault.line < parsed.line[-1]]
-        self._note_fields(batch)
-        before = []
-        for account, lines in zip(batch.accounts, batch.lines, strict=True):
-            before.append(account.lines + 1)
-            account.lines += lines
-            account.filled |= batch.filled
-            account.example = account.example or batch.example
-        for some in self._with_media(batch):
-            if len(some.line):
-                self._write_rows(batch, some, np.array(before))
-        if parsed.unreadable or any(batch.unreadable):
-            self._write_faults(batch, before)
+    def write(self, batch: Batch, max_rows: int | None = None) -> None:
+        """Write the next batch, and update the stats of its spans. With `max_rows`, it has to be of one span."""
+        records = batch.records
+        if max_rows is not None and records.count >= max_rows:
+            records.keep(np.arange(records.count) < max_rows)
+            last_line = records.record_lines[-1]
+            records.unreadable = [record for record in records.unreadable if record.line < last_line]
+        self._note_seen_fields(batch)
 
-    def _note_fields(self, batch: Batch) -> None:
-        self.seen |= batch.filled
-        fields = batch.parsed.columns.get("_fields")
-        for name in {*(self._source.keep_fields or ()), *(self._source.media or ())} - self.seen if fields else ():
-            if rows_with(fields, [name]):
-                self.seen.add(name)
+        first_lines = []  # The line within its span at which each segment starts.
+        for stats, line_count in zip(batch.segment_stats, batch.segment_line_counts, strict=True):
+            first_lines.append(stats.line_count + 1)
+            stats.line_count += line_count
+            stats.filled_fields |= batch.filled_fields
+            stats.example_fields = stats.example_fields or batch.example_fields
+        for rows in self._with_media(batch):
+            if rows.count:
+                self._write_rows(batch, rows, np.array(first_lines))
+        if records.unreadable or any(batch.segment_unreadable):
+            self._write_rejects(batch, first_lines)
 
-    def _with_media(self, batch: Batch) -> Iterator[Parsed]:
-        """In slices that fit in memory, since a short line can name a large file."""
-        parsed = batch.parsed
-        if "_media" not in parsed.columns or not (
-            rows := rows_with(parsed.columns["_fields"], self._source.media_fields)
-        ):
-            yield parsed
+    def _note_seen_fields(self, batch: Batch) -> None:
+        self.seen_fields |= batch.filled_fields
+        other_fields = batch.records.columns.get("_fields")
+        if not other_fields:
             return
-        files = [batch.accounts[stretch].span.file for stretch in batch.stretch_of(parsed.line).tolist()]
-        fields, media, wanted = parsed.columns["_fields"].to_pylist(), parsed.columns["_media"].to_pylist(), set(rows)
+        named = {*(self._source.keep_fields or ()), *(self._source.media or ())}
+        for name in named - self.seen_fields:
+            if rows_that_may_have(other_fields, [name]):
+                self.seen_fields.add(name)
 
-        def load(row: int) -> tuple[bytes, str] | Unattachable:
+    def _with_media(self, batch: Batch) -> Iterator[ParsedRecords]:
+        """Yield the rows with the media that they name, and reject those whose media cannot be read.
+
+        They come in slices that fit in memory, since a short line can name a large file.
+        """
+        records = batch.records
+        may_name_media = []
+        if "_media" in records.columns:
+            may_name_media = rows_that_may_have(records.columns["_fields"], self._source.media_fields)
+        if not may_name_media:
+            yield records
+            return
+        media_by_row: dict[int, RowMedia] = {}
+        size = 0
+        for row, loaded in enumerate(self._load_media(batch, set(may_name_media))):
+            if isinstance(loaded, BadMedia):
+                records.note_unreadable(int(records.record_lines[row]), str(loaded))
+                continue
+            media_by_row[row] = loaded
+            size += len(loaded.media)
+            if size >= self._task.compute.batch_bytes:
+                yield _slice_with_media(records, media_by_row)
+                self._task.compute.stop_if_cancelled()
+                media_by_row = {}
+                size = 0
+        if media_by_row:
+            yield _slice_with_media(records, media_by_row)
+
+    def _load_media(self, batch: Batch, may_name_media: set[int]) -> Iterator[RowMedia | BadMedia]:
+        """Yield the media of each row of the batch, or the reason why they cannot be read."""
+        records = batch.records
+        segments = batch.segments_of(records.record_lines).tolist()
+        files = [batch.segment_stats[segment].span.file for segment in segments]
+        other_fields = records.columns["_fields"].to_pylist()
+        embedded_media = records.columns["_media"].to_pylist()
+
+        def load(row: int) -> RowMedia | BadMedia:
+            if row not in may_name_media or embedded_media[row]:
+                return RowMedia(embedded_media[row], other_fields[row])
             try:
-                is_named = row in wanted and not media[row]
-                return (
-                    attach(fields[row], files[row], self._source, self.named) if is_named else (media[row], fields[row])
-                )
-            except Unattachable as error:
+                return load_media(other_fields[row], files[row], self._source, self._referenced_files)
+            except BadMedia as error:
                 return error
 
-        held: dict[int, tuple[bytes, str]] = {}
-        size, lookups = 0, min(8, self.named.home(files[0])[0].lookups)
-        for row, loaded in enumerate(read_ahead(load, range(len(fields)), lookups)):
-            if isinstance(loaded, Unattachable):
-                parsed.unreadable.append(Unreadable(line := int(parsed.line[row]), str(loaded), parsed.quote(line)))
-            else:
-                held[row], size = loaded, size + len(loaded[0])
-            if held and (size >= self._task.compute.batch_bytes or row == len(fields) - 1):
-                (some := replace(parsed)).keep(np.isin(np.arange(len(fields)), list(held)))
-                some.columns["_media"] = arrays.binaries([data for data, _ in held.values()])
-                some.columns["_fields"] = arrays.to_array(pl.Series([own for _, own in held.values()]))
-                yield some
-                self._task.compute.stop_if_cancelled()
-                held, size = {}, 0
+        folder, _ = self._referenced_files.home(files[0])
+        return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.lookups))
 
-    def _write_rows(self, batch: Batch, parsed: Parsed, before: arrays.Array) -> None:
-        stretch, columns = batch.stretch_of(parsed.line), dict(parsed.columns)
-        counts, firsts = np.bincount(stretch, minlength=len(batch.accounts)), []
-        for account, count in zip(batch.accounts, counts.tolist(), strict=True):
-            firsts.append(account.kept)
-            account.kept += count
-        spans = [account.span for account in batch.accounts]
-        if (keys := columns.pop("_key", None)) is None:
-            numbers = pl.Series(np.arange(len(stretch)) + (firsts - arrays.starts_of(counts)[:-1])[stretch])
-            starts = pl.Series([f"{span.file.id:016x}-{span.number}-" for span in spans])
-            keys = arrays.to_array(
-                (starts.gather(stretch) if len(spans) > 1 else starts) + numbers.cast(pl.String).str.zfill(7)
-            )
+    def _write_rows(self, batch: Batch, records: ParsedRecords, first_lines: arrays.Array) -> None:
+        """Write some or all of a batch's records to `rows` and `origins`."""
+        segments = batch.segments_of(records.record_lines)
+        row_numbers = _count_kept_rows(batch, segments)
+        columns = dict(records.columns)
+        keys = columns.pop("_key") if "_key" in columns else _positional_keys(batch, segments, row_numbers)
         if self._source.keep_fields is not None and "_fields" in columns:
-            columns["_fields"] = arrays.to_array(only_fields(pl.Series(columns["_fields"]), self._source.keep_fields))
-        files = arrays.from_numpy(np.array([span.file.id for span in spans], np.uint64)[stretch])
-        rows = pa.record_batch({"_key": keys, "_file": files, **columns})
-        self._shapes.setdefault(shape_of(rows.schema), spans[stretch[0]].file.label)
-        if len(self._shapes) > 1:
-            raise mixed_rows_error({label: shape for shape, label in self._shapes.items()})
-        # With ids, the check for repeats reads this table alone.
+            columns["_fields"] = arrays.to_array(select_fields(pl.Series(columns["_fields"]), self._source.keep_fields))
+        file_ids = np.array([stats.span.file.id for stats in batch.segment_stats], np.uint64)
+        rows = pa.record_batch({"_key": keys, "_file": arrays.from_numpy(file_ids[segments]), **columns})
+        self._check_same_shape(rows.schema, batch.segment_stats[segments[0]].span.file.label)
+
+        # With ids, `origins` has the keys too, so that the check for repeated ids need not read the rows.
         origins = rows.select(["_key", "_file"] if self._source.id else [])
-        lines = arrays.from_numpy(batch.line[parsed.line] + before[stretch])
-        self._task.write(arrays.with_columns(origins, _line=lines), "origins")
+        lines = batch.segment_line_of[records.record_lines] + first_lines[segments]
+        self._task.write(arrays.with_columns(origins, _line=arrays.from_numpy(lines)), "origins")
         self._task.write(rows)
 
-    def _write_faults(self, batch: Batch, before: list[int]) -> None:
-        found: dict[int, list[tuple[Unreadable, int]]] = defaultdict(list)
-        for stretch, faults in enumerate(batch.unreadable):
-            found[stretch] += [(fault._replace(line=fault.line + before[stretch]), -1) for fault in faults]
-        lines = np.array([fault.line for fault in batch.parsed.unreadable], np.int64)
-        for fault, stretch, line in zip(
-            batch.parsed.unreadable, batch.stretch_of(lines).tolist(), batch.line[lines].tolist(), strict=True
-        ):
-            found[stretch].append((fault._replace(line=line + before[stretch]), fault.line))
-        rows = []
-        for stretch in sorted(stretch for stretch in found if found[stretch]):
-            own, account = sorted(found[stretch], key=lambda pair: (pair[0].line, pair[1])), batch.accounts[stretch]
-            account.record_errors([fault for fault, _ in own], partial(batch.parsed.names, own[0][1]))
-            rows += [
-                (fault.line, _storable(fault.reason), _storable(fault.raw), account.span.file.id) for fault, _ in own
-            ]
-        self.reasons.update(reason for _, reason, _, _ in rows)
-        self._task.write(arrays.to_batch(pl.DataFrame(rows, FAULTS, orient="row")), "rejects")
+    def _check_same_shape(self, schema: pa.Schema, label: str) -> None:
+        """Raise if two files of the piece give different kinds of row, such as texts and arrays."""
+        self._file_by_shape.setdefault(shape_of(schema), label)
+        if len(self._file_by_shape) > 1:
+            raise mixed_rows_error({file: shape for shape, file in self._file_by_shape.items()})
+
+    def _write_rejects(self, batch: Batch, first_lines: list[int]) -> None:
+        table = []
+        for segment, rejects in sorted(_rejects_by_segment(batch, first_lines).items()):
+            rejects.sort(key=lambda reject: (reject.record.line, reject.batch_line))
+            unreadable = [reject.record for reject in rejects]
+            stats = batch.segment_stats[segment]
+            stats.record_errors(unreadable, partial(batch.records.field_names_at, rejects[0].batch_line))
+            for record in unreadable:
+                reason = _escape_surrogates(record.reason)
+                table.append((record.line, reason, _escape_surrogates(record.excerpt), stats.span.file.id))
+        self.reject_reasons.update(reason for _, reason, _, _ in table)
+        self._task.write(arrays.to_batch(pl.DataFrame(table, REJECTS_SCHEMA, orient="row")), "rejects")
 
 
-def _storable(text: str) -> str:
+def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia]) -> ParsedRecords:
+    """Return a copy of the records that has only these rows, with their media."""
+    selected = replace(records)
+    selected.keep(np.isin(np.arange(records.count), list(media_by_row)))
+    selected.columns["_media"] = arrays.binaries([loaded.media for loaded in media_by_row.values()])
+    selected.columns["_fields"] = arrays.to_array(pl.Series([loaded.fields for loaded in media_by_row.values()]))
+    return selected
+
+
+def _count_kept_rows(batch: Batch, segments: arrays.Array) -> arrays.Array:
+    """Add rows to the stats of their spans, given the segment of each. Return each row's number within its span."""
+    counts = np.bincount(segments, minlength=len(batch.segment_stats))
+    first_numbers = []
+    for stats, count in zip(batch.segment_stats, counts.tolist(), strict=True):
+        first_numbers.append(stats.kept_count)
+        stats.kept_count += count
+    first_rows = arrays.starts_of(counts)[:-1]
+    row_numbers: arrays.Array = np.arange(len(segments)) + (first_numbers - first_rows)[segments]
+    return row_numbers
+
+
+def _positional_keys(batch: Batch, segments: arrays.Array, row_numbers: arrays.Array) -> pa.Array:
+    """Return the keys of rows without ids: `<file id>-<range number>-<row number>`."""
+    prefixes = pl.Series([f"{stats.span.file.id:016x}-{stats.span.number}-" for stats in batch.segment_stats])
+    if len(prefixes) > 1:  # A single one is broadcast.
+        prefixes = prefixes.gather(segments)
+    return arrays.to_array(prefixes + pl.Series(row_numbers).cast(pl.String).str.zfill(ROW_NUMBER_DIGITS))
+
+
+def _rejects_by_segment(batch: Batch, first_lines: list[int]) -> dict[int, list[_Reject]]:
+    """Collect what the readers rejected and what was rejected after them."""
+    rejects = defaultdict(list)
+    for segment, unreadable in enumerate(batch.segment_unreadable):
+        for record in unreadable:
+            rejects[segment].append(_Reject(record._replace(line=first_lines[segment] + record.line), NOT_IN_BATCH))
+
+    batch_lines = np.array([record.line for record in batch.records.unreadable], np.int64)
+    segments = batch.segments_of(batch_lines).tolist()
+    segment_lines = batch.segment_line_of[batch_lines].tolist()
+    for record, segment, line in zip(batch.records.unreadable, segments, segment_lines, strict=True):
+        rejects[segment].append(_Reject(record._replace(line=first_lines[segment] + line), record.line))
+    return rejects
+
+
+def _escape_surrogates(text: str) -> str:
+    """Make a text valid UTF-8, so that Arrow can store it."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

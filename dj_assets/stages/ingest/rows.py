@@ -1,4 +1,10 @@
-"""Gives parsed records the columns that later stages expect, whatever format they came from."""
+"""Gives parsed records the columns that later stages expect, whatever format they came from.
+
+A row's identity is its id, or else its content. Its hash is the column `_draw`, which decides the row's split, so that
+equal rows fall in the same split.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -6,133 +12,206 @@ import polars_hash
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.io.nested_fields import rows_with
-from dj_assets.io.records import Parsed
+from dj_assets.io.nested_fields import rows_that_may_have
+from dj_assets.io.records import ParsedRecords
 from dj_assets.recipe import SourceConfig
-from dj_assets.stages.ingest.conversations import Malformed, read_conversation
+from dj_assets.stages.ingest.conversations import BadConversation, read_conversation
 
 UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
 MAX_ID_BYTES = 4096
-TEXT, CHAT, MEDIA = "\0text", "\0chat", "\0media"
-"""Columns in the making, under names that no field of a recipe has."""
+
+# Columns that are being built are kept among the records' own, so that rejecting a record removes it from them too.
+# The NUL sets their names apart from any field that a recipe names.
+TEXT = "\0text"
+CHAT = "\0chat"
+MEDIA = "\0media"
+NUMBER_SUFFIX = "\0number"
+
+
+class _Content(NamedTuple):
+    columns: dict[str, pa.Array]
+    identity: pl.Series
+    """Each row's content as one value."""
 
 
 def escape_key(text: pl.Series) -> pl.Series:
-    """Percent-encodes what a tar member's name cannot hold. `urllib.parse.unquote` reverses it."""
+    """Percent-encode the characters that a key in a tar file cannot hold. `urllib.parse.unquote` reverses it."""
     return text.str.replace_many(UNSAFE_IN_KEY, [f"%{ord(char):02X}" for char in UNSAFE_IN_KEY])
 
 
-def to_rows(parsed: Parsed, source: SourceConfig) -> None:
-    """Sets aside the records that lack something. Adds `_draw`, and `_key` where the source has ids."""
+def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
+    """Replace the records' columns with those of rows, and reject the records that cannot become one.
+
+    The rows get `_key` here only if the source has ids.
+    """
     if source.id:
-        _require(parsed, source.id)
-        size = arrays.lengths(parsed.columns[source.id].cast(pa.large_string()))
-        parsed.set_aside((size == 0) | (size > MAX_ID_BYTES), f'"{source.id}" is empty or over {MAX_ID_BYTES} bytes')
-    if source.format == "criteo":
-        rows = {name: parsed.columns[name] for name in ("label", "dense", "sparse")}
-        matrices = [arrays.to_numpy(rows[name]).view(np.uint8) for name in ("dense", "sparse")]
-        identity = pl.Series(arrays.row_bytes(np.hstack(matrices)))
-    elif source.kind == "table":
-        rows, identity = _table(parsed, source)
-    elif any(pa.types.is_nested(column.type) for column in parsed.columns.values()):
-        rows, identity = _arrays(parsed, source)
-    else:
-        rows, identity = _texts(parsed, source)
-    if source.kind != "table" and parsed.fields is not None:
-        rows["_fields"] = parsed.fields
+        _reject_bad_ids(records, source.id)
+    columns, identity = _build_content(records, source)
+    if source.kind != "table" and records.other_fields is not None:
+        columns["_fields"] = records.other_fields
     if source.id:
-        identity = pl.Series(parsed.columns[source.id].cast(pa.large_string()))
-        rows["_key"] = arrays.to_array(escape_key(identity))
+        identity = pl.Series(records.columns[source.id].cast(pa.large_string()))
+        columns["_key"] = arrays.to_array(escape_key(identity))
     draw = identity.to_frame("identity").select(polars_hash.col("identity").nchash.xxh3_64()).to_series()
-    parsed.columns, parsed.fields = rows | {"_draw": arrays.to_array(draw)}, None
+    columns["_draw"] = arrays.to_array(draw)
+    records.columns = columns
+    records.other_fields = None
 
 
-def _require(parsed: Parsed, name: str, field: str | None = None) -> None:
-    if parsed.columns[name].null_count:
-        parsed.set_aside(
-            pl.Series(parsed.columns[name]).is_null().to_numpy(), f'no field "{field or name}"', field or name
-        )
+def _build_content(records: ParsedRecords, source: SourceConfig) -> _Content:
+    if source.format == "criteo":
+        return _criteo_content(records)
+    if source.kind == "table":
+        return _table_content(records, source)
+    if any(pa.types.is_nested(column.type) for column in records.columns.values()):
+        return _array_content(records, source)
+    return _text_content(records, source)
 
 
-def _texts(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
-    count, texts = len(parsed.line), [parsed.columns[name] for name in source.texts if not source.chat]
-    if len(texts) > 1:
-        parts = [pl.col(str(number)) for number in range(len(texts))]
-        joined = pl.concat_str([part.replace("", None) for part in parts], separator="\n\n", ignore_nulls=True)
-        frame = pl.DataFrame({str(number): pl.Series(text) for number, text in enumerate(texts)})
-        texts = [arrays.to_array(frame.select(pl.when(pl.coalesce(parts).is_not_null()).then(joined)).to_series())]
-    parsed.columns[TEXT] = texts[0] if texts else pa.nulls(count, pa.large_string())
-    parsed.columns[CHAT] = arrays.empties(count, pa.large_string())
-    if parsed.fields is None:
-        parsed.fields = arrays.strings(np.arange(count + 1) * 2, b"{}" * count)
-    if parsed.columns[TEXT].null_count and not source.text:
-        _conversations(parsed, parsed.fields)
-        _let_media_lack_text(parsed, source)
-    _require(parsed, TEXT, "messages" if source.chat else source.text_field)
-    media = parsed.columns.get(MEDIA) or arrays.empties(len(parsed.line), arrays.BINARY)
-    identity = pl.Series(parsed.columns[TEXT])
-    if MEDIA in parsed.columns:  # Images without a caption would all fall in one split.
-        identity = (identity.cast(pl.Binary) + pl.Series(media)).zip_with(identity == "", identity.cast(pl.Binary))
-    return {"text": parsed.columns[TEXT], "_chat": parsed.columns[CHAT], "_media": media}, identity
+def _reject_bad_ids(records: ParsedRecords, id_field: str) -> None:
+    _reject_nulls(records, id_field, id_field)
+    sizes = arrays.lengths(records.columns[id_field].cast(pa.large_string()))
+    records.reject((sizes == 0) | (sizes > MAX_ID_BYTES), f'"{id_field}" is empty or over {MAX_ID_BYTES} bytes')
 
 
-def _let_media_lack_text(parsed: Parsed, source: SourceConfig) -> None:
-    """Where they are in a tar, or the recipe names them. Otherwise a text under another name is likelier."""
-    has_media = (
-        arrays.lengths(parsed.columns[MEDIA]) > 0 if MEDIA in parsed.columns else np.zeros(len(parsed.line), bool)
-    )
-    has_media[rows_with(parsed.fields, source.media or ())] = True
-    if has_media.any() and not source.chat:
-        texts = pl.Series(parsed.columns[TEXT])
-        parsed.columns[TEXT] = arrays.to_array(texts.fill_null("").zip_with(pl.Series(has_media), texts))
+def _reject_nulls(records: ParsedRecords, column: str, field: str) -> None:
+    """Reject the records that have a null in `column`, for lacking `field`."""
+    if records.columns[column].null_count:
+        is_null = pl.Series(records.columns[column]).is_null().to_numpy()
+        records.reject(is_null, f'no field "{field}"', missing_field=field)
 
 
-def _conversations(parsed: Parsed, fields: pa.Array) -> None:
-    """A row without a text may be one."""
-    texts, chats, others, faults = parsed.columns[TEXT].to_pylist(), [""] * len(fields), fields.to_pylist(), {}
-    for row in (row for row, text in enumerate(texts) if text is None):
+def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
+    """Build the columns of documents and conversations."""
+    if source.chat:
+        records.columns[TEXT] = pa.nulls(records.count, pa.large_string())
+    else:
+        records.columns[TEXT] = _join_texts([records.columns[name] for name in source.texts])
+    records.columns[CHAT] = arrays.empties(records.count, pa.large_string())
+    if records.other_fields is None:
+        records.other_fields = _empty_objects(records.count)
+    if records.columns[TEXT].null_count and not source.text:
+        _read_conversations(records, records.other_fields)
+        if not source.chat:
+            _give_media_an_empty_text(records, source)
+    _reject_nulls(records, TEXT, "messages" if source.chat else source.text_field)
+
+    identity = pl.Series(records.columns[TEXT])
+    if MEDIA in records.columns:
+        media = records.columns[MEDIA]
+        # A row without a text is known by its media, or all images without a caption would fall in one split.
+        text_bytes = identity.cast(pl.Binary)
+        identity = (text_bytes + pl.Series(media)).zip_with(identity == "", text_bytes)
+    else:
+        media = arrays.empties(records.count, arrays.BINARY)
+    return _Content({"text": records.columns[TEXT], "_chat": records.columns[CHAT], "_media": media}, identity)
+
+
+def _join_texts(columns: list[pa.Array]) -> pa.Array:
+    """Join each row's texts that are not empty, with an empty line between. The result is null if all are null."""
+    if len(columns) == 1:
+        return columns[0]
+    frame = pl.DataFrame({str(index): pl.Series(column) for index, column in enumerate(columns)})
+    parts = [pl.col(name) for name in frame.columns]
+    joined = pl.concat_str([part.replace("", None) for part in parts], separator="\n\n", ignore_nulls=True)
+    has_any_part = pl.coalesce(parts).is_not_null()
+    return arrays.to_array(frame.select(pl.when(has_any_part).then(joined)).to_series())
+
+
+def _empty_objects(count: int) -> pa.Array:
+    empty = b"{}"
+    return arrays.strings(np.arange(count + 1) * len(empty), empty * count)
+
+
+def _read_conversations(records: ParsedRecords, other_fields: pa.Array) -> None:
+    """Try to read each record that has no text as a conversation."""
+    texts = records.columns[TEXT].to_pylist()
+    chats = [""] * records.count
+    fields = other_fields.to_pylist()
+    reason_by_index = {}
+    for index, text in enumerate(texts):
+        if text is not None:
+            continue
         try:
-            if found := read_conversation(others[row]):
-                texts[row], chats[row], others[row] = found
-        except Malformed as error:
-            faults[row] = str(error)
-    made = (arrays.to_array(pl.Series(values, dtype=pl.String)) for values in (texts, chats, others))
-    parsed.columns[TEXT], parsed.columns[CHAT], parsed.fields = made
-    parsed.set_aside_each(faults)
+            conversation = read_conversation(fields[index])
+        except BadConversation as error:
+            reason_by_index[index] = str(error)
+            continue
+        if conversation:
+            texts[index], chats[index], fields[index] = conversation
+    records.columns[TEXT] = _string_array(texts)
+    records.columns[CHAT] = _string_array(chats)
+    records.other_fields = _string_array(fields)
+    records.reject_each(reason_by_index)
 
 
-def _arrays(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
-    names = [name for name in parsed.columns if name != source.id]
+def _string_array(values: list[str]) -> pa.Array:
+    return arrays.to_array(pl.Series(values, dtype=pl.String))
+
+
+def _give_media_an_empty_text(records: ParsedRecords, source: SourceConfig) -> None:
+    """Let a record lack a text if it embeds media, or has a field that `source.media` names.
+
+    One of the default media fields is not enough: such a record more likely has its text under another name.
+    """
+    has_media = np.zeros(records.count, bool)
+    if MEDIA in records.columns:
+        has_media = arrays.lengths(records.columns[MEDIA]) > 0
+    has_media[rows_that_may_have(records.other_fields, source.media or ())] = True
+    if has_media.any():
+        texts = pl.Series(records.columns[TEXT])
+        records.columns[TEXT] = arrays.to_array(texts.fill_null("").zip_with(pl.Series(has_media), texts))
+
+
+def _array_content(records: ParsedRecords, source: SourceConfig) -> _Content:
+    """Build the columns of rows that are lists of numbers, such as tokens. The first list is the identity."""
+    names = [name for name in records.columns if name != source.id]
     for name in names:
-        _require(parsed, name)
-        if parsed.columns[name].flatten().null_count:
-            holes = pl.Series(parsed.columns[name]).cast(pl.List(pl.Float64)).list.contains(None)
-            parsed.set_aside(holes.to_numpy(), f'"{name}" has a null in it')
-    bounds, values = arrays.as_lists(parsed.columns[names[0]])
-    return {name: parsed.columns[name] for name in names}, pl.Series(arrays.binary(bounds * values.itemsize, values))
+        _reject_nulls(records, name, name)
+        if records.columns[name].flatten().null_count:
+            has_null = pl.Series(records.columns[name]).cast(pl.List(pl.Float64)).list.contains(None)
+            records.reject(has_null.to_numpy(), f'"{name}" has a null in it')
+    offsets, values = arrays.as_lists(records.columns[names[0]])
+    identity = pl.Series(arrays.binary(offsets * values.itemsize, values))
+    return _Content({name: records.columns[name] for name in names}, identity)
 
 
-def _table(parsed: Parsed, source: SourceConfig) -> tuple[dict[str, pa.Array], pl.Series]:
-    numeric = [name for name in source.columns if name not in source.categorical]
-    for name in numeric:
-        given = pl.Series(parsed.columns[name])
-        if given.dtype == pl.String:
-            given = given.str.strip_chars().replace({"": None, "true": "1", "false": "0"})
-        number = given.cast(pl.Float64, strict=False)
-        parsed.columns[f"{name}\0number"] = number.to_arrow()  # Beside the original, which may be the id.
-        parsed.set_aside((number.is_null() & given.is_not_null()).to_numpy(), f'"{name}" is not a number')
-    count = len(parsed.line)
-    numbers = np.full((count, 1 + len(source.numeric)), np.nan)
-    for index, name in enumerate(numeric, start=0 if source.label else 1):
-        numbers[:, index] = pl.Series(parsed.columns[f"{name}\0number"]).fill_null(np.nan).to_numpy()
-    # An empty string is a missing value, and so is NaN, which is how pandas writes one.
-    values = {name: pl.Series(parsed.columns[name]) for name in source.categorical}
-    categories = pl.DataFrame(values).fill_nan(None).cast(pl.String).fill_null("")
-    by_row = np.arange(count * categories.width).reshape(categories.width, count).T.ravel()
-    flat = pl.concat(categories.get_columns()).gather(by_row).to_arrow()
-    rows = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
+def _criteo_content(records: ParsedRecords) -> _Content:
+    """Take the columns of click logs, which their reader has built. The features are the identity."""
+    columns = {name: records.columns[name] for name in ("label", "dense", "sparse")}
+    feature_bytes = [arrays.to_numpy(columns[name]).view(np.uint8) for name in ("dense", "sparse")]
+    return _Content(columns, pl.Series(arrays.row_bytes(np.hstack(feature_bytes))))
+
+
+def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:
+    """Build a table's `label`, `dense` (its numeric columns) and `sparse` (its categorical columns)."""
+    numbers = _number_matrix(records, source)
+    columns = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
     if source.numeric:
-        rows["dense"] = arrays.from_numpy(numbers[:, 1:])
-    rows["sparse"] = pa.FixedSizeListArray.from_arrays(flat, categories.width)
-    joined = categories.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()
-    return rows, pl.Series(arrays.row_bytes(numbers)) + joined
+        columns["dense"] = arrays.from_numpy(numbers[:, 1:])
+
+    # An empty string is a missing category, and so is NaN, which is how pandas writes one.
+    categories = pl.DataFrame({name: pl.Series(records.columns[name]) for name in source.categorical})
+    categories = categories.fill_nan(None).cast(pl.String).fill_null("")
+    row_major_order = np.arange(records.count * categories.width).reshape(categories.width, records.count).T.ravel()
+    flat_categories = pl.concat(categories.get_columns()).gather(row_major_order).to_arrow()
+    columns["sparse"] = pa.FixedSizeListArray.from_arrays(flat_categories, categories.width)
+
+    category_bytes = categories.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()
+    return _Content(columns, pl.Series(arrays.row_bytes(numbers)) + category_bytes)
+
+
+def _number_matrix(records: ParsedRecords, source: SourceConfig) -> arrays.Array:
+    """Return the label and then the numeric columns, with NaN for a missing value. Reject what is not a number."""
+    names = [name for name in source.columns if name not in source.categorical]
+    for name in names:
+        values = pl.Series(records.columns[name])
+        if values.dtype == pl.String:
+            values = values.str.strip_chars().replace({"": None, "true": "1", "false": "0"})
+        numbers = values.cast(pl.Float64, strict=False)
+        records.columns[name + NUMBER_SUFFIX] = numbers.to_arrow()  # The original stays, since it may be the id too.
+        records.reject((numbers.is_null() & values.is_not_null()).to_numpy(), f'"{name}" is not a number')
+    matrix = np.full((records.count, 1 + len(source.numeric)), np.nan)
+    for index, name in enumerate(names, start=0 if source.label else 1):
+        matrix[:, index] = pl.Series(records.columns[name + NUMBER_SUFFIX]).fill_null(np.nan).to_numpy()
+    return matrix

@@ -62,7 +62,8 @@ class IngestStep(OriginStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 
-        ingest_piece(task, piece, self.source, self.file.trial)
+        reader = own_reader(task.plan, self.source)[0] if self.source.has_own_reader else None
+        ingest_piece(task, piece, self.source, self.file.trial, ReferencedFiles(task.plan, self.name), reader)
 
     def warnings(self, plan: Plan, results: list[Result]) -> list[str]:
         found, formats = [], {name: file for result in results[::-1] for name, file in result.facts["formats"].items()}

@@ -284,8 +284,8 @@ def test_a_damaged_archive_fails_and_the_published_version_stays(project, compre
     ids=range(11),
 )
 def test_what_cannot_be_read_is_named(project, monkeypatch, name, content, message):
-    monkeypatch.setattr("dj_assets.io.source_stream.MAX_RECORD", 2000)
-    monkeypatch.setattr("dj_assets.io.decompression.FREE_BYTES", 2000)
+    monkeypatch.setattr("dj_assets.io.source_stream.MAX_RECORD_BYTES", 2000)
+    monkeypatch.setattr("dj_assets.io.decompression.ALWAYS_ALLOWED_BYTES", 2000)
     with pytest.raises(UserError, match=f"data/{name}: .*{message}"):
         rows_of(project, name, content)
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dj_assets.io.json_scan import parse_block
-from dj_assets.recipe import SourceConfig
+from dj_assets.io.options import TEXT_SETTING, ReadOptions
 from dj_resources.errors import UserError
 from dj_tests import THOROUGH
 from dj_tests.loaders import energon, plain
@@ -34,7 +34,7 @@ def test_the_scanner_agrees_with_pythons_parser(both_kernels, fields, text, only
     line = json.dumps({**fields, "text": text, "last": 1}, ensure_ascii=only_ascii)
     for at, length, replacement in edits:
         line = line[: at % len(line)] + replacement + line[at % len(line) + length :]
-    parsed = parse_block(line.encode() + b'\n{"text": "next"}\n', SourceConfig(path="x"))
+    parsed = parse_block(line.encode() + b'\n{"text": "next"}\n', ReadOptions(named={"text": TEXT_SETTING}))
     *texts, following = parsed.columns["text"].to_pylist()
     assert following == "next"
     try:
@@ -45,7 +45,7 @@ def test_the_scanner_agrees_with_pythons_parser(both_kernels, fields, text, only
         assert (texts, len(parsed.unreadable)) == ([], 1)
     else:
         assert texts == [content]
-        assert json.dumps(json.loads(parsed.fields[0].as_py())) == json.dumps(expected)
+        assert json.dumps(json.loads(parsed.other_fields[0].as_py())) == json.dumps(expected)
 
 
 @pytest.mark.parametrize("piece_size", ["1MB", "300B", "31B"])

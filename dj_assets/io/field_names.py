@@ -1,0 +1,45 @@
+"""The names of fields: those that mark a conversation, and how a file's columns are matched to the recipe's names."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from dj_assets.io.options import TEXT_SETTING, ReadOptions
+from dj_assets.settings import quoted
+from dj_resources.errors import UserError
+
+TURN_FIELDS = ("messages", "conversations", "conversation")
+QUESTION_FIELDS = ("instruction", "query", "question", "prompt", "input")
+ANSWER_FIELDS = ("output", "response", "answer", "completion")
+CHAT_FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS, *ANSWER_FIELDS, "context", "system", "system_prompt", "history")
+
+WRAPPER_FIELDS = {"data", "rows", "items", "records", "results"}
+"""The usual names of a list of records inside a JSON object."""
+CRITEO_WIDTHS = range(39, 42)
+MAX_NAMES_SHOWN = 20
+MAX_NAME_CHARS_SHOWN = 40
+
+
+def normalize_name(name: str) -> str:
+    """Return a name in lower case, with one underscore for each run of spaces and underscores."""
+    return re.sub(r"[\s_]+", "_", name.strip().casefold())
+
+
+def match_spelling(columns: Sequence[str], options: ReadOptions) -> list[str]:
+    """Return a file's column names, in the recipe's spelling where only letter case or spaces differ.
+
+    A column is not renamed if another one has the recipe's name exactly.
+    """
+    wanted = [*options.named, *options.media_fields, *(options.keep_fields or ())]
+    unmatched = {normalize_name(name): name for name in wanted if name not in columns}
+    return [name if name in wanted else unmatched.pop(normalize_name(name), name) for name in columns]
+
+
+def missing_field_error(label: str, name: str, present: Collection[str], options: ReadOptions) -> UserError:
+    """Return the error for a file that lacks the field `name`, with advice based on the fields that it has."""
+    shown = [field[:MAX_NAME_CHARS_SHOWN] for field in list(present)[:MAX_NAMES_SHOWN]]
+    advice = f"Set {options.named.get(name, TEXT_SETTING)}."
+    if not WRAPPER_FIELDS.isdisjoint(present):
+        advice += " For rows that are in a list inside it, set source.records."
+    if len(present) in CRITEO_WIDTHS:
+        advice += " For click logs, set source.format: criteo."
+    return UserError(f'{label}: no field "{name}". It has {quoted(shown) or "no others"}. {advice}')

@@ -1,0 +1,67 @@
+"""What a reader is given apart from the file: the options that shape its records, and the resources it may use."""
+
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+from dj_resources.compute import BATCH_BYTES
+
+TEXT_SETTING = "source.text"
+ARRAYS_SETTING = "source.arrays"
+
+CustomReader = Callable[[BinaryIO], Any]
+"""A user's function that takes an open binary file and yields texts or dictionaries."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. An option without a docstring is the key of that name under a recipe's `source`."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: tuple[str, ...] = ()
+    quotes: bool = True
+    backslashes: bool = False
+    records: str | None = None
+    id: str | None = None
+    text: tuple[str, ...] = ()
+    arrays: tuple[str, ...] = ()
+    media: tuple[str, ...] | None = None
+    keep_fields: tuple[str, ...] | None = None
+
+    named: Mapping[str, str] = field(default_factory=dict)
+    """The fields to extract as columns, the content first. Each maps to the recipe key that names it."""
+    text_field: str = "text"
+    """The field under which a reader puts a text that has no name in the file, such as a PDF's."""
+    media_fields: tuple[str, ...] = ()
+    """The fields that may hold or name media: `media`, or else the default ones."""
+    table_columns: tuple[str, ...] = ()
+    """The label, numeric and categorical columns. It is empty unless the rows are a table."""
+    requires_content: bool = False
+    """Whether a record is useless without a text, a conversation or media."""
+
+    def is_text(self, name: str) -> bool:
+        """Return whether a named field is the text, or a part of it."""
+        return self.named[name] == TEXT_SETTING
+
+    def moves_to_text(self, name: str) -> bool:
+        """Return whether a named field is removed from the other fields, so that no uncleaned copy of a text stays."""
+        return self.is_text(name) and name != self.id
+
+
+@dataclass(frozen=True)
+class ReadContext:
+    """The resources that a reader may use. The defaults suit a file that is held in memory."""
+
+    batch_bytes: int = BATCH_BYTES
+    """Roughly how much of a file to hold at once."""
+    stop_if_cancelled: Callable[[], None] = lambda: None
+    """Raises if the run has been cancelled. A reader calls it in a long loop that yields nothing."""
+    open_scratch_file: Callable[[], BinaryIO] = io.BytesIO
+    """Opens an empty file for writing and reading. The owner of the context closes and deletes it."""
+    custom_reader: CustomReader | None = None
+    """The function that `ReadOptions.format` names, if it is not a built-in format."""
+    library_versions: dict[str, str] = field(default_factory=dict)
+    """Readers add each optional library that they use, since another version may extract another text."""

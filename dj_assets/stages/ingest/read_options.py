@@ -1,0 +1,26 @@
+"""Translates a recipe's `source` into the options of `dj_assets.io`, which knows nothing of recipes."""
+
+from dj_assets.io.options import ReadOptions
+from dj_assets.recipe import SourceConfig
+
+
+def read_options_of(source: SourceConfig) -> ReadOptions:
+    return ReadOptions(
+        format=source.format,
+        encoding=source.encoding,
+        delimiter=source.delimiter,
+        header=source.header,
+        quotes=source.quotes,
+        backslashes=source.backslashes,
+        records=source.records,
+        id=source.id,
+        text=source.text,
+        arrays=source.arrays,
+        media=source.media,
+        keep_fields=source.keep_fields,
+        named=source.named,
+        text_field=source.text_field,
+        media_fields=source.media_fields,
+        table_columns=source.columns,
+        requires_content=source.kind == "text",
+    )
