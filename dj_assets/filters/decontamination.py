@@ -1,3 +1,5 @@
+"""The filter that drops documents which quote an evaluation set, so that a model is not trained on its test."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -5,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import PositiveInt
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.filters.lists import read_records, strings_in
+from dj_assets.filters.lists import strings_in
 from dj_assets.settings import Mistake, quoted
 from dj_assets.values import Locations, Share, Texts
 
@@ -13,8 +15,11 @@ if TYPE_CHECKING:
     import polars as pl
 
     from dj_assets.filters.base import Signals
+    from dj_assets.io.lists import Record
     from dj_assets.text.documents import Documents
     from dj_assets.text.phrases import Phrases
+
+RECORDS_SEARCHED_FOR_FIELDS = 100
 
 
 class Decontaminate(BatchFilter):
@@ -27,38 +32,45 @@ class Decontaminate(BatchFilter):
     files = ("against",)
 
     against: Locations
-    """JSON Lines, JSON, CSV, TSV, Parquet or text files. They are held in memory."""
+    """The evaluation sets, in any format and compression that a source may have. They are held in memory."""
     fields: Texts = ()
-    """Only the strings under keys of these names count. Without it, all do."""
+    """Only the strings under keys or in columns of these names count. Without it, all strings do."""
     ngram: PositiveInt = 13
-    """The words in a run."""
+    """The number of words in a run."""
     shortest: PositiveInt = 8
     """A text of the set that is shorter than `ngram` is looked for whole, if it has this many words."""
     max_overlap: Share = 0
     """The share of a document's words that may lie in such runs."""
     _phrases: Phrases
     _places: pl.Series
+    """The file and line of each text of the sets, and then a null, for the documents that match none."""
 
     def prepare(self, supplies: Supplies) -> None:
         import numpy as np
         import polars as pl
 
+        from dj_assets.io.lists import read_records
         from dj_assets.text.documents import Documents
         from dj_assets.text.phrases import Phrases
         from dj_assets.text.splitting import TERMS
 
-        records = [record for file in supplies.read("against") for record in read_records(*file)]
+        records = []
+        for name, content in supplies.read("against"):
+            records += read_records(name, content, self.fields)
         for field in self.fields:
-            if not any(text for _, record in records for text in strings_in(record, (field,))):
-                seen = dict.fromkeys(
-                    str(key) for _, record in records[:100] if isinstance(record, dict) for key in record
-                )
-                raise Mistake(f'no record has text in "{field}". They have {quoted(seen) or "no fields"}.', "fields")
-        found = [(place, text) for place, record in records for text in strings_in(record, self.fields)]
-        words = Documents.of([text for _, text in found]).split(TERMS)
+            _check_field_has_text(records, field)
+
+        texts = []
+        places = []
+        for record in records:
+            for text in strings_in(record.value, self.fields):
+                texts.append(text)
+                places.append(record.place)
+        words = Documents.of(texts).split(TERMS)
         shortest = min(self.shortest, self.ngram)
-        self._phrases = Phrases(words.where(np.repeat(words.counts >= shortest, words.counts)), self.ngram)
-        self._places = pl.Series([*(place for place, _ in found), None], dtype=pl.String)
+        is_in_long_text = np.repeat(words.counts >= shortest, words.counts)
+        self._phrases = Phrases(words.where(is_in_long_text), self.ngram)
+        self._places = pl.Series([*places, None], dtype=pl.String)
         if not self._phrases:
             raise Mistake(f"no text here has {shortest} words, so nothing could match. Lower shortest.", "against")
 
@@ -66,8 +78,19 @@ class Decontaminate(BatchFilter):
         from dj_assets.text.splitting import TERMS
 
         words = docs.split(TERMS)
-        covered, first = self._phrases.search(words)
-        return {"overlap": docs.share(covered, words.counts), "source": self._places.gather(first)}
+        covered_words, first_match = self._phrases.search(words)
+        return {"overlap": docs.share(covered_words, words.counts), "source": self._places.gather(first_match)}
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(overlap=(0, self.max_overlap))
+
+
+def _check_field_has_text(records: list[Record], field: str) -> None:
+    """Raise if no record has a text in the field, which is then probably misspelled."""
+    if any(any(strings_in(record.value, (field,))) for record in records):
+        return
+    present: dict[str, None] = {}  # A set that keeps its order.
+    for record in records[:RECORDS_SEARCHED_FOR_FIELDS]:
+        if isinstance(record.value, dict):
+            present.update(dict.fromkeys(map(str, record.value)))
+    raise Mistake(f'no record has text in "{field}". They have {quoted(present) or "no fields"}.', "fields")

@@ -1,98 +1,50 @@
-"""Reads the files that filters name: lists of words or sites, and evaluation sets."""
+"""Takes the entries out of the files that filters name: lists of words, lists of sites, and evaluation sets.
 
-import codecs
-import csv
-import gzip
-import io
-import json
-import zlib
-from collections import defaultdict
+`dj_assets.io.lists` reads the files. It is imported only when it is needed, because it loads Polars and PyArrow, and
+every command loads the filters.
+"""
+
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
 from typing import Any
 
 from dj_assets.settings import Mistake, unknown_name_message
-from dj_resources.errors import UserError
 
-Files = Iterable[tuple[str, bytes]]
+ALL_LANGUAGES = "all"
 
 
 def decode(name: str, content: bytes) -> str:
-    try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{name}: the gzip data is cut short or damaged ({error}).") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    """Return a list in any format as a text with one entry to a line. Comments and blank lines are left in."""
+    from dj_assets.io.lists import read_list
+
+    text, values = read_list(name, content)
+    return "\n".join([text, *strings_in(values)])
 
 
-def entries(text: str) -> Iterator[str]:
-    """One to a line, without blank lines and `# comments`."""
-    return (entry for line in text.splitlines() if (entry := line.strip()) and not entry.startswith("#"))
+def read_words(files: Iterable[tuple[str, bytes]], language: str) -> list[str]:
+    """Return the words and phrases in some lists, each given by its name and its content.
 
+    Where the words are in a JSON object or in a table, the keys or the columns are taken for languages.
+    """
+    from dj_assets.io.lists import read_list
 
-def read_words(files: Files, language: str) -> list[str]:
-    """Lines, a JSON list, or a JSON object with a list for each language."""
     words: list[str] = []
-    languages: dict[str, None] = {}
+    languages: dict[str, None] = {}  # A set that keeps its order.
     for name, content in files:
-        text = decode(name, content)
-        found = _parse(name, text) if _suffix(name) == "json" else list(entries(text))
-        if isinstance(found, dict):
-            languages |= dict.fromkeys(found)
-            found = found if language == "all" else found.get(language)
-        words += strings_in(found)
-    if languages and language not in ("all", *languages):
+        text, values = read_list(name, content)
+        words += _entries_of(text)
+        for value in values:
+            if isinstance(value, dict):
+                languages.update(dict.fromkeys(filter(None, value)))
+                words += strings_in(value if language == ALL_LANGUAGES else value.get(language))
+            else:
+                words += strings_in(value)
+    if languages and language != ALL_LANGUAGES and language not in languages:
         raise Mistake(unknown_name_message("language in the list", language, languages), "lang")
     return words
 
 
-def read_records(name: str, content: bytes) -> Iterator[tuple[str, Any]]:
-    """Each with its place: the rows of Parquet, JSON Lines, JSON, CSV or TSV, or else the lines of a text."""
-    if content.startswith(b"PAR1"):
-        import polars as pl
-
-        try:
-            rows = pl.read_parquet(content).iter_rows(named=True)
-        except pl.exceptions.PolarsError as error:
-            raise UserError(f"{name}: this Parquet file cannot be read: {error}") from None
-        return ((f"{name}:{number}", row) for number, row in enumerate(rows, 1))
-    text, suffix = decode(name, content), _suffix(name)
-    if suffix in ("csv", "tsv"):
-        return _read_table(name, text, suffix)
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    has_objects = len(lines) > 1 and all(line.startswith("{") for _, line in lines[:2])
-    if suffix in ("jsonl", "ndjson") or (has_objects and suffix != "txt"):
-        return ((f"{name}:{number}", _parse(name, line, number)) for number, line in lines)
-    if suffix == "json":
-        whole = _parse(name, text)
-        return iter(
-            [(f"{name}[{n}]", row) for n, row in enumerate(whole)] if isinstance(whole, list) else [(name, whole)]
-        )
-    return ((f"{name}:{number}", line) for number, line in lines)
-
-
-def _read_table(name: str, text: str, suffix: str) -> Iterator[tuple[str, Any]]:
-    """The first row names the fields, and is a record too, because many evaluation sets have no header."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    dialect: dict[str, Any] = {"strict": True} if suffix == "csv" else {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
-    table, header = csv.reader(io.StringIO(text, newline=""), **dialect), list[str]()
-    try:
-        for row in table:
-            record = defaultdict(list)
-            for field, cell in zip(chain(header, repeat("")), row, strict=False):
-                record[field].append(cell)
-            yield f"{name}:{table.line_num}", record
-            header = header or row
-    except csv.Error as error:
-        raise UserError(f"{name}:{table.line_num}: this is not valid CSV: {error}. Check the quotes above.") from None
-
-
 def strings_in(value: Any, fields: tuple[str, ...] = ()) -> Iterator[str]:
-    """At any depth. With `fields`, only those under a key of one of these names."""
+    """Yield the strings in a value, at any depth. With `fields`, yield only those under a key of one of these names."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from strings_in(item, () if key in fields else fields)
@@ -100,15 +52,10 @@ def strings_in(value: Any, fields: tuple[str, ...] = ()) -> Iterator[str]:
         for item in value:
             yield from strings_in(item, fields)
     elif isinstance(value, str) and not fields:
-        yield value.encode(errors="replace").decode()  # JSON can carry half a surrogate.
+        yield value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair, and UTF-8 cannot.
 
 
-def _suffix(name: str) -> str:
-    return name.lower().removesuffix(".gz").rpartition(".")[2]
-
-
-def _parse(name: str, text: str, first_line: int = 1) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{name}:{first_line + error.lineno - 1}: this is not valid JSON: {error.msg}.") from None
+def _entries_of(text: str) -> list[str]:
+    """Return the lines of a text, without blank lines and `# comments`."""
+    lines = [line.strip() for line in text.splitlines()]
+    return [line for line in lines if line and not line.startswith("#")]

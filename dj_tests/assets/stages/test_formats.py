@@ -16,6 +16,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.source_stream import SourceStream
 from dj_resources.errors import UserError
 from dj_tests.project import docs
 
@@ -302,3 +304,16 @@ def test_arrow_streams_may_be_joined_and_may_not_stop_between_batches(project):
     project.write("data/a.arrow", unfinished)
     with pytest.raises(UserError, match=r"data/a.arrow: the file is cut short"):
         project.build()
+
+
+def test_a_reader_may_call_read_document_by_its_other_name():
+    assert SourceStream.of_bytes("a.gz", gzip.compress("\ufeffa".encode()), ReadOptions()).whole() == b"a"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])
+def test_a_character_that_the_encoding_lacks_costs_only_its_line(project, encoding):
+    invalid = {"utf-16": "\ud800", "windows-1252": "\udc81"}[encoding]
+    errors = {"utf-16": "surrogatepass", "windows-1252": "surrogateescape"}[encoding]
+    content = f"café\nb{invalid}d\nlast".encode(encoding, errors)
+    assert rows_of(project, "a.txt", content, format="lines", encoding=encoding) == [{"text": "café"}, {"text": "last"}]
+    assert [row["_line"] for row in project.show("--rejected")] == [2]
