@@ -1,4 +1,4 @@
-"""docs/reference.md"""
+"""docs/reference/recipe.md"""
 
 import re
 from typing import get_args
@@ -7,24 +7,25 @@ from pydantic import BaseModel, ByteSize
 
 from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.io.format_table import FORMATS
-from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_tests.reference.meanings import summary
 from dj_tests.reference.schema import SIZE, title
 
-OPENING = """<!-- `make reference` writes this page from the docstrings in dj_assets/recipe and dj_assets/filters. -->
+OPENING = """<!-- `make reference` writes this page from the docstrings in the settings' classes. -->
 # Reference
 
-Every setting of [a recipe](recipe.md), and then the [formats](#formats), [cleaners](#cleaners), [filters](#filters) and
-[kinds of dedup](#kinds-of-dedup). Wherever a list of strings goes, one string may stand for it.
+Every setting of [a recipe](../guides/recipe.md), and then the [formats](#formats), [cleaners](#cleaners),
+[filters](#filters) and [kinds of dedup](#kinds-of-dedup).
+Wherever a list of strings goes, one string may stand for it.
 """
 WORDS = {"integer": "integer", "number": "number", "boolean": "true or false", "string": "string", "object": "mapping"}
 LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", DedupConfig: "[a kind](#kinds-of-dedup)"}
 
 
 def page(schema):
-    titles = dict(_titled(Recipe, (), set()))
+    titles = dict(_titled(RecipeWithStages, (), set()))
     parts = [OPENING]
     for model, words in titles.items():
         parts += _section(f"{'###' if ':' in words else '##'} {words}", model, schema, titles)

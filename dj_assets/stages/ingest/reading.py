@@ -21,6 +21,7 @@ from dj_assets.io.source_stream import SourceStream
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import kind_of
 from dj_assets.stages.ingest.batching import Batch, SpanWork, group_work, parse_group
+from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.read_options import read_options_of
 from dj_assets.stages.ingest.read_stats import ReadStats
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
@@ -44,13 +45,9 @@ def ingest_piece(
     referenced_files: ReferencedFiles,
     own_reader: CustomReader | None,
 ) -> None:
-    """Write a piece's tables `rows`, `origins` and `rejects`, and leave its facts in `task.result`.
+    """Write a piece's tables `rows`, `origins` and `rejects`, and leave its `IngestFacts` in `task.result`.
 
     `trial_rows` limits the rows in a trial run. `own_reader` is the user's function, if `source.format` names one.
-
-    The facts are `formats` (one file of each format), `libraries` (the versions of the optional libraries, if any was
-    used), `lines` (the number in the last span), `fields` (the named fields that were seen) and `reasons` (the
-    commonest reason for rejecting a record, with its count).
     """
     reader = _PieceReader(task, source, own_reader)
     writer = RowWriter(task, source, referenced_files)
@@ -69,13 +66,15 @@ def ingest_piece(
     if source.columns:
         for stats in all_stats:
             seen_fields.update(stats.example_fields)
-    facts = task.result.facts
-    facts["formats"] = reader.file_by_format
+    facts = IngestFacts(
+        formats=reader.file_by_format,
+        lines=all_stats[-1].line_count,
+        fields=sorted(seen_fields),
+        reasons=dict(writer.reject_reasons.most_common(1)),
+    )
     if reader.context.library_versions:
         facts["libraries"] = reader.context.library_versions
-    facts["lines"] = all_stats[-1].line_count
-    facts["fields"] = sorted(seen_fields)
-    facts["reasons"] = dict(writer.reject_reasons.most_common(1))
+    task.result.facts = facts
 
 
 def _ingest_trial(reader: "_PieceReader", writer: RowWriter, all_stats: Sequence[ReadStats], max_rows: int) -> None:

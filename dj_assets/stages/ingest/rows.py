@@ -15,9 +15,9 @@ from dj_assets.columnar import arrays
 from dj_assets.io.nested_fields import rows_that_may_have
 from dj_assets.io.records import ParsedRecords
 from dj_assets.recipe import SourceConfig
+from dj_assets.rows.keys import escape_key
 from dj_assets.stages.ingest.conversations import BadConversation, read_conversation
 
-UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
 MAX_ID_BYTES = 4096
 
 # Columns that are being built are kept among the records' own, so that rejecting a record removes it from them too.
@@ -32,11 +32,6 @@ class _Content(NamedTuple):
     columns: dict[str, pa.Array]
     identity: pl.Series
     """Each row's content as one value."""
-
-
-def escape_key(text: pl.Series) -> pl.Series:
-    """Percent-encode the characters that a key in a tar file cannot hold. `urllib.parse.unquote` reverses it."""
-    return text.str.replace_many(UNSAFE_IN_KEY, [f"%{ord(char):02X}" for char in UNSAFE_IN_KEY])
 
 
 def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
