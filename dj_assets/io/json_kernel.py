@@ -30,7 +30,7 @@ KEEP_ONLY_NAMED = -1
 NOT_NAMED = -1
 MAX_DEPTH = 256
 
-NEWLINE, RETURN, TAB, SPACE, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t "\\,:'
+NEWLINE, RETURN, TAB, SPACE, EXCLAMATION, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t !"\\,:'
 MINUS, PLUS, DOT, ZERO, NINE = b"-+.09"
 LOWER_A, LOWER_E, LOWER_F, LOWER_N, LOWER_U = b"aefnu"
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
@@ -115,8 +115,9 @@ def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int,
     is_broken = False
     while True:
         byte = data[at]
-        # This is any byte but a control character, a quote or a backslash, with the commonest tested first.
-        while (byte > QUOTE and byte != BACKSLASH) or SPACE <= byte < QUOTE:
+        # This is any byte but a control character, a quote or a backslash. It is the hottest loop, so the commonest
+        # bytes are tested first, with plain comparisons.
+        while (byte > QUOTE and byte != BACKSLASH) or byte == SPACE or byte == EXCLAMATION:  # noqa: SIM109
             out[out_at] = byte
             out_at += 1
             at += 1
