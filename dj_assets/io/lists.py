@@ -98,8 +98,8 @@ def _choose_format(stream: SourceStream) -> str:
     by_name = FORMAT_BY_ENDING.get(ending_of(stream.name))
     if detected in BINARY_FORMATS:
         return detected
-    if by_name == "html":
-        return "html"
+    if by_name and by_name not in TEXT_FORMATS:
+        return by_name
     expects_fields = bool(stream.options.named) or by_name in TABLE_FORMATS
     if expects_fields and detected in (*JSON_FORMATS, *TABLE_FORMATS):
         return detected
@@ -157,7 +157,7 @@ def _json_error(name: str, first_line: int, error: Exception) -> UserError:
 
 
 def _read_other_format(stream: SourceStream, format: str) -> list[Record]:
-    """Return the records of a binary format or a web page, each as a dictionary."""
+    """Return the records of any format that is not one of TEXT_FORMATS, each as a dictionary."""
     if format in COLUMNAR_FORMATS:
         return list(_read_columnar(stream, format))
     records = list(_run_reader(stream, format))
