@@ -1,99 +1,87 @@
-"""`dj-assets explain`"""
+"""`dj-assets explain`: prints what each stage did to one row."""
+
+from __future__ import annotations
 
 import json as jsonlib
 import shutil
 import textwrap
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from dj_assets.cli.terminal import printable, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.pipeline import build_pipelines, load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
 
-CHARS_SHOWN = 200
+if TYPE_CHECKING:
+    from dj_assets.inspect.explain.trace import Trace
+
+DEFAULT_COLUMNS = 160
+MIN_DETAIL_COLUMNS = 40
+GAP = "  "
+
+Route = list[PieceStep]
+"""The steps that a dataset's rows pass through. The last is the dataset's own."""
 
 
 def explain(recipe: str, key: str, json: bool) -> int:
-    file = load_recipe(recipe)
-    plan, pipelines = plan_without_dagster(file, read_only=True), build_pipelines(file)
-    routes = [pipeline.route for name, pipeline in pipelines.items() if name in file.recipe.datasets]
-    routes = routes[-1:] if file.translated else routes
-    stale = [route for route in routes if not all(map(plan.is_fresh, route))]
-    traces = [trace for route in routes if route not in stale for trace in _trace(plan, route, key)]
+    """Print a trace for each fresh dataset that has the row. `key` may also be an id or `FILE:LINE`."""
+    recipe_file = load_recipe(recipe)
+    plan = plan_without_dagster(recipe_file, read_only=True)
+    fresh_routes = []
+    stale_datasets = []
+    for route in _routes(recipe_file):
+        if all(plan.is_fresh(step) for step in route):
+            fresh_routes.append(route)
+        else:
+            stale_datasets.append(route[-1].name)
+
+    traces = list(_find_traces(plan, fresh_routes, key))
+    if not traces and stale_datasets:
+        names = ", ".join(stale_datasets)
+        raise UserError(f"{names}: stale, so not searched. First: dj-assets run {recipe_file.label}")
     if not traces:
-        message = f'No row has the key "{key}". Give a _key that `dj-assets show` prints, an id, or FILE:LINE.'
-        names = ", ".join(route[-1].name for route in stale)
-        raise UserError(f"{names}: stale, so not searched. First: dj-assets run {file.label}" if stale else message)
-    for number, trace in enumerate(traces):
-        print(jsonlib.dumps(trace) if json else "\n" * bool(number) + "\n".join(map(printable, _lines(trace))))
+        raise UserError(f'No row has the key "{key}". Give a _key that `dj-assets show` prints, an id, or FILE:LINE.')
+
+    if json:
+        print("\n".join(jsonlib.dumps(trace.as_json()) for trace in traces))
+    else:
+        print("\n\n".join(_format_trace(trace) for trace in traces))
     return 0
 
 
-def _trace(plan: Plan, route: list[PieceStep], key: str) -> Iterator[dict[str, Any]]:
-    """Nothing where the row does not get as far as the route's own dataset."""
-    from dj_assets.inspect.explain.events import KEPT, Tracer
-    from dj_assets.inspect.explain.locate import locate
-
-    if (found := locate(plan, route, key)) is None:
-        return
-    tracer, events = Tracer(plan, found), []
-    for step in route:
-        events.append({"dataset": step.name, "stage": step.stage} | tracer.visit(step))
-        if events[-1]["outcome"] != KEPT:
-            break
-    if events[-1]["dataset"] == route[-1].name or plan.recipe_file.translated:
-        label = next(span.file.label for span in found.piece.spans if span.file.id == found.file)
-        own = found.keys[-1] if found.keys else None
-        yield {"dataset": route[-1].name, "key": own, "file": label, "line": found.line, "stages": events}
+def _routes(recipe_file: RecipeFile) -> list[Route]:
+    pipelines = build_pipelines(recipe_file)
+    routes = [pipeline.route for name, pipeline in pipelines.items() if name in recipe_file.recipe.datasets]
+    # A Data-Juicer recipe may be translated into a chain of datasets. Its user knows them as one, which is the last.
+    return routes[-1:] if recipe_file.translated else routes
 
 
-def _lines(trace: dict[str, Any]) -> Iterator[str]:
-    yield f"{trace['dataset']}: {trace['key'] or 'an unreadable row'}, from {trace['file']}:{trace['line']}"
-    names = [f"{event['dataset']}/{event['stage']}" for event in trace["stages"]]
-    margin = " " * (max(map(len, names)) + 4)
-    width = max(40, shutil.get_terminal_size((160, 0)).columns - len(margin))
-    for name, event in zip(names, trace["stages"], strict=True):
-        yield f"  {name}".ljust(len(margin)) + _headline(event)
-        for detail in _details(event):
-            yield from (margin + line for line in textwrap.wrap(detail, width, subsequent_indent="  "))
+def _find_traces(plan: Plan, routes: Sequence[Route], key: str) -> Iterator[Trace]:
+    """Leave out a dataset that the row never reaches, because its parent's trace says the same."""
+    for route in routes:
+        from dj_assets.inspect.explain.trace import trace_row  # It loads Polars, which a stale recipe does not need.
+
+        trace = trace_row(plan, route, key)
+        if trace and (trace.reaches_dataset or plan.recipe_file.translated):
+            yield trace
 
 
-def _headline(event: dict[str, Any]) -> str:
-    if "signal" in event:
-        return f"set aside by {event['reason']}: {event['signal']} is {_value(event['value'])}"
-    if "duplicate_of" in event:
-        elsewhere = f" in {event['duplicate_in']}" if "duplicate_in" in event else ""
-        return f"set aside as a {event['reason']} of {event['duplicate_of']}{elsewhere}"
-    if "split" in event:
-        return f"in the split {event['split']}" + (f", in {short_path(event['shard'])}" if "shard" in event else "")
-    if event.get("duplicates"):
-        return f"kept, as the survivor of {event['duplicates']:,} more"
-    return f"{event['outcome']}: {event['reason']}" if "reason" in event else str(event["outcome"])
-
-
-def _details(event: dict[str, Any]) -> Iterator[str]:
-    for rule in event.get("rules", ()):
-        if "signals" in rule:
-            marks = dict.fromkeys(rule["failed"], " (fails)")
-            found = (f"{name} {_value(value)}{marks.get(name, '')}" for name, value in rule["signals"].items())
-            yield f"{rule['rule']}: {', '.join(found)}"
-        else:
-            change = "changed it, from {:,} characters to {:,}".format(*rule["chars"])
-            yield f"{rule['rule']}: {change if rule['changed'] else 'no change'}"
-    for name in ("keys", "pairs", "unusable"):
-        if event.get(name):
-            yield f"{name}: {' '.join(event[name])}"
-    for name in ("text", "raw", "reply", "tokens"):
-        if name in event:
-            yield f"{name}: {_value(event[name])}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, str):
-        return f'"{printable(value[:CHARS_SHOWN])}{"…" * (len(value) > CHARS_SHOWN)}"'
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
-    return f"{value:,}" if type(value) is int else "missing" if value is None else str(value).lower()
+def _format_trace(trace: Trace) -> str:
+    """Return a title, and then each step's name with its headline beside it and its details below that."""
+    lines = [f"{trace.dataset}: {trace.key or 'an unreadable row'}, from {trace.file}:{trace.line}"]
+    name_width = max(len(str(step)) for step, _ in trace.events)
+    margin = GAP + " " * name_width + GAP
+    terminal_columns = shutil.get_terminal_size((DEFAULT_COLUMNS, 0)).columns
+    detail_columns = max(MIN_DETAIL_COLUMNS, terminal_columns - len(margin))
+    for step, event in trace.events:
+        headline = f"{event.headline}, in {short_path(event.file)}" if event.file else event.headline
+        lines.append(GAP + str(step).ljust(name_width) + GAP + headline)
+        for detail in event.details:
+            # It is escaped first, or wrapping would turn its line breaks and tabs into spaces.
+            wrapped = textwrap.wrap(printable(detail), detail_columns, subsequent_indent=GAP)
+            lines += [margin + line for line in wrapped]
+    return "\n".join(printable(line) for line in lines)

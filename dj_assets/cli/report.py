@@ -1,4 +1,4 @@
-"""`dj-assets report`"""
+"""`dj-assets report`: writes an HTML page on what a recipe kept and dropped."""
 
 import os
 import posixpath
@@ -11,54 +11,81 @@ from dj_assets.engine.listing import would_list
 from dj_assets.engine.path_patterns import resolve_links
 from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
-from dj_resources.storage import is_url
+from dj_resources.storage import Storage, is_url
 
-MARK = b'<meta name="generator" content="dj-assets">'
+STANDARD_OUTPUT = "-"
+GENERATOR_TAG = b'<meta name="generator" content="dj-assets">'
+"""Every report has this within its first `HEAD_BYTES`, which tells it from a file of the user's."""
+HEAD_BYTES = 1000
 
 
 def report(recipe: str, output: str | None, trial: int | None = None) -> int:
-    file = load_recipe(recipe)
-    plan = plan_without_dagster(file if trial is None else as_trial(file, trial), read_only=True)
-    target = output or str(file.path.with_name("report.html"))
-    if target != "-" and (fault := _fault(plan, target, is_chosen=bool(output))):
-        raise UserError(f"{short_path(target)}: {fault} Choose another file with --output.")
-    from dj_assets.report.page import render
+    """Write the page to `output`, or else beside the recipe. With `trial`, describe the run that had that `--limit`."""
+    recipe_file = load_recipe(recipe)
+    if trial is not None:
+        recipe_file = as_trial(recipe_file, trial)
+    plan = plan_without_dagster(recipe_file, read_only=True)
+    target = output or str(recipe_file.path.with_name("report.html"))
+    if target != STANDARD_OUTPUT:
+        problem = _why_not_write_to(plan, target, is_named_by_user=bool(output))
+        if problem:
+            raise UserError(f"{short_path(target)}: {problem} Choose another file with --output.")
+
+    from dj_assets.report.page import render_page
     from dj_assets.report.sections import read_sections
 
     sections = read_sections(plan)
-    _write(plan, target, render(plan.recipe_file, sections).encode())
-    if stale := ", ".join(section.name for section in sections if section.stale):
-        command = f"dj-assets run {file.label}" + f" --limit {trial}" * bool(trial)
-        print(f"Warning: the page leaves out what is stale in {stale}. For all of it: {command}", file=sys.stderr)
-    if target != "-":
+    _write(plan.resources.storage, target, render_page(recipe_file, sections).encode())
+    stale_names = [section.name for section in sections if section.stale_steps]
+    if stale_names:
+        _warn_of_stale(recipe_file, stale_names)
+    if target != STANDARD_OUTPUT:
         print(printable(short_path(target)))
     return 0
 
 
-def _fault(plan: Plan, target: str, is_chosen: bool) -> str | None:
+def _why_not_write_to(plan: Plan, target: str, is_named_by_user: bool) -> str | None:
+    """Return a sentence on the harm that writing to this file would do, or None if it would do none."""
+    storage = plan.resources.storage
+    location = resolve_links(target)
     for name, dataset in plan.recipe.datasets.items():
-        if dataset.source and would_list(
-            plan.recipe_file, dataset.source.path, resolve_links(target), plan.resources.storage
-        ):
+        if dataset.source and would_list(plan.recipe_file, dataset.source.path, location, storage):
             return f'a run would read it as one of the files of "{name}".'
     if target.endswith("/") or os.path.isdir(target):
         return "this is a folder."
-    parent, leaf = posixpath.split(resolve_links(target))
-    if not (is_chosen and leaf.endswith(".html")) and (folder := plan.resources.storage.folder(parent)).size(leaf):
-        with folder.open(leaf) as existing:
-            if MARK not in existing.read(1000):
-                return "this is not a report, so it is not replaced."
+    may_replace_anything = is_named_by_user and location.endswith(".html")
+    if not may_replace_anything and _holds_something_else(storage, location):
+        return "this is not a report, so it is not replaced."
     return None
 
 
-def _write(plan: Plan, target: str, page: bytes) -> None:
-    if target == "-":
+def _holds_something_else(storage: Storage, location: str) -> bool:
+    """Return whether there is a file at this location that is neither empty nor a report."""
+    folder_location, file_name = posixpath.split(location)
+    folder = storage.folder(folder_location)
+    if not folder.size(file_name):
+        return False
+    with folder.open(file_name) as existing:
+        return GENERATOR_TAG not in existing.read(HEAD_BYTES)
+
+
+def _write(storage: Storage, target: str, page: bytes) -> None:
+    if target == STANDARD_OUTPUT:
         sys.stdout.buffer.write(page)
     elif is_url(target):
-        parent, leaf = posixpath.split(target)
-        plan.resources.storage.folder(parent).write(leaf, page)
+        folder_location, file_name = posixpath.split(target)
+        storage.folder(folder_location).write(file_name, page)
     else:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(target).write_bytes(page)
+
+
+def _warn_of_stale(recipe_file: RecipeFile, names: list[str]) -> None:
+    command = f"dj-assets run {recipe_file.label}"
+    if recipe_file.trial:
+        command += f" --limit {recipe_file.trial}"
+    warning = f"Warning: the page leaves out what is stale in {', '.join(names)}. For all of it: {command}"
+    print(warning, file=sys.stderr)

@@ -181,6 +181,10 @@ class PieceStep(Step):
     """Whether the dataset's rows go through it. A step that only counts or hashes them sets this to False."""
     makes_new_rows: ClassVar[bool] = False
     """Whether it makes rows of its own from those that it reads, instead of keeping or rejecting each."""
+    new_rows_name: ClassVar[str] = "new rows"
+    """What the report calls the rows that it makes."""
+    key_suffix_pattern: ClassVar[str] = ""
+    """A regular expression for what it appends to a row's key, to give a key to each row that it makes from it."""
     estimates_usage: ClassVar[bool] = False
     """Whether `estimate_usage` can tell what it would spend on a language model."""
 

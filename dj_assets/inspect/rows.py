@@ -1,4 +1,4 @@
-"""A stage's rows as people see them: in the order of the files, each with its file, line and split."""
+"""A step's stored rows as `dj-assets show` prints them: as JSON, in the order of the files, with file and line."""
 
 from collections.abc import Iterator
 
@@ -17,27 +17,41 @@ from dj_assets.store.tables import read_table
 
 
 def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
-    """`table` is `rows` or `rejects`."""
-    before = lines_before(plan.require_all(origin_of(step)))
-    frames = in_file_order(plan.sources, step.name, lambda piece: _piece_rows(plan, step, piece, table, before[piece]))
-    return (line for frame in frames for line in frame["json"])
+    """Return each row of a step's table `rows` or `rejects` as a JSON object. The step must be fresh.
+
+    A row also gets its `_split`, and a reject the `_stage` that set it aside.
+    """
+    earlier_lines = lines_before(plan.require_all(origin_of(step)))
+
+    def read_piece(piece: Piece) -> Iterator[pl.DataFrame]:
+        return _encode_piece(plan, step, piece, table, earlier_lines[piece])
+
+    for frame in in_file_order(plan.sources, step.name, read_piece):
+        yield from frame["json"]
 
 
-def _piece_rows(plan: Plan, step: PieceStep, piece: Piece, table: str, before: int) -> Iterator[pl.DataFrame]:
+def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier_lines: int) -> Iterator[pl.DataFrame]:
+    """Return frames with each row's `json`, and its file's id in `_file`, by which the pieces are merged."""
     stored = plan.require_result(step, piece).table(table)
     if not stored.rows:
         return
     lines = lines_by_key(plan.store.output, plan.require_result(origin_of(step), piece))
-    labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
+    # A file's name need not be valid UTF-8, which Polars requires.
+    file_labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
     splitter = splitter_for(plan.recipe, piece)
     for batch in read_table(plan.store.output, stored):
-        frame = to_frame(batch)
-        if "_line" not in frame.columns:
-            document = "_document" if "_document" in frame.columns else "_key"
-            frame = frame.join(lines, how="left", left_on=document, right_on="_key", maintain_order="left")
+        rows = _with_line_in_span(to_frame(batch), lines)
         if table == "rejects":
-            frame = frame.with_columns(_stage=pl.lit(step.stage))
+            rows = rows.with_columns(_stage=pl.lit(step.stage))
         else:
-            frame = frame.with_columns(_split=pl.Series(splitter.names).gather(splitter.assign(batch)))
-        frame = frame.with_columns(pl.col("_line") + before, pl.col("_file").replace_strict(labels))
-        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(frame, hidden=["_draw"]))
+            rows = rows.with_columns(_split=pl.Series(splitter.names).gather(splitter.assign(batch)))
+        rows = rows.with_columns(pl.col("_line") + earlier_lines, pl.col("_file").replace_strict(file_labels))
+        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(rows, hidden=["_draw"]))
+
+
+def _with_line_in_span(rows: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
+    """Add `_line`, given each document's. A generated row gets the line of the document that it was made from."""
+    if "_line" in rows.columns:  # Lines that could not be read are stored with their numbers.
+        return rows
+    document_key = "_document" if "_document" in rows.columns else "_key"
+    return rows.join(lines, how="left", left_on=document_key, right_on="_key", maintain_order="left")

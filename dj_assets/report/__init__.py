@@ -1,4 +1,5 @@
-"""One HTML page on what a recipe kept and dropped. It reads fresh results, a batch at a time, and stores nothing.
+"""The HTML page on what a recipe kept and dropped. It reads fresh results, a batch at a time, and stores nothing.
 
-`sections` gathers the facts, the modules beside it each read one kind, and `page` puts them into `templates/`.
+`sections` gathers what the page says about each dataset and blend, and `page` puts that into `templates/`. Nothing here
+knows any one stage: a stage adds its own part of the page through `dj_assets.panels`.
 """

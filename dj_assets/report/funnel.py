@@ -1,40 +1,69 @@
-"""How many rows each stage and each filter took in and let through. Records have these counts, so no row is read."""
+"""A dataset's funnel: the table of how many rows each step kept and dropped.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+The counts are in the results' records, so no row is read. They cover only the fresh pieces.
+"""
 
+from dataclasses import dataclass, replace
+
+from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.filters import BatchFilter
-from dj_assets.report.reading import fresh
-from dj_assets.stages.filter.step import FilterStep
+from dj_assets.panels.panel import Panel, PanelContext
+from dj_assets.panels.reading import fresh_results
 
 
 @dataclass(frozen=True)
 class Level:
+    """One line of the funnel."""
+
     label: str
-    anchor: str
-    """The end of its section's id."""
-    rows: int
+    kept: int
     dropped: int
-    pieces: int
-    """The fresh ones, which are all that the counts cover."""
-    stale: int
+    fresh_pieces: int
+    stale_pieces: int
+    element_id: str | None = None
+    """The element of a panel that says more about it, if there is one."""
+    from_datasets: tuple[str, ...] = ()
+    """The datasets that these rows are taken from, if any. The page shows them in place of the label."""
+
+    @property
+    def rows_in(self) -> int:
+        return self.kept + self.dropped
 
 
-def read_funnel(plan: Plan, steps: Sequence[PieceStep]) -> list[Level]:
-    return [level for step in steps for level in _levels(plan, step)]
+def parent_level(plan: Plan, parent: str, kept_step: PieceStep) -> Level:
+    """Return the first level of a dataset that is made from one other, whose rows come from `kept_step`."""
+    results = fresh_results(plan, kept_step)
+    return Level(
+        label=parent,
+        kept=sum(result.rows for result in results.values()),
+        dropped=0,
+        fresh_pieces=len(results),
+        stale_pieces=len(plan.pieces(kept_step)) - len(results),
+        from_datasets=(parent,),
+    )
 
 
-def _levels(plan: Plan, step: PieceStep) -> Iterator[Level]:
-    results = fresh(plan, step).values()
-    pieces = len(results), len(plan.results(step)) - len(results)
-    rows, rejected = sum(result.rows for result in results), sum(result.rejected for result in results)
-    rules = step.rules if isinstance(step, FilterStep) else ()
-    filters = [(index, rule) for index, rule in enumerate(rules) if isinstance(rule, BatchFilter)]
-    if not filters:
-        yield Level(step.stage, step.stage, rows, rejected, *pieces)
-    rows += rejected
-    for index, rule in filters:
-        dropped = sum(result.facts_as(dict[str, int]).get(f"dropped/{index}", 0) for result in results)
-        yield Level(rule.name, f"filter-{index}", rows := rows - dropped, dropped, *pieces)
+def step_levels(context: PanelContext, panel: Panel | None) -> list[Level]:
+    """Return one level for a step, or one for each part of it if its panel names some."""
+    step = context.step
+    linked_ids = {link.element_id for link in panel.links} if panel else set()
+    step_level = Level(
+        label=step.stage,
+        kept=sum(result.rows for result in context.results.values()),
+        dropped=sum(result.rejected for result in context.results.values()),
+        fresh_pieces=len(context.results),
+        stale_pieces=context.stale_pieces,
+        element_id=context.element_id if context.element_id in linked_ids else None,
+        from_datasets=step.dataset.from_ if isinstance(step, OriginStep) else (),
+    )
+    if panel is None or not panel.funnel_parts:
+        return [step_level]
+
+    levels = []
+    rows_left = step_level.rows_in
+    for link, dropped in panel.funnel_parts:
+        rows_left -= dropped
+        element_id = link.element_id if link.element_id in linked_ids else None
+        levels.append(replace(step_level, label=link.label, kept=rows_left, dropped=dropped, element_id=element_id))
+    return levels

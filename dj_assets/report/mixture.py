@@ -1,4 +1,4 @@
-"""What a blend draws from each of its members, as its publication recorded it."""
+"""What a blend draws from each of its members, as its published version records it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,55 +6,61 @@ from typing import Any
 
 from dj_assets.blends.facts import BlendFacts
 from dj_assets.blends.mixture import HELD_OUT, shares_of
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.step import Step
+from dj_assets.store.records import Result
+
+UNITS = ("samples", "tokens", "bytes")
 
 
 @dataclass(frozen=True)
-class Draw:
-    """A dataset's split, or a join, in one split of a blend."""
+class MixtureMember:
+    """One source of a split's samples: a split of a dataset, or a join of several."""
 
     name: str
     split: str
     samples: int
     shares: dict[str, float]
-    """Of what is drawn, by unit."""
+    """Its share of all that is drawn, in each of `UNITS` that every member has a count of."""
     passes: float
+    """How often it is read in an epoch. Without epochs, how often it is read while the slowest member is read once."""
     notes: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Mixture:
-    draws: list[Draw]
-    epoch: int | None
-    """Its length in samples. A blend by weights has no end."""
-    is_read_once: bool
-    """Whether the loader that such a split is for ignores the shares."""
+    """One split of a blend."""
+
+    members: list[MixtureMember]
+    epoch_samples: int | None
+    """The length of an epoch. A blend by weights is endless, and has None."""
+    ignores_shares: bool
+    """Whether it is meant for Energon's validation loader, which reads each sample once whatever the shares."""
 
 
-def read_mixtures(plan: Plan, publish: Step) -> dict[str, Mixture]:
-    """By split. There are none while the blend is stale."""
-    published = plan.result(publish)
-    return (
-        {split: _mixture(split, each) for split, each in published.facts_as(BlendFacts)["mixture"].items()}
-        if published
-        else {}
-    )
+def read_mixtures(published: Result) -> dict[str, Mixture]:
+    """Return the mixture of each split, given the result of the blend's publish step."""
+    records_by_split = published.facts_as(BlendFacts)["mixture"]
+    return {split: _read_mixture(split, records) for split, records in records_by_split.items()}
 
 
-def _mixture(split: str, members: Sequence[Mapping[str, Any]]) -> Mixture:
-    shares = {unit: found for unit in ("samples", "tokens", "bytes") if (found := shares_of(members, unit))}
-    rates = [member["share"] / member["samples"] for member in members]
-    draws = [
-        Draw(
-            member["dataset"],
-            member["split"],
-            member["samples"],
-            {unit: found[index] for unit, found in shares.items()},
-            member["repetitions"] if "repetitions" in member else rates[index] / min(rates),
-            member["notes"],
+def _read_mixture(split: str, records: Sequence[Mapping[str, Any]]) -> Mixture:
+    """`records` has each member's entry in `mixture.json`."""
+    shares_by_unit = {}
+    for unit in UNITS:
+        if shares := shares_of(records, unit):
+            shares_by_unit[unit] = shares
+    passes_per_draw = [record["share"] / record["samples"] for record in records]
+
+    members = []
+    for index, record in enumerate(records):
+        passes = record["repetitions"] if "repetitions" in record else passes_per_draw[index] / min(passes_per_draw)
+        member = MixtureMember(
+            name=record["dataset"],
+            split=record["split"],
+            samples=record["samples"],
+            shares={unit: shares[index] for unit, shares in shares_by_unit.items()},
+            passes=passes,
+            notes=record["notes"],
         )
-        for index, member in enumerate(members)
-    ]
-    epoch = sum(member.get("in_an_epoch", 0) for member in members)
-    return Mixture(draws, epoch or None, split in HELD_OUT and len(members) > 1)
+        members.append(member)
+    epoch_samples = sum(record.get("in_an_epoch", 0) for record in records)
+    return Mixture(members, epoch_samples or None, ignores_shares=split in HELD_OUT and len(members) > 1)

@@ -1,35 +1,48 @@
-"""What ingest and QA set aside, by reason."""
+"""The panel of any step that has none of its own: the rows that it set aside, grouped by their reason."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.step import PieceStep
-from dj_assets.report.examples import Example, Examples
-from dj_assets.report.reading import frames, fresh
+from dj_assets.panels.examples import Example
+from dj_assets.panels.panel import Link, Panel, PanelContext
 
-MOST_REASONS = 12
-"""A parser's reason may quote its line, so that no two are the same."""
-EXAMPLES = 4
+TEMPLATE = Path(__file__).with_name("templates") / "rejects.html"
+MAX_REASONS = 12
+"""Further reasons share one group. A parser's reason may quote its line, so that no two are the same."""
+EXAMPLES_PER_REASON = 4
 
 
 @dataclass
-class Reason:
-    text: str
+class ReasonGroup:
+    reason: str
     rows: int = 0
     examples: list[Example] = field(default_factory=list)
 
 
-def read_reasons(plan: Plan, step: PieceStep, examples: Examples) -> list[Reason]:
-    reasons, others = dict[str, Reason](), Reason("other reasons")
-    for piece, result in fresh(plan, step).items():
-        for start, frame in frames(plan, result.table("rejects"), "_reason"):
-            found = frame.with_row_index("row").group_by("_reason", maintain_order=True).agg("row")
-            for text, rows in zip(found["_reason"], found["row"], strict=True):
-                if text not in reasons and len(reasons) < MOST_REASONS:
-                    reasons[text] = Reason(text)
-                reason = reasons.get(text, others)
-                reason.rows += len(rows)
-                for row in rows.head(EXAMPLES - len(reason.examples)):
-                    named = text if reason is others else None
-                    reason.examples.append(examples.at(step, piece, "rejects", start + row, named))
-    return sorted(reasons.values(), key=lambda reason: -reason.rows) + [others] * bool(others.rows)
+def read_rejects_panel(context: PanelContext) -> Panel | None:
+    """Return None if the step set no row aside."""
+    groups = _group_by_reason(context)
+    if not groups:
+        return None
+    return Panel(TEMPLATE, {"groups": groups}, [Link(context.step.stage, context.element_id)])
+
+
+def _group_by_reason(context: PanelContext) -> list[ReasonGroup]:
+    """Return the groups from the largest to the smallest, and then the group of other reasons if it has rows."""
+    groups: dict[str, ReasonGroup] = {}
+    others = ReasonGroup("other reasons")
+    for piece, result in context.results.items():
+        for start, frame in context.read_frames(result.table("rejects"), "_reason"):
+            by_reason = frame.with_row_index("offset").group_by("_reason", maintain_order=True).agg("offset")
+            for reason, offsets in zip(by_reason["_reason"], by_reason["offset"], strict=True):
+                if reason not in groups and len(groups) < MAX_REASONS:
+                    groups[reason] = ReasonGroup(reason)
+                group = groups.get(reason, others)
+                group.rows += len(offsets)
+                heading = reason if group is others else None
+                for offset in offsets.head(EXAMPLES_PER_REASON - len(group.examples)):
+                    example = context.examples.request(context.step, piece, "rejects", start + offset, heading)
+                    group.examples.append(example)
+
+    largest_first = sorted(groups.values(), key=lambda group: -group.rows)
+    return [*largest_first, others] if others.rows else largest_first

@@ -1,89 +1,114 @@
-"""All that the page says about each dataset and blend."""
+"""Gathers what the page says about each dataset and blend. Each of them has one section."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
 from dj_assets.engine.status import StepStatus, step_status
+from dj_assets.engine.step import PieceStep
+from dj_assets.panels.examples import Example, Examples
+from dj_assets.panels.panel import Panel, PanelContext
+from dj_assets.panels.reading import fresh_results
+from dj_assets.panels.step import PanelStep
 from dj_assets.pipeline import Pipeline, build_pipelines
-from dj_assets.report.coverage import Categories, Tokens, read_coverage
-from dj_assets.report.duplicates import Duplicates, read_duplicates
-from dj_assets.report.examples import Example, Examples
-from dj_assets.report.filtering import Filters, read_filters
-from dj_assets.report.funnel import Level, read_funnel
+from dj_assets.publish.facts import PublishFacts
+from dj_assets.report.funnel import Level, parent_level, step_levels
 from dj_assets.report.mixture import Mixture, read_mixtures
-from dj_assets.report.rejects import Reason, read_reasons
-from dj_assets.stages.dedup.step import DedupStep
-from dj_assets.stages.filter.step import FilterStep
-from dj_assets.stages.vocabulary.step import VocabularyStep
+from dj_assets.report.rejects import read_rejects_panel
 
-KEPT_SHOWN = 4
+KEPT_EXAMPLES = 4
+
+
+class StaleStep(NamedTuple):
+    stage: str
+    status: StepStatus
+    reason: str
+
+
+class StepPanel(NamedTuple):
+    """A panel, with what its template is told about the step that it belongs to."""
+
+    stage: str
+    element_id: str
+    panel: Panel
 
 
 @dataclass
 class Section:
     name: str
     is_blend: bool
-    stale: list[tuple[str, StepStatus, str]] = field(default_factory=list)
-    """Stages, each with why."""
+    stale_steps: list[StaleStep] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    published: dict[str, Any] | None = None
-    """The facts of the publication, if that is fresh."""
-    origins: tuple[str, ...] = ()
-    """The datasets that it is made from."""
+    published: PublishFacts | None = None
+    """None while the publish step is stale."""
+
+    # A dataset has these.
     funnel: list[Level] = field(default_factory=list)
-    reasons: dict[str, list[Reason]] = field(default_factory=dict)
-    """By stage."""
-    filters: Filters | None = None
-    duplicates: Duplicates | None = None
-    coverage: Categories | Tokens | None = None
-    kept: list[Example] = field(default_factory=list)
+    new_rows_name: str | None = None
+    """What its rows are, if one of its steps makes new ones. A share of rows that were kept then means nothing."""
+    kept_examples: list[Example] = field(default_factory=list)
+    panels: list[StepPanel] = field(default_factory=list)
+    """In the order of the steps."""
+
+    # A blend has this, unless it is stale.
     mixtures: dict[str, Mixture] = field(default_factory=dict)
 
 
 def read_sections(plan: Plan) -> list[Section]:
-    """In the order of the recipe."""
-    recipe, pipelines, examples = plan.recipe, build_pipelines(plan.recipe_file), Examples(plan)
-    sections = [Section(name, name in recipe.blends) for name in (*recipe.datasets, *recipe.blends)]
-    for section in sections:
-        _read_standing(plan, pipelines[section.name], section)
-        if section.is_blend:
-            section.mixtures = read_mixtures(plan, pipelines[section.name].publish)
-        else:
-            _read_rows(plan, pipelines[section.name], section, examples)
+    """Return the sections of the datasets and then of the blends, in the order of the recipe."""
+    pipelines = build_pipelines(plan.recipe_file)
+    examples = Examples(plan)
+    sections = []
+    for name in (*plan.recipe.datasets, *plan.recipe.blends):
+        pipeline = pipelines[name]
+        section = Section(name, is_blend=name in plan.recipe.blends)
+        _add_staleness_and_warnings(section, plan, pipeline)
+        if published := plan.result(pipeline.publish):
+            section.published = published.facts_as(PublishFacts)
+        if not section.is_blend:
+            _add_rows(section, plan, pipeline, examples)
+        elif published:
+            section.mixtures = read_mixtures(published)
+        sections.append(section)
     examples.fetch()
     return sections
 
 
-def _read_standing(plan: Plan, pipeline: Pipeline, section: Section) -> None:
+def _add_staleness_and_warnings(section: Section, plan: Plan, pipeline: Pipeline) -> None:
     for step in pipeline.steps:
-        if (now := step_status(plan, step)).stale:
-            section.stale.append((step.stage, now, why_stale(plan, step)))
+        status = step_status(plan, step)
+        if status.stale:
+            section.stale_steps.append(StaleStep(step.stage, status, why_stale(plan, step)))
         else:
-            section.warnings += step.warnings(
-                plan.context(step), [plan.require_result(step, unit) for unit in plan.results(step)]
-            )
-    if published := plan.result(pipeline.publish):
-        section.published = dict(published.facts)
+            results = [plan.require_result(step, unit) for unit in plan.results(step)]
+            section.warnings += step.warnings(plan.context(step), results)
 
 
-def _read_rows(plan: Plan, pipeline: Pipeline, section: Section, examples: Examples) -> None:
-    assert pipeline.kept is not None
-    route = pipeline.route
-    sifting = [step for step in route[: route.index(pipeline.kept) + 1] if step.name == section.name]
-    section.funnel, section.origins = read_funnel(plan, sifting), plan.recipe.datasets[section.name].from_
+def _add_rows(section: Section, plan: Plan, pipeline: Pipeline, examples: Examples) -> None:
+    """Add a dataset's funnel, the panel of each step that its rows pass through, and some of the rows."""
+    kept_step = pipeline.kept
+    assert kept_step is not None
     if parent := plan.recipe.datasets[section.name].parent:
-        handed = read_funnel(plan, [pipeline.row_steps[0].upstream])[-1]
-        section.funnel.insert(0, Level(parent, "pool", handed.rows, 0, handed.pieces, handed.stale))
+        section.funnel.append(parent_level(plan, parent, pipeline.row_steps[0].upstream))
+
+    curating_steps = {*kept_step.ancestors, kept_step}
     for step in pipeline.row_steps:
-        if isinstance(step, FilterStep):
-            section.filters = read_filters(plan, step, examples)
-        elif isinstance(step, DedupStep):
-            section.duplicates = read_duplicates(plan, step, examples)
-        elif isinstance(step, VocabularyStep):
-            section.coverage = read_coverage(plan, step)
-        elif step in sifting and (reasons := read_reasons(plan, step, examples)):
-            section.reasons[step.stage] = reasons
+        context = _panel_context(plan, step, examples)
+        panel = step.read_panel(context) if isinstance(step, PanelStep) else read_rejects_panel(context)
+        if panel:
+            section.panels.append(StepPanel(step.stage, context.element_id, panel))
+        # A step that packages the rows is left out of the funnel unless it has dropped some.
+        if step in curating_steps or any(result.rejected for result in context.results.values()):
+            section.funnel += step_levels(context, panel)
+        if step.makes_new_rows:
+            section.new_rows_name = step.new_rows_name
+
     if plan.recipe.source(section.name).kind != "table":
-        section.kept = examples.spread(pipeline.kept, KEPT_SHOWN)
+        section.kept_examples = examples.request_sample(kept_step, KEPT_EXAMPLES)
+
+
+def _panel_context(plan: Plan, step: PieceStep, examples: Examples) -> PanelContext:
+    results = fresh_results(plan, step)
+    stale_pieces = len(plan.pieces(step)) - len(results)
+    return PanelContext(step, plan.context(step), results, stale_pieces, examples)

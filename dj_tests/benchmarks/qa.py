@@ -69,13 +69,14 @@ def checks_on_xquad(folder):
     plan = project.plan()
     step = build_pipelines(plan.recipe_file)["web"].kept
     for index, name in enumerate(names):
-        item = BoundRule(plan.context(step), "web", index, step.rules[index])
+        bound_rule = BoundRule(plan.context(step), "web", index, step.rules[index])
         for language in ("en", "zh"):
             shares = []
             for kind, pairs in xquad_pairs(Path(os.environ["DJ_TEST_DATA"]), language).items():
                 chosen = random.Random(0).sample(pairs, PAIRS_FOR_THE_MODEL) if RULES[name].costly else pairs
                 frame = pl.DataFrame(chosen, ["query", "response", "_passage"], orient="row")
-                met = rules.decide(item, pl.DataFrame(item.measurer().signals(Documents(frame))))
+                signals = pl.DataFrame(bound_rule.prepared_filter().signals(Documents(frame)))
+                met = rules.decide(bound_rule, signals)
                 kept = sum(map(all, zip(*met.values(), strict=True)))
                 shares.append(f"{kind} {kept / len(chosen):.1%} of {len(chosen):,}")
             print(f"  {name}, {language}, keeps: {', '.join(shares)}", flush=True)

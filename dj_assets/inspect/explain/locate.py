@@ -1,84 +1,124 @@
-"""Finds a row in the store by its key, its id, or its file and line."""
+"""Finds where a row starts, given its key, its id, or its file and line.
+
+A route is the list of steps that a dataset's rows pass through. Its first step, the origin, reads the documents. A
+later step may make new rows from a document, and gives each the document's key with a suffix.
+"""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from dj_assets.columnar.arrays import to_frame
-from dj_assets.engine.origins import OriginStep, lines_before
+from dj_assets.engine.origins import lines_before
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.rows.keys import escape_key
-from dj_assets.stages.qa.step import QaStep
-from dj_assets.store.records import Table
-from dj_assets.store.tables import read_table
+from dj_assets.tracing.search import StoredRow, find_by_key, find_rows, row_at
 
 
-class Located(NamedTuple):
+class RowLocation(NamedTuple):
     piece: Piece
-    keys: list[str]
-    """The document's, and then the one that each QA stage gave. An unreadable line has none."""
-    file: int
+    file_id: int
     line: int
-    unreadable: pl.DataFrame | None = None
+    keys: list[str]
+    """The document's key, and then the key that each step that makes new rows gave to the row or its ancestor."""
+    unreadable: StoredRow | None = None
+    """The origin's reject, if the line could not be read. There are no keys then."""
 
 
-def find(plan: Plan, table: Table, condition: pl.Expr) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Each row that meets it, with its position."""
-    start = 0
-    for frame in map(to_frame, read_table(plan.store.output, table)):
-        for row in frame.select(condition.arg_true()).to_series():
-            yield start + row, frame[row]
-        start += frame.height
+def locate_row(plan: Plan, route: Sequence[PieceStep], query: str) -> RowLocation | None:
+    """Find a row by what the user typed: `FILE:LINE`, a key, or an id that is not escaped as a key is."""
+    origin = route[0]
+    file_name, _, line = query.rpartition(":")
+    file_id = _find_file(plan, origin, file_name)
+    if file_id is not None and line.isdecimal():
+        return _locate_by_line(plan, origin, file_id, int(line))
+
+    escaped = escape_key(pl.Series([query]))[0]
+    for key in dict.fromkeys([query, escaped]):
+        if location := _locate_by_key(plan, route, key):
+            return location
+    return None
 
 
-def row_at(plan: Plan, table: Table, position: int) -> pl.DataFrame:
-    for batch in read_table(plan.store.output, table):
-        if position < len(batch):
-            return to_frame(batch[position : position + 1])
-        position -= len(batch)
-    raise IndexError(position)
+def _find_file(plan: Plan, origin: PieceStep, file_name: str) -> int | None:
+    """Return the id of the source file with this label, name or path."""
+    spellings = {file_name.removeprefix("./"), os.path.abspath(file_name)}
+    for file in plan.sources.files(origin.name):
+        if spellings & {file.label, file.name, file.folder.locate(file.entry.path)}:
+            return file.id
+    return None
 
 
-def locate(plan: Plan, steps: Sequence[PieceStep], wanted: str) -> Located | None:
-    label, _, line = wanted.rpartition(":")
-    names = {label.removeprefix("./"), os.path.abspath(label)}
-    files = [
-        f.id for f in plan.sources.files(steps[0].name) if names & {f.label, f.name, f.folder.locate(f.entry.path)}
-    ]
-    if files and line.isdecimal():
-        return next(_by_line(plan, steps[0], files[0], int(line)), None)
-    keys = dict.fromkeys([wanted, escape_key(pl.Series([wanted]))[0]])
-    return next((found for key in keys for found in _by_key(plan, steps, key)), None)
+def _locate_by_line(plan: Plan, origin: PieceStep, file_id: int, line: int) -> RowLocation | None:
+    output = plan.store.output
+    results = plan.require_all(origin)
+    for piece, earlier_lines in lines_before(results).items():
+        if not any(span.file.id == file_id for span in piece.spans):
+            continue
+        result = results[piece]
+        is_line = pl.col("_line") == line - earlier_lines
+        # A piece can have several files, and so several rows with this line number.
+        for row_origin in find_rows(output, result.table("origins"), is_line):
+            row = row_at(output, result.table("rows"), row_origin.position)
+            if row.get("_file") == file_id:
+                return RowLocation(piece, file_id, line, [row.get("_key")])
+        for reject in find_rows(output, result.table("rejects"), is_line):
+            if reject.get("_file") == file_id:
+                return RowLocation(piece, file_id, line, [], unreadable=reject)
+    return None
 
 
-def _by_line(plan: Plan, ingest: PieceStep, file: int, line: int) -> Iterator[Located]:
-    for piece, before in lines_before(plan.require_all(ingest)).items():
-        result = plan.require_result(ingest, piece)
-        if any(span.file.id == file for span in piece.spans):
-            is_line, is_file = pl.col("_line") == line - before, pl.col("_file") == pl.lit(file, pl.UInt64)
-            positions = [position for position, _ in find(plan, result.table("origins"), is_line)]
-            rows = (row_at(plan, result.table(), position).filter(is_file) for position in positions)
-            yield from (Located(piece, [row["_key"][0]], file, line) for row in rows if row.height)
-            for _, row in find(plan, result.table("rejects"), is_line & is_file):
-                yield Located(piece, [], file, line, row)
+def _locate_by_key(plan: Plan, route: Sequence[PieceStep], key: str) -> RowLocation | None:
+    """Look for the key in each step that gives out keys: the origin, and then those that make new rows."""
+    origin, *later_steps = route
+    pieces = _pieces_to_search(plan, origin, key)
+    if piece := _find_piece(plan, origin, pieces, ["rows"], key):
+        return _locate_document(plan, origin, piece, [key])
+
+    row_makers = [step for step in later_steps if step.makes_new_rows]
+    for index, step in enumerate(row_makers):
+        if piece := _find_piece(plan, step, pieces, ["rows", "rejects"], key):
+            return _locate_document(plan, origin, piece, _ancestor_keys(row_makers[: index + 1], key))
+    return None
 
 
-def _by_key(plan: Plan, steps: Sequence[PieceStep], key: str) -> Iterator[Located]:
-    ingest, pieces = steps[0], plan.sources.pieces(steps[0].name)
-    likely = [piece for piece in pieces if any(f"{span.file.id:016x}-" in key for span in piece.spans)]
+def _pieces_to_search(plan: Plan, origin: PieceStep, key: str) -> list[Piece]:
+    """The key of a row without an id contains the id of its file, which narrows the search."""
+    pieces = plan.sources.pieces(origin.name)
+    likely = []
+    for piece in pieces:
+        if any(f"{span.file.id:016x}-" in key for span in piece.spans):
+            likely.append(piece)
+    return likely or pieces
+
+
+def _find_piece(plan: Plan, step: PieceStep, pieces: Sequence[Piece], tables: Sequence[str], key: str) -> Piece | None:
+    """Return the first piece for which one of these tables of the step has the key."""
+    for piece in pieces:
+        result = plan.require_result(step, piece)
+        if any(find_by_key(plan.store.output, result.table(table), key) for table in tables):
+            return piece
+    return None
+
+
+def _ancestor_keys(row_makers: Sequence[PieceStep], key: str) -> list[str]:
+    """Return `RowLocation.keys` for a row that the last of these steps made, by taking off each step's suffix."""
     keys = [key]
-    for step in (step for step in steps if isinstance(step, OriginStep | QaStep)):
-        if step is not ingest:
-            keys.insert(0, re.sub(r"-q\d+(-\d+)?$", "", keys[0]))
-        for piece in likely or pieces:
-            tables = [plan.require_result(step, piece).table(name) for name in ("rows", "rejects")[: len(keys)]]
-            if any(any(find(plan, table, pl.col("_key") == key)) for table in tables):
-                ingested = plan.require_result(ingest, piece)
-                position, row = next(find(plan, ingested.table(), pl.col("_key") == keys[0]))
-                line = row_at(plan, ingested.table("origins"), position)["_line"][0]
-                yield Located(piece, list(keys), row["_file"][0], lines_before(plan.require_all(ingest))[piece] + line)
+    for step in reversed(row_makers):
+        keys.insert(0, re.sub(f"({step.key_suffix_pattern})$", "", keys[0]))
+    return keys
+
+
+def _locate_document(plan: Plan, origin: PieceStep, piece: Piece, keys: list[str]) -> RowLocation | None:
+    """Return None if the origin has no such document, because a step gave out keys that do not follow its pattern."""
+    output = plan.store.output
+    results = plan.require_all(origin)
+    document = find_by_key(output, results[piece].table("rows"), keys[0])
+    if document is None:
+        return None
+    line_in_span = row_at(output, results[piece].table("origins"), document.position).get("_line")
+    return RowLocation(piece, document.get("_file"), lines_before(results)[piece] + line_in_span, keys)

@@ -14,13 +14,18 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, PieceStep
+from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.dedup.config import DedupConfig, Exact, Simhash
 from dj_assets.stages.dedup.facts import SignatureFacts
 from dj_assets.store.records import Table
+from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
+    from dj_assets.panels.panel import Panel, PanelContext
+    from dj_assets.tracing.event import Event
+    from dj_assets.tracing.row import TracedRow
 
 
 class DedupSummaryStep(PieceStep):
@@ -106,7 +111,7 @@ class DedupMergeStep(DatasetStep):
         write_verdicts(task, self._summaries, self._max_distance)
 
 
-class DedupStep(PieceStep):
+class DedupStep(PanelStep, ExplainingStep):
     """Sets aside each duplicate, with the key of its survivor."""
 
     stage = "dedup"
@@ -137,3 +142,13 @@ class DedupStep(PieceStep):
 
         rows = task.context.results.require(self.upstream, piece).table()
         drop_duplicates(task, rows, self._duplicates(task.context, piece), self._reason)
+
+    def read_panel(self, context: PanelContext) -> Panel | None:
+        from dj_assets.stages.dedup.report.panel import read_dedup_panel
+
+        return read_dedup_panel(context, self.config, self.merge)
+
+    def explain_row(self, row: TracedRow) -> Event:
+        from dj_assets.stages.dedup.explain import explain_dedup
+
+        return explain_dedup(row, self.config)

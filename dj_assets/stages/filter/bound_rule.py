@@ -1,4 +1,8 @@
-"""The files and models that a rule names: what they are now, for its fingerprint, and the rule made ready with them."""
+"""Binds one rule of a dataset's `filter` to the files and models that its settings name.
+
+A rule is a cleaner, which rewrites text, or a filter, which measures rows and drops some. Its measurements are called
+signals. A threshold is a setting that only decides which signals are good enough.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,92 +21,146 @@ from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
 from dj_resources.models.hub import model_revision
 
+ProgressReporter = Callable[[str], None]
+
 
 class BoundRule:
-    """One item of a dataset's `filter`, in one run."""
+    """One rule of a dataset, in one run. A filter's `prepare` gets it as the `Supplies` to load its inputs from."""
 
-    def __init__(self, context: StepContext, dataset: str, index: int, rule: Rule) -> None:
+    def __init__(
+        self,
+        context: StepContext,
+        dataset: str,
+        index: int,
+        rule: Rule,
+        report_progress: ProgressReporter | None = None,
+    ) -> None:
+        """`report_progress` is told how far the rule has got while it waits for a language model."""
         self.rule = rule
         self.index = index
+        """Its position in the dataset's list of rules."""
+        self.place: Place = ("datasets", dataset, "filter", index, rule.name)
+        """Where it is written in the recipe."""
         self.compute = context.compute
-        self.report_progress: Callable[[str], None] = lambda text: None
         self._context = context
-        self._place: Place = ("datasets", dataset, "filter", index, self.rule.name)
+        self._step_name = f"{dataset}/filter"
+        self._report_progress: ProgressReporter = report_progress or (lambda text: None)
+
+    @property
+    def as_filter(self) -> BatchFilter:
+        assert isinstance(self.rule, BatchFilter)
+        return self.rule
+
+    @property
+    def as_cleaner(self) -> BatchCleaner:
+        assert isinstance(self.rule, BatchCleaner)
+        return self.rule
+
+    # What its results depend on.
 
     @cached_property
     def identity(self) -> Any:
-        """All that its signals or its edits depend on, apart from the rows."""
+        """All that its signals or its cleaned text depend on, apart from the rows, as JSON."""
+        ignored = self._settings_that_only_decide()
+        settings = {name: value for name, value in self.rule.dump().items() if name not in ignored}
+        return [self.rule.name, self.rule.version, settings, self._file_hashes, self._model_versions]
+
+    def _settings_that_only_decide(self) -> set[str]:
         rule = self.rule
+        if not isinstance(rule, BatchFilter):
+            return set()
         # A user's class can get at a threshold in its cleaning, or through an attribute that it made from one.
-        may_peek = is_import_path(rule.name) and (isinstance(rule, BatchCleaner) or rule.__pydantic_private__)
-        deciding = rule.thresholds() if isinstance(rule, BatchFilter) and not may_peek else ()
-        settings = {name: value for name, value in rule.dump().items() if name not in deciding}
-        return [rule.name, rule.version, settings, self._file_hashes, self._model_versions]
+        if is_import_path(rule.name) and (isinstance(rule, BatchCleaner) or rule.__pydantic_private__):
+            return set()
+        return rule.thresholds()
 
     @property
     def named_inputs(self) -> dict[str, Any]:
-        """The rule's code, files and models, each under the words that a message calls it by."""
-        inputs: dict[str, Any] = {f"the code of {self.rule.name}": self.rule.version}
+        """The rule's code, files and models, each under the words that `status` calls it when it changes."""
+        rule_name = self.rule.name
+        inputs: dict[str, Any] = {f"the code of {rule_name}": self.rule.version}
         secrets = self._context.recipe_file.document.environment_values
-        for number, (name, digest) in enumerate(self._file_hashes, start=1):
-            is_secret = any(secret in name for secret in secrets)
-            inputs[f"list {number} of {self.rule.name}" if is_secret else f"the list {serialize(name)}"] = digest
-        inputs[f"the set of files that {self.rule.name} reads"] = [name for name, _ in self._file_hashes]
+        for number, (file_name, digest) in enumerate(self._file_hashes, start=1):
+            if any(secret in file_name for secret in secrets):
+                inputs[f"list {number} of {rule_name}"] = digest
+            else:
+                inputs[f"the list {serialize(file_name)}"] = digest
+        inputs[f"the set of files that {rule_name} reads"] = [file_name for file_name, _ in self._file_hashes]
         if self._model_versions:
-            inputs[f"the model of {self.rule.name}"] = self._model_versions
+            inputs[f"the model of {rule_name}"] = self._model_versions
         return inputs
 
     @cached_property
     def _file_hashes(self) -> list[tuple[str, str]]:
-        return [(name, hash_bytes(data)) for setting in self.rule.files for name, data in self.read(setting)]
+        hashes = []
+        for setting in self.rule.files:
+            hashes += [(file_name, hash_bytes(content)) for file_name, content in self.read(setting)]
+        return hashes
 
     @cached_property
     def _model_versions(self) -> list[Any]:
-        revisions = [self.model(setting)[1] for setting in self.rule.models]
-        return revisions + [self._context.models[getattr(self.rule, setting)].identity() for setting in self.rule.asks]
+        versions: list[Any] = []
+        for setting in self.rule.models:
+            _, revision = self.model(setting)
+            versions.append(revision)
+        for setting in self.rule.asks:
+            language_model = self._context.models[getattr(self.rule, setting)]
+            versions.append(language_model.identity())
+        return versions
+
+    # The methods of `Supplies`.
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
-        context, given = self._context, getattr(self.rule, setting)
-        paths = (given,) if isinstance(given, str) else tuple(given)
+        """Return the name and the content of each file that a setting names. A run reads them only once."""
+        value = getattr(self.rule, setting)
+        paths = (value,) if isinstance(value, str) else tuple(value)
 
-        def contents() -> list[tuple[str, bytes]]:
-            files = list_paths(context.recipe_file, paths, (*self._place, setting), context.storage)
+        def read_files() -> list[tuple[str, bytes]]:
+            files = list_paths(self._context.recipe_file, paths, (*self.place, setting), self._context.storage)
             return [(file.label, file.folder.read(file.entry.path) or b"") for file in files]
 
-        return context.memoize(("named files", paths), contents)
+        return self._context.memoize(("named files", paths), read_files)
 
     def model(self, setting: str) -> tuple[str, str]:
-        source, asked = (
-            self._context.recipe_file.locate_model(getattr(self.rule, setting)),
-            getattr(self.rule, "revision", None),
-        )
+        """Return the folder or the hub name of the torch model that a setting names, and its exact revision."""
+        location = self._context.recipe_file.locate_model(getattr(self.rule, setting))
+        requested = getattr(self.rule, "revision", None)
         with self.locate_errors(setting):
-            revision = self._context.memoize(("revision", source, asked), lambda: model_revision(source, asked))
-        return source, revision
+            revision = self._context.memoize(
+                ("revision", location, requested), lambda: model_revision(location, requested)
+            )
+        return location, revision
 
     def asker(self, setting: str) -> Callable[[Sequence[Request]], list[Reply]]:
+        """Return a function that gets replies from the language model that a setting names, or from their cache."""
         replies = self._context.replies(getattr(self.rule, setting))
-        return lambda requests: replies.get(requests, f"{self._place[1]}/filter", self.report_progress)
+        return lambda requests: replies.get(requests, self._step_name, self._report_progress)
 
-    def measurer(self) -> BatchFilter:
-        """The filter with its lists and models loaded, which happens once, and only if something is measured."""
+    # Running it.
+
+    def prepared_filter(self) -> BatchFilter:
+        """Return the filter ready to measure: its lists and models loaded, once in a run, and its thresholds hidden."""
 
         def prepare() -> BatchFilter:
-            assert isinstance(self.rule, BatchFilter)
-            ready = self.rule.without_thresholds()
-            ready.prepare(self)
-            return ready
+            prepared = self.as_filter.without_thresholds()
+            prepared.prepare(self)
+            return prepared
 
-        return self._context.memoize(("prepared", self._place), prepare)
+        return self._context.memoize(("prepared", self.place), prepare)
 
     @contextmanager
     def locate_errors(self, *setting: str) -> Iterator[None]:
-        """Gives what goes wrong the rule's place in the recipe. A bug of ours keeps its traceback."""
+        """Turn an error in the block into a `UserError` that names the rule's line in the recipe, or a setting's.
+
+        An unexpected error in a built-in rule is a bug, so it passes through with its traceback.
+        """
+        recipe_file = self._context.recipe_file
         try:
             yield
         except (Mistake, UserError) as error:
-            raise self._context.recipe_file.error(str(error), *self._place, *getattr(error, "at", setting)) from None
+            place_in_rule = getattr(error, "at", setting)
+            raise recipe_file.error(str(error), *self.place, *place_in_rule) from None
         except Exception as error:
             if isinstance(error, Cancelled) or not is_import_path(self.rule.name):
                 raise
-            raise self._context.recipe_file.error(f"it raised {describe_failure(error)}", *self._place) from error
+            raise recipe_file.error(f"it raised {describe_failure(error)}", *self.place) from error

@@ -1,11 +1,14 @@
-"""A list of rules as passes over the rows. Each pass's table is stored under what it was made from.
+"""Groups a dataset's rules into passes. A pass makes one table from a piece's rows, and that table is stored.
 
-No threshold is a part of that, so after a new threshold the tables are read, and only the deciding is done again.
+A cleaning pass makes the cleaned rows, and a measuring pass makes one filter's measurements, which are called signals.
+Either table has a row for every input row, also for those that an earlier filter drops. No threshold affects a table,
+so after a threshold changes, the tables are read back and only the deciding is done again.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from dj_assets.filters import BatchCleaner, BatchFilter
 from dj_assets.stages.filter.bound_rule import BoundRule
@@ -15,42 +18,76 @@ from dj_resources.storage import Folder
 
 
 @dataclass(frozen=True)
-class Pass:
-    """Cleaners that follow one another, whose table is the rows; or one filter, whose table is its signals."""
+class _StoredPass(ABC):
+    record_folder: ClassVar[str]
+    """The folder of the store that has the records of such passes."""
 
-    items: list[BoundRule]
-    cleans: bool
-    history: list[Any]
-    """The identities of the cleaners before it."""
+    earlier_cleaners: list[BoundRule]
+    """The cleaners of all earlier passes, which shape the text that this one sees."""
 
     @property
-    def is_partial(self) -> bool:
-        """Whether a stored table may lack values that are needed now."""
-        rule = self.items[0].rule
-        return not self.cleans and isinstance(rule, BatchFilter) and rule.costly
+    @abstractmethod
+    def bound_rules(self) -> list[BoundRule]:
+        """The rules that it runs."""
 
-    def load(self, folder: Folder, rows: Table) -> Table | None:
-        result = load_result(folder, *self.address(rows))
+    def address(self, input_rows: Table) -> tuple[str, str]:
+        """Return the folder and the fingerprint under which its table for these rows is stored."""
+        inputs = [input_rows.digest, _identities(self.earlier_cleaners), _identities(self.bound_rules)]
+        return self.record_folder, hash_json(inputs)
+
+    def load(self, output: Folder, input_rows: Table) -> Table | None:
+        """Return its stored table for these rows, or None if there is none."""
+        result = load_result(output, *self.address(input_rows))
         return result.table() if result else None
 
-    def save(self, folder: Folder, rows: Table, table: Table) -> None:
-        save_result(folder, *self.address(rows), Result(table.rows, tables={"rows": table}))
-
-    def address(self, rows: Table) -> tuple[str, str]:
-        own = [item.identity for item in self.items]
-        return "cleaned" if self.cleans else "signals", hash_json([rows.digest, self.history, own])
+    def save(self, output: Folder, input_rows: Table, table: Table) -> None:
+        save_result(output, *self.address(input_rows), Result(table.rows, tables={"rows": table}))
 
 
-def passes_of(items: Sequence[BoundRule]) -> list[Pass]:
-    """A rule that is both a filter and a cleaner measures first."""
+def _identities(bound_rules: Sequence[BoundRule]) -> list[Any]:
+    return [bound_rule.identity for bound_rule in bound_rules]
+
+
+@dataclass(frozen=True)
+class CleaningPass(_StoredPass):
+    """Runs cleaners that follow one another in the recipe."""
+
+    record_folder = "cleaned"
+
+    cleaners: list[BoundRule]
+
+    @property
+    def bound_rules(self) -> list[BoundRule]:
+        return self.cleaners
+
+
+@dataclass(frozen=True)
+class MeasuringPass(_StoredPass):
+    """Measures the signals of one filter."""
+
+    record_folder = "signals"
+
+    filter: BoundRule
+
+    @property
+    def bound_rules(self) -> list[BoundRule]:
+        return [self.filter]
+
+
+Pass = CleaningPass | MeasuringPass
+
+
+def group_into_passes(bound_rules: Sequence[BoundRule]) -> list[Pass]:
+    """Return the passes in order. A rule that is both a filter and a cleaner measures first, and then cleans."""
     passes: list[Pass] = []
-    history: list[Any] = []
-    for item in items:
-        if isinstance(item.rule, BatchFilter):
-            passes.append(Pass([item], False, history))
-        if isinstance(item.rule, BatchCleaner):
-            if not (passes and passes[-1].cleans):
-                passes.append(Pass([], True, history))
-            passes[-1].items.append(item)
-            history = [*history, item.identity]
+    cleaners_so_far: list[BoundRule] = []
+    for bound_rule in bound_rules:
+        if isinstance(bound_rule.rule, BatchFilter):
+            passes.append(MeasuringPass(list(cleaners_so_far), bound_rule))
+        if isinstance(bound_rule.rule, BatchCleaner):
+            if passes and isinstance(passes[-1], CleaningPass):
+                passes[-1].cleaners.append(bound_rule)
+            else:
+                passes.append(CleaningPass(list(cleaners_so_far), [bound_rule]))
+            cleaners_so_far.append(bound_rule)
     return passes

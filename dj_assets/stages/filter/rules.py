@@ -1,82 +1,114 @@
-"""What one cleaner or one filter does to a batch."""
+"""Applies one cleaner or one filter to a batch of rows, and makes sure that what it gives back is usable.
+
+A filter first measures signals, which are named columns with a value for each row. Its checks then decide from the
+signals alone which rows are kept. Each check has the name of the signal that it is about.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import Array
-from dj_assets.filters import BatchCleaner, BatchFilter
 from dj_assets.rows.chats import rewritten
-from dj_assets.rows.serialize import PAIR_TEXT, has_pairs
+from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.settings import Mistake
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.text.documents import Documents
 
 
-def clean(item: BoundRule, frame: pl.DataFrame) -> pl.DataFrame:
-    def rewrite(given: pl.Series) -> pl.Series:
-        assert isinstance(item.rule, BatchCleaner)
-        with item.locate_errors():
-            texts = item.rule.rewrite(given) if len(given) else given
-            if texts.dtype != pl.String or len(texts) != len(given) or texts.null_count():
-                raise Mistake("a cleaner has to give a text for every text, and this one did not.")
-        return texts.alias(given.name)
+def clean(cleaner: BoundRule, rows: pl.DataFrame, *, has_pairs: bool) -> pl.DataFrame:
+    """Return the rows with their text cleaned. `has_pairs` says that they are questions and answers.
 
-    if has_pairs(frame.columns):
-        return frame.with_columns(map(rewrite, frame["query", "response", "_passage"])).with_columns(text=PAIR_TEXT)
-    if "_chat" not in frame.columns or not (is_chat := frame["_chat"] != "").any():
-        return frame.with_columns(rewrite(frame["text"]))
-    spoken, plain = is_chat.arg_true(), (~is_chat).arg_true()
-    texts, chats = rewritten(frame["_chat"][spoken], rewrite)
-    text = frame["text"].clone().scatter(spoken, texts).scatter(plain, rewrite(frame["text"][plain]))
-    return frame.with_columns(text, frame["_chat"].clone().scatter(spoken, chats))
+    A pair or a chat is cleaned one part at a time, and its `text` is then put together from the parts again.
+    """
+    rewrite = partial(_rewrite, cleaner)
+    if has_pairs:
+        parts = [rewrite(rows[column]) for column in ("query", "response", "_passage")]
+        return rows.with_columns(parts).with_columns(text=PAIR_TEXT)
+    if "_chat" in rows.columns and (rows["_chat"] != "").any():
+        return _clean_rows_with_chats(rows, rewrite)
+    return rows.with_columns(rewrite(rows["text"]))
 
 
-def measure(item: BoundRule, docs: Documents, alive: Array, stored: pl.DataFrame | None) -> pl.DataFrame:
-    """A filter's signals. A costly one's are null where it has not looked yet, and NaN where it found no value."""
-    assert isinstance(item.rule, BatchFilter)
-    if not item.rule.costly:
-        return _signals(item, docs) if stored is None else stored
+def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
+    with cleaner.locate_errors():
+        cleaned = cleaner.as_cleaner.rewrite(texts) if len(texts) else texts
+        if cleaned.dtype != pl.String or len(cleaned) != len(texts) or cleaned.null_count():
+            raise Mistake("a cleaner has to give a text for every text, and this one did not.")
+    return cleaned.alias(texts.name)
+
+
+def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    is_chat = rows["_chat"] != ""
+    chat_positions = is_chat.arg_true()
+    plain_positions = (~is_chat).arg_true()
+    chat_texts, chats = rewritten(rows["_chat"][chat_positions], rewrite)
+    plain_texts = rewrite(rows["text"][plain_positions])
+    text_column = rows["text"].clone().scatter(chat_positions, chat_texts).scatter(plain_positions, plain_texts)
+    chat_column = rows["_chat"].clone().scatter(chat_positions, chats)
+    return rows.with_columns(text_column, chat_column)
+
+
+def measure(bound_filter: BoundRule, docs: Documents, is_kept: Array, stored: pl.DataFrame | None) -> pl.DataFrame:
+    """Return a filter's signals for the documents, measuring only what the `stored` signals lack.
+
+    A costly filter measures only the rows that are kept so far. Its signals are null for a row that it has never
+    measured, and NaN for one where it found no value.
+    """
+    rule = bound_filter.as_filter
+    if not rule.costly:
+        return _compute_signals(bound_filter, docs) if stored is None else stored
+
     if stored is None:
-        stored = pl.DataFrame(schema=dict.fromkeys(item.rule.checks(), pl.Float64)).clear(len(alive))
-    wanted = np.flatnonzero(alive & stored.to_series().is_null().to_numpy())
-    if not len(wanted):
+        stored = pl.DataFrame(schema=dict.fromkeys(rule.checks(), pl.Float64)).clear(len(is_kept))
+    positions = np.flatnonzero(is_kept & ~was_measured(stored))
+    if len(positions) == 0:
         return stored
-    found = _signals(item, Documents(docs.frame[wanted]))
-    with item.locate_errors():
-        values = found.select(stored.columns).cast(pl.Float64).fill_null(np.nan)
-    return pl.DataFrame([column.clone().scatter(wanted, values[column.name]) for column in stored])
+    new_signals = _compute_signals(bound_filter, Documents(docs.frame[positions]))
+    with bound_filter.locate_errors():
+        new_signals = new_signals.select(stored.columns).cast(pl.Float64).fill_null(np.nan)
+    return pl.DataFrame([column.clone().scatter(positions, new_signals[column.name]) for column in stored])
 
 
-def _signals(item: BoundRule, docs: Documents) -> pl.DataFrame:
-    with item.locate_errors():
-        signals = pl.DataFrame(dict(item.measurer().signals(docs)))
+def was_measured(costly_signals: pl.DataFrame) -> Array:
+    """Return whether a costly filter has measured each row, given its signals."""
+    return costly_signals.to_series().is_not_null().to_numpy()
+
+
+def _compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
+    with bound_filter.locate_errors():
+        signals = pl.DataFrame(dict(bound_filter.prepared_filter().signals(docs)))
         if signals.height != docs.frame.height:
             raise Mistake(f"it gave {signals.height:,} signals for {docs.frame.height:,} rows. Give one for each.")
-        if odd := [name for name, kind in signals.schema.items() if not _is_plain(kind)]:
-            raise Mistake(f'the signal "{odd[0]}" is of type {signals[odd[0]].dtype}. Give a number, text or a bool.')
+        for name, dtype in signals.schema.items():
+            if not (dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean)):
+                raise Mistake(f'the signal "{name}" is of type {dtype}. Give a number, text or a bool.')
     return signals
 
 
-def _is_plain(kind: pl.DataType) -> bool:
-    return kind.is_integer() or kind.is_float() or kind in (pl.String, pl.Boolean)
-
-
-def decide(item: BoundRule, signals: pl.DataFrame) -> dict[str, Array]:
-    """For each check, whether each row meets it. A signal with no value meets no bound."""
-    assert isinstance(item.rule, BatchFilter)
-    if any(column.dtype.is_float() and np.isnan(column.to_numpy()).any() for column in signals):
+def decide(bound_filter: BoundRule, signals: pl.DataFrame) -> dict[str, Array]:
+    """Return, for each of a filter's checks, whether each row passes it. A missing value or NaN fails a comparison."""
+    if any(_has_nan(column) for column in signals):
         signals = signals.fill_nan(None)  # Polars holds NaN to be the greatest number.
-    with item.locate_errors():
-        checks = item.rule.checks()
-        if unknown := [name for name in checks if name not in signals.columns]:
-            raise Mistake(f'the check "{unknown[0]}" is named for no signal. Give it the name of the one it reads.')
-        met = list(map(signals.with_columns(**checks).get_column, checks))
-        if any(column.dtype != pl.Boolean for column in met):
+    with bound_filter.locate_errors():
+        checks = bound_filter.as_filter.checks()
+        for name in checks:
+            if name not in signals.columns:
+                raise Mistake(f'the check "{name}" is named for no signal. Give it the name of the one it reads.')
+        evaluated = signals.with_columns(**checks)
+        outcomes = [evaluated[name] for name in checks]
+        if any(outcome.dtype != pl.Boolean for outcome in outcomes):
             raise Mistake("a check has to be true or false, such as a comparison.")
-    return {column.name: (column.fill_null(False) if column.has_nulls() else column).to_numpy() for column in met}
+    return {outcome.name: _as_mask(outcome) for outcome in outcomes}
 
 
-def as_json_values(values: pl.Series) -> pl.Series:
-    if values.dtype.is_numeric() and np.isfinite(values.to_numpy()).all():
-        return values.cast(pl.String)
-    return values.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+def _has_nan(column: pl.Series) -> bool:
+    return column.dtype.is_float() and bool(np.isnan(column.to_numpy()).any())
+
+
+def _as_mask(outcome: pl.Series) -> Array:
+    if outcome.has_nulls():
+        outcome = outcome.fill_null(False)
+    return outcome.to_numpy()

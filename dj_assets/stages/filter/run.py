@@ -1,9 +1,11 @@
-"""Takes a piece through all the passes in one reading."""
+"""Takes one piece through all of a dataset's cleaners and filters, reading its rows once.
+
+The rules come grouped into passes, each of which stores a table: the cleaned rows, or a filter's signals. A table that
+an earlier run stored is read beside the rows, and not computed again.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,78 +17,134 @@ from dj_assets.filters.field import FieldFilter
 from dj_assets.stages.filter import rules
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.counts import count_key
-from dj_assets.stages.filter.passes import Pass
+from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.store.records import Table
 from dj_assets.store.tables import Cursor, SubsetWriter, TableWriter
 from dj_assets.text.documents import Documents
 
-
-@dataclass
-class _Sifted:
-    rows: pa.RecordBatch
-    """As last cleaned, with those that were dropped."""
-    alive: arrays.Array
-    tables: list[pa.RecordBatch] = field(default_factory=list)
-    rejects: list[pl.DataFrame] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
+BatchWithStored = tuple[pa.RecordBatch, list[pa.RecordBatch | None]]
+"""A batch of rows, and the same rows of each pass's stored table. A pass that has no stored table has None."""
 
 
-def run_rules(task: TaskContext, passes: Sequence[Pass], source: Table, batches: Iterable[pa.RecordBatch]) -> None:
-    if not source.rows:
+def run_rules(
+    task: TaskContext, passes: Sequence[Pass], input_rows: Table, batches: Iterable[pa.RecordBatch], *, has_pairs: bool
+) -> None:
+    """Write the kept rows, the rejects and the counts of a piece. `batches` has the rows of `input_rows`."""
+    if not input_rows.rows:
         return
-    tables = [each.load(task.output, source) for each in passes]
-    cursors = [table and Cursor(task.read(table)) for table in tables]
-    writers = {
-        number: task.enter_context(TableWriter(task.output))
-        for number, each in enumerate(passes)
-        if each.is_partial or not tables[number]
-    }
-    subset, counts = SubsetWriter(task.output), Counter[str]()
-    work = ((batch, [cursor and cursor.take(len(batch)) for cursor in cursors]) for batch in batches)
-    for sifted in task.compute.map(lambda item: _sift(passes, *item), work):
+    tables = [rule_pass.load(task.output, input_rows) for rule_pass in passes]
+    writers = {}
+    for number, rule_pass in enumerate(passes):
+        if tables[number] is None or _may_measure_more(rule_pass):
+            writers[number] = task.enter_context(TableWriter(task.output))
+
+    kept_writer = SubsetWriter(task.output)
+    counts = Counter[str]()
+    work = _with_stored_tables(task, batches, tables)
+    for filtered in task.compute.map(lambda batch: _filter_batch(passes, batch, has_pairs), work):
         for number, writer in writers.items():
-            writer.write(sifted.tables[number])
-        subset.write(sifted.rows, sifted.alive)
-        if sifted.rejects:
-            task.write(arrays.to_batch(pl.concat(sifted.rejects).sort("_row").drop("_row")), "rejects")
-        counts += sifted.counts
-    whole = source
-    for number, (each, table) in enumerate(zip(passes, tables, strict=True)):
+            writer.write(filtered.pass_tables[number])
+        kept_writer.write(filtered.rows, filtered.is_kept)
+        if filtered.rejects:
+            task.write(filtered.rejects_in_order(), "rejects")
+        counts += filtered.counts
+
+    # The kept rows are stored as a subset of the last cleaned table, so that they are not copied.
+    cleaned_rows = input_rows
+    for number, rule_pass in enumerate(passes):
+        table = tables[number]
         if number in writers:
-            each.save(task.output, source, table := writers[number].finish())
-        whole = table if each.cleans and table else whole
-    task.result.tables["rows"], task.result.facts = subset.finish(whole), counts
+            table = writers[number].finish()
+            rule_pass.save(task.output, input_rows, table)
+        if isinstance(rule_pass, CleaningPass):
+            assert table is not None
+            cleaned_rows = table
+    task.result.tables["rows"] = kept_writer.finish(cleaned_rows)
+    task.result.facts = counts
 
 
-def _sift(passes: Sequence[Pass], batch: pa.RecordBatch, stored: Sequence[pa.RecordBatch | None]) -> _Sifted:
-    sifted, docs = _Sifted(batch, np.ones(len(batch), bool)), Documents(arrays.to_frame(batch))
-    for each, table in zip(passes, stored, strict=True):
-        frame = None if table is None else arrays.to_frame(table)
-        if each.cleans:
-            if frame is None:
-                frame = reduce(lambda rows, item: rules.clean(item, rows), each.items, docs.frame)
-            sifted.rows = table = arrays.to_batch(frame) if table is None else table
-            docs = Documents(frame)
+def _may_measure_more(rule_pass: Pass) -> bool:
+    """A costly filter skips the rows that are dropped before it, so its stored signals may lack rows that reach it."""
+    return isinstance(rule_pass, MeasuringPass) and rule_pass.filter.as_filter.costly
+
+
+def _with_stored_tables(
+    task: TaskContext, batches: Iterable[pa.RecordBatch], tables: Sequence[Table | None]
+) -> Iterator[BatchWithStored]:
+    cursors = [Cursor(task.read(table)) if table else None for table in tables]
+    for batch in batches:
+        yield batch, [cursor.take(len(batch)) if cursor else None for cursor in cursors]
+
+
+class _FilteredBatch:
+    """A batch on its way through the passes. A dropped row stays in it, so that all its tables have the same rows."""
+
+    def __init__(self, rows: pa.RecordBatch) -> None:
+        self.rows = rows
+        """The rows as they were last cleaned."""
+        self.is_kept = np.ones(len(rows), bool)
+        self.pass_tables: list[pa.RecordBatch] = []
+        """This batch's part of the table of each pass so far."""
+        self.rejects: list[pl.DataFrame] = []
+        """The rows that each check dropped. The column `_row` has their positions in the batch."""
+        self.counts = Counter[str]()
+        self._docs = Documents(arrays.to_frame(rows))
+
+    def clean(self, cleaners: Sequence[BoundRule], stored: pa.RecordBatch | None, has_pairs: bool) -> None:
+        if stored is None:
+            frame = self._docs.frame
+            for cleaner in cleaners:
+                frame = rules.clean(cleaner, frame, has_pairs=has_pairs)
+            self.rows = arrays.to_batch(frame)
         else:
-            signals = rules.measure(each.items[0], docs, sifted.alive, frame)
-            _drop(sifted, each.items[0], docs, signals)
-            table = arrays.to_batch(signals)
-        sifted.tables.append(table)
-    return sifted
+            frame = arrays.to_frame(stored)
+            self.rows = stored
+        self._docs = Documents(frame)
+        self.pass_tables.append(self.rows)
 
+    def filter(self, bound_filter: BoundRule, stored: pa.RecordBatch | None) -> None:
+        stored_signals = None if stored is None else arrays.to_frame(stored)
+        signals = rules.measure(bound_filter, self._docs, self.is_kept, stored_signals)
+        if isinstance(bound_filter.rule, FieldFilter):
+            self.counts[count_key("with field", bound_filter.index)] = signals["value"].count()
+        for name, passes_check in rules.decide(bound_filter, signals).items():
+            positions = np.flatnonzero(self.is_kept & ~passes_check)
+            if len(positions):
+                self._drop(positions, bound_filter, signals[name])
+        self.pass_tables.append(arrays.to_batch(signals))
 
-def _drop(sifted: _Sifted, item: BoundRule, docs: Documents, signals: pl.DataFrame) -> None:
-    if isinstance(item.rule, FieldFilter):
-        sifted.counts[count_key("with field", item.index)] = signals["value"].count()
-    for name, met in rules.decide(item, signals).items():
-        if not len(dropped := np.flatnonzero(sifted.alive & ~met)):
-            continue
-        sifted.alive[dropped] = False
-        why = {"_reason": pl.lit(item.rule.name), "_signal": pl.lit(name)}
-        rows = docs.frame[dropped].with_columns(
-            _row=dropped, **why, _value=rules.as_json_values(signals[name][dropped])
+    def _drop(self, positions: arrays.Array, bound_filter: BoundRule, signal: pl.Series) -> None:
+        self.is_kept[positions] = False
+        rejects = self._docs.frame[positions].with_columns(
+            _row=positions,
+            _reason=pl.lit(bound_filter.rule.name),
+            _signal=pl.lit(signal.name),
+            _value=_as_json_values(signal[positions]),
         )
-        sifted.rejects.append(rows)
-        sifted.counts[count_key("dropped", item.index)] += len(dropped)
-        if getattr(item.rule, "split", None) == "spaces":
-            sifted.counts[count_key("unspaced", item.index)] += int(Documents(rows).is_unspaced.sum())
+        self.rejects.append(rejects)
+        self.counts[count_key("dropped", bound_filter.index)] += len(positions)
+        if getattr(bound_filter.rule, "split", None) == "spaces":
+            self.counts[count_key("unspaced", bound_filter.index)] += int(Documents(rejects).is_unspaced.sum())
+
+    def rejects_in_order(self) -> pa.RecordBatch:
+        return arrays.to_batch(pl.concat(self.rejects).sort("_row").drop("_row"))
+
+
+def _filter_batch(passes: Sequence[Pass], batch: BatchWithStored, has_pairs: bool) -> _FilteredBatch:
+    rows, stored_tables = batch
+    filtered = _FilteredBatch(rows)
+    for rule_pass, stored in zip(passes, stored_tables, strict=True):
+        if isinstance(rule_pass, CleaningPass):
+            filtered.clean(rule_pass.cleaners, stored, has_pairs)
+        else:
+            filtered.filter(rule_pass.filter, stored)
+    return filtered
+
+
+def _as_json_values(values: pl.Series) -> pl.Series:
+    """Return each value as JSON text, so that one column can hold signals of any type."""
+    if values.dtype.is_numeric() and np.isfinite(values.to_numpy()).all():
+        return values.cast(pl.String)
+    # Polars encodes only structs as JSON, so each value is wrapped in one, and unwrapped again as text.
+    objects = values.to_frame("v").to_struct().struct.json_encode()
+    return objects.str.strip_prefix('{"v":').str.strip_suffix("}")

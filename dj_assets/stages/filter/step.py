@@ -10,17 +10,22 @@ from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep, RuleDrops
 from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
+from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.bound_rule import BoundRule, ProgressReporter
 from dj_assets.stages.filter.counts import FilterFacts, count_key, total_counts
-from dj_assets.stages.filter.passes import Pass, passes_of
+from dj_assets.stages.filter.passes import Pass, group_into_passes
 from dj_assets.store.records import Result, record_path
+from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
+    from dj_assets.panels.panel import Panel, PanelContext
+    from dj_assets.tracing.event import Event
+    from dj_assets.tracing.row import TracedRow
 
 
-class FilterStep(PieceStep):
+class FilterStep(PanelStep, ExplainingStep):
     """Runs the cleaners and filters in order. A dropped row is kept aside with the rule and the value that failed."""
 
     stage = "filter"
@@ -40,15 +45,20 @@ class FilterStep(PieceStep):
     def rule_names(self) -> list[str]:
         return [rule.name for rule in self.rules]
 
-    def passes(self, context: StepContext) -> list[Pass]:
-        def make() -> list[Pass]:
-            return passes_of([BoundRule(context, self.name, index, rule) for index, rule in enumerate(self.rules)])
+    def passes(self, context: StepContext, report_progress: ProgressReporter | None = None) -> list[Pass]:
+        """Return the rules, grouped by the table that they store. Those that ask a model report their progress."""
 
-        return context.memoize(("passes", self), make)
+        def bind_rules() -> list[Pass]:
+            bound_rules = []
+            for index, rule in enumerate(self.rules):
+                bound_rules.append(BoundRule(context, self.name, index, rule, report_progress))
+            return group_into_passes(bound_rules)
+
+        return context.memoize(("passes", self, report_progress), bind_rules)
 
     def _bound_rules(self, context: StepContext) -> list[BoundRule]:
         """A rule that both measures and cleans is in two passes, and so comes twice."""
-        return [bound_rule for rule_pass in self.passes(context) for bound_rule in rule_pass.items]
+        return [bound_rule for rule_pass in self.passes(context) for bound_rule in rule_pass.bound_rules]
 
     def settings(self) -> Any:
         return [(rule.name, rule.version, rule.dump()) for rule in self.rules]
@@ -62,15 +72,12 @@ class FilterStep(PieceStep):
             inputs |= bound_rule.named_inputs
         return inputs
 
-    def prepare(self, task: TaskContext, pieces: Sequence[Piece]) -> None:
-        for bound_rule in self._bound_rules(task.context):
-            bound_rule.report_progress = task.report_progress
-
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.filter.run import run_rules
 
         rows = task.context.results.require(self.upstream, piece).table()
-        run_rules(task, self.passes(task.context), rows, self.text_batches(task, piece))
+        passes = self.passes(task.context, task.report_progress)
+        run_rules(task, passes, rows, self.text_batches(task, piece), has_pairs=self.input_schema(piece).has_pairs)
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
         """Each pass stores its signals or its cleaned rows, so that a new threshold measures nothing again."""
@@ -107,3 +114,13 @@ class FilterStep(PieceStep):
                     " To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
                 )
         return [f"{self.name}: {warning}" for warning in warnings]
+
+    def read_panel(self, context: PanelContext) -> Panel | None:
+        from dj_assets.stages.filter.report.panel import read_filter_panel
+
+        return read_filter_panel(context, self.passes(context.step_context))
+
+    def explain_row(self, row: TracedRow) -> Event:
+        from dj_assets.stages.filter.explain import explain_filtering
+
+        return explain_filtering(row, self.passes(row.step_context))

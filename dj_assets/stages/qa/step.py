@@ -17,15 +17,18 @@ from dj_assets.stages.qa.prompt import Prompt
 from dj_assets.stages.qa.requests import ask_all
 from dj_assets.store.hashing import hash_name
 from dj_assets.store.records import Result
+from dj_assets.tracing.step import ExplainingStep
 from dj_resources.errors import UserError
 from dj_resources.models.hub import tokenizer_of
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
     from dj_assets.engine.text_sample import SampledText
+    from dj_assets.tracing.event import Event
+    from dj_assets.tracing.row import TracedRow
 
 
-class QaStep(PieceStep):
+class QaStep(ExplainingStep):
     """Cuts each document into passages, and asks a model for questions and answers. No reply is asked for twice.
 
     `prepare` asks for the replies of all stale pieces together. `compute` then only turns stored replies into rows.
@@ -34,6 +37,8 @@ class QaStep(PieceStep):
     stage = "qa"
     recipe_keys = ("qa",)
     makes_new_rows = True
+    new_rows_name = "questions and answers"
+    key_suffix_pattern = r"-q\d+(-\d+)?"  # The number of the passage, and then of the pair if the reply had any.
     estimates_usage = True
     quality_check = "qa_yield"
 
@@ -112,3 +117,8 @@ class QaStep(PieceStep):
             return []
         rejects = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
         return [f"{self.name}: {rejects} set aside. See: {self.show_command} --stage qa --rejected"]
+
+    def explain_row(self, row: TracedRow) -> Event:
+        from dj_assets.stages.qa.explain import explain_qa
+
+        return explain_qa(row)

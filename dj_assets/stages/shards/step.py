@@ -11,12 +11,15 @@ from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import PieceStep
 from dj_assets.recipe import RecipeFile, ShardsConfig
 from dj_assets.stages.shards.spec import ShardsSpec
+from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
+    from dj_assets.tracing.event import Event
+    from dj_assets.tracing.row import TracedRow
 
 
-class ShardsStep(PieceStep):
+class ShardsStep(ExplainingStep):
     """Shares the rows out between the splits, and writes each split as WebDataset tars, named by their content."""
 
     stage = "shards"
@@ -42,3 +45,8 @@ class ShardsStep(PieceStep):
         from dj_assets.stages.shards.writing import write_shards
 
         write_shards(task, self.spec, self.batches(task, piece), splitter_for(self.recipe, piece))
+
+    def explain_row(self, row: TracedRow) -> Event:
+        from dj_assets.stages.shards.explain import explain_sharding
+
+        return explain_sharding(row)

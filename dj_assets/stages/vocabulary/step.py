@@ -12,6 +12,7 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import AttachmentStep, PieceStep, QualityMeasure
+from dj_assets.panels.step import PanelStep
 from dj_assets.stages.vocabulary.files import DESCRIPTION, VocabularyFiles
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
 from dj_assets.stages.vocabulary.spec import VocabularySpec
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from dj_assets.engine.task import TaskContext
+    from dj_assets.panels.panel import Panel, PanelContext
 
 
 class EncodingFacts(TypedDict, total=False):
@@ -67,7 +69,7 @@ class VocabularySummaryStep(PieceStep):
                     yield rows
 
 
-class VocabularyStep(PieceStep):
+class VocabularyStep(PanelStep):
     """Replaces categories with their ids and scales the numbers, or tokenizes the text."""
 
     stage = "vocabulary"
@@ -124,3 +126,8 @@ class VocabularyStep(PieceStep):
         unknown = sum(counts.get("unknown", 0) for counts in facts)
         share = unknown / values if values else 0.0
         return QualityMeasure(share, f"{share:.1%} of the values are unknown", {"values": values, "unknown": unknown})
+
+    def read_panel(self, context: PanelContext) -> Panel | None:
+        from dj_assets.stages.vocabulary.report.panel import read_vocabulary_panel
+
+        return read_vocabulary_panel(context, self.spec, self.merge)

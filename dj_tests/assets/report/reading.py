@@ -3,7 +3,7 @@
 import re
 from html.parser import HTMLParser
 
-from dj_assets.cli.report import MARK
+from dj_assets.cli.report import GENERATOR_TAG
 
 VOID = {"meta"}
 ENDS = {"td": {"td", "th"}, "th": {"td", "th"}, "tr": {"td", "th", "tr"}}
@@ -98,6 +98,6 @@ def report(project):
     content, parser = (project.folder / "report.html").read_bytes(), _Parser()
     parser.feed(content.decode())
     [page] = parser.open
-    assert MARK in content
+    assert GENERATOR_TAG in content
     assert all(page.has(link.attributes["href"].removeprefix("#")) for link in page.all("a"))
     return page

@@ -2,7 +2,7 @@ from contextlib import chdir
 
 import pytest
 
-from dj_assets.report import duplicates
+from dj_assets.stages.dedup.report import panel as dedup_panel
 from dj_tests.assets.report.reading import report
 from dj_tests.project import click, docs
 
@@ -75,7 +75,7 @@ def test_stale_results_are_left_out_and_the_store_is_untouched(project):
 
 
 def test_clusters_are_counted_across_pieces_and_beyond_memory(project, monkeypatch):
-    monkeypatch.setattr(duplicates, "SORT_BYTES", 2000)
+    monkeypatch.setattr(dedup_panel, "SORT_BYTES", 2000)
     texts = ["twelve"] * 12 + ["three"] * 3 + [f"pair {n}" for n in range(40)] * 2 + ["alone"]
     project.write("data/a.jsonl", [{"text": text} for text in texts])
     project.dataset({"path": "data", "piece_size": "200B"}, dedup="exact")

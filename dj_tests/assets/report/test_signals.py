@@ -4,9 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from dj_assets.report import examples, filtering
-from dj_assets.report.bins import ranges_for
-from dj_assets.report.thresholds import Bound
+from dj_assets.panels import examples
+from dj_assets.panels.bins import choose_number_bins
+from dj_assets.panels.threshold import Threshold
+from dj_assets.stages.filter.report import stored_signals
 from dj_tests.assets.report.reading import report
 
 RULES = """
@@ -124,8 +125,8 @@ def test_examples_are_the_nearest_rows_with_their_lines_across_ranges(project):
 
 
 def test_a_large_dataset_is_counted_in_full_and_its_rare_drops_are_quoted(project, monkeypatch):
-    monkeypatch.setattr(filtering, "SAMPLE_ROWS", 20)
-    monkeypatch.setattr(filtering, "RUN_ROWS", 7)
+    monkeypatch.setattr(stored_signals, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(stored_signals, "BATCH_ROWS", 7)
     monkeypatch.setattr(examples, "BYTES_SEARCHED", 1)
     project.write("data/a.jsonl", [{"text": "x" * (900 if n == 555 else 10 + n % 9)} for n in range(600)])
     project.dataset({"path": "data", "piece_size": "5kB"}, filter=[{"length": {"max_chars": 50}}])
@@ -142,27 +143,27 @@ def test_deleted_signals_are_said_to_be_missing(project):
     assert "The signals of 2 rows are no longer in the store" in report(project).text
 
 
-@pytest.mark.parametrize("is_whole", [True, False])
-def test_any_values_and_bounds_give_an_axis_with_no_bar_across_a_bound(is_whole):
+@pytest.mark.parametrize("is_integer", [True, False])
+def test_any_values_and_bounds_give_an_axis_with_no_bar_across_a_bound(is_integer):
     draw = np.random.default_rng(0)
     for _ in range(1500):
-        scale = 10.0 ** draw.integers(0 if is_whole else -8, 10)
+        scale = 10.0 ** draw.integers(0 if is_integer else -8, 10)
         sample = draw.choice([0, 1, -1, 1000]) * scale + draw.lognormal(0, draw.choice([0, 0.1, 3]), 30) * scale
-        sample = (sample.round() if is_whole else sample)[: draw.choice([1, 30])] * draw.choice([0, 1, 1, 1])
+        sample = (sample.round() if is_integer else sample)[: draw.choice([1, 30])] * draw.choice([0, 1, 1, 1])
         values = sorted(set(draw.choice([0, 1, sample[0], sample[-1] * 50, -5], draw.integers(3)).tolist()))
-        if is_whole:
-            bounds = [Bound(int(value) - 1, int(value), True) for value in values]
+        if is_integer:
+            bounds = [Threshold(int(value) - 1, int(value), True) for value in values]
         else:
             toward = draw.choice([-np.inf, np.inf])
-            bounds = [Bound(*sorted([value, float(np.nextafter(value, toward))]), True) for value in values]
-        ranges = ranges_for(sample, is_whole, bounds)
-        places = [ranges.place(edge) for edge in ranges.edges]
-        assert 1 <= len(ranges) < 100
+            bounds = [Threshold(*sorted([value, float(np.nextafter(value, toward))]), True) for value in values]
+        bins = choose_number_bins(sample, is_integer, bounds)
+        places = [bins.position(edge) for edge in bins.edges]
+        assert 1 <= len(bins) < 100
         assert (places[0], places[-1]) == (0, 1) and places == sorted(places)
-        assert len(ranges.ticks()) < 12 and all(-0.01 <= place <= 1.01 for place, _ in ranges.ticks())
-        drawn = [bound for bound in bounds if ranges.edges[0] < bound.above < ranges.edges[-1]]
+        assert len(bins.ticks()) < 12 and all(-0.01 <= place <= 1.01 for place, _ in bins.ticks())
+        drawn = [bound for bound in bounds if bins.edges[0] < bound.above < bins.edges[-1]]
         assert bool(drawn) == bool(bounds)
-        assert all(np.diff(ranges.index(np.array([bound.below, bound.above], float))) == 1 for bound in drawn)
+        assert all(np.diff(bins.assign(np.array([bound.below, bound.above], float))) == 1 for bound in drawn)
 
 
 def test_real_pages_are_charted_as_the_run_decided(project, real_data):

@@ -1,0 +1,193 @@
+"""Stored rows that the report quotes, each with the file and line that it came from.
+
+Panels ask for rows by their position, which they can find in small tables, and get back empty examples. After all
+panels have asked, `Examples.fetch` fills these in, so that each large table of rows is read only once.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from dj_assets.engine.origins import OriginFacts, origin_of
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.step import PieceStep
+from dj_assets.panels.reading import fresh_results, read_frames, sampling_scores
+from dj_assets.store.records import Table
+from dj_assets.store.tables import Cursor, read_table
+
+MAX_TEXT_CHARS = 20_000
+"""An example holds only this much of each text."""
+BYTES_SEARCHED = 1 << 30
+"""`Examples.pieces_to_search` picks pieces with about this many bytes of rows."""
+TEXT_COLUMNS = ("text", "query", "response", "_passage", "_raw", "_reply")
+
+
+@dataclass
+class Example:
+    """A quoted row. Only `value` is set before `Examples.fetch` is called."""
+
+    value: object = None
+    """What the panel wants to show beside the row, such as the measurement that it was dropped for."""
+    key: str | None = None
+    file: str = ""
+    line: int | None = None
+    """It stays None if an earlier part of the file is stale, so that the lines there cannot be counted."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """The start of each of `TEXT_COLUMNS` that has a value in the row."""
+    lengths: dict[str, int] = field(default_factory=dict)
+    """The full length of each of those texts, in characters."""
+
+
+class _Request(NamedTuple):
+    position: int
+    example: Example
+
+
+class _SourceDocument(NamedTuple):
+    """A document as the step that read it from its file stored it, before any pool renamed it."""
+
+    step: PieceStep
+    piece: Piece
+    key: str
+
+
+class Examples:
+    """Collects the requests of all panels for rows to quote, and then fetches the rows."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._output = plan.store.output
+        self._requests: dict[tuple[PieceStep, Piece, str], list[_Request]] = defaultdict(list)
+
+    def request(self, step: PieceStep, piece: Piece, table: str, position: int, value: object = None) -> Example:
+        """Return an example that will hold the row at this position of a step's `rows` or `rejects`."""
+        example = Example(value)
+        self._requests[step, piece, table].append(_Request(position, example))
+        return example
+
+    def request_sample(self, step: PieceStep, count: int) -> list[Example]:
+        """Return examples for up to `count` of the rows that a step kept, from all over the dataset."""
+        results = fresh_results(self._plan, step)
+        total = sum(result.rows for result in results.values())
+        if total <= count:
+            positions = list(range(total))
+        else:
+            positions = sorted({int(score * total) for score in sampling_scores(0, count)})
+
+        examples = []
+        piece_start = 0
+        for piece, result in results.items():
+            for position in positions:
+                if piece_start <= position < piece_start + result.rows:
+                    examples.append(self.request(step, piece, "rows", position - piece_start))
+            piece_start += result.rows
+        return examples
+
+    def pieces_to_search(self, step: PieceStep) -> set[Piece]:
+        """Return evenly spaced pieces to take examples from, so that fetching does not read all of a large dataset."""
+        results = fresh_results(self._plan, step)
+        streams = [result.table().stream for result in results.values()]
+        total_bytes = sum(stream.size for stream in streams if stream)
+        stride = total_bytes // BYTES_SEARCHED + 1
+        return set(list(results)[::stride])
+
+    def fetch(self) -> None:
+        """Fill in every example that has been requested."""
+        by_source_piece: dict[tuple[PieceStep, Piece], list[tuple[str, Example]]] = defaultdict(list)
+        for (step, piece, table_name), requests in self._requests.items():
+            table = self._plan.require_result(step, piece).table(table_name)
+            for example, row in self._read_requested_rows(table, requests):
+                _fill_in(example, piece, row)
+                source = _source_document(step, piece, _document_key(row))
+                by_source_piece[source.step, source.piece].append((source.key, example))
+        for (step, piece), keyed_examples in by_source_piece.items():
+            self._number_lines(step, piece, keyed_examples)
+        self._requests.clear()
+
+    def _read_requested_rows(
+        self, table: Table, requests: Sequence[_Request]
+    ) -> Iterator[tuple[Example, pl.DataFrame]]:
+        last_position = max(request.position for request in requests)
+        for start, frame in read_frames(self._output, table):
+            end = start + frame.height
+            for position, example in requests:
+                if start <= position < end:
+                    yield example, frame[position - start]
+            if end > last_position:
+                return
+
+    def _number_lines(self, origin: PieceStep, piece: Piece, keyed_examples: Sequence[tuple[str, Example]]) -> None:
+        """Set the line of each example, given the key of its document in one piece of the step that read it."""
+        lines_before = self._count_lines_before(origin, piece)
+        # Only a line that could not be read has its number in its own row.
+        keys_without_line = {key for key, example in keyed_examples if example.line is None}
+        line_by_key = self._find_lines(origin, piece, keys_without_line)
+        for key, example in keyed_examples:
+            if lines_before is None:
+                example.line = None
+            else:
+                example.line = lines_before + (example.line or line_by_key[key])
+
+    def _find_lines(self, origin: PieceStep, piece: Piece, keys: Collection[str]) -> dict[str, int]:
+        """Return the line of each of these documents, counted from the start of its span."""
+        line_by_key: dict[str, int] = {}
+        if not keys:
+            return line_by_key
+        result = self._plan.require_result(origin, piece)
+        origins = Cursor(read_table(self._output, result.table("origins"), "_line"))
+        for _, frame in read_frames(self._output, result.table(), "_key"):
+            lines = pl.Series(origins.take(frame.height)["_line"])
+            matches = frame.with_columns(line=lines).filter(pl.col("_key").is_in(list(keys)))
+            line_by_key.update(matches.rows())
+            if len(line_by_key) == len(keys):
+                break
+        return line_by_key
+
+    def _count_lines_before(self, origin: PieceStep, piece: Piece) -> int | None:
+        """Return how many lines of the piece's file are in earlier pieces, or None if one of those is stale."""
+        span = piece.spans[0]
+        if span.number == 0:
+            return 0
+        lines = 0
+        for other in self._plan.sources.pieces(origin.name):
+            other_span = other.spans[0]
+            if other_span.file is span.file and other_span.number < span.number:
+                result = self._plan.result(origin, other)
+                if result is None:
+                    return None
+                lines += result.facts_as(OriginFacts)["lines"]
+        return lines
+
+
+def _fill_in(example: Example, piece: Piece, row: pl.DataFrame) -> None:
+    for column in TEXT_COLUMNS:
+        text = _cell(row, column)
+        if text is not None:
+            example.texts[column] = text[:MAX_TEXT_CHARS]
+            example.lengths[column] = len(text)
+    example.key = _cell(row, "_key")
+    example.line = _cell(row, "_line")
+    file_id = _cell(row, "_file")
+    example.file = next(span.file.label for span in piece.spans if span.file.id == file_id)
+
+
+def _cell(row: pl.DataFrame, column: str) -> Any:
+    return row[column][0] if column in row.columns else None
+
+
+def _document_key(row: pl.DataFrame) -> str:
+    """Return the key of the document that a row is, or was generated from. An unreadable line has none."""
+    key: str = _cell(row, "_document") or _cell(row, "_key") or ""
+    return key
+
+
+def _source_document(step: PieceStep, piece: Piece, key: str) -> _SourceDocument:
+    """Follow a document back through any pools, each of which put its member's name in front of the key."""
+    while piece.member is not None:
+        key = key.removeprefix(f"{piece.member.dataset}-")
+        step, piece = origin_of(step).input_of(piece)
+    return _SourceDocument(origin_of(step), piece, key)

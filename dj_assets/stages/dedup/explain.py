@@ -1,0 +1,48 @@
+"""Tells `dj-assets explain` which row a duplicate was dropped for, or which duplicates a kept row has."""
+
+import polars as pl
+
+from dj_assets.columnar.arrays import to_frame
+from dj_assets.stages.dedup.config import DedupConfig
+from dj_assets.store.tables import read_table
+from dj_assets.tracing.event import Event, basic_event
+from dj_assets.tracing.row import TracedRow
+from dj_assets.tracing.search import StoredRow
+
+MAX_KEYS = 20
+
+
+def explain_dedup(row: TracedRow, config: DedupConfig) -> Event:
+    event = basic_event(row)
+    if row.kept:
+        _add_duplicates(event, row, config)
+    elif row.rejected:
+        _add_survivor(event, row.rejected)
+    return event
+
+
+def _add_duplicates(event: Event, row: TracedRow, config: DedupConfig) -> None:
+    """Count the rows of all pieces that were dropped as duplicates of this one, and name the first few."""
+    is_duplicate = pl.col("_duplicate_of") == row.key
+    if config.against:  # A survivor in another dataset may have the same key.
+        is_duplicate &= pl.col("_duplicate_in").is_null()
+    count = 0
+    first_keys: list[str] = []
+    for result in row.results.values():
+        for batch in read_table(row.step_context.output, result.table("rejects")):
+            keys = to_frame(batch).filter(is_duplicate)["_key"]
+            count += len(keys)
+            first_keys += keys.head(MAX_KEYS - len(first_keys)).to_list()
+    event.fields["duplicates"] = count
+    event.add_keys("keys", first_keys)
+    if count:
+        event.headline = f"kept, as the survivor of {count:,} more"
+
+
+def _add_survivor(event: Event, reject: StoredRow) -> None:
+    survivor_key = reject.get("_duplicate_of")
+    event.fields["duplicate_of"] = survivor_key
+    event.headline = f"set aside as a {reject.get('_reason')} of {survivor_key}"
+    if other_dataset := reject.get("_duplicate_in"):
+        event.fields["duplicate_in"] = other_dataset
+        event.headline += f" in {other_dataset}"

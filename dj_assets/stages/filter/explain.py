@@ -1,0 +1,85 @@
+"""Tells `dj-assets explain` what each cleaner and filter did to one row."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from dj_assets.stages.filter import rules
+from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
+from dj_assets.text.documents import Documents
+from dj_assets.tracing.event import Event, basic_event, format_value
+from dj_assets.tracing.row import TracedRow
+from dj_assets.tracing.search import row_at
+
+
+class _RuleEvent(NamedTuple):
+    """What one rule did, as JSON and as a line of text."""
+
+    fields: dict[str, Any]
+    line: str
+
+
+def explain_filtering(row: TracedRow, passes: Sequence[Pass]) -> Event:
+    event = basic_event(row)
+    if not row.kept and row.rejected:
+        rule_name = row.rejected.get("_reason")
+        signal = row.rejected.get("_signal")
+        value = json.loads(row.rejected.get("_value"))
+        event.fields |= {"signal": signal, "value": value}
+        event.headline = f"set aside by {rule_name}: {signal} is {format_value(value)}"
+    rule_events = list(_replay_rules(row, passes))
+    event.fields["rules"] = [rule_event.fields for rule_event in rule_events]
+    event.details += [rule_event.line for rule_event in rule_events]
+    return event
+
+
+def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent]:
+    """Go through the rules up to the first that drops the row.
+
+    Cleaners are run again, because the store has only what several of them did together.
+    """
+    has_pairs = row.step.input_schema(row.piece).has_pairs
+    frame = row.input.frame
+    for rule_pass in passes:
+        if isinstance(rule_pass, CleaningPass):
+            for cleaner in rule_pass.cleaners:
+                cleaned = rules.clean(cleaner, frame, has_pairs=has_pairs)
+                yield _cleaner_event(cleaner, frame["text"][0], cleaned["text"][0])
+                frame = cleaned
+        else:
+            signals = _signals_of(row, rule_pass, frame)
+            checks = rules.decide(rule_pass.filter, signals)
+            failed = [name for name, passes_check in checks.items() if not passes_check[0]]
+            yield _filter_event(rule_pass.filter, signals, failed)
+            if failed:
+                return
+
+
+def _signals_of(row: TracedRow, measuring_pass: MeasuringPass, frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a filter's measurements of the row from the store, or measure again if they have been deleted."""
+    output = row.step_context.output
+    input_rows = row.step_context.results.require(row.step.upstream, row.piece).table()
+    table = measuring_pass.load(output, input_rows)
+    stored = row_at(output, table, row.input.position).frame if table else None
+    return rules.measure(measuring_pass.filter, Documents(frame), is_kept=np.ones(1, bool), stored=stored)
+
+
+def _cleaner_event(cleaner: BoundRule, before: str, after: str) -> _RuleEvent:
+    name = cleaner.rule.name
+    is_changed = before != after
+    change = f"changed it, from {len(before):,} characters to {len(after):,}" if is_changed else "no change"
+    return _RuleEvent({"rule": name, "changed": is_changed, "chars": [len(before), len(after)]}, f"{name}: {change}")
+
+
+def _filter_event(bound_filter: BoundRule, signals: pl.DataFrame, failed: list[str]) -> _RuleEvent:
+    name = bound_filter.rule.name
+    values = signals.fill_nan(None).row(0, named=True)  # JSON has no NaN.
+    descriptions = []
+    for signal, value in values.items():
+        mark = " (fails)" if signal in failed else ""
+        descriptions.append(f"{signal} {format_value(value)}{mark}")
+    return _RuleEvent({"rule": name, "signals": values, "failed": failed}, f"{name}: {', '.join(descriptions)}")

@@ -1,0 +1,157 @@
+"""The chart of one signal: a histogram of its values, what its check drops, and which rows to quote.
+
+A signal is one of the measurements that a filter takes of each row. Its check decides from it whether to keep the row.
+"""
+
+from enum import IntEnum, StrEnum
+
+import numpy as np
+import polars as pl
+
+from dj_assets.columnar.arrays import Array
+from dj_assets.panels.bins import MAX_NAMES, NameBins, NumberBins, as_numbers, choose_name_bins, choose_number_bins
+from dj_assets.panels.examples import Example
+from dj_assets.panels.panel import PanelContext
+from dj_assets.panels.threshold import Threshold
+from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.report.bars import Bar, name_bars, number_bars
+from dj_assets.stages.filter.report.candidates import BatchOutcome, Shortlist
+from dj_assets.stages.filter.report.thresholds import find_threshold_settings, find_thresholds
+from dj_resources.errors import UserError
+
+EXAMPLES_OF_EACH_KIND = 2
+EXAMPLES_WITHOUT_THRESHOLDS = 4
+
+
+class Outcome(IntEnum):
+    """What became of a row, as one check sees it."""
+
+    KEPT = 0
+    FAILS_OTHERS = 1
+    FAILS_THIS_AND_OTHERS = 2
+    FAILS_ONLY_THIS = 3
+
+
+class ExampleKind(StrEnum):
+    """Why a row is quoted. The page shows these words above it."""
+
+    NEAREST_DROPPED = "nearest dropped"
+    NEAREST_KEPT = "nearest kept"
+    DROPPED = "dropped"
+
+
+class SignalChart:
+    """Chooses its bins from a sample of the signals. Then `add` is called with every batch, to count all rows."""
+
+    def __init__(self, bound_filter: BoundRule, name: str, sample: pl.DataFrame) -> None:
+        self.name = name
+        self.has_check = name in bound_filter.as_filter.checks()
+        self.threshold_settings: list[str] = []
+        """The recipe keys that set its thresholds."""
+        self.thresholds: list[Threshold] = []
+        self.threshold_search_failed = False
+        self.bins: NumberBins | NameBins = choose_name_bins(sample[name])
+        self.median: float | None = None
+        """The sample's median, or None if the values are drawn as names."""
+        self._use_number_bins_if_they_fit(bound_filter, sample)
+
+        self.counts = np.zeros((len(self.bins) + 1, len(Outcome)), np.int64)
+        """The number of rows by bin and outcome. The last bin is for rows with no value."""
+        self.least = np.inf
+        self.greatest = -np.inf
+        self.dropped = 0
+        """The rows for which this is the first check to fail, and so the one that their reject names."""
+        self.examples: dict[ExampleKind, list[Example]] = {}
+        self._is_costly = bound_filter.as_filter.costly
+        if self.thresholds:
+            self._shortlists = {kind: Shortlist(EXAMPLES_OF_EACH_KIND) for kind in ExampleKind}
+        else:
+            self._shortlists = {ExampleKind.DROPPED: Shortlist(EXAMPLES_WITHOUT_THRESHOLDS)}
+
+    def _use_number_bins_if_they_fit(self, bound_filter: BoundRule, sample: pl.DataFrame) -> None:
+        values = sample[self.name]
+        numbers = as_numbers(values)
+        numbers = numbers[np.isfinite(numbers)]
+        has_numbers = len(numbers) > 0 and values.dtype != pl.Boolean
+
+        thresholds = []
+        if self.has_check:
+            try:
+                self.threshold_settings = find_threshold_settings(bound_filter, self.name)
+                if has_numbers:
+                    thresholds = find_thresholds(bound_filter, self.name, sample, numbers)
+            except UserError:  # A user's check need only work on the values that its signal gives.
+                self.threshold_search_failed = True
+
+        if has_numbers and (values.dtype != pl.String or self._is_numeric_text(values, numbers)):
+            self.thresholds = thresholds
+            self.median = float(np.median(numbers))
+            self.bins = choose_number_bins(numbers, values.dtype.is_integer(), thresholds)
+
+    def _is_numeric_text(self, texts: pl.Series, numbers: Array) -> bool:
+        """A source's field is always text. It counts as a number if it reads as one, and is bounded or varies much."""
+        is_mostly_numbers = len(numbers) > texts.count() / 2
+        return is_mostly_numbers and (bool(self.threshold_settings) or texts.n_unique() > MAX_NAMES)
+
+    # Counting the rows.
+
+    def add(self, batch: BatchOutcome, values: pl.Series, fails: Array, fails_first: Array) -> None:
+        """Count a batch, given whether each row fails this check, and whether this is the first that it fails."""
+        if isinstance(self.bins, NumberBins):
+            numbers = as_numbers(values)
+            bins = self.bins.assign(numbers)
+            self.least = np.fmin.reduce(numbers, initial=self.least)
+            self.greatest = np.fmax.reduce(numbers, initial=self.greatest)
+            self._offer_rows_near_thresholds(batch, values, numbers, fails_first)
+        else:
+            bins = self.bins.assign(values)
+
+        outcome_if_failing = Outcome.FAILS_THIS_AND_OTHERS + (batch.failed_checks == 1)  # Or `FAILS_ONLY_THIS`.
+        outcome_if_passing = batch.failed_checks > 0  # As a number, this is `KEPT` or `FAILS_OTHERS`.
+        cells = bins * len(Outcome) + np.where(fails, outcome_if_failing, outcome_if_passing)
+        if self._is_costly:  # Such a filter leaves a null for each row that it did not measure.
+            cells = cells[values.is_not_null().to_numpy()]
+        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
+        self.dropped += int(fails_first.sum())
+        self._shortlists[ExampleKind.DROPPED].offer(batch, fails_first, batch.sampling_scores, values)
+
+    def _offer_rows_near_thresholds(
+        self, batch: BatchOutcome, values: pl.Series, numbers: Array, fails_first: Array
+    ) -> None:
+        if not self.thresholds:
+            return
+        distances = np.min([np.abs(numbers - threshold.value) for threshold in self.thresholds], axis=0)
+        self._shortlists[ExampleKind.NEAREST_DROPPED].offer(batch, fails_first, distances, values)
+        self._shortlists[ExampleKind.NEAREST_KEPT].offer(batch, batch.failed_checks == 0, distances, values)
+
+    def request_examples(self, context: PanelContext) -> None:
+        """Fill in `examples` once all rows are counted. A row on two shortlists is quoted only for the first."""
+        requested = set()
+        for kind, shortlist in self._shortlists.items():
+            table = "rows" if kind is ExampleKind.NEAREST_KEPT else "rejects"
+            for candidate in shortlist.candidates:
+                row = (candidate.piece, table, candidate.position)
+                if row not in requested:
+                    requested.add(row)
+                    example = context.examples.request(context.step, *row, candidate.value)
+                    self.examples.setdefault(kind, []).append(example)
+
+    # What the template shows.
+
+    @property
+    def failing(self) -> int:
+        return int(self.counts[:, Outcome.FAILS_THIS_AND_OTHERS].sum()) + self.failing_only_this
+
+    @property
+    def failing_only_this(self) -> int:
+        return int(self.counts[:, Outcome.FAILS_ONLY_THIS].sum())
+
+    @property
+    def rows_without_value(self) -> int:
+        return int(self.counts[-1].sum())
+
+    @property
+    def bars(self) -> list[Bar]:
+        if isinstance(self.bins, NameBins):
+            return name_bars(self.bins, self.counts)
+        return number_bars(self.bins, self.counts, self.least, self.greatest)

@@ -1,0 +1,26 @@
+"""Makes the vocabulary step's panel: on the categories of a table, or on the tokens of text."""
+
+from pathlib import Path
+from typing import Any
+
+from dj_assets.engine.step import DatasetStep
+from dj_assets.panels.panel import Link, Panel, PanelContext
+from dj_assets.stages.vocabulary.files import VocabularyFiles
+from dj_assets.stages.vocabulary.report.categories import count_categories
+from dj_assets.stages.vocabulary.report.tokens import count_tokens
+from dj_assets.stages.vocabulary.spec import VocabularySpec
+
+
+def read_vocabulary_panel(context: PanelContext, spec: VocabularySpec, merge: DatasetStep) -> Panel | None:
+    """`merge` is the step that has the vocabulary's files. Return None unless some encoded rows are fresh."""
+    if not any(result.rows for result in context.results.values()):
+        return None
+    files = VocabularyFiles.of_result(context.step_context.output, context.step_context.results.require(merge))
+    values: dict[str, Any] = {"is_partial": context.stale_pieces > 0}
+    if spec.columns:
+        template = "categories.html"
+        values["coverage"] = count_categories(context, files)
+    else:
+        template = "tokens.html"
+        values["coverage"] = count_tokens(context, files)
+    return Panel(Path(__file__).with_name(template), values, [Link(context.step.stage, context.element_id)])
