@@ -74,3 +74,21 @@ def test_a_document_names_its_pairs_and_a_pair_is_traced_from_its_document(proje
     assert keys == [row["_key"] for row in project.show(name="pairs") if row["_line"] == 2]
     [pair] = explain(project, keys[0])
     assert (pair["line"], [event["stage"] for event in pair["stages"]]) == (2, ["ingest", "qa", "filter", "shards"])
+
+
+def test_a_pool_cleans_the_pairs_of_one_member_and_the_documents_of_another(project, model):
+    model.answer = lambda passage: "Question: What  is it?\nAnswer: A  page."
+    project.write("data/a.jsonl", [{"id": "a", "text": "A  page."}])
+    datasets = {
+        "web": {"source": {"path": "data", "id": "id"}},
+        "pairs": {"from": "web", "qa": {"model": "m"}},
+        "both": {"from": ["web", "pairs"], "filter": "normalize_whitespace"},
+    }
+    project.recipe(datasets, models={"m": model.settings})
+    project.build()
+    rows = {row["_key"]: row for row in project.show(name="both")}
+    assert (rows["web-a"]["text"], rows["pairs-a-q0-0"]["query"]) == ("A page.", "What is it?")
+    for key, row in rows.items():
+        [trace] = explain(project, key)
+        [cleaner] = trace["stages"][1]["rules"]
+        assert (cleaner["changed"], cleaner["chars"][1]) == (True, len(row["text"]))

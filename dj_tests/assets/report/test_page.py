@@ -102,6 +102,14 @@ def test_a_near_duplicate_is_shown_by_its_difference_from_another_datasets_row(p
     assert cluster.examples[2][2] == "The same, apart from whitespace."
 
 
+def test_a_dataset_that_only_dedups_its_parent_shows_the_survivor(project):
+    project.write("data/a.jsonl", [{"text": text} for text in ("other", "twice", "twice")])
+    project.recipe({"raw": {"source": "data"}, "web": {"from": "raw", "dedup": "exact"}})
+    project.build()
+    [cluster] = report(project).all("cluster")
+    assert cluster.examples[0] == ("survivor of 2", "data/a.jsonl:2", "twice")
+
+
 def test_pooled_rows_are_traced_to_their_own_files(project):
     project.write("a.jsonl", docs("a", 30))
     project.write("b.jsonl", [*docs("b", 2), docs("a", 30)[25]])
