@@ -2,7 +2,7 @@ from contextlib import chdir
 
 import pytest
 
-from dj_assets.report import duplicates
+from dj_assets.stages.dedup.report import panel as dedup_panel
 from dj_tests.assets.report.reading import report
 from dj_tests.project import click, docs
 
@@ -75,7 +75,7 @@ def test_stale_results_are_left_out_and_the_store_is_untouched(project):
 
 
 def test_clusters_are_counted_across_pieces_and_beyond_memory(project, monkeypatch):
-    monkeypatch.setattr(duplicates, "SORT_BYTES", 2000)
+    monkeypatch.setattr(dedup_panel, "SORT_BYTES", 2000)
     texts = ["twelve"] * 12 + ["three"] * 3 + [f"pair {n}" for n in range(40)] * 2 + ["alone"]
     project.write("data/a.jsonl", [{"text": text} for text in texts])
     project.dataset({"path": "data", "piece_size": "200B"}, dedup="exact")
@@ -100,6 +100,14 @@ def test_a_near_duplicate_is_shown_by_its_difference_from_another_datasets_row(p
     assert cluster.examples[0][:2] == ("survivor of 3, in test", "test.jsonl:2")
     assert [node.text for node in (*cluster.all("del"), *cluster.all("ins"))] == ["word150", "changed"]
     assert cluster.examples[2][2] == "The same, apart from whitespace."
+
+
+def test_a_dataset_that_only_dedups_its_parent_shows_the_survivor(project):
+    project.write("data/a.jsonl", [{"text": text} for text in ("other", "twice", "twice")])
+    project.recipe({"raw": {"source": "data"}, "web": {"from": "raw", "dedup": "exact"}})
+    project.build()
+    [cluster] = report(project).all("cluster")
+    assert cluster.examples[0] == ("survivor of 2", "data/a.jsonl:2", "twice")
 
 
 def test_pooled_rows_are_traced_to_their_own_files(project):
