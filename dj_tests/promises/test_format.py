@@ -33,7 +33,7 @@ def write_project(project):
             project.cli("pin", "mix", "old")
 
 
-@pytest.mark.parametrize("store", sorted(STORES.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("store", sorted(STORES.glob("format-*")), ids=lambda path: path.name)
 def test_a_stored_output_opens_whole(project, model, monkeypatch, store):
     def pages(name):
         return {sample.text for sample in in_order(project.out / name) if not sample.text.startswith("Question")}
