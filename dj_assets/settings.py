@@ -1,6 +1,11 @@
-"""The base of everything that a recipe can say: frozen, and helpful about keys that it does not know."""
+"""`Settings`, the base class of every section of a recipe, and the error that its validators raise.
 
-from collections.abc import Iterable
+A setting has up to three names. Its *key* is what a recipe writes. Its *attribute* is what Python code reads, and
+differs from the key only if the field has an alias. Its *hashed name* is what goes into a fingerprint. That is the key,
+unless `Settings.hashed_names` says otherwise, so an attribute can be renamed without making any stored result stale.
+"""
+
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
@@ -8,10 +13,17 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic_core import to_jsonable_python
 
 Place = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value in a recipe, such as `("datasets", "web", "filter", 0)`."""
+
+SUGGESTION_SIMILARITY = 0.65
+"""How alike a known name and a misspelt one have to be, from 0 to 1, for the known one to be suggested."""
 
 
 class Mistake(ValueError):
-    """Raised by a validator. `at` leads from the value being validated to the one that is wrong."""
+    """An error that the user can fix in the recipe. Whoever catches it adds the recipe's file and line.
+
+    `at` is the path from the value that is being validated to the part of it that is wrong.
+    """
 
     def __init__(self, message: str, *at: str | int) -> None:
         super().__init__(message)
@@ -19,55 +31,79 @@ class Mistake(ValueError):
 
 
 def quoted(names: Iterable[str]) -> str:
+    """Return the names in double quotes and separated by commas, for a message."""
     return ", ".join(f'"{name}"' for name in names)
 
 
 def unknown_name_message(what: str, name: str, known: Iterable[str]) -> str:
-    """Says that a name is unknown, and offers the nearest one, or else all of them."""
-    names = list(known)
-    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.65):
-        advice = f'Did you mean "{close[0]}"?'
+    """Return a message that says `name` is unknown, and suggests the nearest known name or else lists them all."""
+    known_names = list(known)
+    similar = get_close_matches(name.lower(), known_names, n=1, cutoff=SUGGESTION_SIMILARITY)
+    if similar:
+        advice = f'Did you mean "{similar[0]}"?'
+    elif known_names:
+        advice = f"Choose from {quoted(known_names)}."
     else:
-        advice = f"Choose from {quoted(names)}." if names else "There are none to choose from."
+        advice = "There are none to choose from."
     return f'no {what} is called "{name}". {advice}'
 
 
 class Settings(BaseModel):
-    """The docstring under a field is its meaning in the reference and the schema. `make reference` writes those."""
+    """A frozen section of a recipe, which refuses keys that it does not know.
+
+    The docstring under each field is its description in the reference and the schema, which `make reference` writes.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     short_form: ClassVar[Any] = None
-    """The type of what `longhand` spells out, for the schema."""
+    """The type of the short form that `longhand` accepts, for the schema."""
+    hashed_names: ClassVar[Mapping[str, str]] = {"from": "from_"}
+    """Maps a key to its hashed name, where stored fingerprints were made with another name than the key."""
 
     @model_validator(mode="before")
     @classmethod
     def _expand_and_check_keys(cls, data: Any) -> Any:
         data = cls.longhand(data)
         if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known_keys = [field.alias or attribute for attribute, field in cls.model_fields.items()]
             for key in data:
-                if key not in known:
-                    raise Mistake(unknown_name_message("setting", key, known), key)
+                if key not in known_keys:
+                    raise Mistake(unknown_name_message("setting", key, known_keys), key)
         return data
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
-        """Spell out a short form, such as a lone path that stands for `{path: ...}`."""
+        """Return the mapping that a short form stands for, such as `{path: ...}` for a lone path, or else `data`."""
         return data
 
     def dump(self, *names: str) -> dict[str, Any]:
-        """These settings, or all, as they go into a fingerprint."""
-        dumped: dict[str, Any] = to_jsonable_python(
-            _ordered(self.model_dump(include=set(names) or None)), bytes_mode="hex"
-        )
+        """Return the named settings, or all of them, as JSON values by their hashed names, for a fingerprint.
+
+        An unknown name raises KeyError, so that a setting cannot drop out of a fingerprint unnoticed. A section that is
+        nested in this one keeps its attribute names: to hash it, call its own `dump`.
+        """
+        hashed_name_of = self._hashed_name_by_attribute()
+        attribute_of = {hashed_name: attribute for attribute, hashed_name in hashed_name_of.items()}
+        wanted = {attribute_of[name] for name in names}
+        values = self.model_dump(include=wanted or None)
+        # A user's rule may dump more than its fields, such as a computed one.
+        renamed = {hashed_name_of.get(attribute, attribute): value for attribute, value in values.items()}
+        dumped: dict[str, Any] = to_jsonable_python(_with_sorted_sets(renamed), bytes_mode="hex")
         return dumped
 
+    @classmethod
+    def _hashed_name_by_attribute(cls) -> dict[str, str]:
+        keys = {attribute: field.alias or attribute for attribute, field in cls.model_fields.items()}
+        return {attribute: cls.hashed_names.get(key, key) for attribute, key in keys.items()}
 
-def _ordered(value: Any) -> Any:
-    """A set's order differs from one process to the next."""
+
+def _with_sorted_sets(value: Any) -> Any:
+    """Return `value` with every set in it as a sorted list, because a set's order differs between processes."""
     if isinstance(value, dict):
-        return {key: _ordered(item) for key, item in value.items()}
+        return {key: _with_sorted_sets(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted(map(_ordered, value), key=repr)
-    return list(map(_ordered, value)) if isinstance(value, list | tuple) else value
+        return sorted(map(_with_sorted_sets, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [_with_sorted_sets(item) for item in value]
+    return value

@@ -88,6 +88,8 @@ def custom_rule(path: str, folder: Path) -> type[Rule]:
     else:
         raise Mistake(f'"{path}" is not a function, or a subclass of Filter or Cleaner from dj_assets.filters.')
     rule.name, rule.version = path, f"{rule.version}-{digest}"
+    # Stored fingerprints have a user's attribute names. Renaming one changes the source's hash in any case.
+    rule.hashed_names = {field.alias: attribute for attribute, field in rule.model_fields.items() if field.alias}
     return rule
 
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -31,6 +32,7 @@ class FieldCondition(FieldFilter):
     """
 
     name = "field"
+    hashed_names: ClassVar[Mapping[str, str]] = {"name": "field"}
 
     field: Text = Field(alias="name")
     """The field. Dots lead into nested objects, and the text is called `text`, whatever the source calls it."""
