@@ -1,4 +1,14 @@
-"""Loops over bytes, which Numba compiles once there is enough work to repay the second that it takes to load."""
+"""Runs tight loops over arrays, in the interpreter at first and compiled by Numba once there is enough work.
+
+A *kernel* is a function of flat arrays and numbers that is decorated with `kernel`. Loading Numba takes about a second,
+which a small run would never win back, so kernels are interpreted until they have used up a shared allowance of time.
+
+A kernel therefore has to mean the same to Python and to Numba:
+
+- It allocates nothing. Its caller passes in the arrays for results and for scratch space.
+- It writes `array[index] + 0` to read an item that will be changed. In Numba that widens a narrow integer to 64 bits.
+- It hashes with `times_plus`, whose 63-bit results are the same in both.
+"""
 
 import threading
 from collections.abc import Callable
@@ -9,61 +19,72 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-OPTIONS = {"_nrt": False}  # Kernels allocate nothing, and counting references would halve their speed.
+NUMBA_OPTIONS = {"_nrt": False}  # Kernels allocate nothing, and counting references would halve their speed.
 
 MASK = 2**63 - 1
+"""The bits that a kernel's hash has."""
 FACTOR = 0x5851F42D4C957F2D
-"""An odd number that spreads bits well."""
+"""The multiplier of kernels' hashes: an odd number that spreads bits well."""
 
-_helpers: list[Callable[..., Any]] = []
-_lock = threading.Lock()
 patience = 0.4
-"""Seconds that kernels may still spend in the interpreter."""
+"""The seconds that kernels may still spend in the interpreter. Once it reaches zero, they are all compiled."""
+
+_unregistered_helpers: list[Callable[..., Any]] = []
+_compile_lock = threading.Lock()
 
 
 def helper(function: F) -> F:
-    """Marks a function that kernels call. Keep it in their file: Numba's cache notices only changes there."""
-    _helpers.append(function)
+    """Mark a function that kernels call. Keep it in their file, because Numba's cache notices only changes there."""
+    _unregistered_helpers.append(function)
     return function
 
 
 def times_plus(value: int, factor: int, addend: int) -> int:
-    """Modulo 2**63, for hashing in kernels. Numba takes signed arithmetic never to overflow, and would drop a mask."""
+    """Return `value * factor + addend` modulo 2**63, for hashing in kernels."""
     return (value * factor + addend) & MASK
 
 
 def _unsigned_times_plus(value: int, factor: int, addend: int) -> Any:
+    """Stand in for `times_plus` in compiled code.
+
+    Numba assumes that signed arithmetic never overflows, and would drop the mask.
+    """
     return np.int64((np.uint64(value) * np.uint64(factor) + np.uint64(addend)) & np.uint64(MASK))
 
 
 def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """For a function over flat arrays and numbers, which must mean the same to Python and to Numba.
+    """Return a decorator that makes a function a kernel.
 
     `interpreted_rate` is roughly how many items of the first argument the interpreter gets through in a second.
     """
 
-    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             global patience
             patience -= len(arguments[0]) / interpreted_rate
             if patience > 0:
-                # A memoryview's items are Python numbers, which are quicker than NumPy's and do not overflow.
-                return function(*(each.data if isinstance(each, np.ndarray) else each for each in arguments))
-            with _lock:
+                return function(*map(_for_interpreter, arguments))
+            with _compile_lock:
                 compiled = _compile(function)
             return compiled(*arguments)
 
         return call
 
-    return wrap
+    return decorate
+
+
+def _for_interpreter(argument: Any) -> Any:
+    """Return an array as a memoryview, whose items are Python numbers: quicker than NumPy's, and never overflowing."""
+    return argument.data if isinstance(argument, np.ndarray) else argument
 
 
 @cache
-def _numba() -> Any:
+def _load_numba() -> Any:
     import numba
     from numba.extending import overload
 
-    overload(times_plus, OPTIONS | {"forceinline": True}, strict=False)(lambda *_: _unsigned_times_plus)
+    register = overload(times_plus, NUMBA_OPTIONS | {"forceinline": True}, strict=False)
+    register(lambda *_: _unsigned_times_plus)
     return numba
 
 
@@ -71,6 +92,6 @@ def _numba() -> Any:
 def _compile(function: Callable[..., Any]) -> Any:
     from numba.extending import register_jitable
 
-    while _helpers:
-        register_jitable(forceinline=True, **OPTIONS)(_helpers.pop())
-    return _numba().njit(cache=True, nogil=True, **OPTIONS)(function)
+    while _unregistered_helpers:
+        register_jitable(forceinline=True, **NUMBA_OPTIONS)(_unregistered_helpers.pop())
+    return _load_numba().njit(cache=True, nogil=True, **NUMBA_OPTIONS)(function)

@@ -1,4 +1,4 @@
-"""Kinds of value that several settings share."""
+"""The types of value that several settings share, such as `Share` and `Texts`, each with its validation."""
 
 import json
 import re
@@ -10,14 +10,15 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from dj_assets.settings import Mistake
 
 CONTROLLED = ("max_tokens", "messages", "model", "n", "seed", "stream", "temperature")
+"""The parameters of a request to a model that dj-assets sets itself, and so are refused under `parameters`."""
 
 
 class Quoted(str):
-    """A scalar that the recipe has in quotes."""
+    """A string that the recipe has in quotes, and so is never to be read as a number or a boolean."""
 
 
-def listed(value: Any) -> Any:
-    """Lets one item stand for a list of one."""
+def as_list(value: Any) -> Any:
+    """Return a lone string as a list of one, and any other value as it is."""
     return [value] if isinstance(value, str) else value
 
 
@@ -42,34 +43,62 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
-def _typed(value: Any) -> Any:
-    """No setting converts these, so a number, `true` and `false` are read as such unless they are quoted."""
+def _infer_types(value: Any) -> Any:
+    """Return a recipe's value with every unquoted number, `true` and `false` in it converted from its string.
+
+    The recipe's parser leaves scalars as strings, for each setting to convert to its type. A free-form mapping has no
+    types to go by.
+    """
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: _infer_types(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_typed, value))
-    if not isinstance(value, str) or isinstance(value, Quoted):
-        return str(value) if isinstance(value, str) else value
+        return [_infer_types(item) for item in value]
+    if isinstance(value, Quoted):
+        return str(value)
+    if isinstance(value, str):
+        return _parse_number_or_boolean(value)
+    return value
+
+
+def _parse_number_or_boolean(text: str) -> int | float | str:
+    as_json = f"0{text}" if text.startswith(".") else text.lower()  # YAML allows `.5` and `True`, and JSON does not.
     try:
-        found = json.loads(f"0{value}" if value.startswith(".") else value.lower(), parse_constant=str)
+        parsed = json.loads(as_json, parse_constant=str)
     except ValueError:
-        return value
-    return found if isinstance(found, int | float) else value
+        return text
+    return parsed if isinstance(parsed, int | float) else text
 
 
-def _not_ours(parameters: dict[str, Any]) -> dict[str, Any]:
-    for name in sorted(parameters.keys() & CONTROLLED):
-        raise Mistake("dj-assets sets this. Use the setting of that name beside parameters, or remove it.", name)
+def _check_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
+    refused = parameters.keys() & CONTROLLED
+    if refused:
+        raise Mistake(
+            "dj-assets sets this. Use the setting of that name beside parameters, or remove it.", min(refused)
+        )
     return parameters
 
 
-Plain = Annotated[dict[str, Any], BeforeValidator(_typed)]
-Parameters = Annotated[Plain, AfterValidator(_not_ours)]
+FreeformMapping = Annotated[dict[str, Any], BeforeValidator(_infer_types)]
+"""A mapping with any keys and values, which is passed on to other code."""
+Parameters = Annotated[FreeformMapping, AfterValidator(_check_parameters)]
+"""More parameters for a request to a language model."""
 Name = Annotated[str, AfterValidator(_check_name)]
+"""The name of a dataset, a split, a blend or a model, which is safe in paths and in Dagster's keys."""
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
+"""A string that is not empty."""
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+"""A list of such strings, for which one string may stand."""
 Location = Annotated[Text, AfterValidator(_check_location)]
-Locations = Annotated[tuple[Location, ...], BeforeValidator(listed), Field(min_length=1)]
+"""A path, a glob or a URL."""
+Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list), Field(min_length=1)]
+"""One location, or a list of at least one."""
 Pattern = Annotated[Text, AfterValidator(_check_pattern)]
+"""A regular expression in the syntax that Polars reads, which is Rust's."""
 Share = Annotated[float, Field(ge=0, le=1)]
+"""A number from 0 to 1."""
 Size = Annotated[ByteSize, Field(gt=0)]
+"""A number of bytes, which may have a unit, as in `500MB`."""
+
+# Other spellings that users' rules may import.
+listed = as_list
+Plain = FreeformMapping

@@ -1,3 +1,5 @@
+"""The `answerable` filter, which has a question-answering model look for each pair's answer in its passage."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
@@ -5,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.filters.grounded import support
+from dj_assets.filters.grounded import word_support
 from dj_assets.values import Share, Text
 from dj_resources.models.scoring import SpanFinder
 
@@ -20,30 +22,35 @@ class Answerable(BatchFilter):
     """Keep QA pairs whose answer agrees with the one that an extractive model finds in the passage."""
 
     name = "answerable"
-    needs_pairs = costly = True
+    needs_pairs = True
+    costly = True
     models = ("model",)
 
     model: Text = "distilbert/distilbert-base-cased-distilled-squad"
     """A hub name or a folder. The default knows only English."""
     revision: Text | None = None
-    """Its revision on the hub."""
+    """The model's revision on the hub."""
     tokens: Annotated[int, Field(ge=32)] = 384
-    """How many the model reads at a time."""
+    """How many tokens the model reads at a time."""
     min_agreement: Share = 0.5
-    """The share of the answer's words that are in the model's span, or the other way round."""
+    """The smallest share of the answer's words that are in the model's answer, or the other way round."""
     _finder: SpanFinder
 
     def prepare(self, supplies: Supplies) -> None:
-        self._finder = SpanFinder(*supplies.model("model"), self.tokens, supplies.compute)
+        source, revision = supplies.model("model")
+        self._finder = SpanFinder(source, revision, self.tokens, supplies.compute)
 
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        spans = pl.Series(self._finder.find(docs.frame["query"].to_list(), docs.frame["_passage"].to_list()))
-        answer, span = pl.col("response"), pl.col("span")
+        questions = docs.frame["query"].to_list()
+        passages = docs.frame["_passage"].to_list()
+        pairs = docs.frame.with_columns(extracted=pl.Series(self._finder.find(questions, passages)))
+        answer = pl.col("response")
+        extracted = pl.col("extracted")
         # Either may be the longer: an answer is often a whole sentence.
-        agreement = pl.max_horizontal(support(answer, span), support(span, answer))
-        return {"agreement": docs.frame.with_columns(span=spans).select(agreement).to_series()}
+        agreement = pl.max_horizontal(word_support(answer, extracted), word_support(extracted, answer))
+        return {"agreement": pairs.select(agreement).to_series()}
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(agreement=(self.min_agreement, None))

@@ -1,6 +1,10 @@
-"""What a cleaner and a filter are.
+"""The base classes of rules: cleaners, which rewrite a row's text, and filters, which keep or drop the row.
 
-Every command loads these modules to read the recipe, so they import Polars and NumPy only where they are called.
+A filter works in two steps. It first measures *signals*, such as a text's length, which are stored. It then decides by
+*checks*, which compare the signals with its *thresholds*, such as `min_chars`. So a new threshold measures nothing
+again.
+
+Every command loads the rules' modules to read the recipe, so they import Polars and NumPy only inside functions.
 """
 
 from __future__ import annotations
@@ -25,10 +29,14 @@ if TYPE_CHECKING:
 
 
 class Rule(Settings):
+    """One item of a dataset's `filter` list. Its fields are the settings that a recipe can give it."""
+
     name: ClassVar[str]
+    """What a recipe calls the rule."""
     version: ClassVar[int | str] = 1
     """Raise it when the same settings and text would give another result."""
     needs_pairs: ClassVar[bool] = False
+    """Whether it works only on question-answer pairs, whose rows have `query`, `response` and `_passage`."""
     files: ClassVar[tuple[str, ...]] = ()
     """The settings that name files. Their content is part of the fingerprint."""
     models: ClassVar[tuple[str, ...]] = ()
@@ -37,29 +45,34 @@ class Rule(Settings):
     """The settings that name one of the recipe's language models."""
 
     @model_validator(mode="after")
-    def _bounds_in_order(self) -> Self:
-        for name in sorted(self._bounded()):
-            low, high = getattr(self, name), getattr(self, upper := name.replace("min_", "max_", 1), None)
+    def _check_bounds_are_in_order(self) -> Self:
+        for min_name in sorted(self._lower_bound_names()):
+            max_name = min_name.replace("min_", "max_", 1)
+            low = getattr(self, min_name)
+            high = getattr(self, max_name, None)
             if isinstance(low, int | float) and isinstance(high, int | float) and high < low:
-                raise Mistake(f"{high:g} is below {name}, {low:g}, so nothing would be kept. Change one.", upper)
+                raise Mistake(f"{high:g} is below {min_name}, {low:g}, so nothing would be kept. Change one.", max_name)
         return self
 
-    def _bounded(self) -> set[str]:
+    def _lower_bound_names(self) -> set[str]:
+        """Return each `min_x` setting that may not exceed its `max_x`."""
         return {name for name in type(self).model_fields if name.startswith("min_")}
 
 
 class BatchCleaner(Rule):
-    """Rewrites the text, and drops nothing."""
+    """A rule that rewrites the texts of a batch of rows, and drops none of them."""
 
     @abstractmethod
-    def rewrite(self, texts: pl.Series) -> pl.Series: ...
+    def rewrite(self, texts: pl.Series) -> pl.Series:
+        """Return the new text of each row, in the same order."""
 
 
 class Cleaner(BatchCleaner):
     """A cleaner that is one Polars expression."""
 
     @abstractmethod
-    def clean(self, text: pl.Expr) -> pl.Expr: ...
+    def clean(self, text: pl.Expr) -> pl.Expr:
+        """Return the expression for the new text."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import polars as pl
@@ -68,31 +81,36 @@ class Cleaner(BatchCleaner):
 
 
 class Supplies(Protocol):
-    """What a run has for a filter that is getting ready."""
+    """What a filter's `prepare` is given: the files and models that its settings name, and the compute resource."""
 
     compute: Compute
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
-        """The name and the content of each file that a setting names."""
+        """Return the name and the content of each file that a setting listed in `files` names."""
 
     def model(self, setting: str) -> tuple[str, str]:
-        """The folder or the hub name that a setting means, and the revision that was fingerprinted."""
+        """Return the folder or hub name that a setting listed in `models` means, and the fingerprinted revision."""
 
     def asker(self, setting: str) -> Callable[[Sequence[Request]], list[Reply]]:
-        """Gives the replies of the language model that a setting names, paying for each only once."""
+        """Return a function that sends requests to the language model that a setting listed in `asks` names.
+
+        The function returns the replies in order. They are stored, so that each is paid for only once.
+        """
 
 
 class BatchFilter(Rule):
-    """Measures rows, and then keeps or drops them by the measurements, which are stored.
+    """A rule that measures signals for a batch of rows, and then keeps or drops each row by its signals.
 
-    A threshold is a setting that only decides. Measuring cannot see it, so a new value measures nothing again.
+    A threshold is a setting that only decides. `signals` cannot read one, so a new value measures nothing again.
     """
 
     costly: ClassVar[bool] = False
-    """Measure only rows that earlier filters kept. The signals are then the numbers that `checks` names."""
+    """Whether to measure only the rows that earlier filters kept. The signals then have to be the numbers that `checks`
+    names."""
 
     @classmethod
     def thresholds(cls) -> set[str]:
+        """Return the names of the settings that only `checks` reads."""
         return {name for name in cls.model_fields if name.startswith(("min_", "max_"))}
 
     def prepare(self, supplies: Supplies) -> None:
@@ -100,21 +118,26 @@ class BatchFilter(Rule):
 
     @abstractmethod
     def signals(self, docs: Documents) -> Signals:
-        """By name, a value for each row."""
+        """Return each signal by its name, as a column with a value for each row."""
 
     @abstractmethod
     def checks(self) -> Mapping[str, pl.Expr]:
-        """By signal, what a kept row meets, over columns named for the signals. The first that fails is reported."""
+        """Return the conditions that a row has to meet to be kept, each under the name of the signal that it tests.
+
+        They are expressions over columns that are named for the signals. The first that a row fails is reported.
+        """
 
     def without_thresholds(self) -> Self:
+        """Return a copy for measuring, on which reading a threshold is an error."""
         copy = self.model_copy()
         for name in self.thresholds():
             del copy.__dict__[name]
         return copy
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # A type checker that saw this method would accept any attribute.
 
         def __getattr__(self, name: str) -> Any:
+            # Python comes here for a field only if `without_thresholds` has removed it.
             if name in type(self).model_fields:
                 raise Mistake("this is a threshold, which a signal may not read. Give the setting another name.", name)
             return super().__getattr__(name)
@@ -124,34 +147,41 @@ class Filter(BatchFilter):
     """A filter with one signal, which is a Polars expression."""
 
     measures: ClassVar[str] = "value"
+    """The name of the signal."""
 
     @abstractmethod
-    def signal(self, text: pl.Expr) -> pl.Expr: ...
+    def signal(self, text: pl.Expr) -> pl.Expr:
+        """Return the expression that measures a text."""
 
     @abstractmethod
-    def keep(self, signal: pl.Expr, /) -> pl.Expr: ...
+    def keep(self, signal: pl.Expr, /) -> pl.Expr:
+        """Return the condition on the signal that a row has to meet to be kept."""
 
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        return {self.measures: docs.frame.with_columns(_signal=self.signal(pl.col("text")))["_signal"]}
+        measured = docs.frame.with_columns(_signal=self.signal(pl.col("text")))
+        return {self.measures: measured["_signal"]}
 
     def checks(self) -> Mapping[str, pl.Expr]:
         return {self.measures: self.keep(signal(self.measures))}
 
 
 def signal(name: str) -> pl.Expr:
+    """Return the column of a signal, for use in `checks`."""
     import polars as pl
 
     return pl.col(name)
 
 
 def within(value: pl.Expr, low: float | None, high: float | None) -> pl.Expr:
-    """Both bounds are included, and None is no bound."""
-    above = value.is_not_null() if low is None else value >= low
-    return above if high is None else above & (value <= high)
+    """Return the condition that `value` lies between the bounds, both included. None is no bound, and null fails."""
+    meets_low = value.is_not_null() if low is None else value >= low
+    if high is None:
+        return meets_low
+    return meets_low & (value <= high)
 
 
 def bounded(**bounds: tuple[float | None, float | None]) -> dict[str, pl.Expr]:
-    """Checks that are plain ranges."""
+    """Return checks that hold each named signal within its `(low, high)` bounds."""
     return {name: within(signal(name), low, high) for name, (low, high) in bounds.items()}

@@ -1,3 +1,5 @@
+"""The `c4_quality` rule: the heuristics that made the C4 corpus. It is both a cleaner and a filter."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -14,10 +16,12 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 CITATION = r"\[(?:\d*|edit|citation needed)\]"
-POLICY = ["terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies"]
-LINE_END = rf"""[{classes.ENDS_SENTENCE}"'」』]$"""
+POLICY_PHRASES = ["terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies"]
+SENTENCE_END = rf"""[{classes.ENDS_SENTENCE}"'」』]$"""
 SENTENCE_BREAK = r"""(?:(?:\w\w[.]|[!?])["'”’)]*\s+|[。！？।])\S|[\p{Thai}\p{Lao}] [\p{Thai}\p{Lao}]"""
-TITLE = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
+"""Where one sentence ends and another begins. Thai and Lao mark that with a space alone."""
+ABBREVIATION = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
+"""These match `SENTENCE_BREAK` too, and end no sentence."""
 
 
 class C4Quality(BatchFilter, BatchCleaner):
@@ -35,54 +39,29 @@ class C4Quality(BatchFilter, BatchCleaner):
     longest_word: PositiveInt = 1000
     """Remove lines that have a word of more characters."""
     min_sentences: NonNegativeInt = 5
-    """Sentences that are left, counted by pattern."""
+    """The fewest sentences that have to be left. They are counted by their punctuation."""
     max_lorem_ipsum: NonNegativeInt | None = 0
-    """Lines with "lorem ipsum"."""
+    """The most lines that may have "lorem ipsum"."""
     max_curly_brackets: NonNegativeInt | None = 0
-    """Lines with `{`."""
-
-    def _lines(self, texts: pl.Series) -> pl.DataFrame:
-        """The lines that are sentences, each with its `row` and whether it is `kept`."""
-        import polars as pl
-
-        from dj_assets.text.documents import Documents
-        from dj_assets.text.splitting import CHUNKS
-
-        line = pl.col("line")
-        lines = (
-            pl.DataFrame({"line": texts.str.replace_all(rf"[{classes.LINE_BREAK}--\n]", "\n").str.split("\n")})
-            .with_row_index("row")
-            .explode("line")
-            .with_columns(line.str.strip_chars())
-            .with_columns(bare=line.str.replace_all(CITATION, ""))
-            .filter(line != "")
-        )
-        if self.terminal_punctuation:
-            lines = lines.filter(pl.col("bare").str.contains(LINE_END), ~pl.col("bare").str.ends_with("..."))
-        words = Documents.of(lines["line"]).split(CHUNKS)
-        lines = lines.filter((words.counts >= self.line_words) & (words.greatest(words.lengths) <= self.longest_word))
-        return lines.select("row", line="bare").with_columns(
-            script=_mentions("javascript"), kept=~_mentions("javascript", *POLICY)
-        )
+    """The most lines that may have `{`."""
 
     def signals(self, docs: Documents) -> Signals:
         import numpy as np
         import polars as pl
 
         line = pl.col("line")
-        counts = self._lines(docs.text).select(
+        breaks = line.str.count_matches(SENTENCE_BREAK).cast(pl.Int64) - line.str.count_matches(ABBREVIATION)
+        by_line = self._sentence_lines(docs.text).select(
             "row",
-            lorem_ipsum=_mentions("lorem ipsum"),
-            curly_brackets=line.str.contains("{", literal=True) & ~pl.col("script"),
-            sentences=(1 + line.str.count_matches(SENTENCE_BREAK).cast(pl.Int64) - line.str.count_matches(TITLE))
-            .clip(1)
-            .mul(pl.col("kept")),
+            lorem_ipsum=_line_mentions("lorem ipsum"),
+            curly_brackets=line.str.contains("{", literal=True) & ~pl.col("mentions_javascript"),
+            sentences=(1 + breaks).clip(1) * pl.col("is_kept"),
         )
-        rows = counts["row"].to_numpy()
-        return {
-            name: np.bincount(rows, counts[name].to_numpy(), len(docs.text)).astype(np.int64)
-            for name in counts.columns[1:]
-        }
+        rows = by_line["row"].to_numpy()
+        totals = {}
+        for column in by_line.drop("row"):
+            totals[column.name] = np.bincount(rows, column.to_numpy(), minlength=len(docs.text)).astype(np.int64)
+        return totals
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(
@@ -94,12 +73,47 @@ class C4Quality(BatchFilter, BatchCleaner):
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import polars as pl
 
-        kept = self._lines(texts).filter("kept").group_by("row", maintain_order=True).agg("line")
-        joined = kept["line"].list.join("\n").str.strip_chars()
-        return pl.repeat("", len(texts), eager=True).scatter(kept["row"], joined)
+        kept_lines = self._sentence_lines(texts).filter("is_kept")
+        by_row = kept_lines.group_by("row", maintain_order=True).agg("line")
+        new_texts = by_row["line"].list.join("\n").str.strip_chars()
+        return pl.repeat("", len(texts), eager=True).scatter(by_row["row"], new_texts)
+
+    def _sentence_lines(self, texts: pl.Series) -> pl.DataFrame:
+        """Return the lines that pass for sentences, without their citation marks.
+
+        The columns are `row`, which is the index of the line's text, `line`, `mentions_javascript`, and `is_kept`,
+        which is false for boilerplate about JavaScript or a policy.
+        """
+        import polars as pl
+
+        from dj_assets.text.documents import Documents
+        from dj_assets.text.splitting import CHUNKS
+
+        line = pl.col("line")
+        uncited = pl.col("uncited")
+        lines_by_text = texts.str.replace_all(rf"[{classes.LINE_BREAK}--\n]", "\n").str.split("\n")
+        lines = (
+            pl.DataFrame({"line": lines_by_text})
+            .with_row_index("row")
+            .explode("line")
+            .with_columns(line.str.strip_chars())
+            .with_columns(uncited=line.str.replace_all(CITATION, ""))
+            .filter(line != "")
+        )
+        if self.terminal_punctuation:
+            lines = lines.filter(uncited.str.contains(SENTENCE_END), ~uncited.str.ends_with("..."))
+        words = Documents.of(lines["line"]).split(CHUNKS)
+        has_enough_words = words.counts >= self.line_words
+        has_no_long_word = words.max_by_text(words.lengths) <= self.longest_word
+        lines = lines.filter(has_enough_words & has_no_long_word)
+        return lines.select("row", line=uncited).with_columns(
+            mentions_javascript=_line_mentions("javascript"),
+            is_kept=~_line_mentions("javascript", *POLICY_PHRASES),
+        )
 
 
-def _mentions(*phrases: str) -> pl.Expr:
+def _line_mentions(*phrases: str) -> pl.Expr:
+    """Return whether the column `line` has any of the phrases, in any case."""
     import polars as pl
 
     return pl.col("line").str.contains_any(list(phrases), ascii_case_insensitive=True)

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 
 class RatioFilter(BatchFilter):
+    """The base of filters whose one signal, `ratio`, has to be within bounds."""
+
     min_ratio: NonNegativeFloat = 0
-    """The smallest share."""
+    """The smallest share to keep."""
     max_ratio: NonNegativeFloat | None = None
-    """The largest share."""
+    """The largest share to keep."""
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(ratio=(self.min_ratio, self.max_ratio))
@@ -34,7 +36,7 @@ class Alphanumeric(RatioFilter):
     min_ratio: NonNegativeFloat = 0.25
 
     def signals(self, docs: Documents) -> Signals:
-        return {"ratio": docs.share(docs.characters.how_many(classes.ALPHANUMERIC))}
+        return {"ratio": docs.share(docs.characters.count_class(classes.ALPHANUMERIC))}
 
 
 class SpecialCharacters(RatioFilter):
@@ -45,23 +47,24 @@ class SpecialCharacters(RatioFilter):
     max_ratio: NonNegativeFloat | None = 0.25
 
     def signals(self, docs: Documents) -> Signals:
-        return {"ratio": docs.share(docs.characters.how_many(classes.SPECIAL))}
+        return {"ratio": docs.share(docs.characters.count_class(classes.SPECIAL))}
 
 
 class CharacterRepetition(RatioFilter):
     """Keep documents by the share of their `rep_len`-character n-grams that the commonest repeated ones make up.
 
-    The commonest are as many as the square root of the distinct ones.
+    If a document has n distinct n-grams, its commonest are the first √n by count.
     """
 
     name = "character_repetition"
 
     rep_len: PositiveInt = 10
-    """The characters in an n-gram."""
+    """The number of characters in an n-gram."""
     max_ratio: NonNegativeFloat | None = 0.5
 
     def signals(self, docs: Documents) -> Signals:
-        from dj_assets.text.repetition import commonest_character_grams
+        from dj_assets.text.repetition import count_commonest_character_grams
 
-        commonest = commonest_character_grams(docs.characters, self.rep_len)
-        return {"ratio": docs.share(commonest, docs.characters.lengths - self.rep_len + 1)}
+        commonest = count_commonest_character_grams(docs.characters, self.rep_len)
+        all_grams = docs.characters.lengths - self.rep_len + 1
+        return {"ratio": docs.share(commonest, all_grams)}

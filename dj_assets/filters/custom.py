@@ -1,4 +1,8 @@
-"""A user's own rule: a subclass of one of ours, or a plain function of one text."""
+"""Turns a user's code into a rule class, for a recipe that names it as `module:name`.
+
+The code is either a subclass of one of the base classes, or a plain function of one text. A function's return
+annotation says what kind of rule it is, and its other parameters become the rule's settings.
+"""
 
 from __future__ import annotations
 
@@ -21,35 +25,44 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 
-class _Function(Rule):
+class _FunctionRule(Rule):
+    """The base of the rules that call a user's function on each text."""
+
     function: ClassVar[Any]
     arguments: ClassVar[tuple[str, ...]]
+    """The settings that are passed to the function. Even one that is called `min_x` is no bound or threshold."""
 
-    def _bounded(self) -> set[str]:
-        return super()._bounded() - set(self.arguments)
+    def _lower_bound_names(self) -> set[str]:
+        return super()._lower_bound_names() - set(self.arguments)
 
-    def _each(self, texts: pl.Series, kind: type) -> list[Any]:
-        arguments, results = {name: getattr(self, name) for name in self.arguments}, []
+    def _call_on_each(self, texts: pl.Series, result_type: type) -> list[Any]:
+        arguments = {name: getattr(self, name) for name in self.arguments}
+        results = []
         for text in texts:
             try:
                 result = self.function(text, **arguments)
             except Exception as error:
                 raise Mistake(f"on {text[:80]!r} it raised {describe_failure(error)}") from error
-            result = result.item() if hasattr(result, "dtype") else result
-            if not isinstance(result, kind):
+            if hasattr(result, "dtype"):  # It is a scalar of NumPy's or torch's.
+                result = result.item()
+            if not isinstance(result, result_type):
                 raise Mistake(f"on {text[:80]!r} it gave {result!r:.80}, which is not what its annotation says.")
             results.append(result)
         return results
 
 
-class _Rewriter(_Function, BatchCleaner):
+class _FunctionCleaner(_FunctionRule, BatchCleaner):
+    """Replaces each text by the function's result."""
+
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import polars as pl
 
-        return pl.Series(self._each(texts, str), dtype=pl.String)
+        return pl.Series(self._call_on_each(texts, str), dtype=pl.String)
 
 
-class _Test(_Function, BatchFilter):
+class _PredicateFilter(_FunctionRule, BatchFilter):
+    """Keeps the rows for which the function returns true."""
+
     costly = True
 
     @classmethod
@@ -59,13 +72,16 @@ class _Test(_Function, BatchFilter):
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        return {"value": pl.Series(map(float, self._each(docs.text, numbers.Real)), dtype=pl.Float64)}
+        results = self._call_on_each(docs.text, numbers.Real)
+        return {"value": pl.Series(map(float, results), dtype=pl.Float64)}
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(value=(1, None))
 
 
-class _Measure(_Test):
+class _ScoreFilter(_PredicateFilter):
+    """Keeps the rows for which the function returns a number within bounds."""
+
     min_value: float | None = None
     max_value: float | None = None
 
@@ -73,52 +89,82 @@ class _Measure(_Test):
         return bounded(value=(self.min_value, self.max_value))
 
 
-BY_RESULT: dict[Any, type[_Function]] = {str: _Rewriter, bool: _Test, float: _Measure, int: _Measure}
+BASE_BY_RETURN_TYPE: dict[Any, type[_FunctionRule]] = {
+    str: _FunctionCleaner,
+    bool: _PredicateFilter,
+    float: _ScoreFilter,
+    int: _ScoreFilter,
+}
 
 
 def custom_rule(path: str, folder: Path) -> type[Rule]:
-    """Its version is the hash of its source."""
-    found, digest = import_named(path, folder)
-    if inspect.isfunction(inspect.unwrap(found)):
-        rule = _from_function(found)
-    elif isinstance(found, type) and issubclass(found, BatchCleaner | BatchFilter):
-        if inspect.isabstract(found):
-            raise Mistake(f"{found.__name__} has no method {quoted(sorted(found.__abstractmethods__))}. Add it.")
-        rule = create_model(found.__name__, __base__=found)
+    """Import the function or class at `path`, looking in `folder` first, and return a new rule class for it.
+
+    The rule's version includes the hash of the user's source, so that an edit makes its results stale.
+    """
+    imported, source_hash = import_named(path, folder)
+    if inspect.isfunction(inspect.unwrap(imported)):
+        rule = _rule_from_function(imported)
+    elif isinstance(imported, type) and issubclass(imported, BatchCleaner | BatchFilter):
+        rule = _rule_from_class(imported)
     else:
         raise Mistake(f'"{path}" is not a function, or a subclass of Filter or Cleaner from dj_assets.filters.')
-    rule.name, rule.version = path, f"{rule.version}-{digest}"
+    rule.name = path
+    rule.version = f"{rule.version}-{source_hash}"
     # Stored fingerprints have a user's attribute names. Renaming one changes the source's hash in any case.
     rule.hashed_names = {field.alias: attribute for attribute, field in rule.model_fields.items() if field.alias}
     return rule
 
 
-def _from_function(function: Callable[..., Any]) -> type[Rule]:
+def _rule_from_class(user_class: type[Rule]) -> type[Rule]:
+    """Return a subclass, so that setting its name and version leaves the user's class as it is."""
+    if inspect.isabstract(user_class):
+        missing = quoted(sorted(user_class.__abstractmethods__))
+        raise Mistake(f"{user_class.__name__} has no method {missing}. Add it.")
+    return create_model(user_class.__name__, __base__=user_class)
+
+
+def _rule_from_function(function: Callable[..., Any]) -> type[Rule]:
     try:
         signature = inspect.signature(function, eval_str=True)
     except NameError as error:
         raise Mistake(f"the annotations of {function.__name__} cannot be read: {error}.") from None
-    base = BY_RESULT.get(signature.return_annotation)
+    base = BASE_BY_RETURN_TYPE.get(signature.return_annotation)
     if base is None or not signature.parameters:
         raise Mistake(
             f"say what {function.__name__} is. It takes the text, and its result is annotated -> str for a cleaner,"
             " -> bool for a filter, or -> float for a signal to hold within min_value and max_value."
         )
-    fields: dict[str, Any] = {}
-    for each in list(signature.parameters.values())[1:]:
-        has_default = each.default is not each.empty
-        guess = type(each.default) if has_default and each.default is not None else Any
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            fields[each.name] = (
-                guess if each.annotation is each.empty else each.annotation,
-                each.default if has_default else ...,
-            )
-    if taken := [name for name in fields if hasattr(base, name) or name in (*base.model_fields, *base.__class_vars__)]:
-        raise Mistake(f'a rule has its own "{taken[0]}". Give this parameter of {function.__name__} another name.')
+    fields = _fields_from_parameters(signature)
+    for name in fields:
+        if hasattr(base, name) or name in base.model_fields or name in base.__class_vars__:
+            raise Mistake(f'a rule has its own "{name}". Give this parameter of {function.__name__} another name.')
     try:
-        rule: type[_Function] = create_model(function.__name__, __base__=base, **fields)
+        rule: type[_FunctionRule] = create_model(function.__name__, __base__=base, **fields)
         rule.model_rebuild()
     except PydanticUserError:
         raise Mistake(f"a parameter of {function.__name__} has a type that a recipe cannot give.") from None
-    rule.function, rule.arguments = staticmethod(function), tuple(fields)
+    rule.function = staticmethod(function)
+    rule.arguments = tuple(fields)
     return rule
+
+
+def _fields_from_parameters(signature: inspect.Signature) -> dict[str, Any]:
+    """Return the type and the default of each parameter after the text, as `create_model` takes them."""
+    _text, *parameters = signature.parameters.values()
+    fields = {}
+    for parameter in parameters:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        is_required = parameter.default is parameter.empty
+        fields[parameter.name] = (_parameter_type(parameter), ... if is_required else parameter.default)
+    return fields
+
+
+def _parameter_type(parameter: inspect.Parameter) -> Any:
+    """Return a parameter's annotation, or else the type of its default."""
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    if parameter.default is parameter.empty or parameter.default is None:
+        return Any
+    return type(parameter.default)

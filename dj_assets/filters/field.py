@@ -1,3 +1,5 @@
+"""The `field` filter, which keeps rows by the value of one of their fields. Every value is read as text."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -7,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from dj_assets.filters.base import BatchFilter, signal, within
 from dj_assets.settings import Mistake
-from dj_assets.values import Pattern, Text, listed
+from dj_assets.values import Pattern, Text, as_list
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,11 +18,12 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 JSON_SCALAR = r""""(?:[^"\\]|\\.)*"|[^\s,\[\]"]+"""
-Values = Annotated[tuple[str, ...], BeforeValidator(listed)]
+"""A string, or another scalar, in the JSON of a list."""
+Values = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class FieldFilter(BatchFilter):
-    """Has a signal `value`, which is null where a row lacks the field."""
+    """The base of filters that read one field. Their signal `value` is that field, or null where a row lacks it."""
 
     field: Text
 
@@ -28,7 +31,7 @@ class FieldFilter(BatchFilter):
 class FieldCondition(FieldFilter):
     """Keep rows whose field meets every condition that is given.
 
-    A field that no row has is warned of.
+    A run warns if no row has the field.
     """
 
     name = "field"
@@ -37,20 +40,20 @@ class FieldCondition(FieldFilter):
     field: Text = Field(alias="name")
     """The field. Dots lead into nested objects, and the text is called `text`, whatever the source calls it."""
     min_value: float | None = None
-    """The smallest number."""
+    """The smallest number to keep."""
     max_value: float | None = None
-    """The largest number."""
+    """The largest number to keep."""
     one_of: Values = ()
-    """The values to keep. A list in the field is among them if any of its items is."""
+    """The values to keep. If the field is a list, one of its items has to be among them."""
     none_of: Values = ()
-    """The values to drop, in the same way."""
+    """The values to drop. If the field is a list, none of its items may be among them."""
     matches: Pattern | None = None
     """A regular expression to find in the value."""
     keep_missing: bool = False
     """Keep rows that lack the field."""
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _check_has_a_condition(self) -> Self:
         if self.keep_missing and self.model_fields_set <= {"field", "keep_missing"}:
             raise Mistake("this would keep every row. Add min_value, max_value, one_of, none_of or matches.")
         return self
@@ -64,34 +67,39 @@ class FieldCondition(FieldFilter):
 
     def checks(self) -> dict[str, pl.Expr]:
         value = signal("value")
-        meets = value.is_not_null() & ~_among(value, self.none_of)
-        if (self.min_value, self.max_value) != (None, None):
-            meets &= within(_number(value), self.min_value, self.max_value)
+        is_kept = value.is_not_null() & ~_has_any_of(value, self.none_of)
+        if self.min_value is not None or self.max_value is not None:
+            is_kept &= within(_as_number(value), self.min_value, self.max_value)
         if self.one_of:
-            meets &= _among(value, self.one_of)
+            is_kept &= _has_any_of(value, self.one_of)
         if self.matches:
-            meets &= value.str.contains(self.matches)
-        return {"value": meets | value.is_null() if self.keep_missing else meets}
+            is_kept &= value.str.contains(self.matches)
+        if self.keep_missing:
+            is_kept |= value.is_null()
+        return {"value": is_kept}
 
 
-def _number(text: pl.Expr) -> pl.Expr:
+def _as_number(text: pl.Expr) -> pl.Expr:
+    """Return the text as a float, or null if it is no number."""
     return text.str.strip_chars().cast(float, strict=False).fill_nan(None)
 
 
-def _among(value: pl.Expr, wanted: tuple[str, ...]) -> pl.Expr:
-    """As text, so that long ids and leading zeros count, but `1.0` is `1` and `True` is `true`.
+def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
+    """Return whether the value is one of the choices, or is a JSON list with an item that is.
 
-    A list is among them if any of its items is.
+    They are compared as text, so that long ids and leading zeros count.
     """
     import polars as pl
 
-    def plain(text: pl.Expr) -> pl.Expr:
-        trimmed = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
-        return trimmed.replace({"True": "true", "False": "false"})
+    normalized_choices = pl.select(_normalize(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
+    is_list = value.str.contains(r"(?s)^\[.*\]$")
+    items = pl.when(is_list).then(value).str.extract_all(JSON_SCALAR)
+    unquoted_item = pl.element().str.strip_prefix('"').str.strip_suffix('"')
+    has_chosen_item = items.list.eval(_normalize(unquoted_item).is_in(normalized_choices)).list.any()
+    return _normalize(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
 
-    def is_wanted(text: pl.Expr) -> pl.Expr:
-        return plain(text).is_in(pl.select(plain(pl.lit(pl.Series(wanted, dtype=pl.String)))).to_series().to_list())
 
-    items = pl.when(value.str.contains(r"(?s)^\[.*\]$")).then(value).str.extract_all(JSON_SCALAR)
-    is_held = items.list.eval(is_wanted(pl.element().str.strip_prefix('"').str.strip_suffix('"'))).list.any()
-    return is_wanted(value) | is_held.fill_null(False)
+def _normalize(text: pl.Expr) -> pl.Expr:
+    """Return the text with one spelling for each value: `1.0` becomes `1`, `1.50` `1.5`, and `True` `true`."""
+    without_trailing_zeros = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
+    return without_trailing_zeros.replace({"True": "true", "False": "false"})

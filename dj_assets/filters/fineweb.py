@@ -1,3 +1,5 @@
+"""The `fineweb_quality` filter: the heuristics that the FineWeb corpus adds to those of Gopher and C4."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -21,25 +23,30 @@ class FinewebQuality(BatchFilter):
     name = "fineweb_quality"
 
     min_punctuated_lines: Share = 0.12
-    """The share of lines that end as a sentence does."""
+    """The smallest share of lines that end as a sentence does."""
     max_short_lines: Share = 0.67
-    """The share of lines that are short."""
+    """The largest share of lines that are short."""
     short_line_chars: NonNegativeInt = 30
     """The most characters that a short line has."""
     max_repeated_line_chars: Share = 0.01
-    """The share of characters in lines that came before."""
+    """The largest share of characters in lines that repeat an earlier one."""
     max_newlines_per_word: NonNegativeFloat | None = 0.3
-    """Newlines for each token."""
+    """The most newlines for each token."""
 
     def signals(self, docs: Documents) -> Signals:
-        from dj_assets.text.repetition import repeats
+        from dj_assets.text.repetition import count_repeats
 
-        lines, newlines = docs.lines.where(docs.lines.holding(f"^{classes.SPACE}")), docs.occurrences("\n")
+        is_not_blank = docs.lines.has_class(f"^{classes.SPACE}")
+        lines = docs.lines.where(is_not_blank)
+        punctuated_lines = lines.sum_by_text(lines.has_class_at(-1, classes.ENDS_SENTENCE))
+        short_lines = lines.sum_by_text(lines.lengths <= self.short_line_chars)
+        repeated_line_chars = count_repeats(lines, size=1).duplicate_chars
+        newlines = docs.count_literal("\n")
         return {
             "lines": lines.counts,
-            "punctuated_lines": docs.share(lines.total(lines.has_at(-1, classes.ENDS_SENTENCE)), lines.counts),
-            "short_lines": docs.share(lines.total(lines.lengths <= self.short_line_chars), lines.counts),
-            "repeated_line_chars": docs.share(repeats(lines, 1).later_chars, docs.characters.lengths - newlines),
+            "punctuated_lines": docs.share(punctuated_lines, lines.counts),
+            "short_lines": docs.share(short_lines, lines.counts),
+            "repeated_line_chars": docs.share(repeated_line_chars, docs.characters.lengths - newlines),
             "newlines_per_word": docs.share(newlines, docs.tokens.counts),
         }
 

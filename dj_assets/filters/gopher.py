@@ -1,4 +1,7 @@
-"""The rules of Rae et al., "Scaling Language Models" (2021), with the tokens and defaults that datatrove gives them."""
+"""The quality and repetition filters of Rae et al., "Scaling Language Models" (2021), the paper on Gopher.
+
+They have the tokens and the defaults that datatrove gives them. A *token* is a word or a punctuation mark.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,14 @@ if TYPE_CHECKING:
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
 
-TOP_GRAMS = {2: 0.2, 3: 0.18, 4: 0.16}
-REPEATED_GRAMS = {5: 0.15, 6: 0.14, 7: 0.13, 8: 0.12, 9: 0.11, 10: 0.1}
+MAX_TOP_NGRAM_CHARS = {2: 0.2, 3: 0.18, 4: 0.16}
+"""The default thresholds by n, for the share of characters in the commonest n-gram."""
+MAX_REPEATED_NGRAM_CHARS = {5: 0.15, 6: 0.14, 7: 0.13, 8: 0.12, 9: 0.11, 10: 0.1}
+"""The default thresholds by n, for the share of characters in n-grams that repeat an earlier one."""
 
 
 class GopherQuality(BatchFilter):
-    """Keep documents that look like prose. Word length and stop words are not asked of scripts without spaces."""
+    """Keep documents that look like prose. Word length and stop words are not checked in scripts without spaces."""
 
     name = "gopher_quality"
 
@@ -36,46 +41,54 @@ class GopherQuality(BatchFilter):
     max_word_length: NonNegativeFloat | None = 10
     """The highest mean length of a word."""
     max_symbols_per_word: NonNegativeFloat | None = 0.1
-    """Hashes for each token, and likewise ellipses."""
+    """The most `#` signs for each token, and also the most ellipses."""
     max_bullet_lines: Share = 0.9
-    """The share of lines that start with a bullet."""
+    """The largest share of lines that start with a bullet."""
     max_ellipsis_lines: Share = 0.3
-    """The share of lines that end in an ellipsis."""
+    """The largest share of lines that end in an ellipsis."""
     min_alphabetic_words: Share = 0.8
-    """The share of tokens that have a letter."""
+    """The smallest share of tokens that have a letter."""
     min_stop_words: NonNegativeInt = 2
-    """How many of `stop_words` occur."""
+    """How many different `stop_words` have to occur."""
     stop_words: Texts = ("the", "be", "to", "of", "and", "that", "have", "with")
-    """Set them for other languages that have spaces."""
+    """Common words of the language. Set them for a language other than English that has spaces."""
 
     def signals(self, docs: Documents) -> Signals:
-        tokens, lines = docs.tokens, docs.lines.trimmed(f"^{classes.SPACE}")
-        is_word = tokens.holding(f"^{classes.PUNCTUATION}")
-        words = tokens.total(is_word)
-        has_dots = lines.has_at(-1, ".") & lines.has_at(-2, ".") & lines.has_at(-3, ".")
+        tokens = docs.tokens
+        is_word = tokens.has_class(f"^{classes.PUNCTUATION}")
+        words = tokens.sum_by_text(is_word)
+        word_chars = tokens.sum_by_text(tokens.lengths * is_word)
+        alphabetic_words = tokens.sum_by_text(tokens.has_class(classes.LETTER))
+        ellipses = docs.count_literal("...") + docs.count_literal("…")
+
+        lines = docs.lines.trim_to(f"^{classes.SPACE}")
+        bullet_lines = lines.sum_by_text(lines.has_class_at(0, r"•\-"))
+        ends_in_dots = lines.has_class_at(-1, ".") & lines.has_class_at(-2, ".") & lines.has_class_at(-3, ".")
+        ellipsis_lines = lines.sum_by_text(ends_in_dots | lines.has_class_at(-1, "…"))
         return {
             "words": words,
-            "word_length": docs.share(tokens.total(tokens.lengths * is_word), words),
-            "hashes_per_word": docs.share(docs.occurrences("#"), tokens.counts),
-            "ellipses_per_word": docs.share(docs.occurrences("...") + docs.occurrences("…"), tokens.counts),
-            "bullet_lines": docs.share(lines.total(lines.has_at(0, r"•\-")), docs.line_counts),
-            "ellipsis_lines": docs.share(lines.total(has_dots | lines.has_at(-1, "…")), docs.line_counts),
-            "alphabetic_words": docs.share(tokens.total(tokens.holding(classes.LETTER)), tokens.counts),
-            "stop_words": self._distinct_stop_words(docs),
+            "word_length": docs.share(word_chars, words),
+            "hashes_per_word": docs.share(docs.count_literal("#"), tokens.counts),
+            "ellipses_per_word": docs.share(ellipses, tokens.counts),
+            "bullet_lines": docs.share(bullet_lines, docs.line_counts),
+            "ellipsis_lines": docs.share(ellipsis_lines, docs.line_counts),
+            "alphabetic_words": docs.share(alphabetic_words, tokens.counts),
+            "stop_words": self._count_distinct_stop_words(docs),
             "unspaced": docs.is_unspaced,
         }
 
-    def _distinct_stop_words(self, docs: Documents) -> Array:
+    def _count_distinct_stop_words(self, docs: Documents) -> Array:
         import numpy as np
 
         from dj_assets.text.phrases import HashSet
-        from dj_assets.text.splitting import WHOLE
+        from dj_assets.text.splitting import WHOLE_TEXT
 
-        listed = HashSet(docs.of(list(self.stop_words)).split(WHOLE).hashes(lowercase=False))
-        positions, entries = listed.find(docs.tokens.hashes(lowercase=False))
-        seen = np.zeros((len(docs.text), len(self.stop_words)), bool)
-        seen[docs.tokens.owners(positions), entries] = True
-        counts: Array = seen.sum(axis=1)
+        stop_words = docs.of(list(self.stop_words)).split(WHOLE_TEXT)
+        stop_word_hashes = HashSet(stop_words.hashes(lowercase=False))
+        token_indexes, stop_word_indexes = stop_word_hashes.find(docs.tokens.hashes(lowercase=False))
+        text_has_stop_word = np.zeros((len(docs.text), len(self.stop_words)), bool)
+        text_has_stop_word[docs.tokens.text_indexes(token_indexes), stop_word_indexes] = True
+        counts: Array = text_has_stop_word.sum(axis=1)
         return counts
 
     def checks(self) -> dict[str, pl.Expr]:
@@ -89,7 +102,9 @@ class GopherQuality(BatchFilter):
             alphabetic_words=(self.min_alphabetic_words, 1),
             stop_words=(self.min_stop_words, None),
         )
-        return checks | {name: checks[name] | signal("unspaced") for name in ("word_length", "stop_words")}
+        checks["word_length"] |= signal("unspaced")
+        checks["stop_words"] |= signal("unspaced")
+        return checks
 
 
 class GopherRepetition(BatchFilter):
@@ -101,52 +116,58 @@ class GopherRepetition(BatchFilter):
     name = "gopher_repetition"
 
     max_repeated_paragraphs: Share = 0.3
-    """The share of paragraphs that came before."""
+    """The largest share of paragraphs that repeat an earlier one."""
     max_repeated_paragraph_chars: Share = 0.2
-    """The share of characters in them."""
+    """The largest share of characters in such paragraphs."""
     max_repeated_lines: Share = 0.3
-    """The share of lines that came before."""
+    """The largest share of lines that repeat an earlier one."""
     max_repeated_line_chars: Share = 0.2
-    """The share of characters in them."""
+    """The largest share of characters in such lines."""
     max_top_ngram_chars: dict[int, NonNegativeFloat] = Field(default_factory=dict)
-    """By n, the share of characters in the commonest n-gram. What is not given is `{2: 0.2, 3: 0.18, 4: 0.16}`."""
+    """For each n, the largest share of characters in the commonest n-gram. An n that is left out has its default from
+    `{2: 0.2, 3: 0.18, 4: 0.16}`."""
     max_repeated_ngram_chars: dict[int, NonNegativeFloat] = Field(default_factory=dict)
-    """By n, the share of characters in n-grams that came before. What is not given falls from `{5: 0.15}` to `{10:
-    0.1}`."""
+    """For each n, the largest share of characters in n-grams that repeat an earlier one. An n that is left out has its
+    default, which falls from `{5: 0.15}` to `{10: 0.1}`."""
 
     @field_validator("max_top_ngram_chars", "max_repeated_ngram_chars")
     @classmethod
-    def _known_sizes(cls, given: dict[int, float], info: ValidationInfo) -> dict[int, float]:
-        known = TOP_GRAMS if info.field_name == "max_top_ngram_chars" else REPEATED_GRAMS
+    def _check_sizes(cls, given: dict[int, float], info: ValidationInfo) -> dict[int, float]:
+        known = MAX_TOP_NGRAM_CHARS if info.field_name == "max_top_ngram_chars" else MAX_REPEATED_NGRAM_CHARS
         for size in given.keys() - known.keys():
             raise Mistake(f"n is {size}. Write one from {min(known)} to {max(known)}.")
         return given
 
     def signals(self, docs: Documents) -> Signals:
-        from dj_assets.text.repetition import repeats
+        import numpy as np
 
-        found = {"chars": docs.characters.lengths}
-        for unit, spans in {"paragraph": docs.paragraphs, "line": docs.lines}.items():
-            seen = repeats(spans, 1)
-            found[f"repeated_{unit}s"] = docs.share(seen.later, seen.grams)
-            found[f"repeated_{unit}_chars"] = docs.share(seen.later_chars)
-        for n in TOP_GRAMS:
-            seen = repeats(docs.tokens, n + n * docs.is_unspaced)
-            spaces = (n - 1) * ~docs.is_unspaced
-            found[f"top_{n}gram_chars"] = docs.share((seen.top_chars + spaces) * seen.top_count)
-        for n in REPEATED_GRAMS:
-            seen = repeats(docs.tokens, n + n * docs.is_unspaced, overlapping=False)
-            found[f"repeated_{n}gram_chars"] = docs.share(seen.later_chars)
-        return found
+        from dj_assets.text.repetition import count_repeats
+
+        signals = {"chars": docs.characters.lengths}
+        for unit, spans in (("paragraph", docs.paragraphs), ("line", docs.lines)):
+            repeats = count_repeats(spans, size=1)
+            signals[f"repeated_{unit}s"] = docs.share(repeats.duplicates, repeats.grams)
+            signals[f"repeated_{unit}_chars"] = docs.share(repeats.duplicate_chars)
+
+        tokens_per_word = np.where(docs.is_unspaced, 2, 1)
+        for n in MAX_TOP_NGRAM_CHARS:
+            repeats = count_repeats(docs.tokens, n * tokens_per_word)
+            spaces_in_gram = np.where(docs.is_unspaced, 0, n - 1)
+            signals[f"top_{n}gram_chars"] = docs.share((repeats.top_chars + spaces_in_gram) * repeats.top_count)
+        for n in MAX_REPEATED_NGRAM_CHARS:
+            repeats = count_repeats(docs.tokens, n * tokens_per_word, overlapping=False)
+            signals[f"repeated_{n}gram_chars"] = docs.share(repeats.duplicate_chars)
+        return signals
 
     def checks(self) -> dict[str, pl.Expr]:
-        top, repeated = TOP_GRAMS | self.max_top_ngram_chars, REPEATED_GRAMS | self.max_repeated_ngram_chars
+        top_limits = MAX_TOP_NGRAM_CHARS | self.max_top_ngram_chars
+        repeated_limits = MAX_REPEATED_NGRAM_CHARS | self.max_repeated_ngram_chars
         return bounded(
             chars=(1, None),
             repeated_paragraphs=(0, self.max_repeated_paragraphs),
             repeated_paragraph_chars=(0, self.max_repeated_paragraph_chars),
             repeated_lines=(0, self.max_repeated_lines),
             repeated_line_chars=(0, self.max_repeated_line_chars),
-            **{f"top_{n}gram_chars": (0, most) for n, most in top.items()},
-            **{f"repeated_{n}gram_chars": (0, most) for n, most in repeated.items()},
+            **{f"top_{n}gram_chars": (0, limit) for n, limit in top_limits.items()},
+            **{f"repeated_{n}gram_chars": (0, limit) for n, limit in repeated_limits.items()},
         )

@@ -1,3 +1,5 @@
+"""The `grounded` filter, which judges question-answer pairs by their words alone, with no model."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -13,7 +15,9 @@ if TYPE_CHECKING:
 
 UNSPACED = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = rf"\p{{Han}}|[\w--[\p{{Han}}{UNSPACED}]]+"
+"""One Chinese character, or a word of a script that has spaces."""
 FRAGMENT = rf"[{UNSPACED}]{{1,4}}"
+"""Up to four letters of another script that has no spaces, which count as a word."""
 FUNCTION_WORDS = (
     "a an and are as at be been but by can did do does for from had has have he her his in is it its of on or s she "
     "that the their them they this to was were which will with"
@@ -23,6 +27,7 @@ PLACEHOLDER = (
     r"|todo|tbd|(?:问题|答案)\d*|not (?:mentioned|specified|stated|provided|given)\b.*|未提及|没有提到)?[\W_]*$"
     r"|[\[<{](?:insert|your|question|answer)\b[^\]>}]*[\]>}]"
 )
+"""A question or an answer that is none, such as "Question 1", "[insert answer]" or "not mentioned"."""
 _SOURCE = "(?:text|passage|excerpt|article|paragraph|document|context)"
 _VERB = "(?:say|mention|describe|state|discuss|suggest|refer|about|talk|imply|implie|provide|indicate|list)"
 REFERENCE = (
@@ -33,6 +38,7 @@ REFERENCE = (
     r"|(?:根据|[这该][段篇]|上述|以上)(?:文章|文本|段落|短文|材料|文字|话)|根据[上原本]文"
     r"|^(?:本文|本段|该文|文章[的中主])|(?:^|[在，,])[上原本]?文中"
 )
+"""Words by which a question points at its passage, such as "according to the text", in English or Chinese."""
 
 
 class Grounded(BatchFilter):
@@ -42,9 +48,9 @@ class Grounded(BatchFilter):
     needs_pairs = True
 
     min_support: Share = 0.75
-    """The share of the answer's words that are in the passage."""
+    """The smallest share of the answer's words that are in the passage."""
     keep_references: bool = False
-    """Keep questions that lean on "the text". Those in English and Chinese are found."""
+    """Keep questions that refer to "the text". Such questions are recognised in English and Chinese."""
 
     @classmethod
     def thresholds(cls) -> set[str]:
@@ -53,29 +59,34 @@ class Grounded(BatchFilter):
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        question, answer = pl.col("query"), pl.col("response")
+        question = pl.col("query")
+        answer = pl.col("response")
         return docs.frame.select(
             placeholder=question.str.contains(PLACEHOLDER) | answer.str.contains(PLACEHOLDER),
             refers_to_the_text=question.str.contains(REFERENCE),
-            support=support(answer, pl.col("_passage")),
+            support=word_support(answer, pl.col("_passage")),
         ).to_dict()
 
     def checks(self) -> dict[str, pl.Expr]:
-        faults = ["placeholder", *([] if self.keep_references else ["refers_to_the_text"])]
-        return {name: ~signal(name) for name in faults} | bounded(support=(self.min_support, None))
+        checks = {"placeholder": ~signal("placeholder")}
+        if not self.keep_references:
+            checks["refers_to_the_text"] = ~signal("refers_to_the_text")
+        return checks | bounded(support=(self.min_support, None))
 
 
-def support(claim: pl.Expr, source: pl.Expr) -> pl.Expr:
-    """The share of the claim's words that are in the source.
+def word_support(claim: pl.Expr, source: pl.Expr) -> pl.Expr:
+    """Return the share of the claim's distinct words that are in the source, or 0 if it has none.
 
     English function words do not count. A Chinese character is a word, and so is every four letters of another script
     that has no spaces.
     """
     import polars as pl
 
-    claim, source = (text.str.normalize("NFKC").str.to_lowercase() for text in (claim, source))
+    claim = claim.str.normalize("NFKC").str.to_lowercase()
+    source = source.str.normalize("NFKC").str.to_lowercase()
     words = claim.str.extract_all(WORD).list.set_difference(pl.lit(FUNCTION_WORDS.split()))
     fragments = claim.str.extract_all(FRAGMENT).list.unique()
-    found = words.list.set_intersection(source.str.extract_all(WORD)).list.len()
-    found += source.str.extract_many(fragments, overlapping=True).list.n_unique()
-    return (found / (words.list.len() + fragments.list.len())).fill_nan(0)
+    supported_words = words.list.set_intersection(source.str.extract_all(WORD)).list.len()
+    supported_fragments = source.str.extract_many(fragments, overlapping=True).list.n_unique()
+    share = (supported_words + supported_fragments) / (words.list.len() + fragments.list.len())
+    return share.fill_nan(0)

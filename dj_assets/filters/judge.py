@@ -1,3 +1,5 @@
+"""The `judge` filter, which asks a language model to score each question-answer pair."""
+
 from __future__ import annotations
 
 import re
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
 
-PROMPT = """Rate a question and its answer, which were written about a passage.
+DEFAULT_PROMPT = """Rate a question and its answer, which were written about a passage.
 
 Passage: {passage}
 
@@ -28,35 +30,40 @@ Answer: {answer}
 3 means that the answer is partly right, or the question is vague.
 1 means that the answer is wrong, or the passage does not give it.
 Reply with "Score:" and one number from 1 to 5."""
-SLOTS = {"{passage}": "_passage", "{question}": "query", "{answer}": "response"}
+COLUMN_OF_SLOT = {"{passage}": "_passage", "{question}": "query", "{answer}": "response"}
+SLOT = re.compile("|".join(map(re.escape, COLUMN_OF_SLOT)))
 NUMBER = r"(\d+(?:\.\d+)?)(?: ?(?:/|out of) ?(\d+))?"
+"""A score, and the top of its scale if that is given, as in "4/5" or "4 out of 5"."""
 SCORE = re.compile(rf"(?:(?:score|rating)(?: is| of| ?\([^)]*\))?[\s:：=*\"'\[]*|\A[\s*\[]*){NUMBER}", re.IGNORECASE)
+"""A number that follows "score" or "rating", or that opens the reply."""
 FIRST_REPLIES = 20
+"""So many replies are asked for first. If none has a score, the run stops before it pays for more."""
 
 
 class Judge(BatchFilter):
     """Keep QA pairs to which a language model gives `min_score` or more. A reply with no score drops the pair."""
 
     name = "judge"
-    needs_pairs = costly = True
+    needs_pairs = True
+    costly = True
     asks = ("model",)
 
     model: Text
-    """A name under `models`."""
-    prompt: Text = PROMPT
-    """It may use `{passage}`, `{question}` and `{answer}`, and any scale. Ours asks for 1 to 5."""
+    """The name of a model under `models`."""
+    prompt: Text = DEFAULT_PROMPT
+    """The prompt may use `{passage}`, `{question}` and `{answer}`, and any scale. The default asks for 1 to 5."""
     max_tokens: PositiveInt = 16
-    """The limit of a reply."""
+    """The most tokens in a reply."""
     parameters: Parameters = {}  # noqa: RUF012 (pydantic copies it)
-    """As under `qa`."""
+    """More parameters for each request, as under `qa`."""
     min_score: float = 4
-    """The lowest score."""
+    """The lowest score to keep."""
     _ask: Callable[[Sequence[Request]], list[Reply]]
-    _has_scored: bool = False
+    _model_gives_scores: bool = False
 
     @field_validator("prompt")
     @classmethod
-    def _shows_the_pair(cls, prompt: str) -> str:
+    def _check_shows_the_pair(cls, prompt: str) -> str:
         if "{question}" not in prompt and "{answer}" not in prompt:
             raise Mistake("the model would not see the pair. Put {passage}, {question} and {answer} where they go.")
         return prompt
@@ -71,29 +78,38 @@ class Judge(BatchFilter):
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        requests = list(map(self._request, docs.frame.iter_rows(named=True)))
-        if not self._has_scored and len(requests) >= FIRST_REPLIES:
-            first = self._ask(requests[:FIRST_REPLIES])
-            if all(self._score(reply) is None for reply in first):
-                raise Mistake(
-                    f"none of {FIRST_REPLIES} replies has a score, so no more are asked for. Change the prompt, or"
-                    f" raise max_tokens. One is {first[0].text[:300]!r}"
-                )
-            self._has_scored = True
-        replies = self._ask(requests)
-        return {"score": pl.Series(map(self._score, replies), dtype=pl.Float64)}
+        requests = [self._build_request(row) for row in docs.frame.iter_rows(named=True)]
+        if not self._model_gives_scores and len(requests) >= FIRST_REPLIES:
+            self._require_a_score(self._ask(requests[:FIRST_REPLIES]))
+            self._model_gives_scores = True
+        replies = self._ask(requests)  # The first replies are stored, so they are not asked for twice.
+        return {"score": pl.Series(map(self._parse_score, replies), dtype=pl.Float64)}
 
-    def _request(self, row: dict[str, str]) -> Request:
-        text = re.sub("|".join(map(re.escape, SLOTS)), lambda match: row[SLOTS[match[0]]], self.prompt)
-        opening = "Score:" if self.prompt == PROMPT else ""
-        return Request((Message("user", text),), Sampling(self.max_tokens, parameters=self.parameters), opening)
+    def _require_a_score(self, replies: list[Reply]) -> None:
+        if all(self._parse_score(reply) is None for reply in replies):
+            raise Mistake(
+                f"none of {FIRST_REPLIES} replies has a score, so no more are asked for. Change the prompt, or"
+                f" raise max_tokens. One is {replies[0].text[:300]!r}"
+            )
 
-    def _score(self, reply: Reply) -> float | None:
-        """The last that it names, since a model may reason first."""
-        found = [] if reply.refused else SCORE.findall(reply.spoken)
-        if not found or (self.prompt == PROMPT and not (1 <= float(found[-1][0]) <= 5 and found[-1][1] in ("", "5"))):
+    def _build_request(self, row: dict[str, str]) -> Request:
+        text = SLOT.sub(lambda slot: row[COLUMN_OF_SLOT[slot[0]]], self.prompt)
+        reply_opening = "Score:" if self.prompt == DEFAULT_PROMPT else ""
+        return Request((Message("user", text),), Sampling(self.max_tokens, parameters=self.parameters), reply_opening)
+
+    def _parse_score(self, reply: Reply) -> float | None:
+        """Return the last score in a reply, since a model may reason first, or None if it has no usable one."""
+        if reply.refused:
             return None
-        return float(found[-1][0])
+        matches = SCORE.findall(reply.spoken)
+        if not matches:
+            return None
+        number, top_of_scale = matches[-1]
+        score = float(number)
+        is_on_default_scale = 1 <= score <= 5 and top_of_scale in ("", "5")
+        if self.prompt == DEFAULT_PROMPT and not is_on_default_scale:
+            return None
+        return score
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(score=(self.min_score, None))

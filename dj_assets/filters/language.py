@@ -1,3 +1,5 @@
+"""The `language_id_score` filter, which keeps documents by their language."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
-    from dj_assets.text.language import Languages
+    from dj_assets.text.language import LanguageDetector
 
 CODES = (
     "ace af am an ar ary arz as az ba bcl be bg bn br bs ca crh cs cy da de dz el en eo es et eu ext fa fi fo fr fuv "
@@ -21,11 +23,11 @@ CODES = (
     "la lb lg lij ln lo lt ltg lv mg mk ml mn mr ms mt my ne nl nn no nso oc om or pa pcm pl ps pt qu ro ru rw sa sdh "
     "se si sk sl sn so sq sr st sv sw ta te tg th tk tl tr tt ug uk ur uz uzs vec vi vo wa wuu xh yo yue zh zu zxx "
 )
-"""Those of the model, which takes too long to load for checking a recipe."""
+"""The languages that the model knows. They are listed here because it takes too long to load for checking a recipe."""
 
 
 class LanguageIdScore(BatchFilter):
-    """Keep documents that are in one of the languages in `lang`, or in any, with a probability of `min_score`.
+    """Keep documents whose likeliest language is in `lang`, and has a probability of at least `min_score`.
 
     py3langid judges by the first 20,000 characters. Its model ships in that package.
     """
@@ -33,19 +35,19 @@ class LanguageIdScore(BatchFilter):
     name = "language_id_score"
 
     lang: Texts = ()
-    """ISO 639 codes, such as `en` and `zh`."""
+    """ISO 639 codes, such as `en` and `zh`. Without it, any language will do."""
     min_score: Share = 0.8
-    """The lowest probability."""
-    _languages: Languages
+    """The lowest probability to keep."""
+    _detector: LanguageDetector
 
     @field_validator("lang")
     @classmethod
-    def _known(cls, codes: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_codes(cls, codes: tuple[str, ...]) -> tuple[str, ...]:
+        known_codes = CODES.split()
         for code in codes:
-            if code not in CODES.split():
-                raise Mistake(
-                    unknown_name_message("language", code, CODES.split()) + " Write ISO 639 codes, such as en and zh."
-                )
+            if code not in known_codes:
+                message = unknown_name_message("language", code, known_codes)
+                raise Mistake(f"{message} Write ISO 639 codes, such as en and zh.")
         return codes
 
     @classmethod
@@ -53,13 +55,16 @@ class LanguageIdScore(BatchFilter):
         return {"lang", "min_score"}
 
     def prepare(self, supplies: Supplies) -> None:
-        from dj_assets.text.language import Languages
+        from dj_assets.text.language import LanguageDetector
 
-        self._languages = Languages()
+        self._detector = LanguageDetector()
 
     def signals(self, docs: Documents) -> Signals:
-        return dict(zip(("language", "score"), self._languages.identify(docs.text), strict=True))
+        languages, probabilities = self._detector.identify(docs.text)
+        return {"language": languages, "score": probabilities}
 
     def checks(self) -> dict[str, pl.Expr]:
-        language = {"language": signal("language").is_in(self.lang)} if self.lang else {}
-        return language | bounded(score=(self.min_score, None))
+        checks = {}
+        if self.lang:
+            checks["language"] = signal("language").is_in(self.lang)
+        return checks | bounded(score=(self.min_score, None))

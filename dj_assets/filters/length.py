@@ -33,7 +33,9 @@ class Length(Filter):
         return within(chars, self.min_chars, self.max_chars)
 
 
-class _InChars(BatchFilter):
+class _LengthFilter(BatchFilter):
+    """The base of filters whose one signal, `chars`, is a length that has to be within bounds."""
+
     min_len: NonNegativeFloat = 10
     """The fewest characters."""
     max_len: NonNegativeFloat | None = None
@@ -43,8 +45,8 @@ class _InChars(BatchFilter):
         return bounded(chars=(self.min_len, self.max_len))
 
 
-class TextLength(_InChars):
-    """`length`, with Data-Juicer's settings."""
+class TextLength(_LengthFilter):
+    """Keep documents whose length is within bounds. It is `length` with the settings that Data-Juicer has."""
 
     name = "text_length"
 
@@ -52,7 +54,7 @@ class TextLength(_InChars):
         return {"chars": docs.text.str.len_chars()}
 
 
-class AverageLineLength(_InChars):
+class AverageLineLength(_LengthFilter):
     """Keep documents whose length divided by their number of lines is within bounds."""
 
     name = "average_line_length"
@@ -61,10 +63,10 @@ class AverageLineLength(_InChars):
         return {"chars": docs.share(docs.characters.lengths, docs.line_counts)}
 
 
-class MaximumLineLength(_InChars):
+class MaximumLineLength(_LengthFilter):
     """Keep documents whose longest line is within bounds."""
 
     name = "maximum_line_length"
 
     def signals(self, docs: Documents) -> Signals:
-        return {"chars": docs.lines.greatest(docs.lines.lengths)}
+        return {"chars": docs.lines.max_by_text(docs.lines.lengths)}

@@ -18,15 +18,18 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 
-class _ByModel(BatchFilter):
+class _ModelFilter(BatchFilter):
+    """The base of filters whose one signal is a model's score for the text. `prepare` has to set `_scorer`."""
+
     costly = True
     models = ("model",)
     measures: ClassVar[str]
+    """The name of the signal."""
 
     model: Text
     """A hub name or a folder."""
     revision: Text | None = None
-    """Its revision on the hub."""
+    """The model's revision on the hub."""
     tokens: Annotated[int, Field(ge=2)] = 512
     """How many of a document's first tokens are read."""
     _scorer: Scorer
@@ -34,10 +37,11 @@ class _ByModel(BatchFilter):
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
 
-        return {self.measures: pl.Series(self._scorer.score(docs.text.to_list()), dtype=pl.Float64)}
+        scores = self._scorer.score(docs.text.to_list())
+        return {self.measures: pl.Series(scores, dtype=pl.Float64)}
 
 
-class Perplexity(_ByModel):
+class Perplexity(_ModelFilter):
     """Keep documents whose first `tokens` have a perplexity within bounds, under a causal language model.
 
     KenLM's thresholds do not carry over.
@@ -48,18 +52,19 @@ class Perplexity(_ByModel):
 
     model: Text = "openai-community/gpt2"
     min_ppl: NonNegativeFloat = 0
-    """The lowest perplexity per token."""
+    """The lowest perplexity per token to keep."""
     max_ppl: NonNegativeFloat | None = None
-    """The highest."""
+    """The highest perplexity per token to keep."""
 
     def prepare(self, supplies: Supplies) -> None:
-        self._scorer = PerplexityScorer(*supplies.model("model"), self.tokens, supplies.compute)
+        source, revision = supplies.model("model")
+        self._scorer = PerplexityScorer(source, revision, self.tokens, supplies.compute)
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(perplexity=(self.min_ppl, self.max_ppl))
 
 
-class Classifier(_ByModel):
+class Classifier(_ModelFilter):
     """Keep documents by a text classifier's probability for `label`, or by its one output if it has only one."""
 
     name = "classifier"
@@ -68,18 +73,20 @@ class Classifier(_ByModel):
     label: Text | None = None
     """The label to score."""
     min_score: float | None = 0.5
-    """The lowest score."""
+    """The lowest score to keep."""
     max_score: float | None = None
-    """The highest."""
+    """The highest score to keep."""
 
     def prepare(self, supplies: Supplies) -> None:
-        scorer = self._scorer = ClassScorer(*supplies.model("model"), self.tokens, supplies.compute)
+        source, revision = supplies.model("model")
+        scorer = ClassScorer(source, revision, self.tokens, supplies.compute)
         if self.label in scorer.labels:
             scorer.chosen = scorer.labels.index(self.label)
         elif self.label:
             raise Mistake(unknown_name_message("label of this model", self.label, scorer.labels), "label")
         elif len(scorer.labels) > 1:
             raise Mistake(f"the model has the labels {quoted(scorer.labels)}. Set label to the one to score.")
+        self._scorer = scorer
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(score=(self.min_score, self.max_score))

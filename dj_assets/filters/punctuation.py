@@ -1,3 +1,5 @@
+"""The `punctuation_normalization` cleaner, which replaces typographic and full-width punctuation by ASCII."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
@@ -9,16 +11,16 @@ from dj_assets.filters.base import BatchCleaner
 if TYPE_CHECKING:
     import polars as pl
 
-STANDS_FOR = {
-    '"': "«»“”„《》「」",
-    "'": "´’",
-    "-": "–━►",
-    " - ": "—",
-    "...": "…",
-    ". ": "．",
-    ",": "、，",
-    ":": "∶：",
-    **dict(zip(".<>[]!%();?~", "。〈〉【】！％（）；？～", strict=True)),
+ASCII_OF_MARK = {
+    **dict.fromkeys("«»“”„《》「」", '"'),
+    **dict.fromkeys("´’", "'"),
+    **dict.fromkeys("–━►", "-"),
+    **dict.fromkeys("、，", ","),
+    **dict.fromkeys("∶：", ":"),
+    **dict(zip("。〈〉【】！％（）；？～", ".<>[]!%();?~", strict=True)),
+    "—": " - ",
+    "…": "...",
+    "．": ". ",
 }
 
 
@@ -33,4 +35,4 @@ class PunctuationNormalization(BatchCleaner):
     def rewrite(self, texts: pl.Series) -> pl.Series:
         from dj_assets.text.editing import translate
 
-        return translate(texts, {mark: plain for plain, marks in STANDS_FOR.items() for mark in marks} | self.also)
+        return translate(texts, ASCII_OF_MARK | self.also)

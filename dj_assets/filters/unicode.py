@@ -1,4 +1,7 @@
-"""ftfy's repairs. Its plain replacements are made in Polars, and ftfy itself sees only texts that may need more."""
+"""The `fix_unicode` cleaner, which gives the same results as the ftfy library, and faster.
+
+ftfy's replacements of single characters are made in Polars. ftfy itself sees only the texts that may need more.
+"""
 
 from __future__ import annotations
 
@@ -13,45 +16,55 @@ from dj_assets.filters.base import BatchCleaner
 if TYPE_CHECKING:
     import polars as pl
 
+NormalForm = Annotated[Literal["NFC", "NFKC", "NFD", "NFKD"], BeforeValidator(lambda form: str(form).upper())]
+
+QUOTES_AND_LINE_SEPARATORS = (*range(0x2018, 0x202A), 0x2BC)
+"""These code points include the curly quotes and the line breaks that ftfy replaces, for which it has no table."""
+
 
 class FixUnicode(BatchCleaner):
     """Repair mojibake, HTML entities, ligatures, curly quotes and control characters, as `ftfy.fix_text` does."""
 
     name = "fix_unicode"
 
-    normalization: Annotated[Literal["NFC", "NFKC", "NFD", "NFKD"], BeforeValidator(lambda form: str(form).upper())] = (
-        "NFC"
-    )
+    normalization: NormalForm = "NFC"
     """The Unicode normal form."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import ftfy
 
-        table, suspicious = _plain_repairs(), _suspicious()
-        fixed = texts.str.replace_all(r"\r\n?", "\n").str.replace_many(list(table), list(table.values()))
+        repairs = _character_repairs()
+        damaged = list(repairs)
+        fixed = texts.str.replace_all(r"\r\n?", "\n").str.replace_many(damaged, list(repairs.values()))
         fixed = fixed.str.normalize(self.normalization)
-        # ftfy goes round until nothing changes, and one repair can uncover another.
-        hard = texts.str.contains(suspicious) | fixed.str.contains(suspicious) | fixed.str.contains_any(list(table))
-        repaired = [ftfy.fix_text(text, normalization=self.normalization) for text in texts.filter(hard)]
-        return fixed.scatter(hard.arg_true(), repaired) if repaired else fixed
+
+        # ftfy repeats its repairs until nothing changes, and one can uncover another, so the result is searched too.
+        signs = _needs_ftfy_pattern()
+        needs_ftfy = texts.str.contains(signs) | fixed.str.contains(signs) | fixed.str.contains_any(damaged)
+        if not needs_ftfy.any():
+            return fixed
+        repaired = [ftfy.fix_text(text, normalization=self.normalization) for text in texts.filter(needs_ftfy)]
+        return fixed.scatter(needs_ftfy.arg_true(), repaired)
 
 
 @cache
-def _plain_repairs() -> dict[str, str]:
+def _character_repairs() -> dict[str, str]:
+    """Return the single characters that ftfy replaces wherever they stand, each with its replacement."""
     from ftfy import chardata, fix_text
 
-    points = [*chardata.LIGATURES, *chardata.WIDTH_MAP, *chardata.CONTROL_CHARS, *range(0x2018, 0x202A), 0x2BC]
-    repairs = {char: fix_text(char, normalization=None, fix_encoding=False) for char in map(chr, points)}
+    code_points = [*chardata.LIGATURES, *chardata.WIDTH_MAP, *chardata.CONTROL_CHARS, *QUOTES_AND_LINE_SEPARATORS]
+    repairs = {char: fix_text(char, normalization=None, fix_encoding=False) for char in map(chr, code_points)}
     return {char: repair for char, repair in repairs.items() if repair != char}
 
 
 @cache
-def _suspicious() -> str:
-    """ftfy's signs of mojibake and of entities, and terminal escapes, in the syntax that Polars reads."""
+def _needs_ftfy_pattern() -> str:
+    """Return a pattern for ftfy's signs of mojibake, HTML entities and terminal escapes, in Polars's syntax."""
     from ftfy.badness import BADNESS_RE
     from ftfy.chardata import HTML_ENTITY_RE
 
-    # Python's verbose patterns keep the spaces inside brackets, and its classes are a little wider.
-    compact = re.sub(r"(\[[^\]]*\])|#.*|[ \n]", lambda match: match[1] or "", BADNESS_RE.pattern)
-    compact = compact.replace(r"\s", r"[\s\x1c-\x1f]").replace(r"\w", r"[\w\p{N}]")
-    return rf"(?m){compact}|{HTML_ENTITY_RE.pattern}|\x1b"
+    # The pattern is a verbose one. Remove its comments and layout as Python does, which keeps what is in brackets.
+    mojibake = re.sub(r"(\[[^\]]*\])|#.*|[ \n]", lambda match: match[1] or "", BADNESS_RE.pattern)
+    # Python's classes are a little wider than Rust's.
+    mojibake = mojibake.replace(r"\s", r"[\s\x1c-\x1f]").replace(r"\w", r"[\w\p{N}]")
+    return rf"(?m){mojibake}|{HTML_ENTITY_RE.pattern}|\x1b"

@@ -1,3 +1,9 @@
+"""The `url_blocklist` filter, which drops rows whose URL is on a list of sites.
+
+The list is held as the hashes of its entries, each a host with an optional path. A URL is looked up once for each of
+its parent domains and parent paths: `a.example.org/x/y` also as `example.org/x` and as `example.org`, among others.
+"""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -16,6 +22,13 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
     from dj_assets.text.phrases import HashSet
 
+COMMENT = r"(^|\s)#.*"
+HOSTS_FILE_ADDRESS = r"^\s*(0\.0\.0\.0|127\.0\.0\.1)\s+"
+"""What a hosts file has before each name that it blocks."""
+SCHEME = r"^(?:[a-z][a-z0-9+.-]*:)?//"
+HOST_AND_PATH = r"^(?:[^/?#]*@)?(?P<host>\[[^\]]*\]|[^/?#:]*)(?::[0-9]*)?(?P<path>[^#]*)"
+"""It passes over a user's name, a port and a fragment."""
+
 
 class UrlBlocklist(FieldFilter):
     """Drop rows whose URL is at a listed site or its subdomains, or below a listed path. A row with no URL is kept."""
@@ -27,9 +40,10 @@ class UrlBlocklist(FieldFilter):
     """Lists with one domain or URL to a line. Hosts files work."""
     field: Text = "url"
     """The field with the URL."""
-    _listed: HashSet
-    _deepest: tuple[int, int]
-    """The most dots in a listed host, and slashes in a listed path."""
+    _entry_hashes: HashSet
+    _most_host_dots: int
+    _most_path_slashes: int
+    """No entry has more of these, so no longer part of a URL needs to be looked up."""
 
     def prepare(self, supplies: Supplies) -> None:
         import polars as pl
@@ -37,57 +51,69 @@ class UrlBlocklist(FieldFilter):
         from dj_assets.text.phrases import HashSet
 
         lines = pl.Series([decode(*file) for file in supplies.read("file")]).str.split("\n").explode()
-        # A hosts file has an address before each name.
-        bare = lines.str.replace(r"(^|\s)#.*", "").str.replace(r"^\s*(0\.0\.0\.0|127\.0\.0\.1)\s+", "")
-        hosts, paths = _parts(bare.str.strip_chars().str.strip_prefix("*").str.strip_prefix("."))
-        hosts, paths = hosts.filter(hosts != ""), paths.filter(hosts != "")
+        entries = lines.str.replace(COMMENT, "").str.replace(HOSTS_FILE_ADDRESS, "")
+        entries = entries.str.strip_chars().str.strip_prefix("*").str.strip_prefix(".")
+        hosts, paths = _split_urls(entries)
+        has_host = hosts != ""
+        hosts = hosts.filter(has_host)
+        paths = paths.filter(has_host)
         if hosts.is_empty():
             raise Mistake("this has no sites. Write one domain or URL to a line.", "file")
-        self._listed = HashSet(_hashes(hosts + paths))
-        self._deepest = (
-            int(hosts.str.count_matches(r"\.").to_numpy().max()),
-            int(paths.str.count_matches("/").to_numpy().max()),
-        )
+        self._entry_hashes = HashSet(_hash_texts(hosts + paths))
+        self._most_host_dots = int(hosts.str.count_matches(r"\.").to_numpy().max())
+        self._most_path_slashes = int(paths.str.count_matches("/").to_numpy().max())
 
     def signals(self, docs: Documents) -> Signals:
+        """Return each row's URL as `value`, and as `listed` the entry that it matches, or null."""
         import polars as pl
 
         urls = docs.field(self.field)
-        hosts, paths = _parts(urls.fill_null(""))
-        labels, steps = hosts.str.split("."), paths.str.split("/")
-        found = pl.repeat(None, len(urls), dtype=pl.String, eager=True)
-        starts = [steps.list.head(slashes + 1).list.join("/") for slashes in range(self._deepest[1] + 1)]
-        starts += [start.str.replace(r"\?.*", "") for start in starts[1:]]
-        for dots in range(self._deepest[0] + 1):
-            site = labels.list.tail(dots + 1).list.join(".")
-            for start in starts:
-                rows, _ = self._listed.find(_hashes(site + start))
-                found = found.scatter(rows, (site + start).gather(rows))
-        return {"value": urls, "listed": found}
+        hosts, paths = _split_urls(urls.fill_null(""))
+        host_labels = hosts.str.split(".")
+        path_prefixes = self._path_prefixes(paths)
+        matched_entries = pl.repeat(None, len(urls), dtype=pl.String, eager=True)
+        for dots in range(self._most_host_dots + 1):
+            domains = host_labels.list.tail(dots + 1).list.join(".")
+            for prefixes in path_prefixes:
+                candidates = domains + prefixes
+                rows, _ = self._entry_hashes.find(_hash_texts(candidates))
+                matched_entries = matched_entries.scatter(rows, candidates.gather(rows))
+        return {"value": urls, "listed": matched_entries}
+
+    def _path_prefixes(self, paths: pl.Series) -> list[pl.Series]:
+        """Return the paths cut after no segment, after one, and so on, and then the same without their queries."""
+        segments = paths.str.split("/")
+        prefixes = [segments.list.head(slashes + 1).list.join("/") for slashes in range(self._most_path_slashes + 1)]
+        without_queries = [prefix.str.replace(r"\?.*", "") for prefix in prefixes[1:]]
+        return prefixes + without_queries
 
     def checks(self) -> dict[str, pl.Expr]:
         return {"listed": signal("listed").is_null()}
 
 
-def _parts(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The host, without `www.`, and the path and query, both in lower case."""
-    bare = urls.str.strip_chars().str.to_lowercase().str.replace(r"^(?:[a-z][a-z0-9+.-]*:)?//", "")
-    parts = bare.str.extract_groups(r"^(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#:]*)(?::[0-9]*)?([^#]*)").struct.unnest()
-    paths = parts["2"].str.replace(r"^\?", "/?").str.strip_chars_end("/")
-    return _in_ascii(parts["1"].str.strip_chars_end(".").str.replace(r"^www\.(.+\.)", "${1}")), paths
+def _split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return each URL's host, in ASCII and without `www.`, and its path with any query. Both are in lower case."""
+    without_scheme = urls.str.strip_chars().str.to_lowercase().str.replace(SCHEME, "")
+    parts = without_scheme.str.extract_groups(HOST_AND_PATH).struct.unnest()
+    hosts = parts["host"].str.strip_chars_end(".").str.replace(r"^www\.(.+\.)", "${1}")
+    paths = parts["path"].str.replace(r"^\?", "/?").str.strip_chars_end("/")
+    return _hosts_in_ascii(hosts), paths
 
 
-def _in_ascii(hosts: pl.Series) -> pl.Series:
-    def encode(host: str) -> str:
-        return ".".join(
-            part if part.isascii() else f"xn--{part.encode('punycode').decode()}" for part in host.split(".")
-        )
-
-    foreign = hosts.str.contains(r"[^\x00-\x7f]")
-    return hosts.scatter(foreign.arg_true(), list(map(encode, hosts.filter(foreign)))) if foreign.any() else hosts
+def _hosts_in_ascii(hosts: pl.Series) -> pl.Series:
+    is_international = hosts.str.contains(r"[^\x00-\x7f]")
+    if not is_international.any():
+        return hosts
+    encoded = [".".join(map(_label_in_ascii, host.split("."))) for host in hosts.filter(is_international)]
+    return hosts.scatter(is_international.arg_true(), encoded)
 
 
-def _hashes(texts: pl.Series) -> Array:
+def _label_in_ascii(label: str) -> str:
+    return label if label.isascii() else f"xn--{label.encode('punycode').decode()}"
+
+
+def _hash_texts(texts: pl.Series) -> Array:
     import polars_hash
 
-    return texts.to_frame("text").select(polars_hash.col("text").nchash.xxh3_64()).to_series().to_numpy().view("i8")
+    hashes = texts.to_frame("text").select(polars_hash.col("text").nchash.xxh3_64())
+    return hashes.to_series().to_numpy().view("i8")

@@ -1,3 +1,5 @@
+"""Two cleaners of white space: `normalize_whitespace` tidies the layout, and the other does as Data-Juicer does."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
 
 
 UNUSUAL_SPACES = "\t\x84\xa0\u202f\u205f\u2060\u3000\ufffc" + "".join(map(chr, range(0x2000, 0x200E)))
+"""What Data-Juicer replaces by a plain space. That includes some characters of no width."""
 
 
 class NormalizeWhitespace(Cleaner):
@@ -29,7 +32,7 @@ class NormalizeWhitespace(Cleaner):
 
 
 class WhitespaceNormalization(BatchCleaner):
-    """Trim the text, and make each tab and unusual space a plain one, as Data-Juicer does. Runs stay as long."""
+    """Trim the text, and make each tab and unusual space a plain one, as Data-Juicer does. Spaces are not merged."""
 
     name = "whitespace_normalization"
 

@@ -1,4 +1,4 @@
-"""Filters on words. They share one splitting of the text."""
+"""Filters on a text's words: their number, their repetition, and the share of them that is on a list."""
 
 from __future__ import annotations
 
@@ -19,19 +19,23 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
     from dj_assets.text.phrases import Phrases
     from dj_assets.text.spans import Spans
-    from dj_assets.text.splitting import Split
+    from dj_assets.text.splitting import Splitter
 
 LONGEST_PHRASE = 64
+"""Of a listed phrase with more words than this, any so many in a row count as a match."""
 
 
 class WordFilter(BatchFilter):
+    """The base of filters that cut the text into words. Those with the same `split` share that work."""
+
     split: Literal["auto", "spaces"] = "auto"
-    """`auto` also cuts scripts that have no spaces. `spaces` cuts as Data-Juicer does without a tokenizer."""
+    """How to find words. `auto` also cuts scripts that have no spaces. `spaces` cuts as Data-Juicer does without a
+    tokenizer."""
 
     def words(self, docs: Documents) -> Spans:
-        from dj_assets.text.splitting import SPACED_WORDS, WORDS
+        from dj_assets.text.splitting import DATA_JUICER_WORDS, WORDS
 
-        return docs.split(WORDS if self.split == "auto" else SPACED_WORDS)
+        return docs.split(WORDS if self.split == "auto" else DATA_JUICER_WORDS)
 
 
 class WordsNum(WordFilter):
@@ -57,52 +61,76 @@ class WordRepetition(WordFilter, RatioFilter):
     name = "word_repetition"
 
     rep_len: PositiveInt = 10
-    """The words in an n-gram."""
+    """The number of words in an n-gram."""
     max_ratio: NonNegativeFloat | None = 0.5
 
     def signals(self, docs: Documents) -> Signals:
-        from dj_assets.text.repetition import repeats
+        from dj_assets.text.repetition import count_repeats
 
-        found = repeats(self.words(docs), self.rep_len, lowercase=True)
-        return {"ratio": docs.share(found.repeated, found.grams)}
+        repeats = count_repeats(self.words(docs), self.rep_len, lowercase=True)
+        return {"ratio": docs.share(repeats.repeated, repeats.grams)}
 
 
-class _Listed(WordFilter, RatioFilter):
+class _WordListFilter(WordFilter, RatioFilter):
+    """The base of filters on the share of a text's words that are on a list, or in a phrase that is."""
+
     files = ("file",)
 
     file: Locations
     """Lists of words and phrases, which match in any case."""
     lang: Text = "all"
     """Which language to take from a list that has several."""
-    _phrases: dict[Split, Phrases]
-    """By the way of splitting that finds them. The first counts the words."""
+    _phrases_by_splitter: dict[Splitter, Phrases]
+    """The list's entries, by how a text has to be cut to find them. The first splitter also counts a text's words."""
 
     def prepare(self, supplies: Supplies) -> None:
         from dj_assets.text.documents import Documents
-        from dj_assets.text.phrases import Phrases
-        from dj_assets.text.splitting import SPACED_WORDS, WHOLE, WITH_SYMBOLS, WORDS_AND_NUMBERS
 
         entries = Documents.of(read_words(supplies.read("file"), self.lang))
-        if self.split == "auto":
-            bare, whole = entries.split(WORDS_AND_NUMBERS), entries.split(WITH_SYMBOLS)
-            is_plain = bare.total(bare.lengths) == whole.total(whole.lengths)
-            self._phrases = {
-                WORDS_AND_NUMBERS: Phrases(bare.where(is_plain.repeat(bare.counts)), LONGEST_PHRASE),
-                WITH_SYMBOLS: Phrases(whole.where(~is_plain.repeat(whole.counts)), LONGEST_PHRASE),
-            }
-        else:  # As in Data-Juicer, an entry as it is written has to equal one word in lower case.
-            self._phrases = {SPACED_WORDS: Phrases(entries.split(WHOLE), 1, lowercase=False)}
-        if not any(self._phrases.values()):
+        self._phrases_by_splitter = _index_phrases(entries) if self.split == "auto" else _index_single_words(entries)
+        if not any(self._phrases_by_splitter.values()):
             raise Mistake("this has no words. Write one word or phrase to a line.", "file")
 
     def signals(self, docs: Documents) -> Signals:
         import numpy as np
 
-        found = [phrases.search(docs.split(how))[0] for how, phrases in self._phrases.items() if phrases]
-        return {"ratio": docs.share(np.sum(found, axis=0), docs.split(next(iter(self._phrases))).counts).clip(max=1)}
+        listed_words = np.zeros(len(docs.text), np.int64)
+        for splitter, phrases in self._phrases_by_splitter.items():
+            if phrases:
+                words_in_phrases, _ = phrases.search(docs.split(splitter))
+                listed_words += words_in_phrases
+        first_splitter = next(iter(self._phrases_by_splitter))
+        ratio = docs.share(listed_words, docs.split(first_splitter).counts)
+        return {
+            "ratio": ratio.clip(max=1)
+        }  # Two splitters may both find a word, or find what the first does not count.
 
 
-class FlaggedWords(_Listed):
+def _index_phrases(entries: Documents) -> dict[Splitter, Phrases]:
+    """Index the entries that have symbols, such as `c#`, apart from the others, so that they do not match `c`."""
+    from dj_assets.text.phrases import Phrases
+    from dj_assets.text.splitting import WORDS_AND_NUMBERS, WORDS_WITH_SYMBOLS
+
+    stripped = entries.split(WORDS_AND_NUMBERS)
+    with_symbols = entries.split(WORDS_WITH_SYMBOLS)
+    has_symbols = stripped.sum_by_text(stripped.lengths) != with_symbols.sum_by_text(with_symbols.lengths)
+    plain_entries = stripped.where(~has_symbols.repeat(stripped.counts))
+    entries_with_symbols = with_symbols.where(has_symbols.repeat(with_symbols.counts))
+    return {
+        WORDS_AND_NUMBERS: Phrases(plain_entries, LONGEST_PHRASE),
+        WORDS_WITH_SYMBOLS: Phrases(entries_with_symbols, LONGEST_PHRASE),
+    }
+
+
+def _index_single_words(entries: Documents) -> dict[Splitter, Phrases]:
+    """Index the entries as Data-Juicer matches them: each, as it is written, has to equal one word in lower case."""
+    from dj_assets.text.phrases import Phrases
+    from dj_assets.text.splitting import DATA_JUICER_WORDS, WHOLE_TEXT
+
+    return {DATA_JUICER_WORDS: Phrases(entries.split(WHOLE_TEXT), longest=1, lowercase=False)}
+
+
+class FlaggedWords(_WordListFilter):
     """Keep documents in which few of the words are on a list."""
 
     name = "flagged_words"
@@ -110,7 +138,7 @@ class FlaggedWords(_Listed):
     max_ratio: NonNegativeFloat | None = 0.045
 
 
-class Stopwords(_Listed):
+class Stopwords(_WordListFilter):
     """Keep documents in which enough of the words are on a list."""
 
     name = "stopwords"

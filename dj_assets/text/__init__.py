@@ -1,4 +1,5 @@
-"""Batches of text as flat arrays: characters, words, lines and n-grams. Filters and dedup are built from these.
+"""Batches of text as flat arrays of characters, words, lines and n-grams. Filters and dedup are built from these.
 
-Hashes here have 63 bits, which a kernel computes alike with Python's integers and with Numba's.
+Start with `documents.Documents`, which is what a filter is given. Nothing here loops over texts in Python: the work is
+done by Polars, NumPy and the kernels of `dj_assets.kernels`, whose hashes have 63 bits.
 """

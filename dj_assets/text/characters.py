@@ -1,4 +1,7 @@
-"""Texts as one array of code points, and tables that say what each code point is."""
+"""A batch of texts as one array of Unicode code points, and lookup tables that have an entry for every code point.
+
+A *character class* is a string that could stand between the brackets of a regular expression, such as `0-9` or `^,`.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -10,87 +13,105 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
 
-POINTS = 0x110000
+CODE_POINT_COUNT = 0x110000
+
+SAMPLED_RANGES = (
+    (0, 0xD800),  # The surrogates that follow cannot be in a text.
+    (0xE000, 0x40001),
+    (0xDFFFF, 0xE0200),
+    (0xF0000, 0xF0001),
+    (CODE_POINT_COUNT - 1, CODE_POINT_COUNT),
+)
+"""The code points that a class is tested on: all that are assigned, and both ends of each stretch that is not."""
 
 
 class Characters(NamedTuple):
-    points: Array
+    """The characters of a batch of texts, end to end."""
+
+    code_points: Array
     bounds: Array
-    """Where each text starts, and then where the last one ends."""
+    """Text `i` is `code_points[bounds[i] : bounds[i + 1]]`."""
 
     @classmethod
     def of(cls, texts: pl.Series) -> "Characters":
-        data, offsets = arrays.utf8(texts)
-        points, bounds = np.empty(len(data), np.uint32), np.zeros(len(offsets), np.int64)
-        _decode(data, offsets, points, bounds)
-        return cls(points[: bounds[-1]], bounds)
+        data, byte_bounds = arrays.utf8(texts)
+        code_points = np.empty(len(data), np.uint32)
+        bounds = np.zeros(len(byte_bounds), np.int64)
+        _decode_utf8(data, byte_bounds, code_points, bounds)
+        return cls(code_points[: bounds[-1]], bounds)
 
     @property
     def lengths(self) -> Array:
+        """The number of characters in each text."""
         return np.diff(self.bounds)
 
-    def how_many(self, characters: str) -> Array:
-        """For each text, those of a class."""
+    def count_class(self, char_class: str) -> Array:
+        """Return how many of each text's characters are in the class."""
         counts = np.empty(len(self.bounds) - 1, np.int64)
-        _count(self.points, self.bounds, members(characters), counts)
+        _count_members(self.code_points, self.bounds, membership_table(char_class), counts)
         return counts
 
 
 @cache
-def _alphabet() -> pl.Series:
-    """The planes that have characters, and the ends of those that have none, in order."""
-    ranges = [(0, 0xD800), (0xE000, 0x40001), (0xDFFFF, 0xE0200), (0xF0000, 0xF0001), (POINTS - 1, POINTS)]
-    return pl.Series([np.concatenate([np.arange(*each, dtype="<u4") for each in ranges]).tobytes().decode("utf-32-le")])
-
-
-def _runs(characters: str) -> list[str]:
-    runs: list[str] = _alphabet().str.extract_all(f"[{characters}]+")[0].to_list()
-    return runs
-
-
-@cache
-def members(characters: str) -> Array:
-    """1 for each code point of a class, and 0 for the others."""
-    table = np.zeros(POINTS, np.uint8)
-    for run in _runs(characters):
-        table[ord(run[0]) : ord(run[-1]) + 1] = 1
+def membership_table(char_class: str) -> Array:
+    """Return a table that has 1 for each code point in the class, and 0 for the others."""
+    table = np.zeros(CODE_POINT_COUNT, np.uint8)
+    for members in _consecutive_members(char_class):
+        table[ord(members[0]) : ord(members[-1]) + 1] = 1
     return table
 
 
 @cache
-def folding(lowercase: bool) -> Array:
-    """What each code point is compared as."""
-    table = np.arange(POINTS, dtype=np.uint32)
+def case_folding_table(lowercase: bool) -> Array:
+    """Return a table that maps each code point to the one that it is compared as: its lower case, or itself."""
+    table = np.arange(CODE_POINT_COUNT, dtype=np.uint32)
     if lowercase:
-        capitals = list("".join(_runs(r"\p{Changes_When_Lowercased}")))
-        table[list(map(ord, capitals))] = [ord(small[0]) for small in pl.Series(capitals).str.to_lowercase()]
-        table[ord("ς")] = ord("σ")
+        capitals = list("".join(_consecutive_members(r"\p{Changes_When_Lowercased}")))
+        lowered = pl.Series(capitals).str.to_lowercase()
+        table[list(map(ord, capitals))] = [ord(letters[0]) for letters in lowered]
+        table[ord("ς")] = ord("σ")  # One capital sigma has both as its lower case.
     return table
+
+
+def _consecutive_members(char_class: str) -> list[str]:
+    """Return the members of a class in order, as a string for each unbroken stretch of them."""
+    stretches: list[str] = _all_characters().str.extract_all(f"[{char_class}]+")[0].to_list()
+    return stretches
+
+
+@cache
+def _all_characters() -> pl.Series:
+    """Return a series of one text, which has the characters of `SAMPLED_RANGES` in order."""
+    code_points = np.concatenate([np.arange(start, end, dtype="<u4") for start, end in SAMPLED_RANGES])
+    return pl.Series([code_points.tobytes().decode("utf-32-le")])
 
 
 @kernel(interpreted_rate=5_000_000)
-def _decode(data: Array, offsets: Array, points: Array, bounds: Array) -> None:
+def _decode_utf8(data: Array, byte_bounds: Array, code_points: Array, bounds: Array) -> None:
+    """Fill `code_points` and `bounds` from valid UTF-8."""
     count = 0
-    for text in range(len(offsets) - 1):
-        at, end = offsets[text], offsets[text + 1]
-        while at < end:
-            point = data[at] + 0
-            at += 1
-            if point >= 0x80:
-                more = 1 if point < 0xE0 else 2 if point < 0xF0 else 3
-                point &= 0x3F >> more
-                for _ in range(more):
-                    point = point << 6 | data[at] & 0x3F
-                    at += 1
-            points[count] = point
+    for text in range(len(byte_bounds) - 1):
+        position = byte_bounds[text]
+        end = byte_bounds[text + 1]
+        while position < end:
+            code_point = data[position] + 0
+            position += 1
+            if code_point >= 0x80:
+                # The first byte says how many follow, and each of those adds six bits.
+                continuation_bytes = 1 if code_point < 0xE0 else 2 if code_point < 0xF0 else 3
+                code_point &= 0x3F >> continuation_bytes
+                for _ in range(continuation_bytes):
+                    code_point = (code_point << 6) | (data[position] & 0x3F)
+                    position += 1
+            code_points[count] = code_point
             count += 1
         bounds[text + 1] = count
 
 
 @kernel(interpreted_rate=15_000_000)
-def _count(points: Array, bounds: Array, table: Array, counts: Array) -> None:
+def _count_members(code_points: Array, bounds: Array, is_member: Array, counts: Array) -> None:
     for text in range(len(counts)):
         count = 0
-        for point in points[bounds[text] : bounds[text + 1]]:
-            count += table[point]
+        for code_point in code_points[bounds[text] : bounds[text + 1]]:
+            count += is_member[code_point]
         counts[text] = count

@@ -1,4 +1,4 @@
-"""A batch of rows, with the work on its text that filters share."""
+"""`Documents`, the batch of rows that a filter measures, with the work on its text that filters share."""
 
 from functools import cached_property
 
@@ -9,90 +9,115 @@ from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.text import classes
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
-from dj_assets.text.splitting import CHUNKS, LINES, Split
-from dj_assets.text.tokens import tokens_of
+from dj_assets.text.splitting import CHUNKS, LINES, Splitter
+from dj_assets.text.tokens import tokenize
+
+JSON_COLUMNS = ("_fields", "_chat")
+"""The columns that hold a row's other fields as JSON, in the order in which a field is looked for."""
 
 
 class Documents:
-    """Each part is computed when it is first asked for, and once."""
+    """A batch of rows that have a `text` column.
+
+    The characters, lines and words of the texts are each computed when a filter first asks for them, and then kept for
+    the other filters. Every array that a method returns has one value for each row.
+    """
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
-        self._spans: dict[Split, Spans] = {}
+        self._spans_by_splitter: dict[Splitter, Spans] = {}
 
     @classmethod
     def of(cls, texts: pl.Series | list[str]) -> "Documents":
+        """Return a batch whose rows have only these texts."""
         return cls(pl.DataFrame([pl.Series("text", texts, pl.String)]))
 
     @property
     def text(self) -> pl.Series:
         return self.frame["text"]
 
+    def field(self, name: str) -> pl.Series:
+        """Return a column, or a field of the source, as text. It is null where a row lacks the field.
+
+        Dots in `name` lead into nested objects, unless a field has that very name.
+        """
+        if name in self.frame.columns:
+            return self.frame[name].cast(pl.String)
+        paths = [_json_path([name])]
+        if "." in name:
+            paths.append(_json_path(name.split(".")))
+        candidates = []
+        for column in JSON_COLUMNS:
+            if column in self.frame.columns:
+                candidates += [pl.col(column).str.json_path_match(path) for path in paths]
+        return self.frame.select(pl.coalesce(candidates)).to_series()
+
     @cached_property
     def characters(self) -> Characters:
         return Characters.of(self.text)
 
-    def split(self, how: Split) -> Spans:
-        if how not in self._spans:
-            self._spans[how] = how(self.characters)
-        return self._spans[how]
+    def split(self, splitter: Splitter) -> Spans:
+        """Return the parts that `splitter` cuts the texts into."""
+        if splitter not in self._spans_by_splitter:
+            self._spans_by_splitter[splitter] = splitter(self.characters)
+        return self._spans_by_splitter[splitter]
 
     @cached_property
     def tokens(self) -> Spans:
-        return tokens_of(CHUNKS(self.characters))
+        """The words and punctuation marks, each as a token of its own."""
+        return tokenize(CHUNKS(self.characters))
 
     @property
     def lines(self) -> Spans:
-        """Those that are not empty."""
+        """The lines that are not empty."""
         return self.split(LINES)
 
     @cached_property
     def paragraphs(self) -> Spans:
-        """Runs of lines with no empty line between them."""
+        """The groups of lines that have no empty line between them."""
         lines = self.lines
         gaps = lines.starts[1:] - lines.ends[:-1]
-        is_crlf = (gaps == 2) & (self.characters.points[lines.ends[:-1]] == ord("\r"))
-        opens = np.ones(len(lines.starts) + 1, bool)
-        opens[1:-1] = (gaps > 1) & ~is_crlf
-        opens[lines.bounds] = True
-        return Spans(self.characters, starts_of(opens)[lines.bounds], lines.starts[opens[:-1]], lines.ends[opens[1:]])
+        gap_is_crlf = (gaps == 2) & (self.characters.code_points[lines.ends[:-1]] == ord("\r"))
+        # Entry `i` says whether a paragraph ends before line `i`. One more stands for the end of the last line.
+        is_boundary = np.ones(len(lines.starts) + 1, bool)
+        is_boundary[1:-1] = (gaps > 1) & ~gap_is_crlf
+        is_boundary[lines.bounds] = True
+        bounds = starts_of(is_boundary)[lines.bounds]
+        return Spans(self.characters, bounds, lines.starts[is_boundary[:-1]], lines.ends[is_boundary[1:]])
 
     @cached_property
     def line_counts(self) -> Array:
-        """Empty lines too, as `str.splitlines` counts them."""
+        """The number of lines, empty ones included, as `str.splitlines` counts them."""
         bounds = self.characters.bounds
-        whole = Spans(self.characters, np.arange(len(bounds)), bounds[:-1], bounds[1:])
-        breaks = self.characters.lengths - self.lines.total(self.lines.lengths) - self.occurrences("\r\n")
-        counts: Array = breaks + whole.has_at(-1, f"^{classes.LINE_BREAK}")
+        whole_texts = Spans(self.characters, np.arange(len(bounds)), bounds[:-1], bounds[1:])
+        break_characters = self.characters.lengths - self.lines.sum_by_text(self.lines.lengths)
+        line_breaks = break_characters - self.count_literal("\r\n")
+        has_unended_line = whole_texts.has_class_at(-1, f"^{classes.LINE_BREAK}")
+        counts: Array = line_breaks + has_unended_line
         return counts
 
     @cached_property
     def is_unspaced(self) -> Array:
-        """Whether a third or more of the letters are of scripts that have no spaces."""
-        unspaced = self.characters.how_many(classes.UNSPACED)
-        if not unspaced.any():
-            return unspaced > 0
-        found: Array = 3 * unspaced > self.characters.how_many(classes.LETTER)
-        return found
+        """Whether over a third of the letters are of scripts that have no spaces between words, such as Chinese."""
+        unspaced_letters = self.characters.count_class(classes.UNSPACED)
+        if not unspaced_letters.any():
+            return np.zeros(len(unspaced_letters), bool)
+        is_unspaced: Array = 3 * unspaced_letters > self.characters.count_class(classes.LETTER)
+        return is_unspaced
 
-    def share(self, part: Array, whole: Array | None = None) -> Array:
-        """Of `whole`, or of each text's characters. Nothing out of nothing is 0."""
-        shares: Array = part / np.maximum(self.characters.lengths if whole is None else whole, 1)
+    def share(self, part: Array, total: Array | None = None) -> Array:
+        """Return `part` divided by `total`, or else by the number of characters. Zero out of zero is 0."""
+        if total is None:
+            total = self.characters.lengths
+        shares: Array = part / np.maximum(total, 1)
         return shares
 
-    def occurrences(self, literal: str) -> Array:
+    def count_literal(self, literal: str) -> Array:
+        """Return how often a string occurs in each text."""
         return self.text.str.count_matches(literal, literal=True).to_numpy().astype(np.int64)
-
-    def field(self, name: str) -> pl.Series:
-        """A column, or a field of the source, as text. Dots lead into nested objects, unless a field has that name."""
-        if name in self.frame.columns:
-            return self.frame[name].cast(pl.String)
-        paths = dict.fromkeys([_json_path([name]), _json_path(name.split("."))])
-        holders = [pl.col(column) for column in ("_fields", "_chat") if column in self.frame.columns]
-        return self.frame.select(
-            pl.coalesce(each.str.json_path_match(path) for each in holders for path in paths)
-        ).to_series()
 
 
 def _json_path(keys: list[str]) -> str:
-    return "$" + "".join("['{}']".format(key.replace("\\", "\\\\").replace("'", "\\'")) for key in keys)
+    """Return the JSONPath that follows these keys, such as `$['meta']['url']`."""
+    escaped_keys = [key.replace("\\", "\\\\").replace("'", "\\'") for key in keys]
+    return "$" + "".join(f"['{key}']" for key in escaped_keys)

@@ -1,7 +1,12 @@
-"""Edits that a regular expression over whole texts would make slowly."""
+"""Replacements in a batch of texts that a regular expression over the whole texts would make slowly.
+
+Both work on the texts' UTF-8: `data` is the bytes of all texts, and text `i` is `data[bounds[i] : bounds[i + 1]]`.
+"""
 
 from collections.abc import Mapping
 from functools import cache
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,99 +15,151 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.text.characters import POINTS
+from dj_assets.text.characters import CODE_POINT_COUNT
 
-SPACE, NEWLINE = ord(" "), ord("\n")
+SPACE = ord(" ")
+NEWLINE = ord("\n")
+
+
+class _Replacements(NamedTuple):
+    """A table of replacements, as arrays that a kernel can read."""
+
+    is_first_byte: Array
+    """For each byte value, whether a character that is replaced starts with it."""
+    numbers: Array
+    """For each code point, the number of its replacement, counted from 1, or else 0."""
+    bounds: Array
+    """Replacement `n` is `data[bounds[n - 1] : bounds[n]]`."""
+    data: Array
 
 
 def translate(texts: pl.Series, table: Mapping[str, str]) -> pl.Series:
-    """Replaces single characters, as `str.translate` does."""
+    """Replace single characters by strings, as `str.translate` does."""
     data, bounds = arrays.utf8(texts)
-    growth = max(-(-len(new.encode()) // len(old.encode())) for old, new in table.items())
-    out = np.empty(len(data) * max(growth, 1) + 1, np.uint8)  # Unused pages take no memory.
-    out_bounds = np.zeros(len(bounds), np.int64)
-    _translate(data, bounds, *_replacements(tuple(table.items())), out, out_bounds)
-    return pl.Series(arrays.strings(out_bounds, out[: out_bounds[-1]]))
+    greatest_growth = max(ceil(len(new.encode()) / len(old.encode())) for old, new in table.items())
+    new_data = np.empty(len(data) * max(greatest_growth, 1) + 1, np.uint8)  # Unused pages take no memory.
+    new_bounds = np.zeros(len(bounds), np.int64)
+    _translate(data, bounds, *_index_replacements(tuple(table.items())), new_data, new_bounds)
+    return pl.Series(arrays.strings(new_bounds, new_data[: new_bounds[-1]]))
 
 
 @cache
-def _replacements(pairs: tuple[tuple[str, str], ...]) -> tuple[Array, Array, Array, Array]:
-    """The bytes that open a listed character, each code point's number from 1, and the replacements by number."""
-    opens, numbers = np.zeros(256, np.uint8), np.zeros(POINTS, np.int32)
+def _index_replacements(pairs: tuple[tuple[str, str], ...]) -> _Replacements:
+    is_first_byte = np.zeros(256, np.uint8)
+    numbers = np.zeros(CODE_POINT_COUNT, np.int32)
     for number, (old, _) in enumerate(pairs, 1):
-        opens[old.encode()[0]], numbers[ord(old)] = 1, number
+        is_first_byte[old.encode()[0]] = 1
+        numbers[ord(old)] = number
     encoded = [new.encode() for _, new in pairs]
-    return (
-        opens,
-        numbers,
-        arrays.starts_of(np.array(list(map(len, encoded)))),
-        np.array(bytearray().join(encoded), np.uint8),
-    )
-
-
-def replace_in_chunks(texts: pl.Series, marks: str, pattern: str, replacement: str) -> pl.Series:
-    """For a pattern that holds no space, and never matches without one of these ASCII marks before its end."""
-    data, bounds = arrays.utf8(texts)
-    is_mark, edges = np.zeros(256, np.uint8), np.empty(len(data) + 2, np.int64)
-    is_mark[list(marks.encode())] = 1
-    edges = edges[: _find_chunks(data, bounds, is_mark, edges)]
-    if not len(edges):
-        return texts
-    # The same bytes, cut so that every other part is a chunk.
-    parts = arrays.strings(np.concatenate([[0], edges, [len(data)]]), data)
-    chunks = parts.take(arrays.from_numpy(np.arange(1, len(parts), 2)))
-    edited = pl.Series(chunks).str.replace_all(pattern, replacement).rechunk().to_arrow()
-    order = np.arange(len(parts))
-    order[1::2] = np.arange(len(parts), len(parts) + len(edited))
-    joined = pa.concat_arrays([parts, edited]).take(arrays.from_numpy(order))
-    growth = arrays.starts_of(arrays.lengths(edited) - arrays.lengths(chunks))
-    return pl.Series(arrays.strings(bounds + growth[np.searchsorted(edges[::2], bounds)], arrays.content(joined)))
+    bounds = arrays.starts_of(np.array(list(map(len, encoded))))
+    return _Replacements(is_first_byte, numbers, bounds, np.array(bytearray().join(encoded), np.uint8))
 
 
 @kernel(interpreted_rate=6_000_000)
 def _translate(
-    data: Array, bounds: Array, opens: Array, numbers: Array, starts: Array, new: Array, out: Array, out_bounds: Array
+    data: Array,
+    bounds: Array,
+    is_first_byte: Array,
+    replacement_numbers: Array,
+    replacement_bounds: Array,
+    replacement_data: Array,
+    new_data: Array,
+    new_bounds: Array,
 ) -> None:
-    size = 0
+    """Fill `new_data` and `new_bounds` with the texts after the replacements."""
+    written = 0
     for text in range(len(bounds) - 1):
-        at, end = bounds[text], bounds[text + 1]
-        while at < end:
-            rest, target, plain = data[at:end], out[size:], end - at
-            for index in range(len(rest)):
-                target[index] = rest[index]
-                if opens[rest[index]]:
-                    plain = index
+        position = bounds[text]
+        end = bounds[text + 1]
+        while position < end:
+            # Copy up to the next character that may have a replacement.
+            source = data[position:end]
+            target = new_data[written:]
+            copied = end - position
+            for index in range(len(source)):
+                target[index] = source[index]
+                if is_first_byte[source[index]]:
+                    copied = index
                     break
-            at, size = at + plain, size + plain
-            if at == end:
+            position += copied
+            written += copied
+            if position == end:
                 break
-            point = data[at] + 0
-            length = 1 if point < 0x80 else 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-            point &= 0x7F >> (length if length > 1 else 0)
-            for byte in data[at + 1 : at + length]:
-                point = point << 6 | byte & 0x3F
-            number = numbers[point]
-            first, count = (starts[number - 1], starts[number] - starts[number - 1]) if number else (at, length)
-            for index in range(count):
-                out[size + index] = new[first + index] if number else data[first + index]
-            size += count
-            at += length
-        out_bounds[text + 1] = size
+
+            # Decode that character from its one to four bytes.
+            code_point = data[position] + 0
+            width = 1 if code_point < 0x80 else 2 if code_point < 0xE0 else 3 if code_point < 0xF0 else 4
+            code_point &= 0x7F >> (width if width > 1 else 0)
+            for byte in data[position + 1 : position + width]:
+                code_point = (code_point << 6) | (byte & 0x3F)
+
+            # Write its replacement, or the character itself if it has none.
+            number = replacement_numbers[code_point]
+            if number:
+                first = replacement_bounds[number - 1]
+                size = replacement_bounds[number] - first
+            else:
+                first = position
+                size = width
+            for index in range(size):
+                new_data[written + index] = replacement_data[first + index] if number else data[first + index]
+            written += size
+            position += width
+        new_bounds[text + 1] = written
+
+
+def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: str) -> pl.Series:
+    """Replace the matches of `pattern`, trying it only on words that have one of the ASCII `marks` before their end.
+
+    A word here is what lies between spaces and newlines. The result equals that of `str.replace_all` provided that
+    every match lies within one word and has a mark before its end, as a URL has `:`, `/` or `.`.
+    """
+    data, bounds = arrays.utf8(texts)
+    is_mark = np.zeros(256, np.uint8)
+    is_mark[list(marks.encode())] = 1
+    word_edges = np.empty(len(data) + 2, np.int64)
+    edge_count = _find_marked_words(data, bounds, is_mark, word_edges)
+    if edge_count == 0:
+        return texts
+    word_edges = word_edges[:edge_count]
+
+    # Cut the bytes at those edges, so that the parts with odd indexes are the marked words.
+    parts = arrays.strings(np.concatenate([[0], word_edges, [len(data)]]), data)
+    words = parts.take(arrays.from_numpy(np.arange(1, len(parts), 2)))
+    edited_words = pl.Series(words).str.replace_all(pattern, replacement).rechunk().to_arrow()
+
+    # Join the parts again, with each edited word in the place of its original.
+    order = np.arange(len(parts))
+    order[1::2] = np.arange(len(parts), len(parts) + len(edited_words))
+    new_parts = pa.concat_arrays([parts, edited_words]).take(arrays.from_numpy(order))
+
+    # Each text moves by as much as the words before it have grown.
+    growth_before_word = arrays.starts_of(arrays.lengths(edited_words) - arrays.lengths(words))
+    words_before_text = np.searchsorted(word_edges[::2], bounds)
+    new_bounds = bounds + growth_before_word[words_before_text]
+    return pl.Series(arrays.strings(new_bounds, arrays.content(new_parts)))
 
 
 @kernel(interpreted_rate=10_000_000)
-def _find_chunks(data: Array, bounds: Array, is_mark: Array, edges: Array) -> int:
+def _find_marked_words(data: Array, bounds: Array, is_mark: Array, edges: Array) -> int:
+    """Write the start and the end of each marked word to `edges`, and return how many numbers that is."""
     count = 0
     for text in range(len(bounds) - 1):
-        own, at = data[bounds[text] : bounds[text + 1]], 0
-        while at < len(own) - 1:
-            if is_mark[own[at]] and own[at + 1] != SPACE and own[at + 1] != NEWLINE:
-                start = at
-                while start > 0 and own[start - 1] != SPACE and own[start - 1] != NEWLINE:
+        text_bytes = data[bounds[text] : bounds[text + 1]]
+        position = 0
+        while position < len(text_bytes) - 1:
+            if (
+                is_mark[text_bytes[position]]
+                and text_bytes[position + 1] != SPACE
+                and text_bytes[position + 1] != NEWLINE
+            ):
+                start = position
+                while start > 0 and text_bytes[start - 1] != SPACE and text_bytes[start - 1] != NEWLINE:
                     start -= 1
-                while at < len(own) and own[at] != SPACE and own[at] != NEWLINE:
-                    at += 1
-                edges[count], edges[count + 1] = bounds[text] + start, bounds[text] + at
+                while position < len(text_bytes) and text_bytes[position] != SPACE and text_bytes[position] != NEWLINE:
+                    position += 1
+                edges[count] = bounds[text] + start
+                edges[count + 1] = bounds[text] + position
                 count += 2
-            at += 1
+            position += 1
     return count

@@ -1,4 +1,8 @@
-"""py3langid's naive Bayes model of byte n-grams, run over a batch. It gives the library's own answers."""
+"""Language identification for a batch of texts, with py3langid's model and the same answers as that library gives.
+
+The model is naive Bayes. Its *features* are byte n-grams, which a finite automaton finds in one pass over a text. It
+has a weight for each feature and class, where a *class* is a language in one script.
+"""
 
 import numpy as np
 import polars as pl
@@ -9,67 +13,100 @@ from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
 
 CHARS_READ = 20_000
+"""A text is judged by this many of its first characters."""
 TEXTS_AT_ONCE = 8192
+"""This bounds the memory for scores, of which each text has one for every class."""
 
 
-class Languages:
+class LanguageDetector:
+    """Holds the model, which is loaded when this is created."""
+
     def __init__(self) -> None:
         model = LanguageIdentifier.from_model_file(MODEL_FILE)
-        self.codes: list[str] = model.labels
-        self._code_of = list(map(self.codes.index, model.nb_classes))  # A language may have a column for each script.
-        self._automaton = np.asarray(model.tk_nextmove), np.asarray(model.tk_row), np.array(model.tk_output, np.int32)
-        self._weights, self._priors = model.nb_ptc.astype(np.float32), model.nb_pc
+        self._codes: list[str] = model.labels
+        self._language_of_class = [self._codes.index(code) for code in model.nb_classes]
+        self._transitions = np.asarray(model.tk_nextmove)
+        self._row_of_state = np.asarray(model.tk_row)
+        self._feature_of_state = np.array(model.tk_output, np.int32)
+        self._weights = model.nb_ptc.astype(np.float32)
+        self._priors = model.nb_pc
 
     def identify(self, texts: pl.Series) -> tuple[pl.Series, Array]:
-        """The likeliest language of each text, and its probability."""
-        text = pl.first().str.head(CHARS_READ)
-        is_shouted = ~text.str.contains(r"\p{Lowercase}")
-        texts = texts.to_frame().select(pl.when(is_shouted).then(text.str.to_lowercase()).otherwise(text)).to_series()
-        parts = [self._best(texts[n : n + TEXTS_AT_ONCE]) for n in range(0, len(texts), TEXTS_AT_ONCE)]
-        best, chances = map(np.concatenate, zip(*parts, strict=True))
-        return pl.Series(self.codes).gather(best), chances
+        """Return the code of each text's likeliest language, and its probability."""
+        head = pl.first().str.head(CHARS_READ)
+        has_no_lowercase = ~head.str.contains(r"\p{Lowercase}")
+        heads = texts.to_frame().select(pl.when(has_no_lowercase).then(head.str.to_lowercase()).otherwise(head))
+        languages = []
+        probabilities = []
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            likelihoods = self._likelihoods(heads.to_series()[start : start + TEXTS_AT_ONCE])
+            languages.append(likelihoods.argmax(axis=1))
+            probabilities.append(likelihoods.max(axis=1) / likelihoods.sum(axis=1))
+        return pl.Series(self._codes).gather(np.concatenate(languages)), np.concatenate(probabilities)
 
-    def _best(self, texts: pl.Series) -> tuple[Array, Array]:
+    def _likelihoods(self, texts: pl.Series) -> Array:
+        """Return a row for each text, with a number for each language that is in proportion to its probability."""
+        scores = self._log_scores(texts)
+        by_class = np.exp(scores - scores.max(axis=1, keepdims=True))
+        by_language = np.zeros((len(texts), len(self._codes)))
+        for class_index, language in enumerate(self._language_of_class):
+            by_language[:, language] += by_class[:, class_index]
+        return by_language
+
+    def _log_scores(self, texts: pl.Series) -> Array:
+        """Return a row for each text, with each class's log probability over the square root of the text's size."""
         data, bounds = arrays.utf8(texts.str.normalize("NFC"))
-        features = len(self._weights)
+        feature_count = len(self._weights)
         scores = np.zeros((len(texts), len(self._priors)), np.float32)
-        scratch = np.zeros(features, np.int32), np.empty(features, np.int32)
-        _score(data, bounds, *self._automaton, self._weights.ravel(), *scratch, scores.ravel())
-        scores += self._priors * scores.any(axis=1, keepdims=True)
+        _add_feature_weights(
+            data,
+            bounds,
+            self._transitions,
+            self._row_of_state,
+            self._feature_of_state,
+            self._weights.ravel(),
+            np.zeros(feature_count, np.int32),
+            np.empty(feature_count, np.int32),
+            scores.ravel(),
+        )
+        has_features = scores.any(axis=1, keepdims=True)
+        scores += self._priors * has_features
         scores /= np.sqrt(np.maximum(np.diff(bounds), 1))[:, None]
-        chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-        merged = np.zeros((len(texts), len(self.codes)))
-        for column, code in enumerate(self._code_of):
-            merged[:, code] += chances[:, column]
-        return merged.argmax(axis=1), merged.max(axis=1) / merged.sum(axis=1)
+        return scores
 
 
 @kernel(interpreted_rate=30_000)
-def _score(
+def _add_feature_weights(
     data: Array,
     bounds: Array,
-    moves: Array,
-    rows: Array,
-    emits: Array,
+    transitions: Array,
+    row_of_state: Array,
+    feature_of_state: Array,
     weights: Array,
-    counts: Array,
-    seen: Array,
+    feature_counts: Array,
+    seen_features: Array,
     scores: Array,
 ) -> None:
-    width = len(weights) // len(counts)
+    """Add to each text's row of `scores` the weights of its features, each times the logarithm of 1 + its count.
+
+    `feature_counts`, which has to be all zeros, and `seen_features` are scratch space.
+    """
+    class_count = len(weights) // len(feature_counts)
     for text in range(len(bounds) - 1):
-        state, distinct = 0, 0
+        state = 0
+        distinct = 0
         for byte in data[bounds[text] : bounds[text + 1]]:
-            state = moves[rows[state] * 256 + byte] + 0
-            feature = emits[state]
+            state = transitions[row_of_state[state] * 256 + byte] + 0
+            feature = feature_of_state[state]
             if feature >= 0:
-                if not counts[feature]:
-                    seen[distinct] = feature
+                if not feature_counts[feature]:
+                    seen_features[distinct] = feature
                     distinct += 1
-                counts[feature] += 1
-        total = scores[text * width : (text + 1) * width]
-        for feature in seen[:distinct]:
-            row, times = weights[feature * width : (feature + 1) * width], np.float32(np.log1p(counts[feature]))
-            for column in range(width):
-                total[column] += times * row[column]
-            counts[feature] = 0
+                feature_counts[feature] += 1
+        text_scores = scores[text * class_count : (text + 1) * class_count]
+        for feature in seen_features[:distinct]:
+            feature_weights = weights[feature * class_count : (feature + 1) * class_count]
+            strength = np.float32(np.log1p(feature_counts[feature]))
+            for class_index in range(class_count):
+                text_scores[class_index] += strength * feature_weights[class_index]
+            feature_counts[feature] = 0

@@ -1,51 +1,77 @@
-"""Finding listed words and phrases in texts."""
+"""Finds the words and phrases of a list in a batch of texts, by comparing the hashes of word n-grams."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dj_assets.columnar.arrays import Array
 from dj_assets.text.spans import NO_WINDOW, Spans
 
+MIN_BITMAP_BITS = 12
+MAX_BITMAP_BITS = 26
+SPARE_BITMAP_BITS = 4
+"""Within its bounds, a bitmap has at least 2**4 times as many entries as its set has members."""
+
 
 class HashSet:
-    """Built once and asked about many batches. A bitmap turns most strangers away before the search."""
+    """A set of 64-bit hashes that is built once and searched for whole arrays of them.
+
+    A bitmap of the hashes' low bits rules out most that are not members, before the slower binary search.
+    """
 
     def __init__(self, hashes: Array) -> None:
-        self._sorted, self._firsts = np.unique(hashes, return_index=True)
-        self._bitmap = np.zeros(1 << min(26, max(12, len(hashes).bit_length() + 4)), bool)
-        self._bitmap[hashes & len(self._bitmap) - 1] = True
+        self._sorted, self._first_indexes = np.unique(hashes, return_index=True)
+        wanted_bits = len(hashes).bit_length() + SPARE_BITMAP_BITS
+        bits = min(MAX_BITMAP_BITS, max(MIN_BITMAP_BITS, wanted_bits))
+        self._low_bits = (1 << bits) - 1
+        self._bitmap = np.zeros(1 << bits, bool)
+        self._bitmap[hashes & self._low_bits] = True
 
     def find(self, hashes: Array) -> tuple[Array, Array]:
-        """The positions of the hashes that are in the set, and where each first was in the array that made it."""
-        suspects = np.flatnonzero(self._bitmap[hashes & len(self._bitmap) - 1])
-        places = np.searchsorted(self._sorted, hashes[suspects]).clip(max=len(self._sorted) - 1)
-        found = self._sorted[places] == hashes[suspects]
-        return suspects[found], self._firsts[places[found]]
+        """Return the indexes of the `hashes` that are members, and the first index of each in the set's own array."""
+        candidates = np.flatnonzero(self._bitmap[hashes & self._low_bits])
+        ranks = np.searchsorted(self._sorted, hashes[candidates]).clip(max=len(self._sorted) - 1)
+        is_member = self._sorted[ranks] == hashes[candidates]
+        return candidates[is_member], self._first_indexes[ranks[is_member]]
+
+
+class _PhrasesOfOneSize(NamedTuple):
+    hashes: HashSet
+    entries: Array
+    """For each hash that the set was built from, the index of the list's entry that it came from."""
 
 
 class Phrases:
-    """Each text is one phrase, or, with more than `longest` words, every run of that many."""
+    """The entries of a list, ready to be searched for. It is false if no entry has a word.
+
+    `words` has the words of the entries. An entry is one phrase, unless it has more than `longest` words: then every
+    `longest` consecutive words of it are a phrase. Texts are always searched in lower case, so without `lowercase` an
+    entry that has capitals matches nothing.
+    """
 
     def __init__(self, words: Spans, longest: int, lowercase: bool = True) -> None:
-        windows = words.windows(longest, lowercase)
-        owners = np.repeat(np.arange(len(words.counts)), words.counts)
-        sizes = np.where(windows == NO_WINDOW, 0, np.minimum(words.counts, longest)[owners])
-        self._by_size = {
-            size: (HashSet(windows[sizes == size]), owners[sizes == size]) for size in np.unique(sizes).tolist() if size
-        }
+        hashes = words.windows(longest, lowercase)
+        entries = np.repeat(np.arange(len(words.counts)), words.counts)
+        sizes = np.where(hashes == NO_WINDOW, 0, np.minimum(words.counts, longest)[entries])
+        self._by_size: dict[int, _PhrasesOfOneSize] = {}
+        for size in np.unique(sizes).tolist():
+            if size > 0:
+                has_size = sizes == size
+                self._by_size[size] = _PhrasesOfOneSize(HashSet(hashes[has_size]), entries[has_size])
 
     def __bool__(self) -> bool:
         return bool(self._by_size)
 
     def search(self, words: Spans) -> tuple[Array, Array]:
-        """For each text, how many of its words lie in a phrase, and the number of the first such phrase, or -1."""
-        covered = np.zeros(len(words.starts), bool)
-        first = np.full(len(words.counts), np.iinfo(np.int64).max)
-        for size, (known, owners) in self._by_size.items():
-            starts, entries = known.find(words.windows(size, lowercase=True))
-            texts = words.owners(starts)
-            whole = words.counts[texts] >= size
-            np.minimum.at(first, texts[whole], owners[entries[whole]])
+        """Return for each text how many of its words lie in a phrase, and the lowest index of an entry in it, or -1."""
+        is_covered = np.zeros(len(words.starts), bool)
+        first_entries = np.full(len(words.counts), np.iinfo(np.int64).max)
+        for size, phrases in self._by_size.items():
+            first_words, matches = phrases.hashes.find(words.windows(size, lowercase=True))
+            texts = words.text_indexes(first_words)
+            is_full_size = words.counts[texts] >= size  # A shorter text has one window, of fewer words.
+            np.minimum.at(first_entries, texts[is_full_size], phrases.entries[matches[is_full_size]])
             for offset in range(size):
-                covered[starts[whole] + offset] = True
-        counts = words.total(covered)
-        return counts, np.where(counts > 0, first, -1)
+                is_covered[first_words[is_full_size] + offset] = True
+        covered_counts = words.sum_by_text(is_covered)
+        return covered_counts, np.where(covered_counts > 0, first_entries, -1)

@@ -1,4 +1,9 @@
-"""How much each text repeats itself. Both kernels count n-grams in a hash table that they empty for each text."""
+"""Measures how much each text repeats itself, by counting its n-grams of words, lines or characters.
+
+An n-gram is known by a rolling hash. Both kernels count those in an open-addressing hash table, which they clear for
+each text. A slot of the table is one integer: 0 if it is free, and otherwise the high bits of an n-gram's hash, with a
+*payload* in the low bits that leads to the n-gram's count.
+"""
 
 from typing import NamedTuple
 
@@ -9,184 +14,274 @@ from dj_assets.kernels import FACTOR, helper, kernel, times_plus
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 
-NUMBER = 2**29 - 1
-"""A slot holds a number in these bits, and the top of its n-gram's hash in the others."""
+PAYLOAD_MASK = 2**29 - 1
+OCCUPIED = PAYLOAD_MASK + 1
+"""This bit is set in every n-gram's hash, so that a slot that is in use is never 0."""
+MIN_SLOTS = 64
+MAX_SLOTS_PER_GRAM = 8
+SMALL_TABLE_GRAMS = 1 << 14
+"""A table for fewer n-grams than this fits in the processor's cache even if most of its slots are free."""
 GRAMS_PER_PASS = 1 << 21
 """A longer text is read several times, for a share of its n-grams each time, so that the table stays small."""
 
 
 class Repeats(NamedTuple):
-    """One number for each text."""
+    """Counts of n-grams. Each array has one number for each text."""
 
     grams: Array
-    later: Array
-    """N-grams that were seen before."""
-    later_chars: Array
+    """All n-grams."""
+    duplicates: Array
+    """The n-grams that are the same as an earlier one."""
+    duplicate_chars: Array
+    """The characters in `duplicates`, not counting what lies between spans."""
     repeated: Array
-    """The same, with the first sighting of each."""
+    """The n-grams that occur more than once, including the first occurrence of each."""
     top_count: Array
+    """How often the most frequent n-gram occurs. Of several, that is the earliest."""
     top_chars: Array
-    """The length of the most frequent one."""
+    """The characters in the most frequent n-gram, not counting what lies between spans."""
 
 
-def repeats(spans: Spans, size: int | Array, lowercase: bool = False, overlapping: bool = True) -> Repeats:
-    """Of n-grams of spans. `size` may differ by text. Without `overlapping`, the search goes on after a repeat."""
-    texts, longest = len(spans.counts), int(spans.counts.max(initial=0))
-    found = np.zeros((len(Repeats._fields), texts), np.int64)
-    sizes, counts = np.full(texts, size, np.int64), np.empty(longest + 1, np.int32)
-    hashes, reach = spans.hashes(lowercase), starts_of(spans.lengths)
-    _count_repeats(hashes, spans.bounds, reach, sizes, overlapping, _table(longest), counts, found.reshape(-1))
-    return Repeats(*found)
+def count_repeats(spans: Spans, size: int | Array, lowercase: bool = False, overlapping: bool = True) -> Repeats:
+    """Count each text's n-grams of `size` spans. `size` is one number, or an array with one for each text.
+
+    Without `overlapping`, the search resumes after the end of each duplicate, so no span counts in two of them.
+    """
+    text_count = len(spans.counts)
+    most_spans = int(spans.counts.max(initial=0))
+    results = np.zeros((len(Repeats._fields), text_count), np.int64)
+    _count_repeats(
+        spans.hashes(lowercase),
+        spans.bounds,
+        starts_of(spans.lengths),
+        np.full(text_count, size, np.int64),
+        overlapping,
+        _allocate_table(most_spans),
+        np.empty(most_spans + 1, np.int32),
+        results.reshape(-1),
+    )
+    return Repeats(*results)
 
 
-def commonest_character_grams(characters: Characters, size: int) -> Array:
-    """For each text, the occurrences of its commonest repeated n-grams: as many as the root of its distinct ones."""
-    longest = int(characters.lengths.max(initial=0))
-    table, counts = _table(min(longest, GRAMS_PER_PASS)), np.empty(longest // 2 + 2, np.int32)
-    found, grams = np.zeros(len(characters.lengths), np.int64), np.empty(longest + 1, np.int64)
-    _count_commonest(characters.points, characters.bounds, size, GRAMS_PER_PASS, grams, table, counts, found)
-    return found
+def count_commonest_character_grams(characters: Characters, size: int) -> Array:
+    """Return for each text how often its k commonest n-grams of `size` characters occur, all together.
+
+    As in Data-Juicer, k is the square root of the number of distinct n-grams, and only repeated n-grams count.
+    """
+    most_characters = int(characters.lengths.max(initial=0))
+    results = np.zeros(len(characters.lengths), np.int64)
+    _count_commonest(
+        characters.code_points,
+        characters.bounds,
+        size,
+        GRAMS_PER_PASS,
+        np.empty(most_characters + 1, np.int64),
+        _allocate_table(min(most_characters, GRAMS_PER_PASS)),
+        np.empty(most_characters // 2 + 2, np.int32),  # A repeated n-gram takes at least two positions.
+        results,
+    )
+    return results
 
 
-def _table(grams: int) -> Array:
-    return np.empty(8 * grams + 64, np.int64)
+def _allocate_table(gram_count: int) -> Array:
+    return np.empty(MAX_SLOTS_PER_GRAM * gram_count + MIN_SLOTS, np.int64)
 
 
 @helper
-def _empty(table: Array, grams: int) -> int:
-    """Gives the mask of a slot's index. Probes are few when most slots are free, but a large table misses the cache."""
-    slots = 64
-    while slots < grams * (4 if grams < 1 << 14 else 1.5):
-        slots *= 2
-    for slot in range(slots):
+def _clear_table(table: Array, gram_count: int) -> int:
+    """Free enough slots at the start of `table` for so many n-grams, and return the mask that gives a slot's index.
+
+    Probes are few when most slots are free, but a large table misses the cache, so a large one is filled further.
+    """
+    slot_count = MIN_SLOTS
+    while slot_count < gram_count * (4 if gram_count < SMALL_TABLE_GRAMS else 1.5):
+        slot_count *= 2
+    for slot in range(slot_count):
         table[slot] = 0
-    return slots - 1
+    return slot_count - 1
 
 
 @helper
-def _mix(value: int) -> int:
-    value = times_plus(value ^ value >> 31, FACTOR, 0)
-    return value ^ value >> 32 | NUMBER + 1
+def _finish_hash(rolling_hash: int) -> int:
+    """Return an n-gram's hash for the table: its rolling hash with the bits mixed."""
+    mixed = times_plus(rolling_hash ^ (rolling_hash >> 31), FACTOR, 0)
+    return (mixed ^ (mixed >> 32)) | OCCUPIED
 
 
 @helper
-def _find(table: Array, mask: int, gram: int) -> int:
-    slot = gram & mask
-    while table[slot] and (table[slot] ^ gram) > NUMBER:
-        slot = slot + 1 & mask
+def _find_slot(table: Array, slot_mask: int, gram: int) -> int:
+    """Return the slot that holds this n-gram, or else the free slot where it belongs."""
+    slot = gram & slot_mask
+    while table[slot] and (table[slot] ^ gram) > PAYLOAD_MASK:
+        slot = (slot + 1) & slot_mask
     return slot
 
 
 @helper
-def _power(size: int) -> int:
+def _factor_power(exponent: int) -> int:
+    """Return the weight that an item has in a rolling hash after `exponent` more items have been added."""
     power = 1
-    for _ in range(size):
+    for _ in range(exponent):
         power = times_plus(power, FACTOR, 0)
     return power
 
 
 @kernel(interpreted_rate=600_000)
 def _count_repeats(
-    hashes: Array, bounds: Array, reach: Array, sizes: Array, overlapping: bool, table: Array, counts: Array, out: Array
+    span_hashes: Array,
+    bounds: Array,
+    chars_before_span: Array,
+    sizes: Array,
+    overlapping: bool,
+    table: Array,
+    counts: Array,
+    results: Array,
 ) -> None:
-    texts = len(sizes)
-    for text in range(texts):
-        start, size = bounds[text], sizes[text]
-        own = hashes[start : bounds[text + 1]]
-        if len(own) < size:
+    """Fill `results` with the fields of `Repeats`, one after another. `table` and `counts` are scratch space.
+
+    A slot's payload is the position at which its n-gram first occurs, and `counts` has the count at that position.
+    """
+    text_count = len(sizes)
+    for text in range(text_count):
+        offset = bounds[text]
+        size = sizes[text]
+        hashes = span_hashes[offset : bounds[text + 1]]
+        if len(hashes) < size:
             continue
-        mask, power = _empty(table, len(own)), _power(size)
-        value = resume = later = later_chars = repeated = top = 0
-        for last in range(len(own)):
-            at = last - size + 1
-            value = times_plus(value, FACTOR, times_plus(own[at - 1], -power, own[last]) if at > 0 else own[last])
-            if at < resume:
+        slot_mask = _clear_table(table, len(hashes))
+        leaving_weight = _factor_power(size)
+        rolling_hash = resume_at = top = 0
+        duplicates = duplicate_chars = repeated = 0
+        for last in range(len(hashes)):
+            position = last - size + 1
+            change = times_plus(hashes[position - 1], -leaving_weight, hashes[last]) if position > 0 else hashes[last]
+            rolling_hash = times_plus(rolling_hash, FACTOR, change)
+            if position < resume_at:
                 continue
-            gram = _mix(value)
-            slot = _find(table, mask, gram)
+            gram = _finish_hash(rolling_hash)
+            slot = _find_slot(table, slot_mask, gram)
             if not table[slot]:
-                table[slot], counts[at] = gram & ~NUMBER | at, 1
+                table[slot] = (gram & ~PAYLOAD_MASK) | position
+                counts[position] = 1
                 continue
-            first = table[slot] & NUMBER
+            first = table[slot] & PAYLOAD_MASK
             counts[first] += 1
-            later += 1
-            later_chars += reach[start + at + size] - reach[start + at]
-            repeated += 2 if counts[first] == 2 else 1
+            duplicates += 1
+            duplicate_chars += chars_before_span[offset + position + size] - chars_before_span[offset + position]
+            repeated += 2 if counts[first] == 2 else 1  # The second occurrence makes the first one count too.
             if counts[first] > counts[top] or (counts[first] == counts[top] and first < top):
                 top = first
             if not overlapping:
-                resume = at + size
-        top_chars = reach[start + top + size] - reach[start + top]
-        out[text], out[texts + text], out[2 * texts + text] = len(own) - size + 1, later, later_chars
-        out[3 * texts + text], out[4 * texts + text], out[5 * texts + text] = repeated, counts[top], top_chars
+                resume_at = position + size
+        results[text] = len(hashes) - size + 1
+        results[text_count + text] = duplicates
+        results[2 * text_count + text] = duplicate_chars
+        results[3 * text_count + text] = repeated
+        results[4 * text_count + text] = counts[top]
+        results[5 * text_count + text] = chars_before_span[offset + top + size] - chars_before_span[offset + top]
 
 
 @helper
-def _sum_of_largest(counts: Array, wanted: int) -> int:
-    """Bisects for the smallest count that is taken."""
-    low, high = 0, 0
+def _sum_of_largest(counts: Array, how_many: int) -> int:
+    """Return the sum of the `how_many` largest counts. It bisects for the smallest of them, which needs no sorting."""
+    low = high = 0
     for count in counts:
         high = max(high, count + 0)
     while low < high:
-        middle, enough = (low + high + 1) // 2, 0
+        middle = (low + high + 1) // 2
+        at_least_middle = 0
         for count in counts:
-            enough += count >= middle
-        low, high = (middle, high) if enough >= wanted else (low, middle - 1)
-    total = low * wanted
+            at_least_middle += count >= middle
+        if at_least_middle >= how_many:
+            low = middle
+        else:
+            high = middle - 1
+    total = low * how_many
     for count in counts:
         total += max(count - low, 0)
     return total
 
 
 @helper
-def _suspects(own: Array, size: int, part: int, parts: int, sightings: Array, grams: Array) -> tuple[int, int]:
-    """Puts those of one part's n-grams that may be repeated in `grams`. Gives their number, and that of the others.
-
-    Most occur once. Two bits for each show which, without the mispredicted branches of a hash table.
-    """
-    mask = _empty(sightings, len(own) // parts // 3 + 1)
-    value, power, count, kept = 0, _power(size - 1), 0, 0
-    for point in own[: size - 1]:
-        value = times_plus(value, FACTOR, point)
-    leaving, entering = own[: len(own) - size + 1], own[size - 1 :]
-    for at in range(len(entering)):
-        whole = times_plus(value, FACTOR, entering[at])
-        value, gram = times_plus(leaving[at], -power, whole), _mix(whole)
+def _hash_grams_of_pass(code_points: Array, size: int, pass_index: int, pass_count: int, grams: Array) -> int:
+    """Write to `grams` the hashes of a text's n-grams that belong to one pass, and return how many they are."""
+    leaving_weight = _factor_power(size - 1)
+    prefix_hash = 0  # This covers all of an n-gram but its last character.
+    for code_point in code_points[: size - 1]:
+        prefix_hash = times_plus(prefix_hash, FACTOR, code_point)
+    first_characters = code_points[: len(code_points) - size + 1]
+    last_characters = code_points[size - 1 :]
+    count = 0
+    for position in range(len(last_characters)):
+        rolling_hash = times_plus(prefix_hash, FACTOR, last_characters[position])
+        prefix_hash = times_plus(first_characters[position], -leaving_weight, rolling_hash)
+        gram = _finish_hash(rolling_hash)
+        # Every hash is written, and the next overwrites one that is not wanted. That needs no branch, and with an
+        # unsigned index Numba does not test for a negative one either.
         grams[np.uint32(count)] = gram
-        count += gram >> 48 & parts - 1 == part
-    for gram in grams[:count]:
-        word, once = np.uint32(gram >> 5 & mask), 1 << (gram & 30)
-        sightings[word] |= once | (sightings[word] & once) << 1
-    for gram in grams[:count]:
+        count += ((gram >> 48) & (pass_count - 1)) == pass_index
+    return count
+
+
+@helper
+def _keep_possible_repeats(grams: Array, gram_count: int, bitmap: Array, word_mask: int) -> int:
+    """Move to the front of `grams` those that may occur more than once, and return how many they are.
+
+    Most n-grams occur once. `bitmap`, which has to be clear, shows which without the mispredicted branches of a hash
+    table. Each of its words has 16 pairs of bits, where the lower means "seen" and the higher "seen again". Bits 1 to 4
+    of a hash choose the pair, and the bits above them the word.
+    """
+    for gram in grams[:gram_count]:
+        word = np.uint32((gram >> 5) & word_mask)
+        seen_bit = 1 << (gram & 0b11110)
+        bitmap[word] |= seen_bit | ((bitmap[word] & seen_bit) << 1)
+    kept = 0
+    for gram in grams[:gram_count]:
+        word = np.uint32((gram >> 5) & word_mask)
         grams[np.uint32(kept)] = gram
-        kept += sightings[np.uint32(gram >> 5 & mask)] >> (gram & 30) + 1 & 1
-    return kept, count - kept
+        kept += (bitmap[word] >> ((gram & 0b11110) + 1)) & 1
+    return kept
 
 
 @kernel(interpreted_rate=300_000)
 def _count_commonest(
-    points: Array, bounds: Array, size: int, per_pass: int, grams: Array, table: Array, counts: Array, out: Array
+    all_code_points: Array,
+    bounds: Array,
+    size: int,
+    grams_per_pass: int,
+    grams: Array,
+    table: Array,
+    counts: Array,
+    results: Array,
 ) -> None:
-    for text in range(len(out)):
-        own = points[bounds[text] : bounds[text + 1]]
-        if len(own) < size:
+    """Fill `results` for `count_commonest_character_grams`. `grams`, `table` and `counts` are scratch space.
+
+    A slot's payload is 0 until its n-gram repeats, and then 1 + the index of its count in `counts`.
+    """
+    for text in range(len(results)):
+        code_points = all_code_points[bounds[text] : bounds[text + 1]]
+        if len(code_points) < size:
             continue
-        parts, distinct, repeated = 1, 0, 0
-        while parts * per_pass < len(own):
-            parts *= 2
-        for part in range(parts):
-            suspects, others = _suspects(own, size, part, parts, table, grams)
-            mask = _empty(table, min(suspects, per_pass))
-            distinct += others
-            for gram in grams[:suspects]:
-                slot = _find(table, mask, gram)
+        pass_count = 1
+        while pass_count * grams_per_pass < len(code_points):
+            pass_count *= 2
+        distinct = repeated = 0
+        for pass_index in range(pass_count):
+            # The table serves as the bitmap first. A word of that holds many n-grams, so it needs fewer slots.
+            word_mask = _clear_table(table, len(code_points) // pass_count // 3 + 1)
+            gram_count = _hash_grams_of_pass(code_points, size, pass_index, pass_count, grams)
+            possible_repeats = _keep_possible_repeats(grams, gram_count, table, word_mask)
+            distinct += gram_count - possible_repeats
+            slot_mask = _clear_table(table, min(possible_repeats, grams_per_pass))
+            for gram in grams[:possible_repeats]:
+                slot = _find_slot(table, slot_mask, gram)
                 if not table[slot]:
-                    table[slot] = gram & ~NUMBER
+                    table[slot] = gram & ~PAYLOAD_MASK
                     distinct += 1
-                elif table[slot] & NUMBER:
-                    counts[(table[slot] & NUMBER) - 1] += 1
+                elif table[slot] & PAYLOAD_MASK:
+                    counts[(table[slot] & PAYLOAD_MASK) - 1] += 1
                 else:
                     counts[repeated] = 2
                     repeated += 1
                     table[slot] |= repeated
-        out[text] = _sum_of_largest(counts[:repeated], min(int(distinct**0.5), repeated))
+        results[text] = _sum_of_largest(counts[:repeated], min(int(distinct**0.5), repeated))

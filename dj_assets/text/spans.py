@@ -1,4 +1,7 @@
-"""Parts of texts, such as their words or lines, as positions."""
+"""`Spans`: the parts of a batch of texts, such as their words or lines, held as positions and not as strings.
+
+A `char_class` is a string that could stand between the brackets of a regular expression, such as `0-9` or `^,`.
+"""
 
 from dataclasses import dataclass, field
 
@@ -6,113 +9,133 @@ import numpy as np
 
 from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.kernels import FACTOR, MASK, helper, kernel, times_plus
-from dj_assets.text.characters import Characters, folding, members
+from dj_assets.text.characters import Characters, case_folding_table, membership_table
 
 NO_WINDOW = -1
+"""Stands in for the hash of an n-gram that would pass the end of its text. Real hashes are never negative."""
 
 
 @dataclass
 class Spans:
+    """The spans of all texts of a batch, in order. Span `j` is `characters.code_points[starts[j] : ends[j]]`."""
+
     characters: Characters
     bounds: Array
-    """Each text's first span, and then the number of spans."""
+    """Text `i` has the spans from `bounds[i]` up to `bounds[i + 1]`."""
     starts: Array
     ends: Array
-    _hashes: dict[bool, Array] = field(default_factory=dict)
+    _hashes_by_lowercase: dict[bool, Array] = field(default_factory=dict)
 
     @property
     def counts(self) -> Array:
+        """The number of spans in each text."""
         return np.diff(self.bounds)
 
     @property
     def lengths(self) -> Array:
+        """The number of characters in each span."""
         lengths: Array = self.ends - self.starts
         return lengths
 
-    def total(self, values: Array) -> Array:
-        """For each text, the sum of a value that each span has."""
+    def sum_by_text(self, values: Array) -> Array:
+        """Given a value for each span, return their sum in each text."""
         return np.diff(starts_of(values)[self.bounds])
 
-    def greatest(self, values: Array) -> Array:
-        """Like `total`. A text with no span gets 0."""
-        return np.where(self.counts > 0, np.maximum.reduceat(np.append(values, 0), self.bounds[:-1]), 0)
+    def max_by_text(self, values: Array) -> Array:
+        """Given a value for each span, none of them negative, return the largest in each text, or 0 if it has none."""
+        padded = np.append(values, 0)  # Texts at the end that have no span start past the last one.
+        return np.where(self.counts > 0, np.maximum.reduceat(padded, self.bounds[:-1]), 0)
 
-    def owners(self, spans: Array) -> Array:
-        """The text that each of these spans is in."""
-        owners: Array = np.searchsorted(self.bounds, spans, "right") - 1
-        return owners
+    def text_indexes(self, span_indexes: Array) -> Array:
+        """Return the index of the text that each of these spans is in."""
+        indexes: Array = np.searchsorted(self.bounds, span_indexes, "right") - 1
+        return indexes
 
     def where(self, keep: Array) -> "Spans":
+        """Return the spans for which the mask `keep` is true."""
         return Spans(self.characters, starts_of(keep)[self.bounds], self.starts[keep], self.ends[keep])
 
-    def trimmed(self, to: str) -> "Spans":
-        """Each from its first character of a class to its last. One that has none becomes empty."""
-        starts, ends = self.starts.copy(), self.ends.copy()
-        _trim(starts, ends, self.characters.points, members(to))
+    def trim_to(self, char_class: str) -> "Spans":
+        """Return each span from its first character of the class to its last. One that has none becomes empty."""
+        starts = self.starts.copy()
+        ends = self.ends.copy()
+        _trim(starts, ends, self.characters.code_points, membership_table(char_class))
         return Spans(self.characters, self.bounds, starts, ends)
 
-    def holding(self, characters: str) -> Array:
-        return self.trimmed(characters).lengths > 0
+    def has_class(self, char_class: str) -> Array:
+        """Return whether each span has a character of the class."""
+        return self.trim_to(char_class).lengths > 0
 
-    def has_at(self, index: int, characters: str) -> Array:
-        """Whether each span has a character of a class at this index, which may count from the end."""
-        if not len(self.characters.points):
+    def has_class_at(self, index: int, char_class: str) -> Array:
+        """Return whether each span has a character of the class at `index`, which counts from the end if negative."""
+        if not len(self.characters.code_points):
             return np.zeros(len(self.starts), bool)
         positions = (self.starts if index >= 0 else self.ends) + index
-        found = members(characters)[self.characters.points.take(positions, mode="clip")]
-        answer: Array = (found > 0) & (positions >= self.starts) & (positions < self.ends)
-        return answer
+        is_inside = (positions >= self.starts) & (positions < self.ends)
+        code_points = self.characters.code_points.take(positions, mode="clip")
+        has_class: Array = (membership_table(char_class)[code_points] > 0) & is_inside
+        return has_class
 
     def hashes(self, lowercase: bool) -> Array:
-        if lowercase not in self._hashes:
-            hashes = self._hashes[lowercase] = np.empty(len(self.starts), np.int64)
-            _hash(self.characters.points, self.starts, self.ends, folding(lowercase), hashes)
-        return self._hashes[lowercase]
+        """Return the hash of each span. With `lowercase`, spans that differ only in case have the same one."""
+        if lowercase not in self._hashes_by_lowercase:
+            hashes = np.empty(len(self.starts), np.int64)
+            _hash_spans(self.characters.code_points, self.starts, self.ends, case_folding_table(lowercase), hashes)
+            self._hashes_by_lowercase[lowercase] = hashes
+        return self._hashes_by_lowercase[lowercase]
 
     def windows(self, size: int, lowercase: bool) -> Array:
-        """The hash of the `size` spans that start at each one, or `NO_WINDOW` where the text ends too soon.
+        """Return for each span the hash of the `size` spans that start with it, or `NO_WINDOW` if its text ends first.
 
-        A text with fewer spans than that has the hash of them all at its first.
+        A text with fewer than `size` spans still has one window: its first span gets the hash of them all.
         """
         windows = np.empty(len(self.starts), np.int64)
-        _slide(self.hashes(lowercase), self.bounds, size, pow(FACTOR, size, MASK + 1), windows)
+        leaving_weight = pow(FACTOR, size, MASK + 1)
+        _hash_windows(self.hashes(lowercase), self.bounds, size, leaving_weight, windows)
         return windows
 
 
 @helper
-def _mix(value: int) -> int:
-    value = times_plus(value ^ value >> 31, FACTOR, 0)
-    return value ^ value >> 29
+def _mix_bits(value: int) -> int:
+    value = times_plus(value ^ (value >> 31), FACTOR, 0)
+    return value ^ (value >> 29)
 
 
 @kernel(interpreted_rate=2_000_000)
-def _trim(starts: Array, ends: Array, points: Array, wanted: Array) -> None:
+def _trim(starts: Array, ends: Array, code_points: Array, is_kept: Array) -> None:
+    """Move each start and end inwards, in place, to the nearest character that the table `is_kept` has."""
     for span in range(len(starts)):
-        start, end = starts[span] + 0, ends[span] + 0
-        while start < end and not wanted[points[start]]:
+        start = starts[span] + 0
+        end = ends[span] + 0
+        while start < end and not is_kept[code_points[start]]:
             start += 1
-        while start < end and not wanted[points[end - 1]]:
+        while start < end and not is_kept[code_points[end - 1]]:
             end -= 1
-        starts[span], ends[span] = start, end
+        starts[span] = start
+        ends[span] = end
 
 
 @kernel(interpreted_rate=4_000_000)
-def _hash(points: Array, starts: Array, ends: Array, fold: Array, hashes: Array) -> None:
+def _hash_spans(code_points: Array, starts: Array, ends: Array, case_folding: Array, hashes: Array) -> None:
     for span in range(len(starts)):
         value = FACTOR
-        for point in points[starts[span] : ends[span]]:
-            value = times_plus(value ^ fold[point], FACTOR, 0)
-        hashes[span] = _mix(value)
+        for code_point in code_points[starts[span] : ends[span]]:
+            value = times_plus(value ^ case_folding[code_point], FACTOR, 0)
+        hashes[span] = _mix_bits(value)
 
 
 @kernel(interpreted_rate=1_500_000)
-def _slide(hashes: Array, bounds: Array, size: int, power: int, windows: Array) -> None:
+def _hash_windows(hashes: Array, bounds: Array, size: int, leaving_weight: int, windows: Array) -> None:
+    """Fill `windows` by a rolling hash, in which a span has `leaving_weight` by the time that it leaves the window."""
     for text in range(len(bounds) - 1):
-        start, end, value = bounds[text], bounds[text + 1], 0
-        for at in range(start, end):
-            windows[at] = NO_WINDOW
-            value = times_plus(value, FACTOR, hashes[at])
-            if at - size >= start:
-                value = times_plus(hashes[at - size], -power, value)
-            if at - size + 1 >= start or at == end - 1:
-                windows[max(start, at - size + 1)] = _mix(value)
+        start = bounds[text]
+        end = bounds[text + 1]
+        rolling_hash = 0
+        for last in range(start, end):
+            windows[last] = NO_WINDOW
+            rolling_hash = times_plus(rolling_hash, FACTOR, hashes[last])
+            if last - size >= start:
+                rolling_hash = times_plus(hashes[last - size], -leaving_weight, rolling_hash)
+            first = last - size + 1
+            if first >= start or last == end - 1:
+                windows[max(start, first)] = _mix_bits(rolling_hash)

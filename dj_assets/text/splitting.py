@@ -1,4 +1,4 @@
-"""The ways of cutting a text into spans."""
+"""The ways of cutting texts into spans, such as lines and words. Each is a `Splitter`, and one kernel runs them all."""
 
 from functools import cache
 from typing import NamedTuple
@@ -8,75 +8,102 @@ import numpy as np
 from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
 from dj_assets.text import classes
-from dj_assets.text.characters import POINTS, Characters, members
+from dj_assets.text.characters import CODE_POINT_COUNT, Characters, membership_table
 from dj_assets.text.spans import Spans
 
-INNER, TRIM, CLOSES, BREAK, ALONE, OPENS = range(6)
-"""From `BREAK` on, a character ends the span before it."""
+# The roles that a character can have. The kernel relies on their order: from SEPARATOR on, they end the span before.
+ORDINARY = 0
+TRIMMED = 1
+ENDS_SPAN = 2
+SEPARATOR = 3
+STANDS_ALONE = 4
+STARTS_SPAN = 5
 
 
-class Split(NamedTuple):
-    """Each of these is a class of characters. No span is empty."""
+class Splitter(NamedTuple):
+    """A way of cutting texts into spans, none of them empty. Call it on the texts' characters.
+
+    Its strings are character classes: what could stand between the brackets of a regular expression.
+    """
 
     at: str = ""
+    """The characters that separate spans, and belong to none."""
     trim: str = ""
-    """Left off both ends of a span."""
+    """The characters that are left off both ends of a span."""
     alone: str = ""
+    """The characters that are each a span by themselves."""
     by_script: bool = False
-    """Cut scripts that have no spaces: Chinese characters and hiragana one by one, and Thai and its neighbours near
-    syllables. Each cut follows from the characters beside it, so an edit moves none further on."""
+    """Also cut scripts that have no spaces: Chinese characters and hiragana one by one, and Thai and its neighbours
+    near syllables. Each cut follows from the characters beside it, so an edit moves no cut further on."""
 
     def __call__(self, characters: Characters) -> Spans:
-        starts, ends = (np.empty(len(characters.points), np.int32) for _ in range(2))  # Unused pages take no memory.
+        # There is room for a span at every character, but unused pages take no memory.
+        starts = np.empty(len(characters.code_points), np.int32)
+        ends = np.empty(len(characters.code_points), np.int32)
         bounds = np.zeros(len(characters.bounds), np.int64)
-        _split(characters.points, characters.bounds, _roles(self), starts, ends, bounds)
-        return Spans(characters, bounds, starts[: bounds[-1]], ends[: bounds[-1]])
+        _split(characters.code_points, characters.bounds, _role_table(self), starts, ends, bounds)
+        span_count = bounds[-1]
+        return Spans(characters, bounds, starts[:span_count], ends[:span_count])
 
 
-WHOLE = Split()
-LINES = Split(at=classes.LINE_BREAK)
-CLAUSES = Split(at=r"\p{P}", trim=classes.SPACE)
-CHARACTERS = Split(alone=r"\s\S")
-CHUNKS = Split(at=classes.SPACE, by_script=True)
-WORDS = Split(at=classes.SPACE, trim=r"^\p{L}\p{M}", by_script=True)
-WORDS_AND_NUMBERS = Split(at=classes.SPACE, trim=r"^\p{L}\p{M}\p{N}", by_script=True)
-WITH_SYMBOLS = Split(at=classes.SPACE, trim=r"\p{P}--[#%&*@]", alone=r"\p{So}", by_script=True)
-"""For words such as `18+` and `c#`."""
-SPACED_WORDS = Split(at=r" \n\t", trim=classes.SPECIAL)
-"""Data-Juicer's words."""
-TERMS = Split(at=r"^\p{L}\p{M}\p{N}", by_script=True)
-"""Runs of letters and digits, for comparing texts whatever their punctuation and layout."""
+WHOLE_TEXT = Splitter()
+LINES = Splitter(at=classes.LINE_BREAK)
+CLAUSES = Splitter(at=r"\p{P}", trim=classes.SPACE)
+"""The text between punctuation marks."""
+CHARACTERS = Splitter(alone=r"\s\S")
+CHUNKS = Splitter(at=classes.SPACE, by_script=True)
+"""Words with their punctuation still attached."""
+WORDS = Splitter(at=classes.SPACE, trim=r"^\p{L}\p{M}", by_script=True)
+"""Words from their first letter to their last, so a number is no word."""
+WORDS_AND_NUMBERS = Splitter(at=classes.SPACE, trim=r"^\p{L}\p{M}\p{N}", by_script=True)
+WORDS_WITH_SYMBOLS = Splitter(at=classes.SPACE, trim=r"\p{P}--[#%&*@]", alone=r"\p{So}", by_script=True)
+"""Words that keep their symbols, such as `18+` and `c#`. An emoji is a word."""
+DATA_JUICER_WORDS = Splitter(at=r" \n\t", trim=classes.SPECIAL)
+"""Words as Data-Juicer cuts them without a tokenizer."""
+TERMS = Splitter(at=r"^\p{L}\p{M}\p{N}", by_script=True)
+"""Unbroken stretches of letters and digits, for comparing texts whatever their punctuation and layout."""
 
 
 @cache
-def _roles(split: Split) -> Array:
-    scripts = {ALONE: classes.WORD_BY_ITSELF, OPENS: classes.STARTS_SYLLABLE, CLOSES: classes.ENDS_SYLLABLE}
-    roles = np.full(POINTS, INNER, np.uint8)
-    given = [(ALONE, split.alone), *(scripts.items() if split.by_script else ()), (TRIM, split.trim), (BREAK, split.at)]
-    for role, characters in given:
-        if characters:
-            roles[members(characters) > 0] = role
+def _role_table(splitter: Splitter) -> Array:
+    """Return the role of every code point. Where classes overlap, the one that is assigned later wins."""
+    assignments = [(STANDS_ALONE, splitter.alone)]
+    if splitter.by_script:
+        assignments += [
+            (STANDS_ALONE, classes.WORD_BY_ITSELF),
+            (STARTS_SPAN, classes.STARTS_SYLLABLE),
+            (ENDS_SPAN, classes.ENDS_SYLLABLE),
+        ]
+    assignments += [(TRIMMED, splitter.trim), (SEPARATOR, splitter.at)]
+    roles = np.full(CODE_POINT_COUNT, ORDINARY, np.uint8)
+    for role, char_class in assignments:
+        if char_class:
+            roles[membership_table(char_class) > 0] = role
     return roles
 
 
 @kernel(interpreted_rate=5_000_000)
-def _split(points: Array, texts: Array, roles: Array, starts: Array, ends: Array, bounds: Array) -> None:
+def _split(code_points: Array, text_bounds: Array, roles: Array, starts: Array, ends: Array, bounds: Array) -> None:
+    """Fill the `starts`, `ends` and `bounds` of a `Spans`."""
     count = 0
-    for text in range(len(texts) - 1):
-        at, end = texts[text], texts[text + 1]
-        while at < end:
-            role = roles[points[at]]
-            at += 1
-            if role == BREAK or role == TRIM:  # noqa: SIM109 (a tuple is slower here)
+    for text in range(len(text_bounds) - 1):
+        position = text_bounds[text]
+        text_end = text_bounds[text + 1]
+        while position < text_end:
+            role = roles[code_points[position]]
+            position += 1
+            if role == SEPARATOR or role == TRIMMED:  # noqa: SIM109 (a tuple is slower here)
                 continue
-            starts[count], last = at - 1, at
-            while at < end and role != ALONE:
-                previous, role = role, roles[points[at]]
-                if role >= BREAK or (previous == CLOSES and role != CLOSES):
+            starts[count] = position - 1
+            span_end = position
+            while position < text_end and role != STANDS_ALONE:
+                previous_role = role
+                role = roles[code_points[position]]
+                if role >= SEPARATOR or (previous_role == ENDS_SPAN and role != ENDS_SPAN):
                     break
-                at += 1
-                if role != TRIM:
-                    last = at
-            ends[count] = last
+                position += 1
+                if role != TRIMMED:
+                    span_end = position
+            ends[count] = span_end
             count += 1
         bounds[text + 1] = count

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from dj_assets import values
 from dj_resources.errors import UserError
 
 RULES = """
@@ -121,3 +122,7 @@ def test_a_fault_in_a_rule_is_reported_at_its_line_of_the_recipe(project, rule, 
     with pytest.raises(UserError, match=rf"recipe.yaml:\d: datasets.web.filter\[0\].*{message}"):
         project.sift(["a", ""], rule)
     assert not (project.out / "web.yaml").exists()
+
+
+def test_a_rule_may_import_the_other_spellings_of_shared_values():
+    assert (values.listed, values.Plain) == (values.as_list, values.FreeformMapping)

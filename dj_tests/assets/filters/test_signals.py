@@ -10,7 +10,7 @@ from dj_assets.filters import RULES
 from dj_assets.filters.language import CODES
 from dj_assets.text import repetition
 from dj_assets.text.documents import Documents
-from dj_assets.text.language import Languages
+from dj_assets.text.language import LanguageDetector
 from dj_tests.pages import paragraphs, real_pages
 
 PARTS = ["a", "b", "ab", "B", " ", " ", "\n", "\r\n", "\n\n", "\t", ".", "1", "é", "語", "😀", "\u2028"]
@@ -129,7 +129,7 @@ def test_japanese_is_counted_without_spaces_and_splitting_at_spaces_is_warned_of
 def test_languages_are_those_that_py3langid_gives(real_data):
     texts = [page[:3000] for page in real_pages()[3300:3700]] + ["", "OK THEN, LET US GO"]
     library = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    codes, scores = Languages().identify(Documents.of(texts).text)
+    codes, scores = LanguageDetector().identify(Documents.of(texts).text)
     expected = list(map(library.classify, texts))
     assert codes.to_list() == [code for code, _ in expected]
     assert list(scores) == pytest.approx([score for _, score in expected], abs=1e-3)
