@@ -1,4 +1,8 @@
-"""Imports a user's code by its path, and says which version of the code that is."""
+"""Imports a user's function or class by the path that a recipe gives, and hashes its source for fingerprints.
+
+The hash covers the module and every module that it imports, directly or not, from the recipe's folder. For an installed
+module it covers those from the same top-level package. Imports are found by reading the source, without running it.
+"""
 
 import ast
 import importlib
@@ -9,118 +13,175 @@ from collections.abc import Iterator
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
 from dj_assets.settings import Mistake, unknown_name_message
 
-OURS = Path(__file__).parent
-_loaded: dict[str, tuple[Path, bytes]] = {}
-"""By module name, the file and the source that `sys.modules` has."""
-_lock = threading.Lock()
+DJ_ASSETS_FOLDER = Path(__file__).parent
+
+
+class _Source(NamedTuple):
+    path: Path
+    content: bytes
+
+
+_loaded_sources: dict[str, _Source] = {}
+"""For each of the users' modules, by name, the source that `sys.modules` has it from."""
+_import_lock = threading.Lock()
 
 
 def is_import_path(name: str) -> bool:
+    """Return whether a name in a recipe means a user's code, and not something built in."""
     return "." in name or ":" in name
 
 
 def import_named(path: str, folder: Path) -> tuple[Any, str]:
-    """What `module:name` or `module.name` means, looking in the recipe's folder first, and a hash of its source.
+    """Return the object that `module:name` or `module.name` means, and the hash of its source.
 
-    The hash covers the module and all that it imports from that folder, or from its own package.
+    The module is looked for in `folder`, which is the recipe's, and then among the installed ones.
     """
-    module_name, _, name = path.rpartition(":" if ":" in path else ".")
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".") if ":" in path else module_name
-    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
-        raise Mistake(f'"{path}" is no import path. Write module:name, as in my_rules:is_polite.')
-    with _lock:
-        root = _root_of(module_name, folder)
-        sources = _sources(module_name, root, whole_folder=root == folder)
-        module = _import_afresh(module_name, root, sources)
-    if not hasattr(module, name):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
-        raise Mistake(unknown_name_message(f"function or class in {module_name}", name, own))
-    digest = xxhash.xxh3_128()
-    for each, (_, source) in sorted(sources.items()):
-        digest.update(b"%s\0%d\0%s" % (each.encode(), len(source), source))
-    return getattr(module, name), digest.hexdigest()
+    module_name, object_name = _parse_import_path(path)
+    with _import_lock:
+        root = _find_import_root(module_name, folder)
+        sources = _collect_sources(module_name, root, only_same_package=root != folder)
+        module = _import_current_code(module_name, root, sources)
+    if not hasattr(module, object_name):
+        defined = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
+        raise Mistake(unknown_name_message(f"function or class in {module_name}", object_name, defined))
+    return getattr(module, object_name), _hash_sources(sources)
 
 
 def describe_failure(error: BaseException) -> str:
-    """An exception from a user's code, with the last of their lines that it passed."""
-    theirs = {str(path) for path, _ in _loaded.values()}
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in theirs]
-    place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+    """Describe an exception from a user's code, with the innermost line of that code in its traceback."""
+    user_files = {str(source.path) for source in _loaded_sources.values()}
+    user_frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in user_files]
+    place = f" at {user_frames[-1].filename}:{user_frames[-1].lineno}" if user_frames else ""
     return f"{type(error).__name__}{place}: {error}"
 
 
-def _file_of(module: str, root: Path) -> Path | None:
-    stem = root.joinpath(*module.split("."))
-    return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
+def _parse_import_path(path: str) -> tuple[str, str]:
+    """Return the names of the module and of the object. Before a colon, the module may be written as a file's path."""
+    if ":" in path:
+        module_path, _, object_name = path.rpartition(":")
+        module_name = module_path.removesuffix(".py").removeprefix("./").replace("/", ".")
+    else:
+        module_name, _, object_name = path.rpartition(".")
+    if not all(part.isidentifier() for part in (*module_name.split("."), object_name)):
+        raise Mistake(f'"{path}" is no import path. Write module:name, as in my_rules:is_polite.')
+    return module_name, object_name
 
 
-def _root_of(module: str, folder: Path) -> Path:
-    top = module.partition(".")[0]
-    if _file_of(module, folder):
-        taken = top in sys.modules and not any(name.partition(".")[0] == top for name in _loaded)
-        origin = getattr(sys.modules.get(top), "__file__", None)
-        if top in sys.stdlib_module_names or (taken and origin and not Path(origin).is_relative_to(folder)):
-            raise Mistake(f'"{top}" is also the name of another Python module. Rename yours.')
-        return folder
-    spec = find_spec(top)
-    for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else ():
-        if _file_of(module, Path(place).parent):
-            return Path(place).parent
-    raise Mistake(
-        f'no module is called "{module}". Put {module.replace(".", "/")}.py beside the recipe, or install it.'
-    )
+def _top_package(module_name: str) -> str:
+    return module_name.partition(".")[0]
 
 
-def _sources(module: str, root: Path, whole_folder: bool) -> dict[str, tuple[Path, bytes]]:
-    found: dict[str, tuple[Path, bytes]] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        is_related = whole_folder or name.partition(".")[0] == module.partition(".")[0]
-        if not name or name in found or not is_related:
+def _parent_package(module_name: str) -> str:
+    return module_name.rpartition(".")[0]
+
+
+def _find_module_file(module_name: str, root: Path) -> Path | None:
+    stem = root.joinpath(*module_name.split("."))
+    for path in (stem / "__init__.py", stem.with_suffix(".py")):
+        if path.is_file():
+            return path
+    return None
+
+
+def _find_import_root(module_name: str, recipe_folder: Path) -> Path:
+    """Return the folder that has to be on `sys.path` for the module to be imported."""
+    package = _top_package(module_name)
+    if _find_module_file(module_name, recipe_folder):
+        if _is_name_taken(package, recipe_folder):
+            raise Mistake(f'"{package}" is also the name of another Python module. Rename yours.')
+        return recipe_folder
+    spec = find_spec(package)
+    if spec is not None:
+        for location in spec.submodule_search_locations or [spec.origin or ""]:
+            root = Path(location).parent
+            if _find_module_file(module_name, root):
+                return root
+    file_name = module_name.replace(".", "/") + ".py"
+    raise Mistake(f'no module is called "{module_name}". Put {file_name} beside the recipe, or install it.')
+
+
+def _is_name_taken(package: str, recipe_folder: Path) -> bool:
+    """Return whether the standard library, or a library that is already imported, has a package of this name."""
+    if package in sys.stdlib_module_names:
+        return True
+    if any(_top_package(name) == package for name in _loaded_sources):
+        return False  # It is a user's, perhaps from another recipe, and can be replaced.
+    imported_file = getattr(sys.modules.get(package), "__file__", None)
+    if not imported_file:
+        return False
+    return not Path(imported_file).is_relative_to(recipe_folder)
+
+
+def _collect_sources(module_name: str, root: Path, only_same_package: bool) -> dict[str, _Source]:
+    """Return by name the sources of a module, of its parent packages, and of all under `root` that those import."""
+    sources: dict[str, _Source] = {}
+    pending = [module_name]
+    while pending:
+        name = pending.pop()
+        if not name or name in sources:
             continue
-        waiting.append(name.rpartition(".")[0])
-        if (path := _file_of(name, root)) and not path.is_relative_to(OURS):
-            found[name] = path, path.read_bytes()
-            waiting += _imports(name if path.stem == "__init__" else name.rpartition(".")[0], *found[name])
-    return found
+        if only_same_package and _top_package(name) != _top_package(module_name):
+            continue
+        pending.append(_parent_package(name))
+        path = _find_module_file(name, root)
+        if path is None or path.is_relative_to(DJ_ASSETS_FOLDER):
+            continue
+        sources[name] = _Source(path, path.read_bytes())
+        package = name if path.stem == "__init__" else _parent_package(name)
+        pending += _imported_names(sources[name], package)
+    return sources
 
 
-def _imports(package: str, path: Path, source: bytes) -> Iterator[str]:
+def _imported_names(source: _Source, package: str) -> Iterator[str]:
+    """Yield the full name of everything that the source imports, module or not. Relative imports start at `package`."""
     try:
-        tree = ast.parse(source, path)
+        tree = ast.parse(source.content, source.path)
     except SyntaxError as error:
-        raise Mistake(f"{path}:{error.lineno} is not valid Python: {error.msg}.") from None
+        raise Mistake(f"{source.path}:{error.lineno} is not valid Python: {error.msg}.") from None
+    package_depth = len(package.split(".")) if package else 0
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package and package.split(".")):
-            base = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{base}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= package_depth:
+            from_module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{from_module}.{alias.name}" for alias in node.names)
 
 
-def _import_afresh(module: str, root: Path, sources: dict[str, tuple[Path, bytes]]) -> ModuleType:
-    """A process that lives long, such as a code server, must not run old code under a new hash."""
-    if any(_loaded.get(name, source) != source for name, source in sources.items()):
-        for name in {*sources, *(source.partition(".")[0] for source in sources)}:
+def _hash_sources(sources: dict[str, _Source]) -> str:
+    digest = xxhash.xxh3_128()
+    for name, source in sorted(sources.items()):
+        digest.update(b"%s\0%d\0%s" % (name.encode(), len(source.content), source.content))
+    return digest.hexdigest()
+
+
+def _import_current_code(module_name: str, root: Path, sources: dict[str, _Source]) -> ModuleType:
+    """Import a module, and do so afresh if any of its sources has changed since it was last imported.
+
+    Otherwise a process that lives long, such as a code server, would run old code under a new hash.
+    """
+    has_changed = any(_loaded_sources.get(name, source) != source for name, source in sources.items())
+    if has_changed:
+        for name in sources:
             sys.modules.pop(name, None)
-    _loaded.update(sources)
+            sys.modules.pop(_top_package(name), None)
+    _loaded_sources.update(sources)
     importlib.invalidate_caches()
     # Python trusts bytecode by its source's size and second, which a quick edit can leave as they were.
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    previous_bytecode_setting = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     sys.path.insert(0, str(root))
     try:
-        return importlib.import_module(module)
+        return importlib.import_module(module_name)
     except Exception as error:
-        raise Mistake(f"importing {module} raised {describe_failure(error)}") from error
+        raise Mistake(f"importing {module_name} raised {describe_failure(error)}") from error
     finally:
-        sys.dont_write_bytecode = wrote_bytecode
+        sys.dont_write_bytecode = previous_bytecode_setting
         sys.path.remove(str(root))
         if str(root) not in sys.path:
-            sys.path.append(str(root))  # For imports inside its functions.
+            sys.path.append(str(root))  # The module may import more from inside its functions.

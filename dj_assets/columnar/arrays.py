@@ -1,6 +1,9 @@
-"""Between Arrow, NumPy and Polars, without copies where the layouts agree.
+"""Conversions between Arrow, NumPy and Polars, which copy nothing where the layouts agree.
 
-These go through buffers because `pa.array` and `to_numpy` import pandas, which takes longer than a small run's work.
+Arrow stores strings, binary values and lists as their items end to end, with *offsets*: where each item starts, and
+then where the last one ends. The functions here take Arrow's "large" types, whose offsets have 64 bits.
+
+They go through buffers because `pa.array` and `to_numpy` import pandas, which takes longer than a small run's work.
 """
 
 from collections.abc import Sequence
@@ -13,10 +16,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 BINARY = pa.large_binary()
+OFFSET_BYTES = 8
 
 
 def from_numpy(values: Array) -> pa.Array:
-    """A vector as a flat array, or a matrix as an array of fixed-size lists."""
+    """Return a vector as a flat array, or a matrix as an array of fixed-size lists."""
     flat = np.ascontiguousarray(values).reshape(-1)
     array = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(flat)])
     if values.ndim == 1:
@@ -25,77 +29,90 @@ def from_numpy(values: Array) -> pa.Array:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """The reverse of `from_numpy`, for numbers without nulls."""
+    """Return numbers as a vector, or fixed-size lists of them as a matrix. The array may have no nulls."""
     if pa.types.is_fixed_size_list(array.type):
         return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
-    dtype = np.dtype(f"<{kind}{array.type.byte_width}")
+    dtype = _numpy_dtype(array.type)
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 
 
+def _numpy_dtype(number_type: pa.DataType) -> np.dtype[Any]:
+    if pa.types.is_floating(number_type):
+        kind = "f"
+    elif pa.types.is_signed_integer(number_type):
+        kind = "i"
+    else:
+        kind = "u"
+    return np.dtype(f"<{kind}{number_type.byte_width}")
+
+
 def offsets(array: pa.Array) -> Array:
-    """Where each item of a large string, binary or list array starts, and then where the last one ends."""
-    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+    """Return the offsets of a string, binary or list array. Those of a slice do not start at zero."""
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * OFFSET_BYTES)
 
 
 def lengths(array: pa.Array) -> Array:
+    """Return the number of bytes in each string or binary value, or of values in each list."""
     bounds = offsets(array)
     return bounds[1:] - bounds[:-1]
 
 
 def starts_of(sizes: Array) -> Array:
-    """The offsets of items with these lengths."""
+    """Return the offsets of items that have these lengths: a zero, and then the cumulative sums."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=starts[1:])
     return starts
 
 
 def content(array: pa.Array) -> Array:
-    """The bytes of a large string or binary array, end to end."""
+    """Return the bytes of a string or binary array, end to end."""
     bounds = offsets(array)
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
 def utf8(texts: pl.Series) -> tuple[Array, Array]:
-    """The bytes of the texts, end to end, and their offsets from zero."""
+    """Return the bytes of the texts, end to end, and their offsets from zero."""
     array = to_array(texts)
     bounds = offsets(array)
     return content(array), bounds - bounds[0]
 
 
 def binary(bounds: Array, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
-    """`data`, cut at these byte offsets."""
+    """Return the buffer `data`, cut at these offsets, as an array of the type `kind`."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(bounds) - 1, buffers)
 
 
 def strings(bounds: Array, data: Any) -> pa.Array:
-    """Like `binary`, for bytes that are known to be UTF-8."""
+    """Return the buffer `data`, cut at these offsets, as strings. It has to be UTF-8, which is not checked."""
     return binary(bounds, data, pa.large_string())
 
 
 def binaries(values: Sequence[bytes]) -> pa.Array:
-    return binary(starts_of(np.fromiter(map(len, values), np.int64)), b"".join(values))
+    """Return Python's byte strings as a binary array."""
+    sizes = np.fromiter(map(len, values), np.int64)
+    return binary(starts_of(sizes), b"".join(values))
 
 
 def empties(count: int, kind: pa.DataType) -> pa.Array:
-    """So many strings or binary values of no length."""
+    """Return `count` empty strings or binary values."""
     return binary(np.zeros(count + 1, np.int64), b"", kind)
 
 
 def has_content(batch: pa.RecordBatch, name: str) -> bool:
-    """Whether there is such a column of strings or bytes, with a value that is not empty."""
+    """Return whether the batch has a string or binary column of this name, in which some value is not empty."""
     return name in batch.schema.names and len(content(batch[name])) > 0
 
 
 def row_bytes(matrix: Array) -> pa.Array:
-    """Each row of a matrix as one binary value."""
+    """Return the bytes of each row of a matrix as one binary value."""
     matrix = np.ascontiguousarray(matrix)
-    return binary(np.arange(len(matrix) + 1) * (matrix.shape[1] * matrix.itemsize), matrix.reshape(-1))
+    bytes_per_row = matrix.shape[1] * matrix.itemsize
+    return binary(np.arange(len(matrix) + 1) * bytes_per_row, matrix.reshape(-1))
 
 
 def as_lists(array: pa.Array) -> tuple[Array, Array]:
-    """Offsets from zero, and values, of an array of large or fixed-size lists of numbers."""
+    """Return the offsets from zero, and the values, of an array of large or fixed-size lists of numbers."""
     values = to_numpy(array.flatten())
     if pa.types.is_fixed_size_list(array.type):
         return np.arange(len(array) + 1) * array.type.list_size, values
@@ -104,6 +121,7 @@ def as_lists(array: pa.Array) -> tuple[Array, Array]:
 
 
 def lists(bounds: Array, values: Array) -> pa.Array:
+    """Return `values`, cut at these offsets, as an array of lists."""
     return pa.LargeListArray.from_arrays(from_numpy(bounds.astype(np.int64)), from_numpy(values))
 
 
@@ -116,21 +134,25 @@ def to_array(series: pl.Series) -> pa.Array:
 
 
 def to_batch(frame: pl.DataFrame) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(list(map(to_array, frame)), frame.columns)
+    return pa.RecordBatch.from_arrays([to_array(column) for column in frame], frame.columns)
 
 
 def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
+    """Return the batch with these columns added at its end, or in the place of those that have their names."""
     merged = dict(zip(batch.schema.names, batch.columns, strict=True)) | columns
     return pa.RecordBatch.from_arrays(list(merged.values()), list(merged))
 
 
 def copied(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """For a few columns that are to be kept for long: as read, they hold on to the whole of their batch."""
+    """Return a copy that has memory of its own.
+
+    Use it for a few columns that are kept for long. As they were read, they keep their whole batch in memory.
+    """
     return pa.concat_batches([batch])
 
 
 def take(batch: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
-    """The rows where a NumPy mask is true."""
+    """Return the rows where a NumPy mask is true."""
     if mask.all():
         return batch
     bits = pa.py_buffer(np.packbits(mask, bitorder="little"))

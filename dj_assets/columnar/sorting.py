@@ -1,6 +1,12 @@
-"""Sorting more rows than fit in memory. Dedup, counting, ranking and shuffling all reduce to it."""
+"""Sorts more rows than fit in memory. Dedup, counting, ranking and shuffling all come down to this.
+
+Rows that do not fit go through a sample sort. They are written to disk in *batches* that do fit, while a sample of
+their keys is taken. *Pivots* from that sample then cut every batch into *buckets*, each for one range of keys, and each
+bucket is sorted by itself.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,89 +15,112 @@ import polars as pl
 from dj_assets.columnar.spill import SpillBuffer
 
 COPIES = 5
-"""A sort holds its input, its keys and its output, and the caller then works on that."""
-SAMPLES_PER_RUN = 64
+"""How many times its rows' size a sort takes: it holds its input, its keys and its output, and the caller then works on
+that."""
+SAMPLES_PER_BATCH = 64
+SAMPLES_PER_BUCKET = SAMPLES_PER_BATCH * 3 // 4
+"""A bucket is meant to be smaller than a batch, so that one that comes out too large by chance still fits."""
 UNSORTED = -1
+"""The bucket in which the batches wait until the pivots are known."""
+PACKED_ROW_BITS = 63
+STRING_VIEW_BYTES = 16
+"""What Polars holds for each string besides its bytes, and leaves out of `estimated_size`."""
 
 
 def sorted_chunks(
     frames: Iterable[pl.DataFrame], by: Sequence[str], memory: int, scratch: Path, descending: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """All rows in order, in chunks that suit `memory`. Rows with equal keys come in one chunk, in any order.
+    """Yield all rows in order, in chunks that suit `memory`, using the folder `scratch` if they do not fit.
 
-    Past the limit it is a sample sort: runs go to disk, are cut at sampled keys, and each slice is sorted by itself.
+    Rows with equal keys come in one chunk, in any order.
     """
-    runs = _gather(frames, memory // COPIES)
-    run, is_last = next(runs, (None, True))
-    if is_last:
-        if run is not None:
-            run = sort(run, by, descending)
-            yield run
+    batches = _gather_batches(frames, memory // COPIES)
+    # One variable holds every batch in turn, so that no more than one is in memory.
+    batch, is_last = next(batches, (None, True))
+    if batch is None:
         return
-    with SpillBuffer(scratch) as shelf:
+    if is_last:
+        batch = sort(batch, by, descending)
+        yield batch
+        return
+    with SpillBuffer(scratch) as spill:
         samples = []
-        while run is not None:
-            shelf.put(UNSORTED, run)
-            samples.append(run.select(by).sample(SAMPLES_PER_RUN, with_replacement=True, seed=0))
-            run, _ = next(runs, (None, True))
-        cuts = pl.concat(samples).sort(by).gather_every(SAMPLES_PER_RUN * 3 // 4).unique(maintain_order=True)
-        for run in shelf.take(UNSORTED):
-            _cut(sort(run, by), cuts, shelf)
-        for pile in sorted(shelf.piles(), reverse=descending):
-            yield sort(pl.concat(shelf.take(pile)), by, descending)
+        while batch is not None:
+            spill.put(UNSORTED, batch)
+            samples.append(batch.select(by).sample(SAMPLES_PER_BATCH, with_replacement=True, seed=0))
+            batch, _ = next(batches, (None, True))
+        pivots = pl.concat(samples).sort(by).gather_every(SAMPLES_PER_BUCKET).unique(maintain_order=True)
+        for batch in spill.take(UNSORTED):
+            _cut_into_buckets(sort(batch, by), pivots, spill)
+        for bucket in sorted(spill.buckets(), reverse=descending):
+            yield sort(pl.concat(spill.take(bucket)), by, descending)
 
 
 def sort(frame: pl.DataFrame, by: Sequence[str], descending: bool = False) -> pl.DataFrame:
-    """Where a whole row fits in 64 bits, it is sorted as one number, which NumPy does several times faster."""
-    if frame.height < 2 or not all(kind in (pl.UInt32, pl.UInt64) for kind in frame.dtypes):
+    """Sort a frame in memory.
+
+    If its columns are unsigned integers whose ranges fit in 63 bits together, each row is packed into one number, with
+    the keys in the highest bits. NumPy sorts those several times faster.
+    """
+    if frame.height < 2 or not all(dtype in (pl.UInt32, pl.UInt64) for dtype in frame.dtypes):
         return frame.sort(by, descending=descending)
-    columns = {name: frame[name].to_numpy() for name in dict.fromkeys([*by, *frame.columns])}
+    keys_first = dict.fromkeys([*by, *frame.columns])
+    columns = {name: frame[name].to_numpy() for name in keys_first}
     lowest = {name: int(values.min()) for name, values in columns.items()}
     bits = {name: (int(values.max()) - lowest[name]).bit_length() for name, values in columns.items()}
-    if sum(bits.values()) > 63:
+    if sum(bits.values()) > PACKED_ROW_BITS:
         return frame.sort(by, descending=descending)
+
     packed = np.zeros(frame.height, np.uint64)
     for name, values in columns.items():
         packed <<= bits[name]
         packed += values
         packed -= lowest[name]
+
     packed.sort()
-    packed = packed[::-1] if descending else packed
+    if descending:
+        packed = packed[::-1]
+
     for name in reversed(columns):
-        values = packed & (1 << bits[name]) - 1
+        values = packed & ((1 << bits[name]) - 1)
         values += lowest[name]
         columns[name] = values.astype(columns[name].dtype, copy=False)
         packed >>= bits[name]
     return pl.DataFrame({name: columns[name] for name in frame.columns})
 
 
-def _gather(frames: Iterable[pl.DataFrame], limit: int) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """Runs of about `limit` bytes, each with whether it is the last."""
-    held: list[pl.DataFrame] = []
-    size = 0
+def _gather_batches(frames: Iterable[pl.DataFrame], max_bytes: int) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """Join the frames into batches of about `max_bytes`, and yield each with whether it is the last."""
+    pending: list[pl.DataFrame] = []
+    pending_bytes = 0
 
-    def release() -> pl.DataFrame:
-        run = pl.concat(held)
-        held.clear()
-        return run
+    def take_pending() -> pl.DataFrame:
+        """Join the pending frames.
+
+        This keeps no reference to the batch, so that the caller can free it while this generator waits.
+        """
+        batch = pl.concat(pending)
+        pending.clear()
+        return batch
 
     for frame in frames:
-        # Polars leaves a string's 16-byte view out of its estimate.
-        weight = int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
-        if held and weight and size + weight > limit:
-            yield release(), False
-            size = 0
-        if weight:
-            held.append(frame)
-            size += weight
-    if held:
-        yield release(), True
+        string_count = frame.height * frame.dtypes.count(pl.String())
+        frame_bytes = int(frame.estimated_size()) + STRING_VIEW_BYTES * string_count
+        if frame_bytes == 0:
+            continue
+        if pending and pending_bytes + frame_bytes > max_bytes:
+            yield take_pending(), False
+            pending_bytes = 0
+        pending.append(frame)
+        pending_bytes += frame_bytes
+    if pending:
+        yield take_pending(), True
 
 
-def _cut(run: pl.DataFrame, cuts: pl.DataFrame, shelf: SpillBuffer) -> None:
-    """Pile n gets the rows of a sorted run that have n cuts at or below them."""
-    key = pl.col(cuts.columns[0]) if cuts.width == 1 else pl.struct(cuts.columns)
-    starts = run.select(key).to_series().search_sorted(cuts.select(key).to_series(), "left")
-    for pile, (start, end) in enumerate(zip([0, *starts], [*starts, run.height], strict=True)):
+def _cut_into_buckets(sorted_batch: pl.DataFrame, pivots: pl.DataFrame, spill: SpillBuffer) -> None:
+    """Put each row into the bucket whose number is that of the pivots at or below its key."""
+    key = pl.col(pivots.columns[0]) if pivots.width == 1 else pl.struct(pivots.columns)
+    cuts = sorted_batch.select(key).to_series().search_sorted(pivots.select(key).to_series(), "left")
+    for bucket, (start, end) in enumerate(pairwise([0, *cuts, sorted_batch.height])):
         if end > start:
-            shelf.put(pile, run[start:end])
+            spill.put(bucket, sorted_batch[start:end])

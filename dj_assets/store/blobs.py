@@ -1,4 +1,7 @@
-"""Files that are named by their content."""
+"""Writes blobs: files in the store whose path only ever has one content, usually because it is the content's hash.
+
+So a blob that is already there and undamaged is never written again. A *draft* is a local file that is being written.
+"""
 
 from pathlib import Path
 from typing import Any, Self
@@ -9,11 +12,12 @@ from dj_assets.store.hashing import hash_bytes, hash_file
 from dj_assets.store.records import Blob, is_intact
 from dj_resources.storage import Folder
 
-WORK = ".work/blobs"
+WORK_BLOBS = ".work/blobs"
+"""The folder for the blobs of intermediate results."""
 
 
 def move_blob(folder: Folder, draft: Path, path: str, digest: str | None = None) -> Blob:
-    """Move a draft to a name that only ever has one content. A file that is there and whole stays as it is."""
+    """Store a draft at `path`, and remove the draft. Pass `digest` if its hash is known, to save reading it."""
     with draft.open("rb") as file:
         blob = Blob(path, draft.stat().st_size, digest or hash_file(file))
     if is_intact(folder, blob):
@@ -24,20 +28,22 @@ def move_blob(folder: Folder, draft: Path, path: str, digest: str | None = None)
 
 
 def put_blob(folder: Folder, data: bytes, path: str) -> Blob:
-    """Like `move_blob`, for bytes."""
-    if not is_intact(folder, blob := Blob(path, len(data), hash_bytes(data))):
+    """Store bytes at `path`."""
+    blob = Blob(path, len(data), hash_bytes(data))
+    if not is_intact(folder, blob):
         folder.write(path, data)
     return blob
 
 
 def put_work_blob(folder: Folder, data: bytes, suffix: str = "") -> Blob:
-    return put_blob(folder, data, f"{WORK}/{hash_bytes(data)}{suffix}")
+    """Store bytes among the intermediate results, under their hash."""
+    return put_blob(folder, data, f"{WORK_BLOBS}/{hash_bytes(data)}{suffix}")
 
 
 class BlobWriter:
     """A file that is hashed as it is written. It is thrown away unless `finish` is called."""
 
-    closed = False  # Arrow's writers ask.
+    closed = False  # Arrow's writers read this attribute of any file.
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -52,7 +58,8 @@ class BlobWriter:
         self.size += written
         return written
 
-    def finish(self, suffix: str = "", directory: str = WORK) -> Blob:
+    def finish(self, suffix: str = "", directory: str = WORK_BLOBS) -> Blob:
+        """Store what was written in `directory`, under its hash."""
         self._file.close()
         digest = self._hash.hexdigest()
         return move_blob(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)

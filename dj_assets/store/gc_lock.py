@@ -1,4 +1,9 @@
-"""Keeps `gc` and runs apart. Each announces itself and then looks for the other, so at least one of them sees."""
+"""Keeps garbage collection from deleting files while a run may be using them. Any number of runs may overlap.
+
+Each run, and each collection, keeps a file of its own under `PRESENT`. A collection also writes `COLLECTING`. Each
+writes its file first and then looks for the other's, so if both start at once, at least one of them sees the other. A
+run that sees a collection waits, and a collection that sees a run gives up.
+"""
 
 import uuid
 from collections.abc import Iterator
@@ -8,61 +13,82 @@ from dj_assets.store import owners
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
-PRESENT, COLLECTING = ".work/present", ".work/collecting"
+PRESENT = ".work/present"
+COLLECTING = ".work/collecting"
 DONE = b"done "
+"""`COLLECTING` starts with this once the collection has ended."""
 
 
 @contextmanager
-def _beating(folder: Folder, path: str) -> Iterator[None]:
+def run_lock(folder: Folder) -> Iterator[bytes | None]:
+    """Keep collections out, after waiting for any that is under way. It yields `last_collection`."""
+    with _announce_presence(folder):
+        state = last_collection(folder)
+        while state and not state.startswith(DONE):
+            if owners.is_abandoned(folder, COLLECTING):
+                _mark_collection_done(folder)
+            state = last_collection(folder)
+        yield state
+
+
+@contextmanager
+def gc_lock(folder: Folder) -> Iterator[None]:
+    """Keep runs and other collections out. It raises UserError if one is under way."""
+    with _announce_presence(folder) as presence_name:
+        _require_no_one_else(folder, presence_name)  # Of two collections that start together, neither gets past this.
+        try:
+            with _keep_alive(folder, COLLECTING):
+                _require_no_one_else(folder, presence_name)  # A run may have started before it could see COLLECTING.
+                yield
+        finally:
+            _mark_collection_done(folder)
+
+
+def last_collection(folder: Folder) -> bytes | None:
+    """Return a value that changes whenever files may have been collected."""
+    return folder.read(COLLECTING)
+
+
+def other_runs_are_active(folder: Folder) -> bool:
+    """Return whether anyone is present besides the caller, who has to hold `run_lock`.
+
+    A run that was killed counts until the next collection.
+    """
+    present = list(folder.child(PRESENT).walk(lambda _: True))
+    return len(present) > 1
+
+
+@contextmanager
+def _announce_presence(folder: Folder) -> Iterator[str]:
+    """Keep a file under `PRESENT`, and yield its name."""
+    name = uuid.uuid4().hex
+    path = f"{PRESENT}/{name}"
+    try:
+        with _keep_alive(folder, path):
+            yield name
+    finally:
+        # An error here would hide an earlier one, and a file that stays is later found to be abandoned.
+        with suppress(OSError, UserError):
+            folder.remove(path)
+
+
+@contextmanager
+def _keep_alive(folder: Folder, path: str) -> Iterator[None]:
+    """Write a file, and keep renewing it to show that this process lives."""
     folder.write(path, owners.new_token())
     with owners.heartbeat(folder, path):
         yield
 
 
-@contextmanager
-def _present(folder: Folder) -> Iterator[str]:
-    name = uuid.uuid4().hex
-    try:
-        with _beating(folder, f"{PRESENT}/{name}"):
-            yield name
-    finally:
-        with suppress(OSError, UserError):  # One that stays is found abandoned, and an error here would hide the first.
-            folder.remove(f"{PRESENT}/{name}")
+def _require_no_one_else(folder: Folder, presence_name: str) -> None:
+    """Raise UserError if another live process is present, and remove the files of dead ones."""
+    others = list(folder.child(PRESENT).walk(lambda name: name != presence_name))
+    for entry in others:
+        path = f"{PRESENT}/{entry.path}"
+        if not owners.is_abandoned(folder, path):
+            raise UserError(f"{folder.location}: a run is in progress, so nothing is deleted. Try again after it.")
+        folder.remove(path)
 
 
-def last_collection(folder: Folder) -> bytes | None:
-    """Changes whenever files may have been collected."""
-    return folder.read(COLLECTING)
-
-
-@contextmanager
-def run_lock(folder: Folder) -> Iterator[bytes | None]:
-    """Waits for any `gc` to end, and gives `last_collection`."""
-    with _present(folder):
-        while (state := last_collection(folder)) and not state.startswith(DONE):
-            if owners.is_abandoned(folder, COLLECTING):
-                folder.write(COLLECTING, DONE + owners.new_token())
-        yield state
-
-
-def other_runs_are_active(folder: Folder) -> bool:
-    """For a run that is inside `run_lock` itself. One that was killed counts until the next collection."""
-    return len(list(folder.child(PRESENT).walk(lambda _: True))) > 1
-
-
-@contextmanager
-def gc_lock(folder: Folder) -> Iterator[None]:
-    def check_alone(own: str) -> None:
-        for entry in list(folder.child(PRESENT).walk(lambda name: name != own)):
-            if not owners.is_abandoned(folder, path := f"{PRESENT}/{entry.path}"):
-                raise UserError(f"{folder.location}: a run is in progress, so nothing is deleted. Try again after it.")
-            folder.remove(path)
-
-    with _present(folder) as own:
-        check_alone(own)  # Of two collectors, neither gets past this.
-        try:
-            with _beating(folder, COLLECTING):
-                check_alone(own)
-                yield
-        finally:
-            folder.write(COLLECTING, DONE + owners.new_token())
+def _mark_collection_done(folder: Folder) -> None:
+    folder.write(COLLECTING, DONE + owners.new_token())

@@ -1,12 +1,15 @@
-"""Stored hashes. All are XXH3, whose values are frozen by its specification."""
+"""The hashes that are stored, such as fingerprints. All are XXH3, whose values are frozen by its specification."""
 
 import json
 from typing import Any, BinaryIO
 
 import xxhash
 
+READ_BYTES = 1 << 20
+
 
 def canonical(value: Any) -> bytes:
+    """Return a value as JSON in one fixed form, with sorted keys and no spaces."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
@@ -16,14 +19,15 @@ def hash_bytes(data: bytes) -> str:
 
 def hash_file(file: BinaryIO) -> str:
     digest = xxhash.xxh3_128()
-    while block := file.read(1 << 20):
+    while block := file.read(READ_BYTES):
         digest.update(block)
     return digest.hexdigest()
 
 
 def hash_json(value: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(canonical(value))
+    return hash_bytes(canonical(value))
 
 
 def hash_name(name: str) -> int:
+    """Return a 64-bit hash of a name, such as a file's, which need not be valid UTF-8."""
     return xxhash.xxh3_64_intdigest(name.encode(errors="surrogateescape"))

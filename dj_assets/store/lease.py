@@ -1,4 +1,9 @@
-"""A lease, so that one run at a time publishes a name. Its owner renews it, and it expires once that has stopped."""
+"""A lease, so that only one run at a time publishes a dataset or a blend.
+
+The lease is a file that its owner creates and keeps renewing. It expires once the renewals stop. An expired lease is
+never deleted, since another run could have just taken its place. It is marked as expired instead, and everyone who
+wants the lease goes on to the file with the next number.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,27 +13,23 @@ from dj_assets.store import owners
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
+SAFE_SHARE = 0.8
+"""The owner counts on its lease for this share of the time that others wait, which leaves it time to finish a write."""
+
 
 @contextmanager
 def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
-    """Waits for the lease, and gives a function that raises if it may have expired.
-
-    An expired lease is never deleted, since another run could have just taken its place. It is passed by instead:
-    each contender goes on to the next number.
-    """
-    number = 0
-    while not _take(folder, _path(name, number)):
-        number += 1
-    path = _path(name, number)
-    safe_seconds = owners.TERM * 0.8
+    """Wait for the lease on `name`, and hold it. It yields a function that raises if the lease may have expired."""
+    path = _acquire(folder, name)
+    safe_seconds = owners.TERM * SAFE_SHARE
     valid_until = time.monotonic() + safe_seconds
 
     def extend(renewal_began: float) -> None:
         nonlocal valid_until
-        if time.monotonic() < valid_until:  # After a gap, another run may have passed the lease by.
+        if time.monotonic() < valid_until:  # After a gap, another run may have taken over.
             valid_until = renewal_began + safe_seconds
 
-    def check() -> None:
+    def require_still_held() -> None:
         if time.monotonic() > valid_until:
             raise UserError(
                 f"{name}: {folder.locate(path)} could not be renewed in time, so another run may have published since."
@@ -37,20 +38,20 @@ def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
 
     try:
         with owners.heartbeat(folder, path, extend):
-            yield check
+            yield require_still_held
     finally:
         folder.remove(path)
 
 
-def _path(name: str, number: int) -> str:
-    return f".work/leases/{name}.{number}"
-
-
-def _take(folder: Folder, path: str) -> bool:
-    """True once this lease is ours, and False if it was abandoned."""
-    while folder.size(f"{path}.expired") is None:
-        if folder.create(path, owners.new_token()):
-            return True
-        if owners.is_abandoned(folder, path):
-            folder.write(f"{path}.expired", b"")
-    return False
+def _acquire(folder: Folder, name: str) -> str:
+    """Wait until this process has created the first of the lease's files that has not expired, and return its path."""
+    number = 0
+    while True:
+        path = f".work/leases/{name}.{number}"
+        expiry_marker = f"{path}.expired"
+        if folder.size(expiry_marker) is not None:
+            number += 1
+        elif folder.create(path, owners.new_token()):
+            return path
+        elif owners.is_abandoned(folder, path):
+            folder.write(expiry_marker, b"")

@@ -1,4 +1,4 @@
-"""The store's JSON files. Each says its format, and starts with a checksum of the rest."""
+"""Reads and writes notes: the store's JSON files. Each starts with a checksum of the rest, and says its format."""
 
 import json
 import re
@@ -9,28 +9,33 @@ from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
 FORMAT = 1
+"""The format of the store that this release writes. A change that an older one would misread has to raise it."""
 FORMAT_NOTE = ".format.json"
-CHECK = re.compile(rb'\{"check":"([0-9a-f]{32})",')
+CHECKSUM = re.compile(rb'\{"check":"([0-9a-f]{32})",')
 
 
 def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
-    """One that is damaged counts as absent, and is made again."""
+    """Return a note, or None if it is missing or damaged, in which case it is made again."""
     data = folder.read(path) or b""
-    if (check := CHECK.match(data)) and check[1].decode() != hash_bytes(data[check.end() :]):
+    checksum = CHECKSUM.match(data)
+    if checksum and checksum[1].decode() != hash_bytes(data[checksum.end() :]):
         return None
     try:
         note = json.loads(data)
     except ValueError:
         return None
-    return check_format(note, folder.locate(path)) if isinstance(note, dict) and "format" in note else None
+    if not isinstance(note, dict) or "format" not in note:
+        return None
+    return check_format(note, folder.locate(path))
 
 
 def write_note(folder: Folder, path: str, note: dict[str, Any]) -> None:
-    rest = canonical({"format": FORMAT, **note})[1:]
-    folder.write(path, b'{"check":"%s",%s' % (hash_bytes(rest).encode(), rest))
+    members = canonical({"format": FORMAT, **note}).removeprefix(b"{")
+    folder.write(path, b'{"check":"%s",%s' % (hash_bytes(members).encode(), members))
 
 
 def check_format(note: dict[str, Any], place: str) -> dict[str, Any]:
+    """Return the note, or raise UserError if a newer release wrote it. `place` names its file in the message."""
     if note.get("format", FORMAT) > FORMAT:
         raise UserError(f"{place} has format {note['format']}, from a newer release. Upgrade dj-assets.")
     return note

@@ -1,4 +1,9 @@
-"""Tells whether the process that left a file is still there. Clocks need not agree: whoever waits does the timing."""
+"""Tells whether the process that owns a lock file in the store is still alive.
+
+The file holds a *token*: the owner's machine, its process id and a random part. The owner keeps writing new tokens. It
+counts as dead once the token has stayed the same for `TERM` seconds, or at once if its process is known to be gone.
+Whoever waits does the timing, so the machines' clocks need not agree.
+"""
 
 import os
 import threading
@@ -13,13 +18,18 @@ from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
 TERM = 30.0
-"""Seconds. A process that was killed on another machine delays the next one by this much."""
+"""In seconds. A process that was killed on another machine delays the next one by this much."""
+HEARTBEATS_PER_TIMEOUT = 10
 POLL = 0.1
+"""The seconds between two looks at a lock file."""
 
 
 @cache
-def _machine() -> str:
-    """Equal only where process ids mean the same. Containers may share a host name, and they share a boot."""
+def _machine_id() -> str:
+    """Return a string that is the same for two processes only if process ids mean the same to both.
+
+    It includes the PID namespace, because containers share their host's boot, and may share its name.
+    """
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}.{os.stat('/proc/self/ns/pid').st_ino}"
@@ -28,21 +38,24 @@ def _machine() -> str:
 
 
 def new_token() -> bytes:
-    return f"{_machine()} {os.getpid()} {uuid.uuid4().hex}".encode()
+    return f"{_machine_id()} {os.getpid()} {uuid.uuid4().hex}".encode()
 
 
 @contextmanager
-def heartbeat(folder: Folder, path: str, renewed: Callable[[float], None] | None = None) -> Iterator[None]:
-    """Keeps changing a file, which shows that its owner lives. `renewed` gets the time at which each change began."""
+def heartbeat(folder: Folder, path: str, on_renewal: Callable[[float], None] | None = None) -> Iterator[None]:
+    """Keep writing new tokens to a file from another thread.
+
+    After each write, `on_renewal` is called with the `time.monotonic()` at which that write began.
+    """
     ended = threading.Event()
 
     def beat() -> None:
-        while not ended.wait(TERM / 10):
+        while not ended.wait(TERM / HEARTBEATS_PER_TIMEOUT):
             began = time.monotonic()
             with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
                 folder.renew(path, new_token())
-                if renewed:
-                    renewed(began)
+                if on_renewal:
+                    on_renewal(began)
 
     thread = threading.Thread(target=beat, name="dj-heartbeat", daemon=True)
     thread.start()
@@ -53,19 +66,26 @@ def heartbeat(folder: Folder, path: str, renewed: Callable[[float], None] | None
         thread.join()
 
 
-def _has_died(token: bytes) -> bool:
-    machine, pid, *_ = *token.decode(errors="replace").split(), "", ""
-    return machine == _machine() and pid.isdecimal() and not Path("/proc", pid).exists()
+def _is_known_dead(token: bytes) -> bool:
+    """Return whether the token is that of a process on this machine that has ended."""
+    parts = token.decode(errors="replace").split()
+    if len(parts) < 2:
+        return False
+    machine, pid = parts[:2]
+    return machine == _machine_id() and pid.isdecimal() and not Path("/proc", pid).exists()
 
 
 def is_abandoned(folder: Folder, path: str) -> bool:
-    """Waits until the file changes or goes, which gives False, or until its owner is known or taken to be dead."""
-    token, since = folder.read(path), time.monotonic()
-    while token is not None:
-        is_over = _has_died(token) or time.monotonic() - since > TERM
+    """Wait, and return True once the file's owner counts as dead, or False once the file changes or is removed."""
+    token = folder.read(path)
+    if token is None:
+        return False
+    waiting_since = time.monotonic()
+    while True:
+        counts_as_dead = _is_known_dead(token) or time.monotonic() - waiting_since > TERM
+        # Read after judging: an owner that released the file and then ended has not abandoned it.
         if folder.read(path) != token:
-            break
-        if is_over:
+            return False
+        if counts_as_dead:
             return True
         time.sleep(POLL)
-    return False

@@ -1,4 +1,8 @@
-"""Tables in the store: written and read as Arrow streams, a batch at a time."""
+"""Writes and reads the store's tables, a batch at a time.
+
+A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are no part of the
+table. Filters and dedup write only a new skip list, and so copy no rows. A table's *digest* is a hash of its values.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,49 +19,60 @@ from dj_assets.store.records import Table
 from dj_resources.storage import Folder
 
 # Arrow's own threads would only compete with the workers.
-WRITING = pa.ipc.IpcWriteOptions(use_threads=False)
+WRITE_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 READING = pa.ipc.IpcReadOptions(use_threads=False)
+
+SKIP_LIST_DTYPE = np.dtype("<i8")
 
 
 class RowDigest:
-    """Hashes each column's values as separate streams, so that where batches end makes no difference."""
+    """Computes a table's digest, which does not depend on where its batches end.
+
+    To that end each column's values, lengths and null positions go into hashes of their own, which are joined last.
+    """
 
     def __init__(self) -> None:
         self.rows = 0
-        self._streams: dict[str, xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
-        self._seen: dict[str, int] = defaultdict(int)
+        self._hashes: dict[str, xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
+        self._value_counts: dict[str, int] = defaultdict(int)
 
     def update(self, batch: pa.RecordBatch) -> None:
-        if batch.num_rows:
-            self.rows += batch.num_rows
-            for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                self._feed(name, column)
+        if not batch.num_rows:
+            return
+        self.rows += batch.num_rows
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            self._hash_column(name, column)
 
-    def _feed(self, name: str, array: pa.Array) -> None:
-        kind, first = array.type, self._seen[name]
-        self._seen[name] += len(array)
+    def _hash_column(self, name: str, array: pa.Array) -> None:
+        """Add an array to the hashes of its column. The items of lists count as another column."""
+        data_type = array.type
+        first_position = self._value_counts[name]
+        self._value_counts[name] += len(array)
         if array.null_count:
-            missing = np.flatnonzero(arrays.to_numpy(array.is_null().cast(pa.uint8())))
-            self._streams[f"{name}/nulls"].update((missing + first).data)
+            null_indexes = np.flatnonzero(arrays.to_numpy(array.is_null().cast(pa.uint8())))
+            self._hashes[f"{name}/nulls"].update((null_indexes + first_position).data)
             array = array.drop_null()
-        if pa.types.is_fixed_size_list(kind):
-            self._feed(f"{name}[{kind.list_size}]", array.flatten())
-        elif pa.types.is_large_list(kind):
-            self._streams[f"{name}/lengths"].update(arrays.lengths(array).data)
-            self._feed(f"{name}[]", array.flatten())
-        elif pa.types.is_large_string(kind) or pa.types.is_large_binary(kind):
-            self._streams[f"{name}/lengths"].update(arrays.lengths(array).data)
-            self._streams[f"{name}/text"].update(arrays.content(array).data)
+        if pa.types.is_fixed_size_list(data_type):
+            self._hash_column(f"{name}[{data_type.list_size}]", array.flatten())
+        elif pa.types.is_large_list(data_type):
+            self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
+            self._hash_column(f"{name}[]", array.flatten())
+        elif pa.types.is_large_string(data_type) or pa.types.is_large_binary(data_type):
+            self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
+            self._hashes[f"{name}/text"].update(arrays.content(array).data)
         else:
-            values = arrays.to_numpy(array.cast(pa.uint8()) if pa.types.is_boolean(kind) else array)
-            self._streams[f"{name}/{values.dtype.str}"].update(values.data)
+            if pa.types.is_boolean(data_type):
+                array = array.cast(pa.uint8())
+            values = arrays.to_numpy(array)
+            self._hashes[f"{name}/{values.dtype.str}"].update(values.data)
 
     def hexdigest(self) -> str:
-        return hash_json([list(self._seen), {name: stream.hexdigest() for name, stream in self._streams.items()}])
+        column_names = list(self._value_counts)
+        return hash_json([column_names, {name: part.hexdigest() for name, part in self._hashes.items()}])
 
 
 class TableWriter:
-    """Writes nothing until the first row comes."""
+    """Writes a new table, which is thrown away unless `finish` is called. A table without rows takes no file."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -69,7 +84,7 @@ class TableWriter:
             return
         if self._blob is None:
             self._blob = BlobWriter(self._folder)
-            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=WRITING)
+            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=WRITE_OPTIONS)
         self._digest.update(batch)
         self._stream.write_batch(batch)
 
@@ -88,68 +103,80 @@ class TableWriter:
 
 
 class SubsetWriter:
-    """Some rows of another table. Only the positions that are left out are stored, so the rows are not copied."""
+    """Writes a table that is some of the rows of another, its parent, as the parent's stream with a new skip list."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._digest = RowDigest()
-        self._masks: list[arrays.Array] = []
+        self._keep_masks: list[arrays.Array] = []
 
     def write(self, batch: pa.RecordBatch, keep: arrays.Array) -> None:
-        """Call this for each batch of the whole table, in order."""
+        """Keep the rows where the mask is true. Call this for every batch of the parent, in order."""
         self._digest.update(arrays.take(batch, keep))
-        self._masks.append(keep)
+        self._keep_masks.append(keep)
 
-    def finish(self, whole: Table) -> Table:
+    def finish(self, parent: Table) -> Table:
         if not self._digest.rows:
             return Table()
-        if self._digest.rows == whole.rows:
-            return whole
-        before = _skipped(self._folder, whole)
-        dropped = np.flatnonzero(~np.concatenate(self._masks))
-        dropped += np.searchsorted(before - np.arange(len(before)), dropped, "right")  # Now positions in the stream.
-        skip = put_work_blob(self._folder, np.union1d(before, dropped).astype("<i8").tobytes(), ".skip")
-        return Table(self._digest.hexdigest(), self._digest.rows, whole.stream, skip)
+        if self._digest.rows == parent.rows:
+            return parent
+        already_skipped = _read_skip_list(self._folder, parent)
+        dropped_rows = np.flatnonzero(~np.concatenate(self._keep_masks))
+        # A row's position in the stream is its index in the parent, plus the rows before it that the parent skips.
+        parent_rows_before_skip = already_skipped - np.arange(len(already_skipped))
+        dropped_positions = dropped_rows + np.searchsorted(parent_rows_before_skip, dropped_rows, "right")
+        skip_list = np.union1d(already_skipped, dropped_positions).astype(SKIP_LIST_DTYPE)
+        skip = put_work_blob(self._folder, skip_list.tobytes(), ".skip")
+        return Table(self._digest.hexdigest(), self._digest.rows, parent.stream, skip)
 
 
 class Cursor:
-    """Reads a table in step with another, whose batches end elsewhere."""
+    """Hands out a table's rows in batches of any size, to read it in step with a table whose batches end elsewhere."""
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
         self._batches = batches
-        self._rest: pa.RecordBatch | None = None
+        self._unread: pa.RecordBatch | None = None
 
     def take(self, count: int) -> pa.RecordBatch:
+        """Return the next `count` rows, which the table has to have."""
         parts = []
         while count:
-            batch = self._rest or next(self._batches)
-            parts.append(batch[:count])
-            self._rest = batch[len(parts[-1]) :]
-            count -= len(parts[-1])
+            batch = self._unread or next(self._batches)
+            part = batch[:count]
+            parts.append(part)
+            self._unread = batch[len(part) :]
+            count -= len(part)
         return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
 
 
-def _skipped(folder: Folder, table: Table) -> arrays.Array:
-    if table.skip is None:
-        return np.empty(0, np.int64)
-    with folder.open(table.skip.path) as file:
-        return np.frombuffer(file.read(), "<i8")
-
-
 def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.RecordBatch]:
-    """A table's rows, in batches that are never empty, with these columns or all of them."""
+    """Yield a table's rows, with these columns or else all of them, in batches that are never empty."""
     if table.stream is None:
         return
-    skipped, start = _skipped(folder, table), 0
+    skip_list = _read_skip_list(folder, table)
+    start = 0
     with folder.open(table.stream.path) as file:
         for batch in pa.ipc.open_stream(file, options=READING):
             end = start + batch.num_rows
             if columns:
                 batch = batch.select(columns)
             if table.skip:
-                keep = np.ones(end - start, bool)
-                keep[skipped[slice(*np.searchsorted(skipped, (start, end)))] - start] = False
-                batch = arrays.take(batch, keep)
+                batch = arrays.take(batch, _unskipped_mask(skip_list, start, end))
             start = end
             if batch.num_rows:
                 yield batch
+
+
+def _read_skip_list(folder: Folder, table: Table) -> arrays.Array:
+    if table.skip is None:
+        return np.empty(0, np.int64)
+    with folder.open(table.skip.path) as file:
+        return np.frombuffer(file.read(), SKIP_LIST_DTYPE)
+
+
+def _unskipped_mask(skip_list: arrays.Array, start: int, end: int) -> arrays.Array:
+    """Return for each position from `start` up to `end` whether the sorted skip list lacks it."""
+    first, last = np.searchsorted(skip_list, (start, end))
+    mask = np.ones(end - start, bool)
+    mask[skip_list[first:last] - start] = False
+    return mask
