@@ -1,4 +1,8 @@
-"""A language model that a recipe names by its class."""
+"""Loads a user's own language model, which a recipe names as `backend: module:Class`.
+
+A backend's code is not fingerprinted, because every edit would then have all replies paid for again. Its `identity`
+method decides that instead.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,29 +15,30 @@ from dj_resources.models import LanguageModel
 
 
 def find_backend(path: str, options: Mapping[str, Any], folder: Path) -> Callable[..., LanguageModel]:
-    """Its code is not fingerprinted, for an edit would have every reply paid for again. `identity` decides that."""
+    """Import a backend's class, and check that it can be created with these options. `folder` is the recipe's."""
     try:
-        found, _ = import_named(path, folder)
+        backend_class, _ = import_named(path, folder)
     except Mistake as mistake:
         raise Mistake(str(mistake), "backend") from None
-    if not (isinstance(found, type) and issubclass(found, LanguageModel)):
+    if not (isinstance(backend_class, type) and issubclass(backend_class, LanguageModel)):
         raise Mistake(f'"{path}" is not a subclass of LanguageModel from dj_resources.models.', "backend")
-    if inspect.isabstract(found):
-        missing = quoted(sorted(found.__abstractmethods__))
-        raise Mistake(f"{found.__name__} has no method {missing}. Add it.", "backend")
+    if inspect.isabstract(backend_class):
+        missing = quoted(sorted(backend_class.__abstractmethods__))
+        raise Mistake(f"{backend_class.__name__} has no method {missing}. Add it.", "backend")
     try:
-        inspect.signature(found).bind("model", **options)
+        inspect.signature(backend_class).bind("model", **options)
     except TypeError as error:
-        raise Mistake(f"{found.__name__}(model, **options) cannot be called: {error}.", "options") from None
-    return found
+        raise Mistake(f"{backend_class.__name__}(model, **options) cannot be called: {error}.", "options") from None
+    return backend_class
 
 
 def start_backend(path: str, model: str, options: Mapping[str, Any], folder: Path) -> LanguageModel:
-    backend = find_backend(path, options, folder)
+    """Create the backend for the model of this name."""
+    backend_class = find_backend(path, options, folder)
     try:
-        started = backend(model, **options)
+        backend = backend_class(model, **options)
     except Exception as error:
         raise Mistake(f"creating it raised {describe_failure(error)}", "backend") from error
-    if not isinstance(getattr(started, "name", None), str):
+    if not isinstance(getattr(backend, "name", None), str):
         raise Mistake("it has no name. Set self.name in its __init__.", "backend")
-    return started
+    return backend

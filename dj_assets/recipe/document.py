@@ -1,6 +1,7 @@
-"""YAML as plain data, with the line of every value and with `${VARIABLES}` filled in.
+"""Parses a recipe's YAML into plain data, fills in `${VARIABLES}`, and remembers the line of every value.
 
-Scalars stay strings, for the models to convert: so a field called `no` or a file called `007` is read as written.
+Scalars stay strings, for the settings to convert, so that a field called `no` or a file called `007` is read as it is
+written. A *place* is the keys and list indexes that lead to a value.
 """
 
 import os
@@ -13,26 +14,36 @@ from dj_assets.settings import Mistake, Place
 from dj_assets.values import Quoted
 
 VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+"""`${NAME}`, `${NAME:-default}`, or `$${`, which stands for a literal `${`."""
+MERGE_KEY = "<<"
+
+# YAML's anchors can make a small file stand for a huge or endless value.
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 
 class Document:
+    """Parses one YAML file, and afterwards says where its values were written."""
+
     def __init__(self) -> None:
         self._lines: dict[Place, int] = {}
         self.origins: dict[Place, Place] = {}
-        """For a recipe that was translated, where its parts were written."""
+        """For a Data-Juicer recipe, maps places in its translation to places in the file."""
         self.environment_values: set[str] = set()
-        """What was filled in from the environment. Any of it may be a key, so no text that has one is shown."""
+        """The values that came from the environment. Any may be a secret, so no text that has one is shown."""
 
     def origin(self, place: Place) -> Place:
+        """Return the place in the file that a place in the recipe came from. They differ only after a translation."""
         for length in range(len(place), 0, -1):
-            if place[:length] in self.origins:
-                return (*self.origins[place[:length]], *place[length:])
-        return () if self.origins and place[:1] == ("datasets",) else place
+            prefix = place[:length]
+            if prefix in self.origins:
+                return (*self.origins[prefix], *place[length:])
+        if self.origins and place[:1] == ("datasets",):
+            return ()  # The translation made this up, so only the file as a whole can be pointed at.
+        return place
 
     def line(self, place: Place) -> int:
-        """The line of a value, or of the nearest one around it that was written down."""
+        """Return the line of a value, or of the nearest one around it that the file has."""
         while place and place not in self._lines:
             place = place[:-1]
         return self._lines.get(place, 1)
@@ -48,45 +59,51 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, place)
+            return self._convert_mapping(node, place)
         if node.tag.endswith(":null"):
             return None
-        text = _substitute(node.value, place, self.environment_values)
-        return Quoted(text) if getattr(node, "style", None) and text == node.value else text
+        text = VARIABLE.sub(lambda match: self._variable_value(match, place), node.value)
+        is_quoted = bool(getattr(node, "style", None))
+        # A variable's value may be a number even in quotes, which YAML often needs around `${...}`.
+        return Quoted(text) if is_quoted and text == node.value else text
 
-    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
+    def _convert_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        explicit: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
                 raise Mistake("a key here is a list or a mapping. Write a plain name.", *place)
-            here = (*place, key.value)
-            self._lines[here] = key.start_mark.line + 1
-            if key.value in own:
-                raise Mistake("this key is given twice. Remove one.", *here)
-            converted = self._convert(value, here)
-            if key.value != "<<":
-                own[key.value] = converted
-                continue
-            for inherited in converted if isinstance(converted, list) else [converted]:
-                if not isinstance(inherited, dict):
-                    raise Mistake("only a mapping can be merged in.", *here)
-                merged = inherited | merged
-        return merged | own
+            key = key_node.value
+            key_place = (*place, key)
+            self._lines[key_place] = key_node.start_mark.line + 1
+            if key in explicit:
+                raise Mistake("this key is given twice. Remove one.", *key_place)
+            value = self._convert(value_node, key_place)
+            if key == MERGE_KEY:
+                inherited = _merge(inherited, value, key_place)
+            else:
+                explicit[key] = value
+        return inherited | explicit
 
-
-def _substitute(text: str, place: Place, used: set[str]) -> str:
-    """Fills in the variables, and adds the values that come from the environment to `used`."""
-
-    def value(match: re.Match[str]) -> str:
+    def _variable_value(self, match: re.Match[str], place: Place) -> str:
+        """Return what a match of `VARIABLE` stands for. A variable that is empty counts as not set."""
         name, default = match.groups()
         if name is None:
             return "${"
-        if default is None and not os.environ.get(name):
+        value = os.environ.get(name)
+        if value:
+            self.environment_values.add(value)
+            return value
+        if default is None:
             raise Mistake(f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}", *place)
-        if not os.environ.get(name):
-            return default
-        used.add(os.environ[name])
-        return os.environ[name]
+        return default
 
-    return VARIABLE.sub(value, text)
+
+def _merge(inherited: dict[str, Any], value: Any, place: Place) -> dict[str, Any]:
+    """Return `inherited` with the mapping, or list of mappings, under a merge key added. The earliest value wins."""
+    mappings = value if isinstance(value, list) else [value]
+    for mapping in mappings:
+        if not isinstance(mapping, dict):
+            raise Mistake("only a mapping can be merged in.", *place)
+        inherited = mapping | inherited
+    return inherited

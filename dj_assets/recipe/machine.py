@@ -1,4 +1,4 @@
-"""Settings for the resources: compute and models."""
+"""The recipe's `compute` and `models` sections, which configure the resources that a run uses."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ from pydantic import (
 
 from dj_assets.recipe.backends import find_backend
 from dj_assets.settings import Mistake, Settings, unknown_name_message
-from dj_assets.values import Location, Plain, Text
+from dj_assets.values import FreeformMapping, Location, Text
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 KINDS_OF_MODEL = {
@@ -26,27 +26,34 @@ KINDS_OF_MODEL = {
     "custom": {"backend", "model", "options"},
     "served": {"url", "model", "api_key_env", "concurrency", "timeout", "retry_seconds"},
 }
-"""Each with the settings that not all kinds have."""
+"""For each kind of model, the settings that apply to it besides `SHARED_MODEL_SETTINGS`."""
+SHARED_MODEL_SETTINGS = {"local", "tokenizer", "budget"}
+"""`local` is among them because any kind of model may set it to null."""
+SERVER_URL = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?"
+MIN_MEMORY_BYTES = 1_000_000
+LONGEST_LOWERCASE_VARIABLE = 24
+"""A longer value of `api_key_env` that is not all capitals is taken to be a key, and not a variable's name."""
 
 
-def _auto(value: Any) -> Any:
+def _auto_as_none(value: Any) -> Any:
     return None if value == "auto" else value
 
 
-def _enough(memory: ByteSize) -> ByteSize:
-    if memory < 1_000_000:
+def _check_memory(memory: ByteSize) -> ByteSize:
+    if memory < MIN_MEMORY_BYTES:
         raise Mistake(f"this is only {memory:d} bytes. Add a unit, as in 2GB.")
     return memory
 
 
-def _variable_name(name: str) -> str:
+def _check_variable_name(name: str) -> str:
     # The value is not quoted back: it is probably the key itself.
-    if not name.isidentifier() or (len(name) > 24 and not name.isupper()):
+    looks_like_a_key = len(name) > LONGEST_LOWERCASE_VARIABLE and not name.isupper()
+    if not name.isidentifier() or looks_like_a_key:
         raise Mistake("write the name of the environment variable that holds the key, such as LLM_KEY.")
     return name
 
 
-def _device(name: str) -> str:
+def _check_device(name: str) -> str:
     if not re.fullmatch(r"cuda:\d+(,\d+)*", name) and name not in DEVICES:
         raise Mistake(unknown_name_message("device", name, DEVICES) + ' For some of the GPUs, write "cuda:0,2".')
     return name
@@ -55,26 +62,27 @@ def _device(name: str) -> str:
 class ComputeSettings(Settings):
     """What a run may use. Nothing here makes a result stale, and only a model's output can depend on it."""
 
-    workers: Annotated[PositiveInt | None, BeforeValidator(_auto, PositiveInt | Literal["auto"])] = None
-    """Threads: without it, or with `auto`, one for each core. Capped at the cores, and at one for each 32 MiB of
-    `memory`."""
-    memory: Annotated[ByteSize, AfterValidator(_enough)] = ByteSize(2_000_000_000)
+    workers: Annotated[PositiveInt | None, BeforeValidator(_auto_as_none, PositiveInt | Literal["auto"])] = None
+    """The number of threads. Without it, or with `auto`, there is one for each core. There are never more than the
+    cores, or than one for each 32 MiB of `memory`."""
+    memory: Annotated[ByteSize, AfterValidator(_check_memory)] = ByteSize(2_000_000_000)
     """What batches, sorts and lookup tables may take before they go to disk. Python and its libraries take about 0.4 GB
     more; models and tokenizer training are outside it."""
-    device: Annotated[str, AfterValidator(_device)] = "auto"
+    device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """For local models: `cuda` (every GPU that the process sees), `cuda:0,2`, `mps` or `cpu`. `auto` takes the first of
     these that is there."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """For local models. `auto` is `float32` on the CPU, `bfloat16` on CUDA from Ampere on, and else `float16`."""
+    """For local models: the precision. `auto` is `float32` on the CPU, `bfloat16` on CUDA from Ampere on, and else
+    `float16`."""
 
 
 class Budget(Settings):
     """The most that one run may spend."""
 
     requests: NonNegativeInt | None = None
-    """Requests whose replies are not stored yet."""
+    """The most requests. Those whose replies are already stored do not count."""
     tokens: NonNegativeInt | None = None
-    """Tokens sent and received."""
+    """The most tokens, sent and received together."""
 
 
 class ModelSettings(Settings):
@@ -85,13 +93,13 @@ class ModelSettings(Settings):
     revision: Text | None = None
     """For a local model: its revision on the hub, if not the cached one."""
     batch_size: PositiveInt = 32
-    """For a local model. It halves when memory runs out."""
+    """For a local model: the requests in a batch. It halves when memory runs out."""
 
     url: Location | None = None
     """An OpenAI-compatible server, by its base URL or its `/chat/completions` URL."""
     model: Text | None = None
     """The name that the server or the backend knows it by."""
-    api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
     """For a server: the variable that holds the key. No other key is ever sent."""
     concurrency: PositiveInt = 16
     """For a server: requests in flight, across all pieces."""
@@ -102,28 +110,36 @@ class ModelSettings(Settings):
 
     backend: Text | None = None
     """A subclass of `LanguageModel`, as `module:Class`."""
-    options: Plain = Field(default_factory=dict)
+    options: FreeformMapping = Field(default_factory=dict)
     """The backend's keyword arguments."""
 
     tokenizer: Text | None = None
     """A hub name or a path, to count tokens with. Without it a local model's own is used, or they are estimated by
     script."""
     budget: Budget | None = None
-    """A limit on what it is asked."""
+    """The most that one run may spend on this model."""
 
     @model_validator(mode="after")
-    def _of_one_kind(self, info: ValidationInfo) -> Self:
+    def _check_is_of_one_kind(self, info: ValidationInfo) -> Self:
         if self.backend and not (self.model or self.local):
             raise Mistake('"model" is missing. Add the name that the backend is to be given.')
-        if not self.local and not ((self.url or self.backend) and self.model):
+        has_provider = bool(self.url or self.backend)
+        if not self.local and not (has_provider and self.model):
             raise Mistake("a model needs either local (a hub name or a folder), or url and model.")
-        kind = "local" if self.local else "custom" if self.backend else "served"
-        for name in sorted(self.model_fields_set - KINDS_OF_MODEL[kind] - {"local", "tokenizer", "budget"}):
-            raise Mistake(f"this does not apply to a {kind} model. Remove it.", name)
+        kind = self._kind()
+        misplaced = self.model_fields_set - KINDS_OF_MODEL[kind] - SHARED_MODEL_SETTINGS
+        if misplaced:
+            raise Mistake(f"this does not apply to a {kind} model. Remove it.", min(misplaced))
         if self.backend:
-            find_backend(self.backend, self.options, (info.context or {}).get("folder", Path.cwd()))
-        if self.url and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", self.url):
+            context = info.context or {}
+            find_backend(self.backend, self.options, context.get("folder", Path.cwd()))
+        if self.url and not re.fullmatch(SERVER_URL, self.url):
             raise Mistake(
                 "write a URL such as http://localhost:8000/v1, with no query. A key goes in api_key_env.", "url"
             )
         return self
+
+    def _kind(self) -> str:
+        if self.local:
+            return "local"
+        return "custom" if self.backend else "served"

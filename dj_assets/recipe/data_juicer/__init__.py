@@ -1,4 +1,4 @@
-"""Reads a Data-Juicer recipe as one of ours."""
+"""Translates a recipe that was written for Data-Juicer, another tool, into the data of a native recipe."""
 
 from dj_assets.recipe.data_juicer.translation import Translation, is_data_juicer
 
