@@ -7,7 +7,7 @@ import yaml
 from pydantic import Field
 
 from dj_assets.filters import RULES, BatchFilter
-from dj_assets.recipe import load_recipe
+from dj_assets.recipe.loading import load_recipe
 from dj_assets.settings import Settings
 from dj_assets.store.hashing import canonical
 
