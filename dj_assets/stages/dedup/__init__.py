@@ -1,1 +1,5 @@
-"""Drops repeated documents across a whole dataset: hash each piece, compare all, then apply the verdicts."""
+"""Drops repeated documents across a whole dataset.
+
+Each piece's documents are hashed into signatures, the signatures of all pieces are compared, and then each piece's
+duplicates are set aside.
+"""

@@ -1,4 +1,12 @@
-"""Joins matching documents into clusters. Documents are numbers here, and the lowest in a cluster survives."""
+"""Joins matching documents into clusters, with a union-find.
+
+Here a document is just its number. The document with the lowest number in a cluster is its *survivor*, and the others
+are duplicates. The union-find is the array `links`, which has one *link* for each document: `ALONE`, `SURVIVES`, or
+else one more than the number of an earlier document of the same cluster.
+
+Two documents match if their signatures share a value in `bands`, and their values of `check` differ in at most
+`max_distance` bits. Signatures without a `check` match on a band alone.
+"""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,97 +20,134 @@ from dj_assets.columnar.arrays import Array
 from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import MASK, helper, kernel
 
-ALONE, SURVIVES = 0, -1
-"""What a document's entry may be. Otherwise it is one more than the number of an earlier document of its cluster."""
+ALONE = 0
+"""The link of a document that matches no other."""
+SURVIVES = -1
+"""The link of the survivor of a cluster."""
+
+NumberedSignatures = Iterable[tuple[Array, pa.RecordBatch]]
+"""Batches of signatures, each after the numbers of its documents."""
 
 
-def find_clusters(
-    task: TaskContext, signatures: Iterable[tuple[Array, pa.RecordBatch]], count: int, distance: int
-) -> Array:
-    """An entry for each document. A duplicate's leads straight to its survivor."""
-    if count * 8 < task.memory // 4:
-        links = np.zeros(count, np.int64)
-    else:
-        file = task.enter_context(tempfile.TemporaryFile(dir=task.output.scratch()))  # noqa: SIM115
-        links = np.asarray(np.memmap(file, np.int64, "w+", shape=count))
-    for chunk in task.sort(_entries(signatures, links), ["band"], share=0.75):
-        band = pl.col("band")
-        shared = chunk.filter((band == band.shift(1)) | (band == band.shift(-1)))
-        bands, numbers = (shared[name].to_numpy(writable=True) for name in ("band", "number"))
-        checks = shared["check"].to_numpy(writable=True) if "check" in shared.columns else bands
-        _link_matches(bands, checks, numbers, distance, np.empty(len(bands), np.int64), links)
-    _flatten(links)
+def find_clusters(task: TaskContext, signatures: NumberedSignatures, document_count: int, max_distance: int) -> Array:
+    """Return the link of each document. A duplicate's link leads straight to its survivor."""
+    links = _allocate_links(task, document_count)
+    band = pl.col("band")
+    for chunk in task.sort(_band_entries(signatures, links), ["band"], share=0.75):
+        candidates = chunk.filter((band == band.shift(1)) | (band == band.shift(-1)))
+        bands = candidates["band"].to_numpy(writable=True)
+        numbers = candidates["number"].to_numpy(writable=True)
+        checks = candidates["check"].to_numpy(writable=True) if "check" in candidates.columns else bands
+        _link_matches(bands, checks, numbers, max_distance, np.empty(len(bands), np.int64), links)
+    _link_to_survivors(links)
     return links
 
 
-def _entries(signatures: Iterable[tuple[Array, pa.RecordBatch]], links: Array) -> Iterator[pl.DataFrame]:
-    """One for each band. Copies within a batch are joined here, so that a million of them make no large chunk."""
+def _allocate_links(task: TaskContext, document_count: int) -> Array:
+    """Return links that are all `ALONE`. If they need a quarter of the task's memory, they are in a mapped file."""
+    if document_count * np.dtype(np.int64).itemsize < task.memory // 4:
+        return np.zeros(document_count, np.int64)
+    file = task.enter_context(tempfile.TemporaryFile(dir=task.output.scratch()))  # noqa: SIM115 (the task closes it)
+    return np.asarray(np.memmap(file, np.int64, "w+", shape=document_count))
+
+
+def _band_entries(signatures: NumberedSignatures, links: Array) -> Iterator[pl.DataFrame]:
+    """Yield one row for each band of each document, with the columns `band`, `number` and, if there is one, `check`.
+
+    Equal signatures within a batch are linked here, and only one of them is yielded. Sorting puts equal bands into
+    one chunk, so a million copies of a document would otherwise make a chunk that does not fit in memory.
+    """
     for numbers, batch in signatures:
         bands = arrays.to_numpy(batch["bands"])
         has_check = "check" in batch.schema.names
-        whole, checks = bands.sum(axis=1), arrays.to_numpy(batch["check"]) if has_check else bands[:, 0]
-        order = np.argsort(whole, kind="stable")
-        is_copy = (np.diff(whole[order]) == 0) & (np.diff(checks[order]) == 0)
-        copies, originals = order[1:][is_copy], order[:-1][is_copy]
+        checks = arrays.to_numpy(batch["check"]) if has_check else bands[:, 0]
+        copies, originals = _find_copies(bands, checks)
         _link_pairs(numbers[copies], numbers[originals], links)
-        rows = np.delete(np.arange(len(numbers)), copies)
-        columns = {"number": numbers, "check": checks} if has_check else {"number": numbers}
-        repeated = {name: np.repeat(values[rows], bands.shape[1]) for name, values in columns.items()}
-        yield pl.DataFrame({"band": bands[rows].ravel(), **repeated})
+
+        distinct_rows = np.delete(np.arange(len(numbers)), copies)
+        band_count = bands.shape[1]
+        columns = {"band": bands[distinct_rows].ravel(), "number": np.repeat(numbers[distinct_rows], band_count)}
+        if has_check:
+            columns["check"] = np.repeat(checks[distinct_rows], band_count)
+        yield pl.DataFrame(columns)
+
+
+def _find_copies(bands: Array, checks: Array) -> tuple[Array, Array]:
+    """Return the rows that repeat an earlier row's signature, and that earlier row for each of them."""
+    band_sums = bands.sum(axis=1)  # The bands are hashes, so their sum is a hash of them all.
+    order = np.argsort(band_sums, kind="stable")
+    equals_previous = (np.diff(band_sums[order]) == 0) & (np.diff(checks[order]) == 0)
+    return order[1:][equals_previous], order[:-1][equals_previous]
 
 
 @helper
-def _survivor(links: Array, number: int) -> int:
+def _find_survivor(links: Array, number: int) -> int:
+    """Follow a document's links to its survivor, and shorten the path on the way."""
     while links[number] > 0:
-        above = links[number] - 1
-        if links[above] > 0:
-            links[number] = links[above]
-        number = above
+        parent = links[number] - 1
+        if links[parent] > 0:
+            links[number] = links[parent]
+        number = parent
     return number
 
 
 @helper
-def _join(links: Array, one: int, other: int) -> None:
-    one, other = _survivor(links, one), _survivor(links, other)
-    if one != other:
-        links[min(one, other)], links[max(one, other)] = SURVIVES, min(one, other) + 1
+def _merge_clusters(links: Array, first: int, second: int) -> None:
+    first_survivor = _find_survivor(links, first)
+    second_survivor = _find_survivor(links, second)
+    if first_survivor != second_survivor:
+        survivor = min(first_survivor, second_survivor)
+        links[survivor] = SURVIVES
+        links[max(first_survivor, second_survivor)] = survivor + 1
 
 
 @helper
-def _is_within(difference: int, distance: int) -> bool:
-    spare, rest = distance - (difference < 0), difference & MASK
-    for _ in range(spare):
-        rest &= rest - 1
-    return spare >= 0 and rest == 0
+def _has_at_most_bits(value: int, max_bits: int) -> bool:
+    """Return whether at most `max_bits` bits of a signed 64-bit value are set."""
+    # The sign bit is counted apart, because Python gives a negative number infinitely many bits.
+    bits_allowed = max_bits - (value < 0)
+    remaining = value & MASK
+    for _ in range(bits_allowed):
+        remaining &= remaining - 1  # This clears the lowest bit that is set.
+    return bits_allowed >= 0 and remaining == 0
 
 
 @kernel(interpreted_rate=1_000_000)
-def _link_pairs(ones: Array, others: Array, links: Array) -> None:
-    for pair in range(len(ones)):
-        _join(links, ones[pair], others[pair])
+def _link_pairs(firsts: Array, seconds: Array, links: Array) -> None:
+    for pair in range(len(firsts)):
+        _merge_clusters(links, firsts[pair], seconds[pair])
 
 
 @kernel(interpreted_rate=600_000)
-def _link_matches(bands: Array, checks: Array, numbers: Array, distance: int, distinct: Array, links: Array) -> None:
-    """Each entry is compared with one of each check that its band has shown so far."""
-    count = 0
+def _link_matches(
+    bands: Array, checks: Array, numbers: Array, max_distance: int, representatives: Array, links: Array
+) -> None:
+    """Link the documents that match, given entries that are sorted by band.
+
+    An entry is compared with one earlier entry for each distinct check in its band. `representatives` is scratch
+    space for those entries.
+    """
+    representative_count = 0
     for entry in range(len(bands)):
-        if entry and bands[entry] != bands[entry - 1]:
-            count = 0
-        is_new = True
-        for earlier in distinct[:count]:
-            if _is_within(checks[entry] ^ checks[earlier], distance):
-                _join(links, numbers[entry], numbers[earlier])
+        if entry > 0 and bands[entry] != bands[entry - 1]:
+            representative_count = 0
+        is_new_check = True
+        for earlier in representatives[:representative_count]:
+            if _has_at_most_bits(checks[entry] ^ checks[earlier], max_distance):
+                _merge_clusters(links, numbers[entry], numbers[earlier])
                 if checks[entry] == checks[earlier]:
-                    is_new = False
+                    is_new_check = False
                     break
-        if is_new:
-            distinct[count] = entry
-            count += 1
+        if is_new_check:
+            representatives[representative_count] = entry
+            representative_count += 1
 
 
 @kernel(interpreted_rate=15_000_000)
-def _flatten(links: Array) -> None:
+def _link_to_survivors(links: Array) -> None:
+    """Point every duplicate straight at its survivor. One pass is enough, since links lead to earlier documents."""
     for number in range(len(links)):
-        if links[number] > 0 and links[links[number] - 1] > 0:
-            links[number] = links[links[number] - 1]
+        if links[number] > 0:
+            parent_link = links[links[number] - 1]
+            if parent_link > 0:
+                links[number] = parent_link

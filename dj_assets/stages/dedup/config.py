@@ -1,4 +1,4 @@
-"""The ways of telling that two documents are the same."""
+"""The settings of a dataset's `dedup`: one class for each method of telling that two documents match."""
 
 from functools import cached_property
 from math import comb
@@ -10,15 +10,20 @@ from dj_assets.recipe.named_settings import NamedSettings, parse_named
 from dj_assets.settings import Mistake, Settings, unknown_name_message
 from dj_assets.values import Pattern, Texts
 
-MOST_HASHES = 10_000
-MOST_TABLES = 256
+MAX_MINHASH_HASHES = 10_000
+MAX_SIMHASH_BANDS = 256
+SIMILARITY_STEPS = 1000
+"""How many similarities between 0 and 1 are tried to judge a choice of bands and rows."""
 
 
 class DedupConfig(NamedSettings):
+    """The settings that all methods have."""
+
     against: Texts = ()
-    """Datasets of the recipe whose kept rows count as coming first."""
+    """These other datasets of the recipe count as coming first, so a document that matches one of their kept rows is
+    dropped."""
     ignore: Pattern | None = None
-    """A regular expression for what to remove before comparing."""
+    """Text that matches this regular expression is left out of the comparison."""
 
 
 class Exact(DedupConfig):
@@ -27,73 +32,91 @@ class Exact(DedupConfig):
     name = "exact"
 
     lowercase: bool = False
-    """Ignore case."""
+    """If true, case is ignored."""
     strip: bool = False
-    """Ignore white space at both ends."""
+    """If true, white space at both ends of a document is ignored."""
 
 
-class ByGrams(DedupConfig):
+class NgramConfig(DedupConfig):
+    """The settings of the methods that compare the n-grams of documents."""
+
     lowercase: bool = True
-    """Ignore case."""
+    """If true, case is ignored."""
     unit: Literal["word", "character", "clause"] = "word"
-    """What n-grams are made of. A clause is the text between punctuation."""
+    """N-grams are made of this unit. A clause is the text between two punctuation marks."""
     ngram: PositiveInt
-    """The units in an n-gram."""
+    """Each n-gram has this many units."""
 
 
-class Near(ByGrams):
+class Near(NgramConfig):
     """Two documents match if their MinHash signatures share a band."""
 
     name = "near"
 
     ngram: PositiveInt = 5
     bands: PositiveInt = 14
-    """More bands find more pairs."""
+    """A signature has this many bands. More bands find more pairs of documents."""
     rows: PositiveInt = 8
-    """The hashes in a band. More of them ask for closer pairs."""
+    """Each band has this many hashes. With more of them, documents have to be more alike to match."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
-    """In place of `bands` and `rows`: the Jaccard similarity for which to choose them."""
-    permutations: Annotated[PositiveInt, Field(le=MOST_HASHES)] = 256
-    """With `threshold`: the most that bands times rows may be."""
+    """Set this in place of `bands` and `rows`, to have them chosen so that documents match from about this Jaccard
+    similarity on."""
+    permutations: Annotated[PositiveInt, Field(le=MAX_MINHASH_HASHES)] = 256
+    """When `threshold` chooses the bands and rows, their product is at most this."""
 
     @model_validator(mode="after")
-    def _one_way_to_band(self) -> Self:
-        for name in sorted(self.model_fields_set & ({"bands", "rows"} if self.threshold else {"permutations"})):
-            raise Mistake("give either bands and rows, or threshold and permutations, which choose them.", name)
-        if self.bands * self.rows > MOST_HASHES:
-            raise Mistake(f"bands times rows is over {MOST_HASHES:,}. Lower one.")
+    def _check_banding(self) -> Self:
+        unused_settings = {"bands", "rows"} if self.threshold else {"permutations"}
+        if given := self.model_fields_set & unused_settings:
+            raise Mistake("give either bands and rows, or threshold and permutations, which choose them.", min(given))
+        if self.bands * self.rows > MAX_MINHASH_HASHES:
+            raise Mistake(f"bands times rows is over {MAX_MINHASH_HASHES:,}. Lower one.")
         return self
 
     @cached_property
     def banding(self) -> tuple[int, int]:
-        """Bands and rows. For a threshold, those that miss the least above it and catch the least below."""
+        """The number of bands and the rows in each, as given or as chosen for `threshold`."""
         if self.threshold is None:
             return self.bands, self.rows
-        import numpy as np
-
-        similarity = (np.arange(1000) + 0.5) / 1000
-        wanted, most = similarity >= self.threshold, self.permutations
-        shapes = [(bands, rows) for bands in range(1, most + 1) for rows in range(1, most // bands + 1)]
-        return min(shapes, key=lambda shape: float(abs(1 - (1 - similarity ** shape[1]) ** shape[0] - wanted).sum()))
+        return _choose_banding(self.threshold, self.permutations)
 
 
-class Simhash(ByGrams):
+def _choose_banding(threshold: float, max_hashes: int) -> tuple[int, int]:
+    """Return the bands and rows with the fewest errors: pairs missed above the threshold, and matched below it."""
+    import numpy as np
+
+    similarities = (np.arange(SIMILARITY_STEPS) + 0.5) / SIMILARITY_STEPS
+    should_match = similarities >= threshold
+
+    def total_error(banding: tuple[int, int]) -> float:
+        bands, rows = banding
+        match_probability = 1 - (1 - similarities**rows) ** bands
+        return float(abs(match_probability - should_match).sum())
+
+    candidates = []
+    for bands in range(1, max_hashes + 1):
+        candidates += [(bands, rows) for rows in range(1, max_hashes // bands + 1)]
+    return min(candidates, key=total_error)
+
+
+class Simhash(NgramConfig):
     """Two documents match if their 64-bit SimHashes differ in few bits."""
 
     name = "simhash"
 
     ngram: PositiveInt = 6
     distance: NonNegativeInt = 4
-    """The most bits that may differ."""
+    """The hashes of two documents that match differ in at most this many bits."""
     blocks: Annotated[PositiveInt, Field(le=64)] = 6
-    """The parts that a hash is cut into for searching. It is more than `distance`, and changes only the speed."""
+    """A hash is cut into this many blocks for searching. It has to be more than `distance`, and changes only the
+    speed."""
 
     @model_validator(mode="after")
-    def _searchable(self) -> Self:
+    def _check_blocks(self) -> Self:
         if self.blocks <= self.distance:
             raise Mistake(f"there have to be more blocks than distance. Write {self.distance + 2}.", "blocks")
-        if comb(self.blocks, self.distance) > MOST_TABLES:
-            raise Mistake(f"this takes over {MOST_TABLES} searches. Bring it nearer to distance.", "blocks")
+        if comb(self.blocks, self.distance) > MAX_SIMHASH_BANDS:
+            raise Mistake(f"this takes over {MAX_SIMHASH_BANDS} searches. Bring it nearer to distance.", "blocks")
         return self
 
 
@@ -113,3 +136,4 @@ def _parse_method(entry: Any) -> Settings | None:
 
 
 DedupSetting = Annotated[DedupConfig | None, BeforeValidator(_parse_method)]
+"""The type of the key `dedup`, which a recipe writes as `exact` or as `near: {ngram: 3}`."""

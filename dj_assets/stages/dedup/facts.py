@@ -1,4 +1,4 @@
-"""What the dedup summary notes about each piece."""
+"""The facts that are stored beside each piece's signatures."""
 
 from typing_extensions import TypedDict
 

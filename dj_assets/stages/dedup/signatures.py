@@ -1,10 +1,16 @@
-"""Signatures. Two documents match if they share one of their `bands`, and their `check`s differ in few enough bits.
+"""Hashes each document into a signature, by which it is compared with the others.
 
-Exact dedup splits a 128-bit hash between the two, MinHash needs no check, and SimHash is its own.
+A signature has one or more `bands`, and may have a `check`. All are 64-bit numbers. Documents that share a band are
+candidates, and candidates match if their checks differ in few enough bits.
+
+- Exact dedup has half of a 128-bit hash as its one band, and the other half as its check.
+- MinHash has a hash of each band's rows, and needs no check.
+- SimHash has parts of the hash as its bands, and the whole hash as its check.
 """
 
 from functools import cache
 from itertools import combinations, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,113 +21,166 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import FACTOR, MASK, kernel, times_plus
-from dj_assets.stages.dedup.config import ByGrams, DedupConfig, Exact, Near, Simhash
+from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
 from dj_assets.text.characters import Characters
 from dj_assets.text.classes import PYTHON_SPACES
 from dj_assets.text.spans import NO_WINDOW
 from dj_assets.text.splitting import CHARACTERS, CLAUSES, TERMS
 
-UNITS = {"word": TERMS, "character": CHARACTERS, "clause": CLAUSES}
-LOW = 2**32 - 1
+SPLITTERS_BY_UNIT = {"word": TERMS, "character": CHARACTERS, "clause": CLAUSES}
+UINT32_MAX = 2**32 - 1
+SIMHASH_BITS = 64
 
 
-def sign(method: DedupConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
+class _Signatures(NamedTuple):
+    bands: Array
+    """A matrix with a row for each document."""
+    check: Array | None = None
+
+
+def compute_signatures(config: DedupConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return each document's `_key`, `_file`, `bands` and, if the method has one, `check`."""
     texts = pl.Series("text", batch["text"])
-    if method.ignore:
-        texts = texts.str.replace_all(method.ignore, "")
-    if isinstance(method, Exact):
-        columns = _exact(method, texts)
-    elif isinstance(method, Near):
-        columns = _minhash(method, texts)
-    else:
-        assert isinstance(method, Simhash)
-        columns = _simhash(method, texts)
-    if arrays.has_content(batch, "_media"):  # One caption under two images makes no duplicate.
-        media = [xxhash.xxh3_64_intdigest(each) & MASK if each else 0 for each in batch["_media"].to_pylist()]
-        columns["bands"] = columns["bands"] ^ np.array(media, np.int64)[:, None]
-    signatures = {name: arrays.from_numpy(values) for name, values in columns.items()}
-    return arrays.with_columns(batch.select(["_key", "_file"]), **signatures)
+    if config.ignore:
+        texts = texts.str.replace_all(config.ignore, "")
+    bands, check = _signatures_of_texts(config, texts)
+    if arrays.has_content(batch, "_media"):  # One caption under two different images makes no duplicate.
+        bands = bands ^ _hash_media(batch["_media"])[:, None]
+    columns = {"bands": arrays.from_numpy(bands)}
+    if check is not None:
+        columns["check"] = arrays.from_numpy(check)
+    return arrays.with_columns(batch.select(["_key", "_file"]), **columns)
 
 
-def _hash_halves(texts: pl.Series) -> Array:
-    whole, half = polars_hash.col("text").nchash.xxh3_128(), pl.lit(2**64, pl.UInt128)
-    halves = texts.to_frame().select(whole).select(high=pl.first() // half, low=pl.first() % half)
+def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
+    if isinstance(config, Exact):
+        return _exact_signatures(config, texts)
+    if isinstance(config, Near):
+        return _minhash_signatures(config, texts)
+    assert isinstance(config, Simhash)
+    return _simhash_signatures(config, texts)
+
+
+def _hash_media(media: pa.Array) -> Array:
+    """Return a hash of each row's media, or 0 for a row that has none."""
+    hashes = [xxhash.xxh3_64_intdigest(content) & MASK if content else 0 for content in media.to_pylist()]
+    return np.array(hashes, np.int64)
+
+
+def _hash_128(texts: pl.Series) -> Array:
+    """Return a matrix with the high and the low half of each text's 128-bit hash."""
+    hashes = texts.to_frame().select(polars_hash.col("text").nchash.xxh3_128())
+    half_range = pl.lit(2**64, pl.UInt128)
+    halves = hashes.select(high=pl.first() // half_range, low=pl.first() % half_range)
     return halves.cast(pl.UInt64).to_numpy(order="c").view(np.int64)
 
 
-def _exact(method: Exact, texts: pl.Series) -> dict[str, Array]:
-    texts = texts.str.to_lowercase() if method.lowercase else texts
-    halves = _hash_halves(texts.str.strip_chars(PYTHON_SPACES) if method.strip else texts)
-    return {"bands": halves[:, :1], "check": halves[:, 1]}
+def _exact_signatures(config: Exact, texts: pl.Series) -> _Signatures:
+    if config.lowercase:
+        texts = texts.str.to_lowercase()
+    if config.strip:
+        texts = texts.str.strip_chars(PYTHON_SPACES)
+    halves = _hash_128(texts)
+    return _Signatures(bands=halves[:, :1], check=halves[:, 1])
 
 
-def _grams(method: ByGrams, texts: pl.Series) -> tuple[Array, Array]:
-    """The hashes of the n-grams, and each text's first. A text without words is one, so only its copies match."""
-    spans = UNITS[method.unit](Characters.of(texts))
-    grams, bounds = spans.windows(method.ngram, method.lowercase), spans.bounds
-    if len(wordless := np.flatnonzero(spans.counts == 0)):
-        grams = np.insert(grams, bounds[wordless], _hash_halves(texts.gather(wordless))[:, 0] & MASK)
-        bounds = arrays.starts_of(np.maximum(spans.counts, 1))
-    return grams, bounds
+def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[Array, Array]:
+    """Return the hashes of the n-grams of all texts, end to end, and the offsets of each text's hashes.
+
+    There is a value for each unit, which is `NO_WINDOW` if no n-gram starts there. A text without any units counts as
+    a single n-gram, so that only its exact copies match it.
+    """
+    units = SPLITTERS_BY_UNIT[config.unit](Characters.of(texts))
+    ngrams = units.windows(config.ngram, config.lowercase)
+    texts_without_units = np.flatnonzero(units.counts == 0)
+    if len(texts_without_units) == 0:
+        return ngrams, units.bounds
+    text_hashes = _hash_128(texts.gather(texts_without_units))[:, 0] & MASK
+    ngrams = np.insert(ngrams, units.bounds[texts_without_units], text_hashes)
+    return ngrams, arrays.starts_of(np.maximum(units.counts, 1))
 
 
 @cache
 def _permutations(count: int) -> tuple[Array, Array]:
-    """An odd factor and an addend for each."""
+    """Return the factors and the addends of `count` permutations of the 32-bit numbers. The factors are odd."""
     seeds = np.array([xxhash.xxh3_64_intdigest(b"%d" % number) for number in range(count)], np.uint64)
-    return (seeds >> 32 | 1).astype(np.uint32), (seeds & LOW).astype(np.uint32)
+    factors = ((seeds >> 32) | 1).astype(np.uint32)
+    addends = (seeds & UINT32_MAX).astype(np.uint32)
+    return factors, addends
 
 
-def _minhash(method: Near, texts: pl.Series) -> dict[str, Array]:
-    count, rows = method.banding
-    bands, least = np.empty((len(texts), count), np.int64), np.empty(count * rows, np.uint32)
-    _band_minima(*_grams(method, texts), *_permutations(count * rows), rows, least, bands.reshape(-1))
-    return {"bands": bands}
+def _minhash_signatures(config: Near, texts: pl.Series) -> _Signatures:
+    band_count, rows_per_band = config.banding
+    ngrams, offsets = _hash_ngrams(config, texts)
+    factors, addends = _permutations(band_count * rows_per_band)
+    minima = np.empty(band_count * rows_per_band, np.uint32)
+    bands = np.empty((len(texts), band_count), np.int64)
+    _fill_minhash_bands(ngrams, offsets, factors, addends, rows_per_band, minima, bands.reshape(-1))
+    return _Signatures(bands)
 
 
-def _simhash(method: Simhash, texts: pl.Series) -> dict[str, Array]:
-    """Hashes within `distance` bits agree in all but so many blocks. Each choice of the others is a band."""
-    bits = np.empty((len(texts), 64), np.uint8)
-    _vote(*_grams(method, texts), np.empty(64, np.int32), bits.reshape(-1))
+def _simhash_signatures(config: Simhash, texts: pl.Series) -> _Signatures:
+    ngrams, offsets = _hash_ngrams(config, texts)
+    votes = np.empty(SIMHASH_BITS, np.int32)
+    bits = np.empty((len(texts), SIMHASH_BITS), np.uint8)
+    _fill_simhash_bits(ngrams, offsets, votes, bits.reshape(-1))
     hashes = np.packbits(bits, axis=1).view("<u8")
-    edges = [2 ** (64 * number // method.blocks) for number in range(method.blocks + 1)]
-    blocks = [high - low for low, high in pairwise(edges)]
-    masks = np.array(list(map(sum, combinations(blocks, method.blocks - method.distance))), np.uint64)
+    masks = _simhash_band_masks(config)
+    # Adding the mask keeps equal bits under two different masks from giving the same band.
     bands = (hashes & masks) * np.uint64(FACTOR) + masks
-    return {"bands": bands.view(np.int64), "check": hashes[:, 0].view(np.int64)}
+    return _Signatures(bands=bands.view(np.int64), check=hashes[:, 0].view(np.int64))
+
+
+def _simhash_band_masks(config: Simhash) -> Array:
+    """Return a mask for each band, which selects the band's bits of a hash.
+
+    Two hashes that differ in `distance` bits differ in at most that many blocks, and agree in the others. So with a
+    band for each choice of those others, they share at least one.
+    """
+    block_edges = [2 ** (SIMHASH_BITS * block // config.blocks) for block in range(config.blocks + 1)]
+    block_masks = [high - low for low, high in pairwise(block_edges)]
+    choices = combinations(block_masks, config.blocks - config.distance)
+    return np.array([sum(chosen_masks) for chosen_masks in choices], np.uint64)
 
 
 @kernel(interpreted_rate=15_000)
-def _band_minima(
-    grams: Array, bounds: Array, factors: Array, addends: Array, rows: int, least: Array, bands: Array
+def _fill_minhash_bands(
+    ngrams: Array, offsets: Array, factors: Array, addends: Array, rows_per_band: int, minima: Array, bands: Array
 ) -> None:
-    count = len(least) // rows
-    for text in range(len(bounds) - 1):
-        for each in range(len(least)):
-            least[each] = LOW
-        for gram in grams[bounds[text] : bounds[text + 1]]:
-            if gram != NO_WINDOW:
-                for each in range(len(least)):
-                    least[each] = min(least[each], np.uint32(times_plus(gram, factors[each], addends[each]) & LOW))
-        for band in range(count):
-            key = band + 1
-            for value in least[band * rows : (band + 1) * rows]:
-                key = times_plus(key ^ key >> 31, FACTOR, value)
-            bands[text * count + band] = key
+    """Write each text's bands to `bands`, end to end. `minima` is scratch space, with a value for each permutation."""
+    band_count = len(minima) // rows_per_band
+    for text in range(len(offsets) - 1):
+        for permutation in range(len(minima)):
+            minima[permutation] = UINT32_MAX
+        for ngram in ngrams[offsets[text] : offsets[text + 1]]:
+            if ngram != NO_WINDOW:
+                for permutation in range(len(minima)):
+                    permuted = np.uint32(times_plus(ngram, factors[permutation], addends[permutation]) & UINT32_MAX)
+                    minima[permutation] = min(minima[permutation], permuted)
+        for band in range(band_count):
+            band_hash = band + 1  # Each band has its own seed, since all bands are sorted together.
+            for minimum in minima[band * rows_per_band : (band + 1) * rows_per_band]:
+                band_hash = times_plus(band_hash ^ (band_hash >> 31), FACTOR, minimum)
+            bands[text * band_count + band] = band_hash
 
 
 @kernel(interpreted_rate=100_000)
-def _vote(grams: Array, bounds: Array, votes: Array, bits: Array) -> None:
-    for text in range(len(bounds) - 1):
-        voters = 0
-        for bit in range(64):
+def _fill_simhash_bits(ngrams: Array, offsets: Array, votes: Array, bits: Array) -> None:
+    """Write the bits of each text's SimHash to `bits`, end to end. `votes` is scratch space.
+
+    A bit is set if it is set in the hashes of more than half of the text's n-grams.
+    """
+    for text in range(len(offsets) - 1):
+        ngram_count = 0
+        for bit in range(SIMHASH_BITS):
             votes[bit] = 0
-        for gram in grams[bounds[text] : bounds[text + 1]]:
-            if gram != NO_WINDOW:
-                voters += 1
-                other = times_plus(gram, FACTOR, 0) >> 31  # A gram has only 63 bits.
+        for ngram in ngrams[offsets[text] : offsets[text + 1]]:
+            if ngram != NO_WINDOW:
+                ngram_count += 1
+                # An n-gram's hash has only 63 bits, so the upper 32 votes come from hashing it again.
+                rehashed = times_plus(ngram, FACTOR, 0) >> 31
                 for bit in range(32):
-                    votes[bit] += gram >> bit & 1
-                    votes[bit + 32] += other >> bit & 1
-        for bit in range(64):
-            bits[text * 64 + bit] = 1 if 2 * votes[bit] > voters else 0
+                    votes[bit] += (ngram >> bit) & 1
+                    votes[bit + 32] += (rehashed >> bit) & 1
+        for bit in range(SIMHASH_BITS):
+            bits[text * SIMHASH_BITS + bit] = 1 if 2 * votes[bit] > ngram_count else 0

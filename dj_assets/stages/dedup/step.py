@@ -45,10 +45,10 @@ class DedupSummaryStep(PieceStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
 
-        from dj_assets.stages.dedup.signatures import sign
+        from dj_assets.stages.dedup.signatures import compute_signatures
 
         rows_by_file = Counter[int]()
-        for signatures in task.compute.map(partial(sign, self.config), self.text_batches(task, piece)):
+        for signatures in task.compute.map(partial(compute_signatures, self.config), self.text_batches(task, piece)):
             task.write(signatures)
             for run in pl.Series(signatures["_file"]).rle():
                 rows_by_file[run["value"]] += run["len"]
@@ -101,9 +101,13 @@ class DedupMergeStep(DatasetStep):
         return digests
 
     def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.dedup.duplicates import write_verdicts
+        from dj_assets.stages.dedup.duplicates import DatasetSignatures, write_duplicates
 
-        write_verdicts(task, self._summaries, self._max_distance)
+        datasets = [
+            DatasetSignatures(summary.upstream.name, task.context.results.require_all(summary))
+            for summary in self._summaries
+        ]
+        write_duplicates(task, datasets, self._max_distance)
 
 
 class DedupStep(PieceStep):
