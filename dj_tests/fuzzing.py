@@ -112,11 +112,11 @@ def arrays(data):
 
 
 def replies(data):
-    from dj_assets.stages.qa.parsing import read_pairs
+    from dj_assets.stages.qa.parsing import parse_pairs
     from dj_resources.models import Reply
 
     for short in (False, True):
-        for question, answer in read_pairs(Reply(data[1:].decode(errors="replace"), data[:1] == b"\1"), short):
+        for question, answer in parse_pairs(Reply(data[1:].decode(errors="replace"), data[:1] == b"\1"), short):
             assert question.strip().encode() and answer.strip().encode()
 
 

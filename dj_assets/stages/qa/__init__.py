@@ -1,1 +1,1 @@
-"""A language model writes question and answer pairs about each passage."""
+"""Has a language model write questions and answers about each passage of a dataset's documents."""

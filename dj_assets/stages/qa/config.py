@@ -1,4 +1,4 @@
-"""How questions and answers are asked for."""
+"""The settings of a dataset's `qa`."""
 
 from typing import Annotated, Literal
 
@@ -8,39 +8,43 @@ from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Parameters, Share, Text
 
 
-def _has_passage(prompt: str) -> str:
+def _require_passage_placeholder(prompt: str) -> str:
     if "{text}" not in prompt:
         raise Mistake("the model would not see the passage. Put {text} where it goes.")
     return prompt
 
 
 class QaConfig(Settings):
-    """How a model is asked for questions and answers."""
+    """These settings say how a language model is asked for pairs of a question and an answer about each document."""
 
     model: Text
-    """A name under `models`."""
+    """This is the model to ask, by its name under `models`."""
     pairs: PositiveInt = 2
-    """Pairs to ask for, and the most to keep, for each passage."""
+    """The model is asked for this many pairs about each passage, and no more than this many are kept."""
     passage_tokens: Annotated[int, Field(ge=32)] = 512
-    """A longer document is cut into even parts at paragraphs or sentences. None of it is left out."""
+    """A document with more tokens than this is cut into passages of about equal length, between paragraphs or
+    sentences. None of it is left out."""
 
-    prompt: Annotated[str, AfterValidator(_has_passage)] | None = None
-    """In place of ours, which has one example. `{text}` is the passage and `{pairs}` the number; other braces stay as
-    they are."""
+    prompt: Annotated[str, AfterValidator(_require_passage_placeholder)] | None = None
+    """This replaces the built-in prompt, which shows the model one example. `{text}` stands for the passage and
+    `{pairs}` for the number of pairs. Other braces stay as they are."""
     system: Text | None = None
-    """A system message."""
+    """This is sent as a system message before the prompt."""
     format: Literal["json", "text"] | None = None
-    """`json` sends a JSON schema too, until the server refuses it. It is the default for a server with our prompt."""
+    """The model is asked to reply in this format. With `json`, a JSON schema is sent too, until the server refuses it.
+    The default is `json` for a server with the built-in prompt, and `text` otherwise."""
 
     max_tokens: PositiveInt | None = None
-    """The limit of a reply: without it, 96 a pair. Raise it for a model that thinks."""
+    """A reply has at most this many tokens. The default is 96 for each pair. Raise it for a model that thinks before
+    it answers."""
     temperature: NonNegativeFloat = 0.0
-    """0 always takes the likeliest token."""
+    """The model samples at this temperature. At 0 it always takes the likeliest token."""
     seed: int | None = None
-    """For sampling at a temperature above 0."""
+    """This seeds the sampling, at a temperature above 0."""
     parameters: Parameters = Field(default_factory=dict)
-    """Put in a server's request as they are. A local model takes `top_k`, `top_p`, `min_p` and `repetition_penalty`."""
+    """These are added to each request to a server as they are. A local model takes `top_k`, `top_p`, `min_p` and
+    `repetition_penalty`."""
 
     min_yield: Share = 0.3
-    """If a smaller share of a run's first 20 replies has a usable pair, it stops and shows some. Unless this is 0, so
-    it does after 100 in a row without one."""
+    """A run stops, and shows some replies, if a smaller share of its first 20 replies has a usable pair. It also stops
+    after 100 replies in a row without one. Set this to 0 to turn both off."""

@@ -11,16 +11,21 @@ TEMPLATE_TOKENS = 5
 
 
 def estimate_usage(generator: QaGenerator, sample: Iterable[SampledText]) -> Usage:
-    """Count the requests that have no stored reply. Every reply is taken to reach its limit of tokens."""
-    requests = prompt_tokens = completion_tokens = 0.0
+    """Return the usage of the requests that have no stored reply, if every reply reaches its limit of tokens.
+
+    Each text of the sample counts as many times as its weight says.
+    """
+    requests = 0.0
+    prompt_tokens = 0.0
+    completion_tokens = 0.0
     counted_keys = set()
     for text, weight in sample:
         for _, request, reply in generator.exchanges(text):
             if reply is not None or request_key(request) in counted_keys:
                 continue
             counted_keys.add(request_key(request))
-            message_tokens = [generator.tokens.count(message.content) + TEMPLATE_TOKENS for message in request.messages]
+            content_tokens = sum(generator.token_counter.count(message.content) for message in request.messages)
             requests += weight
-            prompt_tokens += weight * sum(message_tokens)
+            prompt_tokens += weight * (content_tokens + TEMPLATE_TOKENS * len(request.messages))
             completion_tokens += weight * request.sampling.max_tokens
     return Usage(round(requests), round(prompt_tokens), round(completion_tokens))

@@ -1,4 +1,7 @@
-"""From a document to its requests, and from their replies to rows. Beside the model, a Python loop costs nothing."""
+"""Turns a document into requests to a language model, and the model's stored replies into rows.
+
+Nothing here asks the model. The loops are plain Python, whose cost is nothing beside the model's.
+"""
 
 import re
 import unicodedata
@@ -9,86 +12,142 @@ from typing import Any, NamedTuple
 from dj_assets.engine.replies import ReplyCache
 from dj_assets.filters.grounded import PLACEHOLDER
 from dj_assets.stages.qa.config import QaConfig
-from dj_assets.stages.qa.parsing import Pair, read_pairs
-from dj_assets.stages.qa.passages import Tokens, passages
+from dj_assets.stages.qa.parsing import Pair, parse_pairs
+from dj_assets.stages.qa.passages import TokenCounter, split_into_passages
 from dj_assets.stages.qa.prompt import Prompt
 from dj_resources.models import Reply, Request
 
 Row = dict[str, Any]
-SHORTEST_HALVED = 64
-"""In tokens. If a passage this short overflows the context, it is not the passage's doing."""
+"""A row's values by column. A generated row starts as a copy of its document, so it has that one's columns too."""
+
+MIN_TOKENS_TO_SPLIT = 64
+"""If a shorter passage overflows the model's context, the passage is not the cause, and cutting it would not help."""
+SCRIPT_SAMPLE_CHARS = 1000
+"""How much of a text is read to tell which scripts it is written in."""
 
 
 class Exchange(NamedTuple):
+    """A passage, the request about it, and the model's reply if there is one yet."""
+
     passage: str
     request: Request
     reply: Reply | None
 
 
-class QaGenerator:
-    def __init__(self, qa: QaConfig, replies: ReplyCache, tokens: Tokens) -> None:
-        self.qa, self.replies, self.tokens = qa, replies, tokens
-        self.prompt = Prompt(qa, replies.model)
+class Candidate(NamedTuple):
+    """A pair from a reply, or the lack of any, which becomes a row or a reject."""
 
-    def exchanges(self, text: str, limit: int | None = None) -> Iterator[Exchange]:
-        """One for each passage, with the reply if there is one yet. One that overflowed gives way to its parts."""
-        for passage in passages(text, limit or self.qa.passage_tokens, self.tokens):
-            reply = self.replies.find(request := self.prompt.request(passage))
-            if reply and reply.too_long and self.can_halve(passage):
-                yield from self.exchanges(passage, self.tokens.count(passage) * 5 // 8)
+    pair: Pair | None
+    reject_reason: str | None
+    """Why it is unusable, or None if it is a good pair."""
+
+
+class QaGenerator:
+    """Makes the requests for one dataset's documents, and the rows for their replies."""
+
+    def __init__(self, config: QaConfig, replies: ReplyCache, token_counter: TokenCounter) -> None:
+        self.config = config
+        self.replies = replies
+        self.token_counter = token_counter
+        self._prompt = Prompt(config, replies.model)
+
+    def exchanges(self, text: str, max_tokens: int | None = None) -> Iterator[Exchange]:
+        """Yield an exchange for each passage of a text.
+
+        A passage that is known to overflow the model's context is replaced by shorter ones.
+        """
+        for passage in split_into_passages(text, max_tokens or self.config.passage_tokens, self.token_counter):
+            request = self._prompt.request(passage)
+            reply = self.replies.find(request)
+            if reply is not None and self.needs_splitting(passage, reply):
+                # A little over half leaves room to cut at the end of a sentence, and still get two parts.
+                yield from self.exchanges(passage, self.token_counter.count(passage) * 5 // 8)
             else:
                 yield Exchange(passage, request, reply)
 
-    def can_halve(self, passage: str) -> bool:
-        return self.tokens.count(passage) >= SHORTEST_HALVED
+    def needs_splitting(self, passage: str, reply: Reply) -> bool:
+        """Return whether the passage overflowed the model's context, and is long enough to be asked about in parts."""
+        return reply.too_long and self.token_counter.count(passage) >= MIN_TOKENS_TO_SPLIT
 
-    def judged(self, passage: str, reply: Reply, asked: set[str]) -> list[tuple[Pair | None, str | None]]:
-        """Each pair with what is wrong with it, if anything; or no pair, and why. `asked` gains the good questions."""
+    def candidates(self, passage: str, reply: Reply, seen_questions: set[str]) -> list[Candidate]:
+        """Return a reply's pairs, up to the last good one that is wanted, or else one candidate without a pair.
+
+        A question that is in `seen_questions` is rejected, and the good questions are added to it.
+        """
         if reply.too_long:
-            return [(None, "the request overflows the model's context")]
+            return [Candidate(None, "the request overflows the model's context")]
         if reply.refused:
-            return [(None, "the server refused it")]
-        found: list[tuple[Pair | None, str | None]] = []
-        for pair in read_pairs(reply, short=not self.qa.prompt):
-            gist = re.sub(r"[^\w+#]+", "", pair[0].casefold())
-            if sum(fault is None for _, fault in found) == self.qa.pairs:
+            return [Candidate(None, "the server refused it")]
+        pairs = parse_pairs(reply, short_answers=not self.config.prompt)
+        if not pairs:
+            reason = "the reply was cut off before a whole pair" if reply.cut_off else "no pair in the reply"
+            return [Candidate(None, reason)]
+
+        candidates = []
+        good_pairs = 0
+        for pair in pairs:
+            reject_reason = self._reject_reason(pair, passage, seen_questions)
+            candidates.append(Candidate(pair, reject_reason))
+            if reject_reason is None:
+                seen_questions.add(_normalize_question(pair.question))
+                good_pairs += 1
+            if good_pairs == self.config.pairs:
                 break
-            if any(re.search(PLACEHOLDER, part) for part in pair):
-                found.append((pair, "a placeholder"))
-            elif self.prompt.is_echoed(pair, passage):
-                found.append((pair, "about the prompt's example"))
-            elif not self.qa.prompt and not self.qa.system and _is_foreign(pair[0], passage):
-                found.append((pair, "not in the passage's script"))
-            else:
-                found.append((pair, "a repeated question" if gist in asked else None))
-                asked.add(gist)
-        return found or [
-            (None, "the reply was cut off before a whole pair" if reply.cut_off else "no pair in the reply")
-        ]
+        return candidates
+
+    def _reject_reason(self, pair: Pair, passage: str, seen_questions: set[str]) -> str | None:
+        if re.search(PLACEHOLDER, pair.question) or re.search(PLACEHOLDER, pair.answer):
+            return "a placeholder"
+        if self._prompt.is_about_example(pair, passage):
+            return "about the prompt's example"
+        # The user's own prompt or system message may ask for another language.
+        wants_same_language = not self.config.prompt and not self.config.system
+        if wants_same_language and _is_in_other_script(pair.question, passage):
+            return "not in the passage's script"
+        if _normalize_question(pair.question) in seen_questions:
+            return "a repeated question"
+        return None
 
     def rows(self, document: Row) -> Iterator[Row]:
-        """Pairs, and rejects, which have a `_reason`."""
-        shared = {"_document": document["_key"]} | document | {"_model": self.replies.model.name}
-        asked, number = set[str](), -1
-        for number, (passage, _, reply) in enumerate(self.exchanges(document["text"])):
+        """Yield the rows and the rejects for a document whose replies have all come. Only rejects have a `_reason`."""
+        # A document that was itself generated keeps the `_document` that it has.
+        base_row = {"_document": document["_key"]} | document | {"_model": self.replies.model.name}
+        exchanges = list(self.exchanges(document["text"]))
+        if not exchanges:
+            yield base_row | {"query": None, "response": None, "_reason": "no text to ask about", "_reply": ""}
+        seen_questions: set[str] = set()
+        for passage_number, (passage, _, reply) in enumerate(exchanges):
             assert reply is not None
-            row = shared | {"text": passage, "_passage": passage, "_prompt": self.prompt.version}
-            for index, (pair, fault) in enumerate(self.judged(passage, reply, asked)):
-                key = f"{document['_key']}-q{number}" + (f"-{index}" if pair else "")
-                own = dict(zip(("query", "response"), pair or (None, None), strict=True))
-                why = {"_reason": fault, "_reply": reply.text.encode(errors="replace").decode()} if fault else {}
-                yield row | {"_key": key} | own | why
-        if number < 0:
-            yield shared | {"query": None, "response": None, "_reason": "no text to ask about", "_reply": ""}
+            passage_key = f"{document['_key']}-q{passage_number}"
+            passage_row = base_row | {"text": passage, "_passage": passage, "_prompt": self._prompt.version}
+            for pair_number, (pair, reject_reason) in enumerate(self.candidates(passage, reply, seen_questions)):
+                if pair is None:
+                    row = {"_key": passage_key, "query": None, "response": None}
+                else:
+                    row = {"_key": f"{passage_key}-{pair_number}", "query": pair.question, "response": pair.answer}
+                if reject_reason is not None:
+                    row["_reason"] = reject_reason
+                    row["_reply"] = reply.text.encode(errors="replace").decode()  # Arrow takes no lone surrogates.
+                yield passage_row | row
 
 
-def _scripts(text: str) -> Counter[str]:
-    return Counter(unicodedata.name(char, "?").partition(" ")[0] for char in text[:1000] if char.isalpha())
+def _normalize_question(question: str) -> str:
+    """Drop case, spaces and punctuation. `+` and `#` stay, since they tell C from C++ and C#."""
+    return re.sub(r"[^\w+#]+", "", question.casefold())
 
 
-def _is_foreign(question: str, passage: str) -> bool:
-    """Whether the question has nothing of a script that makes up a fifth of the passage's letters."""
+def _count_letters_by_script(text: str) -> Counter[str]:
+    """A letter's script is the first word of its Unicode name, such as LATIN or CJK."""
+    letters = filter(str.isalpha, text[:SCRIPT_SAMPLE_CHARS])
+    return Counter(unicodedata.name(letter, "?").partition(" ")[0] for letter in letters)
+
+
+def _is_in_other_script(question: str, passage: str) -> bool:
+    """Return whether each script of the question makes up less than a fifth of the passage's letters."""
     if question.isascii() and passage.isascii():
         return False
-    own, found = _scripts(question), _scripts(passage)
-    return bool(own and found) and all(5 * found[script] < found.total() for script in own)
+    question_scripts = _count_letters_by_script(question)
+    passage_scripts = _count_letters_by_script(passage)
+    if not question_scripts or not passage_scripts:
+        return False
+    return all(5 * passage_scripts[script] < passage_scripts.total() for script in question_scripts)

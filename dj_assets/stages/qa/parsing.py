@@ -1,63 +1,111 @@
-"""Reads the pairs in a reply, in whichever of the usual forms it came."""
+"""Reads the questions and answers in a model's reply.
+
+A reply may hold JSON objects, or text with *labels* such as `Question:`, `**A2:**` and `### Answer`. Either may come
+with code fences and chatter around it.
+"""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from dj_resources.models import Reply
 
-Pair = tuple[str, str]
+QUESTION_KEYS = ("question", "query", "q", "问题")
+ANSWER_KEYS = ("answer", "response", "a", "答案")
 
-QUESTION_KEYS, ANSWER_KEYS = ("question", "query", "q", "问题"), ("answer", "response", "a", "答案")
 LABEL = re.compile(
-    r"(?:^[ \t>#*_-]*(?:\d+[.)、][ *_]*)?(?:(?P<asks>Question|Q|Human|问题|问)|Answer|A|Assistant|答案|回答|答)"
-    r"|(?<=[?？])[ *_]*(?:(?-i:A)|Assistant|回答|答)|(?<=[?？.。])[ *_]*(?:(?-i:Answer)|答案))"
-    r"[ ]*(?P<number>\d*)[*_]*(?:[:：](?:\*\*|__)?|(?<=\w\w[\w* ][\w*])[ ]*$)",
+    r"(?:"
+    # Any label can start a line, after Markdown's marks and the number of a list item.
+    r"^[ \t>#*_-]*(?:\d+[.)、][ *_]*)?(?:(?P<question>Question|Q|Human|问题|问)|Answer|A|Assistant|答案|回答|答)"
+    # An answer's label can also follow a question mark, or even a full stop if it is spelled out.
+    r"|(?<=[?？])[ *_]*(?:(?-i:A)|Assistant|回答|答)"
+    r"|(?<=[?？.。])[ *_]*(?:(?-i:Answer)|答案)"
+    r")"
+    r"[ ]*(?P<number>\d*)[*_]*"
+    # It ends with a colon. One that is spelled out may end the line instead, as a heading does.
+    r"(?:[:：](?:\*\*|__)?|(?<=\w\w[\w* ][\w*])[ ]*$)",
     re.MULTILINE | re.IGNORECASE,
 )
-FILLER = re.compile(
-    r"(?:\n\s*(?:[#*_ -]*(?:pair ?\d+|\d[.)]|---)[#*_ :-]*"
-    r"|(?<=\n\n)(?:[^\n]*:|(?:let me know|i hope|feel free|would you)\b[^\n]*)))\Z",
+TRAILING_CHATTER = re.compile(
+    r"(?:\n\s*(?:"
+    # A line that separates pairs, such as "**Pair 2**", "2." or "---".
+    r"[#*_ -]*(?:pair ?\d+|\d[.)]|---)[#*_ :-]*"
+    # A paragraph that introduces the next pair, or signs off.
+    r"|(?<=\n\n)(?:[^\n]*:|(?:let me know|i hope|feel free|would you)\b[^\n]*)"
+    r"))\Z",
     re.IGNORECASE,
 )
-"""What chat models put between pairs, and after them."""
 TRAILING_COMMA = re.compile(r'(?<=["\d]),(?=\s*\}\s*(?:[,\]]|$))')
-_decoder = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
+"""A comma after the last member of a JSON object."""
+
+# It allows line breaks inside strings, and leaves an answer that is a number as the model wrote it.
+_JSON_DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 
 
-def read_pairs(reply: Reply, short: bool = True) -> list[Pair]:
-    """The whole ones: not an answer that the token limit may have ended. A `short` answer is one paragraph."""
-    text = reply.spoken
-    labelled = list(_from_labels(text, reply.cut_off, short))
-    if labelled and LABEL.search(text.partition("{")[0]):  # Any JSON is a part of an answer.
-        found = labelled
-    else:
-        found = list(_from_json(text)) or list(_from_json(TRAILING_COMMA.sub("", text))) or labelled
-    # JSON can carry half a surrogate.
-    pairs = [tuple(part.strip().encode(errors="replace").decode() for part in pair) for pair in found]
-    return [(question, answer) for question, answer in pairs if question and answer]
+class Pair(NamedTuple):
+    question: str
+    answer: str
 
 
-def _from_json(text: str) -> Iterator[Pair]:
-    """Each object is tried by itself, so that fences, chatter and a broken or missing end cost no whole pair."""
-    start = 0
-    while (start := text.find("{", start)) >= 0:
-        try:
-            value, end = _decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            value = {}
-        fields = {key.strip().lower(): item for key, item in value.items()}
-        question, answer = _first_text(fields, QUESTION_KEYS), _first_text(fields, ANSWER_KEYS)
-        if question is None or answer is None:
-            start += 1
+def parse_pairs(reply: Reply, short_answers: bool = True) -> list[Pair]:
+    """Return the pairs in a reply, without one whose answer the limit of tokens may have cut off.
+
+    With `short_answers`, a labelled answer is taken to end with its first paragraph.
+    """
+    pairs = []
+    for question, answer in _find_pairs(reply.spoken, reply.cut_off, short_answers):
+        pair = Pair(_clean(question), _clean(answer))
+        if pair.question and pair.answer:
+            pairs.append(pair)
+    return pairs
+
+
+def _clean(text: str) -> str:
+    """Strip the text, and replace any lone surrogate, which JSON can carry and UTF-8 cannot."""
+    return text.strip().encode(errors="replace").decode()
+
+
+def _find_pairs(text: str, cut_off: bool, short_answers: bool) -> list[Pair]:
+    labelled_pairs = list(_labelled_pairs(text, cut_off, short_answers))
+    text_before_json = text.partition("{")[0]
+    if labelled_pairs and LABEL.search(text_before_json):  # Any JSON is then a part of an answer.
+        return labelled_pairs
+    json_pairs = list(_json_pairs(text)) or list(_json_pairs(TRAILING_COMMA.sub("", text)))
+    return json_pairs or labelled_pairs
+
+
+def _json_pairs(text: str) -> Iterator[Pair]:
+    """Try each `{` as the start of a pair, so that fences, chatter and a broken end lose no pair that is complete."""
+    start = text.find("{")
+    while start >= 0:
+        pair, end = _decode_pair(text, start)
+        if pair is None:
+            start = text.find("{", start + 1)  # The pairs may be inside this object.
         else:
-            yield question, answer
-            start = end
+            yield pair
+            start = text.find("{", end)
 
 
-def _first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
-    for value in map(fields.get, keys):
+def _decode_pair(text: str, start: int) -> tuple[Pair | None, int]:
+    """Return the pair that the JSON object at `start` holds, if any, and where the decoding ended."""
+    try:
+        decoded, end = _JSON_DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None, start
+    members = {key.strip().lower(): value for key, value in decoded.items()}
+    question = _first_text(members, QUESTION_KEYS)
+    answer = _first_text(members, ANSWER_KEYS)
+    if question is None or answer is None:
+        return None, end
+    return Pair(question, answer), end
+
+
+def _first_text(members: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    """Return the value of the first of these keys that can be read as text."""
+    for key in keys:
+        value = members.get(key)
         if isinstance(value, str | bool):
             return str(value)
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -65,26 +113,41 @@ def _first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return None
 
 
-def _from_labels(text: str, cut_off: bool, short: bool) -> Iterator[Pair]:
+def _labelled_pairs(text: str, cut_off: bool, short_answers: bool) -> Iterator[Pair]:
+    """Match each answer with the question that has its number, or else with the only one that is unanswered."""
     labels = list(LABEL.finditer(text))
-    waiting: dict[str, str] = {}
-    for label, following in zip(labels, [*labels[1:], None], strict=False):
-        body = text[label.end() : following.start() if following else None].strip()
-        if label["asks"]:
-            waiting[label["number"]] = body
-        elif label["number"] and label["number"] in waiting:
-            question = waiting.pop(label["number"])
-            if following or not cut_off:
-                yield question, _trimmed(body, short and "assistant" not in label[0].lower())
+    unanswered: dict[str, str] = {}  # The questions by their number, which is "" for a label without one.
+    for label, next_label in zip_longest(labels, labels[1:]):
+        end = next_label.start() if next_label else len(text)
+        content = text[label.end() : end].strip()
+        number = label["number"]
+        if label["question"]:
+            unanswered[number] = content
+            continue
+
+        if number and number in unanswered:
+            question = unanswered.pop(number)
         else:
             # Of two answers in a row, it is not known which belongs to the question.
-            if len(waiting) == 1 and (following["asks"] if following else not cut_off):
-                yield next(iter(waiting.values())), _trimmed(body, short and "assistant" not in label[0].lower())
-            waiting.clear()
+            another_answer_follows = next_label is not None and not next_label["question"]
+            questions = list(unanswered.values())
+            unanswered.clear()
+            if len(questions) != 1 or another_answer_follows:
+                continue
+            [question] = questions
+
+        is_complete = next_label is not None or not cut_off
+        if is_complete:
+            is_chat_turn = "assistant" in label[0].lower()
+            yield Pair(question, _trim_answer(content, one_paragraph=short_answers and not is_chat_turn))
 
 
-def _trimmed(answer: str, short: bool) -> str:
-    if answer.count("```") % 2:  # The end of a fence around the whole reply.
+def _trim_answer(answer: str, one_paragraph: bool) -> str:
+    """Remove what the model wrote between the end of an answer and the next label."""
+    if answer.count("```") % 2 == 1:  # The last one closes a fence around the whole reply.
         answer = answer.rpartition("```")[0].rstrip()
-    first = answer.partition("\n\n")[0].rstrip()
-    return FILLER.sub("", first if short and not first.endswith((":", "：")) else answer)
+    first_paragraph = answer.partition("\n\n")[0].rstrip()
+    introduces_more = first_paragraph.endswith((":", "："))
+    if one_paragraph and not introduces_more:
+        answer = first_paragraph
+    return TRAILING_CHATTER.sub("", answer)

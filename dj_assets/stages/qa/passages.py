@@ -1,5 +1,9 @@
-"""Cuts a document into passages that a model can take in at once."""
+"""Cuts a document into passages that a model can take in at once.
 
+Replies are stored by their request, so any change to where the cuts fall has users pay for those passages again.
+"""
+
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -8,39 +12,71 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?][\"'”’)]*\s|[。！？।][”’」』）]*", r"\n", r"\s")]
-ROUGH_TOKEN = re.compile(r"[A-Za-z]{1,8}|[\u00c0-\u06ff]{1,3}|[\u0900-\u0eff]{1,2}|\S")
-"""About what the tokenizers of large multilingual models make of text. Changing it would ask every passage again."""
+PARAGRAPH_END = re.compile(r"\n\s*\n")
+SENTENCE_END = re.compile(r"[.!?][\"'”’)]*\s|[。！？।][”’」』）]*")
+LINE_END = re.compile(r"\n")
+WORD_END = re.compile(r"\s")
+BREAKS = (PARAGRAPH_END, SENTENCE_END, LINE_END, WORD_END)
+"""The places at which a passage may end, the best first."""
+
+APPROXIMATE_TOKEN = re.compile(r"[A-Za-z]{1,8}|[\u00c0-\u06ff]{1,3}|[\u0900-\u0eff]{1,2}|\S")
+"""About one token of a large multilingual model.
+
+That is up to eight ASCII letters, three from accented Latin to Arabic, two from Devanagari to Lao, or one other.
+"""
 
 
-class Tokens:
-    """Counts with a model's tokenizer, or without one by rule of thumb."""
+class TokenCounter:
+    """Counts tokens with a model's tokenizer, or approximately if there is none."""
 
     def __init__(self, tokenizer: "Tokenizer | None") -> None:
         self._tokenizer = tokenizer
 
-    def starts(self, text: str) -> list[int]:
+    def token_starts(self, text: str) -> list[int]:
+        """Return the index in the text of each token's first character."""
         if self._tokenizer is None:
-            return [match.start() for match in ROUGH_TOKEN.finditer(text)]
+            return [match.start() for match in APPROXIMATE_TOKEN.finditer(text)]
         return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
 
     def count(self, text: str) -> int:
-        return len(self.starts(text))
+        return len(self.token_starts(text))
 
 
-def passages(text: str, limit: int, tokens: Tokens) -> Iterator[str]:
-    """All of the text, in parts of at most `limit` tokens that end with a paragraph, a sentence or a word."""
-    starts, start = tokens.starts(text), 0
-    while (left := len(starts) - (first := bisect_left(starts, start))) > limit:
-        # Aiming at an even share keeps the last passage from being a scrap.
-        end = max(starts[first + min(limit, left // -(-left // limit) * 5 // 4)], start + 1)
-        for pattern in BREAKS:
-            # A tokenizer may count a space with the word after it, so the break's own space can lie past the end.
-            if found := list(pattern.finditer(text, start + (end - start) // 3, end + text[end].isspace())):
-                end = found[-1].end()
-                break
+def split_into_passages(text: str, max_tokens: int, token_counter: TokenCounter) -> Iterator[str]:
+    """Yield all of the text, in passages of up to `max_tokens` that end with a paragraph, a sentence or a word."""
+    token_starts = token_counter.token_starts(text)
+    start = 0
+    while start < len(text):
+        first_token = bisect_left(token_starts, start)
+        tokens_left = len(token_starts) - first_token
+        if tokens_left <= max_tokens:
+            end = len(text)
+        else:
+            latest_end = token_starts[first_token + _next_passage_tokens(tokens_left, max_tokens)]
+            # Several tokens can start at one character, and a passage must not be empty.
+            end = _find_break(text, start, max(latest_end, start + 1))
         if passage := text[start:end].strip():
             yield passage
         start = end
-    if passage := text[start:].strip():
-        yield passage
+
+
+def _next_passage_tokens(tokens_left: int, max_tokens: int) -> int:
+    """Return the most tokens that the next passage may have.
+
+    Aiming at an even share keeps the last passage from being a scrap. It is a quarter more than that share, because
+    the passage is then shortened to end at a break.
+    """
+    passages_left = math.ceil(tokens_left / max_tokens)
+    even_share = tokens_left // passages_left
+    return min(max_tokens, even_share * 5 // 4)
+
+
+def _find_break(text: str, start: int, latest_end: int) -> int:
+    """Return the end of the last break of the best kind in the last two thirds of a passage, or else `latest_end`."""
+    search_start = start + (latest_end - start) // 3
+    # A tokenizer may count a space with the word after it, so the break's own space can lie past the end.
+    search_end = latest_end + 1 if text[latest_end].isspace() else latest_end
+    for pattern in BREAKS:
+        if breaks := list(pattern.finditer(text, search_start, search_end)):
+            return breaks[-1].end()
+    return latest_end

@@ -12,9 +12,9 @@ from dj_assets.engine.step import PieceStep, QualityMeasure
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.qa.config import QaConfig
 from dj_assets.stages.qa.generator import QaGenerator
-from dj_assets.stages.qa.passages import Tokens
+from dj_assets.stages.qa.passages import TokenCounter
 from dj_assets.stages.qa.prompt import Prompt
-from dj_assets.stages.qa.requests import ask_all
+from dj_assets.stages.qa.requests import fetch_missing_replies
 from dj_assets.store.hashing import hash_name
 from dj_assets.store.records import Result
 from dj_resources.errors import UserError
@@ -65,7 +65,7 @@ class QaStep(PieceStep):
     def generator(self, context: StepContext) -> QaGenerator:
         def make() -> QaGenerator:
             tokenizer = self._recipe_tokenizer(context) or context.models[self.config.model].tokenizer()
-            return QaGenerator(self.config, context.replies(self.config.model), Tokens(tokenizer))
+            return QaGenerator(self.config, context.replies(self.config.model), TokenCounter(tokenizer))
 
         return context.memoize(("generator", self), make)
 
@@ -84,7 +84,7 @@ class QaStep(PieceStep):
         try:
             if generator.replies.budget:
                 generator.replies.check_budget(self._planned_usage(task.context, pieces))
-            ask_all(generator, read_texts, task.report_progress, str(self))
+            fetch_missing_replies(generator, read_texts, task.report_progress, str(self))
         except UserError as error:
             raise UserError(f"{self}: {error}") from None
 

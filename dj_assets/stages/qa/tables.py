@@ -8,7 +8,7 @@ import pyarrow as pa
 from dj_assets.columnar.arrays import to_batch, to_frame
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.serialize import PAIR_TEXT
-from dj_assets.stages.qa.generator import QaGenerator
+from dj_assets.stages.qa.generator import QaGenerator, Row
 
 COMMON_COLUMNS = {
     "_key": pl.String,
@@ -25,8 +25,11 @@ REJECT_SCHEMA = COMMON_COLUMNS | {"text": pl.String, "_reason": pl.String, "_rep
 
 
 def write_pairs(task: TaskContext, generator: QaGenerator, documents: Iterable[pa.RecordBatch]) -> None:
+    """Write the tables `rows` and `rejects` for documents whose replies have all come."""
     for batch in documents:
-        rows = [row for document in to_frame(batch).iter_rows(named=True) for row in generator.rows(document)]
+        rows: list[Row] = []
+        for document in to_frame(batch).iter_rows(named=True):
+            rows += generator.rows(document)
         pairs = pl.DataFrame([row for row in rows if "_reason" not in row], PAIR_SCHEMA)
         rejects = pl.DataFrame([row for row in rows if "_reason" in row], REJECT_SCHEMA)
         task.write(to_batch(pairs.with_columns(text=PAIR_TEXT)))

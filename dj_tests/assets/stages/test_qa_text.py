@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dj_assets.stages.qa.parsing import read_pairs
-from dj_assets.stages.qa.passages import Tokens, passages
+from dj_assets.stages.qa.parsing import parse_pairs
+from dj_assets.stages.qa.passages import TokenCounter, split_into_passages
 from dj_resources.models import Reply
 from dj_resources.models.hub import tokenizer_of
 from dj_tests.pages import paragraphs
@@ -55,12 +55,12 @@ JSON = json.dumps({"pairs": [{"question": question, "answer": answer} for questi
     ids=lambda value: str(value)[:25],
 )
 def test_whole_pairs_are_read_from_a_reply(reply, cut_off, pairs):
-    assert read_pairs(Reply(reply, cut_off)) == pairs
+    assert parse_pairs(Reply(reply, cut_off)) == pairs
 
 
 @pytest.fixture(params=["estimated", "tokenizer"], scope="module")
 def tokens(request):
-    return Tokens(tokenizer_of("openai-community/gpt2") if request.param == "tokenizer" else None)
+    return TokenCounter(tokenizer_of("openai-community/gpt2") if request.param == "tokenizer" else None)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def tokens(request):
     ids=["english", "chinese", "one word", "emoji"],
 )
 def test_passages_cover_the_document_and_end_with_sentences(tokens, text, end):
-    parts = list(passages(text, 40, tokens))
+    parts = list(split_into_passages(text, 40, tokens))
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
     assert all(8 <= tokens.count(part) <= 41 and part.endswith(end) for part in parts)
 
@@ -77,6 +77,6 @@ def test_passages_cover_the_document_and_end_with_sentences(tokens, text, end):
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_real_prose_is_cut_at_sentences(real_data, language):
     text = " ".join(paragraphs(real_data, language))
-    parts = list(passages(text, 512, Tokens(None)))
+    parts = list(split_into_passages(text, 512, TokenCounter(None)))
     assert "".join("".join(parts).split()) == "".join(text.split())
     assert all(part.rstrip("\"'”’)）")[-1] in ".!?。！？" for part in parts[:-1])

@@ -1,0 +1,65 @@
+"""Stops a run early if too few of the model's replies have a usable pair, before it spends more on them."""
+
+import threading
+from typing import NoReturn
+
+from dj_assets.stages.qa.generator import QaGenerator
+from dj_resources.errors import UserError
+from dj_resources.models import Reply
+
+FIRST_REPLIES = 20
+"""The yield, which is the share of replies with a usable pair, is measured over this many."""
+MAX_FAILURES_IN_A_ROW = 100
+FAILURES_SHOWN = 3
+REPLY_CHARS_SHOWN = 300
+
+
+class YieldMonitor:
+    """Applies the setting `min_yield`. A *failure* is the description of a reply that has no usable pair."""
+
+    def __init__(self, generator: QaGenerator) -> None:
+        self._generator = generator
+        self._min_yield = generator.config.min_yield
+        self._first_outcomes: dict[str, str | None] = {}
+        """For each of the first passages, its failure, or None if its reply was usable."""
+        self._failures_in_a_row: list[str] = []
+        self._lock = threading.Lock()
+
+    def record(self, passage: str, reply: Reply, is_new: bool) -> None:
+        """Count a reply. Stored replies count among the first, so running again after a stop spends nothing more."""
+        with self._lock:
+            is_among_first = len(self._first_outcomes) < FIRST_REPLIES
+            if not is_new and not is_among_first:
+                return
+            failure = self._describe_failure(passage, reply)
+            if is_among_first:
+                self._first_outcomes[passage] = failure
+            if is_new and failure is not None:
+                self._failures_in_a_row = [*self._failures_in_a_row[-MAX_FAILURES_IN_A_ROW:], failure]
+            else:
+                self._failures_in_a_row = []
+
+    def _describe_failure(self, passage: str, reply: Reply) -> str | None:
+        candidates = self._generator.candidates(passage, reply, seen_questions=set())
+        if any(candidate.reject_reason is None for candidate in candidates):
+            return None
+        return f"{candidates[0].reject_reason}: {reply.text[:REPLY_CHARS_SHOWN]!r}"
+
+    def stop_if_too_low(self) -> None:
+        """Raise `UserError` if too few of the first replies were usable, or none of the last ones."""
+        with self._lock:
+            if len(self._first_outcomes) == FIRST_REPLIES:
+                failures = [failure for failure in self._first_outcomes.values() if failure is not None]
+                usable = FIRST_REPLIES - len(failures)
+                if usable < self._min_yield * FIRST_REPLIES:
+                    self._stop(f"only {usable} of the first {FIRST_REPLIES} replies have a usable pair", failures)
+            if self._min_yield > 0 and len(self._failures_in_a_row) >= MAX_FAILURES_IN_A_ROW:
+                cause = f"none of the last {MAX_FAILURES_IN_A_ROW} replies has a usable pair"
+                self._stop(cause, self._failures_in_a_row)
+
+    def _stop(self, cause: str, failures: list[str]) -> NoReturn:
+        examples = "".join(f"\n  {failure}" for failure in failures[:FAILURES_SHOWN])
+        raise UserError(
+            f"{cause}, and min_yield is {self._min_yield:g}, so no more are asked for. Change the prompt, max_tokens or"
+            f" the model, or lower it.{examples}"
+        )
