@@ -1,4 +1,4 @@
-"""How categories or text become ids."""
+"""The settings of a dataset's `vocabulary`."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,42 +8,45 @@ from dj_assets.settings import Settings
 from dj_assets.values import Location, Text, Texts
 
 
-def _minus_one(value: Any) -> Any:
+def _parse_minus_one(value: Any) -> Any:
+    """A recipe's values arrive as text, and Pydantic does not convert text for a `Literal`."""
     return -1 if value == "-1" else value
 
 
 class VocabularyConfig(Settings):
-    """How categories or text become ids. Text takes one of `bpe_size`, `tokenizer` and `from`. `true` takes the
-    defaults."""
+    """These settings say how a table's categories, or text, become ids. Text needs one of `bpe_size`, `tokenizer` and
+    `from`. Writing `true` takes all the defaults."""
 
     short_form = Literal[True]
 
     from_: Location | None = Field(None, alias="from")
-    """Apply another dataset's vocabulary, or a frozen one: a published version, or a folder of `feature_<n>_vocab`
-    files. Write a folder with a slash, as in `./frozen`."""
+    """This applies an existing vocabulary instead of learning one. Name another dataset, a published version, or a
+    folder of `feature_<n>_vocab` files. Write a folder with a slash, as in `./frozen`."""
     fit: Texts = ("train",)
-    """The splits to learn from."""
+    """The vocabulary is learnt from the rows of these splits."""
     min_count: PositiveInt = 1
-    """Rarer values are unknown. For BPE, rarer pairs are not merged."""
+    """A value that occurs fewer times than this is unknown. For BPE, a pair that occurs fewer times is not merged."""
 
     modulus: Annotated[int, Field(gt=0, le=2**32)] | None = None
-    """For Criteo: a value is its hex number modulo this, or else 10,000,000."""
+    """In Criteo's format, each hexadecimal value is taken modulo this number. The default is 10,000,000."""
     max_size: PositiveInt | None = None
-    """For categories: the most values that a column keeps."""
-    unknown: Annotated[Literal["next", -1], BeforeValidator(_minus_one)] = "next"
-    """For categories: the id of unknown values. tensorflow-transform has -1."""
+    """Each categorical column keeps at most this many values, the most frequent."""
+    unknown: Annotated[Literal["next", -1], BeforeValidator(_parse_minus_one)] = "next"
+    """A category that is not in the vocabulary gets this id. `next` is the id after those of the column's values, and
+    -1 is what tensorflow-transform gives."""
     keep_ids: bool = False
-    """For categories: extend the published vocabulary."""
+    """If true, the categories of the published vocabulary keep their ids, and new ones are added after them."""
     log_numeric: bool = True
-    """For a table: a number becomes log(max(x, 0) + 1), and a missing one 0. If false it stays as it is, NaN when
-    missing."""
+    """If true, each number x in a table becomes log(max(x, 0) + 1), and a missing one becomes 0. If false, numbers stay
+    as they are, and a missing one is NaN."""
 
     bpe_size: Annotated[int, Field(ge=257)] | None = None
-    """For text: train a byte-level BPE tokenizer of up to this many tokens, with `<|endoftext|>` as id 0."""
+    """This trains a byte-level BPE tokenizer on the text, with up to this many tokens. Its id 0 is `<|endoftext|>`."""
     tokenizer: Text | None = None
-    """For text: use this one. A hub name, a folder, or a `tokenizer.json`."""
+    """This applies an existing tokenizer to the text. Give its name on the Hugging Face Hub, its folder, or its
+    `tokenizer.json`."""
     append_eos: bool = True
-    """For text: end each document with the end token. No other special token is added."""
+    """If true, the tokens of each document end with the tokenizer's end token. No other special token is added."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -51,5 +54,5 @@ class VocabularyConfig(Settings):
 
     @property
     def is_fitted(self) -> bool:
-        """Whether it is learnt from this dataset's rows."""
+        """Whether the vocabulary is learnt from this dataset's rows."""
         return not (self.from_ or self.tokenizer)

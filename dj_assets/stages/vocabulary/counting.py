@@ -1,4 +1,7 @@
-"""Adds up counts by key, within a memory budget. Counts are frames of `key` and `count`."""
+"""Adds up how often each value or word occurs, within a memory budget.
+
+*Counts* are frames with the columns `key` and `count`. Until they are summed, a key may be in several of them.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,48 +14,60 @@ from dj_assets.columnar.sorting import COPIES, sort
 from dj_assets.engine.task import TaskContext
 from dj_assets.store.records import Result
 
-COMBINE_BYTES = 8 << 20
+BUFFER_BYTES = 8 << 20
+"""How many bytes of small frames are gathered before they are handled together."""
 SLICE_ROWS = 1 << 18
+"""A large sorted chunk is written out in slices of this many rows."""
 
 
 def write_counts(
-    task: TaskContext, batches: Iterable[pa.RecordBatch], count: Callable[[pa.RecordBatch], pl.DataFrame]
+    task: TaskContext, batches: Iterable[pa.RecordBatch], count_batch: Callable[[pa.RecordBatch], pl.DataFrame]
 ) -> None:
-    for chunk in totals(task, task.compute.map(count, batches), share=0.5):
+    """Write a piece's counts as the task's rows, with each key once and in order."""
+    for chunk in sum_counts(task, task.compute.map(count_batch, batches), memory_share=0.5):
         for part in chunk.iter_slices(SLICE_ROWS):
             task.write(arrays.to_batch(part))
 
 
 def read_counts(task: TaskContext, summaries: Iterable[Result]) -> Iterator[pl.DataFrame]:
-    """Each frame is in order of key."""
-    return (arrays.to_frame(batch) for summary in summaries for batch in task.read(summary.table()))
+    """Yield the counts that `write_counts` stored in these results. Each frame is sorted by key."""
+    for summary in summaries:
+        yield from map(arrays.to_frame, task.read(summary.table()))
 
 
-def totals(task: TaskContext, counts: Iterable[pl.DataFrame], share: float) -> Iterator[pl.DataFrame]:
-    """Each key once, in order, within a share of the job's memory."""
-    limit = min(COMBINE_BYTES, int(task.memory * share) // (2 * COPIES))
-    return map(_sum_sorted, task.sort(combined(counts, limit), ["key"], share))
+def sum_counts(task: TaskContext, counts: Iterable[pl.DataFrame], memory_share: float) -> Iterator[pl.DataFrame]:
+    """Return each key once and in order, with its total count, using a share of the task's memory."""
+    buffer_bytes = min(BUFFER_BYTES, int(task.memory * memory_share) // (2 * COPIES))
+    sorted_chunks = task.sort(_sum_while_keys_repeat(counts, buffer_bytes), ["key"], memory_share)
+    return map(_sum_sorted, sorted_chunks)
 
 
-def combined(counts: Iterable[pl.DataFrame], limit: int = COMBINE_BYTES) -> Iterator[pl.DataFrame]:
-    """Sums as it goes while keys repeat, so that a small vocabulary takes little memory however much is counted."""
-    held: list[pl.DataFrame] = []
-    size, counts = 0.0, iter(counts)
-    for frame in counts:
-        held.append(frame)
-        size += frame.estimated_size()
-        if size > limit:
-            held = [_sum_sorted(sort(pl.concat(held), ["key"]))]
-            if (size := held[0].estimated_size()) > limit / 3:
+def _sum_while_keys_repeat(counts: Iterable[pl.DataFrame], buffer_bytes: int) -> Iterator[pl.DataFrame]:
+    """Sum the counts whenever they fill the buffer, so that few distinct keys take little memory.
+
+    Once the sums fill over a third of the buffer, this no longer pays, and the rest is passed on as it is.
+    """
+    remaining = iter(counts)
+    buffered: list[pl.DataFrame] = []
+    buffered_bytes = 0.0
+    for frame in remaining:
+        buffered.append(frame)
+        buffered_bytes += frame.estimated_size()
+        if buffered_bytes > buffer_bytes:
+            buffered = [_sum_sorted(sort(pl.concat(buffered), ["key"]))]
+            buffered_bytes = buffered[0].estimated_size()
+            if buffered_bytes > buffer_bytes / 3:
                 break
-    yield from held
-    yield from counts
+    yield from buffered
+    yield from remaining
 
 
-def _sum_sorted(chunk: pl.DataFrame) -> pl.DataFrame:
-    keys = chunk["key"]
-    ends = np.flatnonzero(np.append((keys[1:] != keys[:-1]).to_numpy(), True))
-    if len(ends) == len(keys):
-        return chunk
-    running = np.cumsum(chunk["count"].to_numpy())[ends]
-    return pl.DataFrame({"key": keys.gather(ends), "count": np.diff(running, prepend=np.uint64(0))})
+def _sum_sorted(counts: pl.DataFrame) -> pl.DataFrame:
+    """Return one row for each key of counts that are sorted by key."""
+    keys = counts["key"]
+    differs_from_next = (keys[1:] != keys[:-1]).to_numpy()
+    last_rows = np.flatnonzero(np.append(differs_from_next, True))
+    if len(last_rows) == len(keys):
+        return counts
+    running_totals = np.cumsum(counts["count"].to_numpy())[last_rows]
+    return pl.DataFrame({"key": keys.gather(last_rows), "count": np.diff(running_totals, prepend=np.uint64(0))})

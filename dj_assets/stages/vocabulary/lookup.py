@@ -1,113 +1,147 @@
-"""A categorical vocabulary as a hash table for each column. A join would build its own again for every batch."""
+"""Looks up the ids of categorical values, in a hash table for each column. A join would build one for every batch.
+
+A value is looked up by its *code*, a number of one or two 32-bit words. The tables use open addressing, and lie end to
+end in the array `slots`. A *slot* holds a code's words and then its id plus one, side by side so that a lookup costs a
+single cache miss. An empty slot is all zeros. For a code of one word, `low` and `high` are both that word.
+"""
 
 import tempfile
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from dj_assets.columnar.arrays import Array, starts_of
 from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import helper, kernel
-from dj_assets.stages.vocabulary.coding import coding_for
+from dj_assets.stages.vocabulary.categories import codec_for
+from dj_assets.stages.vocabulary.columns import read_lines
+from dj_assets.stages.vocabulary.description import ColumnDescription
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_resources.errors import UserError
 
 SLOTS_PER_VALUE = 1.6
+SPARE_SLOTS_PER_VALUE = 4
+MAX_SPARE_SLOTS = 1 << 14
+"""A small table gets spare slots, which cost it little memory and make collisions rare."""
+FIBONACCI_FACTOR = 0x61C88647
+"""Multiplying by this spreads 32-bit numbers evenly."""
+ROWS_PER_GROUP = 16
+"""The first slots of this many rows are read together."""
 
 
-def read_lines(files: VocabularyFiles, name: str) -> Iterator[pl.Series]:
-    with files.open(name) as file:
-        while block := file.read(2 << 20) + file.readline():
-            lines = block.replace(b"\r\n", b"\n").removesuffix(b"\n")
-            yield pl.Series([lines]).cast(pl.String).str.split("\n")[0]
-
-
-class Lookup:
-    """Open addressing. Past `memory` the tables live in a mapped file, which the system pages in and out.
-
-    A slot is a code's one or two 32-bit words and then its id plus one, side by side for a single cache miss.
-    """
+class IdLookup:
+    """The hash tables of one vocabulary. If they need more than `memory` bytes, they are in a mapped file."""
 
     def __init__(self, task: TaskContext, files: VocabularyFiles, memory: int) -> None:
-        description = files.description()
-        self._files, self._coding = files, coding_for(description["modulus"])
-        self._words = 1 if description["modulus"] else 2
-        sizes = np.array([column["size"] for column in description["columns"]])
-        self._starts = starts_of((SLOTS_PER_VALUE * sizes + np.minimum(4 * sizes, 1 << 14) + 1).astype(np.int64))
-        length = int(self._starts[-1]) * (self._words + 1)
-        if 4 * length <= memory:
-            self._slots: Array = np.zeros(length, np.uint32)
-        else:
-            with tempfile.TemporaryFile(dir=task.output.scratch()) as file:
-                self._slots = np.asarray(np.memmap(file, np.uint32, "w+", shape=length))
-        task.compute.share_out(lambda index: self._fill(index, description["columns"][index]), range(len(sizes)))
+        description = files.categorical_description()
+        columns = description["columns"]
+        self._files = files
+        self._codec = codec_for(description["modulus"])
 
-    def _fill(self, index: int, column: dict[str, Any]) -> None:
-        first = 0
+        sizes = np.array([column["size"] for column in columns])
+        spare_slots = np.minimum(SPARE_SLOTS_PER_VALUE * sizes, MAX_SPARE_SLOTS)
+        self._table_starts = starts_of((SLOTS_PER_VALUE * sizes + spare_slots + 1).astype(np.int64))
+        """The first slot of each column's table, and then the number of slots."""
+        slot_count = int(self._table_starts[-1])
+        self._slots = _allocate_words(task, slot_count * (self._codec.code_words + 1), memory)
+        task.compute.share_out(lambda index: self._load_column(index, columns[index]), range(len(columns)))
+
+    def _load_column(self, index: int, column: ColumnDescription) -> None:
+        start, end = self._table_starts[index : index + 2].tolist()
+        lines_read = 0
         for lines in read_lines(self._files, column["file"]):
-            ids = np.arange(first, first := first + len(lines), dtype=np.int32)
+            ids = np.arange(lines_read, lines_read + len(lines), dtype=np.int32)
+            lines_read += len(lines)
+            # In a vocabulary that has grown, the ids for unknown and missing values have lines too.
             is_value = (ids != column["unknown"]) & (ids != column["missing"])
-            ids, codes = ids[is_value], self._coding.codes_of_lines(lines.filter(is_value))
+            ids = ids[is_value]
+            codes = self._codec.lines_to_codes(lines.filter(is_value))
             if codes.has_nulls():
-                fault = codes.is_null().arg_max()
+                bad_index = codes.is_null().arg_max()
             else:
-                start, end = self._starts[index : index + 2].tolist()
-                fault = insert(ids, codes.to_numpy().view(np.uint32), self._words, start, end, self._slots)
-            if fault != -1:
+                words = codes.to_numpy().view(np.uint32)
+                bad_index = _insert(ids, words, self._codec.code_words, start, end, self._slots)
+            if bad_index != -1:
                 message = "this value is unreadable, or cannot be told from an earlier one."
-                raise UserError(f"{column['file']}:{ids[fault] + 1}: {message}")
+                raise UserError(f"{column['file']}:{ids[bad_index] + 1}: {message}")
 
-    def find(self, codes: Array, first_column: int = 0) -> Array:
-        """The id of each code in a matrix whose columns are the vocabulary's from `first_column` on, or -1."""
+    def find(self, codes: Array) -> Array:
+        """Return the id of each code, or -1. `codes` is a matrix with a column for each of the vocabulary's."""
+        return self._find(codes, self._table_starts)
+
+    def find_in_column(self, codes: Array, index: int) -> Array:
+        """Return the id of each code of a vector in one column, or -1."""
+        return self._find(codes, self._table_starts[index : index + 2])
+
+    def _find(self, codes: Array, table_starts: Array) -> Array:
         ids = np.empty(codes.shape, np.int32)
-        starts = self._starts[first_column : first_column + codes.shape[1] + 1]
-        search(ids.ravel(), codes.ravel().view(np.uint32), self._words, starts, self._slots)
+        _search(ids.ravel(), codes.ravel().view(np.uint32), self._codec.code_words, table_starts, self._slots)
         return ids
 
 
-@helper
-def _home(low: int, start: int, end: int) -> int:
-    return start + ((low * 0x61C88647 & 0xFFFFFFFF) * (end - start) >> 32)
+def _allocate_words(task: TaskContext, count: int, memory: int) -> Array:
+    """Return `count` zeros of 32 bits, in a mapped file if they need more than `memory` bytes."""
+    if count * np.dtype(np.uint32).itemsize <= memory:
+        return np.zeros(count, np.uint32)
+    with tempfile.TemporaryFile(dir=task.output.scratch()) as file:
+        return np.asarray(np.memmap(file, np.uint32, "w+", shape=count))
 
 
 @helper
-def _probe(low: int, high: int, words: int, start: int, end: int, slots: Any) -> int:
-    """Where the id of this code is, or would go."""
-    slot = _home(low, start, end)
+def _first_slot(low: int, start: int, end: int) -> int:
+    """Return the slot at which the search for a code begins, in the table that has the slots `start` to `end`."""
+    hashed = (low * FIBONACCI_FACTOR) & 0xFFFFFFFF
+    return start + ((hashed * (end - start)) >> 32)
+
+
+@helper
+def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Array) -> int:
+    """Return the index in `slots` at which the id of a code is, or would go."""
+    slot = _first_slot(low, start, end)
     while True:
-        at = slot * (words + 1)
-        if slots[at + words] == 0 or (slots[at] == low and slots[at + words - 1] == high):
-            return at + words
+        code_index = slot * (code_words + 1)
+        id_index = code_index + code_words
+        if slots[id_index] == 0 or (slots[code_index] == low and slots[id_index - 1] == high):
+            return id_index
         slot = slot + 1 if slot + 1 < end else start
 
 
 @kernel(interpreted_rate=700_000)
-def insert(ids: Any, codes: Any, words: int, start: int, end: int, slots: Any) -> int:
-    """Gives the position of a code that was there already, or -1."""
-    for i in range(len(ids)):
-        low, high = codes[i * words], codes[i * words + words - 1]
-        at = _probe(low, high, words, start, end, slots)
-        if slots[at]:
-            return i
-        slots[at - words], slots[at - 1], slots[at] = low, high, ids[i] + 1
+def _insert(ids: Array, words: Array, code_words: int, start: int, end: int, slots: Array) -> int:
+    """Add codes, given as their words, to one table. Return the index of the first that it has already, or -1."""
+    for index in range(len(ids)):
+        low = words[index * code_words]
+        high = words[index * code_words + code_words - 1]
+        id_index = _probe(low, high, code_words, start, end, slots)
+        if slots[id_index] != 0:
+            return index
+        slots[id_index - code_words] = low
+        slots[id_index - 1] = high
+        slots[id_index] = ids[index] + 1
     return -1
 
 
 @kernel(interpreted_rate=700_000)
-def search(ids: Any, codes: Any, words: int, starts: Any, slots: Any) -> None:
-    width = len(starts) - 1
-    for first in range(0, len(ids), 16 * width):
-        last = min(first + 16 * width, len(ids))
+def _search(ids: Array, words: Array, code_words: int, table_starts: Array, slots: Array) -> None:
+    """Write each code's id, or -1, to `ids`. The codes are given as their words, row by row."""
+    column_count = len(table_starts) - 1
+    group_size = ROWS_PER_GROUP * column_count
+    for group_start in range(0, len(ids), group_size):
+        group_end = min(group_start + group_size, len(ids))
         # Most codes are in their first slot. With no branch on what is found there, the cache misses overlap.
-        for row in range(first, last, width):
-            for column in range(width):
-                i = row + column
-                low, high = codes[i * words], codes[i * words + words - 1]
-                at = _home(low, starts[column], starts[column + 1]) * (words + 1)
-                ids[i] = slots[at + words] * ((slots[at] == low) & (slots[at + words - 1] == high)) - 1
-        for i in range(first, last):
-            if ids[i] < 0:
-                low, high, column = codes[i * words], codes[i * words + words - 1], i % width
-                ids[i] = slots[_probe(low, high, words, starts[column], starts[column + 1], slots)] - 1
+        for row_start in range(group_start, group_end, column_count):
+            for column in range(column_count):
+                index = row_start + column
+                low = words[index * code_words]
+                high = words[index * code_words + code_words - 1]
+                code_index = _first_slot(low, table_starts[column], table_starts[column + 1]) * (code_words + 1)
+                id_index = code_index + code_words
+                is_match = (slots[code_index] == low) & (slots[id_index - 1] == high)
+                ids[index] = slots[id_index] * is_match - 1
+        # The others have collided with another code, or are not in the table.
+        for index in range(group_start, group_end):
+            if ids[index] < 0:
+                column = index % column_count
+                low = words[index * code_words]
+                high = words[index * code_words + code_words - 1]
+                id_index = _probe(low, high, code_words, table_starts[column], table_starts[column + 1], slots)
+                ids[index] = slots[id_index] - 1

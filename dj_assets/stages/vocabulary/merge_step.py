@@ -95,12 +95,14 @@ class VocabularyMergeStep(AttachmentStep):
         return str(folder)
 
     def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.vocabulary import bpe, ranking, tokens
-        from dj_assets.stages.vocabulary.counting import read_counts, totals
+        from dj_assets.stages.vocabulary import bpe
+        from dj_assets.stages.vocabulary.counting import read_counts, sum_counts
+        from dj_assets.stages.vocabulary.frozen import store_frozen_categories
+        from dj_assets.stages.vocabulary.tokenizer import store_frozen_tokenizer, store_tokenizer
 
         if not self.config.is_fitted:
-            adopt = ranking.adopt if self.spec.rows.is_table else tokens.adopt
-            adopt(task, self.spec, self._frozen_vocabulary(task.context))
+            store_frozen = store_frozen_categories if self.spec.rows.is_table else store_frozen_tokenizer
+            store_frozen(task, self.spec, self._frozen_vocabulary(task.context))
             return
         summaries = list(task.context.results.require_all(self.upstream).values())
         if not any(summary.rows for summary in summaries):
@@ -109,16 +111,16 @@ class VocabularyMergeStep(AttachmentStep):
         if self.spec.rows.is_table:
             self._fit_categories(task, summaries)
         else:
-            word_counts = totals(task, read_counts(task, summaries), share=1)
-            tokens.save(task, *bpe.train(word_counts, self.config))
+            word_counts = sum_counts(task, read_counts(task, summaries), memory_share=1)
+            store_tokenizer(task, *bpe.train(word_counts, self.config))
 
     def _fit_categories(self, task: TaskContext, summaries: list[Result]) -> None:
-        from dj_assets.stages.vocabulary import ranking
+        from dj_assets.stages.vocabulary.fitting import fit_categories
 
         extended = self._vocabulary_to_extend(task.context)
         if self.config.keep_ids and extended is None:
             self._check_no_ids_were_lost(task)
-        ranking.build(task, self.spec, summaries, extended)
+        fit_categories(task, self.spec, summaries, extended)
         if self.config.keep_ids:
             # Once it is published, the next run extends this very vocabulary, to which the same counts add nothing.
             new_vocabulary = VocabularyFiles.of_result(task.output, task.result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
@@ -52,10 +53,10 @@ class VocabularySummaryStep(PieceStep):
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
-        from dj_assets.stages.vocabulary.coding import coding_for
+        from dj_assets.stages.vocabulary.categories import codec_for
         from dj_assets.stages.vocabulary.counting import write_counts
 
-        count = coding_for(self.spec.modulus).count if self.spec.rows.is_table else count_words
+        count = codec_for(self.spec.modulus).count if self.spec.rows.is_table else count_words
         write_counts(task, self._rows_to_fit(task, piece), count)
 
     def _rows_to_fit(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
@@ -102,18 +103,19 @@ class VocabularyStep(PieceStep):
             self._tokenize(task, piece, files)
 
     def _tokenize(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
-        from dj_assets.stages.vocabulary.tokens import TextEncoder
+        from dj_assets.stages.vocabulary.tokenizer import TextEncoder
 
         encoder = task.context.memoize(("encoder", self), lambda: TextEncoder(self.spec, files))
         for batch in task.compute.map(encoder.encode, self.text_batches(task, piece)):
             task.write(batch)
 
     def _encode_table(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
-        from dj_assets.stages.vocabulary.encoding import TableEncoder
+        from dj_assets.stages.vocabulary.table_encoder import TableEncoder
 
         encoder = task.context.memoize(("encoder", self), lambda: TableEncoder(task, self.spec, files))
+        encode = partial(encoder.encode, self.input_schema(piece))
         counts = Counter[str]()
-        for batch, batch_counts in task.compute.map(encoder.encode, self.batches(task, piece)):
+        for batch, batch_counts in task.compute.map(encode, self.batches(task, piece)):
             task.write(batch)
             counts.update(batch_counts)
         task.result.facts = counts

@@ -1,0 +1,51 @@
+"""Applies a categorical vocabulary to a table: the categories in `sparse` become ids, and `dense` is scaled."""
+
+import numpy as np
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
+from dj_assets.rows.schema import RowSchema
+from dj_assets.stages.vocabulary.categories import codec_for
+from dj_assets.stages.vocabulary.columns import check_compatible
+from dj_assets.stages.vocabulary.files import VocabularyFiles
+from dj_assets.stages.vocabulary.lookup import IdLookup
+from dj_assets.stages.vocabulary.spec import VocabularySpec
+
+
+class TableEncoder:
+    """Holds the vocabulary's hash tables, which are costly to build, so all pieces share one encoder."""
+
+    def __init__(self, task: TaskContext, spec: VocabularySpec, files: VocabularyFiles) -> None:
+        description = files.categorical_description()
+        check_compatible(spec, description, "from", "Make them agree.")
+        self._codec = codec_for(description["modulus"])
+        self._lookup = IdLookup(task, files, task.compute.memory // 2)
+        self._unknown_ids = np.array([column["unknown"] for column in description["columns"]], np.int32)
+        self._missing_ids = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
+        self._log_numeric = spec.config.log_numeric
+
+    def encode(self, schema: RowSchema, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, int]]:
+        """Return the encoded rows, with counts of the `values` that are not missing and of the `unknown` ones."""
+        ids = self._lookup.find(self._codec.codes(batch))
+        is_unknown = ids < 0
+        np.copyto(ids, self._unknown_ids, where=is_unknown)
+        value_count = ids.size
+        if self._codec.has_missing_id:
+            is_missing = arrays.lengths(batch["sparse"].flatten()).reshape(ids.shape) == 0
+            np.copyto(ids, self._missing_ids, where=is_missing)
+            value_count -= int(np.count_nonzero(is_missing))
+            is_unknown &= ~is_missing
+
+        columns = {"sparse": arrays.from_numpy(ids)}
+        if "dense" in schema.columns:
+            columns["dense"] = self._scale_numbers(batch["dense"])
+        counts = {"values": value_count, "unknown": int(np.count_nonzero(is_unknown))}
+        return arrays.with_columns(batch, **columns), counts
+
+    def _scale_numbers(self, dense: pa.Array) -> pa.Array:
+        numbers = arrays.to_numpy(dense)
+        if self._log_numeric:
+            # This is in double precision, so that what differs between processors' logarithms is rounded away.
+            numbers = np.log(np.fmax(numbers, 0) + 1)  # fmax makes a missing number 0 as well.
+        return arrays.from_numpy(numbers.astype(np.float32))
