@@ -1,4 +1,8 @@
-"""A conversation, as the column `_chat` holds it: the JSON of `query`, `response` and `messages`."""
+"""Encodes a conversation as the columns of a row.
+
+A chat's row has its transcript in `text`, and a JSON object in `_chat`. That object has the `messages`, and as
+`response` and `query` the assistant's last message and the user's last before it. Other rows have "" in `_chat`.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -7,37 +11,56 @@ from typing import Any
 import polars as pl
 
 Message = dict[str, Any]
-LABELS = {"user": "Question", "assistant": "Answer"}
+"""A message in OpenAI's format. It has a `role`, usually a `content`, and whatever else the source gave it."""
+
+TRANSCRIPT_LABELS = {"user": "Question", "assistant": "Answer"}
+"""What a transcript calls each role. Any other role is written with a capital."""
 
 
-def _slots(message: Message) -> Iterator[tuple[dict[str, Any], str]]:
-    """Where a message's words are. Its content may be a list of parts, or missing, as in a call of a tool."""
-    if isinstance(content := message.get("content"), str):
+def _text_locations(message: Message) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each dictionary that holds some of a message's text, with the text's key in it.
+
+    The content may be a string or a list of parts. It may also be missing, as in a call of a tool.
+    """
+    content = message.get("content")
+    if isinstance(content, str):
         yield message, "content"
     elif isinstance(content, list):
-        yield from ((part, "text") for part in content if isinstance(part, dict) and isinstance(part.get("text"), str))
+        for part in content:
+            if isinstance(part, dict) and isinstance(part.get("text"), str):
+                yield part, "text"
 
 
 def encode(messages: list[Message]) -> tuple[str, str]:
-    """The row's `text` and `_chat`. The pair is the last answer and the last question before it."""
-    turns, question, pair = [], "", {}
+    """Return the `text` and the `_chat` of a conversation's row."""
+    transcript = []
+    last_question = ""
+    last_pair = {}
     for message in messages:
-        role, said = message["role"], "\n".join(holder[key] for holder, key in _slots(message))
-        turns.append(f"{LABELS.get(role) or role.capitalize()}: {said}")
+        role = message["role"]
+        text = "\n".join(container[key] for container, key in _text_locations(message))
+        label = TRANSCRIPT_LABELS.get(role) or role.capitalize()
+        transcript.append(f"{label}: {text}")
         if role == "user":
-            question = said
+            last_question = text
         elif role == "assistant":
-            pair = {"query": question, "response": said}
-    return "\n".join(turns), json.dumps(pair | {"messages": messages}, ensure_ascii=False, separators=(",", ":"))
+            last_pair = {"query": last_question, "response": text}
+    chat = json.dumps(last_pair | {"messages": messages}, ensure_ascii=False, separators=(",", ":"))
+    return "\n".join(transcript), chat
 
 
 def rewritten(chats: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> tuple[list[str], list[str]]:
-    """`text` and `_chat`, after each message has been through a cleaner on its own."""
+    """Return the new `text` and `_chat` of each chat, after `rewrite` has changed the text of each message.
+
+    `rewrite` is called once, with the texts of all the messages. There has to be at least one chat.
+    """
     conversations = [json.loads(chat)["messages"] for chat in chats]
-    slots = [slot for messages in conversations for message in messages for slot in _slots(message)]
-    for (holder, key), text in zip(
-        slots, rewrite(pl.Series([holder[key] for holder, key in slots], dtype=pl.String)), strict=True
-    ):
-        holder[key] = text
-    texts, encoded = zip(*map(encode, conversations), strict=True)
-    return list(texts), list(encoded)
+    locations: list[tuple[dict[str, Any], str]] = []
+    for messages in conversations:
+        for message in messages:
+            locations += _text_locations(message)
+    old_texts = pl.Series([container[key] for container, key in locations], dtype=pl.String)
+    for (container, key), new_text in zip(locations, rewrite(old_texts), strict=True):
+        container[key] = new_text
+    transcripts, new_chats = zip(*map(encode, conversations), strict=True)
+    return list(transcripts), list(new_chats)

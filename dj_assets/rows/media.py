@@ -1,43 +1,61 @@
-"""A sample's images, audio, video and other parts, as the column `_media` holds them.
+"""Encodes a row's images, audio, video and other attachments as the column `_media`.
 
-That is one line of JSON with each part's name and size, and then the parts end to end.
+Each attachment is a *part* of the row's sample, and is named by its extension in the shard, such as `jpg` or `1.png`.
+A value of `_media` is one line of JSON with each part's name and size, and then the parts end to end. It is empty for
+a row without any.
 """
 
 import json
 from collections.abc import Collection, Mapping
 
 ENDINGS = {
-    "image": "jpg jpeg png webp gif bmp tif tiff ppm pgm pbm avif",
-    "audio": "wav flac mp3 ogg opus m4a aac",
-    "video": "mp4 avi mov webm mkv flv m4v mpg",
+    "image": ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "avif"),
+    "audio": ("wav", "flac", "mp3", "ogg", "opus", "m4a", "aac"),
+    "video": ("mp4", "avi", "mov", "webm", "mkv", "flv", "m4v", "mpg"),
 }
-KINDS = {ending: kind for kind, endings in ENDINGS.items() for ending in endings.split()}
+"""The file extensions of each kind of media."""
+_KIND_BY_EXTENSION = {extension: kind for kind in ENDINGS for extension in ENDINGS[kind]}
+
 MAX_BYTES = 1 << 30
-"""Of one sample."""
+"""The most that the parts of one row may take together."""
 
 
 def kind_of(name: str) -> str | None:
-    """For the name of a file or of a part."""
-    return KINDS.get(name.rpartition(".")[2].lower())
+    """Return "image", "audio" or "video" for the name of a file or of a part, or None if it is none of these."""
+    extension = name.rpartition(".")[2]
+    return _KIND_BY_EXTENSION.get(extension.lower())
 
 
-def form_of(parts: Collection[str], has_text: bool, is_chat: bool) -> str:
-    """What kind of sample this is, which decides its type in Energon."""
-    kinds = list(filter(None, map(kind_of, parts)))
+def sample_form(part_names: Collection[str], has_text: bool, is_chat: bool) -> str:
+    """Return what a sample with these parts is, such as "caption" or "video chat". That decides its type in Energon."""
+    kinds = [kind for kind in map(kind_of, part_names) if kind]
     if kinds == ["image"]:
-        return "image chat" if is_chat else "caption" if has_text else "class" if "cls" in parts else "image"
+        if is_chat:
+            return "image chat"
+        if has_text:
+            return "caption"
+        return "class" if "cls" in part_names else "image"
     if kinds == ["video"]:
         return "video chat" if is_chat else "video"
     return "mixed" if kinds else "text"
 
 
 def pack_parts(parts: Mapping[str, bytes]) -> bytes:
-    sizes = json.dumps({name: len(data) for name, data in parts.items()})
-    return b"".join([sizes.encode(), b"\n", *parts.values()]) if parts else b""
+    """Return the value of `_media` for these parts, which are given by name."""
+    if not parts:
+        return b""
+    header = json.dumps({name: len(content) for name, content in parts.items()})
+    return b"".join([header.encode(), b"\n", *parts.values()])
 
 
 def unpack_parts(packed: bytes) -> dict[str, memoryview]:
-    start, parts = packed.find(b"\n") + 1, {}
-    for name, size in json.loads(packed[:start] or b"{}").items():
-        parts[name] = memoryview(packed)[start : (start := start + size)]
+    """Return the parts in a value of `_media` by name, without copying them."""
+    if not packed:
+        return {}
+    start = packed.index(b"\n") + 1
+    sizes = json.loads(packed[:start])
+    parts = {}
+    for name, size in sizes.items():
+        parts[name] = memoryview(packed)[start : start + size]
+        start += size
     return parts

@@ -1,4 +1,8 @@
-"""The columns that stages pass to one another, and how a row looks from outside. docs/internals/store-format.md lists them."""
+"""Writes rows as JSON, for the parts of samples, for exports and for `dj-assets show`.
+
+The column `_fields` holds the source's other fields, as the text of a JSON object. It is joined to the rest as text,
+so that those fields are not parsed and stay as they came. docs/internals/store-format.md lists all the columns.
+"""
 
 import json
 from collections.abc import Collection
@@ -6,55 +10,62 @@ from collections.abc import Collection
 import polars as pl
 
 PAIR_TEXT = pl.concat_str(pl.lit("Question: "), "query", pl.lit("\nAnswer: "), "response")
+"""The `text` of a generated question and answer."""
+PAIR_MESSAGES = pl.concat_list(
+    pl.struct(role=pl.lit("user"), content="query"),
+    pl.struct(role=pl.lit("assistant"), content="response"),
+)
+"""A generated question and answer as the messages of a chat."""
 
 
-def _turn(role: str, column: str) -> pl.Expr:
-    return pl.struct(role=pl.lit(role), content=column)
+def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw"), *, has_pairs: bool) -> pl.Series:
+    """Return each row as a JSON object, with the source's other fields and then the columns that are not `hidden`.
 
-
-def has_pairs(columns: Collection[str]) -> bool:
-    return "_passage" in columns
-
-
-def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw")) -> pl.Series:
-    """Each row as a JSON object: the source's other fields as they came, and then ours."""
+    `has_pairs` is that of the rows' `RowSchema`. Generated pairs also get `messages`.
+    """
     rows = with_chat_in_fields(rows)
-    ours = {name: pl.col(name) for name in rows.columns if name not in ("_fields", "_value", *hidden)}
-    if has_pairs(rows.columns):
-        ours["messages"] = pl.concat_list(_turn("user", "query"), _turn("assistant", "response")).alias("messages")
-    encoded = rows.select(pl.struct(*ours.values()).struct.json_encode()).to_series()
-    if "_value" in rows.columns:  # It is JSON already, being a number for one filter and a word for another.
-        encoded, ours["_value"] = encoded.str.strip_suffix("}") + ',"_value":' + rows["_value"] + "}", pl.col("_value")
+    members = {name: pl.col(name) for name in rows.columns if name not in ("_fields", "_value", *hidden)}
+    if has_pairs:
+        members["messages"] = PAIR_MESSAGES.alias("messages")
+    objects = rows.select(pl.struct(*members.values()).struct.json_encode()).to_series()
+    member_names = list(members)
+    if "_value" in rows.columns:
+        # The value that a filter rejected is JSON already, since it is a number for one filter and a word for another.
+        objects = objects.str.strip_suffix("}") + ',"_value":' + rows["_value"] + "}"
+        member_names.append("_value")
     if "_fields" not in rows.columns:
-        return encoded
-    return merge_json_objects(rename_clashing_fields(rows["_fields"], ours), encoded)
+        return objects
+    return merge_json_objects(rename_clashing_fields(rows["_fields"], member_names), objects)
 
 
 def merge_json_objects(first: pl.Series, second: pl.Series) -> pl.Series:
-    """JSON objects with the members of both. The second of each pair has some."""
+    """Return, row by row, a JSON object with the members of both. An object of `second` must not be empty."""
     joined = first.str.strip_suffix("}") + "," + second.str.strip_prefix("{")
     return second.zip_with(first == "{}", joined).rechunk()
 
 
 def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
-    """Without `_chat` and `_media`, which only the stages and the shards know."""
-    if "_chat" in rows.columns and (is_chat := rows["_chat"] != "").any():
-        rows = rows.with_columns(
-            _fields=merge_json_objects(rows["_fields"], rows["_chat"]).zip_with(is_chat, rows["_fields"])
-        )
+    """Add the members of each `_chat` to the row's `_fields`, and drop the internal columns `_chat` and `_media`."""
+    if "_chat" in rows.columns:
+        is_chat = rows["_chat"] != ""
+        if is_chat.any():
+            chat_fields = merge_json_objects(rows["_fields"], rows["_chat"])
+            rows = rows.with_columns(_fields=chat_fields.zip_with(is_chat, rows["_fields"]))
     return rows[[name for name in rows.columns if name not in ("_chat", "_media")]]
 
 
-def rename_clashing_fields(fields: pl.Series, ours: Collection[str]) -> pl.Series:
-    """A source's field that has the name of one of ours is renamed `source.<name>`, so that neither is lost."""
+def rename_clashing_fields(fields: pl.Series, taken_names: Collection[str]) -> pl.Series:
+    """Rename each of the source's fields that has one of these names to `source.<name>`, so that it is not lost."""
 
     def rename(text: str) -> str:
-        found = json.loads(text)
-        if found.keys().isdisjoint(ours):
+        members = json.loads(text)
+        if members.keys().isdisjoint(taken_names):
             return text
-        return json.dumps({f"source.{name}" if name in ours else name: value for name, value in found.items()})
+        renamed = {f"source.{name}" if name in taken_names else name: value for name, value in members.items()}
+        return json.dumps(renamed)
 
-    suspects = fields.str.contains_any([f'"{name}"' for name in ours])
-    if not suspects.any():
+    # Parsing is slow, so it is done only for the objects that have one of the names somewhere in their text.
+    may_clash = fields.str.contains_any([f'"{name}"' for name in taken_names])
+    if not may_clash.any():
         return fields
-    return fields.clone().scatter(suspects.arg_true(), list(map(rename, fields.filter(suspects))))
+    return fields.clone().scatter(may_clash.arg_true(), [rename(text) for text in fields.filter(may_clash)])

@@ -1,33 +1,39 @@
-"""What kind of rows a batch has, so that files which cannot share a dataset are named."""
+"""Describes the columns that a file's rows turned out to have, to catch files that cannot share a dataset.
+
+A recipe does not say which arrays a Parquet file holds, or of which type, so a `RowSchema` cannot tell this.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from dj_assets.rows.schema import PAIR_COLUMNS
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-
-NOT_A_PART = {"_key", "_file", "_draw", "_chat", "_media"} | {
-    *("_document", "query", "response", "_model", "_prompt", "_passage")
-}
-"""Documents, chats and generated pairs differ in these alone, and make samples of one kind."""
+IGNORED_COLUMNS = PAIR_COLUMNS | {"_key", "_file", "_draw", "_chat", "_media", "_document", "_model", "_prompt"}
+"""Documents, chats and generated pairs differ only in these columns, and can share a dataset."""
 
 
 def shape_of(schema: pa.Schema) -> tuple[str, ...]:
-    def spell(field: pa.Field) -> str:
-        if field.name == "_fields":
-            return "other fields"
-        if not hasattr(field.type, "value_type"):
-            return str(field.name)
-        return f"{field.name} ({field.type.value_type}[{getattr(field.type, 'list_size', '')}])"
-
-    return tuple(sorted(spell(field) for field in schema if field.name not in NOT_A_PART))
+    """Return the columns in words, sorted, such as `("other fields", "tokens (int32[])")`."""
+    return tuple(sorted(_describe_column(field) for field in schema if field.name not in IGNORED_COLUMNS))
 
 
-def mixed_rows_error(shapes: Mapping[str, Sequence[str]]) -> UserError:
-    found = "; ".join(f"{place} has {', '.join(shape)}" for place, shape in shapes.items())
-    return UserError(f"{found}. The files of one dataset need the same kind of rows.")
+def _describe_column(field: pa.Field) -> str:
+    if field.name == "_fields":
+        return "other fields"
+    is_array = hasattr(field.type, "value_type")
+    if not is_array:
+        return str(field.name)
+    fixed_length = getattr(field.type, "list_size", "")
+    return f"{field.name} ({field.type.value_type}[{fixed_length}])"
+
+
+def mixed_rows_error(columns_by_place: Mapping[str, Sequence[str]]) -> UserError:
+    """Return the error for files or pieces whose columns differ, given the name of each with its columns in words."""
+    differences = "; ".join(f"{place} has {', '.join(columns)}" for place, columns in columns_by_place.items())
+    return UserError(f"{differences}. The files of one dataset need the same kind of rows.")

@@ -1,6 +1,11 @@
-"""A piece's rows as Parquet, JSON Lines, TSV or Megatron's tokens: one file for each split and format."""
+"""Writes a piece's rows as Parquet, JSON Lines, TSV or Megatron's tokens, with a file for each split and format.
 
-from collections.abc import Collection, Iterable
+A file is named `<split>.<extension>`. Megatron's format has two, which are joined with those of the other pieces when
+the dataset is published: the tokens, whose extension is their NumPy type, and the `lengths` of the documents.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -8,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
@@ -16,11 +22,12 @@ from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.rows.splits import Splitter
 from dj_assets.store.blobs import BlobWriter
 
-TABLE_GROUP, DOCUMENT_GROUP = 1 << 16, 1 << 11
-"""Rows in a Parquet row group. They are fixed, so that the bytes do not follow the size of a batch."""
+# The rows in a Parquet row group are fixed, so that the file's bytes do not follow the size of a batch.
+TABLE_ROWS_PER_GROUP = 1 << 16
+DOCUMENT_GROUP = 1 << 11
 
 
-class NoTokens(Exception):
+class MissingTokensError(Exception):
     """Megatron's format was asked for, and the rows have no array of integers called `tokens`."""
 
 
@@ -31,55 +38,75 @@ def write_formats(
     batches: Iterable[pa.RecordBatch],
     splitter: Splitter,
 ) -> None:
-    group = TABLE_GROUP if schema.is_table else DOCUMENT_GROUP
-    files: dict[str, BlobWriter] = {}
-    parquet: dict[str, pq.ParquetWriter] = {}
+    """Make the files of these formats the files of the task's result."""
+    rows_per_group = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_GROUP
+    files: dict[str, BlobWriter] = defaultdict(task.blob)
+    parquet_writers: dict[str, pq.ParquetWriter] = {}
 
-    def file(name: str) -> BlobWriter:
-        return files[name] if name in files else files.setdefault(name, task.blob())
+    def split_batches() -> Iterator[tuple[str, pa.RecordBatch]]:
+        for batch in batches:
+            yield from splitter.split(batch)
 
-    def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, arrays.Array]]:
-        split, batch = item
-        encoded = _megatron(batch) if "megatron" in formats else {}
-        return split, batch, encoded | {name: TEXT_FORMATS[name](batch) for name in formats if name in TEXT_FORMATS}
+    def encode(split_batch: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, Array]]:
+        split, batch = split_batch
+        return split, batch, _encode_appendable(batch, schema, formats)
 
-    stream = in_multiples((part for batch in batches for part in splitter.split(batch)), group)
-    for split, batch, encoded in task.compute.map(encode, stream):
-        for extension, data in encoded.items():
-            file(f"{split}.{extension}").write(data)
+    for split, batch, contents in task.compute.map(encode, in_multiples(split_batches(), rows_per_group)):
+        for extension, content in contents.items():
+            files[f"{split}.{extension}"].write(content)
         if "parquet" in formats:
-            rows = batch.drop_columns(["_file", "_draw"])
-            if "_chat" in rows.schema.names:
-                fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat"])))["_fields"]
-                rows = arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
-            if split not in parquet:
-                writer = pq.ParquetWriter(file(f"{split}.parquet"), rows.schema, compression="zstd")
-                parquet[split] = task.enter_context(writer)
-            parquet[split].write_batch(rows, row_group_size=group)
-    for writer in parquet.values():
+            rows = _parquet_rows(batch)
+            if split not in parquet_writers:
+                writer = pq.ParquetWriter(files[f"{split}.parquet"], rows.schema, compression="zstd")
+                parquet_writers[split] = task.enter_context(writer)
+            parquet_writers[split].write_batch(rows, row_group_size=rows_per_group)
+    for writer in parquet_writers.values():
         writer.close()
     task.result.files = {name: files[name].finish() for name in sorted(files)}
 
 
-def _jsonl(batch: pa.RecordBatch) -> arrays.Array:
-    lines = as_json(arrays.to_frame(batch)) + "\n"
-    return arrays.content(lines.rechunk().to_arrow())
+def _parquet_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Drop the internal columns. A chat's messages move into `_fields`."""
+    rows = batch.drop_columns(["_file", "_draw"])
+    if "_chat" not in rows.schema.names:
+        return rows
+    fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat"])))["_fields"]
+    return arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
 
 
-def _tsv(batch: pa.RecordBatch) -> arrays.Array:
-    """The label, the numbers and the ids, with no header. A missing number is an empty cell."""
-    matrices = [arrays.to_numpy(batch[name]) for name in ("label", "dense", "sparse") if name in batch.schema.names]
-    columns = [column for matrix in matrices for column in matrix.reshape(batch.num_rows, -1).T]
+def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collection[str]) -> dict[str, Array]:
+    """Return what to append to each file, by its extension. Parquet is left out, since its writer has a state."""
+    contents: dict[str, Array] = {}
+    if "megatron" in formats:
+        contents |= _encode_megatron(batch)
+    if "jsonl" in formats:
+        contents["jsonl"] = _encode_jsonl(batch, schema)
+    if "tsv" in formats:
+        contents["tsv"] = _encode_tsv(batch, schema)
+    return contents
+
+
+def _encode_jsonl(batch: pa.RecordBatch, schema: RowSchema) -> Array:
+    lines = as_json(arrays.to_frame(batch), has_pairs=schema.has_pairs) + "\n"
+    return arrays.content(arrays.to_array(lines))
+
+
+def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> Array:
+    """Return lines with a table's label, numbers and ids. There is no header, and a missing number is an empty cell."""
+    columns = [arrays.to_numpy(batch["label"])]
+    if "dense" in schema.columns:
+        columns.extend(arrays.to_numpy(batch["dense"]).T)
+    columns.extend(arrays.to_numpy(batch["sparse"]).T)
     frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)}, nan_to_null=True)
     return np.frombuffer(frame.write_csv(separator="\t", include_header=False).encode(), np.uint8)
 
 
-TEXT_FORMATS = {"jsonl": _jsonl, "tsv": _tsv}
-
-
-def _megatron(batch: pa.RecordBatch) -> dict[str, arrays.Array]:
-    bounds, values = arrays.as_lists(batch["tokens"]) if "tokens" in batch.schema.names else (None, np.empty(0))
-    if bounds is None or values.dtype.kind == "f":
-        raise NoTokens
-    values = values if values.dtype.name in TYPE_CODES else values.astype(np.int64)
-    return {values.dtype.name: values, "lengths": np.diff(bounds).astype("<i4")}
+def _encode_megatron(batch: pa.RecordBatch) -> dict[str, Array]:
+    if "tokens" not in batch.schema.names:
+        raise MissingTokensError
+    offsets, tokens = arrays.as_lists(batch["tokens"])
+    if np.issubdtype(tokens.dtype, np.floating):
+        raise MissingTokensError
+    if tokens.dtype.name not in TYPE_CODES:  # Megatron has no unsigned types of 32 or 64 bits.
+        tokens = tokens.astype(np.int64)
+    return {tokens.dtype.name: tokens, "lengths": np.diff(offsets).astype("<i4")}

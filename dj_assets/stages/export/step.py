@@ -55,11 +55,11 @@ class ExportStep(PieceStep):
             self._write_formats(task, piece)
 
     def _write_formats(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.stages.export.formats import NoTokens, write_formats
+        from dj_assets.stages.export.formats import MissingTokensError, write_formats
 
         batches = self._shards.batches(task, piece)
         schema = self._shards.input_schema(piece)
         try:
             write_formats(task, self._formats, schema, batches, splitter_for(self.recipe, piece))
-        except NoTokens:
+        except MissingTokensError:
             raise self.error(MEGATRON_NEEDS_TOKENS, "export") from None

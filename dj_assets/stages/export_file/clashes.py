@@ -20,6 +20,7 @@ class ExportTarget:
         config = context.recipe.datasets[dataset].export
         self._location = self._resolve(str(config.file))
         stem, suffix = posixpath.splitext(self._location)
+        # With `shard_size` the file is written in numbered parts, and it is not known yet how many.
         if config.shard_size:
             self._written_files = re.compile(rf"{re.escape(stem)}-\d+-of-\d+{re.escape(suffix)}")
             self._example_file = f"{stem}-00-of-01{suffix}"

@@ -66,10 +66,8 @@ class ExportFileStep(DatasetStep):
         return all(_is_as_written(folder, name, stamp, digest) for name, (stamp, digest) in files.items())
 
     def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.export_file.writer import write_drafts
-
         folder = self._folder(task.context)
-        drafts = write_drafts(task, self, posixpath.splitext(self._location)[1])
+        drafts = self._write_drafts(task)
         files = {
             name: _move_into_place(draft, folder, name)
             for name, draft in zip(self._file_names(len(drafts)), drafts, strict=True)
@@ -77,6 +75,19 @@ class ExportFileStep(DatasetStep):
         self._remove_earlier_parts(task, folder, files)
         task.result.facts = ExportFileFacts(files=files)
         task.result.rows = sum(result.rows for result in task.context.results.require_all(self.upstream).values())
+
+    def _write_drafts(self, task: TaskContext) -> list[Path]:
+        from dj_assets.stages.export_file.writer import PieceRows, UnexportableRowsError, write_drafts
+
+        pieces = {
+            piece: PieceRows(result.table(), self.upstream.output_schema(piece))
+            for piece, result in task.context.results.require_all(self.upstream).items()
+        }
+        suffix = posixpath.splitext(self._location)[1]
+        try:
+            return write_drafts(task, self.name, pieces, suffix, self._config.shard_size)
+        except UnexportableRowsError as error:
+            raise self.error(str(error), "export", "file") from None
 
     def _file_names(self, count: int) -> list[str]:
         name = posixpath.basename(self._location)

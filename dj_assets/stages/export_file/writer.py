@@ -1,64 +1,103 @@
-"""Rows as the source had them, with nothing of ours added: JSON Lines, a JSON array, or Parquet."""
+"""Writes rows as the source had them, without any added columns, as JSON Lines, a JSON array or Parquet.
 
-from collections.abc import Iterable, Iterator
+The rows always go to JSON Lines first, and are converted from that. A *draft* is a finished file that is still at a
+temporary local path.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.engine.file_order import in_file_order
 from dj_assets.engine.pieces import Piece
-from dj_assets.engine.step import Step
 from dj_assets.engine.task import TaskContext
-from dj_assets.rows.serialize import as_json, has_pairs, with_chat_in_fields
+from dj_assets.rows.schema import RowSchema
+from dj_assets.rows.serialize import as_json, with_chat_in_fields
+from dj_assets.store.records import Table
+
+BLOCK_BYTES = 1 << 20
+MAX_CAUSE_CHARS = 200
 
 
-def write_drafts(task: TaskContext, step: Step, suffix: str) -> list[Path]:
-    """Each holds as many rows as fit in `export.shard_size` as JSON Lines, and always one."""
-    text = step.recipe_file.recipe.source(step.name).text_field
+class UnexportableRowsError(Exception):
+    """The rows do not fit the file's format. The message tells the user the cause and the cure."""
 
-    def read(piece: Piece) -> Iterator[pl.DataFrame]:
-        return map(arrays.to_frame, task.read(task.context.results.require(step.upstream, piece).table()))
 
-    def encode(rows: pl.DataFrame) -> pl.Series:
-        if "text" not in rows.columns:
-            raise step.recipe_file.error(
-                "these rows are arrays. Use export.formats.", "datasets", step.name, "export", "file"
-            )
-        if has_pairs(rows.columns):
-            return as_json(rows.select("query", "response", "_fields")) + "\n"
-        fields = with_chat_in_fields(rows)["_fields"]
-        lines = as_json(rows.select(pl.col("text").alias(text), fields))
-        return (fields.zip_with(rows["_chat"] != "", lines) if "_chat" in rows.columns else lines) + "\n"
+class PieceRows(NamedTuple):
+    table: Table
+    schema: RowSchema
 
-    lines = task.compute.map(encode, in_file_order(task.context.sources, step.name, read))
-    drafts = _cut(task, lines, step.dataset.export.shard_size or 2**62)
+
+def write_drafts(
+    task: TaskContext, dataset: str, pieces: Mapping[Piece, PieceRows], suffix: str, max_bytes: int | None
+) -> list[Path]:
+    """Write a dataset's rows in the order of its files, in the format that `suffix` names, and return the drafts.
+
+    Each draft holds as many rows as fit in `max_bytes` as JSON Lines, and at least one if there are any.
+    """
+    text_field = task.context.recipe.source(dataset).text_field
+    drafts = _write_json_lines(task, _json_lines(task, dataset, pieces, text_field), max_bytes)
     if suffix == ".json":
-        return [_as_array(draft, task.draft()) for draft in drafts]
+        return [_convert_to_json_array(task, draft) for draft in drafts]
     if suffix == ".parquet":
         try:
-            return _as_parquet(task, drafts, text)
+            return _convert_to_parquet(task, drafts, text_field)
         except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0][:200]
-            message = (
+            cause = str(error).partition("\n")[0][:MAX_CAUSE_CHARS]
+            raise UnexportableRowsError(
                 f"a field has values that Parquet cannot be given, such as NaN or mixed types ({cause}). Use .jsonl."
-            )
-            raise step.recipe_file.error(message, "datasets", step.name, "export", "file") from None
+            ) from None
     return drafts
 
 
-def _cut(task: TaskContext, chunks: Iterable[pl.Series], limit: int) -> list[Path]:
+def _json_lines(
+    task: TaskContext, dataset: str, pieces: Mapping[Piece, PieceRows], text_field: str
+) -> Iterator[pl.Series]:
+    """Return the line of each row, with its newline, many at a time."""
+    # The frames of all pieces are merged into one stream, in which a frame is known by its file.
+    schemas_by_file: dict[int, RowSchema] = {}
+    for piece, rows in pieces.items():
+        schemas_by_file |= {span.file.id: rows.schema for span in piece.spans}
+
+    def read_piece(piece: Piece) -> Iterator[pl.DataFrame]:
+        return map(arrays.to_frame, task.read(pieces[piece].table))
+
+    def encode(frame: pl.DataFrame) -> pl.Series:
+        return _source_json(frame, schemas_by_file[frame["_file"][0]], text_field) + "\n"
+
+    return task.compute.map(encode, in_file_order(task.context.sources, dataset, read_piece))
+
+
+def _source_json(rows: pl.DataFrame, schema: RowSchema, text_field: str) -> pl.Series:
+    """Return each row as a JSON object with the source's other fields, and its text, chat or generated pair."""
+    if "text" not in rows.columns:
+        raise UnexportableRowsError("these rows are arrays. Use export.formats.")
+    if schema.has_pairs:
+        # The file has a pair as `query` and `response` alone, without the `messages` that `has_pairs` would add.
+        return as_json(rows.select("query", "response", "_fields"), has_pairs=False)
+    fields = with_chat_in_fields(rows)["_fields"]
+    documents = as_json(rows.select(pl.col("text").alias(text_field), fields), has_pairs=False)
+    if "_chat" not in rows.columns:
+        return documents
+    # A chat's text is only a transcript of the messages, which are among its fields.
+    return fields.zip_with(rows["_chat"] != "", documents)
+
+
+def _write_json_lines(task: TaskContext, chunks: Iterable[pl.Series], max_bytes: int | None) -> list[Path]:
     drafts = [task.draft()]
     file = task.enter_context(drafts[-1].open("wb"))
-    for lines in chunks:
-        rest = lines.rechunk().to_arrow()
-        while len(rest):
-            bounds = arrays.offsets(rest)
-            fit = max(int(np.searchsorted(bounds, bounds[0] + limit - file.tell(), "right")) - 1, int(not file.tell()))
-            file.write(arrays.content(rest[:fit]).data)
-            if len(rest := rest[fit:]):
+    for chunk in chunks:
+        lines = arrays.to_array(chunk)
+        while len(lines) > 0:
+            count = _count_fitting_lines(lines, file.tell(), max_bytes)
+            file.write(arrays.content(lines[:count]).data)
+            lines = lines[count:]
+            if len(lines) > 0:
                 file.close()
                 drafts.append(task.draft())
                 file = task.enter_context(drafts[-1].open("wb"))
@@ -66,39 +105,58 @@ def _cut(task: TaskContext, chunks: Iterable[pl.Series], limit: int) -> list[Pat
     return drafts
 
 
-def _as_array(lines: Path, array: Path) -> Path:
-    with lines.open("rb") as source, array.open("wb") as target:
+def _count_fitting_lines(lines: pa.Array, file_bytes: int, max_bytes: int | None) -> int:
+    """Return how many of the lines go into a file that has `file_bytes` so far. An empty file takes at least one."""
+    if not max_bytes:
+        return len(lines)
+    offsets = arrays.offsets(lines)
+    count = int(np.searchsorted(offsets, offsets[0] + max_bytes - file_bytes, "right")) - 1
+    return max(count, 1 if file_bytes == 0 else 0)
+
+
+def _convert_to_json_array(task: TaskContext, lines_draft: Path) -> Path:
+    array_draft = task.draft()
+    with lines_draft.open("rb") as source, array_draft.open("wb") as target:
         target.write(b"[")
-        left = lines.stat().st_size - 1
-        while left > 0:
-            left -= len(block := source.read(min(left, 1 << 20)))
+        bytes_left = lines_draft.stat().st_size - 1  # The last newline is left out, so that it gets no comma.
+        while bytes_left > 0:
+            block = source.read(min(bytes_left, BLOCK_BYTES))
             target.write(block.replace(b"\n", b",\n"))
+            bytes_left -= len(block)
         target.write(b"]\n")
-    lines.unlink()
-    return array
+    lines_draft.unlink()
+    return array_draft
 
 
-def _as_parquet(task: TaskContext, drafts: list[Path], text: str) -> list[Path]:
-    files = [task.draft() for _ in drafts]
-    if not drafts[0].stat().st_size:
-        pl.DataFrame(schema={text: pl.String}).write_parquet(files[0])
-        return files
-    # Opened here, because Polars would read brackets in a path as a pattern.
-    schemas = []
-    for draft in drafts:
-        with draft.open("rb") as lines:
-            schemas.append(pl.DataFrame(schema=pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()))
-    schema = {name: _portable(kind) for name, kind in pl.concat(schemas, how="diagonal_relaxed").schema.items()}
-    for draft, file in zip(drafts, files, strict=True):
-        with draft.open("rb") as lines:
-            pl.scan_ndjson(lines, schema=schema).sink_parquet(file)
-    return files
+def _convert_to_parquet(task: TaskContext, lines_drafts: list[Path], text_field: str) -> list[Path]:
+    """Convert each draft. They all get the same schema, which is inferred from all of their rows."""
+    parquet_drafts = [task.draft() for _ in lines_drafts]
+    has_no_rows = lines_drafts[0].stat().st_size == 0
+    if has_no_rows:
+        pl.DataFrame(schema={text_field: pl.String}).write_parquet(parquet_drafts[0])
+        return parquet_drafts
+    schema = _infer_schema(lines_drafts)
+    for lines_draft, parquet_draft in zip(lines_drafts, parquet_drafts, strict=True):
+        with lines_draft.open("rb") as lines:
+            pl.scan_ndjson(lines, schema=schema).sink_parquet(parquet_draft)
+    return parquet_drafts
 
 
-def _portable(kind: Any) -> Any:
-    """Other readers know no integer past 64 bits, and Parquet no struct without fields. Text holds both."""
-    if isinstance(kind, pl.Struct) and kind.fields:
-        return pl.Struct({field.name: _portable(field.dtype) for field in kind.fields})
-    if isinstance(kind, pl.List):
-        return pl.List(_portable(kind.inner))
-    return pl.String if isinstance(kind, pl.Struct | pl.Int128 | pl.UInt128) else kind
+def _infer_schema(lines_drafts: list[Path]) -> dict[str, Any]:
+    empty_frames = []
+    for draft in lines_drafts:
+        with draft.open("rb") as lines:  # Given the path, Polars would read any brackets in it as a pattern.
+            empty_frames.append(pl.DataFrame(schema=pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()))
+    common_schema = pl.concat(empty_frames, how="diagonal_relaxed").schema
+    return {name: _portable_type(dtype) for name, dtype in common_schema.items()}
+
+
+def _portable_type(dtype: Any) -> Any:
+    """Replace two types with text: integers past 64 bits, which other readers lack, and structs without fields."""
+    if isinstance(dtype, pl.Struct) and dtype.fields:
+        return pl.Struct({field.name: _portable_type(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.List):
+        return pl.List(_portable_type(dtype.inner))
+    if isinstance(dtype, pl.Struct | pl.Int128 | pl.UInt128):
+        return pl.String
+    return dtype

@@ -1,1 +1,1 @@
-"""Rows become samples, and samples become WebDataset tars with Energon's offsets."""
+"""Turns rows into samples, and writes the samples as WebDataset shards with the offsets that Energon needs."""

@@ -1,7 +1,13 @@
-"""What is in a sample: text and JSON for a document, and `.npy` parts for arrays and for blocks of rows."""
+"""Decides what is in each sample of a shard.
+
+A *sample* is the files in a tar that share a key. Each file is a *part*, and is named by its extension. A document has
+the parts `txt` and `json`, and each column of arrays makes a `.npy` part. A *block* is a sample that holds several
+rows.
+"""
 
 import io
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,76 +16,118 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.rows.keys import escape_key
-from dj_assets.rows.serialize import as_json, has_pairs, with_chat_in_fields
+from dj_assets.rows.schema import RowSchema
+from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.stages.shards.tar import Part
+
+VECTOR = -1
+"""In place of the number of a matrix's rows, this says that the values have just one dimension."""
+
+
+class Samples(NamedTuple):
+    keys: pa.Array
+    parts: dict[str, Part]
+    """The content of each part, by its extension."""
 
 
 def array_names(batch: pa.RecordBatch) -> list[str]:
+    """Return the names of the columns that hold arrays."""
     return [field.name for field in batch.schema if pa.types.is_nested(field.type)]
 
 
-def one_per_sample(batch: pa.RecordBatch) -> tuple[pa.Array, dict[str, Part]]:
-    names, parts = array_names(batch), dict[str, Part]()
-    for name in names:
-        bounds, values = arrays.as_lists(batch[name])
-        parts[_extension(name)] = _npy(values, bounds, np.full(batch.num_rows, -1))
-    if not names:
+def row_samples(batch: pa.RecordBatch, schema: RowSchema) -> Samples:
+    """Return a sample for each row. A row that has arrays, such as its tokens, gets those in place of its text."""
+    parts: dict[str, Part] = {}
+    for name in array_names(batch):
+        offsets, values = arrays.as_lists(batch[name])
+        parts[_npy_extension(name)] = _npy_vectors(values, offsets)
+    if not parts:
         parts["txt"] = [batch["text"]]
     if "_fields" in batch.schema.names:
-        parts["json"] = [_fields(batch)]
-    return batch["_key"], parts
+        parts["json"] = [_json_objects(batch, schema)]
+    return Samples(batch["_key"], parts)
 
 
-def in_blocks(batch: pa.RecordBatch, rows: int, with_keys: bool) -> tuple[pa.Array, dict[str, Part]]:
-    """A block has its first row's key. Rows of one length make a matrix, and others go end to end."""
-    edges = np.append(np.arange(0, batch.num_rows, rows), batch.num_rows)
-    flat, parts = np.full(len(edges) - 1, -1), dict[str, Part]()
-    if "label" in batch.schema.names and not pa.types.is_nested(batch["label"].type):
-        parts["labels.npy"] = _npy(arrays.to_numpy(batch["label"]), edges, flat)
+def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int, lists_keys: bool) -> Samples:
+    """Return a block for every `rows_per_block` rows, under the key of its first row.
+
+    With `lists_keys`, the part `keys.json` has the keys of all its rows.
+    """
+    block_offsets = np.append(np.arange(0, batch.num_rows, rows_per_block), batch.num_rows)
+    parts: dict[str, Part] = {}
+    if schema.is_table:  # A table's rows have a label even if the source names none. It is then NaN.
+        parts["labels.npy"] = _npy_vectors(arrays.to_numpy(batch["label"]), block_offsets)
     for name in array_names(batch):
-        bounds, values = arrays.as_lists(batch[name])
-        lengths = np.diff(bounds)
-        widest, narrowest = np.maximum.reduceat(lengths, edges[:-1]), np.minimum.reduceat(lengths, edges[:-1])
-        parts[_extension(name)] = _npy(values, bounds[edges], np.where(widest == narrowest, np.diff(edges), -1))
-        if not pa.types.is_fixed_size_list(batch[name].type):
-            parts[_extension(f"{name}_lengths")] = _npy(lengths.astype(np.int32), edges, flat)
+        parts |= _block_array_parts(name, batch[name], block_offsets)
     if "_fields" in batch.schema.names:
-        parts["json"] = [_json_lists(pl.Series(_fields(batch)), edges)]
-    if with_keys:
-        quoted = pl.Series(batch["_key"]).str.replace_all('"', '\\"', literal=True)  # Keys have nothing else to escape.
-        parts["keys.json"] = [_json_lists('"' + quoted + '"', edges)]
-    return batch["_key"].take(arrays.from_numpy(edges[:-1])), parts
+        parts["json"] = [_json_lists(pl.Series(_json_objects(batch, schema)), block_offsets)]
+    if lists_keys:
+        # A key has no backslashes or control characters, so quotes are all that JSON needs escaped.
+        escaped_keys = pl.Series(batch["_key"]).str.replace_all('"', '\\"', literal=True)
+        parts["keys.json"] = [_json_lists('"' + escaped_keys + '"', block_offsets)]
+    return Samples(batch["_key"].take(arrays.from_numpy(block_offsets[:-1])), parts)
 
 
-def _fields(batch: pa.RecordBatch) -> pa.Array:
-    rest = batch.drop_columns([name for name in (*array_names(batch), "text", "_key") if name in batch.schema.names])
-    if arrays.has_content(rest, "_chat"):
-        return arrays.to_array(with_chat_in_fields(arrays.to_frame(rest.select(["_fields", "_chat"])))["_fields"])
-    if not has_pairs(rest.schema.names):
-        return rest["_fields"]
-    return as_json(arrays.to_frame(rest)).to_arrow()
+def _block_array_parts(name: str, column: pa.Array, block_offsets: Array) -> dict[str, Part]:
+    """Return the parts for one column. A block's arrays make a matrix if they have one length, or else go end to end.
+
+    Unless the column's type fixes that length, a second part has the length of each array.
+    """
+    offsets, values = arrays.as_lists(column)
+    lengths = np.diff(offsets)
+    longest = np.maximum.reduceat(lengths, block_offsets[:-1])
+    shortest = np.minimum.reduceat(lengths, block_offsets[:-1])
+    matrix_rows = np.where(longest == shortest, np.diff(block_offsets), VECTOR)
+    parts = {_npy_extension(name): _npy_files(values, offsets[block_offsets], matrix_rows)}
+    if not pa.types.is_fixed_size_list(column.type):
+        parts[_npy_extension(f"{name}_lengths")] = _npy_vectors(lengths.astype(np.int32), block_offsets)
+    return parts
 
 
-def _json_lists(values: pl.Series, edges: Array) -> pa.Array:
-    grouped = pa.LargeListArray.from_arrays(arrays.from_numpy(edges), values.rechunk().to_arrow())
-    return ("[" + pl.Series(grouped).list.join(",") + "]").rechunk().to_arrow()
+def _json_objects(batch: pa.RecordBatch, schema: RowSchema) -> pa.Array:
+    """Return the JSON of each row: the source's other fields, and what there is of a chat or a generated pair."""
+    if schema.has_pairs:
+        in_other_parts = [*array_names(batch), "text", "_key"]
+        return as_json(arrays.to_frame(batch.drop_columns(in_other_parts)), has_pairs=True).to_arrow()
+    if arrays.has_content(batch, "_chat"):
+        rows = with_chat_in_fields(arrays.to_frame(batch.select(["_fields", "_chat"])))
+        return arrays.to_array(rows["_fields"])
+    return batch["_fields"]
+
+
+def _json_lists(json_values: pl.Series, block_offsets: Array) -> pa.Array:
+    """Return a JSON list for each block, given the JSON of each row."""
+    by_block = pa.LargeListArray.from_arrays(arrays.from_numpy(block_offsets), arrays.to_array(json_values))
+    return arrays.to_array("[" + pl.Series(by_block).list.join(",") + "]")
 
 
 @lru_cache
-def _extension(column: str) -> str:
-    return f"{escape_key(pl.Series([column]))[0]}.npy"
+def _npy_extension(column: str) -> str:
+    escaped_name = escape_key(pl.Series([column]))[0]
+    return f"{escaped_name}.npy"
 
 
-def _npy(values: Array, bounds: Array, rows: Array) -> Part:
-    """`values`, cut at `bounds`. Each part is a matrix with so many rows, or a vector where that is -1."""
-    shapes, which = np.unique(np.diff(bounds) << 32 | (rows + 1), return_inverse=True)
-    headers = [_npy_header(values.dtype.str, shape >> 32, (shape & 0xFFFFFFFF) - 1) for shape in shapes.tolist()]
-    distinct = arrays.binary(arrays.starts_of(np.array(list(map(len, headers)))), b"".join(headers))
-    return [distinct.take(arrays.from_numpy(which)), arrays.binary(bounds * values.itemsize, values)]
+def _npy_vectors(values: Array, offsets: Array) -> Part:
+    return _npy_files(values, offsets, np.full(len(offsets) - 1, VECTOR))
+
+
+def _npy_files(values: Array, offsets: Array, matrix_rows: Array) -> Part:
+    """Cut `values` at `offsets` into a `.npy` file for each sample. Each has its `matrix_rows`, or is a `VECTOR`."""
+    # A header is made only once for each distinct shape. To find those quickly, a shape is packed into one number.
+    packed_shapes = (np.diff(offsets) << 32) | (matrix_rows + 1)
+    distinct_shapes, shape_indexes = np.unique(packed_shapes, return_inverse=True)
+    dtype = values.dtype.str
+    distinct_headers = [
+        _npy_header(dtype, value_count=shape >> 32, matrix_rows=(shape & 0xFFFFFFFF) - 1)
+        for shape in distinct_shapes.tolist()
+    ]
+    headers = arrays.binaries(distinct_headers).take(arrays.from_numpy(shape_indexes))
+    return [headers, arrays.binary(offsets * values.itemsize, values)]
 
 
 @lru_cache(1 << 14)
-def _npy_header(dtype: str, count: int, rows: int) -> bytes:
-    header, shape = io.BytesIO(), (count,) if rows < 0 else (rows, count // rows)
+def _npy_header(dtype: str, value_count: int, matrix_rows: int) -> bytes:
+    shape = (value_count,) if matrix_rows == VECTOR else (matrix_rows, value_count // matrix_rows)
+    header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": dtype, "fortran_order": False, "shape": shape})
     return header.getvalue()

@@ -29,6 +29,12 @@ class ShardsSpec:
     def error(self, message: str, setting: str) -> UserError:
         return self.recipe_file.error(message, "datasets", self.dataset, "shards", setting)
 
+    def check_media(self) -> None:
+        """Raise `UserError` if the settings do not fit rows that have media."""
+        if self.config.pack or self.rows_per_sample:
+            message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
+            raise self.error(message, "pack" if self.config.pack else "rows_per_sample")
+
     def check_arrays(self, array_names: list[str]) -> None:
         """Raise `UserError` if the settings do not fit rows with these arrays, which only the files may tell."""
         if self.config.pack:

@@ -41,4 +41,5 @@ class ShardsStep(PieceStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.shards.writing import write_shards
 
-        write_shards(task, self.spec, self.batches(task, piece), splitter_for(self.recipe, piece))
+        splitter = splitter_for(self.recipe, piece)
+        write_shards(task, self.spec, self.input_schema(piece), self.batches(task, piece), splitter)

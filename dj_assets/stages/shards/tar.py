@@ -7,6 +7,7 @@ joining each row's columns leaves the archive's bytes in the result's buffer.
 import tarfile
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,55 +19,70 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_resources.errors import UserError
 
-BLOCK, NAME = 512, 100
+BLOCK = 512
+"""A header has this many bytes, and a member's content is padded to a multiple of it."""
 END = bytes(2 * BLOCK)
-SIZE, CHECKSUM, VARYING = slice(24, 35), slice(48, 54), 56
-"""Places within the bytes after the name, and how many of those differ between headers."""
+"""What ends an archive."""
+NAME = 100
+"""A header starts with the member's name, in this many bytes."""
+
+# These are places within the bytes of a header that follow the name. Only the first `VARYING` differ between headers.
+SIZE = slice(24, 35)
+CHECKSUM = slice(48, 54)
+VARYING = 56
 
 Part = Sequence[pa.Array]
 """One file of every sample, as binary or string columns to be written end to end."""
 
 
 class Packed(NamedTuple):
+    """The bytes of some samples as tar members, and where each sample and part lies in them."""
+
     data: Array
     starts: Array
-    """Of each sample, and then the end."""
+    """Where each sample starts in `data`, and then where the last one ends."""
     keys: pa.Array
     parts: list[str]
+    """The extensions of the parts that every sample has."""
     part_starts: Array
     """A row for each sample: where each part's content starts, from the start of the sample."""
     part_sizes: Array
     media: Sequence[Sequence[tuple[str, int, int]]] = ()
-    """If there are any: for each sample, its further parts, with their starts and sizes."""
+    """The name, start and size of each sample's media parts. It is empty if no sample has any."""
 
     @property
     def content_bytes(self) -> int:
-        """Of what is trained on, which leaves the JSON out."""
-        own = self.part_sizes[:, [not part.endswith("json") for part in self.parts]]
-        return int(own.sum()) + sum(size for parts in self.media for _, _, size in parts)
+        """The size of the parts that a model is trained on, which are all but the JSON."""
+        is_content = [not part.endswith("json") for part in self.parts]
+        media_bytes = sum(size for _, _, size in chain.from_iterable(self.media))
+        return int(self.part_sizes[:, is_content].sum()) + media_bytes
 
 
 def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
+    """Return a sample for each key, with a member `<key>.<extension>` for each of the parts."""
     # The headers of all parts are made together, since a call costs more than a few rows do.
     count = len(keys)
     names = pa.concat_arrays([_join(keys, _constant(f".{extension}".encode())) for extension in parts])
     sizes = np.array([sum(map(arrays.lengths, content)) for content in parts.values()])
-    long_names, padding = _long_names(names), _zeros(-sizes.ravel() % BLOCK)
+    long_names = _long_names(names)
+    padding = _zeros(-sizes.ravel() % BLOCK)
     headers = [*long_names, *_header(names, sizes.ravel(), tarfile.REGTYPE)]
     columns: list[pa.Array] = []
     for start, content in zip(range(0, len(names), count), parts.values(), strict=True):
-        columns += [each if isinstance(each, pa.Scalar) else each.slice(start, count) for each in headers]
+        columns += [field if isinstance(field, pa.Scalar) else field.slice(start, count) for field in headers]
         columns += [*content, padding.slice(start, count)]
     joined = _join(*columns)
     padded = sizes + -sizes % BLOCK
-    ends = (padded + BLOCK + sum(arrays.lengths(each).reshape(sizes.shape) for each in long_names)).cumsum(0)
+    long_name_sizes = sum(arrays.lengths(members).reshape(sizes.shape) for members in long_names)
+    ends = (long_name_sizes + BLOCK + padded).cumsum(0)
     return Packed(arrays.content(joined), arrays.offsets(joined), keys, list(parts), (ends - padded).T, sizes.T)
 
 
 def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Packed:
-    """Puts further parts after each sample's own. They are large, so a loop costs little."""
+    """Add each sample's media parts after its others. They are large, so a loop costs little."""
     pieces: list[bytes | memoryview] = []
-    sizes, places = np.diff(packed.starts).tolist(), list[list[tuple[str, int, int]]]()
+    sizes = np.diff(packed.starts).tolist()
+    places: list[list[tuple[str, int, int]]] = []
     for row, (key, parts) in enumerate(zip(packed.keys.to_pylist(), media, strict=True)):
         pieces.append(packed.data[packed.starts[row] : packed.starts[row + 1]].data)
         places.append([])
@@ -75,16 +91,18 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
                 raise UserError(f'the sample "{key}" has a part "{name}" of its own, and would get a second one.')
             info = tarfile.TarInfo(f"{key}.{name}")
             info.size = len(content)
-            pieces += [header := info.tobuf(tarfile.PAX_FORMAT), content, bytes(-info.size % BLOCK)]
+            header = info.tobuf(tarfile.PAX_FORMAT)
+            padding = bytes(-info.size % BLOCK)
+            pieces += [header, content, padding]
             places[-1].append((name, sizes[row] + len(header), info.size))
-            sizes[row] += len(header) + info.size + len(pieces[-1])
+            sizes[row] += len(header) + info.size + len(padding)
     data = np.frombuffer(b"".join(pieces), np.uint8)
     return packed._replace(data=data, starts=arrays.starts_of(np.array(sizes)), media=places)
 
 
 @cache
 def _template(kind: bytes) -> Array:
-    """The header of an empty member, after the name."""
+    """Return the bytes that follow the name in the header of an empty member."""
     info = tarfile.TarInfo("")
     info.type = kind
     template = np.frombuffer(info.tobuf(tarfile.USTAR_FORMAT), np.uint8)[NAME:].copy()
@@ -93,11 +111,13 @@ def _template(kind: bytes) -> Array:
 
 
 def _header(names: pa.Array, size: Array, kind: bytes) -> list[pa.Array]:
+    """Return the columns that make each member's header when they are joined."""
     if size.max() >= 8**11:
         raise UserError("a sample has a part of over 8 GiB, which a tar cannot hold. Lower shards.rows_per_sample.")
     if arrays.lengths(names).max() > NAME:
         names = pc.binary_slice(names, 0, NAME)
-    template, digits = _template(kind), _octal(size, 11)
+    template = _template(kind)
+    digits = _octal(size, 11)
     varying = template[None, :VARYING].repeat(len(names), 0)
     varying[:, SIZE] += digits
     name_sums = np.add.reduceat(arrays.content(names), arrays.offsets(names)[:-1], dtype=np.int32)
@@ -108,7 +128,10 @@ def _header(names: pa.Array, size: Array, kind: bytes) -> list[pa.Array]:
 
 
 def _long_names(names: pa.Array) -> list[pa.Array]:
-    """A PAX member in front of each name that a header cannot hold, or that is not ASCII."""
+    """Return a column with the PAX member that goes in front of each name that is too long or is not ASCII.
+
+    If no name needs one, there is no column.
+    """
     needed = arrays.lengths(names) > NAME
     if arrays.content(names).max() > 127:
         needed |= np.maximum.reduceat(arrays.content(names), arrays.offsets(names)[:-1]) > 127
@@ -128,6 +151,7 @@ def _long_names(names: pa.Array) -> list[pa.Array]:
 
 
 def _octal(values: Array, width: int) -> Array:
+    """Return a row for each value, with its `width` octal digits as numbers."""
     digits: Array = (values[:, None] >> np.arange(3 * width - 3, -1, -3) & 7).astype(np.uint8)
     return digits
 

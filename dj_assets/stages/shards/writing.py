@@ -1,138 +1,127 @@
-"""Writes one piece's shards in a single pass, with each sample's place noted for the index."""
+"""Takes one piece's rows to its shards, in a single pass.
 
-import json
+The rows are shuffled if the settings say so, shared out between the splits, grouped into samples, encoded as tar
+members, and written. The shards do not depend on where the batches happen to end.
+"""
+
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-import numpy as np
+import polars_hash
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_multiples
-from dj_assets.energon.shard_facts import Shard, ShardFacts
+from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
-from dj_assets.recipe import ShardsConfig
-from dj_assets.rows.media import form_of, unpack_parts
+from dj_assets.rows.media import sample_form, unpack_parts
+from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.shapes import shape_of
 from dj_assets.rows.splits import Splitter
-from dj_assets.stages.shards import grouping, samples, tar
+from dj_assets.stages.shards import tar
+from dj_assets.stages.shards.packing import pack_sequences
+from dj_assets.stages.shards.samples import array_names, block_samples, row_samples
 from dj_assets.stages.shards.spec import ShardsSpec
-from dj_assets.store.blobs import BlobWriter, put_blob
+from dj_assets.stages.shards.split_writer import SplitWriter
+
+SplitBatch = tuple[str, pa.RecordBatch]
+"""The name of a split, and some of its rows."""
+
+MIN_SAMPLE_BYTES = 2 * tar.BLOCK
+"""What the shortest sample takes in a tar: a header, and one block of content."""
 
 
-def write_shards(task: TaskContext, spec: ShardsSpec, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
-    settings = spec.config
-    block = spec.rows_per_sample
-    facts = ShardFacts(shards=[], splits={})
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    forms, names = set[str](), set[str]()
+def write_shards(
+    task: TaskContext, spec: ShardsSpec, schema: RowSchema, batches: Iterable[pa.RecordBatch], splitter: Splitter
+) -> None:
+    """Write the shards for one piece's rows, and give the task's result their `ShardFacts`."""
+    if spec.config.shuffle_seed is not None:
+        batches = _shuffle(task, batches, spec.config.shuffle_seed)
+    _PieceWriter(task, spec, schema).write(batches, splitter)
 
-    def split_rows() -> grouping.Stream:
-        ordered = batches if settings.shuffle_seed is None else grouping.shuffled(task, batches, settings.shuffle_seed)
-        for batch in ordered:
-            if "layout" not in facts:
-                spec.check_arrays(samples.array_names(batch))
-                facts["layout"] = shape_of(batch.schema)
-            if (settings.pack or block) and arrays.has_content(batch, "_media"):
-                setting = "pack" if settings.pack else "rows_per_sample"
-                message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
-                raise spec.error(message, setting)
-            for split, part in splitter.split(batch):
-                counts[split].update(rows=part.num_rows, samples=0)
-                if "tokens" in part.schema.names:
-                    counts[split]["tokens"] += len(part["tokens"].flatten())
-                yield split, part
 
-    def encode(item: tuple[str, pa.RecordBatch]) -> tuple[str, tar.Packed]:
-        split, batch = item
-        keys, parts = samples.in_blocks(batch, block, spec.has_ids) if block else samples.one_per_sample(batch)
+def _shuffle(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) -> Iterator[pa.RecordBatch]:
+    """Yield the rows in the order of a seeded hash of their keys."""
+    key_hash = polars_hash.col("_key").nchash.xxh3_64(seed=seed)
+    frames = (arrays.to_frame(batch).with_columns(_order=key_hash) for batch in batches)
+    for chunk in task.sort(frames, ["_order", "_key"]):
+        rows_per_batch = max(1, int(chunk.height * task.compute.batch_bytes // chunk.estimated_size()))
+        yield from map(arrays.to_batch, chunk.drop("_order").iter_slices(rows_per_batch))
+
+
+class _PieceWriter:
+    """Writes one piece, and gathers the facts about it on the way."""
+
+    def __init__(self, task: TaskContext, spec: ShardsSpec, schema: RowSchema) -> None:
+        self._task = task
+        self._spec = spec
+        self._schema = schema
+        self._counts_by_split: dict[str, Counter[str]] = defaultdict(Counter)
+        self._facts = ShardFacts(shards=[], splits=self._counts_by_split)
+        self._sample_forms: set[str] = set()
+        self._media_part_names: set[str] = set()
+
+    def write(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
+        split_batches = self._group_into_samples(self._split_and_count(batches, splitter))
+        writers: dict[str, SplitWriter] = {}
+        for split, samples in self._task.compute.map(self._encode, split_batches):
+            if split not in writers:
+                writers[split] = SplitWriter(self._task, self._spec, split)
+            writers[split].write(samples)
+            self._counts_by_split[split].update(samples=len(samples.keys), bytes=samples.content_bytes)
+            self._facts["parts"] = samples.parts
+
+        for split in sorted(writers):
+            self._facts["shards"] += writers[split].finish()
+        if self._media_part_names:
+            self._facts["media"] = sorted(self._media_part_names)
+            self._facts["forms"] = sorted(self._sample_forms)
+        self._task.result.facts = self._facts
+        self._task.result.rows = sum(counts["rows"] for counts in self._counts_by_split.values())
+
+    def _split_and_count(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> Iterator[SplitBatch]:
+        for batch in batches:
+            if "layout" not in self._facts:
+                self._spec.check_arrays(array_names(batch))
+                self._facts["layout"] = shape_of(batch.schema)
+            if arrays.has_content(batch, "_media"):
+                self._spec.check_media()
+            for split, rows in splitter.split(batch):
+                counts = self._counts_by_split[split]
+                counts.update(rows=rows.num_rows, samples=0)  # Packing makes no sample of rows without tokens.
+                if "tokens" in rows.schema.names:
+                    counts["tokens"] += len(rows["tokens"].flatten())
+                yield split, rows
+
+    def _group_into_samples(self, split_batches: Iterable[SplitBatch]) -> Iterator[SplitBatch]:
+        """Yield batches that each hold the rows of whole samples, and are small enough to encode at once."""
+        spec = self._spec
+        if spec.config.pack:
+            split_batches = pack_sequences(split_batches, spec.config.pack)
+        if spec.rows_per_sample:
+            split_batches = in_multiples(split_batches, spec.rows_per_sample)
+        # Headers and padding make a batch of short rows many times larger.
+        max_samples = self._task.compute.batch_bytes // MIN_SAMPLE_BYTES
+        max_rows = max_samples * (spec.rows_per_sample or 1)
+        for split, batch in split_batches:
+            for start in range(0, batch.num_rows, max_rows):
+                yield split, batch.slice(start, max_rows)
+
+    def _encode(self, split_batch: SplitBatch) -> tuple[str, tar.Packed]:
+        """Turn rows into a stretch of tar archive. Several threads call this at once."""
+        split, batch = split_batch
+        if self._spec.rows_per_sample:
+            samples = block_samples(batch, self._schema, self._spec.rows_per_sample, lists_keys=self._spec.has_ids)
+        else:
+            samples = row_samples(batch, self._schema)
+        packed = tar.pack(samples.keys, samples.parts)
         if not arrays.has_content(batch, "_media"):
-            forms.add("text")
-            return split, tar.pack(keys, parts)
-        media = list(map(unpack_parts, batch["_media"].to_pylist()))
-        forms.update(map(form_of, media, arrays.lengths(batch["text"]) > 0, arrays.lengths(batch["_chat"]) > 0))
-        names.update(name for own in media for name in own)
-        return split, tar.with_media(tar.pack(keys, parts), media)
+            self._sample_forms.add("text")
+            return split, packed
 
-    stream = grouping.packed(split_rows(), settings.pack) if settings.pack else split_rows()
-    stream = in_multiples(stream, block) if block else stream
-    most = (block or 1) * (task.compute.batch_bytes // 1024)  # Headers make a batch of short rows many times larger.
-    sliced = ((split, batch.slice(start, most)) for split, batch in stream for start in range(0, len(batch), most))
-    writers: dict[str, _SplitWriter] = {}
-    for split, packed in task.compute.map(encode, sliced):
-        if split not in writers:
-            writers[split] = _SplitWriter(task, settings, f"datasets/{spec.dataset}/shards", split)
-        writers[split].write(packed)
-        counts[split].update(samples=len(packed.keys), bytes=packed.content_bytes)
-        facts["parts"] = packed.parts
-    facts["shards"] = [shard for split in sorted(writers) for shard in writers[split].finish()]
-    facts["splits"] = counts
-    if names:
-        facts["media"] = sorted(names)
-        facts["forms"] = sorted(forms)
-    task.result.facts = facts
-    task.result.rows = sum(count["rows"] for count in counts.values())
-
-
-class _SplitWriter:
-    """Fills one shard after another. A shard takes as many samples as its limits allow, and always one."""
-
-    def __init__(self, task: TaskContext, settings: ShardsConfig, directory: str, split: str) -> None:
-        self._task, self._settings, self._directory, self._split = task, settings, directory, split
-        self._shards: list[Shard] = []
-        self._file: BlobWriter | None = None
-        self._starts: list[arrays.Array] = []
-        self._count = 0
-
-    @property
-    def _table(self) -> str:
-        return f"index/{self._split}/{len(self._shards)}"
-
-    def write(self, packed: tar.Packed) -> None:
-        first = 0
-        while first < len(packed.keys):
-            self._file = self._file or self._task.blob()
-            room = self._settings.max_bytes - len(tar.END) - self._file.size
-            last = int(np.searchsorted(packed.starts, packed.starts[first] + room, "right")) - 1
-            if self._settings.max_samples:
-                last = min(last, first + self._settings.max_samples - self._count)
-            last = max(last, first + (not self._count))
-            if last > first:
-                self._add(self._file, packed, first, last)
-            if last < len(packed.keys):
-                self._close(self._file)
-            first = last
-
-    def _add(self, file: BlobWriter, packed: tar.Packed, first: int, last: int) -> None:
-        starts = packed.starts[first : last + 1] - packed.starts[first] + file.size
-        file.write(packed.data[packed.starts[first] : packed.starts[last]])
-        self._starts.append(starts[:-1])
-        self._count += last - first
-        places = {
-            "start": starts[:-1],
-            "size": np.diff(starts),
-            "part_starts": packed.part_starts[first:last] + starts[:-1, None],
-            "part_sizes": packed.part_sizes[first:last],
-        }
-        index = {"_key": packed.keys[first:last]} | {name: arrays.from_numpy(values) for name, values in places.items()}
-        index["media"] = arrays.empties(last - first, arrays.BINARY)
-        if packed.media:
-            index["media"] = arrays.binaries(
-                [json.dumps(own).encode() if own else b"" for own in packed.media[first:last]]
-            )
-        self._task.write(pa.record_batch(index), self._table)
-
-    def _close(self, file: BlobWriter) -> None:
-        offsets = np.concatenate([*self._starts, [file.size]]).astype("<u8").tobytes()
-        file.write(tar.END)
-        shard = file.finish(".tar", self._directory)
-        self._task.result.files[shard.path] = shard
-        self._task.result.files[f"{shard.path}.idx"] = put_blob(self._task.output, offsets, f"{shard.path}.idx")
-        self._task.close_table(self._table)
-        self._shards.append({"split": self._split, "path": shard.path, "samples": self._count, "index": self._table})
-        self._file, self._starts, self._count = None, [], 0
-
-    def finish(self) -> list[Shard]:
-        if self._file:
-            self._close(self._file)
-        return self._shards
+        media = [unpack_parts(value) for value in batch["_media"].to_pylist()]
+        has_text = arrays.lengths(batch["text"]) > 0
+        is_chat = arrays.lengths(batch["_chat"]) > 0
+        self._sample_forms.update(map(sample_form, media, has_text, is_chat))
+        self._media_part_names.update(*media)
+        return split, tar.with_media(packed, media)

@@ -50,3 +50,24 @@ def test_text_and_a_table_do_not_pool(project):
     pool(project, b={"source": {"path": "day", "format": "criteo"}})
     with pytest.raises(UserError, match='"a" has another kind of rows than "b"'):
         project.build()
+
+
+def test_each_piece_of_a_pool_is_written_as_its_own_kind_of_rows(project, model):
+    export = {"formats": ["jsonl"], "file": "all.jsonl"}
+    pool(project, {"m": model.settings}, b={"from": "a", "qa": {"model": "m"}}, export=export)
+    project.build()
+    question, answer = "What does it say?", A[0]["text"]
+    messages = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+
+    samples = project.samples()
+    assert samples["b-0-q0-0"]["json"]["messages"] == messages
+    assert samples["a-0"] == {"txt": answer, "json": {"id": 0}}
+
+    lines = [line for path in project.version().rglob("*.jsonl") for line in path.read_text().splitlines()]
+    rows = {row["_key"]: row for row in map(json.loads, lines)}
+    assert rows["b-0-q0-0"]["messages"] == messages
+    assert rows["a-0"] == {"id": 0, "_key": "a-0", "text": answer}
+
+    exported = [json.loads(line) for line in (project.folder / "all.jsonl").read_text().splitlines()]
+    assert exported[0] == {"id": 0, "query": question, "response": answer}
+    assert exported[len(A)] == {"id": 0, "text": answer}

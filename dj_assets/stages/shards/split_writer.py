@@ -1,0 +1,105 @@
+"""Writes the samples of one split to one shard after another.
+
+Each shard gets a `.idx` file with the offsets of its samples, which Energon reads. It also gets an *index table* in
+the result, with the key of each sample and the place of each part, from which the dataset's index is built.
+"""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import Array
+from dj_assets.energon.shard_facts import Shard
+from dj_assets.engine.task import TaskContext
+from dj_assets.stages.shards import tar
+from dj_assets.stages.shards.spec import ShardsSpec
+from dj_assets.store.blobs import BlobWriter, put_blob
+
+
+class SplitWriter:
+    """A shard takes as many samples as `max_bytes` and `max_samples` allow, and always at least one."""
+
+    def __init__(self, task: TaskContext, spec: ShardsSpec, split: str) -> None:
+        self._task = task
+        self._config = spec.config
+        self._directory = f"datasets/{spec.dataset}/shards"
+        self._split = split
+        self._finished_shards: list[Shard] = []
+        # These describe the shard that is being written.
+        self._file: BlobWriter | None = None
+        self._sample_starts: list[Array] = []
+        self._sample_count = 0
+
+    @property
+    def _index_table(self) -> str:
+        return f"index/{self._split}/{len(self._finished_shards)}"
+
+    def write(self, samples: tar.Packed) -> None:
+        first = 0
+        while first < len(samples.keys):
+            if self._file is None:
+                self._file = self._task.blob()
+            end = self._end_of_fitting_samples(self._file, samples, first)
+            if end > first:
+                self._append(self._file, samples, first, end)
+            if end < len(samples.keys):
+                self._finish_shard(self._file)
+            first = end
+
+    def finish(self) -> list[Shard]:
+        """Finish the last shard, and return them all."""
+        if self._file is not None:
+            self._finish_shard(self._file)
+        return self._finished_shards
+
+    def _end_of_fitting_samples(self, file: BlobWriter, samples: tar.Packed, first: int) -> int:
+        """Return the index of the first sample, from `first` on, for which the open shard has no room."""
+        free_bytes = self._config.max_bytes - len(tar.END) - file.size
+        end = int(np.searchsorted(samples.starts, samples.starts[first] + free_bytes, "right")) - 1
+        if self._config.max_samples:
+            end = min(end, first + self._config.max_samples - self._sample_count)
+        min_samples = 1 if self._sample_count == 0 else 0
+        return max(end, first + min_samples)
+
+    def _append(self, file: BlobWriter, samples: tar.Packed, first: int, end: int) -> None:
+        offsets_in_shard = samples.starts[first : end + 1] - samples.starts[first] + file.size
+        file.write(samples.data[samples.starts[first] : samples.starts[end]])
+        self._sample_starts.append(offsets_in_shard[:-1])
+        self._sample_count += end - first
+        self._task.write(_index_rows(samples, first, end, offsets_in_shard), self._index_table)
+
+    def _finish_shard(self, file: BlobWriter) -> None:
+        offsets = np.concatenate([*self._sample_starts, [file.size]]).astype("<u8").tobytes()
+        file.write(tar.END)
+        shard = file.finish(".tar", self._directory)
+        offsets_path = f"{shard.path}.idx"
+        self._task.result.files[shard.path] = shard
+        self._task.result.files[offsets_path] = put_blob(self._task.output, offsets, offsets_path)
+        self._task.close_table(self._index_table)
+        self._finished_shards.append(
+            Shard(split=self._split, path=shard.path, samples=self._sample_count, index=self._index_table)
+        )
+        self._file = None
+        self._sample_starts = []
+        self._sample_count = 0
+
+
+def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: Array) -> pa.RecordBatch:
+    """Return the index table's rows for the samples from `first` to `end`, which lie at these offsets."""
+    starts = offsets_in_shard[:-1]
+    if samples.media:
+        media = arrays.binaries([json.dumps(parts).encode() if parts else b"" for parts in samples.media[first:end]])
+    else:
+        media = arrays.empties(end - first, arrays.BINARY)
+    return pa.record_batch(
+        {
+            "_key": samples.keys[first:end],
+            "start": arrays.from_numpy(starts),
+            "size": arrays.from_numpy(np.diff(offsets_in_shard)),
+            "part_starts": arrays.from_numpy(samples.part_starts[first:end] + starts[:, None]),
+            "part_sizes": arrays.from_numpy(samples.part_sizes[first:end]),
+            "media": media,
+        }
+    )
