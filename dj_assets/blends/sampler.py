@@ -15,6 +15,7 @@ from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import BlendExport
+from dj_assets.rows.schema import PAIR_COLUMNS
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 
 STRATUM = 1 << 14
@@ -104,7 +105,7 @@ class RowSampler:
             raise leaf.site.error(f'"{leaf.name}" has media, which lines cannot hold. Remove jsonl and parquet.')
         rest = with_chat_in_fields(rows).drop("_key", "_file", "_draw", *self._content, strict=False)
         if set(rest.columns) - {"_fields"}:
-            fields = as_json(rest)
+            fields = as_json(rest, has_pairs=PAIR_COLUMNS.issubset(rest.columns))
         else:
             fields = rest["_fields"] if rest.width else pl.repeat("{}", rows.height, eager=True)
         return rows.select(

@@ -30,6 +30,8 @@ def _piece_rows(plan: Plan, step: PieceStep, piece: Piece, table: str, before: i
     lines = lines_by_key(plan.store.output, plan.require_result(origin_of(step), piece))
     labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
     splitter = splitter_for(plan.recipe, piece)
+    # What a step that makes new rows rejects never became such a row.
+    has_pairs = step.output_schema(piece).has_pairs and not (table == "rejects" and step.makes_new_rows)
     for batch in read_table(plan.store.output, stored):
         frame = to_frame(batch)
         if "_line" not in frame.columns:
@@ -40,4 +42,4 @@ def _piece_rows(plan: Plan, step: PieceStep, piece: Piece, table: str, before: i
         else:
             frame = frame.with_columns(_split=pl.Series(splitter.names).gather(splitter.assign(batch)))
         frame = frame.with_columns(pl.col("_line") + before, pl.col("_file").replace_strict(labels))
-        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(frame, hidden=["_draw"]))
+        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(frame, hidden=["_draw"], has_pairs=has_pairs))

@@ -6,7 +6,8 @@ import polars as pl
 from dj_assets.columnar.arrays import Array
 from dj_assets.filters import BatchCleaner, BatchFilter
 from dj_assets.rows.chats import rewritten
-from dj_assets.rows.serialize import PAIR_TEXT, has_pairs
+from dj_assets.rows.schema import PAIR_COLUMNS
+from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.settings import Mistake
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.text.documents import Documents
@@ -21,7 +22,7 @@ def clean(item: BoundRule, frame: pl.DataFrame) -> pl.DataFrame:
                 raise Mistake("a cleaner has to give a text for every text, and this one did not.")
         return texts.alias(given.name)
 
-    if has_pairs(frame.columns):
+    if PAIR_COLUMNS.issubset(frame.columns):
         return frame.with_columns(map(rewrite, frame["query", "response", "_passage"])).with_columns(text=PAIR_TEXT)
     if "_chat" not in frame.columns or not (is_chat := frame["_chat"] != "").any():
         return frame.with_columns(rewrite(frame["text"]))
