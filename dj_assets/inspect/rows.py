@@ -39,6 +39,8 @@ def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier
     # A file's name need not be valid UTF-8, which Polars requires.
     file_labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
     splitter = splitter_for(plan.recipe, piece)
+    # What a step that makes new rows rejects never became such a row.
+    has_pairs = step.output_schema(piece).has_pairs and not (table == "rejects" and step.makes_new_rows)
     for batch in read_table(plan.store.output, stored):
         rows = _with_line_in_span(to_frame(batch), lines)
         if table == "rejects":
@@ -46,7 +48,7 @@ def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier
         else:
             rows = rows.with_columns(_split=pl.Series(splitter.names).gather(splitter.assign(batch)))
         rows = rows.with_columns(pl.col("_line") + earlier_lines, pl.col("_file").replace_strict(file_labels))
-        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(rows, hidden=["_draw"]))
+        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(rows, hidden=["_draw"], has_pairs=has_pairs))
 
 
 def _with_line_in_span(rows: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
