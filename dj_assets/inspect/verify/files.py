@@ -1,115 +1,160 @@
-"""Reads files through once: for their checksums, their offsets, and a hash of each sample's text."""
+"""Reads each published file once, to compare it with its checksum and to hash the texts in it.
 
-import re
-import tarfile
-from collections.abc import Container, Iterator
+A version lists the checksums of the files in its folder. Its shards lie outside that folder, and each is named by its
+own checksum. Beside a shard is its `.idx`, which holds the offset of each sample and then the end of the last one. An
+external shard belongs to a dataset that was prepared elsewhere, and has no checksum.
+"""
+
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
+from dj_assets.columnar.arrays import Array
 from dj_assets.energon.prepared import Address
 from dj_assets.engine.plan import Plan
-from dj_assets.inspect.verify.published import read_json
+from dj_assets.inspect.verify.published import read_version_json
+from dj_assets.inspect.verify.tar_texts import BLOCK_SIZE, END_OF_ARCHIVE, are_headers, hash_texts
 from dj_assets.publish.version_writer import CHECKSUMS
 from dj_assets.store.hashing import hash_file
 
-BLOCK = tarfile.BLOCKSIZE
-MEND = "Delete it, and run again."
-TEXT_PART = re.compile(rb"((?:.*/|)[^.]+)\.(?:txt|tokens\.npy)", re.DOTALL)
-PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=(.*)\n")
+OFFSET_TYPE = np.dtype("<i8")
 
 
-class Text(NamedTuple):
-    digest: int
+class SampleText(NamedTuple):
+    """The hash of a sample's text, and where in its shard that sample is."""
+
+    text_hash: int
     number: int
     offset: int
     key: str
 
 
-class Scan(NamedTuple):
+class FileScan(NamedTuple):
+    """What reading one file showed."""
+
     size: int
-    fault: str | None
-    texts: list[Text]
+    """How many bytes count as verified. It is 0 for a file that was not read."""
+    error: str | None = None
+    texts: Sequence[SampleText] = ()
 
 
-def check_version(plan: Plan, version: str) -> list[Scan]:
-    """Each file of a version's folder against its checksum."""
-
-    def check(item: tuple[str, str]) -> Scan:
-        path = f"{version}/{item[0]}"
-        if (size := plan.store.output.size(path)) is None:
-            return Scan(0, f"{plan.store.output.locate(path)} is missing. Run again.", [])
-        with plan.store.output.open(path) as file:
-            is_whole = hash_file(file) == item[1]
-        return Scan(
-            size, None if is_whole else f"{plan.store.output.locate(path)} does not match its checksum. {MEND}", []
-        )
-
-    return plan.resources.compute.each(check, list(read_json(plan, version, CHECKSUMS)["files"].items()))
+class _ShardContent(NamedTuple):
+    checksum: str
+    texts: list[SampleText]
+    has_samples_at_offsets: bool
+    """False if the index was seen to point at something other than the start of a sample."""
+    trailer: bytes
+    """What follows the last sample."""
 
 
-def scan_shard(plan: Plan, shard: Address, is_ours: bool, wanted: Container[int] | None) -> Scan:
-    """Notes the wanted texts, or all. Someone else's shard has no checksum, and is read only for its texts."""
-    size, index = (
-        shard.size(plan.resources.storage),
-        Address(f"{shard.location}.idx", True).read(plan.resources.storage),
-    )
-    advice = "Delete it and its .idx, and run again." if is_ours else "Restore it, or prepare the dataset again."
-    if size is None or index is None:
-        return Scan(0, f"{shard.location}{'' if size is None else '.idx'} is missing. {advice}", [])
-    offsets, digest, texts = np.frombuffer(index, "<i8", len(index) // 8), xxhash.xxh3_128(), list[Text]()
-    misplaced = f"{shard.location} does not agree with its .idx. {advice}"
-    if len(offsets) < 2 or offsets[0] < 0 or offsets[-1] > size or (np.diff(offsets) < BLOCK).any():
-        return Scan(size, misplaced, [])
-    needs_texts, fault = wanted is None or bool(wanted), None
-    if not (is_ours or needs_texts):
-        return Scan(0, None, [])
+def scan_version_files(plan: Plan, version: str) -> list[FileScan]:
+    """Compare each file in a version's folder with its checksum."""
+    output = plan.store.output
+    checksums = read_version_json(plan, version, CHECKSUMS)["files"]
+
+    def scan_file(name: str) -> FileScan:
+        path = f"{version}/{name}"
+        size = output.size(path)
+        if size is None:
+            return FileScan(0, f"{output.locate(path)} is missing. Run again.")
+        with output.open(path) as file:
+            checksum = hash_file(file)
+        if checksum != checksums[name]:
+            return FileScan(size, f"{output.locate(path)} does not match its checksum. Delete it, and run again.")
+        return FileScan(size)
+
+    return plan.resources.compute.each(scan_file, list(checksums))
+
+
+def scan_shard(plan: Plan, location: str, is_external: bool, wanted_hashes: Container[int] | None) -> FileScan:
+    """Compare a shard with its index and its checksum, and return those of its texts that have a wanted hash.
+
+    With None for `wanted_hashes`, all texts are returned. An external shard is read only if texts are wanted.
+    """
+    storage = plan.resources.storage
+    shard = Address(location, is_relative=True)
+    size = shard.size(storage)
+    index = Address(f"{location}.idx", is_relative=True).read(storage)
+    advice = "Restore it, or prepare the dataset again." if is_external else "Delete it and its .idx, and run again."
+    if size is None:
+        return FileScan(0, f"{location} is missing. {advice}")
+    if index is None:
+        return FileScan(0, f"{location}.idx is missing. {advice}")
+
+    index_error = f"{location} does not agree with its .idx. {advice}"
+    offsets = np.frombuffer(index, OFFSET_TYPE, count=len(index) // OFFSET_TYPE.itemsize)
+    if not _offsets_fit(offsets, size):
+        return FileScan(size, index_error)
+    if is_external and not _wants_texts(wanted_hashes):
+        return FileScan(0)
+
+    content = _read_shard(plan, shard, offsets, is_external, wanted_hashes)
+    agrees_with_index = content.has_samples_at_offsets
+    if not is_external:
+        if not location.endswith(f"/{content.checksum}.tar"):
+            return FileScan(size, f"{location} does not match its checksum. {advice}", content.texts)
+        if offsets[0] != 0 or content.trailer != END_OF_ARCHIVE:
+            agrees_with_index = False
+    return FileScan(size, None if agrees_with_index else index_error, content.texts)
+
+
+def _wants_texts(wanted_hashes: Container[int] | None) -> bool:
+    return wanted_hashes is None or bool(wanted_hashes)
+
+
+def _offsets_fit(offsets: Array, shard_size: int) -> bool:
+    """Return whether an index has at least one sample, and each of its samples has room in the shard."""
+    if len(offsets) < 2:
+        return False
+    return bool(offsets[0] >= 0 and offsets[-1] <= shard_size and (np.diff(offsets) >= BLOCK_SIZE).all())
+
+
+def _read_shard(
+    plan: Plan, shard: Address, offsets: Array, is_external: bool, wanted_hashes: Container[int] | None
+) -> _ShardContent:
+    """Read a shard from start to end, one batch of samples at a time."""
+    compute = plan.resources.compute
+    checksum = xxhash.xxh3_128()
+    texts: list[SampleText] = []
+    has_samples_at_offsets = True
     with shard.open(plan.resources.storage) as file:
-        digest.update(file.read(int(offsets[first := 0])))
-        while first < len(offsets) - 1:
-            plan.resources.compute.stop_if_cancelled()
-            last = max(
-                int(np.searchsorted(offsets, offsets[first] + plan.resources.compute.batch_bytes, "right")) - 1,
-                first + 1,
-            )
-            digest.update(data := file.read(int(offsets[last] - offsets[first])))
-            starts = offsets[first : last + 1] - offsets[first]
-            if (
-                is_ours
-                and (np.frombuffer(data, np.uint8)[starts[:-1, None] + np.arange(257, 262)] != list(b"ustar")).any()
-            ):
-                fault = misplaced
-            try:
-                for at, key, found in _texts(data, starts.tolist()) if needs_texts and not fault else ():
-                    if wanted is None or found in wanted:
-                        texts.append(Text(found, first + at, int(offsets[first + at]), key.decode(errors="replace")))
-            except ValueError:
-                fault = misplaced
-            first = last
-        digest.update(end := file.read())
-    if is_ours and not shard.location.endswith(f"/{digest.hexdigest()}.tar"):
-        fault = f"{shard.location} does not match its checksum. {advice}"
-    elif is_ours and (offsets[0] or end != bytes(2 * BLOCK)):
-        fault = misplaced
-    return Scan(size, fault, texts)
+        checksum.update(file.read(int(offsets[0])))
+        for first, end in _batches(offsets, compute.batch_bytes):
+            compute.stop_if_cancelled()
+            batch_offsets = offsets[first : end + 1]
+            data = file.read(int(batch_offsets[-1] - batch_offsets[0]))
+            checksum.update(data)
+            # An external shard may be in a tar format whose headers have no magic bytes.
+            if not is_external and not are_headers(data, batch_offsets[:-1] - batch_offsets[0]):
+                has_samples_at_offsets = False
+            if has_samples_at_offsets and _wants_texts(wanted_hashes):
+                try:
+                    texts += _batch_texts(data, batch_offsets, first, wanted_hashes)
+                except ValueError:
+                    has_samples_at_offsets = False
+        trailer = file.read()
+        checksum.update(trailer)
+    return _ShardContent(checksum.hexdigest(), texts, has_samples_at_offsets, trailer)
 
 
-def _texts(data: bytes, starts: list[int]) -> Iterator[tuple[int, bytes, int]]:
-    """The number, the key and the text's hash of each sample that has a text. `tarfile` is far slower."""
-    view = memoryview(data)
-    for number in range(len(starts) - 1):
-        at, long_name = starts[number], None
-        while at + BLOCK <= starts[number + 1]:
-            size, kind = int(data[at + 124 : at + 136].rstrip(b"\0 ") or b"0", 8), data[at + 156 : at + 157]
-            content = view[at + BLOCK : at + BLOCK + size]
-            if kind == tarfile.XHDTYPE:
-                long_name = path[1] if (path := PAX_PATH.search(content)) else None
-            elif kind == tarfile.GNUTYPE_LONGNAME:
-                long_name = bytes(content).rstrip(b"\0")
-            elif size and (found := TEXT_PART.fullmatch(long_name or data[at : at + 100].rstrip(b"\0"))):
-                yield number, bytes(found[1]), xxhash.xxh3_64_intdigest(content)
-                break
-            else:
-                long_name = None
-            at += BLOCK + size + -size % BLOCK
+def _batches(offsets: Array, batch_bytes: int) -> Iterator[tuple[int, int]]:
+    """Yield the number of each batch's first sample, and of the sample after its last. No batch is empty."""
+    sample_count = len(offsets) - 1
+    first = 0
+    while first < sample_count:
+        last_offset_in_reach = int(np.searchsorted(offsets, offsets[first] + batch_bytes, "right")) - 1
+        end = max(last_offset_in_reach, first + 1)
+        yield first, end
+        first = end
+
+
+def _batch_texts(
+    data: bytes, offsets: Array, first_number: int, wanted_hashes: Container[int] | None
+) -> Iterator[SampleText]:
+    """Yield the wanted texts of one batch, whose `data` lies in its shard from `offsets[0]` to `offsets[-1]`."""
+    boundaries = (offsets - offsets[0]).tolist()
+    for position, key, text_hash in hash_texts(data, boundaries):
+        if wanted_hashes is None or text_hash in wanted_hashes:
+            yield SampleText(text_hash, first_number + position, int(offsets[position]), key.decode(errors="replace"))

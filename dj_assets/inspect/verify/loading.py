@@ -1,60 +1,145 @@
-"""Draws samples with Energon itself. Nothing else imports it, since that takes seconds."""
+"""Draws samples from a published split with Energon itself, and counts how many each member gives.
+
+Energon shares samples out by the number of loader workers on all ranks together, which is `workers` here. Each worker
+can therefore be played, in this process, as a rank of its own.
+"""
 
 import gc
 import importlib
 import io
+import math
 import random
-import sys
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from dj_assets.blends.mixture import HELD_OUT
-from dj_assets.inspect.verify.published import PublishedSplit
+from dj_assets.inspect.verify.energon_internals import (
+    excludes_samples,
+    fail_instead_of_hanging,
+    position_in_blend,
+    sample_field,
+)
+from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit
 from dj_assets.settings import Mistake
 
 energon: Any = importlib.import_module("megatron.energon")
 
-DRAWS, WHOLE_EPOCH, PROBED, WORKERS = 2000, 10_000, 16, 32
-"""Samples drawn from a mixture; the longest epoch that is drawn whole; samples read of each member; workers tried."""
+SAMPLES_PROBED = 16
+"""How many samples are read to see that a member loads."""
+SAMPLES_DRAWN = 2000
+"""How many samples are drawn from a blend, by all workers together, to measure its mixture."""
+MAX_WHOLE_EPOCH = 10_000
+"""An epoch of at most this many samples is drawn to its end instead."""
+MAX_WORKERS_PLAYED = 32
+MAX_SAMPLES_PER_SEQUENCE = 100
+"""How many neighbouring samples of a shard Energon may read in a row."""
 
 
 @dataclass
-class Drawn:
-    samples: Counter[int] = field(default_factory=Counter)
-    """By the member's position."""
-    sizes: dict[int, float] = field(default_factory=lambda: defaultdict(float))
-    """In the unit that the blend weighs by."""
-    types: list[str] = field(default_factory=list)
-    is_epoch: bool = False
+class Draw:
+    """What Energon gave. The lists have an item for each member of the split, which is 0 if nothing was drawn."""
+
+    sample_types: set[str]
+    """The names of the classes that the members' samples load as."""
+    counts: list[int]
+    sizes: list[float]
+    """In the unit that the split is weighted by."""
+    is_whole_epoch: bool = False
 
 
-def _raise(error: Exception, *_: Any) -> None:
-    raise error
+def draw_samples(metadataset: str, split_name: str, split: PublishedSplit, workers: int) -> Draw:
+    """Read the first samples of each member, and then draw from the split as a training job would.
+
+    Nothing is drawn from a held-out split, or from one with fewer samples than there are workers.
+    """
+    with _quiet_energon():
+        reader = _SplitReader(metadataset, split_name, split)
+        member_count = len(split.members)
+        draw = Draw(reader.probe_members(), counts=[0] * member_count, sizes=[0.0] * member_count)
+        if split_name in HELD_OUT or workers > split.samples:
+            return draw
+
+        ranks = random.Random(0).sample(range(workers), min(workers, MAX_WORKERS_PLAYED))
+        epoch_length = sum(member.get("in_an_epoch", 0) for member in split.members)
+        draw.is_whole_epoch = 0 < epoch_length <= MAX_WHOLE_EPOCH and len(ranks) == workers
+        if draw.is_whole_epoch:
+            samples_per_rank = None
+        elif split.mode == "single":
+            samples_per_rank = SAMPLES_PROBED
+        else:
+            samples_per_rank = math.ceil(SAMPLES_DRAWN / len(ranks))
+
+        for rank in ranks:
+            samples = reader.training_samples(rank, workers, repeat=epoch_length == 0)
+            for sample in islice(samples, samples_per_rank):
+                position = position_in_blend(sample) if member_count > 1 else 0
+                draw.counts[position] += 1
+                draw.sizes[position] += _sample_size(sample, split.unit, split.members[position])
+        return draw
 
 
-def _as_it_is(sample: Any, **aux: Any) -> Any:
-    return sample
+class _SplitReader:
+    """Opens one split of a metadataset with Energon, with samples left as they load and not put into batches."""
 
+    def __init__(self, metadataset: str, split_name: str, split: PublishedSplit) -> None:
+        self._metadataset = energon.load_dataset(metadataset)
+        self._split_name = split_name
+        self._members = split.members
+        self._encoder = _make_task_encoder()
 
-def _encoder() -> Any:
-    cooker = energon.Cooker(energon.stateless(_as_it_is))
-    return type("Encoder", (energon.DefaultTaskEncoder,), {"cookers": [cooker]})()
+    def probe_members(self) -> set[str]:
+        """Read the first samples of each member, and return the names of their classes."""
+        worker_config = _worker_config(rank=0, world_size=1)
+        datasets = self._load(worker_config, training=False).datasets
+        if len(datasets) != len(self._members):
+            raise Mistake("it has other members than its version. If it was edited, run again to restore it")
 
+        sample_types = set()
+        for dataset, member in zip(datasets, self._members, strict=True):
+            in_order = self._encoder.build_val_datasets(
+                datasets=[dataset], worker_config=worker_config, batch_size=None
+            )
+            samples = list(islice(_iterate(in_order), SAMPLES_PROBED))
+            if len(samples) != min(SAMPLES_PROBED, member["samples"]) and not excludes_samples(dataset.dataset):
+                raise Mistake(f'"{member["dataset"]}" ends after {len(samples)} of {member["samples"]:,} samples')
+            if samples:
+                sample_types.add(type(samples[0]).__name__)
+        return sample_types
 
-def _read(dataset: Any) -> Any:
-    return energon.savable_loader.BasicDataLoader(dataset, gc_collect_every_n_steps=0, watchdog_timeout_seconds=None)
+    def training_samples(self, rank: int, workers: int, repeat: bool) -> Iterator[Any]:
+        """Return the samples that one worker gets in training. Without `repeat`, they end after one epoch."""
+        worker_config = _worker_config(rank, world_size=workers)
+        loaded = self._load(worker_config, training=True)
+        if repeat:
+            for dataset, member in zip(loaded.datasets, self._members, strict=True):
+                fail_instead_of_hanging(dataset.dataset, member["dataset"], workers)
+        mixed = self._encoder.build_train_datasets(
+            datasets=loaded.datasets,
+            blend_mode=loaded.blend_mode,
+            repeat=repeat,
+            worker_config=worker_config,
+            batch_size=None,
+        )
+        return _iterate(mixed)
+
+    def _load(self, worker_config: Any, training: bool) -> Any:
+        return self._metadataset.get_datasets(
+            training=training,
+            split_part=self._split_name,
+            worker_config=worker_config,
+            decoder=self._encoder.decoder,
+            max_samples_per_sequence=MAX_SAMPLES_PER_SEQUENCE,
+            parallel_shard_iters=1,  # A member that is not shuffled has to be read one shard at a time.
+        )
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Energon prints as it loads a join, and each of its loaders starts by collecting garbage among all of torch."""
+def _quiet_energon() -> Iterator[None]:
+    """Hide what Energon prints and warns of, and keep the garbage collector from scanning all of torch's objects."""
     gc.freeze()
     try:
         with redirect_stdout(io.StringIO()), warnings.catch_warnings():
@@ -64,106 +149,39 @@ def _quietly() -> Iterator[None]:
         gc.unfreeze()
 
 
-@contextmanager
-def joiners_at_hand(joiners: Sequence[dict[str, str]], folder: Path) -> Iterator[list[str]]:
-    """Where a joiner's module is absent, one that keeps the primary sample stands in. Gives the names of those."""
-    stand_ins, absent = {"__main__"}, list[str]()  # The trainer's script is not this one.
-    with ExitStack() as stack:
-        sys.path.append(str(folder))
-        stack.callback(sys.path.remove, str(folder))
-        stack.callback(setattr, sys, "dont_write_bytecode", sys.dont_write_bytecode)
-        sys.dont_write_bytecode = True
-        importlib.invalidate_caches()
-        for joiner in joiners:
-            module, name = joiner["__module__"], joiner.get("__class__") or joiner["__function__"]
-            try:
-                importlib.import_module(module)
-            except ModuleNotFoundError:
-                sys.modules[module] = ModuleType(module)
-                stand_ins.add(module)
-                stack.callback(sys.modules.pop, module)
-            except SystemExit:
-                raise Mistake(f"{module} exits when it is imported. Put {name} in a module that is no script") from None
-            if module in stand_ins and not hasattr(sys.modules[module], name):
-                primary = staticmethod(lambda *listed, **named: next(iter((*listed, *named.values()))))
-                setattr(sys.modules[module], name, type(name, (energon.Sample,), {"from_joined": primary}))
-                stack.callback(delattr, sys.modules[module], name)
-                absent.append(f"{module}:{name}")
-        yield absent
+def _make_task_encoder() -> Any:
+    """Return a task encoder that passes crude samples on as they are. Without a cooker, Energon refuses them."""
+
+    def keep_sample(sample: Any, **auxiliary_sources: Any) -> Any:
+        return sample
+
+    cooker = energon.Cooker(energon.stateless(keep_sample))
+    encoder_class = type("Encoder", (energon.DefaultTaskEncoder,), {"cookers": [cooker]})
+    return encoder_class()
 
 
-def draw(path: str, split: str, published: PublishedSplit, workers: int) -> Drawn:
-    """`workers` counts those of all ranks. Energon shares samples out by that alone, so each is tried as a rank."""
-    with _quietly():
-        loader, encoder, drawn = energon.load_dataset(path), _encoder(), Drawn()
-
-        def load(rank: int, count: int, training: bool) -> tuple[Any, dict[str, Any]]:
-            config = energon.WorkerConfig(rank=rank, world_size=count, num_workers=0, global_error_handler=_raise)
-            shared = {"split_part": split, "worker_config": config, "decoder": encoder.decoder}
-            # One shard at a time is what a member that is not shuffled needs.
-            found = loader.get_datasets(
-                training=training, max_samples_per_sequence=100, parallel_shard_iters=1, **shared
-            )
-            return found, {"worker_config": config, "batch_size": None}
-
-        found, arguments = load(0, 1, training=False)
-        if len(found.datasets) != len(published.members):
-            raise Mistake("it has other members than its version. If it was edited, run again to restore it")
-        for leaf, member in zip(found.datasets, published.members, strict=True):
-            first = list(islice(_read(encoder.build_val_datasets(datasets=[leaf], **arguments)), PROBED))
-            if len(first) != min(PROBED, member["samples"]) and not leaf.dataset.__dict__.get("sample_excludes"):
-                raise Mistake(f'"{member["dataset"]}" ends after {len(first)} of {member["samples"]:,} samples')
-            drawn.types += [type(sample).__name__ for sample in first[:1]]
-        if split in HELD_OUT or workers > sum(member["samples"] for member in published.members):
-            return drawn
-        ranks = random.Random(0).sample(range(workers), min(workers, WORKERS))
-        epoch = sum(member.get("in_an_epoch", 0) for member in published.members)
-        drawn.is_epoch = 0 < epoch <= WHOLE_EPOCH and workers <= WORKERS
-        each = PROBED if published.mode == "single" else -(-DRAWS // len(ranks))
-        for rank in ranks:
-            found, arguments = load(rank, workers, training=True)
-            for leaf, member in zip(found.datasets, published.members, strict=True) if not epoch else ():
-                if getattr(leaf.dataset, "sample_excludes", None):
-                    leaf.dataset.sample_filter = _never_stuck(leaf.dataset, member["dataset"], workers)
-            mixed = encoder.build_train_datasets(
-                datasets=found.datasets, blend_mode=found.blend_mode, repeat=not epoch, **arguments
-            )
-            for sample in islice(_read(mixed), None if drawn.is_epoch else each):
-                which = _member_of(sample) if len(found.datasets) > 1 else 0
-                drawn.samples[which] += 1
-                drawn.sizes[which] += _size(sample, published.unit, published.members[which])
-        return drawn
+def _worker_config(rank: int, world_size: int) -> Any:
+    return energon.WorkerConfig(
+        rank=rank, world_size=world_size, num_workers=0, global_error_handler=energon.reraise_exception
+    )
 
 
-def _never_stuck(dataset: Any, name: str, workers: int) -> Callable[[str], bool]:
-    """A worker whose samples are all excluded would go round them for ever, here as in training."""
-    keeps, refused = dataset.sample_filter, 0
-
-    def sample_filter(key: str) -> bool:
-        nonlocal refused
-        refused = 0 if keeps(key) else refused + 1
-        if refused > 20 * len(dataset.sample_excludes) * max(dataset.shuffle_over_epochs or 1, 1):
-            message = f'one of {workers:,} workers gets only excluded samples of "{name}", and would hang'
-            raise Mistake(f"{message}. Use fewer workers, or drop them with a filter")
-        return not refused
-
-    return sample_filter
+def _iterate(dataset: Any) -> Iterator[Any]:
+    gc.collect()  # An earlier loader that is part of a reference cycle would otherwise keep its shards open.
+    # Unlike `get_loader`, this one can be told not to collect garbage every few samples.
+    loader: Iterable[Any] = energon.get_savable_loader(
+        dataset, gc_collect_every_n_steps=0, watchdog_timeout_seconds=None
+    )
+    return iter(loader)
 
 
-def _field(sample: Any, name: str) -> Any:
-    return sample.get(name) if isinstance(sample, dict) else getattr(sample, name, None)
-
-
-def _member_of(sample: Any) -> int:
-    key = _field(sample, "__restore_key__")
-    return int(key[key.index("BlendDataset") + 1])
-
-
-def _size(sample: Any, unit: str, member: dict[str, Any]) -> float:
-    """Measured on the sample where it is plain text or tokens, and otherwise the member's average."""
-    arrays = (_field(sample, "__subflavors__") or {}).get("arrays") or []
-    if unit == "bytes" and member.get("sample_type") == "TextSample":
+def _sample_size(sample: Any, unit: str, member: PublishedMember) -> float:
+    """Return a sample's size in a unit. It is measured for plain text or tokens, and is otherwise the average."""
+    sample_type = member.get("sample_type")
+    if unit == "bytes" and sample_type == "TextSample":
         return len(sample.text.encode())
-    if unit == "tokens" and arrays == ["tokens"] and member.get("sample_type"):
-        return int(sample.sequence[0].numel())
+    if unit == "tokens" and sample_type:
+        subflavors = sample_field(sample, "__subflavors__") or {}
+        if subflavors.get("arrays") == ["tokens"]:
+            return int(sample.sequence[0].numel())
     return float(member.get(unit, 0) / member["samples"])

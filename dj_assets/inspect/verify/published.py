@@ -1,4 +1,8 @@
-"""A published version, read back from its own files."""
+"""Reads a published version back from its own files: its splits, their members, and the samples that each member reads.
+
+A version is a folder such as `datasets/web/0123456789abcdef`. A member is a dataset or a join that a split draws from.
+A dataset's own splits are read like those of a blend with one member.
+"""
 
 import json
 from collections.abc import Iterator
@@ -18,85 +22,149 @@ from dj_assets.publish.version_writer import CHECKSUMS
 from dj_assets.settings import Mistake
 from dj_assets.store.notes import check_format
 
+JOIN_INDEX_FIELDS = 3
+"""For each sample and each joined dataset, a join's index has the shard's position, the offset and the size."""
 
-class Stretch(NamedTuple):
-    """What one member reads of one shard."""
+PublishedMember = dict[str, Any]
+"""A member's entry in `mixture.json`, with its `dataset`, `split`, `share`, `samples` and `notes`."""
+
+
+class ShardSelection(NamedTuple):
+    """The samples that one member reads from one shard."""
 
     member: str
     shard: Address
-    numbers: range
-    without: set[str]
-    offsets: Array | None = None
-    """For a join, those of the samples that it has."""
+    sample_numbers: range
+    excluded_keys: set[str]
+    joined_offsets: Array | None = None
+    """For a join, the byte offsets of the samples that it has. The others are not read."""
 
 
 @dataclass
 class PublishedSplit:
     mode: str
+    """One of Energon's `blend` and `blend_epochized`, or `single` for a split with one member."""
     unit: str
-    members: list[dict[str, Any]]
-    """As in `mixture.json`."""
-    stretches: list[Stretch]
+    """What the members' weights are shares of, such as samples or tokens."""
+    members: list[PublishedMember]
+    selections: list[ShardSelection] = field(default_factory=list)
     joiners: list[dict[str, str]] = field(default_factory=list)
+    """Energon's reference to the class or function that merges the samples of each join."""
+
+    @property
+    def samples(self) -> int:
+        return sum(member["samples"] for member in self.members)
+
+    @property
+    def shard_locations(self) -> set[str]:
+        return {selection.shard.location for selection in self.selections}
 
 
-def read_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
-    place = plan.store.output.locate(f"{version}/{name}")
+def version_address(plan: Plan, version: str) -> Address:
+    return Address(plan.store.output.locate(version), is_relative=True)
+
+
+def read_version_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
+    """Return one of a version's JSON files. Raise `Mistake` if it is missing or damaged."""
+    path = f"{version}/{name}"
+    location = plan.store.output.locate(path)
     try:
-        return check_format(json.loads(plan.store.output.read(f"{version}/{name}") or b""), place)
+        return check_format(json.loads(plan.store.output.read(path) or b""), location)
     except ValueError:
         advice = "Delete it if it is there, and run again."
-        raise Mistake(f"{place} is missing or damaged, or the version is from an earlier release. {advice}") from None
+        message = f"{location} is missing or damaged, or the version is from an earlier release. {advice}"
+        raise Mistake(message) from None
 
 
 def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
-    """Its checksums must hold."""
-    folder, (section, name, _) = Address(plan.store.output.locate(version), True), version.split("/")
+    """Return the splits of a version. Its files are trusted, so they must have been compared with their checksums."""
+    section, name, _ = version.split("/")
     if section == "datasets":
-        return {
-            split: PublishedSplit(
-                "single",
-                "samples",
-                [{"dataset": name, "split": split, "share": 1.0, "notes": [], **counts}],
-                list(_stretches(plan, name, folder, {"path": ".", "split_part": split})),
-            )
-            for split, counts in read_json(plan, version, "counts.json")["splits"].items()
-            if counts["samples"]
-        }
-    written, splits = yaml.safe_load((folder / f"{name}.yaml").read(plan.resources.storage) or b"")["splits"], {}
-    for split, described in read_json(plan, version, MIXTURE)["splits"].items():
-        splits[split] = found = PublishedSplit(**described, stretches=[])
-        for member, reference in zip(found.members, written[split].get(found.mode, [written[split]]), strict=True):
-            if not reference["path"].endswith(".yaml"):
-                found.stretches += _stretches(plan, member["dataset"], folder, reference)
-                continue
-            [join] = yaml.safe_load((folder / reference["path"]).read(plan.resources.storage) or b"")["splits"].values()
-            files = read_json(plan, version, CHECKSUMS)["files"]
-            [index] = (folder / file for file in files if file.startswith(f"{reference['path']}.cache/"))
-            found.stretches += _joined(plan, member["dataset"], index, join)
-            found.joiners.append(join["joiner"])
+        return _read_dataset_splits(plan, version, name)
+    return _read_blend_splits(plan, version, name)
+
+
+def _read_dataset_splits(plan: Plan, version: str, name: str) -> dict[str, PublishedSplit]:
+    splits = {}
+    for split_name, counts in read_version_json(plan, version, "counts.json")["splits"].items():
+        if not counts["samples"]:
+            continue
+        member = {"dataset": name, "split": split_name, "share": 1.0, "notes": [], **counts}
+        reference = {"path": ".", "split_part": split_name}
+        selections = list(_dataset_selections(plan, name, version_address(plan, version), reference))
+        splits[split_name] = PublishedSplit(mode="single", unit="samples", members=[member], selections=selections)
     return splits
 
 
-def _stretches(plan: Plan, member: str, folder: Address, reference: dict[str, Any]) -> Iterator[Stretch]:
-    data = read_prepared(folder / reference["path"], plan.resources.storage, reference.get("split_config"))
-    if (shards := data.shards(reference["split_part"])) is None:
-        raise Mistake(f'{data.address.location} no longer has the split "{reference["split_part"]}". Run again.')
-    kept, without = [shard for shard in shards if shard not in data.excluded], by_shard(data.excluded)
-    for run in cut(kept, data.counts, reference.get("subset", {}).get("range")) if not data.is_jsonl else ():
-        yield Stretch(member, data.address / run.shard, range(run.start, run.end), without[run.shard])
+def _read_blend_splits(plan: Plan, version: str, name: str) -> dict[str, PublishedSplit]:
+    """Pair the members in `mixture.json` with the references in Energon's metadataset, which has the same order."""
+    folder = version_address(plan, version)
+    energon_splits = _read_metadataset_splits(plan, folder / f"{name}.yaml")
+    splits = {}
+    for split_name, mixture in read_version_json(plan, version, MIXTURE)["splits"].items():
+        split = PublishedSplit(mode=mixture["mode"], unit=mixture["unit"], members=mixture["members"])
+        energon_split = energon_splits[split_name]
+        references = [energon_split] if split.mode == "single" else energon_split[split.mode]
+        for member, reference in zip(split.members, references, strict=True):
+            is_join = reference["path"].endswith(".yaml")  # A join is published as a metadataset of its own.
+            if is_join:
+                [join] = _read_metadataset_splits(plan, folder / reference["path"]).values()
+                index = _find_join_index(plan, version, reference["path"])
+                split.selections += _join_selections(plan, member["dataset"], index, join)
+                split.joiners.append(join["joiner"])
+            else:
+                split.selections += _dataset_selections(plan, member["dataset"], folder, reference)
+        splits[split_name] = split
+    return splits
 
 
-def _joined(plan: Plan, member: str, index: Address, join: dict[str, Any]) -> Iterator[Stretch]:
-    """Of every member of the join."""
-    sides = list(join["join"].values() if isinstance(join["join"], dict) else join["join"])
-    rows = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=HEADER.size).reshape(
-        -1, len(sides), 3
-    )
-    rows = rows[slice(*join.get("subset", {}).get("range", [None]))]
-    for column, side in enumerate(sides):
-        data = read_prepared(index / "../.." / side["path"], plan.resources.storage)
-        places = rows[rows[:, column, 0].argsort(kind="stable"), column]
-        for position, shard in enumerate(data.splits[side["split_part"]]):
-            if len(offsets := places[slice(*np.searchsorted(places[:, 0], [position, position + 1])), 1]):
-                yield Stretch(member, data.address / shard, range(data.counts[shard]), set(), offsets)
+def _read_metadataset_splits(plan: Plan, metadataset: Address) -> dict[str, Any]:
+    splits: dict[str, Any] = yaml.safe_load(metadataset.read(plan.resources.storage) or b"")["splits"]
+    return splits
+
+
+def _dataset_selections(
+    plan: Plan, member: str, folder: Address, reference: dict[str, Any]
+) -> Iterator[ShardSelection]:
+    """Yield what Energon reads for a reference to a dataset, whose path is relative to `folder`."""
+    dataset = read_prepared(folder / reference["path"], plan.resources.storage, reference.get("split_config"))
+    shards = dataset.shards(reference["split_part"])
+    if shards is None:
+        raise Mistake(f'{dataset.address.location} no longer has the split "{reference["split_part"]}". Run again.')
+    if dataset.is_jsonl:  # It has no tar files to scan.
+        return
+    included_shards = [shard for shard in shards if shard not in dataset.excluded]
+    excluded_keys = by_shard(dataset.excluded)
+    subset = reference.get("subset", {}).get("range")
+    for part in cut(included_shards, dataset.counts, subset):
+        sample_numbers = range(part.start, part.end)
+        yield ShardSelection(member, dataset.address / part.shard, sample_numbers, excluded_keys[part.shard])
+
+
+def _find_join_index(plan: Plan, version: str, join_path: str) -> Address:
+    """Return the index of a join, which is the only file in the folder that Energon calls the join's cache."""
+    files: dict[str, str] = read_version_json(plan, version, CHECKSUMS)["files"]
+    [index_path] = [path for path in files if path.startswith(f"{join_path}.cache/")]
+    return version_address(plan, version) / index_path
+
+
+def _join_selections(plan: Plan, member: str, index: Address, join: dict[str, Any]) -> Iterator[ShardSelection]:
+    """Yield what Energon reads from each of the datasets that a join is made of."""
+    references = list(join["join"].values()) if isinstance(join["join"], dict) else join["join"]
+    index_values = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=HEADER.size)
+    joined_samples = index_values.reshape(-1, len(references), JOIN_INDEX_FIELDS)
+    if subset := join.get("subset", {}).get("range"):
+        start, end = subset
+        joined_samples = joined_samples[start:end]
+
+    join_folder = index / "../.."
+    for column, reference in enumerate(references):
+        dataset = read_prepared(join_folder / reference["path"], plan.resources.storage)
+        by_shard_position = joined_samples[:, column, 0].argsort(kind="stable")
+        shard_positions = joined_samples[by_shard_position, column, 0]
+        offsets = joined_samples[by_shard_position, column, 1]
+        for position, shard in enumerate(dataset.splits[reference["split_part"]]):
+            first, last = np.searchsorted(shard_positions, [position, position + 1])
+            if first < last:
+                all_samples = range(dataset.counts[shard])
+                yield ShardSelection(member, dataset.address / shard, all_samples, set(), offsets[first:last])

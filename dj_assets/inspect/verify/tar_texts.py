@@ -1,0 +1,67 @@
+"""Finds the text of each sample in a WebDataset tar, and hashes it. The standard `tarfile` is far slower at this.
+
+A sample is a series of tar entries whose names share a key, such as `42.txt` and `42.json`. Its text is the entry
+`<key>.txt` or `<key>.tokens.npy`, whichever comes first.
+"""
+
+import re
+import tarfile
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import xxhash
+
+from dj_assets.columnar.arrays import Array
+
+BLOCK_SIZE = tarfile.BLOCKSIZE
+END_OF_ARCHIVE = bytes(2 * BLOCK_SIZE)
+
+# Where an entry's header has each field.
+NAME_END = 100
+SIZE_START = 124
+SIZE_END = 136
+TYPE_START = 156
+TYPE_END = 157
+MAGIC_START = 257
+MAGIC = b"ustar"
+
+TEXT_ENTRY_NAME = re.compile(rb"(?P<key>(?:.*/|)[^.]+)\.(?:txt|tokens\.npy)", re.DOTALL)
+PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=(?P<path>.*)\n")
+
+
+def are_headers(data: bytes, offsets: Array) -> bool:
+    """Return whether a tar header starts at each of these offsets."""
+    magic_positions = offsets[:, None] + np.arange(MAGIC_START, MAGIC_START + len(MAGIC))
+    return bool((np.frombuffer(data, np.uint8)[magic_positions] == list(MAGIC)).all())
+
+
+def hash_texts(data: bytes, boundaries: list[int]) -> Iterator[tuple[int, bytes, int]]:
+    """Yield the number, the key and the text's hash of each sample that has a text.
+
+    Sample `n` lies between `boundaries[n]` and `boundaries[n + 1]`. A header with no valid size raises `ValueError`.
+    """
+    view = memoryview(data)
+    for number, (header, end) in enumerate(pairwise(boundaries)):
+        long_name: bytes | None = None  # A name too long for a header comes in an entry of its own, just before.
+        while header + BLOCK_SIZE <= end:
+            size = int(data[header + SIZE_START : header + SIZE_END].rstrip(b"\0 ") or b"0", 8)
+            entry_type = data[header + TYPE_START : header + TYPE_END]
+            content_start = header + BLOCK_SIZE
+            content = view[content_start : content_start + size]
+
+            if entry_type == tarfile.XHDTYPE:
+                match = PAX_PATH.search(content)
+                long_name = match["path"] if match else None
+            elif entry_type == tarfile.GNUTYPE_LONGNAME:
+                long_name = bytes(content).rstrip(b"\0")
+            else:
+                name = long_name or data[header : header + NAME_END].rstrip(b"\0")
+                match = TEXT_ENTRY_NAME.fullmatch(name)
+                if match and size:
+                    yield number, bytes(match["key"]), xxhash.xxh3_64_intdigest(content)
+                    break
+                long_name = None
+
+            padding = -size % BLOCK_SIZE
+            header = content_start + size + padding
