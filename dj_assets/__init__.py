@@ -9,7 +9,7 @@ __all__ = ["build_definitions"]
 
 
 def __getattr__(name: str) -> Any:
-    # Dagster takes a second to import, and most commands do without it.
+    """Import the graph on first use, because Dagster takes a second to import and most commands do without it."""
     if name == "build_definitions":
         from importlib import import_module
 

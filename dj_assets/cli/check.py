@@ -1,19 +1,20 @@
-"""`dj-assets check`"""
+"""`dj-assets check` validates a recipe without reading any data, and lists the steps that it gives."""
 
-import sys
-
+from dj_assets.cli.messages import print_warning
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.publish.checks import checks_of
 
 
 def check(recipe: str) -> int:
-    file = load_recipe(recipe)
-    pipelines = build_pipelines(file)
+    recipe_file = load_recipe(recipe)
+    pipelines = build_pipelines(recipe_file)
     for pipeline in pipelines.values():
-        checks_of(pipeline.publish)
-    for note in file.notes:
-        print(f"Warning: {note}", file=sys.stderr)
-    print(f"{file.label} is valid.")
+        checks_of(pipeline.publish)  # It raises if the recipe asks for a check that does not apply to the dataset.
+
+    for note in recipe_file.notes:
+        print_warning(note)
+    print(f"{recipe_file.label} is valid.")
     for name, pipeline in pipelines.items():
-        print(f"  {name}: {' → '.join(step.stage for step in pipeline.steps)}")
+        stages = " → ".join(step.stage for step in pipeline.steps)
+        print(f"  {name}: {stages}")
     return 0

@@ -1,4 +1,4 @@
-"""`dj-assets convert`"""
+"""`dj-assets convert` prints the native recipe that a Data-Juicer recipe is translated to when it is loaded."""
 
 import re
 from pathlib import Path
@@ -12,30 +12,46 @@ from dj_assets.values import Quoted
 from dj_resources.errors import UserError
 
 
-class _Dumper(yaml.SafeDumper):
-    """A recipe's scalars are all text until a setting converts them, so numbers need no quotes."""
+def convert(recipe: str) -> int:
+    recipe_file = load_recipe(recipe)
+    if recipe_file.translated is None:
+        advice = "Name a Data-Juicer one, which has process."
+        raise UserError(f"{recipe_file.label} is a dj-assets recipe already. {advice}")
+
+    folder = "the working directory" if recipe_file.base == Path.cwd() else str(recipe_file.base)
+    comments = [f"Save this in {folder}, where its relative paths start.", *recipe_file.notes]
+    for comment in comments:
+        print(f"# {printable(comment)}")
+    print(_to_yaml(recipe_file.translated), end="")
+    return 0
+
+
+def _to_yaml(recipe: Any) -> str:
+    return yaml.dump(
+        recipe, Dumper=_RecipeDumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
+    )
+
+
+class _RecipeDumper(yaml.SafeDumper):
+    """Writes text that looks like a number or a boolean without quotes, and quotes only what looks like null.
+
+    That is safe because the recipe's loader reads all other scalars as text, until a setting converts them.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(?:~|null|Null|NULL|)$"), ["~", "n", "N", ""])
-_Dumper.add_representer(str, lambda dumper, text: dumper.represent_str(text.replace("${", "$${")))
-_Dumper.add_representer(
-    Quoted, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="'")
+def _represent_text(dumper: _RecipeDumper, text: str) -> yaml.ScalarNode:
+    """Escape `${`, which the recipe's loader would take for the start of an environment variable."""
+    return dumper.represent_str(text.replace("${", "$${"))
+
+
+def _represent_quoted(dumper: _RecipeDumper, text: Quoted) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="'")
+
+
+_RecipeDumper.add_implicit_resolver(
+    "tag:yaml.org,2002:null", re.compile("^(?:~|null|Null|NULL|)$"), first=["~", "n", "N", ""]
 )
-
-
-def convert(recipe: str) -> int:
-    file = load_recipe(recipe)
-    if file.translated is None:
-        raise UserError(f"{file.label} is a dj-assets recipe already. Name a Data-Juicer one, which has process.")
-    folder = "the working directory" if file.base == Path.cwd() else str(file.base)
-    for note in (f"Save this in {folder}, where its relative paths start.", *file.notes):
-        print(f"# {printable(note)}")
-    print(
-        yaml.dump(
-            file.translated, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
-        ),
-        end="",
-    )
-    return 0
+_RecipeDumper.add_representer(str, _represent_text)
+_RecipeDumper.add_representer(Quoted, _represent_quoted)

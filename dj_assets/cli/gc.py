@@ -1,64 +1,83 @@
-"""`dj-assets gc`"""
+"""`dj-assets gc` lists the files in the output that nothing needs, and with `--delete` deletes them."""
 
-import json as jsonlib
+import json
 import sys
-from contextlib import nullcontext
 
-from dj_assets.cli.terminal import print_table, printable
-from dj_assets.engine.plan import Plan
-from dj_assets.maintenance.gc import GarbageReport, find_garbage
+from dj_assets.cli.terminal import print_table
+from dj_assets.maintenance.gc import GarbageReport, collect_garbage, find_garbage
 from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
-from dj_assets.store.gc_lock import gc_lock
-from dj_resources.compute import read_ahead
+
+SIZE_UNITS = ("B", "kB", "MB", "GB", "TB")
 
 
-def gc(recipe: str, delete: bool, keep: int, json: bool) -> int:
+def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
-    plan.store.open()
-    with gc_lock(plan.store.output) if delete else nullcontext():
-        found = find_garbage(plan, keep)
-        freed = sum(found.sizes[path] for paths in found.garbage.values() for path in paths)
-        sizes = {"output": sum(found.sizes.values()), "unneeded": freed, "input": _input_bytes(plan)}
-        if json:
-            print(jsonlib.dumps({"kept": found.kept, "unneeded": found.garbage, "bytes": sizes, "deleted": delete}))
+
+    def print_report(report: GarbageReport) -> None:
+        if as_json:
+            _print_json(report, delete)
         else:
-            _print(found, sizes)
+            _print_versions(report)
+            _print_garbage(report)
+            _print_totals(report)
         sys.stdout.flush()
-        if delete:
-            for paths in found.garbage.values():
-                list(read_ahead(plan.store.output.remove, paths, plan.store.output.lookups))
-            for folder in (*found.dropped, ".work/trial", ".work/hashes"):
-                plan.store.output.prune(folder)
-    if found.strays:
+
+    if delete:
+        report = collect_garbage(plan, keep_latest, before_deleting=print_report)
+    else:
+        report = find_garbage(plan, keep_latest)
+        print_report(report)
+
+    if report.pointers_outside_recipe:
+        pointers = ", ".join(report.pointers_outside_recipe)
         advice = "Where no other recipe makes it, delete the file to let gc free its versions."
-        print(f"Kept, though not in this recipe: {', '.join(found.strays)}. {advice}", file=sys.stderr)
-    if found.garbage:
-        print(f"Deleted {_size(freed)}." if delete else "Nothing was deleted. Add --delete to do it.", file=sys.stderr)
+        print(f"Kept, though not in this recipe: {pointers}. {advice}", file=sys.stderr)
+    if report.garbage and delete:
+        print(f"Deleted {_format_size(report.garbage_bytes)}.", file=sys.stderr)
+    elif report.garbage:
+        print("Nothing was deleted. Add --delete to do it.", file=sys.stderr)
     return 0
 
 
-def _input_bytes(plan: Plan) -> int:
-    sources = [name for name, dataset in plan.recipe.datasets.items() if dataset.source]
-    return sum({file.label: file.entry.size for name in sources for file in plan.sources.files(name)}.values())
+def _print_json(report: GarbageReport, delete: bool) -> None:
+    sizes = {"output": report.output_bytes, "unneeded": report.garbage_bytes, "input": report.input_bytes}
+    print(json.dumps({"kept": report.kept_versions, "unneeded": report.garbage, "bytes": sizes, "deleted": delete}))
 
 
-def _size(count: int) -> str:
-    unit = min((len(str(count)) - 1) // 3, 4)
-    return f"{count / 1000**unit:,.{min(unit, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[unit]}"
-
-
-def _print(found: GarbageReport, sizes: dict[str, int]) -> None:
-    fates = [[version, f"kept: {why}"] for version, why in found.kept.items()] + [
-        [each, "to go"] for each in found.dropped
-    ]
-    if fates:
-        print_table(["version", ""], [[printable(cell) for cell in row] for row in sorted(fates)])
+def _print_versions(report: GarbageReport) -> None:
+    rows = [[version, f"kept: {reason}"] for version, reason in report.kept_versions.items()]
+    rows += [[version, "to go"] for version in report.dropped_versions]
+    if rows:
+        print_table(["version", ""], sorted(rows))
         print()
-    if found.garbage:
-        rows = [(kind, len(paths), sum(map(found.sizes.__getitem__, paths))) for kind, paths in found.garbage.items()]
-        print_table(["not needed", "files", "size"], [[kind, count, _size(size)] for kind, count, size in rows])
+
+
+def _print_garbage(report: GarbageReport) -> None:
+    rows: list[list[str | int]] = []
+    for kind, paths in report.garbage.items():
+        rows.append([kind, len(paths), _format_size(report.bytes_of(paths))])
+    if rows:
+        print_table(["not needed", "files", "size"], rows)
         print()
-    left, read = sizes["output"] - sizes["unneeded"], max(sizes["input"], 1)
-    rest = f"{_size(left)} of it is needed, {left / read:.1f} a byte" if found.garbage else "All of it is needed"
-    print(f"The output has {_size(sizes['output'])}, {sizes['output'] / read:.1f} for each byte of input. {rest}.")
+
+
+def _print_totals(report: GarbageReport) -> None:
+    input_bytes = max(report.input_bytes, 1)
+    output_ratio = report.output_bytes / input_bytes
+    total = f"The output has {_format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."
+    if report.garbage:
+        needed_bytes = report.output_bytes - report.garbage_bytes
+        print(f"{total} {_format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:.1f} a byte.")
+    else:
+        print(f"{total} All of it is needed.")
+
+
+def _format_size(size: int) -> str:
+    """Return a number of bytes in the largest unit of which it has at least one, such as "1.5 MB"."""
+    power = 0
+    while power < len(SIZE_UNITS) - 1 and size >= 1000 ** (power + 1):
+        power += 1
+    if power == 0:
+        return f"{size} B"
+    return f"{size / 1000**power:,.1f} {SIZE_UNITS[power]}"

@@ -1,12 +1,12 @@
-"""Where Dagster keeps its state for `run` and `ui`."""
+"""Dagster's home: the folder in which it keeps its settings and its history for `run` and `ui`."""
 
 import os
 from pathlib import Path
 
 from dj_assets.recipe import RecipeFile
 
-OWN_HOME = ".dj-assets"
-SETTINGS = """\
+DEFAULT_HOME = ".dj-assets"
+DEFAULT_DAGSTER_YAML = """\
 telemetry:
   enabled: false
 concurrency:
@@ -29,16 +29,24 @@ retention:
 """
 
 
-def has_dagster_home(file: RecipeFile) -> bool:
-    return bool(os.environ.get("DAGSTER_HOME")) or (file.base / OWN_HOME).exists()
+def has_dagster_home(recipe_file: RecipeFile) -> bool:
+    """Return whether the user has chosen a home, or an earlier command has made the default one."""
+    return bool(os.environ.get("DAGSTER_HOME")) or (recipe_file.base / DEFAULT_HOME).exists()
 
 
-def dagster_home(file: RecipeFile) -> Path:
-    """`$DAGSTER_HOME`, whose settings are its owner's, or else a folder of ours beside the recipe."""
-    chosen = os.environ.get("DAGSTER_HOME")
-    home = Path(chosen).expanduser().absolute() if chosen else file.base / OWN_HOME
+def dagster_home(recipe_file: RecipeFile) -> Path:
+    """Return `$DAGSTER_HOME`, or else `.dj-assets` beside the recipe. The folder is made if it is missing.
+
+    Only the default home gets a `dagster.yaml`. The settings in `$DAGSTER_HOME` are left to its owner.
+    """
+    if chosen_home := os.environ.get("DAGSTER_HOME"):
+        home = Path(chosen_home).expanduser().absolute()
+        home.mkdir(parents=True, exist_ok=True)
+        return home
+
+    home = recipe_file.base / DEFAULT_HOME
     home.mkdir(parents=True, exist_ok=True)
-    if not chosen and not (home / "dagster.yaml").exists():
+    if not (home / "dagster.yaml").exists():
         (home / ".gitignore").write_text("*\n")
-        (home / "dagster.yaml").write_text(SETTINGS)
+        (home / "dagster.yaml").write_text(DEFAULT_DAGSTER_YAML)
     return home

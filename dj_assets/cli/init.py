@@ -1,23 +1,23 @@
-"""`dj-assets init`"""
+"""`dj-assets init` copies the starter project into a folder. It overwrites nothing."""
 
 import shlex
 import shutil
 from pathlib import Path
 
+from dj_assets.cli.starter import STARTER_FOLDER
 from dj_resources.errors import UserError
-
-STARTER = Path(__file__).parent.parent / "starter"
 
 
 def init(directory: str) -> int:
-    targets = {
-        path: Path(directory, path.relative_to(STARTER)) for path in sorted(STARTER.rglob("*")) if path.is_file()
-    }
-    for target in targets.values():
-        if target.exists():
-            raise UserError(f"{target} exists, so nothing was written. Choose another folder.")
-    for path, target in targets.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target)
-    print(f"Wrote a recipe and sample data. Next: dj-assets run {shlex.quote(str(Path(directory, 'recipe.yaml')))}")
+    originals = sorted(path for path in STARTER_FOLDER.rglob("*") if path.is_file())
+    copies = [Path(directory, original.relative_to(STARTER_FOLDER)) for original in originals]
+    for copy in copies:
+        if copy.exists():
+            raise UserError(f"{copy} exists, so nothing was written. Choose another folder.")
+
+    for original, copy in zip(originals, copies, strict=True):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original, copy)
+    recipe_path = str(Path(directory, "recipe.yaml"))
+    print(f"Wrote a recipe and sample data. Next: dj-assets run {shlex.quote(recipe_path)}")
     return 0

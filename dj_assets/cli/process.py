@@ -1,4 +1,4 @@
-"""Settings of the whole process, which the command may change and the library may not."""
+"""Settings that affect the whole process. The command may change them, but the library, being a guest, may not."""
 
 import ctypes
 import gc
@@ -8,31 +8,47 @@ import signal
 import sys
 import threading
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+# The parameters of glibc's `mallopt`, from <malloc.h>.
+M_TRIM_THRESHOLD = -1
+M_TOP_PAD = -2
+M_MMAP_THRESHOLD = -3
+
+MIB = 1 << 20
+INTERRUPT_EXCEPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+"""They are known by name, so that Dagster need not be imported."""
+RESEND_DELAY_SECONDS = 0.01
+"""Long enough for the finalizer that dropped an interrupt to have returned."""
 
 
 def collect_less() -> None:
-    """Imports make objects by the hundred thousand and little garbage. Scanning them is a fifth of start-up."""
+    """Make Python's garbage collector run rarely.
+
+    Imports create hundreds of thousands of objects and little garbage. Scanning them would take a fifth of start-up.
+    """
     gc.set_threshold(200_000, 20, 20)
 
 
 def reuse_memory() -> None:
-    """By default glibc hands each batch's arrays back to the kernel, and faulting them in again rivals the work."""
-    if platform.libc_ver()[0] == "glibc":
+    """Make glibc keep freed memory for the next batch.
+
+    By default it hands each batch's arrays back to the kernel, and faulting them in again can cost as much as the work.
+    """
+    libc_name, _ = platform.libc_ver()
+    if libc_name == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, 128 << 20)
-        mallopt(M_TOP_PAD, 64 << 20)
+        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
+        mallopt(M_TRIM_THRESHOLD, 128 * MIB)
+        mallopt(M_TOP_PAD, 64 * MIB)
 
 
-def hear_every_interrupt() -> None:
-    """Python drops what is raised in a finalizer, so a Ctrl-C that lands in one is sent again."""
-    report = sys.unraisablehook
+def resend_dropped_interrupts() -> None:
+    """Send a Ctrl-C again if it lands in a finalizer, where Python ignores any exception."""
+    previous_hook = sys.unraisablehook
 
-    def hook(dropped: "sys.UnraisableHookArgs") -> None:
-        if dropped.exc_type.__name__ in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
-            threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type.__name__ in INTERRUPT_EXCEPTIONS:
+            threading.Timer(RESEND_DELAY_SECONDS, os.kill, (os.getpid(), signal.SIGINT)).start()
         else:
-            report(dropped)
+            previous_hook(unraisable)
 
     sys.unraisablehook = hook

@@ -1,51 +1,48 @@
-"""Shows a run as it goes: a live bar on a terminal, and plain lines in a log."""
+"""Shows a run's progress on standard error: a live bar on a terminal, and plain lines in a log."""
 
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING
 
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import IncompleteStep
 from dj_assets.engine.step import Step
 
-if TYPE_CHECKING:
-    import rich.progress
-
-LOG_EVERY = 10.0
+LOG_INTERVAL_SECONDS = 10.0
 
 
-class Display(Progress):
-    """It also keeps each step's outcome or error, for the summary."""
+class ProgressDisplay(Progress):
+    """Shows one step at a time. It also keeps each step's outcome or error, for the summary of the run."""
 
     def __init__(self) -> None:
         self.outcomes: dict[str, StepOutcome] = {}
+        """By the step's name, such as `web/filter`."""
         self.errors: list[Exception] = []
         self._lock = threading.Lock()
-        self._bar: rich.progress.Progress | None = None
+        self._bar: _ProgressBar | None = None
+
+        # The step that is running.
+        self._step_name = ""
+        self._stale = 0
+        self._computed = 0
+        self._note = ""
+        self._started_at = 0.0
+        self._logged_at = 0.0
 
     def started(self, step: Step, stale: int) -> None:
-        self._step, self._stale, self._done, self._note = step, stale, 0, ""
-        self._began = self._logged = time.monotonic()
+        self._step_name = str(step)
+        self._stale = stale
+        self._computed = 0
+        self._note = ""
+        self._started_at = time.monotonic()
+        self._logged_at = self._started_at
         if stale and sys.stderr.isatty():
-            from rich import progress
-            from rich.console import Console
-
-            columns = (
-                progress.SpinnerColumn(),
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.MofNCompleteColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("{task.fields[note]}", markup=False),
-            )
-            self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
-            self._task = self._bar.add_task(str(step), total=stale, note="")
+            self._bar = _ProgressBar(self._step_name, total=stale)
             self._bar.start()
 
     def advanced(self) -> None:
         with self._lock:
-            self._done += 1
+            self._computed += 1
             self._refresh()
 
     def note(self, text: str) -> None:
@@ -55,26 +52,61 @@ class Display(Progress):
 
     def _refresh(self) -> None:
         if self._bar:
-            self._bar.update(self._task, completed=self._done, note=self._note)
-        elif time.monotonic() - self._logged > LOG_EVERY and self._done < self._stale:
-            self._logged = time.monotonic()
-            print(f"  {self._step}: {self._done:,} of {self._stale:,}  {self._note}".rstrip(), file=sys.stderr)
+            self._bar.update(self._computed, self._note)
+            return
+        is_line_due = time.monotonic() - self._logged_at > LOG_INTERVAL_SECONDS
+        if is_line_due and self._computed < self._stale:
+            self._logged_at = time.monotonic()
+            line = f"  {self._step_name}: {self._computed:,} of {self._stale:,}  {self._note}"
+            print(line.rstrip(), file=sys.stderr)
 
     def finished(self, step: Step, outcome: StepOutcome) -> None:
         self.close()
         self.outcomes[str(step)] = outcome
         if outcome.computed:
-            print(f"  {step}: {self._stale:,} computed in {time.monotonic() - self._began:.1f} s", file=sys.stderr)
+            seconds = time.monotonic() - self._started_at
+            print(f"  {step}: {self._stale:,} computed in {seconds:.1f} s", file=sys.stderr)
 
     def failed(self, step: Step, error: Exception) -> None:
         self.close()
-        if self.errors and isinstance(error, IncompleteStep) and not error.broken:
-            print(f"  {step}: {self._done:,} computed, and the rest waits for what failed", file=sys.stderr)
+        only_lacks_inputs = isinstance(error, IncompleteStep) and not error.broken
+        if only_lacks_inputs and self.errors:  # The earlier error is the cause, and the only one to report.
+            print(f"  {step}: {self._computed:,} computed, and the rest waits for what failed", file=sys.stderr)
             return
         self.errors.append(error)
         print(f"  {step}: failed", file=sys.stderr)
 
     def close(self) -> None:
+        """Remove the bar from the terminal, if there is one."""
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+
+class _ProgressBar:
+    """One step's live bar, which disappears when it is stopped."""
+
+    def __init__(self, title: str, total: int) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self._progress = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        self._task_id = self._progress.add_task(title, total=total, note="")
+
+    def start(self) -> None:
+        self._progress.start()
+
+    def update(self, completed: int, note: str) -> None:
+        self._progress.update(self._task_id, completed=completed, note=note)
+
+    def stop(self) -> None:
+        self._progress.stop()

@@ -1,9 +1,9 @@
-"""`dj-assets schema`"""
+"""`dj-assets schema` prints the JSON Schema of a recipe."""
 
-from dj_assets.cli.init import STARTER
+from dj_assets.cli.starter import STARTER_FOLDER
 
-SCHEMA = STARTER / "recipe.schema.json"
-"""`make reference` writes it. It lies in the starter, so that a new project has it for editors."""
+SCHEMA = STARTER_FOLDER / "recipe.schema.json"
+"""`make reference` writes this file. It is part of the starter, so that editors find it in a new project."""
 
 
 def schema() -> int:

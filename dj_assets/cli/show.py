@@ -1,93 +1,164 @@
-"""`dj-assets show`"""
+"""`dj-assets show` prints the rows that a dataset has after a stage, or the rows that its stages set aside."""
 
-import json as jsonlib
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from dj_assets.cli.terminal import print_table
 from dj_assets.cli.trial import as_trial
+from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
+from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
+from dj_assets.rows.schema import PAIR_COLUMNS
 from dj_assets.settings import unknown_name_message
 from dj_resources.errors import UserError
 
-TABLE_ROWS = 20
-FIXED = ("_key", "_file", "_line", "_split", "_stage")
-CONTENT = (
-    "_reason",
-    "_signal",
-    "_value",
-    "_duplicate_of",
-    "_duplicate_in",
-    "query",
-    "response",
-    "text",
-    "_raw",
-    "_reply",
+DEFAULT_TABLE_ROWS = 20
+MAX_CELL_CHARS = 500
+MAX_CELL_ITEMS = 100
+
+LEADING_COLUMNS = (
+    *("_key", "_file", "_line", "_split", "_stage"),
+    *("_reason", "_signal", "_value", "_duplicate_of", "_duplicate_in"),
+    *("query", "response", "text", "_raw", "_reply"),
 )
-HIDDEN = ("messages", "_passage", "_document", "_model", "_prompt")
+"""The table starts with those of these that the rows have: where a row is, why it was set aside, and what it says."""
+JSON_ONLY_COLUMNS = ("messages", "_passage", "_document", "_model", "_prompt")
+UNCUT_COLUMNS = ("_key", "_line")
+"""These are never cut to fit the terminal, because `dj-assets explain` takes them."""
 
 
 def show(
-    recipe: str, dataset: str, stage: str | None, rejected: bool, limit: int | None, trial: int | None, json: bool
+    recipe: str,
+    dataset: str,
+    stage: str | None,
+    rejected: bool,
+    limit: int | None,
+    trial_rows: int | None,
+    as_json: bool,
 ) -> int:
-    file = load_recipe(recipe)
-    if dataset in file.recipe.blends:
-        members = " or ".join(file.recipe.needs(dataset))
-        advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
-        raise UserError(f'"{dataset}" is a blend, which has no rows of its own. {advice}')
-    if dataset not in file.recipe.datasets:
-        raise UserError(f"{file.label}: {unknown_name_message('dataset', dataset, file.recipe.datasets)}")
-    file = file if trial is None else as_trial(file, trial)
-    plan = plan_without_dagster(file, read_only=True)
-    steps = _steps(pipeline := build_pipelines(file)[dataset], stage, rejected)
-    if file.translated and rejected:  # Its operators may have been shared out between several datasets.
-        steps = [step for step in pipeline.route if stage in (None, step.stage)]
-    for step in steps:
-        if not plan.is_fresh(step):
-            command = f"dj-assets run {file.label}" + f" --limit {trial}" * bool(trial)
-            raise UserError(f"{step} is stale, so it has no rows to show. First: {command}")
-    from dj_assets.inspect.rows import json_rows
+    recipe_file = load_recipe(recipe)
+    _require_dataset(recipe_file, dataset)
+    if trial_rows is not None:
+        recipe_file = as_trial(recipe_file, trial_rows)
+    plan = plan_without_dagster(recipe_file, read_only=True)
+    pipeline = build_pipelines(recipe_file)[dataset]
 
-    lines = chain.from_iterable(json_rows(plan, step, "rejects" if rejected else "rows") for step in steps)
-    if json:
+    _require_stage(pipeline, stage)
+    steps = _steps_with_rejects(recipe_file, pipeline, stage) if rejected else [_step_with_rows(pipeline, stage)]
+    _require_fresh(plan, steps)
+
+    json_lines = _read_json_lines(plan, steps, rejected)
+    if as_json:
         sys.stdout.flush()
-        for line in islice(lines, limit):
+        for line in islice(json_lines, limit):
             sys.stdout.buffer.write(line.encode() + b"\n")
         return 0
-    rows = list(map(jsonlib.loads, islice(lines, TABLE_ROWS if limit is None else limit)))
+
+    rows = [json.loads(line) for line in islice(json_lines, DEFAULT_TABLE_ROWS if limit is None else limit)]
     if rows:
         _print_rows(rows)
-    total = sum(r.rejected if rejected else r.rows for step in steps for r in plan.require_all(step).values())
-    print(f"{len(rows):,} of {total:,} rows{' set aside' if rejected else ''}.")
+    what = "rows set aside" if rejected else "rows"
+    print(f"{len(rows):,} of {_count_rows(plan, steps, rejected):,} {what}.")
     return 0
 
 
-def _steps(pipeline: Pipeline, stage: str | None, rejected: bool) -> list[PieceStep]:
-    by_stage = {step.stage: step for step in pipeline.row_steps}
-    if stage is not None and stage not in by_stage:
-        raise UserError(f"{pipeline.publish.name}: {unknown_name_message('stage with rows', stage, by_stage)}")
-    if rejected:
-        return [by_stage[stage]] if stage else list(by_stage.values())
-    return [by_stage["shards"].upstream if stage in (None, "shards") else by_stage[stage]]
+# Choosing the steps.
+
+
+def _require_dataset(recipe_file: RecipeFile, name: str) -> None:
+    recipe = recipe_file.recipe
+    if name in recipe.blends:
+        members = " or ".join(recipe.needs(name))
+        advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
+        raise UserError(f'"{name}" is a blend, which has no rows of its own. {advice}')
+    if name not in recipe.datasets:
+        raise UserError(f"{recipe_file.label}: {unknown_name_message('dataset', name, recipe.datasets)}")
+
+
+def _require_stage(pipeline: Pipeline, stage: str | None) -> None:
+    stages = [step.stage for step in pipeline.row_steps]
+    if stage is not None and stage not in stages:
+        raise UserError(f"{pipeline.publish.name}: {unknown_name_message('stage with rows', stage, stages)}")
+
+
+def _step_with_rows(pipeline: Pipeline, stage: str | None) -> PieceStep:
+    """Return the step that stores the rows as they are after a stage, or else after the last."""
+    *earlier_steps, last_step = pipeline.row_steps
+    for step in earlier_steps:
+        if step.stage == stage:
+            return step
+    return last_step.upstream  # The last step writes the rows out for training, and stores no table of them.
+
+
+def _steps_with_rejects(recipe_file: RecipeFile, pipeline: Pipeline, stage: str | None) -> list[PieceStep]:
+    # A Data-Juicer recipe's operators may have been shared out between this dataset and its parents.
+    steps = pipeline.route if recipe_file.translated else pipeline.row_steps
+    return [step for step in steps if stage is None or step.stage == stage]
+
+
+def _require_fresh(plan: Plan, steps: Sequence[PieceStep]) -> None:
+    run_command = f"dj-assets run {plan.recipe_file.label}"
+    if plan.recipe_file.trial:
+        run_command += f" --limit {plan.recipe_file.trial}"
+    for step in steps:
+        if not plan.is_fresh(step):
+            raise UserError(f"{step} is stale, so it has no rows to show. First: {run_command}")
+
+
+# Reading the rows.
+
+
+def _read_json_lines(plan: Plan, steps: Sequence[PieceStep], rejected: bool) -> Iterator[str]:
+    from dj_assets.inspect.rows import json_rows
+
+    table = "rejects" if rejected else "rows"
+    return chain.from_iterable(json_rows(plan, step, table) for step in steps)
+
+
+def _count_rows(plan: Plan, steps: Sequence[PieceStep], rejected: bool) -> int:
+    total = 0
+    for step in steps:
+        for result in plan.require_all(step).values():
+            total += result.rejected if rejected else result.rows
+    return total
+
+
+# The table.
 
 
 def _print_rows(rows: Sequence[dict[str, Any]]) -> None:
-    present = dict.fromkeys(name for row in rows for name in row if name not in HIDDEN)
-    if all("_passage" in row for row in rows):
-        del present["text"]  # It repeats the pair.
-    names = [name for name in (*FIXED, *CONTENT) if name in present]
-    # Text needs the width, so its other fields are left to --json.
-    names += [name for name in present if name not in names and (name == "tokens" or "text" not in rows[0])]
-    print_table(names, [[_cell(row.get(name)) for name in names] for row in rows], shrink={*names} - {"_key", "_line"})
+    columns = _choose_columns(rows)
+    cells = [[_format_cell(row.get(column)) for column in columns] for row in rows]
+    print_table(columns, cells, shrink=[column for column in columns if column not in UNCUT_COLUMNS])
 
 
-def _cell(value: Any) -> str | int:
+def _choose_columns(rows: Sequence[dict[str, Any]]) -> list[str]:
+    hidden = set(JSON_ONLY_COLUMNS)
+    if all(row.keys() >= PAIR_COLUMNS for row in rows):
+        hidden.add("text")  # It only repeats the question and the answer.
+    present = [column for column in dict.fromkeys(chain.from_iterable(rows)) if column not in hidden]
+
+    leading = [column for column in LEADING_COLUMNS if column in present]
+    others = [column for column in present if column not in leading]
+    if "text" in rows[0]:  # Text needs the width, so the source's other fields are left to --json.
+        others = [column for column in others if column == "tokens"]
+    return leading + others
+
+
+def _format_cell(value: Any) -> str | int:
+    """Return a JSON value as a cell. A whole number stays a number, so that the table aligns it right."""
+    if value is None:
+        return ""
     if isinstance(value, list):
-        return " ".join(str(_cell("-" if item is None else item)) for item in value[:100])
+        items = ["-" if item is None else str(_format_cell(item)) for item in value[:MAX_CELL_ITEMS]]
+        return " ".join(items)
     if isinstance(value, float):
         return f"{value:.4g}"
-    return "" if value is None else value if type(value) is int else str(value)[:500]
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    return str(value)[:MAX_CELL_CHARS]

@@ -1,62 +1,104 @@
-"""`dj-assets status`"""
+"""`dj-assets status` says which steps are stale, and why. It writes nothing."""
 
-import json as jsonlib
-from typing import Any
+import json
+from typing import Any, NamedTuple
 
 from dj_assets.cli.terminal import print_table, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
-from dj_assets.engine.status import step_status
-from dj_assets.engine.step import PieceStep
-from dj_assets.pipeline import build_pipelines, load_recipe
+from dj_assets.engine.replies import Usage
+from dj_assets.engine.status import StepStatus, step_status
+from dj_assets.engine.step import PieceStep, Step
+from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.store.pointer import published_version
 
 
-def status(recipe: str, json: bool, check: bool) -> int:
-    file = load_recipe(recipe)
-    plan = plan_without_dagster(file, read_only=True)
-    report: dict[str, Any] = {"stale": False, "datasets": {}, "blends": {}}
-    rows: list[list[str | int]] = []
-    costs: list[str] = []
-    for name, pipeline in build_pipelines(file).items():
-        stages = {}
-        for step in pipeline.steps:
-            now = step_status(plan, step)
-            reason = why_stale(plan, step) if now.stale else None
-            stages[step.stage] = {
-                "stale": now.stale,
-                "fresh": now.fresh,
-                "partitions": now.partitions,
-                "reason": reason,
-            }
-            if now.stale and isinstance(step, PieceStep) and step.estimates_usage:
-                stages[step.stage]["estimate"] = _estimate(plan, step, costs)
-            partitions = ",".join(map(str, now.partitions))
-            rows.append([name if len(stages) == 1 else "", step.stage, now.stale, now.fresh, partitions, reason or ""])
-        version, is_stale = published_version(plan.store.output, name), any(stage["stale"] for stage in stages.values())
-        path = version and short_path(plan.store.output.locate(version))
-        report[pipeline.publish.section][name] = {"stale": is_stale, "path": path, "stages": stages}
-        report["stale"] |= is_stale
-    if json:
-        print(jsonlib.dumps(report))
-    elif report["stale"]:
-        print_table(["name", "stage", "stale", "fresh", "partitions", "why"], rows, shrink=["partitions"])
-        if costs:
-            print("", *costs, sep="\n")
+class _StepReport(NamedTuple):
+    step: Step
+    status: StepStatus
+    reason: str | None = None
+    """Why it is stale, if it is."""
+    estimate: Usage | None = None
+    """The most that it would spend on a language model, if it is stale and can tell."""
+
+
+def status(recipe: str, as_json: bool, fail_if_stale: bool) -> int:
+    recipe_file = load_recipe(recipe)
+    plan = plan_without_dagster(recipe_file, read_only=True)
+    sections: dict[str, Any] = {"datasets": {}, "blends": {}}
+    all_reports = []
+    for name, pipeline in build_pipelines(recipe_file).items():
+        reports = [_report_step(plan, step) for step in pipeline.steps]
+        sections[pipeline.publish.section][name] = _describe_pipeline(plan, pipeline, reports)
+        all_reports += reports
+
+    is_stale = any(report.status.stale for report in all_reports)
+    if as_json:
+        print(json.dumps({"stale": is_stale, **sections}))
+    elif is_stale:
+        _print_steps(all_reports)
+        _print_estimates(plan, all_reports)
     else:
         print("Everything is up to date.")
-    return int(check and report["stale"])
+    return 1 if is_stale and fail_if_stale else 0
 
 
-def _estimate(plan: Plan, step: PieceStep, lines: list[str]) -> dict[str, int]:
-    from dj_assets.engine.estimate import estimate_usage
+def _report_step(plan: Plan, step: Step) -> _StepReport:
+    counts = step_status(plan, step)
+    if not counts.stale:
+        return _StepReport(step, counts)
+    reason = why_stale(plan, step)
+    if isinstance(step, PieceStep) and step.estimates_usage:
+        from dj_assets.engine.estimate import estimate_usage
 
-    usage = estimate_usage(plan, step)
-    caveat = (
-        ", judging by rows that stale stages above it may drop or change"
-        if step.upstream.deps and step_status(plan, step.upstream).stale
-        else ""
-    )
-    lines.append(f"{step} would spend about {usage} at most{caveat}.")
-    return usage._asdict()
+        return _StepReport(step, counts, reason, estimate_usage(plan, step))
+    return _StepReport(step, counts, reason)
+
+
+def _describe_pipeline(plan: Plan, pipeline: Pipeline, reports: list[_StepReport]) -> dict[str, Any]:
+    version = published_version(plan.store.output, pipeline.publish.name)
+    return {
+        "stale": any(report.status.stale for report in reports),
+        "path": short_path(plan.store.output.locate(version)) if version else None,
+        "stages": {report.step.stage: _describe_step(report) for report in reports},
+    }
+
+
+def _describe_step(report: _StepReport) -> dict[str, Any]:
+    description: dict[str, Any] = {
+        "stale": report.status.stale,
+        "fresh": report.status.fresh,
+        "partitions": report.status.partitions,
+        "reason": report.reason,
+    }
+    if report.estimate is not None:
+        description["estimate"] = report.estimate._asdict()
+    return description
+
+
+def _print_steps(reports: list[_StepReport]) -> None:
+    rows: list[list[str | int]] = []
+    previous_name = None
+    for step, counts, reason, _ in reports:
+        name_cell = step.name if step.name != previous_name else ""
+        previous_name = step.name
+        partitions = ",".join(str(partition) for partition in counts.partitions)
+        rows.append([name_cell, step.stage, counts.stale, counts.fresh, partitions, reason or ""])
+    print_table(["name", "stage", "stale", "fresh", "partitions", "why"], rows, shrink=["partitions"])
+
+
+def _print_estimates(plan: Plan, reports: list[_StepReport]) -> None:
+    lines = []
+    for report in reports:
+        if report.estimate is None:
+            continue
+        caveat = ""
+        upstream = report.step.upstream
+        upstream_reads_files = not upstream.deps  # If that step is stale, the estimate reads the files itself.
+        if not upstream_reads_files and step_status(plan, upstream).stale:
+            caveat = ", judging by rows that stale stages above it may drop or change"
+        lines.append(f"{report.step} would spend about {report.estimate} at most{caveat}.")
+    if lines:
+        print()
+        print("\n".join(lines))

@@ -1,4 +1,4 @@
-"""Tables for people. Users' text is never read as markup, and cannot move the cursor."""
+"""Prints tables, paths and users' text for people. That text is never read as markup, and cannot move the cursor."""
 
 import os
 import re
@@ -10,36 +10,79 @@ from rich.cells import cell_len, set_cell_size
 
 from dj_resources.storage import is_url
 
-CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-GAP = "  "
+UNPRINTABLE = re.compile(
+    "["
+    "\x00-\x1f\x7f-\x9f"  # Control characters.
+    "\u2028\u2029"  # Line and paragraph separators.
+    "\u202a-\u202e\u2066-\u2069"  # Marks that change the direction of the text.
+    "\ud800-\udfff"  # Surrogates, which cannot be encoded.
+    "]"
+)
+COLUMN_GAP = "  "
+FALLBACK_TERMINAL_WIDTH = 160
+MIN_SHRINKABLE_WIDTH = 12
+"""A column of this width or less is not narrowed further, even if the table does not fit."""
+BOLD = "\x1b[1m"
+RESET = "\x1b[0m"
 
 
 def printable(text: str) -> str:
-    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Return the text with each character that a terminal would act on written as a Python escape."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def short_path(location: str) -> str:
-    """Relative to the working directory, if it is below that."""
-    if is_url(location) or (relative := os.path.relpath(location)).startswith(".."):
+    """Return a path relative to the working directory if it lies below that, and any other location as it is."""
+    if is_url(location):
         return location
-    return relative
+    relative = os.path.relpath(location)
+    return location if relative.startswith("..") else relative
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = ()) -> None:
-    """Numbers are aligned right. The columns named in `shrink` are cut to fit the terminal."""
-    cells = [[f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    flexible = [index for index, name in enumerate(header) if name in shrink]
-    room = shutil.get_terminal_size((160, 0)).columns - len(GAP) * (len(header) - 1)
-    while flexible and sum(widths) > room and widths[widest := max(flexible, key=widths.__getitem__)] > 12:
-        widths[widest] -= max(1, min(sum(widths) - room, widths[widest] // 8))
-    is_number = [any(isinstance(row[index], int) for row in rows) for index in range(len(header))]
-    for number, row in enumerate(cells):
-        line = GAP.join(map(_fit, row, widths, is_number)).rstrip()
-        print(f"\x1b[1m{line}\x1b[0m" if number == 0 and sys.stdout.isatty() and "NO_COLOR" not in os.environ else line)
+    """Print a table whose columns of numbers are aligned right. Those named in `shrink` are cut to fit the terminal."""
+    columns = range(len(header))
+    header_cells = [printable(name) for name in header]
+    body = [[_format_cell(value) for value in row] for row in rows]
+
+    widths = [max(map(cell_len, cells)) for cells in zip(header_cells, *body, strict=True)]
+    widths = _shrink_to_terminal(widths, [column for column in columns if header[column] in shrink])
+    align_right = [any(isinstance(row[column], int) for row in rows) for column in columns]
+
+    def format_line(cells: list[str]) -> str:
+        return COLUMN_GAP.join(map(_fit_cell, cells, widths, align_right)).rstrip()
+
+    print(_bold(format_line(header_cells)))
+    for cells in body:
+        print(format_line(cells))
 
 
-def _fit(cell: str, width: int, right: bool) -> str:
+def _format_cell(value: str | int) -> str:
+    return f"{value:,}" if isinstance(value, int) else printable(value)
+
+
+def _shrink_to_terminal(widths: Sequence[int], shrinkable_columns: Sequence[int]) -> list[int]:
+    """Return the widths with the widest of the shrinkable columns narrowed, again and again, until the table fits."""
+    widths = list(widths)
+    terminal_width = shutil.get_terminal_size((FALLBACK_TERMINAL_WIDTH, 0)).columns
+    available = terminal_width - len(COLUMN_GAP) * (len(widths) - 1)
+    while shrinkable_columns and sum(widths) > available:
+        widest = max(shrinkable_columns, key=lambda column: widths[column])
+        if widths[widest] <= MIN_SHRINKABLE_WIDTH:
+            break
+        # At most an eighth goes at a time, so that several wide columns share the loss.
+        excess = sum(widths) - available
+        widths[widest] -= min(excess, widths[widest] // 8)
+    return widths
+
+
+def _fit_cell(cell: str, width: int, align_right: bool) -> str:
     if cell_len(cell) > width:
         return set_cell_size(cell, width - 1) + "…"
-    return cell.rjust(width) if right else set_cell_size(cell, width)
+    return cell.rjust(width) if align_right else set_cell_size(cell, width)
+
+
+def _bold(line: str) -> str:
+    if sys.stdout.isatty() and "NO_COLOR" not in os.environ:
+        return f"{BOLD}{line}{RESET}"
+    return line

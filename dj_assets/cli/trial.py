@@ -1,11 +1,14 @@
-"""`dj-assets run --limit`: the steps on a sample. Dagster is left out, so that its history holds only real output."""
+"""A trial is `dj-assets run --limit N`: the recipe's steps on N rows of each source, with nothing published.
+
+A trial runs without Dagster, so that Dagster's history holds only real output.
+"""
 
 import signal
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from dj_assets.cli.progress import Display
+from dj_assets.cli.progress import ProgressDisplay
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.runner import run_step
@@ -14,23 +17,26 @@ from dj_assets.recipe import RecipeFile
 from dj_resources.errors import UserError
 
 
-def as_trial(file: RecipeFile, rows: int) -> RecipeFile:
-    """It has an output of its own, and neither blends nor files outside that."""
+def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
+    """Return the recipe of a trial. Its results go to a folder of their own, and it has no blends or exported files."""
     if not rows:
         raise UserError("A trial needs at least one row.")
-    datasets = {
-        name: dataset.model_copy(update={"export": dataset.export.model_copy(update={"file": None})})
-        for name, dataset in file.recipe.datasets.items()
-    }
-    return replace(file, recipe=file.recipe.model_copy(update={"datasets": datasets, "blends": {}}), trial=rows)
+    datasets = {}
+    for name, dataset in recipe_file.recipe.datasets.items():
+        export_without_file = dataset.export.model_copy(update={"file": None})
+        datasets[name] = dataset.model_copy(update={"export": export_without_file})
+    recipe = recipe_file.recipe.model_copy(update={"datasets": datasets, "blends": {}})
+    return replace(recipe_file, recipe=recipe, trial=rows)
 
 
 def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, StepOutcome]:
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Replies in flight are awaited, as in Dagster.
+    """Run the steps in order, and return the outcome of each by its name."""
+    # As under Dagster, SIGTERM acts like Ctrl-C, so that a model's replies in flight are awaited and kept.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with closing(Display()) as display:
+        with closing(ProgressDisplay()) as display:
             return {str(step): run_step(plan, step, None, display) for step in steps}
     except UserError as error:
         raise UserError(f"{error}\nThis was a trial, with --limit {plan.recipe_file.trial}.") from None
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)

@@ -1,97 +1,121 @@
-"""`dj-assets verify`"""
+"""`dj-assets verify` checks the published files, loads them with Energon, and measures each blend's mixture."""
 
-import json as jsonlib
+from __future__ import annotations
+
+import json
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ByteSize
 
 from dj_assets.blends.card import percent
+from dj_assets.cli.messages import print_warning
 from dj_assets.cli.terminal import print_table, printable, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_resources.errors import UserError
 
+if TYPE_CHECKING:
+    from dj_assets.inspect.verify.findings import Findings
 
-def verify(recipe: str, world_size: int, workers: int, json: bool) -> int:
+
+def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -> int:
     if not world_size:
         raise UserError("--world-size counts the ranks, so it is at least 1.")
-    file, all_workers = load_recipe(recipe), world_size * max(workers, 1)
-    plan, pipelines = plan_without_dagster(file, read_only=True), build_pipelines(file)
-    print(f"{file.label}: reading what is published", file=sys.stderr, flush=True)
+    workers = world_size * max(workers_per_rank, 1)  # A rank without workers loads its samples itself.
+    recipe_file = load_recipe(recipe)
+    plan = plan_without_dagster(recipe_file, read_only=True)
+    pipelines = build_pipelines(recipe_file)
+    print(f"{recipe_file.label}: reading what is published", file=sys.stderr, flush=True)
 
     from dj_assets.inspect.verify.findings import verify_published
 
-    findings = verify_published(plan, list(pipelines), all_workers)
-    report: dict[str, Any] = {
-        "passed": not any(found.errors for found in findings.values()),
-        "datasets": {},
-        "blends": {},
-    }
-    for name, found in findings.items():
-        if found.version and not found.errors:
-            found.warnings += _staleness(plan, pipelines[name])
-        path = found.version and short_path(plan.store.output.locate(found.version))
-        report[pipelines[name].publish.section][name] = {"path": path} | asdict(found)
-    if json:
-        print(jsonlib.dumps(report))
+    findings_by_name = verify_published(plan, list(pipelines), workers)
+    sections: dict[str, Any] = {"datasets": {}, "blends": {}}
+    for name, findings in findings_by_name.items():
+        if findings.version and not findings.errors:
+            findings.warnings += _staleness_warnings(plan, pipelines[name])
+        path = short_path(plan.store.output.locate(findings.version)) if findings.version else None
+        sections[pipelines[name].publish.section][name] = {"path": path, **asdict(findings)}
+
+    passed = not any(findings.errors for findings in findings_by_name.values())
+    if as_json:
+        print(json.dumps({"passed": passed, **sections}))
     else:
-        _print_versions(report["datasets"] | report["blends"])
-        _print_mixtures(report["blends"])
+        _print_versions(sections["datasets"] | sections["blends"])
+        _print_mixtures(sections["blends"])
     sys.stdout.flush()
-    for kind, lines in (("Warning", "warnings"), ("Error", "errors")):
-        for name, found in findings.items():
-            for line in getattr(found, lines):
-                print(printable(f"{kind}: {name}: {line}"), file=sys.stderr)
-    verdict = "Passed" if report["passed"] else "Failed"
-    print(f"{verdict}, for {all_workers:,} loader worker{'s' * (all_workers > 1)}.", file=sys.stderr)
-    return int(not report["passed"])
+
+    _print_problems(findings_by_name)
+    verdict = "Passed" if passed else "Failed"
+    noun = "worker" if workers == 1 else "workers"
+    print(f"{verdict}, for {workers:,} loader {noun}.", file=sys.stderr)
+    return 0 if passed else 1
 
 
-def _staleness(plan: Plan, pipeline: Pipeline) -> list[str]:
-    """A trainer's machine may have the output and none of the sources, which is no reason to fail."""
+def _staleness_warnings(plan: Plan, pipeline: Pipeline) -> list[str]:
+    steps = (*pipeline.publish.ancestors, pipeline.publish)
     try:
-        is_fresh = all(map(plan.is_fresh, (*pipeline.publish.ancestors, pipeline.publish)))
+        is_fresh = all(plan.is_fresh(step) for step in steps)
     except UserError as error:
+        # A trainer's machine may have the output and none of the sources, which is no reason to fail.
         return [f"whether this version is current cannot be told: {error}"]
     return [] if is_fresh else ["a run would not find this version current. `dj-assets status` says why."]
 
 
+def _print_problems(findings_by_name: Mapping[str, Findings]) -> None:
+    for name, findings in findings_by_name.items():
+        for warning in findings.warnings:
+            print_warning(printable(f"{name}: {warning}"))
+    for name, findings in findings_by_name.items():
+        for error in findings.errors:
+            print(printable(f"Error: {name}: {error}"), file=sys.stderr)
+
+
 def _print_versions(entries: Mapping[str, Any]) -> None:
-    rows = [
-        [
-            entry["path"] or name,
-            entry["files"],
-            ByteSize(entry["bytes"]).human_readable(decimal=True, separator=" "),
-            ", ".join(entry["splits"]),
-            ", ".join(f"{split} {shared['samples']:,}" for split, shared in entry["shared_text"].items()),
-            "failed" if entry["errors"] else "passed",
-        ]
-        for name, entry in entries.items()
-    ]
+    """Print a line for each dataset and blend, from its entry in the JSON report."""
+    rows = []
+    for name, entry in entries.items():
+        size = ByteSize(entry["bytes"]).human_readable(decimal=True, separator=" ")
+        loaded_splits = ", ".join(entry["splits"])
+        shared_text = ", ".join(f"{split} {shared['samples']:,}" for split, shared in entry["shared_text"].items())
+        result = "failed" if entry["errors"] else "passed"
+        rows.append([entry["path"] or name, entry["files"], size, loaded_splits, shared_text, result])
     print()
     print_table(["version", "files", "checked", "Energon loaded", "text also in train", "result"], rows)
     print()
 
 
-def _print_mixtures(blends: Mapping[str, Any]) -> None:
+def _print_mixtures(blend_entries: Mapping[str, Any]) -> None:
+    """Print a line for each member of each blend's splits, from the blends' entries in the JSON report."""
     rows: list[list[str | int]] = []
-    for name, entry in blends.items():
-        for split, found in entry["splits"].items():
-            for number, member in enumerate(found["members"]):
-                shares = [percent(member[key]).rjust(len(key)) for key in ("requested", "delivered")]
-                notes = ["read once, whatever the weights"] * (
-                    found["read_once"] and len(found["members"]) > 1 and not number
-                )
-                notes += [f"{member['in_an_epoch']:,} due in an epoch"] if "in_an_epoch" in member else []
-                drawn = "" if found["mode"] == "single" or found["read_once"] else member["drawn"]
-                start = ["", "", ""] if number else [name, split, found["unit"]]
-                rows.append(
-                    [*start, member["dataset"], member["samples"], *shares, drawn, "; ".join(notes + member["notes"])]
-                )
+    for name, entry in blend_entries.items():
+        for split, mixture in entry["splits"].items():
+            rows += _mixture_rows(name, split, mixture)
     if rows:
         print_table(["blend", "split", "shares of", "member", "samples", "requested", "delivered", "drawn", ""], rows)
         print()
+
+
+def _mixture_rows(blend: str, split: str, mixture: Mapping[str, Any]) -> list[list[str | int]]:
+    members = mixture["members"]
+    was_sampled = mixture["mode"] != "single" and not mixture["read_once"]
+    rows: list[list[str | int]] = []
+    for position, member in enumerate(members):
+        is_first = position == 0
+        notes = []
+        if is_first and mixture["read_once"] and len(members) > 1:
+            notes.append("read once, whatever the weights")
+        if "in_an_epoch" in member:
+            notes.append(f"{member['in_an_epoch']:,} due in an epoch")
+        notes += member["notes"]
+
+        split_cells = [blend, split, mixture["unit"]] if is_first else ["", "", ""]
+        # A share is text, which the table would align left, so it is padded to the width of its heading.
+        share_cells = [percent(member[heading]).rjust(len(heading)) for heading in ("requested", "delivered")]
+        drawn_cell = member["drawn"] if was_sampled else ""
+        rows.append([*split_cells, member["dataset"], member["samples"], *share_cells, drawn_cell, "; ".join(notes)])
+    return rows

@@ -1,151 +1,212 @@
-"""What in the output folder is ours, and needed by no kept version and by no next run."""
+"""Garbage collection: finds and deletes the files in an output folder that no kept version and no next run needs.
+
+A version is a folder that holds one publication of a dataset or blend, and `kept_versions` says which of them stay. A
+record describes one result of a step, and names that result's files. Only files that dj-assets wrote are ever garbage,
+so whatever a user has put in the output stays.
+"""
 
 import json
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from dj_assets.engine.output_store import TRIAL_FOLDER
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.status import record_paths
+from dj_assets.maintenance.kept_versions import find_kept_versions, find_published_names
+from dj_assets.maintenance.output_files import (
+    DELETABLE_KINDS,
+    RECORD,
+    SOURCE_HASHES,
+    SOURCE_HASHES_FOLDER,
+    group_by_version,
+)
 from dj_assets.pipeline import build_pipelines
-from dj_assets.store.history import read_history
+from dj_assets.store.gc_lock import gc_lock
 from dj_assets.store.notes import read_note
-from dj_assets.store.pointer import pointer_path, published_version
+from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import result_of
 from dj_resources.compute import read_ahead
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
-HASH = "[0-9a-f]{32}"
-VERSION = re.compile(r"\b(?:datasets|blends)/(\w+)/[0-9a-f]{16}\b")
-RECORD = re.compile(rf"\.work/records/\w+/{HASH}\.json")
-HASHES = re.compile(r"\.work/hashes/(\w+)/[\w-]+\.json")
 CHECKSUMS = "checksums.json"
-LARGE = re.compile(r"(jsonl|parquet|tsv)/\w+/\d{5,}\.\1|megatron/\w+\.(bin|idx)")
-"""The files that a version gets before its list of checksums, and that no record names until it is finished."""
-KINDS = {
-    "records": RECORD,
-    "versions": re.compile(f"{VERSION.pattern}/.*"),
-    "shards": re.compile(rf"datasets/\w+/shards/{HASH}\.tar(\.idx)?"),
-    "intermediate results": re.compile(rf"\.work/blobs/{HASH}(\.\w+)?|{HASHES.pattern}"),
-    "trials": re.compile(rf"{re.escape(TRIAL_FOLDER)}/.*"),
-    "unfinished files": re.compile(rf"\.work/tmp/({HASH}|tmp\w+)(-journal)?"),
-}
-"""In the order of deletion, so that a collection that is cut short leaves nothing that names a missing file."""
+"""The file in which a finished version lists its other files."""
+EXPORTED_ROWS = re.compile(r"(jsonl|parquet|tsv)/\w+/\d{5,}\.\1|megatron/\w+\.(bin|idx)")
+"""The files that a version gets before its list of checksums. No record names them until the version is finished."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class GarbageReport:
-    sizes: dict[str, int]
-    """Of every file in the output."""
-    kept: dict[str, str] = field(default_factory=dict)
-    """Versions, each with why."""
-    dropped: list[str] = field(default_factory=list)
-    garbage: dict[str, list[str]] = field(default_factory=dict)
-    """Paths, by kind."""
-    strays: list[str] = field(default_factory=list)
-    """The `<name>.yaml` files of names that the recipe does not have."""
+    """What stays in an output folder and what can go. All paths are relative to that folder."""
+
+    file_sizes: dict[str, int]
+    """The size of every file in the output."""
+    kept_versions: dict[str, str]
+    """Each version that stays, with the reason."""
+    dropped_versions: list[str]
+    garbage: dict[str, list[str]]
+    """The files that can go, by their kind and in the order in which to delete them."""
+    pointers_outside_recipe: list[str]
+    """The `<name>.yaml` files of datasets and blends that the recipe does not have. Their versions stay."""
+    input_bytes: int
+    """The size of the recipe's source files, to compare the output's with."""
+
+    def bytes_of(self, paths: Iterable[str]) -> int:
+        return sum(self.file_sizes[path] for path in paths)
+
+    @property
+    def output_bytes(self) -> int:
+        return sum(self.file_sizes.values())
+
+    @property
+    def garbage_bytes(self) -> int:
+        return sum(self.bytes_of(paths) for paths in self.garbage.values())
 
 
-def find_garbage(plan: Plan, keep: int) -> GarbageReport:
-    folder = plan.store.output
-    needed = set(
-        record_paths(plan, [step for each in build_pipelines(plan.recipe_file).values() for step in each.steps])
+def collect_garbage(plan: Plan, keep_latest: int, before_deleting: Callable[[GarbageReport], None]) -> GarbageReport:
+    """Find the garbage and delete it, while no run can write. Raise `UserError` if a run is in progress."""
+    output = plan.store.output
+    plan.store.open()  # A store of a newer format is refused before the lock is written into it.
+    with gc_lock(output):
+        report = find_garbage(plan, keep_latest)
+        before_deleting(report)
+        for paths in report.garbage.values():
+            list(read_ahead(output.remove, paths, output.lookups))  # Each kind is gone before the next is begun.
+        for folder in (*report.dropped_versions, TRIAL_FOLDER, SOURCE_HASHES_FOLDER):
+            output.prune(folder)
+    return report
+
+
+def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
+    """Work out what can be deleted, and delete nothing. The last `keep_latest` versions of each name stay."""
+    output = plan.store.output
+    plan.store.open()
+    needed = _records_of_next_run(plan)
+
+    file_sizes = {entry.path: entry.size for entry in output.walk(lambda path: True)}
+    version_files = group_by_version(file_sizes)
+    published_names = find_published_names(output, file_sizes)
+    kept_versions = find_kept_versions(plan, file_sizes, version_files, published_names, keep_latest)
+
+    # Published names count too, because another recipe may share the output, or this one may have been edited.
+    needed |= _working_files(plan, {*plan.recipe.datasets, *published_names}, file_sizes)
+    for version, paths in version_files.items():
+        if version in kept_versions:
+            needed.update(paths)
+            needed.update(_shard_files(output, version))
+
+    files_by_record = _read_records(output, file_sizes)
+    needed |= _files_of_needed_records(files_by_record, needed)
+    needed |= _records_with_only_needed_files(files_by_record, needed)
+
+    recorded_files = set().union(*files_by_record.values())
+    for version, paths in version_files.items():
+        if version not in kept_versions:
+            users_files = set(paths) - recorded_files - _files_written_into(output, version, paths)
+            needed |= users_files
+
+    recipe_names = {*plan.recipe.datasets, *plan.recipe.blends}
+    return GarbageReport(
+        file_sizes=file_sizes,
+        kept_versions=kept_versions,
+        dropped_versions=sorted(version for version, paths in version_files.items() if not needed.issuperset(paths)),
+        garbage=_deletable_by_kind(file_sizes.keys() - needed),
+        pointers_outside_recipe=[pointer_path(name) for name in published_names if name not in recipe_names],
+        input_bytes=_input_bytes(plan),
     )
-    found = GarbageReport({entry.path: entry.size for entry in folder.walk(lambda path: True)})
-    versions: dict[str, list[str]] = defaultdict(list)
-    for path in found.sizes:
-        if inside := VERSION.match(path):
-            versions[inside[0]].append(path)
-    recipe, published = plan.recipe, sorted(_published_names(folder, found.sizes))
-    found.kept = _kept(plan, published, found.sizes, versions, keep)
-    found.strays = [pointer_path(name) for name in published if name not in {*recipe.datasets, *recipe.blends}]
-    # Another recipe may share the output, and this one may have been edited since it ran.
-    names = {*recipe.datasets, *published}
-    needed |= {path for note in map(plan.publications.last_note, names) if note for path in note.get("records", ())}
-    needed |= {path for path in found.sizes if (note := HASHES.fullmatch(path)) and note[1] in names}
-    for version, paths in versions.items():
-        if version in found.kept:
-            needed |= {*paths, *_shards_of(folder, version)}
-    records = [path for path in found.sizes if RECORD.fullmatch(path)]
-    files = dict(zip(records, read_ahead(lambda path: _files_of(folder, path), records, folder.lookups), strict=True))
-    needed |= {file for path in records if path in needed for file in files[path]}
-    # A record whose files all stay costs nothing, and may save work.
-    needed |= {path for path in records if files[path] and files[path] <= needed}
-    recorded = {file for own in files.values() for file in own}
-    for version in versions.keys() - found.kept.keys():
-        needed |= set(versions[version]) - recorded - _own_files(folder, version, versions[version])
-    found.dropped = sorted(version for version, paths in versions.items() if not needed.issuperset(paths))
-    spare = sorted(found.sizes.keys() - needed, key=lambda path: (path.endswith(CHECKSUMS), path))
-    found.garbage = {kind: own for kind, form in KINDS.items() if (own := list(filter(form.fullmatch, spare)))}
-    return found
 
 
-def _published_names(folder: Folder, paths: Iterable[str]) -> Iterator[str]:
-    names = (path.removesuffix(".yaml") for path in paths if re.fullmatch(r"\w+\.yaml", path))
-    return (name for name in names if published_version(folder, name))
+def _records_of_next_run(plan: Plan) -> set[str]:
+    """Return the records that a run of the recipe, as it is, would look for."""
+    steps = []
+    for pipeline in build_pipelines(plan.recipe_file).values():
+        steps += pipeline.steps
+    return set(record_paths(plan, steps))
 
 
-def _kept(
-    plan: Plan, names: list[str], paths: Iterable[str], versions: dict[str, list[str]], keep: int
-) -> dict[str, str]:
-    folder, kept = plan.store.output, dict[str, str]()
+def _working_files(plan: Plan, names: set[str], paths: Iterable[str]) -> set[str]:
+    """Return the records that these names were last published from, and the files with their sources' hashes."""
+    working_files: set[str] = set()
     for name in names:
-        kept.setdefault(str(published_version(folder, name)), pointer_path(name))
-    mentions = {path: folder.read(path) or b"" for path in paths if re.fullmatch(r"[^/]+\.ya?ml", path)}
-    for place, text in (*sorted(mentions.items()), ("the recipe", plan.recipe.model_dump_json().encode())):
-        for named in VERSION.finditer(text.decode(errors="replace")):
-            kept.setdefault(named[0], place)
-    whole = {version for version, own in versions.items() if _is_whole(version, own)}
-    for name in names:
-        known = [version for version in read_history(folder, name).versions if version in whole]
-        # One that the history lacks, having been copied here without it, counts as older than the rest.
-        others = sorted(version for version in whole if version.split("/")[1] == name and version not in known)
-        for version in [*others, *known][::-1][:keep]:
-            kept.setdefault(version, f"one of the last {keep}")
-    by_hash, waiting = {posixpath.basename(version): version for version in versions}, list(kept)
-    while waiting:
-        version = waiting.pop()
-        for member in filter(None, map(by_hash.get, _hashes_in(folder, version, versions.get(version, [])))):
-            if member not in kept:
-                kept[member] = version
-                waiting.append(member)
-    return {version: kept[version] for version in sorted(kept) if version in versions}
+        if publication := plan.publications.last_note(name):
+            working_files.update(publication.get("records", ()))
+    for path in paths:
+        match = SOURCE_HASHES.fullmatch(path)
+        if match and match["dataset"] in names:
+            working_files.add(path)
+    return working_files
 
 
-def _is_whole(version: str, paths: list[str]) -> bool:
-    """Not what a killed run began, nor a folder in which a collection left only someone else's files."""
-    section, name, _ = version.split("/")
-    marks = {f"{name}.yaml"} if section == "blends" else {"counts.json", ".nv-meta/.info.json"}
-    return any(f"{version}/{mark}" in paths for mark in marks)
+def _shard_files(output: Folder, version: str) -> Iterator[str]:
+    """Yield the shards that a dataset's version reads, and their indexes. They lie outside the version's folder."""
+    if not version.startswith("datasets/"):
+        return
+    info_path = f"{version}/.nv-meta/.info.json"
+    try:
+        shards = json.loads(output.read(info_path) or b"")["shard_counts"]
+    except (ValueError, KeyError, TypeError):
+        message = "cannot be read, so the shards that its version needs are unknown. Run, or delete that version."
+        raise UserError(f"{output.locate(info_path)} {message}") from None
+    for shard in shards:
+        yield posixpath.normpath(f"{version}/{shard}")
+        yield posixpath.normpath(f"{version}/{shard}.idx")
 
 
-def _hashes_in(folder: Folder, version: str, paths: list[str]) -> Iterator[str]:
-    """A blend reaches a version by a relative or an absolute path, or names it and reads its shards through a view."""
-    for path in paths if version.startswith("blends/") else ():
-        if path.endswith((".yaml", ".json")):
-            yield from re.findall(r"/([0-9a-f]{16})\b", (folder.read(path) or b"").decode(errors="replace"))
+def _read_records(output: Folder, paths: Iterable[str]) -> dict[str, set[str]]:
+    """Return the files that each record among these paths names. A damaged record names none."""
+
+    def read_record(path: str) -> set[str]:
+        record = read_note(output, path)
+        if not record:
+            return set()
+        return {blob.path for blob in result_of(record).blobs()}
+
+    records = [path for path in paths if RECORD.fullmatch(path)]
+    return dict(zip(records, read_ahead(read_record, records, output.lookups), strict=True))
 
 
-def _own_files(folder: Folder, version: str, paths: list[str]) -> set[str]:
-    if listed := read_note(folder, f"{version}/{CHECKSUMS}"):
-        return {f"{version}/{name}" for name in (CHECKSUMS, *listed.get("files", ()))}
-    return {f"{version}/{CHECKSUMS}", *(path for path in paths if LARGE.fullmatch(path, len(version) + 1))}
+def _files_of_needed_records(files_by_record: Mapping[str, set[str]], needed: set[str]) -> set[str]:
+    needed_files = set()
+    for record, files in files_by_record.items():
+        if record in needed:
+            needed_files |= files
+    return needed_files
 
 
-def _shards_of(folder: Folder, version: str) -> Iterator[str]:
-    if version.startswith("datasets/"):
-        try:
-            listed = json.loads(folder.read(info := f"{version}/.nv-meta/.info.json") or b"")["shard_counts"]
-        except (ValueError, KeyError, TypeError):
-            message = "cannot be read, so the shards that its version needs are unknown. Run, or delete that version."
-            raise UserError(f"{folder.locate(info)} {message}") from None
-        yield from (posixpath.normpath(f"{version}/{shard}{end}") for shard in listed for end in ("", ".idx"))
+def _records_with_only_needed_files(files_by_record: Mapping[str, set[str]], needed: set[str]) -> set[str]:
+    """Return the records whose files all stay anyway. Keeping such a record costs nothing, and may save work."""
+    return {record for record, files in files_by_record.items() if files and files <= needed}
 
 
-def _files_of(folder: Folder, record: str) -> set[str]:
-    note = read_note(folder, record)
-    return {blob.path for blob in result_of(note).blobs()} if note else set()
+def _files_written_into(output: Folder, version: str, paths: Sequence[str]) -> set[str]:
+    """Return the files that dj-assets wrote in a version's folder, going by their names if it was never finished."""
+    checksums_path = f"{version}/{CHECKSUMS}"
+    if checksums := read_note(output, checksums_path):
+        written = {f"{version}/{name}" for name in checksums.get("files", ())}
+    else:
+        name_start = len(f"{version}/")
+        written = {path for path in paths if EXPORTED_ROWS.fullmatch(path[name_start:])}
+    return written | {checksums_path}
+
+
+def _deletable_by_kind(unneeded: Iterable[str]) -> dict[str, list[str]]:
+    """Group the unneeded files by kind, and leave out those of no kind that dj-assets writes."""
+    # Lists of checksums go last, because after an interruption they still tell which files dj-assets wrote.
+    in_order = sorted(unneeded, key=lambda path: (path.endswith(CHECKSUMS), path))
+    garbage = {}
+    for kind, pattern in DELETABLE_KINDS.items():
+        paths = [path for path in in_order if pattern.fullmatch(path)]
+        if paths:
+            garbage[kind] = paths
+    return garbage
+
+
+def _input_bytes(plan: Plan) -> int:
+    size_by_file = {}  # A file that several datasets read counts once.
+    for name, dataset in plan.recipe.datasets.items():
+        if dataset.source:
+            for file in plan.sources.files(name):
+                size_by_file[file.label] = file.entry.size
+    return sum(size_by_file.values())

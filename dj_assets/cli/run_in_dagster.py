@@ -1,0 +1,69 @@
+"""The part of `dj-assets run` that goes through Dagster, so that its UI shows the run and agrees with the store.
+
+Dagster takes a second to import, so it is imported only when there is something to compute or to tell it.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing, redirect_stdout
+from pathlib import Path
+
+from dj_assets.cli.home import dagster_home, has_dagster_home
+from dj_assets.cli.messages import describe_error
+from dj_assets.cli.progress import ProgressDisplay
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import StepOutcome
+from dj_assets.engine.step import Step
+from dj_assets.store.hashing import hash_json
+from dj_assets.store.pointer import published_version
+from dj_assets.sync_note import is_synced, remember_sync
+from dj_resources.errors import UserError
+
+
+def run_in_dagster(plan: Plan, names: Sequence[str], stale_steps: list[Step]) -> dict[str, StepOutcome]:
+    """Materialize the stale steps, and return the outcome of each by its name.
+
+    `names` are all of the recipe's datasets and blends. One may have become fresh without any work, as when a change
+    is undone. Dagster is told of that too.
+    """
+    if not stale_steps and not has_dagster_home(plan.recipe_file):
+        return {}
+    home = dagster_home(plan.recipe_file)
+
+    stale_names = {step.name for step in stale_steps}
+    fresh_names = [name for name in names if name not in stale_names]
+    needs_sync = bool(fresh_names) and not is_synced(home, plan.recipe_file, _published_state(plan, names))
+    if needs_sync:
+        from dj_assets.graph.launch import sync_names
+
+        sync_names(plan, fresh_names, home)
+
+    outcomes = _materialize(plan, stale_steps, home) if stale_steps else {}
+    if stale_steps or needs_sync:
+        remember_sync(home, plan.recipe_file, _published_state(plan, names))
+    return outcomes
+
+
+def _published_state(plan: Plan, names: Sequence[str]) -> str:
+    """Return a hash that changes with the recipe's text and with each publication."""
+    versions = [published_version(plan.store.output, name) for name in names]
+    return hash_json([plan.recipe_file.content.hex(), versions])
+
+
+def _materialize(plan: Plan, steps: list[Step], home: Path) -> dict[str, StepOutcome]:
+    """Run the steps in Dagster. If any fail, raise one `UserError` with all of their messages."""
+    from dj_assets.graph.launch import materialize
+
+    # Standard output is kept for the summary, whatever a user's function prints.
+    with closing(ProgressDisplay()) as display, redirect_stdout(sys.stderr):
+        dagster_failures = materialize(plan, steps, home, display)
+
+    step_failures = []
+    for error in display.errors:
+        if not isinstance(error, UserError | OSError):
+            raise error  # It is a bug, which needs its traceback.
+        step_failures.append(describe_error(error))
+    failures = step_failures or dagster_failures
+    if failures:
+        raise UserError("\n".join(dict.fromkeys(failures)))
+    return display.outcomes

@@ -1,0 +1,133 @@
+"""What `dj-assets run` prints at its end: each step's counts, what was spent, and where the output is."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from dj_assets.cli.messages import print_warning
+from dj_assets.cli.terminal import print_table, printable, short_path
+from dj_assets.engine.origins import OriginStep
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.progress import StepOutcome
+from dj_assets.engine.step import Step
+from dj_assets.pipeline import Pipeline
+from dj_assets.publish.facts import PublishFacts
+from dj_assets.store.pointer import pointer_path
+
+
+class RunSummary:
+    """The summary of a run in which every step has succeeded."""
+
+    def __init__(self, plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> None:
+        """`outcomes` has every step's outcome by the step's name, such as `web/filter`."""
+        self._plan = plan
+        self._pipelines = pipelines
+        self._outcomes = outcomes
+
+    def print_json(self) -> None:
+        print(json.dumps(self._describe_run()))
+
+    def print_tables(self) -> None:
+        print()
+        self._print_steps()
+        self._print_model_usage()
+        if self._plan.recipe_file.trial:
+            self._print_trial_commands()
+        else:
+            self._print_versions()
+            self._print_exported_files()
+
+    def print_warnings(self) -> None:
+        for outcome in self._outcomes.values():
+            for warning in outcome.warnings:
+                print_warning(warning)
+
+    def _outcome(self, step: Step) -> StepOutcome:
+        return self._outcomes[str(step)]
+
+    # The summary as JSON.
+
+    def _describe_run(self) -> dict[str, Any]:
+        sections: dict[str, Any] = {"datasets": {}, "blends": {}}
+        for name, pipeline in self._pipelines.items():
+            sections[pipeline.publish.section][name] = self._describe_pipeline(name, pipeline)
+        return sections
+
+    def _describe_pipeline(self, name: str, pipeline: Pipeline) -> dict[str, Any]:
+        output = self._plan.store.output
+        publication = self._outcome(pipeline.publish).results[None].facts_as(PublishFacts)
+        description: dict[str, Any] = {
+            "path": short_path(output.locate(publication["version"])),
+            "metadataset": short_path(output.locate(pointer_path(name))),
+            "splits": publication["splits"],
+            "stages": {step.stage: self._describe_step(step) for step in pipeline.steps},
+        }
+        if files := self._exported_files(pipeline):
+            description["files"] = files
+        return description
+
+    def _describe_step(self, step: Step) -> dict[str, Any]:
+        outcome = self._outcome(step)
+        description = asdict(outcome.counts())
+        if outcome.usage:
+            description["usage"] = outcome.usage._asdict()
+        return description
+
+    def _exported_files(self, pipeline: Pipeline) -> list[str]:
+        step = pipeline.last
+        result = self._outcome(step).results[None]
+        return [short_path(location) for location in step.exported_files(self._plan.context(step), result)]
+
+    # The summary for people. Each part ends with an empty line.
+
+    def _print_steps(self) -> None:
+        rows: list[list[str | int]] = []
+        for name, pipeline in self._pipelines.items():
+            for step in pipeline.steps:
+                counts = self._outcome(step).counts()
+                name_cell = name if step is pipeline.steps[0] else ""
+                row_cells: list[str | int] = ["", "", ""]
+                if step in pipeline.row_steps:
+                    row_cells = [self._rows_in(step), counts.rows, counts.rejected]
+                rows.append([name_cell, step.stage, *row_cells, counts.computed, counts.reused])
+        print_table(["name", "stage", "rows in", "rows out", "set aside", "computed", "reused"], rows)
+        print()
+
+    def _rows_in(self, step: Step) -> int:
+        if isinstance(step, OriginStep):  # It has no one step above it whose rows could be counted.
+            counts = self._outcome(step).counts()
+            return counts.rows + counts.rejected
+        return self._outcome(step.upstream).counts().rows
+
+    def _print_model_usage(self) -> None:
+        lines = []
+        for step_name, outcome in self._outcomes.items():
+            if outcome.usage and outcome.usage.requests:
+                lines.append(f"{step_name} spent {outcome.usage}.")
+        if lines:
+            print("\n".join(lines))
+            print()
+
+    def _print_trial_commands(self) -> None:
+        print("This was a trial, so nothing is published. Its rows:")
+        print("\n".join(f"  {pipeline.publish.show_command}" for pipeline in self._pipelines.values()))
+        print()
+
+    def _print_versions(self) -> None:
+        rows = []
+        for section in self._describe_run().values():
+            for entry in section.values():
+                split_sizes = [f"{split} {counts['rows']:,}" for split, counts in entry["splits"].items()]
+                rows.append([entry["metadataset"], entry["path"], ", ".join(split_sizes)])
+        print_table(["output", "version", "rows"], rows)
+        print()
+
+    def _print_exported_files(self) -> None:
+        for name, pipeline in self._pipelines.items():
+            files = self._exported_files(pipeline)
+            if not files:
+                continue
+            others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+            print(printable(f"The rows of {name} are in {files[0]}{others}."))
+            print()
