@@ -1,1 +1,5 @@
-"""Works out what a blend comes down to, and writes that for Energon and in other formats."""
+"""Publishes blends, which are mixtures of datasets, for Energon and in other formats.
+
+Each split of a blend is a tree of members. `flatten.py` turns that tree into a list of leaves, each of which is one
+dataset or one join with its weight, and `version.py` writes that list. `step.py` has the steps that do this.
+"""

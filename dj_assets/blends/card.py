@@ -1,77 +1,104 @@
-"""The parts of a blend's card that a dataset's lacks."""
+"""Makes a blend's card, the README.md in its version, by adding the mixture to what every card has."""
 
-from __future__ import annotations
-
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dj_assets.blends.facts import SplitSummary
 from dj_assets.blends.mixture import HELD_OUT, Mixture, shares_of
 from dj_assets.energon.prepared import CRUDE
-from dj_assets.publish.card import card, fenced, front_matter, loading, table
+from dj_assets.publish.card import card, front_matter, loading
+from dj_assets.publish.markdown import Cell, code_block, markdown_table
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import Blend
 
-DATASETS = """\
+DATASETS_EXAMPLE = """\
 import datasets
 
 output = "out"  # Where the output folder is now
 files = {{split: f"{{output}}/{version}/{extension}/{{split}}/*.{extension}" for split in {splits}}}
 rows = datasets.load_dataset("{reader}", data_files=files)
 """
-JOINS = (
+DATASETS_READERS = {"parquet": "parquet", "jsonl": "json"}
+"""What the `datasets` library calls the reader of each format."""
+JOIN_NOTE = (
     "It has a join, so the trainer must be able to import the joiner. Loading it also mends two faults of joins in"
     " Energon 7.4.1, with the Python file under `views/`."
 )
+MEGATRON_NOTE = "`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder."
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or not share else f"{share:.4%}"
+    """Format a share as a percentage, with more digits if it would otherwise look like zero."""
+    is_tiny = 0 < share < 0.001
+    return f"{share:.4%}" if is_tiny else f"{share:.1%}"
 
 
 def blend_card(
-    blend_name: str,
+    name: str,
     blend: Blend,
     version: str,
     mixtures: Mapping[str, Mixture],
-    described: Mapping[str, Any],
-    members: Mapping[str, str],
+    summaries: Mapping[str, SplitSummary],
+    dataset_versions: Mapping[str, str],
     provenance: Provenance,
 ) -> str:
-    summary = ["## Mixture"]
-    for split, found in described.items():
-        summary += [f"### {split}", _mixture_table(found["members"])]
-        if found["mode"] == "blend_epochized":
-            summary.append(f"An epoch has {sum(member['in_an_epoch'] for member in found['members']):,} samples.")
-        if split in HELD_OUT and found["mode"] != "single":
-            summary.append("`get_val_dataset` reads each sample once, whatever the shares.")
-    if members:
-        links = (f"[{name}](../../../{folder}/README.md)" for name, folder in members.items())
-        summary.append(f"The cards of its datasets: {', '.join(links)}.")
-    leaves = [leaf for mixture in mixtures.values() for leaf in mixture.leaves]
-    is_crude = any(leaf.sample_type == CRUDE for leaf in leaves)
-    arguments = ["parallel_shard_iters=1"] * any(leaf.multiplier is None for leaf in leaves)
-    load = [loading(f"{version}/{blend_name}.yaml", mixtures, is_crude, arguments)]
-    if any(leaf.selection is None for leaf in leaves):
-        load.append(JOINS)
-    for extension, reader in (("parquet", "parquet"), ("jsonl", "json")):
-        if extension in blend.export.formats:
-            splits = str(list(mixtures)).replace("'", '"')
-            load.append(
-                fenced("python", DATASETS.format(version=version, extension=extension, splits=splits, reader=reader))
-            )
-    if "megatron" in blend.export.formats:
-        load.append("`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder.")
-    return front_matter(blend.export.formats, mixtures) + card(version, summary, load, provenance)
+    """`mixtures` and `summaries` are by split. `dataset_versions` has the folder of each dataset's version."""
+    paragraphs = ["## Mixture"]
+    for split, summary in summaries.items():
+        paragraphs += _split_paragraphs(split, summary)
+    if dataset_versions:
+        links = [f"[{dataset}](../../../{folder}/README.md)" for dataset, folder in dataset_versions.items()]
+        paragraphs.append(f"The cards of its datasets: {', '.join(links)}.")
+    how_to_load = _energon_paragraphs(f"{version}/{name}.yaml", mixtures) + _export_paragraphs(blend, version)
+    return front_matter(blend.export.formats, blend.splits) + card(version, paragraphs, how_to_load, provenance)
 
 
-def _mixture_table(members: Sequence[Mapping[str, Any]]) -> str:
-    columns: dict[str, list[Any]] = {"Member": [m["dataset"] for m in members], "Split": [m["split"] for m in members]}
+def _split_paragraphs(split: str, summary: SplitSummary) -> list[str]:
+    paragraphs = [f"### {split}", _members_table(summary["members"])]
+    if summary["mode"] == "blend_epochized":
+        epoch_samples = sum(member["in_an_epoch"] for member in summary["members"])
+        paragraphs.append(f"An epoch has {epoch_samples:,} samples.")
+    if split in HELD_OUT and summary["mode"] != "single":
+        paragraphs.append("`get_val_dataset` reads each sample once, whatever the shares.")
+    return paragraphs
+
+
+def _members_table(members: Sequence[Mapping[str, Any]]) -> str:
+    """Return a table with one row for each `MemberSummary`, and without the columns that would be empty."""
+    columns: dict[str, list[Cell]] = {}
+    columns["Member"] = [member["dataset"] for member in members]
+    columns["Split"] = [member["split"] for member in members]
     for unit in ("samples", "tokens", "bytes"):
         if shares := shares_of(members, unit):
             columns[unit.capitalize()] = [member[unit] for member in members]
-            columns[f"Share of {unit}"] = list(map(percent, shares))
-    columns["Repetitions"] = [f"{m['repetitions']:,.3f}" if "repetitions" in m else None for m in members]
+            columns[f"Share of {unit}"] = [percent(share) for share in shares]
+    if all("repetitions" in member for member in members):
+        columns["Repetitions"] = [f"{member['repetitions']:,.3f}" for member in members]
     columns["Rows exported"] = [member.get("exported") for member in members]
     columns["Notes"] = ["; ".join(member["notes"]) for member in members]
-    filled = {name: cells for name, cells in columns.items() if any(cells)}
-    return table(list(filled), zip(*filled.values(), strict=True))
+    filled_columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return markdown_table(list(filled_columns), zip(*filled_columns.values(), strict=True))
+
+
+def _energon_paragraphs(entry: str, mixtures: Mapping[str, Mixture]) -> list[str]:
+    leaves = [leaf for mixture in mixtures.values() for leaf in mixture.leaves]
+    has_crude = any(leaf.sample_type == CRUDE for leaf in leaves)
+    has_unshuffled = any(leaf.shuffle_multiplier is None for leaf in leaves)
+    has_join = any(leaf.selection is None for leaf in leaves)
+    # Energon can read a member in order only one shard at a time.
+    extra_arguments = ["parallel_shard_iters=1"] if has_unshuffled else []
+    example = loading(entry, mixtures, has_crude, extra_arguments)
+    return [example, JOIN_NOTE] if has_join else [example]
+
+
+def _export_paragraphs(blend: Blend, version: str) -> list[str]:
+    paragraphs = []
+    splits = json.dumps(list(blend.splits))
+    for extension, reader in DATASETS_READERS.items():
+        if extension in blend.export.formats:
+            code = DATASETS_EXAMPLE.format(version=version, extension=extension, splits=splits, reader=reader)
+            paragraphs.append(code_block("python", code))
+    if "megatron" in blend.export.formats:
+        paragraphs.append(MEGATRON_NOTE)
+    return paragraphs

@@ -1,69 +1,105 @@
-"""A blend for readers other than Energon: drawn rows as JSON Lines or Parquet, and Megatron's list of prefixes."""
+"""Writes a blend for readers other than Energon: its rows as JSON Lines or Parquet, and Megatron's list of datasets."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dj_assets.blends.mixture import HELD_OUT, Mixture, tidy
+from dj_assets.blends.mixture import HELD_OUT, Mixture, round_off_noise
 from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_multiples
-from dj_assets.energon.prepared import Address
+from dj_assets.energon.address import Address
+from dj_assets.engine.task import TaskContext
 from dj_assets.publish.version_writer import VersionWriter
-from dj_assets.stages.export.formats import DOCUMENT_GROUP
 
+ROWS_PER_GROUP = 1 << 11
+"""Rows are written in groups of this size. It is fixed, so that the files' bytes do not follow the size of a batch."""
 FILE_BYTES = 512_000_000
-"""A file ends with the group of rows that takes it past this."""
+"""A file ends with the group of rows that takes it past this size."""
 
 
-class _Files:
-    def __init__(self, contents: VersionWriter, extension: str, split: str) -> None:
-        self._contents, self._extension, self._split = contents, extension, split
-        self._count, self._is_open = 0, False
+class _DraftFile:
+    """A temporary JSON Lines or Parquet file that is being written. It is closed at the latest when the task ends."""
+
+    def __init__(self, task: TaskContext, extension: str, schema: pa.Schema) -> None:
+        self.path: Path = task.draft()
+        self._file = task.enter_context(self.path.open("wb"))
         self._parquet: pq.ParquetWriter | None = None
+        if extension == "parquet":
+            self._parquet = task.enter_context(pq.ParquetWriter(self._file, schema, compression="zstd"))
+
+    @property
+    def size(self) -> int:
+        return self._file.tell()
 
     def write(self, group: pa.RecordBatch) -> None:
-        if not self._is_open:
-            task = self._contents.task
-            self._draft, self._is_open = task.draft(), True
-            self._file = task.enter_context(self._draft.open("wb"))
-            if self._extension == "parquet":
-                self._parquet = task.enter_context(pq.ParquetWriter(self._file, group.schema, compression="zstd"))
         if self._parquet:
             self._parquet.write_batch(group)
         else:
             arrays.to_frame(group).write_ndjson(self._file)
-        if self._file.tell() >= FILE_BYTES:
-            self.close()
 
     def close(self) -> None:
-        if self._is_open:
-            for each in filter(None, (self._parquet, self._file)):
-                each.close()
-            self._contents.place(f"{self._extension}/{self._split}/{self._count:05}.{self._extension}", self._draft)
-            self._count, self._is_open = self._count + 1, False
+        if self._parquet:
+            self._parquet.close()
+        self._file.close()
 
 
-def write_rows(contents: VersionWriter, split: str, frames: Iterable[pl.DataFrame], formats: Sequence[str]) -> None:
-    writers = [_Files(contents, extension, split) for extension in ("jsonl", "parquet") if extension in formats]
-    for _, batch in in_multiples(((split, arrays.to_batch(frame)) for frame in frames), DOCUMENT_GROUP):
-        contents.task.compute.stop_if_cancelled()
-        for start in range(0, batch.num_rows, DOCUMENT_GROUP):
-            for writer in writers:
-                writer.write(batch.slice(start, DOCUMENT_GROUP))
-    for writer in writers:
-        writer.close()
+class _NumberedFiles:
+    """Writes one split in one format, as `<extension>/<split>/00000.<extension>` and the files after it."""
+
+    def __init__(self, writer: VersionWriter, extension: str, split: str) -> None:
+        self._writer = writer
+        self._extension = extension
+        self._split = split
+        self._files_finished = 0
+        self._draft: _DraftFile | None = None
+
+    def write(self, group: pa.RecordBatch) -> None:
+        if self._draft is None:
+            self._draft = _DraftFile(self._writer.task, self._extension, group.schema)
+        self._draft.write(group)
+        if self._draft.size >= FILE_BYTES:
+            self.finish_file()
+
+    def finish_file(self) -> None:
+        """Move the open file into the version, if there is one."""
+        if self._draft is None:
+            return
+        self._draft.close()
+        name = f"{self._extension}/{self._split}/{self._files_finished:05}.{self._extension}"
+        self._writer.move_draft(name, self._draft.path)
+        self._files_finished += 1
+        self._draft = None
 
 
-def write_megatron_list(contents: VersionWriter, split: str, mixture: Mixture) -> None:
-    """Megatron draws sequences of one length, so its weights are shares of the tokens."""
-    version, tokens = Address(contents.task.output.locate(contents.folder), True), dict[str, float]()
+def write_rows(writer: VersionWriter, split: str, frames: Iterable[pl.DataFrame], formats: Sequence[str]) -> None:
+    """Write a split's rows as JSON Lines, as Parquet or as both, whichever `formats` has."""
+    outputs = [_NumberedFiles(writer, extension, split) for extension in ("jsonl", "parquet") if extension in formats]
+    labelled_batches = ((split, arrays.to_batch(frame)) for frame in frames)
+    for _, batch in in_multiples(labelled_batches, ROWS_PER_GROUP):
+        writer.task.compute.stop_if_cancelled()
+        for start in range(0, batch.num_rows, ROWS_PER_GROUP):
+            for output in outputs:
+                output.write(batch.slice(start, ROWS_PER_GROUP))
+    for output in outputs:
+        output.finish_file()
+
+
+def write_megatron_list(writer: VersionWriter, split: str, mixture: Mixture) -> None:
+    """Write a weight and a prefix for each dataset. A prefix is the path of its `.bin` file without the extension.
+
+    Megatron draws sequences of one length, so its weights are shares of the tokens and not of the samples.
+    """
+    version = Address(writer.task.output.locate(writer.folder), is_relative=True)
+    tokens_by_prefix: dict[str, float] = defaultdict(float)
     for leaf, share in zip(mixture.leaves, mixture.shares, strict=True):
         assert leaf.selection is not None
-        prefix = (leaf.selection.data.address / "megatron" / leaf.split).seen_from(version)
-        tokens[prefix] = tokens.get(prefix, 0) + leaf.size("tokens") * (
-            1 if split in HELD_OUT else share / leaf.samples
-        )
-    lines = (f"{tidy(amount / sum(tokens.values()))} {prefix}\n" for prefix, amount in tokens.items())
-    contents.put(f"megatron/{split}.txt", "".join(lines))
+        prefix = (leaf.selection.dataset.address / "megatron" / leaf.split).seen_from(version)
+        draws_per_sample = 1 if split in HELD_OUT else share / leaf.samples
+        tokens_by_prefix[prefix] += leaf.size("tokens") * draws_per_sample
+    total = sum(tokens_by_prefix.values())
+    lines = [f"{round_off_noise(tokens / total)} {prefix}\n" for prefix, tokens in tokens_by_prefix.items()]
+    writer.add_file(f"megatron/{split}.txt", "".join(lines))

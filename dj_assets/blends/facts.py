@@ -1,6 +1,6 @@
 """What a blend's steps note about their results."""
 
-from typing import Any
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -8,14 +8,51 @@ from dj_assets.energon.shard_facts import Shard
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.settings import Place
 
+BlendMode = Literal["single", "blend", "blend_epochized"]
+"""How Energon draws a split: from a single member, by weights without end, or by repetitions in an epoch."""
+BlendWarning = tuple[str, Place]
+"""A message, and the place in the recipe that it is about."""
+
 
 class BlendExportFacts(TypedDict):
     shards: list[Shard]
     """The piece's shards in the splits that the blend draws from."""
 
 
+class MemberSummary(TypedDict):
+    """One dataset or join in a split of a blend. Its counts are of the samples that the blend may draw from it."""
+
+    dataset: str
+    """Its name or path. A join has those of its members, with ` + ` between them."""
+    split: str
+    sample_type: str | None
+    """None for a join whose samples are made by a function of the trainer's."""
+    share: float
+    """Its share of the samples that are drawn."""
+    repetitions: NotRequired[float]
+    """How often each of its samples comes in an epoch, if the blend has epochs."""
+    in_an_epoch: NotRequired[int]
+    """How many samples it gives in an epoch, if the blend has epochs."""
+    samples: int
+    rows: NotRequired[int]
+    tokens: NotRequired[int]
+    bytes: NotRequired[int]
+    notes: list[str]
+    """Remarks for the reader, such as how many samples were left out."""
+    exported: NotRequired[int]
+    """How many rows it gave to the JSON Lines or Parquet files, if the blend has those."""
+
+
+class SplitSummary(TypedDict):
+    """One split of a blend, as the version's `mixture.json` describes it."""
+
+    mode: BlendMode
+    unit: str
+    """What the recipe's weights are shares of: `samples`, `tokens` or `bytes`."""
+    members: list[MemberSummary]
+
+
 class BlendFacts(PublishFacts):
-    mixture: dict[str, list[dict[str, Any]]]
-    """The members of each split, as the version's `mixture.json` describes them."""
-    warnings: list[tuple[str, Place]]
-    """Each warning, with the place in the recipe that it is about."""
+    mixture: dict[str, list[MemberSummary]]
+    """The members of each split."""
+    warnings: list[BlendWarning]

@@ -1,69 +1,99 @@
-"""Flattens a split of a blend, as Energon would while loading it.
+"""Flattens a split of a blend, as Energon would while loading it, into a list of leaves: datasets and joins.
 
-The published file names only leaves. So Energon's rules of nesting do not limit the recipe, and a later edit of someone
-else's metadataset cannot reach a pinned version.
+The published file names only leaves. So Energon's rules of nesting do not limit the recipe, and a later edit of a
+metadataset that was prepared elsewhere cannot change a pinned version.
 """
 
 from dataclasses import replace
 
-from dj_assets.blends.external import Site, is_metadataset
-from dj_assets.blends.leaves import Leaves, Scope
-from dj_assets.blends.mixture import Mixture, tidy, weighted
+from dj_assets.blends.external import MemberLocation, is_metadataset
+from dj_assets.blends.inheritance import EffectiveSettings
+from dj_assets.blends.leaves import LeafBuilder
+from dj_assets.blends.mixture import Leaf, Mixture, round_off_noise
+from dj_assets.blends.weights import mix_by_weight
 from dj_assets.energon.prepared import CRUDE
+from dj_assets.engine.context import StepContext
 from dj_assets.recipe import Member
-from dj_assets.recipe.blend import OF_A_DATASET
-from dj_assets.recipe.blend_validation import MIXED_MODES, not_a_leaf
+from dj_assets.recipe.blend import WITH_REPLACEMENT
+from dj_assets.recipe.blend_validation import MIXED_MODES_MESSAGE, misplaced_dataset_settings
 from dj_assets.settings import Mistake
 
 
-def resolve(leaves: Leaves, site: Site, member: Member, split: str, mixed_types: bool) -> Mixture:
-    found = _flatten(leaves, site, member, Scope(split))
-    mixture = Mixture(found.mode, [replace(leaf, factor=tidy(leaf.factor)) for leaf in found.leaves])
-    for leaf in mixture.leaves if mixture.mode == "blend_epochized" else ():
-        if leaf.multiplier == -1:
-            raise leaf.site.error("with shuffle_over_epochs_multiplier: -1 the epoch would never end. Remove it.")
-        if not leaf.in_an_epoch:
+def flatten_split(context: StepContext, builder: LeafBuilder, blend_name: str, split: str) -> Mixture:
+    """Return the mixture that one split of a blend comes to. Raise `UserError` if a trainer could not use it."""
+    blend = context.recipe.blends[blend_name]
+    location = MemberLocation.of_split(context, blend_name, split)
+    mixture = _flatten(builder, location, blend.splits[split], EffectiveSettings(split))
+    leaves = [replace(leaf, factor=round_off_noise(leaf.factor)) for leaf in mixture.leaves]
+    if mixture.has_epochs:
+        _refuse_endless_or_absent_leaves(leaves)
+    if not blend.mixed_types:
+        _refuse_mixed_sample_types(leaves)
+    return Mixture(mixture.mode, leaves)
+
+
+def _flatten(builder: LeafBuilder, location: MemberLocation, member: Member, outer: EffectiveSettings) -> Mixture:
+    """Flatten any member. A `Mistake` in it becomes an error that names its line."""
+    settings = outer.apply(member)
+    names_a_blend = member.dataset in location.context.recipe.blends or is_metadataset(member)
+    try:
+        if member.join:
+            return Mixture("single", [builder.join_leaf(location, member, settings)])
+        if not (member.members() or names_a_blend):
+            return Mixture("single", [builder.dataset_leaf(location, member, settings)])
+        for mistake in misplaced_dataset_settings(member, settings.subset):
+            raise mistake
+        if names_a_blend:
+            named_location, named_member = _open_named_blend(location, member, settings.split)
+            return _flatten(builder, named_location, named_member, settings)
+        return _flatten_listed_members(builder, location, member, settings)
+    except Mistake as mistake:
+        raise location.error(str(mistake), *mistake.at) from None
+
+
+def _open_named_blend(location: MemberLocation, member: Member, split: str) -> tuple[MemberLocation, Member]:
+    """Return a split of the metadataset or the recipe's blend that the member names, after that split's location."""
+    if member.dataset is None:
+        return location.open_metadataset(member, split)
+    context = location.context
+    return MemberLocation.of_split(context, member.dataset, split), context.recipe.blends[member.dataset].splits[split]
+
+
+def _flatten_listed_members(
+    builder: LeafBuilder, location: MemberLocation, blend: Member, settings: EffectiveSettings
+) -> Mixture:
+    """Flatten and combine the members under `blend` or `blend_epochized`."""
+    parts = []
+    for keys, member in blend.members():
+        part = _flatten(builder, location.child(*keys), member, settings)
+        if part.mode not in ("single", blend.kind):
+            raise Mistake(MIXED_MODES_MESSAGE, *keys)
+        parts.append(part)
+    if blend.blend:
+        return mix_by_weight(blend, parts)
+
+    leaves = []
+    for part, member in zip(parts, blend.blend_epochized, strict=True):
+        leaves += part.scaled_leaves(member.repetitions)
+    return Mixture("blend_epochized", leaves)
+
+
+def _refuse_endless_or_absent_leaves(leaves: list[Leaf]) -> None:
+    for leaf in leaves:
+        if leaf.shuffle_multiplier == WITH_REPLACEMENT:
+            raise leaf.location.error("with shuffle_over_epochs_multiplier: -1 the epoch would never end. Remove it.")
+        if leaf.samples_per_epoch == 0:
             message = f'"{leaf.name}" has {leaf.samples:,} samples, and {leaf.factor:.3g} times that is not one.'
-            raise leaf.site.error(f"{message} Give it more, or remove it.")
-    typed = [leaf for leaf in mixture.leaves if leaf.sample_type not in (None, CRUDE) and not mixed_types]
-    for leaf in typed:
-        if leaf.sample_type != (first := typed[0]).sample_type:
-            raise leaf.site.error(
+            raise leaf.location.error(f"{message} Give it more, or remove it.")
+
+
+def _refuse_mixed_sample_types(leaves: list[Leaf]) -> None:
+    # The trainer's own code gives the other leaves their type.
+    typed_leaves = [leaf for leaf in leaves if leaf.sample_type not in (None, CRUDE)]
+    for leaf in typed_leaves:
+        first = typed_leaves[0]
+        if leaf.sample_type != first.sample_type:
+            raise leaf.location.error(
                 f'"{leaf.name}" loads as {leaf.sample_type} and "{first.name}" as {first.sample_type}, which cannot'
                 " share a batch. If your task encoder makes them alike, set mixed_types: true beside the splits."
             )
-    return mixture
-
-
-def _flatten(leaves: Leaves, site: Site, member: Member, outer: Scope) -> Mixture:
-    try:
-        return _by_kind(leaves, site, member, outer.inside(member))
-    except Mistake as mistake:
-        raise site.error(str(mistake), *mistake.at) from None
-
-
-def _by_kind(leaves: Leaves, site: Site, member: Member, scope: Scope) -> Mixture:
-    blends = site.context.recipe.blends
-    if member.join:
-        return Mixture("single", [leaves.join(site, member, scope)])
-    if not (member.members() or member.dataset in blends or is_metadataset(member)):
-        return Mixture("single", [leaves.dataset(site, member, scope)])
-    if scope.subset.is_absolute:
-        raise Mistake(not_a_leaf("subset"), "subset")
-    for setting in OF_A_DATASET:
-        if getattr(member, setting):
-            raise Mistake(not_a_leaf(setting), setting)
-    if member.path:
-        return _flatten(leaves, *site.enter(member, scope.split), scope)
-    if member.dataset:
-        named = Site(site.context, ("blends", member.dataset, scope.split))
-        return _flatten(leaves, named, blends[member.dataset].splits[scope.split], scope)
-    parts = []
-    for step, inner in member.members():
-        parts.append(_flatten(leaves, site.under(*step), inner, scope))
-        if parts[-1].mode not in ("single", member.kind):
-            raise Mistake(MIXED_MODES, *step)
-    if member.blend:
-        return weighted(member, parts)
-    repeated = zip(parts, member.blend_epochized, strict=True)
-    return Mixture("blend_epochized", [leaf for part, inner in repeated for leaf in part.scaled(inner.repetitions)])

@@ -1,118 +1,191 @@
-"""Energon's join index: for each joined sample, where it lies in every member's shards."""
+"""Matches the samples of a join's members by key, and writes the index from which Energon reads the joined samples.
 
-import hashlib
-import struct
+The first member is the primary, which decides which keys there are and in what order. Each of its keys is looked up in
+every other member.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from dj_assets.blends.sample_index import SampleIndex
-from dj_assets.blends.selection import Selection, by_shard
+from dj_assets.blends.selection import Selection
 from dj_assets.columnar.arrays import Array
+from dj_assets.energon.index_reader import KeyMatches, SampleIndex
+from dj_assets.energon.join_index import (
+    JOIN_INDEX_DTYPE,
+    JOIN_INDEX_HEADER,
+    NO_MATCH,
+    NUMBERS_PER_MEMBER,
+    join_index_header,
+)
+from dj_assets.energon.meta_files import excluded_keys_by_shard
+from dj_assets.recipe import Member
 from dj_assets.settings import Mistake, Place, quoted
 
-EXAMPLES = 3
-HEADER = struct.Struct("<8sq")
+HEADER = JOIN_INDEX_HEADER
+
+EXAMPLES_IN_ERROR = 3
+NOT_IN_SPLIT = -1
 
 
-class Side(NamedTuple):
-    """A member of a join."""
+class JoinSide(NamedTuple):
+    """One member of a join, with its samples."""
 
-    name: str
+    member: Member
     place: Place
-    nonmatch: str
+    """The keys that lead from the join to the member in the recipe."""
     selection: Selection
-    lookup: SampleIndex
+    sample_index: SampleIndex
+
+    @property
+    def name(self) -> str:
+        return self.member.dataset_or_path
+
+    def index_inputs(self) -> list[Any]:
+        """Return all that the join's index depends on in this member, as JSON."""
+        dataset = self.selection.dataset
+        shards = [list(dataset.counts.items()), dataset.splits, self.selection.split, sorted(self.selection.excluded)]
+        return [dataset.uuid, shards, self.member.nonmatch]
 
 
-def index_name(uuids: Sequence[str], nonmatches: Sequence[str]) -> str:
-    """Energon also hashes the exclusions, in an order that differs between processes. So it is told of none."""
-    described = (f"\0uuid={uuid}\0excludes=\0nonmatch={rule}\0" for uuid, rule in zip(uuids, nonmatches, strict=True))
-    return f"join_index_{hashlib.sha256(''.join(described).encode()).hexdigest()}.bin"
+class JoinCounts(TypedDict):
+    samples: int
+    """The number of joined samples."""
+    missing: list[int]
+    """For each member after the primary, how many of the primary's keys it lacks."""
+
+
+def write_join_index(path: Path, sides: Sequence[JoinSide]) -> JoinCounts:
+    """Write the index. Raise a `Mistake` if the members' keys do not match as their settings demand."""
+    primary = sides[0]
+    matchers = [_KeyMatcher(side) for side in sides[1:]]
+    shard_positions = _shard_positions(primary.selection)
+    samples = 0
+    with path.open("wb") as file:
+        file.write(join_index_header(len(sides)))
+        for sample_range in primary.selection.ranges:
+            for keys, offsets_and_sizes in primary.sample_index.list_samples(sample_range):
+                primary_columns = np.insert(offsets_and_sizes, 0, shard_positions[sample_range.shard], axis=1)
+                rows = _joined_rows(keys, primary_columns, matchers)
+                file.write(rows.astype(JOIN_INDEX_DTYPE).tobytes())
+                samples += len(rows)
+    for matcher in matchers:
+        matcher.raise_on_mismatch(primary)
+    return JoinCounts(samples=samples, missing=[matcher.missing.count for matcher in matchers])
+
+
+def _joined_rows(keys: Sequence[str], primary_columns: Array, matchers: Sequence["_KeyMatcher"]) -> Array:
+    """Return the index's rows for some of the primary's keys, without those that `nonmatch: skip` leaves out."""
+    all_columns = [primary_columns]
+    is_kept = np.ones(len(keys), bool)
+    for matcher in matchers:
+        columns = matcher.match(keys)
+        all_columns.append(columns)
+        if matcher.side.member.nonmatch == "skip":
+            is_kept &= columns[:, 0] != NO_MATCH
+    return np.hstack(all_columns)[is_kept]
+
+
+def _shard_positions(selection: Selection) -> dict[str, int]:
+    """Return the position of each shard within the split, which is how a join's index names a shard."""
+    dataset = selection.dataset
+    existing_shards = [shard for shard in dataset.splits[selection.split] if shard in dataset.counts]
+    return {shard: position for position, shard in enumerate(existing_shards)}
 
 
 @dataclass
-class _Keys:
+class _KeyTally:
+    """Counts keys, and keeps the first few for an error message."""
+
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
-    def add(self, keys: Sequence[str], which: Array) -> None:
-        self.count += len(which)
-        self.examples += [keys[at] for at in which[: EXAMPLES - len(self.examples)]]
+    def add(self, keys: Sequence[str], key_numbers: Array) -> None:
+        """Count the keys at these positions in `keys`."""
+        self.count += len(key_numbers)
+        room = EXAMPLES_IN_ERROR - len(self.examples)
+        self.examples += [keys[number] for number in key_numbers[:room]]
 
     def __str__(self) -> str:
-        return ("such as " if self.count > EXAMPLES else "") + quoted(self.examples)
+        return f"such as {quoted(self.examples)}" if self.count > EXAMPLES_IN_ERROR else quoted(self.examples)
 
 
-class _Matcher:
-    """Finds the primary's keys in one other member."""
+class _KeyMatcher:
+    """Finds the primary's keys in one other member, and tallies those that do not have exactly one match."""
 
-    def __init__(self, side: Side) -> None:
-        self.side, self.missing, self.elsewhere, self.repeated = side, _Keys(), _Keys(), _Keys()
-        selection, numbers = side.selection, side.lookup.numbers
-        self._positions = np.full(len(numbers), -1)
-        """Of each shard within the split."""
-        for position, shard in enumerate(s for s in selection.data.splits[selection.split] if s in numbers):
-            self._positions[numbers[shard]] = position
-        self._unlisted = np.ones(len(numbers), bool)
-        self._unlisted[[numbers[s] for shards in selection.data.splits.values() for s in shards if s in numbers]] = (
-            False
-        )
-        self._unlisted[[numbers[shard] for shard in selection.excluded if shard in numbers]] = True
-        self._excluded = {(numbers.get(s), key) for s, keys in by_shard(selection.excluded).items() for key in keys}
+    def __init__(self, side: JoinSide) -> None:
+        self.side = side
+        self.missing = _KeyTally()
+        self._in_other_split = _KeyTally()
+        self._repeated = _KeyTally()
+
+        selection = side.selection
+        shard_numbers = side.sample_index.shard_numbers
+        positions = _shard_positions(selection)
+        shards_in_use = set().union(*selection.dataset.splits.values()) - selection.excluded
+        # These two arrays have one item for each shard, by the shard's number in the member's index.
+        self._position_in_split = np.array([positions.get(shard, NOT_IN_SPLIT) for shard in shard_numbers])
+        self._is_in_use = np.array([shard in shards_in_use for shard in shard_numbers])
+
+        self._excluded_samples: set[tuple[int | None, str]] = set()
+        """The number of the shard, and the key."""
+        for shard, keys in excluded_keys_by_shard(selection.excluded).items():
+            self._excluded_samples.update((shard_numbers.get(shard), key) for key in keys)
 
     def match(self, keys: Sequence[str]) -> Array:
-        """A row for each key: its shard's position, its offset and its size, or -1 three times."""
-        found = self.side.lookup.find(keys)
-        found = found[~self._unlisted[found[:, 1]]]
-        if self._excluded:
-            found = found[[(shard, keys[which]) not in self._excluded for which, shard in found[:, :2].tolist()]]
-        inside = found[self._positions[found[:, 1]] >= 0]
-        places = np.full((len(keys), 3), -1, "<i8")
-        places[inside[:, 0]] = np.column_stack([self._positions[inside[:, 1]], inside[:, 3:]])
-        self.repeated.add(keys, np.flatnonzero(np.bincount(inside[:, 0]) > 1))
-        self.elsewhere.add(keys, np.setdiff1d(found[:, 0], inside[:, 0]))
-        self.missing.add(keys, np.flatnonzero(places[:, 0] < 0))
-        return places
+        """Return this member's columns of the index, with one row for each key."""
+        in_any_split = self._find_unless_excluded(keys)
+        matches = in_any_split.where(self._position_in_split[in_any_split.shard_numbers] != NOT_IN_SPLIT)
+        shard_positions = self._position_in_split[matches.shard_numbers]
+        columns = np.full((len(keys), NUMBERS_PER_MEMBER), NO_MATCH, JOIN_INDEX_DTYPE)
+        columns[matches.key_numbers] = np.column_stack([shard_positions, matches.offsets, matches.sizes])
 
-    def refuse_faults(self, primary: Side) -> None:
-        side, total = self.side, primary.selection.samples
-        among = f'of the {total:,} keys in the split "{primary.selection.split}" of "{primary.name}"'
-        if self.repeated.count:
-            message = f'{self.repeated.count:,} {among} come more than once in "{side.name}": {self.repeated}.'
-            raise Mistake(f"{message} Exclude the copies.", *side.place)
-        if self.elsewhere.count:
-            message = f'{self.elsewhere.count:,} {among} are in another split of "{side.name}": {self.elsewhere}.'
-            raise Mistake(f"{message} Give both the same splits.", *side.place)
+        matches_per_key = np.bincount(matches.key_numbers, minlength=len(keys))
+        self.missing.add(keys, np.flatnonzero(matches_per_key == 0))
+        self._repeated.add(keys, np.flatnonzero(matches_per_key > 1))
+        self._in_other_split.add(keys, np.setdiff1d(in_any_split.key_numbers, matches.key_numbers))
+        return columns
+
+    def _find_unless_excluded(self, keys: Sequence[str]) -> KeyMatches:
+        matches = self.side.sample_index.find(keys)
+        matches = matches.where(self._is_in_use[matches.shard_numbers])
+        if not self._excluded_samples:
+            return matches
+        matched_keys = [keys[number] for number in matches.key_numbers.tolist()]
+        samples = zip(matches.shard_numbers.tolist(), matched_keys, strict=True)
+        return matches.where(np.array([sample not in self._excluded_samples for sample in samples], bool))
+
+    def raise_on_mismatch(self, primary: JoinSide) -> None:
+        """Raise a `Mistake` if the tallies show that the join is not what the user can have meant."""
+        if message := self._mismatch_message(primary):
+            raise Mistake(message, *self.side.place)
+
+    def _mismatch_message(self, primary: JoinSide) -> str | None:
+        name = self.side.name
+        total = primary.selection.samples
+        of_the_keys = f'of the {total:,} keys in the split "{primary.selection.split}" of "{primary.name}"'
+        if self._repeated.count:
+            return (
+                f'{self._repeated.count:,} {of_the_keys} come more than once in "{name}": {self._repeated}.'
+                " Exclude the copies."
+            )
+        if self._in_other_split.count:
+            return (
+                f'{self._in_other_split.count:,} {of_the_keys} are in another split of "{name}":'
+                f" {self._in_other_split}. Give both the same splits."
+            )
         if self.missing.count == total:
-            theirs = next(side.lookup.samples(side.selection.runs[0]))[0][:EXAMPLES]
-            message = f'none {among} is in "{side.name}". They are {self.missing}, and it has {quoted(theirs)}.'
-            raise Mistake(f"{message} Give both the same source.id.", *side.place)
-        if self.missing.count and side.nonmatch == "error":
-            message = f'{self.missing.count:,} {among} are missing from "{side.name}": {self.missing}.'
-            advice = "Set nonmatch: skip to leave them out, or nonmatch: none to give the joiner None."
-            raise Mistake(f"{message} {advice}", *side.place)
-
-
-def write_join_index(draft: Path, sides: Sequence[Side]) -> dict[str, int | list[int]]:
-    """Gives `samples`, and for each member but the first how many of the primary's keys are `missing` from it."""
-    primary, matchers = sides[0], [_Matcher(side) for side in sides[1:]]
-    selection, samples = primary.selection, 0
-    listed = (shard for shard in selection.data.splits[selection.split] if shard in selection.data.counts)
-    positions = {shard: position for position, shard in enumerate(listed)}
-    with draft.open("wb") as file:
-        file.write(HEADER.pack(b"JIDX0001", len(sides)))
-        for run in selection.runs:
-            for keys, places in primary.lookup.samples(run):
-                columns = [np.insert(places, 0, positions[run.shard], axis=1), *(each.match(keys) for each in matchers)]
-                keep = np.ones(len(keys), bool)
-                for side, column in zip(sides, columns, strict=True):
-                    keep &= (column[:, 0] >= 0) | (side.nonmatch != "skip")
-                file.write(np.hstack(columns)[keep].astype("<i8").tobytes())
-                samples += int(keep.sum())
-    for matcher in matchers:
-        matcher.refuse_faults(primary)
-    return {"samples": samples, "missing": [matcher.missing.count for matcher in matchers]}
+            first_keys, _ = next(self.side.sample_index.list_samples(self.side.selection.ranges[0]))
+            return (
+                f'none {of_the_keys} is in "{name}". They are {self.missing}, and it has'
+                f" {quoted(first_keys[:EXAMPLES_IN_ERROR])}. Give both the same source.id."
+            )
+        if self.missing.count and self.side.member.nonmatch == "error":
+            return (
+                f'{self.missing.count:,} {of_the_keys} are missing from "{name}": {self.missing}.'
+                " Set nonmatch: skip to leave them out, or nonmatch: none to give the joiner None."
+            )
+        return None

@@ -1,28 +1,27 @@
-"""What a split of a blend comes down to, and the arithmetic of weights, temperatures and budgets."""
+"""A split of a blend with its nesting removed: a list of leaves, each with its weight or its repetitions.
+
+A leaf is a member that is not a blend itself: one dataset, or one join of datasets.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from dj_assets.recipe import Member
-from dj_assets.recipe.member_settings import Budget
+from dj_assets.blends.facts import BlendMode
 from dj_assets.recipe.serialize import serialize
-from dj_assets.settings import Mistake
 
 if TYPE_CHECKING:
-    from dj_assets.blends.external import Site
+    from dj_assets.blends.external import MemberLocation
     from dj_assets.blends.selection import Selection
 
-Mode = Literal["single", "blend", "blend_epochized"]
 MIXTURE = "mixture.json"
+"""The file in a blend's version that has a `SplitSummary` for each split."""
 HELD_OUT = ("val", "valid", "validation", "dev", "eval", "test")
 """The splits that Energon's validation loader is for. It reads each sample once, and ignores the weights."""
-LIGHTEST = 1e-30
-"""Energon keeps weights as float32."""
+JOIN_NAME_SEPARATOR = " + "
 
 
 @dataclass(frozen=True)
@@ -31,133 +30,101 @@ class Leaf:
 
     name: str
     split: str
-    site: Site
+    location: MemberLocation
     sample_type: str | None
     """None where the trainer's own code decides it."""
     samples: int
     measure: Callable[[str], int | None]
-    """Its rows, tokens or bytes, if they can be known."""
+    """Returns its number of `rows`, `tokens` or `bytes`, or None if that cannot be known."""
     reference: dict[str, Any]
-    """What Energon is told, with each path as an `Address`."""
-    selection: Selection | None = None
-    """None for a join."""
-    is_ours: bool = False
-    notes: list[str] = field(default_factory=list)
+    """Its entry in the published metadataset, apart from `factor`. Each path in it is still an `Address`."""
+    shuffle_multiplier: int | None
+    """Its `shuffle_over_epochs_multiplier`."""
+    selection: Selection | None
+    """Which of the dataset's samples it has. A join has None."""
+    is_from_recipe: bool
+    """Whether its samples are all from the recipe's own datasets."""
+    notes: list[str]
+    """Remarks for the card, such as how many samples were left out."""
     factor: float = 1.0
-    """Its share of the samples, or its repetitions."""
+    """In a blend by weights, its share of the samples drawn. In a blend with epochs, its repetitions."""
 
     @property
-    def label(self) -> str:
-        """Its name as it is published, which has no folder of this machine."""
-        return " + ".join(map(serialize, self.name.split(" + ")))
+    def published_name(self) -> str:
+        """Its name without the start of any absolute path, which would tie the version to one machine."""
+        return JOIN_NAME_SEPARATOR.join(map(serialize, self.name.split(JOIN_NAME_SEPARATOR)))
 
     def size(self, unit: str) -> int:
-        found = self.samples if unit == "samples" else self.measure(unit)
-        if not found:
-            advice = {"tokens": "Give it a vocabulary, state them with tokens: beside it, or go by bytes."}
-            raise self.site.error(f'"{self.name}" has no count of {unit}. {advice.get(unit, "Go by samples.")}')
-        return found
+        """Return its number of `samples`, `tokens` or `bytes`. Raise `UserError` if that is unknown or zero."""
+        size = self.samples if unit == "samples" else self.measure(unit)
+        if size:
+            return size
+        advice = "Go by samples."
+        if unit == "tokens":
+            advice = "Give it a vocabulary, state them with tokens: beside it, or go by bytes."
+        raise self.location.error(f'"{self.name}" has no count of {unit}. {advice}')
 
     @property
-    def multiplier(self) -> int | None:
-        multiplier: int | None = self.reference.get("shuffle_over_epochs_multiplier", 1)
-        return multiplier
+    def samples_per_epoch(self) -> int:
+        """How many samples Energon draws from it in an epoch, on one worker.
+
+        Energon makes each full pass as long as the shuffle, which may span several epochs, and rounds the rest down.
+        """
+        samples_per_pass = self.samples * (self.shuffle_multiplier or 1)
+        return math.floor(self.factor) * samples_per_pass + self._samples_in_partial_pass
 
     @property
-    def in_an_epoch(self) -> int:
-        """As Energon counts on one worker: each whole pass is as long as the shuffle, and the fraction rounds down."""
-        passes = math.floor(self.factor)
-        return self.samples * passes * (self.multiplier or 1) + math.floor(self.samples * (self.factor - passes))
+    def repetitions_for_energon(self) -> float:
+        """The `repetitions` that make Energon draw `samples_per_epoch` samples.
 
-    @property
-    def repetitions(self) -> float:
-        """What Energon is told. It takes its fraction of a length that includes excluded samples."""
-        passes, length = math.floor(self.factor), self.selection.spanned if self.selection else self.samples
-        if passes == self.factor or length == self.samples:
+        This differs from `factor` where samples are excluded, because Energon takes the fraction of a pass from a
+        length that includes them.
+        """
+        full_passes = math.floor(self.factor)
+        energon_length = self.selection.samples_with_skipped if self.selection else self.samples
+        if full_passes == self.factor or energon_length == self.samples:
             return self.factor
-        return tidy(passes + (math.floor(self.samples * (self.factor - passes)) + 0.5) / length)
+        # Half a sample more keeps Energon's rounding down from losing one.
+        return round_off_noise(full_passes + (self._samples_in_partial_pass + 0.5) / energon_length)
+
+    @property
+    def _samples_in_partial_pass(self) -> int:
+        return math.floor(self.samples * (self.factor - math.floor(self.factor)))
 
 
 @dataclass(frozen=True)
 class Mixture:
-    mode: Mode
+    mode: BlendMode
     leaves: list[Leaf]
 
     @property
+    def has_epochs(self) -> bool:
+        return self.mode == "blend_epochized"
+
+    @property
     def shares(self) -> list[float]:
-        """Of the samples drawn."""
-        amounts = [leaf.in_an_epoch if self.mode == "blend_epochized" else leaf.factor for leaf in self.leaves]
-        return [tidy(amount / sum(amounts)) for amount in amounts]
+        """Each leaf's share of the samples that are drawn."""
+        amounts = [leaf.samples_per_epoch if self.has_epochs else leaf.factor for leaf in self.leaves]
+        total = sum(amounts)
+        return [round_off_noise(amount / total) for amount in amounts]
 
-    def scaled(self, by: float) -> list[Leaf]:
-        return [replace(leaf, factor=leaf.factor * by) for leaf in self.leaves]
+    def scaled_leaves(self, scale: float) -> list[Leaf]:
+        """Return the leaves with their factors multiplied, as they count in a blend around this one."""
+        return [replace(leaf, factor=leaf.factor * scale) for leaf in self.leaves]
 
 
-def tidy(number: float) -> float:
-    """Without the last digits, which may differ between processors, and which make 0.9999… of a whole pass."""
+def round_off_noise(number: float) -> float:
+    """Round to 12 significant digits. The rest may differ between processors, and can turn one pass into 0.9999…"""
     return float(f"{number:.12g}")
 
 
 def shares_of(members: Sequence[Mapping[str, Any]], unit: str) -> list[float] | None:
-    """For the members of a split in `mixture.json`, if each has a count of that unit."""
+    """Return each member's share of the `samples`, `tokens` or `bytes` that are drawn, given its `MemberSummary`.
+
+    Return None if any member has no count of that unit.
+    """
     if not all(member.get(unit) for member in members):
         return None
     amounts = [member["share"] * member[unit] / member["samples"] for member in members]
-    return [amount / sum(amounts) for amount in amounts]
-
-
-def weighted(blend: Member, parts: Sequence[Mixture]) -> Mixture:
-    """Each member's share of `blend.unit` goes by its weight, times its size to the power of 1/temperature."""
-    weights = [member.weight for member in blend.blend]
-    if blend.temperature:
-        held = [sum(leaf.size(blend.unit) for leaf in part.leaves) for part in parts]
-        weights = [w * (size / max(held)) ** (1 / blend.temperature) for w, size in zip(weights, held, strict=True)]
-    in_a_draw = [sum(leaf.factor * leaf.size(blend.unit) / leaf.samples for leaf in part.leaves) for part in parts]
-    draws = [weight / max(weights) / size for weight, size in zip(weights, in_a_draw, strict=True)]
-    leaves = [leaf for part, share in zip(parts, draws, strict=True) for leaf in part.scaled(share / sum(draws))]
-    for leaf in leaves:
-        if leaf.factor < LIGHTEST:
-            raise leaf.site.error(f'the weight of "{leaf.name}" comes to 0. Raise it or the temperature, or remove it.')
-    return Mixture("blend_epochized", _budgeted(leaves, blend.budget)) if blend.budget else Mixture("blend", leaves)
-
-
-def _budgeted(leaves: Sequence[Leaf], budget: Budget) -> list[Leaf]:
-    """Shares become repetitions. What a member may not take, being at the cap, goes to the others by their shares."""
-    # A dataset that comes through two inner blends is one against the cap.
-    names = [(leaf.name, leaf.split, tuple(leaf.selection.runs) if leaf.selection else leaf.samples) for leaf in leaves]
-    rates, sizes = Counter[Any](), {name: leaf.size(budget.unit) for name, leaf in zip(names, leaves, strict=True)}
-    for name, leaf in zip(names, leaves, strict=True):
-        rates.update({name: leaf.factor / leaf.samples})
-        if leaf.multiplier not in (1, None):
-            raise leaf.site.error("shuffle_over_epochs_multiplier would lengthen the epoch past its budget. Remove it.")
-    cap = budget.max_repetitions or math.inf
-    if cap * (held := sum(sizes.values())) < budget.amount:
-        message = f"the members hold {held:,} {budget.unit}, which {cap:g} times over is {int(cap * held):,}"
-        raise Mistake(f"{message} and not {budget.amount:,}. Lower the budget, or raise max_repetitions.", "budget")
-    left, repetitions = float(budget.amount), {}
-    waiting = [name for name, _ in rates.most_common()]
-    for number, name in enumerate(waiting):
-        repetitions[name] = min(cap, left * rates[name] / sum(rates[each] * sizes[each] for each in waiting[number:]))
-        left -= repetitions[name] * sizes[name]
-    repeated = [
-        replace(leaf, factor=repetitions[name] * leaf.factor / leaf.samples / rates[name])
-        for name, leaf in zip(names, leaves, strict=True)
-    ]
-    _refuse_overlaps(repeated, cap)
-    return repeated
-
-
-def _refuse_overlaps(leaves: Sequence[Leaf], cap: float) -> None:
-    """Two parts of one dataset may each keep to the cap, while the samples that they share do not."""
-    steps: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
-    for leaf in leaves:
-        if leaf.selection:
-            for run in leaf.selection.runs:
-                shard = (leaf.selection.data.address / run.shard).location
-                steps[shard] += [(run.start, leaf.factor, leaf.name), (run.end, -leaf.factor, leaf.name)]
-    for in_a_shard in steps.values():
-        times = 0.0
-        for _, step, name in sorted(in_a_shard):
-            if (times := times + step) > cap * (1 + 1e-9):
-                message = f'some samples of "{name}" are in several members, and would come {times:.3g} times.'
-                raise Mistake(f"{message} Give those members subsets that do not overlap.", "budget", "max_repetitions")
+    total = sum(amounts)
+    return [amount / total for amount in amounts]

@@ -1,4 +1,8 @@
-"""A mixture drawn once and for all: each member's rows, as often as it is due, in a seeded order."""
+"""Draws a blend's rows ahead of training, for the formats that cannot mix as they are read: JSON Lines and Parquet.
+
+Each leaf of the blend, which here is always one of the recipe's datasets, gives an exact number of rows. They are
+shuffled in an order that depends only on the seed and the data, and not on the size of a batch.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,139 +12,173 @@ import numpy as np
 import polars as pl
 
 from dj_assets.blends.mixture import HELD_OUT, Leaf, Mixture
-from dj_assets.columnar.arrays import Array, to_frame
-from dj_assets.energon.shard_facts import ShardFacts
-from dj_assets.engine.splits import splitter_for
+from dj_assets.blends.selected_rows import read_selected_rows
+from dj_assets.columnar.arrays import Array
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
-from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend import BlendExport
+from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 
-STRATUM = 1 << 14
-"""A part of a member is drawn evenly from stretches of this many rows."""
-TURNS = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
+STRATUM_ROWS = 1 << 14
+"""A partial pass over a leaf takes the same share from each stratum, which is this many consecutive rows."""
+MIN_DRAWS_PER_BATCH = 256
+"""Keeps a few rows that are repeated many times from being sorted in tiny batches."""
+MESSAGES_DTYPE = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 
 
-def rows_due(mixture: Mixture, split: str, export: BlendExport) -> list[int]:
+def rows_to_draw(mixture: Mixture, split: str, export: BlendExport) -> list[int]:
+    """Return how many rows each leaf gives to the export of a split."""
     if split in HELD_OUT:
         return [leaf.samples for leaf in mixture.leaves]
-    if mixture.mode == "blend_epochized" and not export.samples:
-        return [leaf.in_an_epoch for leaf in mixture.leaves]
+    if mixture.has_epochs and not export.samples:
+        return [leaf.samples_per_epoch for leaf in mixture.leaves]
     total = export.samples or sum(leaf.samples for leaf in mixture.leaves)
-    exact = [share * total for share in mixture.shares]
-    due = list(map(int, exact))
-    for number in sorted(range(len(due)), key=lambda at: due[at] - exact[at])[: total - sum(due)]:
-        due[number] += 1
-    return due
+    return _apportion(total, mixture.shares)
+
+
+def _apportion(total: int, shares: Sequence[float]) -> list[int]:
+    """Split a total into whole numbers. Each is rounded down, and those that lost most by that get one more."""
+    exact = [share * total for share in shares]
+    counts = [int(amount) for amount in exact]
+    by_largest_remainder = sorted(range(len(counts)), key=lambda position: counts[position] - exact[position])
+    for position in by_largest_remainder[: total - sum(counts)]:
+        counts[position] += 1
+    return counts
 
 
 class RowSampler:
-    """All splits get the same columns, since readers want one schema. What not every member has goes into `_fields`."""
+    """Draws rows that have the same columns in every split, since readers want one schema.
 
-    def __init__(self, task: TaskContext, steps: Mapping[str, PieceStep], leaves: Sequence[Leaf], seed: int) -> None:
-        self._task, self._steps, self._seed = task, steps, seed
-        firsts = [next(self._rows(leaf)).clear() for leaf in leaves]
-        shared = [name for name in firsts[0].columns if all(name in first.columns for first in firsts)]
-        content = [name for name in shared if name == "text" or firsts[0].schema[name].is_nested()]
-        as_lists = [first.select(content).with_columns(pl.selectors.array().arr.to_list()) for first in firsts]
-        self._content = pl.concat(as_lists, how="vertical_relaxed").schema
-        self._are_chats = all(_has_turns(task.context.recipe, leaf.name) for leaf in leaves)
+    The content columns are `text` and the arrays, where every leaf has them. If every row is a chat, `messages`
+    follows. Then come `_dataset`, `_key`, and `_fields`, which has all else as JSON.
+    """
 
-    def shuffled(self, leaves: Sequence[Leaf], due: Sequence[int]) -> Iterator[pl.DataFrame]:
-        for chunk in self._task.sort(self._numbered(leaves, due), ["_order"]):
-            rows = max(1, int(chunk.height * self._task.compute.batch_bytes // chunk.estimated_size()))
-            yield from chunk.drop("_order").iter_slices(rows)
+    def __init__(
+        self, task: TaskContext, shards_steps: Mapping[str, PieceStep], all_leaves: Sequence[Leaf], seed: int
+    ) -> None:
+        """`shards_steps` has each dataset's shards step, by its name. `all_leaves` has the leaves of every split."""
+        self._task = task
+        self._shards_steps = shards_steps
+        self._seed = seed
+        empty_frames = []
+        for leaf in all_leaves:
+            first_batch, _ = next(self._read(leaf))
+            empty_frames.append(first_batch.clear())
+        self._content_columns = _shared_content_columns(empty_frames)
+        self._has_messages = all(self._has_only_chats(shards_steps[leaf.name]) for leaf in all_leaves)
 
-    def _numbered(self, leaves: Sequence[Leaf], due: Sequence[int]) -> Iterator[pl.DataFrame]:
-        drawn = 0
-        for number, (leaf, count) in enumerate(zip(leaves, due, strict=True)):
-            (passes, extra), seen = divmod(count, leaf.samples), 0
-            for rows in self._rows(leaf) if count else ():
-                copies = passes + self._chosen(number, seen, seen + rows.height, extra, leaf.samples)
-                seen, rows, ends = seen + rows.height, self._shaped(leaf, rows), copies.cumsum()
-                for start in range(0, ends[-1], step := max(rows.height, 256)):
-                    draws = np.arange(start, min(start + step, ends[-1]))
-                    order = _scrambled(draws.astype(np.uint64) + np.uint64(drawn), self._seed)
-                    yield rows[np.searchsorted(ends, draws, "right")].with_columns(_order=order)
-                drawn += int(ends[-1])
+    def draw_shuffled(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """Return batches of rows in their final order, with as many from each leaf as `row_counts` says."""
+        for chunk in self._task.sort(self._draw_with_sort_keys(leaves, row_counts), ["_order"]):
+            rows_per_batch = int(chunk.height * self._task.compute.batch_bytes // chunk.estimated_size())
+            yield from chunk.drop("_order").iter_slices(max(1, rows_per_batch))
 
-    def _chosen(self, member: int, start: int, end: int, count: int, total: int) -> Array:
-        """Whether each of these rows is among exactly `count` of the member's `total`."""
-        marks = []
-        for first in range(start - start % STRATUM, end, STRATUM):
-            last = min(first + STRATUM, total)
-            ranks = np.random.default_rng([self._seed, member, first]).permutation(last - first)
-            marks.append(ranks < last * count // total - first * count // total)
-        return np.concatenate(marks)[start % STRATUM :][: end - start].astype(np.int64)
+    def _draw_with_sort_keys(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """Return the drawn rows leaf by leaf, with a column `_order` that shuffles them when they are sorted by it."""
+        rows_drawn = 0
+        for leaf_number, (leaf, row_count) in enumerate(zip(leaves, row_counts, strict=True)):
+            for rows in self._draw_from_leaf(leaf_number, leaf, row_count):
+                draw_numbers = np.arange(rows_drawn, rows_drawn + rows.height, dtype=np.uint64)
+                yield rows.with_columns(_order=_splitmix64(draw_numbers, self._seed))
+                rows_drawn += rows.height
 
-    def _rows(self, leaf: Leaf) -> Iterator[pl.DataFrame]:
+    def _draw_from_leaf(self, leaf_number: int, leaf: Leaf, row_count: int) -> Iterator[pl.DataFrame]:
+        """Return exactly `row_count` rows: each row once for every full pass, and some rows once more."""
+        if row_count == 0:
+            return
+        full_passes, extra_rows = divmod(row_count, leaf.samples)
+        rows_seen = 0
+        for rows, schema in self._read(leaf):
+            row_numbers = range(rows_seen, rows_seen + rows.height)
+            is_extra = self._choose_extra_rows(leaf_number, row_numbers, extra_rows, leaf.samples)
+            copies = full_passes + is_extra.astype(np.int64)
+            yield from _repeat_rows(self._to_export_columns(leaf, rows, schema.has_pairs), copies)
+            rows_seen += rows.height
+
+    def _choose_extra_rows(self, leaf_number: int, row_numbers: range, extra_rows: int, total_rows: int) -> Array:
+        """Return whether each of these rows is among the `extra_rows` that are chosen from all rows of a leaf."""
+        offset_in_stratum = row_numbers.start % STRATUM_ROWS
+        masks = []
+        for start in range(row_numbers.start - offset_in_stratum, row_numbers.stop, STRATUM_ROWS):
+            end = min(start + STRATUM_ROWS, total_rows)
+            # Rounding the running total, and not each stratum's share, makes the quotas add up exactly.
+            quota = end * extra_rows // total_rows - start * extra_rows // total_rows
+            ranks = np.random.default_rng([self._seed, leaf_number, start]).permutation(end - start)
+            masks.append(ranks < quota)
+        return np.concatenate(masks)[offset_in_stratum : offset_in_stratum + len(row_numbers)]
+
+    def _read(self, leaf: Leaf) -> Iterator[tuple[pl.DataFrame, RowSchema]]:
         assert leaf.selection is not None
-        task, step, is_whole = self._task, self._steps[leaf.name], leaf.selection.runs == leaf.selection.whole
-        runs: dict[str, list[range]] = {}
-        for run in leaf.selection.runs:
-            runs.setdefault(run.shard.rpartition("/")[2], []).append(range(run.start, run.end))
-        for piece, result in task.context.results.require_all(step).items():
-            shards = {
-                s["index"]: runs[name]
-                for s in result.facts_as(ShardFacts)["shards"]
-                if (name := s["path"].rpartition("/")[2]) in runs
-            }
-            wanted = []
-            for table, spans in shards.items() if not is_whole else ():
-                keys = pl.concat([pl.Series(batch["_key"]) for batch in task.read(result.table(table), "_key")])
-                wanted += [keys[span.start : span.stop] for span in spans]
-            among, splitter = (
-                None if is_whole or not shards else pl.concat(wanted).implode(),
-                splitter_for(step.recipe, piece),
-            )
-            for batch in step.batches(task, piece) if shards else ():
-                for rows in (to_frame(part) for split, part in splitter.split(batch) if split == leaf.split):
-                    if (rows := rows if among is None else rows.filter(pl.col("_key").is_in(among))).height:
-                        yield rows
+        return read_selected_rows(self._task, self._shards_steps[leaf.name], leaf.selection)
 
-    def _shaped(self, leaf: Leaf, rows: pl.DataFrame) -> pl.DataFrame:
-        if "_media" in rows.columns and rows["_media"].bin.size().sum():
-            raise leaf.site.error(f'"{leaf.name}" has media, which lines cannot hold. Remove jsonl and parquet.')
-        rest = with_chat_in_fields(rows).drop("_key", "_file", "_draw", *self._content, strict=False)
-        if set(rest.columns) - {"_fields"}:
-            fields = as_json(rest)
-        else:
-            fields = rest["_fields"] if rest.width else pl.repeat("{}", rows.height, eager=True)
-        return rows.select(
-            *(pl.col(name).cast(kind) for name, kind in self._content.items()),
-            *([_turns(fields)] if self._are_chats else []),
-            _dataset=pl.lit(leaf.name),
-            _key="_key",
-            _fields=fields,
+    def _has_only_chats(self, shards_step: PieceStep) -> bool:
+        """Return whether each row of a dataset is a generated question and answer, or is from a source of chats."""
+        context = self._task.context
+        return all(
+            shards_step.input_schema(piece).has_pairs or context.recipe.source(piece.unpooled.dataset).chat
+            for piece in context.sources.pieces(shards_step.name)
         )
 
+    def _to_export_columns(self, leaf: Leaf, rows: pl.DataFrame, has_pairs: bool) -> pl.DataFrame:
+        """`has_pairs` says whether the rows are generated questions and answers."""
+        if "_media" in rows.columns and rows["_media"].bin.size().sum():
+            raise leaf.location.error(f'"{leaf.name}" has media, which lines cannot hold. Remove jsonl and parquet.')
+        other_columns = with_chat_in_fields(rows).drop("_key", "_file", "_draw", *self._content_columns, strict=False)
+        if not other_columns.columns:
+            fields = pl.repeat("{}", rows.height, eager=True)
+        elif other_columns.columns == ["_fields"]:
+            fields = other_columns["_fields"]
+        else:
+            fields = as_json(other_columns)
 
-def _has_turns(recipe: Recipe, name: str) -> bool:
-    dataset = recipe.datasets[name]
-    is_chat = dataset.source.chat if dataset.source else all(_has_turns(recipe, each) for each in dataset.from_)
-    return bool(dataset.stage_config("qa") or is_chat)
+        content: list[pl.Expr | pl.Series] = [pl.col(name).cast(dtype) for name, dtype in self._content_columns.items()]
+        if self._has_messages:
+            content.append(_messages_column(fields))
+        return rows.select(*content, _dataset=pl.lit(leaf.name), _key="_key", _fields=fields)
 
 
-def _turns(fields: pl.Series) -> pl.Series:
-    """A column has one type, so content that is a list of parts becomes JSON text."""
+def _shared_content_columns(frames: Sequence[pl.DataFrame]) -> pl.Schema:
+    """Return the text and array columns that all frames have, each with a type that fits the values of all."""
+    names = []
+    for name, dtype in frames[0].schema.items():
+        is_content = name == "text" or dtype.is_nested()
+        if is_content and all(name in frame.columns for frame in frames):
+            names.append(name)
+    # Arrays of a fixed length become lists, because the length may differ between datasets.
+    with_lists = [frame.select(names).with_columns(pl.selectors.array().arr.to_list()) for frame in frames]
+    return pl.concat(with_lists, how="vertical_relaxed").schema
 
-    def plain(turn: dict[str, Any]) -> dict[str, Any]:
-        content = json.dumps(turn["content"]) if isinstance(turn["content"], list) else turn["content"]
-        return {"role": turn["role"], "content": content}
 
+def _repeat_rows(rows: pl.DataFrame, copies: Array) -> Iterator[pl.DataFrame]:
+    """Return each row as many times as `copies` says, in batches that stay small however many copies there are."""
+    copies_so_far = copies.cumsum()
+    total = int(copies_so_far[-1])
+    batch_size = max(rows.height, MIN_DRAWS_PER_BATCH)
+    for start in range(0, total, batch_size):
+        copy_numbers = np.arange(start, min(start + batch_size, total))
+        yield rows[np.searchsorted(copies_so_far, copy_numbers, "right")]
+
+
+def _messages_column(fields: pl.Series) -> pl.Series:
+    """Return the `messages` in each row's JSON. A column has one type, so a list of parts becomes JSON text."""
     try:
-        return fields.str.json_decode(pl.Struct({"messages": TURNS})).struct.field("messages")
+        return fields.str.json_decode(pl.Struct({"messages": MESSAGES_DTYPE})).struct.field("messages")
     except pl.exceptions.ComputeError:
-        return pl.Series("messages", [list(map(plain, json.loads(row)["messages"])) for row in fields], TURNS)
+        chats = [json.loads(row_json)["messages"] for row_json in fields]
+        return pl.Series("messages", [list(map(_with_text_content, chat)) for chat in chats], MESSAGES_DTYPE)
 
 
-def _scrambled(numbers: Array, seed: int) -> Array:
-    """SplitMix64, which gives no two numbers the same result. So the order has no ties."""
-    mixed = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) ^ np.random.SeedSequence(seed).generate_state(
-        1, np.uint64
-    )
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    scrambled: Array = mixed ^ mixed >> np.uint64(31)
-    return scrambled
+def _with_text_content(message: dict[str, Any]) -> dict[str, Any]:
+    content = message["content"]
+    return {"role": message["role"], "content": json.dumps(content) if isinstance(content, list) else content}
+
+
+def _splitmix64(numbers: Array, seed: int) -> Array:
+    """Hash unsigned 64-bit numbers with SplitMix64. No two get the same hash, so an order by it has no ties."""
+    seed_bits = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    state = ((numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)) ^ seed_bits
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    hashes: Array = state ^ (state >> np.uint64(31))
+    return hashes

@@ -1,99 +1,99 @@
-"""Which samples of a dataset a member takes. Energon drops shards, then cuts the subset, then skips samples."""
+"""The samples that a blend's member takes from one split of a dataset, as ranges of samples in shards.
 
-import posixpath
-from collections import defaultdict
+Energon narrows a split in three steps, and their order matters: it drops the excluded shards, takes the subset of what
+is left, and then skips the excluded samples as it reads.
+"""
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from dj_assets.blends.sample_index import KEYS_AT_ONCE, Run, SampleIndex
+from dj_assets.energon.index_reader import SampleIndex, SampleRange
+from dj_assets.energon.meta_files import excluded_keys_by_shard
 from dj_assets.energon.prepared import PreparedDataset
 from dj_assets.recipe.member_settings import Range
 from dj_assets.settings import Mistake
 
+Bounds = tuple[int, int]
+"""The number of a subset's first sample, and the number after its last."""
+
+by_shard = excluded_keys_by_shard
+
 
 @dataclass(frozen=True)
 class Selection:
-    data: PreparedDataset
+    dataset: PreparedDataset
     split: str
     excluded: frozenset[str]
-    """The dataset's own exclusions and the recipe's."""
-    subset: tuple[int, int] | None
-    runs: list[Run]
-    spanned: int
-    """Its length to Energon, which counts the samples that it will skip."""
+    """The shards and samples that the dataset itself or the member excludes."""
+    subset: Bounds | None
+    """The subset to give Energon, or None for all samples."""
+    ranges: list[SampleRange]
+    """The samples that are left in the end."""
+    samples_with_skipped: int
+    """The member's length as Energon sees it, which includes the excluded samples that it will skip."""
 
     @property
     def samples(self) -> int:
-        return sum(run.end - run.start for run in self.runs)
+        return count_samples(self.ranges)
 
     @property
-    def whole(self) -> list[Run]:
-        """The split, with nothing left out."""
-        return [Run(shard, 0, self.data.counts.get(shard, 0)) for shard in self.data.shards(self.split) or ()]
+    def split_ranges(self) -> list[SampleRange]:
+        """All samples of the split, with nothing left out."""
+        shards = self.dataset.shards(self.split) or []
+        return [SampleRange(shard, 0, self.dataset.counts.get(shard, 0)) for shard in shards]
+
+    @property
+    def is_entire_split(self) -> bool:
+        return self.ranges == self.split_ranges
 
 
-def bounds(subset: Range, samples: int, name: str) -> tuple[int, int] | None:
-    """None for all of them."""
+def count_samples(ranges: Iterable[SampleRange]) -> int:
+    return sum(sample_range.samples for sample_range in ranges)
+
+
+def subset_bounds(subset: Range, samples: int, member_name: str) -> Bounds | None:
+    """Return which of a member's samples a subset takes, or None if it takes them all."""
     if max(subset.first, subset.last or 0) > samples:
-        raise Mistake(f'"{name}" has only {samples:,} samples here. Stay within that, or write end.', "subset")
-    start, end = subset.of(samples)
-    return None if (start, end) == (0, samples) else (start, end)
+        raise Mistake(f'"{member_name}" has only {samples:,} samples here. Stay within that, or write end.', "subset")
+    bounds = subset.bounds(samples)
+    return None if bounds == (0, samples) else bounds
 
 
-def cut(shards: Sequence[str], counts: Mapping[str, int], subset: tuple[int, int] | None) -> list[Run]:
-    runs, before = [], 0
+def cut(shards: Sequence[str], samples_by_shard: Mapping[str, int], subset: Bounds | None) -> list[SampleRange]:
+    """Return the part of each shard that lies in a subset, whose bounds count through the shards in order."""
+    ranges = []
+    samples_before = 0
     for shard in shards:
-        start, end = subset or (before, before + counts[shard])
-        runs.append(Run(shard, max(start - before, 0), min(end - before, counts[shard])))
-        before += counts[shard]
-    return [run for run in runs if run.start < run.end]
+        start = 0
+        end = samples_by_shard[shard]
+        if subset:
+            start = max(start, subset[0] - samples_before)
+            end = min(end, subset[1] - samples_before)
+        if start < end:
+            ranges.append(SampleRange(shard, start, end))
+        samples_before += samples_by_shard[shard]
+    return ranges
 
 
-def by_shard(excluded: Iterable[str]) -> dict[str, set[str]]:
-    """The keys of the excluded samples."""
-    keys = defaultdict(set)
-    for shard, _, key in (entry.partition(".tar/") for entry in excluded):
-        if key:
-            keys[f"{shard}.tar"].add(key)
-    return keys
+def remove_samples(
+    ranges: Iterable[SampleRange], keys_by_shard: Mapping[str, set[str]], index: SampleIndex
+) -> list[SampleRange]:
+    """Return the ranges without the samples that have these keys. A range is split in two at each such sample."""
+    remaining = []
+    for shard, start, end in ranges:
+        next_start = start
+        for removed in _sample_numbers(shard, keys_by_shard.get(shard), index):
+            if start <= removed < end:
+                remaining.append(SampleRange(shard, next_start, removed))
+                next_start = removed + 1
+        remaining.append(SampleRange(shard, next_start, end))
+    return [sample_range for sample_range in remaining if sample_range.samples > 0]
 
 
-def without_samples(runs: list[Run], excluded: Iterable[str], lookup: SampleIndex) -> list[Run]:
-    keys, left = by_shard(excluded), []
-    for run in runs:
-        found = lookup.find(list(keys[run.shard])) if run.shard in keys else None
-        holes = [] if found is None else found[found[:, 1] == lookup.numbers[run.shard], 2].tolist()
-        edges = [run.start - 1, *sorted(hole for hole in holes if run.start <= hole < run.end), run.end]
-        left += [Run(run.shard, after + 1, before) for after, before in pairwise(edges) if after + 1 < before]
-    return left
-
-
-def exclusions(names: Sequence[str], lookup: SampleIndex) -> tuple[set[str], list[str]]:
-    """Ids, keys and shards as Energon's entries, and the names that match no sample."""
-    import polars as pl
-
-    from dj_assets.rows.keys import escape_key
-
-    shards: dict[str, list[str]] = defaultdict(list)
-    for shard in lookup.shards:
-        for name in {shard, posixpath.basename(shard)}:
-            shards[name].append(shard)
-    entries = {shard for name in names for shard in shards.get(name, ())}
-    rest, unmatched = [name for name in dict.fromkeys(names) if name not in shards], list[str]()
-    for start in range(0, len(rest), KEYS_AT_ONCE):
-        some = rest[start : start + KEYS_AT_ONCE]
-        missing = dict(zip(some, some, strict=True))
-        escaped = dict(zip(some, escape_key(pl.Series(some)), strict=True))
-        placed = {name: name.partition(".tar/")[2] for name in some if f"{name.partition('.tar/')[0]}.tar" in shards}
-        for form in (escaped, missing.copy(), placed):  # An id, a key, or Energon's own `<shard>/<key>`.
-            asked = [name for name in form if name in missing]
-            for which, shard, *_ in lookup.find([form[name] for name in asked]).tolist():
-                entries.add(f"{lookup.shards[shard]}/{form[asked[which]]}")
-                missing.pop(asked[which], None)
-        unmatched += missing
-    for name in unmatched:
-        if name.endswith(".tar") and "://" not in name:
-            message = f'it has no shard "{name}". A shard is renamed when its rows change, so ids make a safer list.'
-            raise Mistake(message, "exclude")
-    return entries, unmatched
+def _sample_numbers(shard: str, keys: set[str] | None, index: SampleIndex) -> list[int]:
+    """Return the positions in a shard of the samples with these keys, in order."""
+    if not keys:
+        return []
+    matches = index.find(list(keys))
+    is_in_shard = matches.shard_numbers == index.shard_numbers[shard]
+    return sorted(matches.sample_numbers[is_in_shard].tolist())

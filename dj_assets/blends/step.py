@@ -6,7 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from dj_assets.blends.external import Site, outside_state
+from dj_assets.blends.external import MemberLocation
+from dj_assets.blends.external_state import external_state
 from dj_assets.blends.facts import BlendExportFacts, BlendFacts
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.context import StepContext
@@ -97,7 +98,7 @@ class BlendPublishStep(PublishStep):
         def collect() -> list[Any]:
             states: list[Any] = []
             for split, member in self.blend.splits.items():
-                states += outside_state(Site(context, ("blends", self.name, split)), member, split)
+                states += external_state(MemberLocation.of_split(context, self.name, split), member, split)
             return states
 
         return context.memoize(("external inputs", self), collect)
@@ -135,6 +136,7 @@ class BlendPublishStep(PublishStep):
 
 
 def _datasets_in(members: Sequence[PublishStep]) -> dict[str, DatasetPublishStep]:
+    """Return the publish step of each dataset among these members, or inside those that are blends."""
     datasets: dict[str, DatasetPublishStep] = {}
     for member in members:
         if isinstance(member, DatasetPublishStep):

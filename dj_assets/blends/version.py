@@ -1,108 +1,124 @@
-"""The files in a blend's version folder."""
+"""Writes a blend's version folder: its metadataset for Energon, any exports, `mixture.json` and the card."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from dj_assets.blends.card import blend_card
 from dj_assets.blends.export_formats import write_megatron_list, write_rows
-from dj_assets.blends.external import Site
-from dj_assets.blends.facts import BlendFacts
-from dj_assets.blends.flatten import resolve
-from dj_assets.blends.leaves import Leaves, rendered
+from dj_assets.blends.facts import BlendFacts, BlendWarning, SplitSummary
+from dj_assets.blends.flatten import flatten_split
+from dj_assets.blends.leaves import LeafBuilder
 from dj_assets.blends.mixture import MIXTURE, Leaf, Mixture
-from dj_assets.blends.sampler import RowSampler, rows_due
-from dj_assets.energon.prepared import Address
+from dj_assets.blends.sampler import RowSampler, rows_to_draw
+from dj_assets.blends.selector import SampleSelector
+from dj_assets.blends.summary import summarize_split, total_counts
+from dj_assets.energon.address import Address, addresses_as_paths
 from dj_assets.energon.yaml_files import metadataset
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance
 from dj_assets.publish.version_writer import VersionWriter
-from dj_assets.settings import Place
+from dj_assets.recipe.blend import BlendExport
 from dj_assets.store.pointer import pointer_text
 
-UNITS = ("rows", "samples", "tokens", "bytes")
+PublishSteps = Mapping[str, DatasetPublishStep]
+"""The publish step of each of the recipe's datasets that a blend names, by the dataset's name."""
 
 
 def write_blend(
-    task: TaskContext, name: str, datasets: Mapping[str, DatasetPublishStep], provenance: Provenance, version: str
+    task: TaskContext, name: str, datasets: PublishSteps, provenance: Provenance, version: str
 ) -> BlendFacts:
-    context, contents, blend = task.context, VersionWriter(task, version), task.context.recipe.blends[name]
-    published = {name: context.results.require(dataset) for name, dataset in datasets.items()}
-    mixtures, warnings = {}, []
-    for split, member in blend.splits.items():
-        leaves = Leaves(contents, published, split)
-        mixtures[split] = resolve(leaves, Site(context, ("blends", name, split)), member, split, blend.mixed_types)
-        # A blend that this one names has warned of its own members.
-        warnings += [(message, place) for message, place in leaves.warnings if place[1] == name]
-        warnings += _other_vocabularies(task, datasets, mixtures[split])
-    described = {split: _described(mixture, blend.splits[split].unit) for split, mixture in mixtures.items()}
+    """Write all files of a blend into the folder `version`."""
+    context = task.context
+    blend = context.recipe.blends[name]
+    writer = VersionWriter(task, version)
+    mixtures, warnings = _flatten_splits(writer, name, datasets)
+    summaries = {split: summarize_split(mixture, blend.splits[split].unit) for split, mixture in mixtures.items()}
+
     if blend.export.has_rows:
-        steps = {name: dataset.shards for name, dataset in datasets.items()}
-        drawing = RowSampler(
-            task, steps, [leaf for each in mixtures.values() for leaf in each.leaves], blend.export.seed
-        )
+        _export_rows(writer, blend.export, datasets, mixtures, summaries)
+    if "megatron" in blend.export.formats:
         for split, mixture in mixtures.items():
-            due = rows_due(mixture, split, blend.export)
-            write_rows(contents, split, drawing.shuffled(mixture.leaves, due), blend.export.formats)
-            for leaf, count in zip(described[split]["members"], due, strict=True):
-                leaf["exported"] = count
-    for split, mixture in mixtures.items() if "megatron" in blend.export.formats else ():
-        write_megatron_list(contents, split, mixture)
-    output, entry = Address(task.output.location, True), f"{version}/{name}.yaml"
-    splits = {split: _for_energon(mixture) for split, mixture in mixtures.items()}
-    contents.put(f"{name}.yaml", metadataset(rendered(splits, output / version)))
-    contents.put_json(MIXTURE, {"splits": described})
-    versions = {name: result.facts_as(PublishFacts)["version"] for name, result in published.items()}
-    contents.finish(blend_card(name, blend, version, mixtures, described, versions, provenance), [*versions.values()])
+            write_megatron_list(writer, split, mixture)
+
+    # The version and the pointer hold the same metadataset, each with paths that start at its own folder.
+    output = Address(task.output.location, is_relative=True)
+    entries = {split: _metadataset_entry(mixture) for split, mixture in mixtures.items()}
+    writer.add_file(f"{name}.yaml", metadataset(addresses_as_paths(entries, output / version)))
+    pointer = pointer_text(version, metadataset(addresses_as_paths(entries, output)))
+
+    writer.add_json(MIXTURE, {"splits": summaries})
+    dataset_versions = {}
+    for dataset, step in datasets.items():
+        dataset_versions[dataset] = context.results.require(step).facts_as(PublishFacts)["version"]
+    card_text = blend_card(name, blend, version, mixtures, summaries, dataset_versions, provenance)
+    writer.finish(card_text, list(dataset_versions.values()))
     return BlendFacts(
         version=version,
-        entry=entry,
-        splits={split: _totals(each["members"]) for split, each in described.items()},
-        pointer=pointer_text(version, metadataset(rendered(splits, output))),
-        mixture={split: each["members"] for split, each in described.items()},
-        warnings=list(dict.fromkeys(warnings)),
+        entry=f"{version}/{name}.yaml",
+        splits={split: total_counts(summary["members"]) for split, summary in summaries.items()},
+        pointer=pointer,
+        mixture={split: summary["members"] for split, summary in summaries.items()},
+        warnings=warnings,
     )
 
 
-def _for_energon(mixture: Mixture) -> dict[str, Any]:
+def _flatten_splits(
+    writer: VersionWriter, name: str, datasets: PublishSteps
+) -> tuple[dict[str, Mixture], list[BlendWarning]]:
+    """Return the mixture of each split, and the warnings about them."""
+    context = writer.task.context
+    mixtures = {}
+    warnings = []
+    for split in context.recipe.blends[name].splits:
+        selector = SampleSelector(writer.task, datasets)
+        mixtures[split] = flatten_split(context, LeafBuilder(writer, selector, split), name, split)
+        # Another blend that this one names has warned of its own members already.
+        warnings += [(message, place) for message, place in selector.warnings if place[:2] == ("blends", name)]
+        warnings += _vocabulary_warnings(context, datasets, mixtures[split])
+    return mixtures, list(dict.fromkeys(warnings))
+
+
+def _vocabulary_warnings(context: StepContext, datasets: PublishSteps, mixture: Mixture) -> list[BlendWarning]:
+    """Warn if the recipe's datasets in a mixture do not all have the same vocabulary."""
+    leaf_by_vocabulary: dict[str, Leaf] = {}
+    for leaf in mixture.leaves:
+        is_join = leaf.selection is None
+        if is_join or not leaf.is_from_recipe:
+            continue
+        if vocabulary_hash := datasets[leaf.name].attachment_hash(context, "vocabulary"):
+            leaf_by_vocabulary[vocabulary_hash] = leaf
+    if len(leaf_by_vocabulary) < 2:
+        return []
+    first, second, *_ = leaf_by_vocabulary.values()
+    message = f'"{second.name}" has another vocabulary than "{first.name}", so one id means two things in this blend.'
+    return [(f"{message} Give one of them vocabulary.from: the other.", second.location.place)]
+
+
+def _export_rows(
+    writer: VersionWriter,
+    export: BlendExport,
+    datasets: PublishSteps,
+    mixtures: Mapping[str, Mixture],
+    summaries: Mapping[str, SplitSummary],
+) -> None:
+    """Draw and write the rows of every split, and note in `summaries` how many each member gave."""
+    shards_steps = {dataset: step.shards for dataset, step in datasets.items()}
+    all_leaves = [leaf for mixture in mixtures.values() for leaf in mixture.leaves]
+    sampler = RowSampler(writer.task, shards_steps, all_leaves, export.seed)
+    for split, mixture in mixtures.items():
+        row_counts = rows_to_draw(mixture, split, export)
+        write_rows(writer, split, sampler.draw_shuffled(mixture.leaves, row_counts), export.formats)
+        for member, row_count in zip(summaries[split]["members"], row_counts, strict=True):
+            member["exported"] = row_count
+
+
+def _metadataset_entry(mixture: Mixture) -> dict[str, Any]:
     if mixture.mode == "single":
         return mixture.leaves[0].reference
     if mixture.mode == "blend":
         return {"blend": [leaf.reference | {"weight": leaf.factor} for leaf in mixture.leaves]}
-    return {"blend_epochized": [leaf.reference | {"repetitions": leaf.repetitions} for leaf in mixture.leaves]}
-
-
-def _described(mixture: Mixture, unit: str) -> dict[str, Any]:
-    def sizes(leaf: Leaf) -> dict[str, int | None]:
-        # Someone else's bytes are added up from an index that may be large, so only if the weights needed them.
-        asked = [each for each in ("rows", "tokens", "bytes") if each != "bytes" or leaf.is_ours or unit == each]
-        return {"samples": leaf.samples} | {each: leaf.measure(each) for each in asked}
-
-    members = [
-        {"dataset": leaf.label, "split": leaf.split, "sample_type": leaf.sample_type, "share": share}
-        | ({"repetitions": leaf.factor, "in_an_epoch": leaf.in_an_epoch} if mixture.mode == "blend_epochized" else {})
-        | {name: size for name, size in sizes(leaf).items() if size is not None}
-        | {"notes": leaf.notes}
-        for leaf, share in zip(mixture.leaves, mixture.shares, strict=True)
-    ]
-    return {"mode": mixture.mode, "unit": unit, "members": members}
-
-
-def _totals(members: list[dict[str, Any]]) -> dict[str, int]:
-    filled = [{"rows": member["samples"]} | member for member in members]
-    return {unit: sum(member[unit] for member in filled) for unit in UNITS if all(unit in member for member in filled)}
-
-
-def _other_vocabularies(
-    task: TaskContext, datasets: Mapping[str, DatasetPublishStep], mixture: Mixture
-) -> list[tuple[str, Place]]:
-    known = {}
-    for leaf in mixture.leaves:
-        if leaf.is_ours and leaf.selection and (ids := datasets[leaf.name].attachment_hash(task.context, "vocabulary")):
-            known[ids] = leaf
-    if len(known) < 2:
-        return []
-    first, second, *_ = known.values()
-    message = f'"{second.name}" has another vocabulary than "{first.name}", so one id means two things in this blend.'
-    return [(f"{message} Give one of them vocabulary.from: the other.", second.site.place)]
+    members = [leaf.reference | {"repetitions": leaf.repetitions_for_energon} for leaf in mixture.leaves]
+    return {"blend_epochized": members}

@@ -1,4 +1,11 @@
-"""Energon's `index.sqlite`, from the places that were noted while the shards were written."""
+"""Writes Energon's `index.sqlite` from the positions that were noted while the shards were written.
+
+A shard's positions are a table with one row for each sample:
+
+- `_key`, and the sample's `start` and `size` in the tar;
+- `part_starts` and `part_sizes`, for the parts that every sample has, such as `txt` and `json`;
+- `media`, a JSON list of any further parts, each with its name, its offset from `start`, and its size.
+"""
 
 import json
 import sqlite3
@@ -24,48 +31,72 @@ TABLES = """
     CREATE INDEX idx_sample_parts_full
         ON sample_parts (tar_file_id, sample_index, part_name, content_byte_offset, content_byte_size);
 """
-# A draft that is cut short is never used, so it needs no journal.
+"""SQLite keeps this text in the file, so its layout is part of the published bytes."""
 PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;"
-SAMPLES_AT_ONCE = 1024
-"""Many rows to a statement make Python's share of the work small. The number is fixed, since it shapes the file."""
+"""A file that is left unfinished is never used, so it needs no journal."""
+ROWS_PER_INSERT = 1024
+"""Inserting many rows with one statement keeps Python's share of the work small. The number shapes the file's bytes."""
 
 
-def write_index(path: Path, shards: Iterable[Iterable[pa.RecordBatch]], parts: Sequence[str]) -> None:
+def write_index(path: Path, positions_by_shard: Iterable[Iterable[pa.RecordBatch]], parts: Sequence[str]) -> None:
+    """Write the index of some shards. `parts` names the parts that every sample has."""
     with closing(sqlite3.connect(path)) as database:
         database.executescript(PRAGMAS + TABLES)
-        for shard, batches in enumerate(shards):
-            first = 0
-            for _, batch in in_multiples((("", batch) for batch in batches), SAMPLES_AT_ONCE):
-                for start in range(0, batch.num_rows, SAMPLES_AT_ONCE):
-                    _add_samples(database, shard, first + start, batch.slice(start, SAMPLES_AT_ONCE), parts)
-                first += batch.num_rows
+        for shard_number, batches in enumerate(positions_by_shard):
+            first_sample = 0
+            for _, batch in in_multiples((("", batch) for batch in batches), ROWS_PER_INSERT):
+                for start in range(0, batch.num_rows, ROWS_PER_INSERT):
+                    positions = batch.slice(start, ROWS_PER_INSERT)
+                    _insert_samples(database, shard_number, first_sample, positions, parts)
+                    first_sample += positions.num_rows
         database.commit()
 
 
-def _add_samples(
-    database: sqlite3.Connection, shard: int, first: int, batch: pa.RecordBatch, parts: Sequence[str]
+def _insert_samples(
+    database: sqlite3.Connection, shard_number: int, first_sample: int, positions: pa.RecordBatch, parts: Sequence[str]
 ) -> None:
-    def column(name: str) -> Sequence[object]:
-        values: list[object] = arrays.to_numpy(batch[name]).ravel().tolist()
+    """Add consecutive samples of one shard, and their parts."""
+
+    def flat_column(name: str) -> list[int]:
+        values: list[int] = arrays.to_numpy(positions[name]).ravel().tolist()
         return values
 
-    numbers = range(first, first + batch.num_rows)
-    _insert(database, "samples", shard, batch["_key"].to_pylist(), numbers, column("start"), column("size"))
-    owners, names = np.arange(first, numbers.stop).repeat(len(parts)).tolist(), list(parts) * batch.num_rows
-    _insert(database, "sample_parts", shard, owners, names, column("part_starts"), column("part_sizes"))
-    if arrays.has_content(batch, "media"):
-        samples = zip(numbers, arrays.to_numpy(batch["start"]).tolist(), batch["media"].to_pylist(), strict=True)
-        more = [(n, name, start + at, size) for n, start, own in samples for name, at, size in json.loads(own or b"[]")]
-        _insert(database, "sample_parts", shard, *zip(*more, strict=True))
+    sample_numbers = range(first_sample, first_sample + positions.num_rows)
+    keys = positions["_key"].to_pylist()
+    starts = flat_column("start")
+    _insert(database, "samples", shard_number, [keys, sample_numbers, starts, flat_column("size")])
+
+    sample_of_each_part = np.arange(sample_numbers.start, sample_numbers.stop).repeat(len(parts)).tolist()
+    part_names = list(parts) * positions.num_rows
+    part_columns = [sample_of_each_part, part_names, flat_column("part_starts"), flat_column("part_sizes")]
+    _insert(database, "sample_parts", shard_number, part_columns)
+
+    if arrays.has_content(positions, "media"):
+        media_rows = []
+        for number, start, media in zip(sample_numbers, starts, positions["media"].to_pylist(), strict=True):
+            for name, offset, size in json.loads(media or b"[]"):
+                media_rows.append((number, name, start + offset, size))
+        _insert(database, "sample_parts", shard_number, list(zip(*media_rows, strict=True)))
 
 
-def _insert(database: sqlite3.Connection, table: str, shard: int, *columns: Sequence[object]) -> None:
-    values: list[object] = [None] * (4 * len(columns[0]))
-    for index, column in enumerate(columns):
-        values[index::4] = column
-    start = 0
-    while left := (len(values) - start) // 4:
-        count = min(SAMPLES_AT_ONCE, 1 << left.bit_length() - 1)  # Few lengths, because each is parsed only once.
-        rows, some = ",".join(["(?,?,?,?)"] * count), values[start : start + 4 * count]
-        database.execute(f"INSERT INTO {table} SELECT ?, * FROM (VALUES {rows})", [shard, *some])
-        start += 4 * count
+def _insert(database: sqlite3.Connection, table: str, shard_number: int, columns: Sequence[Sequence[object]]) -> None:
+    """Add rows to a table. Each row is the shard's number, followed by one value from each column."""
+    width = len(columns)
+    row_count = len(columns[0])
+    values_by_row: list[object] = [None] * (width * row_count)
+    for position, column in enumerate(columns):
+        values_by_row[position::width] = column
+
+    row_placeholders = f"({','.join('?' * width)})"
+    inserted = 0
+    while inserted < row_count:
+        # Each length of statement is parsed once and then cached, so only a few lengths are used.
+        count = min(ROWS_PER_INSERT, _largest_power_of_two_up_to(row_count - inserted))
+        placeholders = ",".join([row_placeholders] * count)
+        values = values_by_row[inserted * width : (inserted + count) * width]
+        database.execute(f"INSERT INTO {table} SELECT ?, * FROM (VALUES {placeholders})", [shard_number, *values])
+        inserted += count
+
+
+def _largest_power_of_two_up_to(number: int) -> int:
+    return 1 << (number.bit_length() - 1)

@@ -1,78 +1,64 @@
-"""A dataset as Energon has prepared it, ours or anyone's, read without importing Energon."""
+"""Reads the description of a prepared dataset, whether a recipe published it or `energon prepare` wrote it.
+
+A prepared dataset is a folder that has `.nv-meta`, or a JSON Lines file with an `.idx` file beside it. Whatever is
+wrong with one is raised as a `Mistake`, to which the caller adds the line of the recipe.
+"""
 
 import json
 import posixpath
 import re
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 import yaml
 
+from dj_assets.energon.address import Address as Address
+from dj_assets.energon.meta_files import (
+    CONFIG_FILE,
+    INDEX_FILE,
+    INDEX_UUID_FILE,
+    INFO_FILE,
+    META_FOLDER,
+    OFFSET_BYTES,
+    SPLIT_JSON_FILE,
+    SPLIT_YAML_FILE,
+    expand_braces,
+)
 from dj_assets.settings import Mistake
-from dj_resources.storage import Folder, Storage, is_url
+from dj_resources.storage import Storage
 
-META = ".nv-meta"
 CODE_SETTINGS = ("sample_loader", "part_filter")
+"""The settings of `dataset.yaml` that may name a Python file, as `<file>` or `<file>:<function>`."""
 CRUDE = "CrudeSample"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+"""The type of samples that Energon leaves as dictionaries, for a function of the trainer's (a cooker) to convert."""
+OLD_INFO_FILE = ".info.yaml"
 
-
-class Address(NamedTuple):
-    location: str
-    """An absolute path, or a URL."""
-    is_relative: bool
-    """Whether it moves with the output, and so is published as a relative path."""
-
-    def __truediv__(self, path: str) -> "Address":
-        if is_url(path) or path.startswith("/"):
-            return Address(path.removeprefix("file://"), False)
-        scheme, mark, rest = self.location.rpartition("://")
-        return self._replace(location=scheme + mark + posixpath.normpath(posixpath.join(rest, path)))
-
-    def seen_from(self, folder: "Address") -> str:
-        """As Energon is to be given it. It knows a bucket without a profile as `msc://_s3-bucket`."""
-        if self.is_relative:
-            return posixpath.relpath(f"/{self.location}".replace("//", "/"), f"/{folder.location}".replace("//", "/"))
-        return re.sub(r"^(s3|gs)://", r"msc://_\1-", self.location.replace("gcs://", "gs://", 1))
-
-    def _split(self, storage: Storage) -> tuple[Folder, str]:
-        parent, name = posixpath.split(self.location)
-        return storage.folder(parent), name
-
-    def size(self, storage: Storage) -> int | None:
-        folder, name = self._split(storage)
-        return folder.size(name)
-
-    def read(self, storage: Storage) -> bytes | None:
-        folder, name = self._split(storage)
-        return None if folder.size(name) is None else folder.read(name)
-
-    def open(self, storage: Storage) -> BinaryIO:
-        folder, name = self._split(storage)
-        return folder.open(name)
-
-    def download(self, storage: Storage, path: Path) -> Path:
-        with self.open(storage) as source, path.open("wb") as copy:
-            shutil.copyfileobj(source, copy, 1 << 22)
-        return path
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
 class PreparedDataset:
     address: Address
     counts: dict[str, int]
-    """Each shard's samples, in the order in which the index numbers the shards."""
+    """The number of samples in each shard, by the shard's path from `address`. The index numbers them in this order."""
     splits: dict[str, list[str]]
+    """The shards of each split."""
     excluded: frozenset[str]
-    """Shards, and samples as `<shard>/<key>`."""
+    """The shards that the dataset itself excludes, and the samples, as `<shard>/<key>`."""
     config: dict[str, Any]
+    """The content of `dataset.yaml`, which says how a sample is loaded."""
     code: dict[str, bytes]
-    """The Python file that each setting of `config` names."""
+    """The content of each Python file that `config` names, by the setting that names it."""
     uuid: str | None
-    """None if it has no index."""
+    """The id of its index, or None if it has no index."""
+
+    @property
+    def has_index(self) -> bool:
+        return self.uuid is not None
+
+    @property
+    def index_address(self) -> Address:
+        return self.address / META_FOLDER / INDEX_FILE
 
     @property
     def is_jsonl(self) -> bool:
@@ -80,103 +66,126 @@ class PreparedDataset:
 
     @property
     def sample_type(self) -> str:
-        """The same for datasets whose samples can share a batch."""
-        name = (self.config.get("sample_type") or self.config).get("__class__", "")
-        if name == "CrudeWebdataset":
+        """A name for the type of its samples. Samples of two datasets can share a batch if this is the same."""
+        class_name: str = (self.config.get("sample_type") or self.config).get("__class__", "")
+        if class_name == "CrudeWebdataset":
             return CRUDE
-        arrays = (self.config.get("subflavors") or {}).get("arrays")
-        name = re.sub("Webdataset$", "Sample", name)
-        return f"{name} of {', '.join(arrays)}" if name == "InterleavedSample" and arrays else name
+        # An older `dataset.yaml` names a class of dataset, such as `TextWebdataset`, instead of a class of sample.
+        class_name = re.sub("Webdataset$", "Sample", class_name)
+        array_names = (self.config.get("subflavors") or {}).get("arrays")
+        if class_name == "InterleavedSample" and array_names:
+            return f"{class_name} of {', '.join(array_names)}"
+        return class_name
 
     def shards(self, split: str) -> list[str] | None:
-        """Energon gives a JSON Lines file whole, whichever split is asked for."""
+        """Return the shards of a split, or None if it has no such split.
+
+        A JSON Lines file counts as one shard, which Energon reads whichever split it is asked for.
+        """
         return list(self.counts) if self.is_jsonl else self.splits.get(split)
 
 
 def read_prepared(
     address: Address, storage: Storage, split_config: str | None = None, dataset_config: Address | None = None
 ) -> PreparedDataset:
-    """What is wrong with it is raised as a `Mistake`, for the caller to place."""
+    """Read a prepared dataset.
+
+    `split_config` names a file in its `.nv-meta` to use as the split file. `dataset_config` replaces `dataset.yaml`.
+    """
     if address.location.endswith(".jsonl"):
-        return _jsonl(address, storage)
-    meta = address / META
-    info = _document(storage, meta / ".info.json", meta / ".info.yaml")
-    listed = _document(
-        storage, *(meta / name for name in ([split_config] if split_config else ["split.yaml", "split.json"]))
-    )
-    config, code = read_config(dataset_config or meta / "dataset.yaml", storage)
+        return _read_jsonl_dataset(address, storage)
+    meta = address / META_FOLDER
+    info = _read_info(address, storage)
+    split_file = _read_split_file(meta, storage, split_config)
+    config, code = read_config(dataset_config or meta / CONFIG_FILE, storage)
+
     try:
-        counts = {str(name): int(count) for name, count in info["shard_counts"].items()}
-        splits = {
-            str(split): [shard for pattern in patterns or () for shard in expand(pattern)]
-            for split, patterns in listed["split_parts"].items()
-        }
-        excluded = frozenset(name for pattern in listed.get("exclude") or () for name in expand(pattern))
+        counts = {str(shard): int(count) for shard, count in info["shard_counts"].items()}
+        splits = {str(split): expand_braces(patterns or ()) for split, patterns in split_file["split_parts"].items()}
+        excluded = frozenset(expand_braces(split_file.get("exclude") or ()))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Mistake(f"{meta.location} is not as `energon prepare` writes it ({error!r}). Prepare it again.") from None
-    for shard in (
-        shard for shards in splits.values() for shard in shards if shard not in counts and shard not in excluded
-    ):
-        raise Mistake(f'{meta.location} has "{shard}" in a split, and no count for it. Run `energon prepare` again.')
-    has_index = (meta / "index.sqlite").size(storage) is not None
-    uuid = ((meta / "index.uuid").read(storage) or b"").decode() if has_index else None
-    return PreparedDataset(address, counts, splits, excluded, config, code, uuid)
+    for shards in splits.values():
+        for shard in shards:
+            if shard not in counts and shard not in excluded:
+                raise Mistake(
+                    f'{meta.location} has "{shard}" in a split, and no count for it. Run `energon prepare` again.'
+                )
+    return PreparedDataset(address, counts, splits, excluded, config, code, _read_index_uuid(meta, storage))
 
 
 def read_config(address: Address, storage: Storage) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """A `dataset.yaml`, and the Python files that it names."""
-    config = _document(storage, address)
-    kind = config.get("sample_type") or config
-    if not (isinstance(kind, dict) and isinstance(kind.get("__class__"), str)):
+    """Read a `dataset.yaml`. Return its settings, and the Python file that each of `CODE_SETTINGS` names, if any."""
+    config = _read_mapping(address, storage)
+    sample_type = config.get("sample_type") or config
+    if not (isinstance(sample_type, dict) and isinstance(sample_type.get("__class__"), str)):
         example = "sample_type: {__module__: megatron.energon, __class__: TextSample}"
         raise Mistake(f"{address.location} does not say what its samples are. Write it as {example}")
     if not isinstance(config.get("subflavors") or {}, dict):
         raise Mistake(f"{address.location} has subflavors without names. Write them as {{name: value}}.")
-    code = {
-        setting: _need(storage, address / ".." / name.rsplit(":", 1)[0])
-        for setting in CODE_SETTINGS
-        if isinstance(name := config.get(setting), str)
-    }
+
+    code = {}
+    for setting in CODE_SETTINGS:
+        value = config.get(setting)
+        if isinstance(value, str):
+            file_name = value.rsplit(":", 1)[0]
+            code[setting] = _read_required(address / ".." / file_name, storage)
     return config, code
 
 
-def _jsonl(address: Address, storage: Storage) -> PreparedDataset:
+def _read_jsonl_dataset(address: Address, storage: Storage) -> PreparedDataset:
     name = posixpath.basename(address.location)
-    if not (size := (address / ".." / f"{name}.idx").size(storage)) or address.size(storage) is None:
+    offsets_size = (address / ".." / f"{name}.idx").size(storage)
+    if not offsets_size or address.size(storage) is None:
         raise Mistake(f"{address.location} is missing, or has no .idx. Run `energon prepare` on it.")
-    return PreparedDataset(address, {name: size // 8 - 1}, {}, frozenset(), {"__class__": "CrudeWebdataset"}, {}, None)
+    samples = offsets_size // OFFSET_BYTES - 1  # The last offset is the end of the file.
+    config = {"__class__": "CrudeWebdataset"}
+    return PreparedDataset(address, {name: samples}, splits={}, excluded=frozenset(), config=config, code={}, uuid=None)
 
 
-def _need(storage: Storage, address: Address) -> bytes:
-    if (content := address.read(storage)) is None:
+def _read_info(dataset: Address, storage: Storage) -> dict[str, Any]:
+    address = _first_existing(storage, dataset / META_FOLDER / INFO_FILE, dataset / META_FOLDER / OLD_INFO_FILE)
+    if address is None:
+        folder = (dataset / ".").location
+        raise Mistake(
+            f"{folder} is no Energon dataset, having no {META_FOLDER}/{INFO_FILE}. Run `energon prepare` on it."
+        )
+    return _read_mapping(address, storage)
+
+
+def _read_split_file(meta: Address, storage: Storage, name: str | None) -> dict[str, Any]:
+    if name:
+        return _read_mapping(meta / name, storage)
+    address = _first_existing(storage, meta / SPLIT_YAML_FILE, meta / SPLIT_JSON_FILE)
+    return _read_mapping(address or meta / SPLIT_YAML_FILE, storage)
+
+
+def _read_index_uuid(meta: Address, storage: Storage) -> str | None:
+    if (meta / INDEX_FILE).size(storage) is None:
+        return None
+    content = (meta / INDEX_UUID_FILE).read(storage) or b""
+    return content.decode()
+
+
+def _first_existing(storage: Storage, *candidates: Address) -> Address | None:
+    return next((address for address in candidates if address.size(storage) is not None), None)
+
+
+def _read_required(address: Address, storage: Storage) -> bytes:
+    content = address.read(storage)
+    if content is None:
         raise Mistake(f"{address.location} is missing. Check the name, or put it back.")
     return content
 
 
-def _document(storage: Storage, *choices: Address) -> dict[str, Any]:
-    address = next((each for each in choices if each.size(storage) is not None), None)
-    if address is None and choices[0].location.endswith(".info.json"):
-        place = (choices[0] / "../..").location
-        raise Mistake(f"{place} is no Energon dataset, having no {META}/.info.json. Run `energon prepare` on it.")
-    content = _need(storage, address := address or choices[0])
+def _read_mapping(address: Address, storage: Storage) -> dict[str, Any]:
+    """Read a JSON or YAML file that holds a mapping."""
+    content = _read_required(address, storage)
     try:
-        found = json.loads(content) if address.location.endswith(".json") else yaml.load(content, _LOADER)
+        document = json.loads(content) if address.location.endswith(".json") else yaml.load(content, _YAML_LOADER)
     except (ValueError, yaml.YAMLError) as error:
-        raise Mistake(f"{address.location} cannot be read: {' '.join(str(error).split())}") from None
-    if not isinstance(found, dict):
+        cause_on_one_line = " ".join(str(error).split())
+        raise Mistake(f"{address.location} cannot be read: {cause_on_one_line}") from None
+    if not isinstance(document, dict):
         raise Mistake(f"{address.location} has no settings in it. Restore it.")
-    return found
-
-
-def expand(pattern: str) -> Iterator[str]:
-    """Energon reads braces in the names of a split file, as in `shard-{000..127}.tar`."""
-    if "{" not in pattern and "\\" not in pattern:
-        return iter([pattern])
-    from braceexpand import braceexpand
-
-    return braceexpand(pattern)
-
-
-def literal(name: str) -> str:
-    """The reverse of `expand`."""
-    return re.sub(r"[\\{}]", r"\\\g<0>", name)
+    return document

@@ -1,4 +1,7 @@
-"""What is known about the shards of one piece. Energon's description of a dataset is written from these facts."""
+"""What is known about the shards of one piece, which is a part of a dataset that is processed as a unit.
+
+Energon's description of a dataset is written from these facts, so publishing opens no shard.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,11 +1,14 @@
-"""Writes YAML that Energon's own parser reads as it was meant."""
+"""Writes YAML for Energon, whose parser differs from the standard in ways that a plain `yaml.dump` would run into."""
 
 import re
 from typing import Any
 
 import yaml
 
+ENERGON_MODULE = "megatron.energon"
 SAFE_WITHOUT_QUOTES = re.compile(r"(?!(?i:null|true|false|yes|no)$)([A-Za-z_/]|\.\./)[\w./-]*", re.ASCII)
+"""Words and paths that Energon cannot mistake for a number, a boolean or null."""
+NO_LINE_WRAPPING = 1 << 20
 
 
 class _EnergonDumper(yaml.SafeDumper):
@@ -23,9 +26,9 @@ _EnergonDumper.add_representer(str, _EnergonDumper.represent_text)
 
 
 def energon_yaml(document: Any) -> str:
-    return yaml.dump(document, Dumper=_EnergonDumper, sort_keys=False, width=1 << 20, allow_unicode=True)
+    return yaml.dump(document, Dumper=_EnergonDumper, sort_keys=False, width=NO_LINE_WRAPPING, allow_unicode=True)
 
 
 def metadataset(splits: dict[str, Any]) -> str:
-    """Return the text of a MetadatasetV2 with these splits."""
-    return energon_yaml({"__module__": "megatron.energon", "__class__": "MetadatasetV2", "splits": splits})
+    """Return the text of a MetadatasetV2, the file that tells Energon which datasets each split is made of."""
+    return energon_yaml({"__module__": ENERGON_MODULE, "__class__": "MetadatasetV2", "splits": splits})

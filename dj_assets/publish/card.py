@@ -1,18 +1,22 @@
-"""A version's README.md: its sources, recipe, rows and mixture, and how to load it."""
+"""Makes a version's card: the README.md that gives its sources, recipe and rows, and shows how to load it."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 import yaml
 
+from dj_assets.energon.shard_facts import SplitCounts
+from dj_assets.publish.markdown import Cell, code_block, markdown_table
 from dj_assets.publish.provenance import Provenance
 
-LOADING = """\
+COUNTED_UNITS = ("rows", "samples", "tokens", "bytes")
+RECIPE_SECTIONS = ("models", "datasets", "blends")
+RECIPE_WIDTH = 116
+
+ENERGON_EXAMPLE = """\
 from megatron.energon import {imports}
 
 output = "out"  # Where the output folder is now: a path, or msc://profile/prefix
-{cooker}dataset = get_train_dataset(
+{encoder}dataset = get_train_dataset(
     f"{{output}}/{entry}",
     split_part="{split}",
     batch_size=8,
@@ -22,80 +26,95 @@ output = "out"  # Where the output folder is now: a path, or msc://profile/prefi
 {arguments})
 batch = next(iter(get_loader(dataset)))
 """
-COOKER = """
+CRUDE_ENCODER = """
 
 class Encoder(DefaultTaskEncoder):
     cookers = [Cooker(stateless(lambda parts, **aux: {"key": parts["__key__"], "parts": [parts]}))]
 
 
 """
+"""Energon loads crude samples only through a task encoder that has a cooker."""
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    cells = [[f"{cell:,}" if isinstance(cell, int) else _as_text(cell or "") for cell in row] for row in rows]
-    rule = ["---:" if all(re.match(r"[\d,.%]*$", row[at]) for row in cells) else "---" for at in range(len(header))]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *cells))
+def card(version: str, summary: Sequence[str], how_to_load: Sequence[str], provenance: Provenance) -> str:
+    """Return the text of a card. `summary` and `how_to_load` are paragraphs of Markdown."""
+    name = version.split("/")[1]
+    introduction = f"The version `{version}`, which never changes. `dj-assets pin` keeps it from `gc`."
+    sections = {
+        f"# {name}": [introduction, *summary],
+        "## Loading": how_to_load,
+        "## Sources": _source_paragraphs(provenance),
+        "## Rows left after each stage": _stage_paragraphs(provenance),
+        "## Recipe": _recipe_paragraphs(provenance),
+    }
+    blocks = []
+    for heading, paragraphs in sections.items():
+        if paragraphs:
+            blocks += [heading, *paragraphs]
+    return "\n\n".join(blocks) + "\n"
 
 
-def _as_text(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines()))
+def _source_paragraphs(provenance: Provenance) -> list[str]:
+    paragraphs = []
+    for dataset, source in provenance["sources"].items():
+        file_count = source["files"]
+        first_names = source["first"]
+        sentence = f"{dataset} is read from {file_count:,} {'files' if file_count > 1 else 'file'}"
+        if file_count > len(first_names):
+            sentence += f", of which the first {len(first_names)} are"
+        paragraphs += [f"{sentence}:", code_block("text", "\n".join(first_names))]
+    return paragraphs
 
 
-def fenced(language: str, text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+def _stage_paragraphs(provenance: Provenance) -> list[str]:
+    rows = [[stage, kept, rejected] for stage, (kept, rejected) in provenance["stages"].items()]
+    return [markdown_table(["Stage", "Rows", "Set aside"], rows)] if rows else []
 
 
-def loading(entry: str, splits: Iterable[str], is_crude: bool, arguments: Sequence[str] = ()) -> str:
-    names = list(splits)
+def _recipe_paragraphs(provenance: Provenance) -> list[str]:
+    recipe = {section: provenance[section] for section in RECIPE_SECTIONS if provenance[section]}
+    text = yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True, default_flow_style=None, width=RECIPE_WIDTH)
+    return ["Defaults, servers and the start of absolute paths are left out.", code_block("yaml", text)]
+
+
+def loading(entry: str, splits: Iterable[str], is_crude: bool, extra_arguments: Sequence[str] = ()) -> str:
+    """Return a code block that loads one batch with Energon. `entry` is the path to open, relative to the output."""
+    split_names = list(splits)
+    split = "train" if "train" in split_names or not split_names else split_names[0]
     imports = ["WorkerConfig", "get_loader", "get_train_dataset"]
+    arguments = list(extra_arguments)
     if is_crude:
-        imports, arguments = (
-            ["Cooker", "DefaultTaskEncoder", *imports, "stateless"],
-            [*arguments, "task_encoder=Encoder()"],
-        )
-    code = LOADING.format(
+        imports = ["Cooker", "DefaultTaskEncoder", *imports, "stateless"]
+        arguments.append("task_encoder=Encoder()")
+    code = ENERGON_EXAMPLE.format(
         imports=", ".join(imports),
-        cooker=COOKER * is_crude,
+        encoder=CRUDE_ENCODER if is_crude else "",
         entry=entry,
-        split="train" if "train" in names or not names else names[0],
+        split=split,
         arguments="".join(f"    {argument},\n" for argument in arguments),
     )
-    return fenced("python", code)
+    return code_block("python", code)
 
 
-def splits_table(splits: Mapping[str, Mapping[str, int]]) -> str:
-    units = [unit for unit in ("rows", "samples", "tokens", "bytes") if any(unit in each for each in splits.values())]
-    rows = ([split, *(counts.get(unit) for unit in units)] for split, counts in splits.items())
-    return table(["Split", *map(str.capitalize, units)], rows) if splits else "It has no rows."
+def splits_table(counts_by_split: SplitCounts) -> str:
+    if not counts_by_split:
+        return "It has no rows."
+    counted = set().union(*counts_by_split.values())
+    units = [unit for unit in COUNTED_UNITS if unit in counted]
+    rows: list[list[Cell]] = [[split, *map(counts.get, units)] for split, counts in counts_by_split.items()]
+    return markdown_table(["Split", *map(str.capitalize, units)], rows)
 
 
 def front_matter(formats: Collection[str], splits: Iterable[str]) -> str:
-    """Tells `datasets.load_dataset`, given the folder, which files hold the rows. It reads one format to a folder."""
-    extension = next((each for each in ("parquet", "jsonl") if each in formats), None)
-    files = [{"split": split, "path": f"{extension}/{split}/*.{extension}"} for split in splits if extension]
-    configs = {"configs": [{"config_name": "default", "data_files": files}]}
-    return f"---\n{yaml.safe_dump(configs, sort_keys=False)}---\n\n" if files else ""
+    """Return the YAML header that tells `datasets.load_dataset` which files in the folder hold the rows, if any do.
 
-
-def card(version: str, summary: Sequence[str], load: Sequence[str], provenance: Provenance) -> str:
-    """`summary` and `load` are paragraphs."""
-    name, stages = version.split("/")[1], provenance["stages"]
-    sources = [
-        f"{dataset} is read from {found['files']:,} file{'s' * (found['files'] > 1)}"
-        + (f", of which the first {len(found['first'])} are:" if found["files"] > len(found["first"]) else ":")
-        + "\n\n"
-        + fenced("text", "\n".join(found["first"]))
-        for dataset, found in provenance["sources"].items()
-    ]
-    recipe = {section: provenance[section] for section in ("models", "datasets", "blends") if provenance[section]}
-    written = yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True, default_flow_style=None, width=116)
-    sections = {
-        f"# {name}": [f"The version `{version}`, which never changes. `dj-assets pin` keeps it from `gc`.", *summary],
-        "## Loading": load,
-        "## Sources": sources,
-        "## Rows left after each stage": [table(["Stage", "Rows", "Set aside"], ([k, *v] for k, v in stages.items()))]
-        * bool(stages),
-        "## Recipe": ["Defaults, servers and the start of absolute paths are left out.", fenced("yaml", written)],
-    }
-    return "\n\n".join(part for title, parts in sections.items() if parts for part in (title, *parts)) + "\n"
+    That library reads one format from a folder, so Parquet is chosen where there are both.
+    """
+    if "parquet" not in formats and "jsonl" not in formats:
+        return ""
+    extension = "parquet" if "parquet" in formats else "jsonl"
+    data_files = [{"split": split, "path": f"{extension}/{split}/*.{extension}"} for split in splits]
+    if not data_files:
+        return ""
+    header = {"configs": [{"config_name": "default", "data_files": data_files}]}
+    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n"

@@ -1,77 +1,87 @@
-"""The files in a dataset's version folder."""
+"""Writes the files in a dataset's version folder. The shards lie outside that folder, so versions can share them."""
 
-import json
 import posixpath
-import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import xxhash
+import pyarrow as pa
 
+from dj_assets.energon import meta_files
 from dj_assets.energon.index_writer import write_index
-from dj_assets.energon.sample_types import sample_type_files
-from dj_assets.energon.shard_facts import ShardFacts
-from dj_assets.energon.yaml_files import energon_yaml
+from dj_assets.energon.meta_files import META_FOLDER
+from dj_assets.energon.sample_types import common_parts, sample_type_files
+from dj_assets.energon.shard_facts import ShardFacts, SplitCounts
 from dj_assets.publish import megatron
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.recipe import ShardsConfig
 from dj_assets.store.records import Blob, Result
 
-ENERGON_LAYOUT = "7.4.1"
-USUAL_SPLITS = ("train", "val", "test")
-"""Energon's tools ask for these, and skip those that are listed as empty."""
-
-
-def info_json(counts: Mapping[str, int]) -> str:
-    return json.dumps({"energon_version": ENERGON_LAYOUT, "shard_counts": counts}, indent=2)
-
-
-def index_uuid(folder: str) -> str:
-    return str(uuid.UUID(bytes=xxhash.xxh3_128_digest(folder.encode())))
+ROW_FORMATS = ("parquet", "jsonl", "tsv")
 
 
 class DatasetVersionWriter(VersionWriter):
-    def write_energon(self, pieces: Sequence[Result], settings: ShardsConfig) -> None:
-        """`.nv-meta`, as `energon prepare` would write it, and a list of shards for each split."""
-        shards = [(shard, piece) for piece in pieces for shard in piece.facts_as(ShardFacts)["shards"]]
-        parts = shards[0][1].facts_as(ShardFacts)["parts"] if shards else ["txt"]
-        counts, splits = {}, defaultdict(list)
-        for shard, _ in shards:
-            path = posixpath.relpath(shard["path"], self.folder)
-            counts[path] = shard["samples"]
-            splits[shard["split"]].append(path)
-        for split, paths in splits.items():
-            self.put(f"{split}.txt", "".join(f"{path}\n" for path in paths))
-        if settings.index:
-            places = (self.task.read(piece.table(shard["index"])) for shard, piece in shards)
-            inputs = ["index", ENERGON_LAYOUT, list(counts)]  # A shard's name stands for all that is in it.
-            self.once(".nv-meta/index.sqlite", inputs, lambda draft: write_index(draft, places, parts))
-            self.put(".nv-meta/index.uuid", index_uuid(self.folder))
-        for name, text in sample_type_files([piece.facts for _, piece in shards], settings.crude).items():
-            self.put(f".nv-meta/{name}", text)
-        listed = {split: splits.get(split, []) for split in (*USUAL_SPLITS, *splits)}
-        self.put(".nv-meta/split.yaml", energon_yaml({"exclude": [], "split_parts": listed}))
-        self.put(".nv-meta/.info.json", info_json(counts))
+    def write_energon(self, shard_results: Sequence[Result], settings: ShardsConfig) -> None:
+        """Write `.nv-meta` as `energon prepare` would, and `<split>.txt`, which lists each split's shards."""
+        all_facts = [result.facts_as(ShardFacts) for result in shard_results]
+        pieces = [facts for facts in all_facts if facts["shards"]]
+        samples_by_shard = {}
+        shards_by_split = defaultdict(list)
+        for piece in pieces:
+            for shard in piece["shards"]:
+                path = posixpath.relpath(shard["path"], self.folder)
+                samples_by_shard[path] = shard["samples"]
+                shards_by_split[shard["split"]].append(path)
 
-    def write_formats(self, exports: Sequence[Result]) -> None:
-        """Each piece left files named `<split>.<extension>`."""
-        found: dict[str, list[Blob]] = defaultdict(list)
-        for export in exports:
-            for name, blob in export.files.items():
-                found[name].append(blob)
-        for name, blobs in found.items():
+        for split, paths in shards_by_split.items():
+            self.add_file(f"{split}.txt", "".join(f"{path}\n" for path in paths))
+        if settings.index:
+            self._write_index(shard_results, list(samples_by_shard), common_parts(pieces))
+        files = sample_type_files(pieces, settings.crude)
+        files[meta_files.SPLIT_YAML_FILE] = meta_files.split_yaml(shards_by_split)
+        files[meta_files.INFO_FILE] = meta_files.info_json(samples_by_shard)
+        for name, text in files.items():
+            self.add_file(f"{META_FOLDER}/{name}", text)
+
+    def _write_index(self, shard_results: Sequence[Result], shard_paths: list[str], parts: Sequence[str]) -> None:
+        def positions_by_shard() -> Iterator[Iterator[pa.RecordBatch]]:
+            for result in shard_results:
+                for shard in result.facts_as(ShardFacts)["shards"]:
+                    yield self.task.read(result.table(shard["index"]))
+
+        inputs = ["index", meta_files.LAYOUT_VERSION, shard_paths]  # A shard is named by the hash of its content.
+        self.write_or_reuse(
+            f"{META_FOLDER}/{meta_files.INDEX_FILE}",
+            inputs,
+            lambda draft: write_index(draft, positions_by_shard(), parts),
+        )
+        self.add_file(f"{META_FOLDER}/{meta_files.INDEX_UUID_FILE}", meta_files.index_uuid(self.folder))
+
+    def write_formats(self, export_results: Sequence[Result]) -> None:
+        """Publish the files that the export step made for each piece.
+
+        They are named `<split>.<extension>`. For Megatron's format a piece has two: the tokens, whose extension is
+        their type, such as `uint16`, and the documents' lengths, whose extension is `lengths`.
+        """
+        blobs_by_name: dict[str, list[Blob]] = defaultdict(list)
+        for result in export_results:
+            for name, blob in result.files.items():
+                blobs_by_name[name].append(blob)
+
+        for name, blobs in blobs_by_name.items():
             split, extension = name.split(".", 1)
-            if extension in ("parquet", "jsonl", "tsv"):
+            if extension in ROW_FORMATS:
                 for number, blob in enumerate(blobs):
                     self.link(f"{extension}/{split}/{number:05}.{extension}", blob)
             elif extension != "lengths":
-                drafts = {"bin": self.task.draft(), "idx": self.task.draft()}
-                megatron.join(
-                    self.task.output, blobs, found[f"{split}.lengths"], extension, drafts["bin"], drafts["idx"]
-                )
-                for suffix, draft in drafts.items():
-                    self.place(f"megatron/{split}.{suffix}", draft)
+                self._write_megatron(split, blobs, blobs_by_name[f"{split}.lengths"], token_dtype=extension)
 
-    def write_counts(self, splits: Mapping[str, Any]) -> None:
-        self.put_json("counts.json", {"splits": splits})
+    def _write_megatron(self, split: str, tokens: Sequence[Blob], lengths: Sequence[Blob], token_dtype: str) -> None:
+        tokens_draft = self.task.draft()
+        index_draft = self.task.draft()
+        megatron.write_tokens(tokens_draft, self.task.output, tokens)
+        megatron.write_token_index(index_draft, self.task.output, lengths, token_dtype)
+        self.move_draft(f"megatron/{split}.bin", tokens_draft)
+        self.move_draft(f"megatron/{split}.idx", index_draft)
+
+    def write_counts(self, counts: SplitCounts) -> None:
+        self.add_json("counts.json", {"splits": counts})

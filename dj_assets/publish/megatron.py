@@ -1,4 +1,8 @@
-"""Megatron's indexed dataset: all tokens end to end in a `.bin`, and where each document is in an `.idx`."""
+"""Writes Megatron's indexed dataset: all tokens end to end in a `.bin` file, and where each document is in an `.idx`.
+
+After its header, the `.idx` has three arrays: the length of each sequence in tokens, the offset of each sequence in
+bytes, and the number of each document's first sequence. Here every document is one sequence.
+"""
 
 import shutil
 import struct
@@ -12,26 +16,43 @@ from dj_assets.store.records import Blob
 from dj_resources.storage import Folder
 
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
+"""The types that Megatron can store tokens as, each with the number that stands for it in the header."""
+INDEX_HEADER = struct.Struct("<9sQBQQ")
+"""The format's name and version, the tokens' type, the number of sequences, and the length of the last array."""
+INDEX_MAGIC = b"MMIDIDX\0\0"
+INDEX_VERSION = 1
+LENGTH_DTYPE = np.dtype("<i4")
+COPY_BUFFER_BYTES = 4 << 20
+NUMBERS_PER_WRITE = 1 << 20
 
 
-def join(folder: Folder, tokens: Sequence[Blob], lengths: Sequence[Blob], dtype: str, data: Path, index: Path) -> None:
-    """Joins the pieces' tokens and their int32 lengths. Each document is one sequence."""
+def write_tokens(path: Path, folder: Folder, token_blobs: Sequence[Blob]) -> None:
+    """Write the `.bin` file from stored files that each hold the tokens of some documents."""
+    with path.open("wb") as file:
+        for blob in token_blobs:
+            with folder.open(blob.path) as tokens:
+                shutil.copyfileobj(tokens, file, COPY_BUFFER_BYTES)
 
-    def each_lengths() -> Iterator[Array]:
-        return (np.frombuffer(folder.read(blob.path) or b"", "<i4") for blob in lengths)
 
-    with data.open("wb") as file:
-        for blob in tokens:
-            with folder.open(blob.path) as part:
-                shutil.copyfileobj(part, file, 1 << 22)
-    count = sum(blob.size for blob in lengths) // 4
-    with index.open("wb") as file:
-        file.write(struct.pack("<9sQBQQ", b"MMIDIDX\0\0", 1, TYPE_CODES[dtype], count, count + 1))
-        file.writelines(sizes.tobytes() for sizes in each_lengths())
-        before = 0
-        for sizes in each_lengths():
-            ends = before + np.cumsum(sizes, dtype="<i8")
-            file.write(((ends - sizes) * np.dtype(dtype).itemsize).tobytes())
-            before = int(ends[-1])
-        for start in range(0, count + 1, 1 << 20):
-            file.write(np.arange(start, min(start + (1 << 20), count + 1), dtype="<i8").tobytes())
+def write_token_index(path: Path, folder: Folder, length_blobs: Sequence[Blob], token_dtype: str) -> None:
+    """Write the `.idx` file from stored files that each hold the lengths of some documents, as `LENGTH_DTYPE`."""
+
+    def read_lengths() -> Iterator[Array]:
+        return (np.frombuffer(folder.read(blob.path) or b"", LENGTH_DTYPE) for blob in length_blobs)
+
+    documents = sum(blob.size for blob in length_blobs) // LENGTH_DTYPE.itemsize
+    boundaries = documents + 1  # The last array also marks the end of the last document.
+    with path.open("wb") as file:
+        file.write(INDEX_HEADER.pack(INDEX_MAGIC, INDEX_VERSION, TYPE_CODES[token_dtype], documents, boundaries))
+        file.writelines(lengths.tobytes() for lengths in read_lengths())
+
+        tokens_so_far = 0
+        for lengths in read_lengths():
+            ends = tokens_so_far + np.cumsum(lengths, dtype="<i8")
+            byte_offsets = (ends - lengths) * np.dtype(token_dtype).itemsize
+            file.write(byte_offsets.tobytes())
+            tokens_so_far = int(ends[-1])
+
+        for start in range(0, boundaries, NUMBERS_PER_WRITE):
+            end = min(start + NUMBERS_PER_WRITE, boundaries)
+            file.write(np.arange(start, end, dtype="<i8").tobytes())

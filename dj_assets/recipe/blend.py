@@ -1,4 +1,7 @@
-"""A mixture of datasets, in the words of Energon's MetadatasetV2."""
+"""The settings of a blend, which is a mixture of datasets. They use the words of Energon's MetadatasetV2.
+
+A blend has one `Member` for each split. A member names a dataset, or has further members, so each split is a tree.
+"""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -20,33 +23,47 @@ from dj_assets.recipe.member_settings import Aux, Budget, Count, EnergonPath, Ex
 from dj_assets.settings import Mistake, Place, Settings, unknown_name_message
 from dj_assets.values import Location, Name, Plain, Text, listed
 
-Kind = Literal["dataset", "path", "join", "blend", "blend_epochized"]
-KINDS: tuple[Kind, ...] = ("dataset", "path", "join", "blend", "blend_epochized")
-OF_A_DATASET = ("aux", "dataset_config", "exclude", "split_config", "tokens")
-"""The settings that a blend or a metadataset cannot have."""
-ONLY_BESIDE = dict.fromkeys(OF_A_DATASET, ("dataset", "path")) | {
+MemberKind = Literal["dataset", "path", "join", "blend", "blend_epochized"]
+MEMBER_KINDS: tuple[MemberKind, ...] = ("dataset", "path", "join", "blend", "blend_epochized")
+
+DATASET_SETTINGS = ("aux", "dataset_config", "exclude", "split_config", "tokens")
+"""The settings that are for a single dataset. A member that is a blend or a metadataset cannot have them."""
+KINDS_BY_SETTING = {
+    "aux": ("dataset", "path"),
+    "dataset_config": ("dataset", "path"),
+    "exclude": ("dataset", "path"),
     "split_config": ("path",),
+    "tokens": ("dataset", "path"),
     "joiner": ("join",),
-    **dict.fromkeys(("weigh_by", "temperature", "budget"), ("blend",)),
+    "weigh_by": ("blend",),
+    "temperature": ("blend",),
+    "budget": ("blend",),
 }
-ONLY_UNDER = {"weight": "blend", "repetitions": "blend_epochized", "nonmatch": "join"}
-LISTED = "blend: [{dataset: web, weight: 4}, books]"
-THEIRS = {"file": "someone else's"}
-"""The context for reading a metadataset that the user may not be able to mend."""
+"""The settings that only some kinds of member can have, with those kinds."""
+PARENT_KIND_BY_SETTING = {"weight": "blend", "repetitions": "blend_epochized", "nonmatch": "join"}
+"""The settings that a member can have only if it is directly under a certain kind of member, with that kind."""
+IGNORED_INSIDE_A_JOIN = ("aux", "shuffle_over_epochs_multiplier", "subset")
+
+WITH_REPLACEMENT = -1
+"""The `shuffle_over_epochs_multiplier` that makes Energon draw samples with replacement."""
+EXTERNAL_FILE_CONTEXT = {"file": "external"}
+"""Pydantic's context for a metadataset that was written elsewhere. It may name a member twice, as Energon allows."""
+BLEND_EXAMPLE = "blend: [{dataset: web, weight: 4}, books]"
 
 
 def _numbered(members: Any) -> Any:
+    """Turn a list of members into a mapping from their positions, so that a join has one form."""
     return dict(enumerate(members)) if isinstance(members, list) else members
 
 
-def _multiplier(value: int) -> int:
-    if value < 1 and value != -1:
+def _validate_multiplier(value: int) -> int:
+    if value < 1 and value != WITH_REPLACEMENT:
         raise Mistake("write a number of epochs, -1 to draw with replacement, or null not to shuffle.")
     return value
 
 
 class Member(Settings):
-    """A split of a blend, or a member at any depth: one of the five kinds, and its settings.
+    """A split of a blend, or a member of it at any depth. It has exactly one of the first five keys.
 
     A name by itself is `dataset`.
     """
@@ -54,130 +71,165 @@ class Member(Settings):
     short_form = Text
 
     dataset: Text | None = None
-    """A dataset or another blend of this recipe."""
+    """The name of a dataset or another blend of this recipe."""
     path: EnergonPath | None = None
-    """A dataset or a metadataset that was prepared elsewhere."""
+    """The path of a dataset or a metadataset that was prepared elsewhere."""
     join: Annotated[dict[int | str, "Member"], BeforeValidator(_numbered)] = Field(default_factory=dict)
-    """Datasets joined by id, in a list or by name. The first decides which keys there are."""
+    """Datasets whose samples are joined by id, in a list or by name. The first decides which keys there are."""
     blend: tuple["Member", ...] = ()
-    """Members that are drawn for ever, by `weight`."""
+    """Members that are drawn without end, each by its `weight`."""
     blend_epochized: tuple["Member", ...] = ()
-    """Members that each come `repetitions` times in an epoch."""
+    """Members whose samples each come `repetitions` times in an epoch."""
 
     weight: PositiveFloat = 1.0
-    """Under `blend`: its share, relative to the others."""
+    """Under `blend`: the member's share, relative to the other members' weights."""
     repetitions: PositiveFloat = 1.0
-    """Under `blend_epochized`. 0.7 and 1.5 of 55 samples give 38 and 82."""
+    """Under `blend_epochized`: how many passes over the member an epoch has. 1.5 passes over 55 samples give 82."""
     nonmatch: Literal["error", "skip", "none"] = "error"
-    """Under `join`: what to do about a key that it lacks. `none` gives the joiner `None`."""
+    """Under `join`: what happens when the member lacks a key. `skip` leaves that sample out, and `none` gives the
+    joiner `None`."""
 
     split_part: Text | None = None
-    """Which split to draw from, if not the same."""
+    """The split to draw from, if it is not the one with the same name as the blend's split."""
     subset: Subset | None = None
-    """A part of its samples."""
+    """The part of the member's samples to take."""
     subflavors: Plain = Field(default_factory=dict)
-    """Values that each sample carries. An outer one wins."""
-    shuffle_over_epochs_multiplier: Annotated[int, AfterValidator(_multiplier)] | None = 1
-    """Shuffle over this many epochs; nested ones multiply. `-1` draws with replacement. `null` does not shuffle, and
-    the trainer must then pass `parallel_shard_iters=1`."""
+    """Values that each of the member's samples carries. Where a blend around it sets the same name, that value wins."""
+    shuffle_over_epochs_multiplier: Annotated[int, AfterValidator(_validate_multiplier)] | None = 1
+    """How many epochs are shuffled together. Nested values multiply. `-1` draws with replacement. `null` does not
+    shuffle, and the trainer must then pass `parallel_shard_iters=1`."""
 
     exclude: Exclude | None = None
-    """For one dataset: what to leave out."""
+    """For one dataset: the samples and shards to leave out."""
     aux: dict[Text, Aux] = Field(default_factory=dict)
-    """For one dataset: what its cooker is given, by argument. The dataset needs `shards.crude`."""
+    """For one dataset: the other data that its cooker is given, by the argument's name. The dataset needs
+    `shards.crude`."""
     dataset_config: Location | None = None
     """For one dataset: a file to use in place of its `dataset.yaml`. The Python files that it names lie beside it.
-    Beside `path`, a name without a slash is in its `.nv-meta`."""
+    Beside `path`, a name without a slash is looked for in the dataset's `.nv-meta`."""
     split_config: Text | None = None
-    """Beside `path`: a file in its `.nv-meta` to use in place of `split.yaml`."""
+    """Beside `path`: a file in the dataset's `.nv-meta` to use in place of `split.yaml`."""
     tokens: Count | None = None
-    """For one dataset: how many tokens the split has, where there is no vocabulary to count them, as in `1.2B`."""
+    """For one dataset: how many tokens the split has, as in `1.2B`, where there is no vocabulary to count them."""
 
     joiner: Joiner | None = None
-    """Beside `join`: what makes one sample of the joined ones."""
+    """Beside `join`: the class or function that makes one sample from the joined ones."""
     weigh_by: Unit | None = None
-    """Beside `blend`: what the weights are shares of. Without it, the budget's unit, or `samples`."""
+    """Beside `blend`: what the weights are shares of. Without it, that is the budget's unit, or else `samples`."""
     temperature: PositiveFloat | None = None
-    """Beside `blend`: multiplies each weight by the member's size to the power of 1/T. 1 is in proportion to size, and
-    higher is more even."""
+    """Beside `blend`: multiplies each weight by the member's size to the power of 1/T. With 1, members are drawn in
+    proportion to their size, and higher values are more even."""
     budget: Budget | None = None
-    """Beside `blend`: makes it a `blend_epochized` with one epoch of this size."""
+    """Beside `blend`: makes it a `blend_epochized` whose epoch has this size."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
-        for listing in (data.get(kind) for kind in ("blend", "blend_epochized") if isinstance(data, dict)):
-            if isinstance(listing, dict):
-                raise Mistake(f"list the members, as {LISTED}")
-        if isinstance(data, list) or (isinstance(data, dict) and len(data) == 1 and data.keys().isdisjoint(KINDS)):
-            raise Mistake(f"write a name, or one of {', '.join(KINDS)} with its value, as {LISTED}")
-        return {"dataset": data} if isinstance(data, str) else data
+        if isinstance(data, str):
+            return {"dataset": data}
+        if isinstance(data, dict) and any(isinstance(data.get(kind), dict) for kind in ("blend", "blend_epochized")):
+            raise Mistake(f"list the members, as {BLEND_EXAMPLE}")
+        # A user may write `web: 4` for a dataset and its weight.
+        is_name_with_value = isinstance(data, dict) and len(data) == 1 and not _looks_like_member(data)
+        if is_name_with_value or isinstance(data, list):
+            raise Mistake(f"write a name, or one of {', '.join(MEMBER_KINDS)} with its value, as {BLEND_EXAMPLE}")
+        return data
 
     @property
-    def kind(self) -> Kind:
-        return next(kind for kind in KINDS if getattr(self, kind))
+    def kind(self) -> MemberKind:
+        return next(kind for kind in MEMBER_KINDS if getattr(self, kind))
+
+    @property
+    def dataset_or_path(self) -> str:
+        """What a member of one of those two kinds names."""
+        name = self.dataset or self.path
+        assert name is not None
+        return name
+
+    @property
+    def is_epochized(self) -> bool:
+        """Whether its members come a set number of times in an epoch."""
+        return bool(self.blend_epochized or self.budget)
 
     @property
     def unit(self) -> Unit:
         """What its members' weights are shares of."""
-        return self.weigh_by or (self.budget.unit if self.budget else "samples")
+        if self.weigh_by:
+            return self.weigh_by
+        return self.budget.unit if self.budget else "samples"
 
     def members(self) -> list[tuple[Place, "Member"]]:
-        """Those directly under it, each with the way there."""
-        found = self.join.items() or enumerate(self.blend or self.blend_epochized)
-        return [((self.kind, key), member) for key, member in found]
+        """Return the members that are directly under this one, each after the keys that lead to it from here."""
+        keyed_members = self.join.items() if self.join else enumerate(self.blend or self.blend_epochized)
+        return [((self.kind, key), member) for key, member in keyed_members]
 
-    def walk(self, place: Place, split: str) -> Iterator[tuple[Place, "Member", str]]:
-        """Itself and all that is written under it, each with the split that it draws from."""
-        yield place, self, (split := self.split_part or split)
-        for step, member in self.members():
-            yield from member.walk((*place, *step), split)
+    def walk(self, place: Place, outer_split: str) -> Iterator[tuple[Place, "Member", str]]:
+        """Return this member and all that are under it, each with its place and the split that it draws from."""
+        split = self.split_part or outer_split
+        yield place, self, split
+        for keys, member in self.members():
+            yield from member.walk((*place, *keys), split)
 
-    def refuse_settings_outside(self, parent: str, *place: str | int) -> None:
-        for name, home in ONLY_UNDER.items():
-            if name in self.model_fields_set and parent != home:
-                raise Mistake(f"this is for a member of {home}, and has no effect here. Remove it.", *place, name)
+    def refuse_settings_for_other_parents(self, parent_kind: MemberKind | None, *place: str | int) -> None:
+        """Raise a `Mistake` if it has a setting that has no effect under this kind of member."""
+        for setting, needed_kind in PARENT_KIND_BY_SETTING.items():
+            if setting in self.model_fields_set and parent_kind != needed_kind:
+                message = f"this is for a member of {needed_kind}, and has no effect here. Remove it."
+                raise Mistake(message, *place, setting)
 
     @model_validator(mode="after")
-    def _one_kind(self, info: ValidationInfo) -> Self:
-        if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
+    def _validate_for_kind(self, info: ValidationInfo) -> Self:
+        given_kinds = [kind for kind in MEMBER_KINDS if getattr(self, kind)]
+        if len(given_kinds) != 1:
             raise Mistake("give one of dataset, path, join, blend and blend_epochized, and do not leave it empty.")
-        for name, kinds in ONLY_BESIDE.items():
-            if getattr(self, name) and self.kind not in kinds:
-                advice = "List what to leave out under exclude." if name == "split_config" else "Move or remove it."
-                raise Mistake(f"this goes beside {' or '.join(kinds)}, and not beside {self.kind}. {advice}", name)
-        seen: dict[str, Place] = {}
-        for place, member in self.members():
-            member.refuse_settings_outside(self.kind, *place)
-            same = repr(member.model_copy(update={"weight": 1, "repetitions": 1, "nonmatch": "error"}))
-            if seen.setdefault(same, place) != place and info.context != THEIRS:
-                what = f'"{member.dataset or member.path}"' if member.dataset or member.path else f"this {member.kind}"
-                raise Mistake(f"{what} is named twice, with the same settings. Name it once.", *place)
+        self._refuse_settings_of_other_kinds()
+        self._validate_members(allow_repeats=info.context == EXTERNAL_FILE_CONTEXT)
         if self.join:
-            self._check_join()
+            self._validate_join()
         return self
 
-    def _check_join(self) -> None:
+    def _refuse_settings_of_other_kinds(self) -> None:
+        for setting, kinds in KINDS_BY_SETTING.items():
+            if getattr(self, setting) and self.kind not in kinds:
+                advice = "List what to leave out under exclude." if setting == "split_config" else "Move or remove it."
+                raise Mistake(f"this goes beside {' or '.join(kinds)}, and not beside {self.kind}. {advice}", setting)
+
+    def _validate_members(self, allow_repeats: bool) -> None:
+        seen = set()
+        for place, member in self.members():
+            member.refuse_settings_for_other_parents(self.kind, *place)
+            # A member that differs from an earlier one only in its weight, for example, is still a repeat.
+            identity = repr(member.model_copy(update=dict.fromkeys(PARENT_KIND_BY_SETTING)))
+            if identity in seen and not allow_repeats:
+                subject = f"this {member.kind}" if member.members() else f'"{member.dataset_or_path}"'
+                raise Mistake(f"{subject} is named twice, with the same settings. Name it once.", *place)
+            seen.add(identity)
+
+    def _validate_join(self) -> None:
         if len(self.join) < 2:
             raise Mistake("a join needs at least two members. Add one.", "join")
         if not self.joiner:
             raise Mistake("name what makes one sample of the joined ones, as joiner: my_project.samples:Pair")
-        for number, (place, member) in enumerate(self.members()):
+        for position, (place, member) in enumerate(self.members()):
             if member.members():
                 raise Mistake(f"Energon joins datasets, and this is a {member.kind}. Name a dataset.", *place)
-            if not number and member.nonmatch != "error":
-                raise Mistake(
-                    "the first member decides which keys there are. Set it on the others.", *place, "nonmatch"
-                )
-            for name in sorted(member.model_fields_set & {"subset", "shuffle_over_epochs_multiplier", "aux"}):
-                advice = "Remove it." if name == "aux" else "Put it beside join."
-                raise Mistake(f"Energon ignores this inside a join. {advice}", *place, name)
+            if position == 0 and member.nonmatch != "error":
+                message = "the first member decides which keys there are. Set it on the others."
+                raise Mistake(message, *place, "nonmatch")
+            for setting in IGNORED_INSIDE_A_JOIN:
+                if setting in member.model_fields_set:
+                    advice = "Remove it." if setting == "aux" else "Put it beside join."
+                    raise Mistake(f"Energon ignores this inside a join. {advice}", *place, setting)
+
+
+def _looks_like_member(value: Any) -> bool:
+    return isinstance(value, dict) and any(kind in value for kind in MEMBER_KINDS)
 
 
 BlendFormats = Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(listed)]
 
 
 class BlendExport(Settings):
-    """Forms in which the mixture is written beside its metadataset.
+    """The formats in which the mixture is written for readers other than Energon.
 
     A format or a list by itself is `formats`.
     """
@@ -185,11 +237,11 @@ class BlendExport(Settings):
     short_form = BlendFormats
 
     formats: BlendFormats = ()
-    """Written inside the version."""
+    """The formats to write. Their files go into the blend's version."""
     seed: Annotated[NonNegativeInt, Field(lt=2**64)] = 0
-    """For the order of the rows in `jsonl` and `parquet`."""
+    """The seed that chooses and shuffles the rows for `jsonl` and `parquet`."""
     samples: Count | None = None
-    """The rows of a weighted split, as in `500k`. Without it, as many as its members hold together."""
+    """How many rows to write for a weighted split, as in `500k`. Without it, as many as its members hold together."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -197,51 +249,64 @@ class BlendExport(Settings):
 
     @property
     def has_rows(self) -> bool:
+        """Whether a format holds the drawn rows themselves. Megatron's only lists the members' files."""
         return "jsonl" in self.formats or "parquet" in self.formats
 
     @model_validator(mode="after")
-    def _rows_to_draw(self) -> Self:
-        for name in sorted(self.model_fields_set & {"seed", "samples"}) if not self.has_rows else ():
-            raise Mistake("this is for jsonl and parquet. Add one of them under formats.", name)
+    def _refuse_unused_row_settings(self) -> Self:
+        for setting in ("samples", "seed"):
+            if setting in self.model_fields_set and not self.has_rows:
+                raise Mistake("this is for jsonl and parquet. Add one of them under formats.", setting)
         return self
 
 
+MISSPELLING_SIMILARITY = 0.8
+"""A key that is at least this similar to one of a blend's settings is taken for a misspelling, and not for a split."""
+
+
 class Blend(BaseModel):
-    """Every key but the two below is a split, and holds one member."""
+    """A mixture of datasets. Every key but the two below is the name of a split, and holds one member."""
 
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
     __pydantic_extra__: dict[Name, Member]
 
     export: BlendExport = BlendExport()
-    """Other forms of the mixture."""
+    """Formats to write the mixture in, beside its metadataset for Energon."""
     mixed_types: bool = False
-    """Allow members of different sample types, for a task encoder that makes them alike."""
+    """Whether to allow members of different sample types, for a task encoder that makes them alike."""
 
     @property
     def splits(self) -> dict[str, Member]:
         return self.__pydantic_extra__
 
     def walk(self, name: str) -> Iterator[tuple[Place, Member, str]]:
+        """Return every member of the blend called `name`, each with its place and the split that it draws from."""
         for split, member in self.splits.items():
             yield from member.walk(("blends", name, split), split)
 
     @model_validator(mode="before")
     @classmethod
-    def _splits_come_first(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
+    def _refuse_keys_that_are_no_splits(cls, data: Any) -> Any:
+        """Any unknown key would become a split, so the likely mistakes are caught first."""
+        if not isinstance(data, dict):
+            return data
+        for key, value in data.items():
             if key in Member.model_fields:
                 raise Mistake(f"this belongs inside a split, as train: {{{key}: ...}}", key)
-            if key == "splits" and isinstance(data[key], dict) and data[key].keys().isdisjoint(KINDS):
+            if key in cls.model_fields or _looks_like_member(value):
+                continue
+            if key == "splits" and isinstance(value, dict):
                 raise Mistake("a blend's splits stand directly under its name. Remove this level.", key)
-            is_split = isinstance(data[key], dict) and data[key].keys() & set(KINDS)
-            if not is_split and key not in cls.model_fields and get_close_matches(key, cls.model_fields, cutoff=0.8):
+            if get_close_matches(key, cls.model_fields, cutoff=MISSPELLING_SIMILARITY):
                 raise Mistake(unknown_name_message("setting", key, cls.model_fields), key)
         return data
 
     @model_validator(mode="after")
-    def _has_splits(self) -> Self:
+    def _validate_splits(self) -> Self:
         if not self.splits:
             raise Mistake("a blend needs a split, as train: {blend: [...]}")
         for split, member in self.splits.items():
-            member.refuse_settings_outside("" if member.members() else "blend", split)
+            # A split that names a single dataset counts as a blend of one, so it may have a weight.
+            parent_kind: MemberKind | None = None if member.members() else "blend"
+            member.refuse_settings_for_other_parents(parent_kind, split)
         return self

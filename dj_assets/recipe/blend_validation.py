@@ -1,147 +1,181 @@
-"""Mistakes in a blend that show without any data. The others are found when it is published."""
+"""Finds the mistakes in a recipe's blends that show without any data. Publishing a blend finds the others."""
 
 from collections.abc import Iterator
 
-from dj_assets.recipe.blend import OF_A_DATASET, Member
+from dj_assets.recipe.blend import DATASET_SETTINGS, BlendExport, Member
+from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.recipe import Recipe
 from dj_assets.settings import Mistake, Place, unknown_name_message
 
-MIXED_MODES = (
+MIXED_MODES_MESSAGE = (
     "Energon cannot nest a blend by weights and one by repetitions (blend_epochized, or a budget) in one another."
     " Make them the same kind."
 )
-
-
-def not_a_leaf(setting: str) -> str:
-    if setting == "subset":
-        return "sample numbers are for one dataset or join, and this is a blend. Write percentages, or move it inwards."
-    return "this is for one dataset, and here is a blend or a metadataset. Move it inwards."
+SHARE_DIGITS = 9
+"""Two splits have the same share if it agrees in this many decimals."""
 
 
 def unknown_names(recipe: Recipe) -> Iterator[Mistake]:
-    names = [*recipe.datasets, *recipe.blends]
-    for name, blend in recipe.blends.items():
-        for place, member, _ in blend.walk(name):
-            if member.dataset and member.dataset not in names:
-                advice = " For one that was prepared elsewhere, write path." * ("/" in member.dataset)
-                yield Mistake(unknown_name_message("dataset", member.dataset, names) + advice, *place, "dataset")
-            for key, aux in member.aux.items():
-                if aux.dataset and aux.dataset not in recipe.datasets:
-                    advice = f' For a prepared folder, write "./{aux.dataset}".'
-                    yield Mistake(
-                        unknown_name_message("dataset", aux.dataset, recipe.datasets) + advice, *place, "aux", key
-                    )
+    """Return a mistake for each dataset or blend that a member names and the recipe lacks."""
+    known_names = [*recipe.datasets, *recipe.blends]
+    for place, member, _ in _all_members(recipe):
+        if member.dataset and member.dataset not in known_names:
+            message = unknown_name_message("dataset", member.dataset, known_names)
+            if "/" in member.dataset:
+                message += " For one that was prepared elsewhere, write path."
+            yield Mistake(message, *place, "dataset")
+        for key, aux in member.aux.items():
+            if aux.dataset and aux.dataset not in recipe.datasets:
+                message = unknown_name_message("dataset", aux.dataset, recipe.datasets)
+                yield Mistake(f'{message} For a prepared folder, write "./{aux.dataset}".', *place, "aux", key)
 
 
 def unknown_splits(recipe: Recipe) -> Iterator[Mistake]:
-    for name, blend in recipe.blends.items():
-        for place, member, split in blend.walk(name):
-            if other := member.dataset:
-                offered = recipe.blends[other].splits if other in recipe.blends else recipe.splits(other)
-                if split not in offered:
-                    yield Mistake(
-                        unknown_name_message(f'split of "{other}"', split, offered) + " Set split_part to use it.",
-                        *place,
-                    )
+    """Return a mistake for each member that draws from a split which its dataset or blend lacks."""
+    for place, member, split in _all_members(recipe):
+        name = member.dataset
+        if name is None:
+            continue
+        known_splits = recipe.blends[name].splits if name in recipe.blends else recipe.splits(name)
+        if split not in known_splits:
+            message = unknown_name_message(f'split of "{name}"', split, known_splits)
+            yield Mistake(f"{message} Set split_part to use it.", *place)
 
 
 def misfits(recipe: Recipe) -> Iterator[Mistake]:
-    """Names and splits must be sound by now."""
+    """Return a mistake for each setting that cannot work with what it applies to. All names and splits must exist."""
     for name, blend in recipe.blends.items():
         for place, member, split in blend.walk(name):
             if member.dataset in recipe.datasets:
-                yield from _dataset(recipe, member, place)
+                yield from _dataset_mistakes(recipe, member, place)
             elif member.join:
-                yield from _join(recipe, member, place)
+                yield from _join_mistakes(recipe, member, place)
             elif not member.path:
-                yield from _nesting(recipe, member, place, split)
-        yield from {str(mistake): mistake for mistake in _export(recipe, name)}.values()
+                yield from _nesting_mistakes(recipe, member, place, split)
+        yield from _export_mistakes(recipe, name)
 
 
-def _needs_index(recipe: Recipe, name: str, *place: str | int) -> Iterator[Mistake]:
-    if not recipe.datasets[name].shards.index:
-        yield Mistake(f'this looks samples of "{name}" up by key. Remove its shards.index: false.', *place)
+def misplaced_dataset_settings(blend: Member, subset: Range | None, *place: str | int) -> Iterator[Mistake]:
+    """Return a mistake for each setting that is for a single dataset, on a member that is a blend or a metadataset."""
+    if subset and subset.is_absolute:
+        message = "sample numbers are for one dataset or join, and this is a blend."
+        yield Mistake(f"{message} Write percentages, or move it inwards.", *place, "subset")
+    for setting in DATASET_SETTINGS:
+        if getattr(blend, setting):
+            message = "this is for one dataset, and here is a blend or a metadataset."
+            yield Mistake(f"{message} Move it inwards.", *place, setting)
 
 
-def _dataset(recipe: Recipe, member: Member, place: Place) -> Iterator[Mistake]:
-    name = str(member.dataset)
+def has_one_row_per_sample(recipe: Recipe, dataset: str) -> bool:
+    shards = recipe.datasets[dataset].shards
+    return not (shards.pack or shards.rows_per_sample or recipe.source(dataset).kind == "table")
+
+
+def _all_members(recipe: Recipe) -> Iterator[tuple[Place, Member, str]]:
+    for name, blend in recipe.blends.items():
+        yield from blend.walk(name)
+
+
+def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[Mistake]:
+    if not recipe.datasets[dataset].shards.index:
+        yield Mistake(f'this looks samples of "{dataset}" up by key. Remove its shards.index: false.', *place)
+
+
+def _dataset_mistakes(recipe: Recipe, member: Member, place: Place) -> Iterator[Mistake]:
+    name = member.dataset_or_path
     if member.exclude:
-        yield from _needs_index(recipe, name, *place, "exclude")
-    if member.aux and not (recipe.datasets[name].shards.crude or member.dataset_config):
+        yield from _missing_index(recipe, name, *place, "exclude")
+    may_be_crude = recipe.datasets[name].shards.crude or member.dataset_config
+    if member.aux and not may_be_crude:
         yield Mistake(f'Energon gives aux to a cooker. Set shards.crude: true in "{name}".', *place, "aux")
     for key, aux in member.aux.items():
         if aux.dataset:
-            yield from _needs_index(recipe, aux.dataset, *place, "aux", key)
+            yield from _missing_index(recipe, aux.dataset, *place, "aux", key)
 
 
-def _is_epochized(recipe: Recipe, member: Member, split: str) -> bool | None:
-    """None for what fits into both kinds of blend, or is not known yet."""
-    split = member.split_part or split
-    if member.dataset in recipe.blends:
-        return _is_epochized(recipe, recipe.blends[member.dataset].splits[split], split)
-    return bool(member.blend_epochized or member.budget) if member.blend or member.blend_epochized else None
+def _nesting_mistakes(recipe: Recipe, blend: Member, place: Place, split: str) -> Iterator[Mistake]:
+    """`blend` lists members, or names another of the recipe's blends."""
+    yield from misplaced_dataset_settings(blend, blend.subset.range if blend.subset else None, *place)
+    for keys, member in blend.members():
+        inner = _follow_blend_names(recipe, member, split)
+        # Datasets and joins fit into both kinds of blend, and what a path holds is not known yet.
+        is_blend = inner.kind in ("blend", "blend_epochized")
+        if is_blend and inner.is_epochized != bool(blend.blend_epochized):
+            yield Mistake(MIXED_MODES_MESSAGE, *place, *keys)
 
 
-def _nesting(recipe: Recipe, member: Member, place: Place, split: str) -> Iterator[Mistake]:
-    if member.subset and member.subset.range.is_absolute:
-        yield Mistake(not_a_leaf("subset"), *place, "subset")
-    for setting in OF_A_DATASET:
-        if getattr(member, setting):
-            yield Mistake(not_a_leaf(setting), *place, setting)
-    for step, inner in member.members():
-        if _is_epochized(recipe, inner, split) not in (None, bool(member.blend_epochized)):
-            yield Mistake(MIXED_MODES, *place, *step)
+def _follow_blend_names(recipe: Recipe, member: Member, split: str) -> Member:
+    """Return the member itself, or if it names one of the recipe's blends, what that blend has for the split."""
+    while member.dataset in recipe.blends:
+        split = member.split_part or split
+        member = recipe.blends[member.dataset].splits[split]
+    return member
 
 
-def in_rows(recipe: Recipe, name: str) -> bool:
-    """Whether each of its samples is one row."""
-    shards = recipe.datasets[name].shards
-    return not (shards.pack or shards.rows_per_sample or recipe.source(name).kind == "table")
-
-
-def _shares(recipe: Recipe, name: str) -> dict[str, float]:
-    """Splits by file have no share. Whether those agree shows only in the keys."""
-    splits = recipe.splits(name)
-    rest = 1 - sum(split.share or 0 for split in splits.values())
-    return {key: round(rest if split.rest else split.share or 0, 9) for key, split in splits.items()}
-
-
-def _join(recipe: Recipe, join: Member, place: Place) -> Iterator[Mistake]:
-    primary = join.members()[0][1]
-    for step, member in join.members():
-        name, here = member.dataset, (*place, *step)
+def _join_mistakes(recipe: Recipe, join: Member, place: Place) -> Iterator[Mistake]:
+    for keys, member in join.members():
+        name = member.dataset
         if name in recipe.blends:
-            yield Mistake(f'Energon joins datasets, and "{name}" is a blend. Name a dataset.', *here)
+            yield Mistake(f'Energon joins datasets, and "{name}" is a blend. Name a dataset.', *place, *keys)
         elif name:
-            yield from _needs_index(recipe, name, *here)
-            if not in_rows(recipe, name):
-                yield Mistake(f'a sample of "{name}" is not one row, so it has no id to join by. Leave it out.', *here)
-    if not primary.dataset or primary.dataset in recipe.blends:
-        return
-    for step, member in join.members()[1:]:
-        if not member.dataset or member.dataset in recipe.blends:
-            continue
-        pair, here = (primary.dataset, member.dataset), (*place, *step)
-        roots = dict.fromkeys(map(recipe.root, pair))
-        for root in roots if len(roots) > 1 else ():
-            if (source := recipe.datasets[root].source) and not source.id:
-                yield Mistake(f'a join matches samples by id, and "{root}" has none. Set its source.id.', *here)
-        if member.split_part == primary.split_part and _shares(recipe, pair[0]) != _shares(recipe, pair[1]):
-            message = f'"{pair[0]}" and "{pair[1]}" have different splits, so a key could be in train for one'
-            yield Mistake(f"{message} and not for the other. Give them the same splits.", *here)
+            yield from _missing_index(recipe, name, *place, *keys)
+            if not has_one_row_per_sample(recipe, name):
+                message = f'a sample of "{name}" is not one row, so it has no id to join by. Leave it out.'
+                yield Mistake(message, *place, *keys)
+
+    (_, primary), *others = join.members()
+    for keys, member in others:
+        if primary.dataset in recipe.datasets and member.dataset in recipe.datasets:
+            yield from _key_mistakes(recipe, primary, member, (*place, *keys))
 
 
-def _export(recipe: Recipe, name: str) -> Iterator[Mistake]:
-    export, here = recipe.blends[name].export, ("blends", name, "export")
-    for split in recipe.blends[name].splits if export.formats else ():
+def _key_mistakes(recipe: Recipe, primary: Member, other: Member, place: Place) -> Iterator[Mistake]:
+    """Return the reasons why the keys of two of the recipe's datasets may not match in a join."""
+    primary_name = primary.dataset_or_path
+    other_name = other.dataset_or_path
+    roots = [recipe.root(primary_name), recipe.root(other_name)]
+    if roots[0] != roots[1]:  # Datasets that are made from the same one have the same keys, even without an id.
+        for root in roots:
+            source = recipe.datasets[root].source
+            if source and not source.id:
+                yield Mistake(f'a join matches samples by id, and "{root}" has none. Set its source.id.', *place)
+
+    have_same_shares = _split_shares(recipe, primary_name) == _split_shares(recipe, other_name)
+    if other.split_part == primary.split_part and not have_same_shares:
+        message = f'"{primary_name}" and "{other_name}" have different splits, so a key could be in train for one'
+        yield Mistake(f"{message} and not for the other. Give them the same splits.", *place)
+
+
+def _split_shares(recipe: Recipe, dataset: str) -> dict[str, float]:
+    """Return each split's share of the rows. A split by files gets 0: whether those agree shows only in the keys."""
+    splits = recipe.splits(dataset)
+    remaining_share = 1 - sum(split.share or 0 for split in splits.values())
+    shares = {}
+    for name, split in splits.items():
+        share = remaining_share if split.rest else split.share
+        shares[name] = round(share or 0, SHARE_DIGITS)
+    return shares
+
+
+def _export_mistakes(recipe: Recipe, name: str) -> list[Mistake]:
+    blend = recipe.blends[name]
+    if not blend.export.formats:
+        return []
+    messages: list[str] = []
+    for split in blend.splits:
         for member, _ in recipe.blend_members(name, split):
-            if member.join or member.path:
-                what = "a join" if member.join else member.path
-                yield Mistake(f"these formats hold this recipe's own rows, and {what} is not that. Remove one.", *here)
-            if "megatron" in export.formats and (member.subset or member.exclude):
-                yield Mistake("Megatron's list takes whole splits. Remove megatron, or each subset and exclude.", *here)
-            if (other := member.dataset) in recipe.datasets:
-                if export.has_rows and not in_rows(recipe, other):
-                    yield Mistake(f'a sample of "{other}" is not one row, so it cannot be a line. Remove one.', *here)
-                if "megatron" in export.formats and "megatron" not in recipe.datasets[other].export.formats:
-                    yield Mistake(f'the list names the files of "{other}". Give it export: megatron too.', *here)
+            messages += _reasons_against_export(recipe, blend.export, member)
+    return [Mistake(message, "blends", name, "export") for message in dict.fromkeys(messages)]
+
+
+def _reasons_against_export(recipe: Recipe, export: BlendExport, member: Member) -> Iterator[str]:
+    wants_megatron = "megatron" in export.formats
+    if member.join or member.path:
+        yield f"these formats hold this recipe's own rows, and {member.path or 'a join'} is not that. Remove one."
+    if wants_megatron and (member.subset or member.exclude):
+        yield "Megatron's list takes whole splits. Remove megatron, or each subset and exclude."
+    if member.dataset in recipe.datasets:
+        if export.has_rows and not has_one_row_per_sample(recipe, member.dataset):
+            yield f'a sample of "{member.dataset}" is not one row, so it cannot be a line. Remove one.'
+        if wants_megatron and "megatron" not in recipe.datasets[member.dataset].export.formats:
+            yield f'the list names the files of "{member.dataset}". Give it export: megatron too.'

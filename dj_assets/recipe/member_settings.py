@@ -1,4 +1,4 @@
-"""The settings that a blend's member can carry, each with its short forms."""
+"""The compound settings of a blend's member, such as `subset` and `budget`, each with its short forms."""
 
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -18,73 +18,103 @@ from dj_assets.settings import Mistake, Settings
 from dj_assets.values import Location, Size, Text, Texts
 
 Unit = Literal["samples", "tokens", "bytes"]
-POWERS = {"": 0, "k": 3, "m": 6, "b": 9, "t": 12}
+
+COUNT_PATTERN = re.compile(r"(?P<number>\d+(?:\.\d+)?(?:e\d\d?)?) ?(?P<suffix>[kmbt]?)")
+COUNT_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
+ENERGON_PROTOCOLS = ("file", "msc", "s3", "gs", "gcs")
+SAMPLE_NUMBER = re.compile(r"\d+")
+PERCENTAGE = re.compile(r"\d*\.?\d+%")
 
 
-def _count(value: Any) -> Any:
+def _parse_count(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    found = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?) ?([kmbt]?)", value.lower().replace("_", ""))
-    if not found:
+    match = COUNT_PATTERN.fullmatch(value.lower().replace("_", ""))
+    if not match:
         raise Mistake(f'found "{value}". Write a number such as 50000, 300M, 1.5B or 2T.')
-    return round(float(found[1]) * 10 ** POWERS[found[2]])
+    return round(float(match["number"]) * COUNT_SUFFIXES[match["suffix"]])
 
 
-def _within_reach(location: str) -> str:
-    if (protocol := location.rpartition("://")[0]) not in ("", "file", "msc", "s3", "gs", "gcs"):
+def _validate_protocol(location: str) -> str:
+    protocol, _, _ = location.rpartition("://")
+    if protocol and protocol not in ENERGON_PROTOCOLS:
         raise Mistake(f"Energon cannot read {protocol}://. Write a path, or a msc://, s3:// or gs:// URL.")
     return location
 
 
-Count = Annotated[PositiveInt, BeforeValidator(_count, PositiveInt | Annotated[str, Field(pattern="^[0-9]")])]
-EnergonPath = Annotated[Location, AfterValidator(_within_reach)]
+WrittenCount = PositiveInt | Annotated[str, Field(pattern="^[0-9]")]
+Count = Annotated[PositiveInt, BeforeValidator(_parse_count, json_schema_input_type=WrittenCount)]
+"""A positive whole number, which may be written as `300M` or `1.5B`."""
+EnergonPath = Annotated[Location, AfterValidator(_validate_protocol)]
+"""A path, or a URL that Energon can read."""
 
 
 class Range(NamedTuple):
-    """Samples `first` to `last`, and then of those the part between two shares."""
+    """A part of a member's samples: those from number `first` up to `last`, narrowed to the shares `low` to `high`.
+
+    The recipe gives either the numbers or the shares. A range has both once an outer blend has taken its own share.
+    """
 
     first: int = 0
     last: int | None = None
+    """The number after the last sample, or None for the end."""
     low: float = 0.0
     high: float = 1.0
     is_absolute: bool = False
+    """Whether the recipe gives it in sample numbers."""
 
     def within(self, outer: "Range") -> "Range":
-        """What is left when an outer level takes its share. The arithmetic is Energon's, to the last bit."""
+        """Return what is left when an outer blend takes its share. The arithmetic is Energon's, to the last bit."""
         width = self.high - self.low
         return self._replace(low=self.low + outer.low * width, high=self.low + outer.high * width)
 
-    def of(self, samples: int) -> tuple[int, int]:
-        count = (samples if self.last is None else self.last) - self.first
+    def bounds(self, samples: int) -> tuple[int, int]:
+        """Return the number of the first sample and the number after the last, for a member with so many samples."""
+        end = samples if self.last is None else self.last
+        count = end - self.first
         return self.first + int(count * self.low), self.first + int(count * self.high)
 
 
-def _range(value: Any) -> Range:
-    ends = [str(end).strip() for end in value] if isinstance(value, list | tuple) else []
-    if re.fullmatch(r"\d+ (\d+|end)", " ".join(ends)) and len(ends) == 2:
-        found = Range(int(ends[0]), None if ends[1] == "end" else int(ends[1]), is_absolute=True)
-    elif re.fullmatch(r"\d*\.?\d+% (\d*\.?\d+%|end)", " ".join(ends)) and len(ends) == 2:
-        low, high = (float(end.replace("end", "100").removesuffix("%")) / 100 for end in ends)
-        found = Range(low=low, high=high)
+def _parse_range(value: Any) -> Range:
+    form_error = Mistake("write two sample numbers or two percentages, as [100, 200], [100, end] or [20%, 80%].")
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise form_error
+    start, end = (str(bound).strip() for bound in value)
+
+    if SAMPLE_NUMBER.fullmatch(start) and (end == "end" or SAMPLE_NUMBER.fullmatch(end)):
+        parsed = Range(first=int(start), last=None if end == "end" else int(end), is_absolute=True)
+        is_empty = parsed.last is not None and parsed.first >= parsed.last
+    elif PERCENTAGE.fullmatch(start) and (end == "end" or PERCENTAGE.fullmatch(end)):
+        parsed = Range(low=_parse_percentage(start), high=1.0 if end == "end" else _parse_percentage(end))
+        is_empty = parsed.low >= parsed.high
     else:
-        raise Mistake("write two sample numbers or two percentages, as [100, 200], [100, end] or [20%, 80%].")
-    if found.high > 1:
-        raise Mistake(f"{ends[1]} is more than all of it. Write at most 100%.")
-    if found.low >= found.high or (found.last is not None and found.first >= found.last):
-        raise Mistake(f"nothing lies from {ends[0]} up to {ends[1]}. Put the smaller one first.")
-    return found
+        raise form_error
+
+    if parsed.high > 1:
+        raise Mistake(f"{end} is more than all of it. Write at most 100%.")
+    if is_empty:
+        raise Mistake(f"nothing lies from {start} up to {end}. Put the smaller one first.")
+    return parsed
 
 
-Ends = Annotated[list[int | str], Field(min_length=2, max_length=2)]
+def _parse_percentage(text: str) -> float:
+    return float(text.removesuffix("%")) / 100
+
+
+WrittenRange = Annotated[list[int | str], Field(min_length=2, max_length=2)]
 
 
 class Subset(Settings):
-    """A part of a member's samples. Nested ones compose. The range may be written by itself."""
+    """A part of a member's samples. A subset around another takes its share of what the inner one leaves.
 
-    short_form = Ends
+    The range may be written by itself.
+    """
 
-    range: Annotated[Range, PlainValidator(_range, Ends), PlainSerializer(list)]
-    """`[20%, 80%]`, which of 55 samples is 11 to 43. `[100, 200]` and `[100, end]` are for a dataset or a join only."""
+    short_form = WrittenRange
+
+    range: Annotated[Range, PlainValidator(_parse_range, json_schema_input_type=WrittenRange), PlainSerializer(list)]
+    """Two percentages or two sample numbers. `[20%, 80%]` of 55 samples takes numbers 11 to 43. Sample numbers, as in
+    `[100, 200]` and `[100, end]`, are only for a dataset or a join."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -92,17 +122,17 @@ class Subset(Settings):
 
 
 class Exclude(Settings):
-    """Samples by their id or key, and shards by their file's name.
+    """The samples and shards that a member leaves out. No shard is rewritten.
 
-    It becomes a `split_config`. A list by itself is `names`.
+    A list by itself is `names`.
     """
 
     short_form = list[Text]
 
     names: Texts = ()
-    """An id that matches nothing is a warning, and a shard that does is an error."""
+    """Ids or keys of samples, and file names of shards. An unknown id is a warning, and an unknown shard an error."""
     file: Location | None = None
-    """More of them, one to a line."""
+    """A UTF-8 text file with more names, one to a line."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -112,7 +142,7 @@ class Exclude(Settings):
 
 
 class Aux(Settings):
-    """A dataset or a folder that a cooker reads files from.
+    """A dataset or a folder that a cooker, the trainer's function for crude samples, reads files from.
 
     The short forms are `photos`, `./prepared` and `filesystem://./files`.
     """
@@ -132,17 +162,17 @@ class Aux(Settings):
             return data
         if data.startswith(("filesystem://", "filesystem+")):
             return {"fs_path": data.removeprefix("filesystem://").removeprefix("filesystem+")}
-        return {"path" if "/" in data else "dataset": data}
+        return {"path": data} if "/" in data else {"dataset": data}
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
-        if sum(map(bool, (self.dataset, self.path, self.fs_path))) != 1:
+    def _require_one_location(self) -> Self:
+        if not _exactly_one(self.dataset, self.path, self.fs_path):
             raise Mistake("write one of: a dataset's name, ./a/prepared/dataset, or filesystem://./a/folder.")
         return self
 
 
 class Joiner(Settings):
-    """A class or a function of the trainer's. Only `verify` imports it, if it can.
+    """The trainer's class or function that makes one sample from the joined ones. Only `verify` tries to import it.
 
     The short form is `my_project.samples:Pair`.
     """
@@ -150,18 +180,20 @@ class Joiner(Settings):
     short_form = Text
 
     module: Text = Field(alias="__module__")
-    """As the trainer imports it."""
+    """The module's name, as the trainer imports it."""
     class_: Text | None = Field(None, alias="__class__")
     """A `Sample` class in that module."""
     function: Text | None = Field(None, alias="__function__")
-    """Or a function."""
+    """A function in that module, instead of a class."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
-        # Energon asks only that a `__function__` can be called, and then tells a sample class by its type.
-        module, _, name = data.rpartition(":" if ":" in data else ".")
+        separator = ":" if ":" in data else "."
+        module, _, name = data.rpartition(separator)
+        # A class can go under `__function__` too: Energon asks only that it can be called, and then looks at its type.
+        # A missing half becomes "?", so that the user gets the message of `_require_importable_name`.
         return {"__module__": module or "?", "__function__": name or "?"}
 
     @property
@@ -170,13 +202,15 @@ class Joiner(Settings):
 
     @property
     def sample_type(self) -> str | None:
-        """None for a function, which may give anything. In the short form a capital letter tells a class."""
-        return self.name if self.class_ or self.name[0].isupper() else None
+        """The class of the joined samples, or None for a function, which may return anything."""
+        is_class = self.class_ or self.name[0].isupper()  # In the short form, only a capital letter tells them apart.
+        return self.name if is_class else None
 
     @model_validator(mode="after")
-    def _can_be_imported(self) -> Self:
-        names = [*self.module.split("."), self.name]
-        if (self.class_ and self.function) or self.module.endswith(".py") or not all(map(str.isidentifier, names)):
+    def _require_importable_name(self) -> Self:
+        identifiers = [*self.module.split("."), self.name]
+        is_importable = all(map(str.isidentifier, identifiers)) and not self.module.endswith(".py")
+        if not (is_importable and _exactly_one(self.class_, self.function)):
             raise Mistake("name one class or function as the trainer imports it, such as my_project.samples:Pair.")
         return self
 
@@ -184,17 +218,17 @@ class Joiner(Settings):
 class Budget(Settings):
     """The size of one epoch, and how often a sample may come in it.
 
-    It has one of the first three.
+    It has exactly one of `samples`, `tokens` and `bytes`.
     """
 
     samples: Count | None = None
-    """As in `500k`."""
+    """The size in samples, as in `500k`."""
     tokens: Count | None = None
-    """As in `10B`."""
+    """The size in tokens, as in `10B`."""
     bytes: Size | None = None
-    """As in `2TB`."""
+    """The size in bytes, as in `2TB`."""
     max_repetitions: PositiveFloat | None = None
-    """A member that reaches it gives no more, and the rest of its share goes to the others by their weights."""
+    """How often a sample may come at most. What a member cannot give goes to the others by their weights."""
 
     @classmethod
     def longhand(cls, data: Any) -> Any:
@@ -204,14 +238,22 @@ class Budget(Settings):
 
     @property
     def unit(self) -> Unit:
-        return "tokens" if self.tokens else "bytes" if self.bytes else "samples"
+        if self.tokens:
+            return "tokens"
+        return "bytes" if self.bytes else "samples"
 
     @property
     def amount(self) -> int:
+        """The size of an epoch, in `unit`."""
         return self.tokens or self.bytes or self.samples or 0
 
     @model_validator(mode="after")
-    def _one_unit(self) -> Self:
-        if sum(map(bool, (self.samples, self.tokens, self.bytes))) != 1:
+    def _require_one_unit(self) -> Self:
+        if not _exactly_one(self.samples, self.tokens, self.bytes):
             raise Mistake("give one of tokens, bytes and samples, as {tokens: 10B, max_repetitions: 4}.")
         return self
+
+
+def _exactly_one(*settings: object) -> bool:
+    """Return whether exactly one of these settings is given."""
+    return sum(setting is not None for setting in settings) == 1

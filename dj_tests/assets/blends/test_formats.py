@@ -67,7 +67,7 @@ def test_the_cards_lines_load_the_blend_with_energon_and_both_mixtures_with_data
 
 
 def test_the_order_follows_the_seed_alone(project, monkeypatch):
-    monkeypatch.setattr(sampler, "STRATUM", 700)
+    monkeypatch.setattr(sampler, "STRATUM_ROWS", 700)
     monkeypatch.setattr(export_formats, "FILE_BYTES", 1_000_000)
     datasets = several(project, "ab", 3000, padding=" x" * 400, shards={"shuffle_seed": 1})
     train = {"blend": [{"dataset": "a", "weight": 9}, "b"]}

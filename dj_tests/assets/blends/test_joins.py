@@ -4,7 +4,7 @@ import pytest
 from megatron.energon import prepare_metadataset
 from megatron.energon.epathlib import EPath
 
-from dj_assets.blends import join_index
+from dj_assets.blends import leaves
 from dj_tests.assets.blends.members import (
     BY_NAME,
     PAIR,
@@ -128,7 +128,7 @@ def test_a_key_in_another_split_of_the_other_member_is_refused_even_with_skip(pr
 def test_a_new_weight_does_not_join_again(project, monkeypatch):
     datasets, join = several(project, "abc", 5), {"join": ["a", "b"], "joiner": PAIR}
     publish(project, datasets, {"blend": [join, "c"]}, mixed=True)
-    monkeypatch.delattr(join_index, "write_join_index")
+    monkeypatch.delattr(leaves, "write_join_index")
     mix = publish(project, datasets, {"blend": [join | {"weight": 3}, "c"]}, mixed=True)
     monkeypatch.undo()
     assert len(in_order(mix)) == 10

@@ -1,0 +1,101 @@
+"""Turns the names that a user lists under `exclude` into the exclusions that Energon understands.
+
+A name may be a row's id, a sample's key, a shard's file name or path, or `<shard>/<key>`. Energon takes only the path
+of a shard, or that path followed by a key.
+"""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from dj_assets.energon.index_reader import KEYS_PER_QUERY, SampleIndex
+from dj_assets.energon.meta_files import parse_exclusion
+from dj_assets.engine.origins import OriginStep
+from dj_assets.engine.step import PieceStep
+from dj_assets.recipe.blend_validation import has_one_row_per_sample
+from dj_assets.rows.keys import escape_key
+from dj_assets.settings import Mistake
+
+
+def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str], list[str]]:
+    """Return the exclusions for these names, and the names that match no sample.
+
+    A name that looks like a shard's and matches nothing is a `Mistake`.
+    """
+    shards_by_name = _shards_by_name(index.shards)
+    exclusions: set[str] = set()
+    sample_names = []
+    for name in dict.fromkeys(names):
+        if name in shards_by_name:
+            exclusions.update(shards_by_name[name])
+        else:
+            sample_names.append(name)
+
+    unmatched: list[str] = []
+    for start in range(0, len(sample_names), KEYS_PER_QUERY):
+        batch = sample_names[start : start + KEYS_PER_QUERY]
+        batch_exclusions, batch_unmatched = _find_samples(batch, shards_by_name, index)
+        exclusions |= batch_exclusions
+        unmatched += batch_unmatched
+
+    for name in unmatched:
+        if name.endswith(".tar") and "://" not in name:  # A URL is more likely to be a row's id.
+            message = f'it has no shard "{name}". A shard is renamed when its rows change, so ids make a safer list.'
+            raise Mistake(message, "exclude")
+    return exclusions, unmatched
+
+
+def _shards_by_name(shards: Sequence[str]) -> dict[str, list[str]]:
+    """Return the shards that each path and each file name stands for. Shards in two folders can share a file name."""
+    shards_by_name = defaultdict(list)
+    for shard in shards:
+        for name in {shard, posixpath.basename(shard)}:
+            shards_by_name[name].append(shard)
+    return dict(shards_by_name)
+
+
+def _find_samples(
+    names: Sequence[str], shards_by_name: Mapping[str, list[str]], index: SampleIndex
+) -> tuple[set[str], list[str]]:
+    """Try each name as an id, then as a key, then as `<shard>/<key>`. Return the exclusions and the unmatched names."""
+    keys_if_ids = dict(zip(names, escape_key(pl.Series(names)), strict=True))
+    keys_if_keys = {name: name for name in names}
+    keys_after_shards = {}
+    for name in names:
+        shard, key = parse_exclusion(name)
+        if key and shard in shards_by_name:
+            keys_after_shards[name] = key
+
+    exclusions = set()
+    matched: set[str] = set()
+    for key_by_name in (keys_if_ids, keys_if_keys, keys_after_shards):
+        candidates = [name for name in key_by_name if name not in matched]
+        matches = index.find([key_by_name[name] for name in candidates])
+        for key_number, shard_number in zip(matches.key_numbers.tolist(), matches.shard_numbers.tolist(), strict=True):
+            name = candidates[key_number]
+            exclusions.add(f"{index.shards[shard_number]}/{key_by_name[name]}")
+            matched.add(name)
+    return exclusions, [name for name in names if name not in matched]
+
+
+def explain_unmatched_ids(shards_step: PieceStep) -> str | None:
+    """Return why a row may still be in one of the recipe's datasets although no sample has its id, if it may."""
+    recipe = shards_step.recipe
+    if not has_one_row_per_sample(recipe, shards_step.name):
+        return "Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."
+    if _has_generated_rows(shards_step):
+        return "A pair has a key of its own, so the pairs of documents with these ids stay in. List the pairs' keys."
+    if pooled := recipe.datasets[recipe.root(shards_step.name)].pooled:
+        return f'A pooled row has the name of its dataset in front, as in "{pooled[0]}-<id>". Write them so.'
+    return None
+
+
+def _has_generated_rows(step: PieceStep) -> bool:
+    """Return whether the rows that were read or pooled have been replaced with new ones on their way to this step."""
+    while not isinstance(step, OriginStep):
+        if step.makes_new_rows:
+            return True
+        step = step.upstream
+    return False

@@ -1,0 +1,131 @@
+"""Finds which samples a blend's member takes from a dataset, and measures them in rows, tokens or bytes."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from dj_assets.blends.exclusions import explain_unmatched_ids, find_exclusions
+from dj_assets.blends.external import MemberLocation
+from dj_assets.blends.facts import BlendWarning
+from dj_assets.blends.inheritance import EffectiveSettings
+from dj_assets.blends.selection import Selection, count_samples, cut, remove_samples, subset_bounds
+from dj_assets.energon.address import Address
+from dj_assets.energon.index_reader import SampleIndex
+from dj_assets.energon.meta_files import INDEX_FILE, META_FOLDER, excluded_keys_by_shard
+from dj_assets.energon.prepared import PreparedDataset
+from dj_assets.engine.task import TaskContext
+from dj_assets.publish.dataset_step import DatasetPublishStep
+from dj_assets.publish.facts import PublishFacts
+from dj_assets.recipe import Member
+from dj_assets.settings import Mistake, quoted, unknown_name_message
+from dj_resources.storage import is_url
+
+EXAMPLES_IN_WARNING = 3
+
+
+class SampleSelector:
+    """Selects from the recipe's datasets and from those prepared elsewhere. Indexes stay open until the task ends."""
+
+    def __init__(self, task: TaskContext, publish_steps: Mapping[str, DatasetPublishStep]) -> None:
+        """`publish_steps` has the step of each of the recipe's datasets that the blend names."""
+        self._task = task
+        self._publish_steps = publish_steps
+        self._indexes: dict[Address, SampleIndex] = {}
+        self.warnings: list[BlendWarning] = []
+
+    def version_address(self, dataset_name: str) -> Address:
+        """Return the folder of the version that the blend takes of one of the recipe's datasets."""
+        output = Address(self._task.output.location, is_relative=True)
+        return output / self._publish_facts(dataset_name)["version"]
+
+    def _publish_facts(self, dataset_name: str) -> PublishFacts:
+        return self._task.context.results.require(self._publish_steps[dataset_name]).facts_as(PublishFacts)
+
+    def index_of(self, dataset: PreparedDataset) -> SampleIndex:
+        """Return a dataset's index, which is downloaded first if it is in a bucket."""
+        if not dataset.has_index:
+            folder = dataset.address.location
+            raise Mistake(f"this looks samples up by key, and {folder} has no {META_FOLDER}/{INDEX_FILE}.")
+        if dataset.address not in self._indexes:
+            if is_url(dataset.index_address.location):
+                local_file = dataset.index_address.download(self._task.context.storage, self._task.draft())
+            else:
+                local_file = Path(dataset.index_address.location)
+            index = SampleIndex(dataset, local_file, self._task.compute.stop_if_cancelled)
+            self._indexes[dataset.address] = self._task.enter_context(closing(index))
+        return self._indexes[dataset.address]
+
+    def select(self, location: MemberLocation, member: Member, settings: EffectiveSettings) -> Selection:
+        """Apply the member's exclusions and subset to its split. Raise a `Mistake` if no sample is left."""
+        name = member.dataset_or_path
+        address = self.version_address(name) if member.dataset else location.resolve(name)
+        dataset = location.read_dataset(member, address)
+        split_shards = _shards_of_split(dataset, member, settings.split)
+        excluded = dataset.excluded | self._member_exclusions(location, member, dataset)
+
+        kept_shards = [shard for shard in split_shards if shard not in excluded]
+        subset = subset_bounds(settings.subset, sum(dataset.counts[shard] for shard in kept_shards), name)
+        ranges = cut(kept_shards, dataset.counts, subset)
+        samples_with_skipped = count_samples(ranges)
+        if subset and ranges and settings.is_epochized:
+            # Energon spreads a member over an epoch by the length of its shards, whatever its subset. So the shards
+            # outside the subset are excluded, and the subset then counts from the first shard that is left.
+            excluded |= set(kept_shards) - {sample_range.shard for sample_range in ranges}
+            subset = (ranges[0].start, ranges[0].start + samples_with_skipped)
+
+        excluded_keys = excluded_keys_by_shard(excluded)
+        if excluded_keys and dataset.has_index:
+            ranges = remove_samples(ranges, excluded_keys, self.index_of(dataset))
+        if not ranges:
+            raise Mistake(
+                f'no sample of the split "{settings.split}" of "{name}" is left. Widen subset, or exclude less.'
+            )
+        return Selection(dataset, settings.split, excluded, subset, ranges, samples_with_skipped)
+
+    def _member_exclusions(self, location: MemberLocation, member: Member, dataset: PreparedDataset) -> set[str]:
+        """Return the exclusions for the member's `exclude`, and warn of the names in it that match nothing."""
+        if not member.exclude:
+            return set()
+        exclusions, unmatched = find_exclusions(location.read_excluded_names(member), self.index_of(dataset))
+        if unmatched:
+            examples = quoted(unmatched[:EXAMPLES_IN_WARNING])
+            message = f'"{member.dataset_or_path}" has no sample for {len(unmatched):,} of these, such as {examples}.'
+            explanation = explain_unmatched_ids(self._publish_steps[member.dataset].shards) if member.dataset else None
+            if explanation:
+                message += f" {explanation}"
+            self.warnings.append((message, location.child("exclude").place))
+        return exclusions
+
+    def measure(self, member: Member, selection: Selection, unit: str) -> int | None:
+        """Return how many `rows`, `tokens` or `bytes` the selected samples have, or None if that cannot be known.
+
+        For a part of a split, this is the split's total in proportion to the part's size in the index, or else to its
+        number of samples.
+        """
+        dataset = selection.dataset
+        published_counts = self._publish_facts(member.dataset)["splits"][selection.split] if member.dataset else {}
+        split_total = member.tokens if unit == "tokens" and member.tokens else published_counts.get(unit)
+        if split_total is None:
+            can_add_up_bytes = unit == "bytes" and dataset.has_index
+            return self.index_of(dataset).content_bytes(selection.ranges) if can_add_up_bytes else None
+        if selection.is_entire_split:
+            return split_total
+
+        if dataset.has_index and unit != "rows":
+            index = self.index_of(dataset)
+            shards_have_tokens = "tokens" in published_counts
+            size_of = index.token_bytes if unit == "tokens" and shards_have_tokens else index.content_bytes
+            if split_size := size_of(selection.split_ranges):
+                return round(split_total * size_of(selection.ranges) / split_size)
+        return round(split_total * selection.samples / count_samples(selection.split_ranges))
+
+
+def _shards_of_split(dataset: PreparedDataset, member: Member, split: str) -> list[str]:
+    name = member.dataset_or_path
+    shards = dataset.shards(split)
+    if shards is None and member.path:
+        message = unknown_name_message(f"split of {name}", split, dataset.splits)
+        raise Mistake(f"{message} Set split_part to use it.")
+    if not shards:
+        raise Mistake(f'the split "{split}" of "{name}" has no rows. Give it some, or leave it out here.')
+    return shards

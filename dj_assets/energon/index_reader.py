@@ -1,0 +1,106 @@
+"""Looks samples up in a dataset's `index.sqlite`, which says where each sample and each of its parts is in a shard."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dj_assets.columnar.arrays import Array
+from dj_assets.energon.prepared import PreparedDataset
+from dj_resources.errors import UserError
+
+KEYS_PER_QUERY = 1 << 14
+NPY_HEADER_BYTES = 128
+
+FIND_KEYS = """
+    SELECT wanted.key, tar_file_id, sample_index, byte_offset, byte_size
+    FROM json_each(?) AS wanted CROSS JOIN samples ON sample_key = wanted.value"""
+IN_RANGE = "tar_file_id = ? AND sample_index >= ? AND sample_index < ?"
+LIST_SAMPLES = f"SELECT sample_key, byte_offset, byte_size FROM samples WHERE {IN_RANGE} ORDER BY sample_index"
+SUM_CONTENT_BYTES = f"SELECT SUM(content_byte_size) FROM sample_parts WHERE part_name NOT LIKE '%json' AND {IN_RANGE}"
+SUM_TOKEN_BYTES = f"""
+    SELECT SUM(content_byte_size - {NPY_HEADER_BYTES}) FROM sample_parts
+    WHERE part_name = 'tokens.npy' AND {IN_RANGE}"""
+
+
+class SampleRange(NamedTuple):
+    """Consecutive samples of one shard, from number `start` up to but not including number `end`."""
+
+    shard: str
+    start: int
+    end: int
+
+    @property
+    def samples(self) -> int:
+        return self.end - self.start
+
+
+class KeyMatches(NamedTuple):
+    """The samples that have one of the keys that were asked for. Each array has one item for each such sample."""
+
+    key_numbers: Array
+    """The position of the sample's key among those that were asked for."""
+    shard_numbers: Array
+    sample_numbers: Array
+    """The position of the sample in its shard."""
+    offsets: Array
+    sizes: Array
+
+    def where(self, mask: Array) -> "KeyMatches":
+        return KeyMatches(*(column[mask] for column in self))
+
+
+class SampleIndex:
+    """An open index. It numbers the shards by their position in `shards`."""
+
+    def __init__(self, dataset: PreparedDataset, local_file: Path, stop_if_cancelled: Callable[[], None]) -> None:
+        """`local_file` is the dataset's index, or a copy of it if that is in a bucket."""
+        self.shards = list(dataset.counts)
+        self.shard_numbers = {shard: number for number, shard in enumerate(self.shards)}
+        self._location = dataset.index_address.location
+        self._stop_if_cancelled = stop_if_cancelled
+        self._database = sqlite3.connect(f"{local_file.as_uri()}?mode=ro&immutable=1", uri=True)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def find(self, keys: Sequence[str]) -> KeyMatches:
+        """Return the samples that have these keys. In a dataset that was prepared elsewhere, a key may have several."""
+        rows = self._query(FIND_KEYS, json.dumps(keys))
+        matrix = np.array(rows, np.int64).reshape(-1, len(KeyMatches._fields))
+        return KeyMatches(*matrix.T)
+
+    def list_samples(self, samples: SampleRange) -> Iterator[tuple[list[str], Array]]:
+        """Return a range's samples in batches. A batch is the keys, and a matrix with each sample's offset and size."""
+        for start in range(samples.start, samples.end, KEYS_PER_QUERY):
+            end = min(start + KEYS_PER_QUERY, samples.end)
+            rows = self._query(LIST_SAMPLES, self.shard_numbers[samples.shard], start, end)
+            if len(rows) != end - start:
+                raise UserError(f"{self._location} lacks samples of {samples.shard}. Prepare the dataset again.")
+            keys, offsets, sizes = zip(*rows, strict=True)
+            yield list(keys), np.array([offsets, sizes], np.int64).T
+
+    def content_bytes(self, ranges: Iterable[SampleRange]) -> int:
+        """Return the total size of these samples' parts, apart from their JSON."""
+        return self._sum_over(SUM_CONTENT_BYTES, ranges)
+
+    def token_bytes(self, ranges: Iterable[SampleRange]) -> int:
+        """Return the total size of these samples' token ids."""
+        return self._sum_over(SUM_TOKEN_BYTES, ranges)
+
+    def _sum_over(self, query: str, ranges: Iterable[SampleRange]) -> int:
+        total = 0
+        for shard, start, end in ranges:
+            [(range_total,)] = self._query(query, self.shard_numbers[shard], start, end)
+            total += range_total or 0
+        return total
+
+    def _query(self, query: str, *parameters: str | int) -> list[Any]:
+        self._stop_if_cancelled()
+        try:
+            return self._database.execute(query, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"{self._location} cannot be read: {error}. Prepare the dataset again.") from None
