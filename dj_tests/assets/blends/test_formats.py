@@ -123,6 +123,28 @@ def test_turns_have_a_column_of_their_own_only_if_every_member_has_them(project,
     assert model.settings["url"] not in card(project)
 
 
+def test_a_pool_has_a_column_of_turns_only_if_all_its_datasets_do(project, model):
+    project.write("a.jsonl", docs("a", 2))
+    project.write("chat.jsonl", [{"instruction": "Why?", "output": "Because."}])
+    datasets = {
+        "a": {"source": "a.jsonl"},
+        "qa": {"from": "a", "qa": {"model": "m", "pairs": 1}},
+        "chat": {"source": {"path": "chat.jsonl", "chat": True}},
+    }
+
+    def pooled(*names):
+        blends = {"mix": {"train": "pool", "export": "jsonl"}}
+        project.recipe(datasets | {"pool": {"from": list(names)}}, blends=blends, models={"m": model.settings})
+        project.build()
+        return lines(project)
+
+    assert ["messages" in row for row in pooled("qa", "chat")] == [True] * 3
+    rows = pooled("a", "qa")
+    assert ["messages" in row for row in rows] == [False] * 4
+    with_turns = [row["_key"] for row in rows if "messages" in json.loads(row["_fields"])]
+    assert [key.split("-")[0] for key in with_turns] == ["qa", "qa"]
+
+
 def test_megatron_reads_the_list_and_its_weights_are_shares_of_tokens(project, monkeypatch):
     from megatron.core.datasets.indexed_dataset import IndexedDataset
     from megatron.core.datasets.utils import get_blend_from_list
