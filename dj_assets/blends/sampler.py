@@ -130,7 +130,7 @@ class RowSampler:
         elif other_columns.columns == ["_fields"]:
             fields = other_columns["_fields"]
         else:
-            fields = as_json(other_columns)
+            fields = as_json(other_columns, has_pairs=has_pairs)
 
         content: list[pl.Expr | pl.Series] = [pl.col(name).cast(dtype) for name, dtype in self._content_columns.items()]
         if self._has_messages:
