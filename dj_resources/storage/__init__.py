@@ -1,11 +1,12 @@
-"""Folders on disks and in buckets, behind one small interface."""
+"""Storage on disks and in buckets. `Storage` opens a path or a URL as a `Folder`, which works the same for both."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 from dj_resources.errors import UserError
-from dj_resources.storage.clouds import client_options, cloud_of, explain, gcs_options
+from dj_resources.storage.cloud_errors import describe_error
+from dj_resources.storage.clouds import cloud_of, gcs_options, gcs_options_from_client
 from dj_resources.storage.disk import DiskFolder
 from dj_resources.storage.folder import UNREACHABLE, Entry, Folder
 
@@ -17,10 +18,12 @@ def is_url(location: str) -> bool:
 
 
 class Storage:
-    """Opens folders. `options` holds fsspec's arguments by protocol, such as `{"s3": {"endpoint_url": ...}}`.
+    """Opens folders, with the options and credentials that their storage needs.
 
-    `gcs_client` makes a `google.cloud.storage.Client` to take the project and the credentials from. It is called when
-    the first `gs://` folder is opened.
+    `options` holds fsspec's arguments by protocol, such as `{"s3": {"endpoint_url": ...}}`. The rest is for Google
+    Cloud Storage: `gcp_credentials` is a service account's JSON key in base64, and `gcs_client` is a function that
+    makes a `google.cloud.storage.Client` to take the project and the credentials from. That function is called once,
+    when the first `gs://` folder is opened.
     """
 
     def __init__(
@@ -30,20 +33,27 @@ class Storage:
         gcp_credentials: str | None = None,
         gcs_client: Callable[[], Any] | None = None,
     ) -> None:
-        self._options, self._project, self._gcp_credentials = options or {}, project, gcp_credentials
-        self._gcs_client = gcs_client and cache(gcs_client)
+        self._options_by_protocol = options or {}
+        self._project = project
+        self._gcp_credentials = gcp_credentials
+        self._get_gcs_client = None if gcs_client is None else cache(gcs_client)
 
     def folder(self, location: str) -> Folder:
+        """Return the folder at a local path or a URL. The folder does not have to exist yet."""
         if not is_url(location):
             return DiskFolder(location)
-        from dj_resources.storage.bucket import BucketFolder
+        from dj_resources.storage.bucket import BucketFolder  # It imports fsspec, which a local run does not need.
 
-        usual = self._gcs_options(location) if cloud_of(location) == "gcs" else {}
-        return BucketFolder(location, {**usual, **self._options.get(location.partition("://")[0], {})})
+        options = self._gcs_options(location) if cloud_of(location) == "gcs" else {}
+        protocol = location.partition("://")[0]
+        options.update(self._options_by_protocol.get(protocol, {}))
+        return BucketFolder(location, options)
 
     def _gcs_options(self, location: str) -> dict[str, Any]:
         options = gcs_options(self._project, self._gcp_credentials)
+        if self._get_gcs_client is None:
+            return options
         try:
-            return options | client_options(self._gcs_client()) if self._gcs_client else options
+            return options | gcs_options_from_client(self._get_gcs_client())
         except Exception as error:
-            raise UserError(f"{location}: {explain('gcs', error)}") from error
+            raise UserError(f"{location}: {describe_error('gcs', error)}") from error

@@ -1,48 +1,59 @@
-"""What differs between object stores: credentials, checksums, uploads, and how they say no."""
+"""What differs between object stores: how they get credentials, how they upload, and what they say about an object.
+
+A `cloud` is the name of a kind of store: `s3`, `gcs`, `hf` for the Hugging Face hub, or any other protocol of fsspec.
+An `info` is the dictionary that fsspec returns for one object.
+"""
 
 import base64
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from importlib import import_module
 from typing import Any
 
 from dj_resources.errors import UserError
+from dj_resources.storage.gcs_compat import credentials_of
 
-EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3", "s3a": "s3"}
-CHECKSUMS = {"gcs": ("md5Hash", "crc32c"), "s3": ("ETag",), "hf": ("blob_id",)}
-STAMPS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "updated", "mtime", "created")
-UPLOADS: dict[str, dict[str, int]] = {
+CLOUD_BY_PROTOCOL = {"gs": "gcs", "gcs": "gcs", "s3": "s3", "s3a": "s3"}
+BUCKET_CLOUDS = ("s3", "gcs")
+"""The clouds whose paths begin with a bucket. Each is also the name of the extra that installs its client."""
+UPLOAD_OPTIONS: dict[str, dict[str, int]] = {
     "s3": {"chunksize": 16 << 20, "max_concurrency": 4},
     "gcs": {"chunksize": 16 << 20},
 }
-"""The clients' own defaults would hold 500 MB for each upload."""
-CREDENTIALS = {
-    "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. For a public bucket, FSSPEC_S3_ANON=true.",
-    "gcs": "Set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`.",
-    "hf": "Set HF_TOKEN, or run `hf auth login`.",
-}
-NO_CREDENTIALS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "DefaultCredentialsError"}
-NO_CONNECTION = {"EndpointConnectionError", "ConnectTimeoutError", "ClientConnectorError", "ConnectError"}
+"""With the clients' own defaults, each upload would hold 500 MB in memory."""
+CHECKSUM_FIELDS = {"gcs": ("md5Hash", "crc32c"), "s3": ("ETag",), "hf": ("blob_id",)}
+VERSION_FIELDS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "updated", "mtime", "created")
+"""Fields that change when an object is written, best first. They stand in where a store gives no checksum."""
 
 
 def cloud_of(location: str) -> str:
     protocol = location.partition("://")[0]
-    return EXTRAS.get(protocol, protocol)
+    return CLOUD_BY_PROTOCOL.get(protocol, protocol)
 
 
 def gcs_options(project: str | None, gcp_credentials: str | None) -> dict[str, Any]:
-    """As dagster-gcp has it: a key in base64, or else Google's default credentials, and never both."""
-    options: dict[str, Any] = {"project": project} if project else {}
-    if os.environ.get("STORAGE_EMULATOR_HOST"):
-        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")  # It would ask Google about the bucket.
-        options |= {"token": "anon", "endpoint_url": os.environ["STORAGE_EMULATOR_HOST"]}
-    elif os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-        options["token"] = "google_default"  # Left to itself, gcsfs would pass over a bad file and go on as no one.
-    if gcp_credentials and os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-        raise UserError("gcp_credentials and GOOGLE_APPLICATION_CREDENTIALS are both set. Keep one.")
+    """Return the arguments for gcsfs.
+
+    As in dagster-gcp, the credentials are either a key in base64 or Google's default ones, and giving both is an error.
+    """
+    emulator_url = os.environ.get("STORAGE_EMULATOR_HOST")
+    key_file = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+    options: dict[str, Any] = {}
+    if project:
+        options["project"] = project
+    if emulator_url:
+        # With this feature on, gcsfs would ask Google about the bucket, and not the emulator.
+        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+        options["token"] = "anon"
+        options["endpoint_url"] = emulator_url
+    elif key_file:
+        # Left to choose, gcsfs would ignore a bad key file and go on anonymously.
+        options["token"] = "google_default"
+
     if gcp_credentials:
+        if key_file:
+            raise UserError("gcp_credentials and GOOGLE_APPLICATION_CREDENTIALS are both set. Keep one.")
         try:
             options["token"] = dict(json.loads(base64.b64decode(gcp_credentials)))
         except (TypeError, ValueError):
@@ -50,60 +61,37 @@ def gcs_options(project: str | None, gcp_credentials: str | None) -> dict[str, A
     return options
 
 
-def client_options(client: Any) -> dict[str, Any]:
-    """The project and the credentials of a `google.cloud.storage.Client`, which has no public name for the latter."""
-    is_anonymous = type(client._credentials).__name__ == "AnonymousCredentials"
-    project = {"project": client.project} if client.project else {}
-    return project | {"token": "anon" if is_anonymous else client._credentials}
+def gcs_options_from_client(client: Any) -> dict[str, Any]:
+    """Return the arguments that give gcsfs the project and the credentials of a `google.cloud.storage.Client`."""
+    from google.auth.credentials import AnonymousCredentials
+
+    credentials = credentials_of(client)
+    options = {"token": "anon" if isinstance(credentials, AnonymousCredentials) else credentials}
+    if client.project:
+        options["project"] = client.project
+    return options
 
 
-def list_all(cloud: str, files: Any, root: str) -> dict[str, Any]:
-    if cloud == "s3":  # botocore's reading of dates is two thirds of the time that a listing takes.
-        files.connect()
-        files.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
-    found: dict[str, Any] = files.find(root, detail=True)
-    return found
+def checksum_of(cloud: str, info: Mapping[str, Any]) -> str:
+    """Return the store's checksum of an object, or an empty string if it gives none."""
+    return _first_value(info, CHECKSUM_FIELDS.get(cloud, ()))
 
 
-def _timestamp(text: object) -> datetime:
-    if isinstance(text, str) and text.endswith("Z"):
-        return datetime.fromisoformat(text)
-    parsed: datetime = import_module("botocore.utils").parse_timestamp(text)
-    return parsed
-
-
-def stamp_of(cloud: str, info: Mapping[str, Any]) -> tuple[str, bool]:
-    """With whether it is a checksum."""
-    checksum = next((str(info[name]) for name in CHECKSUMS.get(cloud, ()) if info.get(name)), "")
-    return checksum or next((str(info[name]) for name in STAMPS if info.get(name)), ""), bool(checksum)
+def version_of(info: Mapping[str, Any]) -> str:
+    """Return a value that changes when an object is written, or an empty string if the store gives none."""
+    return _first_value(info, VERSION_FIELDS)
 
 
 def time_written(info: Mapping[str, Any]) -> int:
-    """In nanoseconds, or 0 where the listing does not say. s3fs and gcsfs each have their own name for it."""
-    written = info.get("LastModified") or info.get("mtime")
-    return int(written.timestamp() * 1e9) if isinstance(written, datetime) else 0
+    """Return when an object was written, in nanoseconds since the epoch, or 0 if the store does not say."""
+    written = info.get("LastModified") or info.get("mtime")  # The first is s3fs's name, and the second is gcsfs's.
+    if not isinstance(written, datetime):
+        return 0
+    return int(written.timestamp() * 1e9)
 
 
-def _kinds(error: BaseException | None) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__} | _kinds(error.__cause__) if error else set()
-
-
-def is_refusal(error: Exception) -> bool:
-    """Asking again would not help."""
-    status = getattr(error, "code", None) or getattr(error, "status", None)
-    return (
-        status in (401, 403)
-        or "Forbidden" in str(error)
-        or not _kinds(error).isdisjoint({"PermissionError", *NO_CREDENTIALS})
-    )
-
-
-def explain(cloud: str, error: Exception) -> str:
-    cause, advice = str(error).partition("\n")[0][:200].rstrip("."), CREDENTIALS.get(cloud, "")
-    if not _kinds(error).isdisjoint(NO_CREDENTIALS):
-        return f"no credentials were found ({cause}). {advice}"
-    if is_refusal(error):
-        return f"access was refused ({cause}). Check the credentials. {advice}".strip()
-    if not _kinds(error).isdisjoint(NO_CONNECTION):
-        return "the server cannot be reached. Check the network and the endpoint."
-    return f"{type(error).__name__}: {cause}"
+def _first_value(info: Mapping[str, Any], fields: Iterable[str]) -> str:
+    for field in fields:
+        if info.get(field):
+            return str(info[field])
+    return ""

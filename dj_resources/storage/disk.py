@@ -1,4 +1,4 @@
-"""A folder on a file system, where renames and links make writes atomic."""
+"""A `Folder` on a local or mounted file system, where a rename makes each write atomic."""
 
 import errno
 import os
@@ -11,21 +11,34 @@ from typing import BinaryIO
 
 from dj_resources.storage.folder import UNREACHABLE, Entry, Folder
 
-SECOND = 1_000_000_000
+SECOND_NS = 1_000_000_000
+# A file system's clock moves in ticks, and two writes within one tick get the same times. These are upper limits.
+FINE_TICK_NS = SECOND_NS // 20
+COARSE_TICK_NS = 2 * SECOND_NS
 
 
-def _entry(path: str, info: os.stat_result) -> Entry:
-    # ctime gives away an edit whose mtime was put back. Some file systems count in whole seconds, or in twos.
-    tick = SECOND // 20 if info.st_ctime_ns % SECOND else 2 * SECOND
-    is_settled = time.time_ns() - info.st_ctime_ns > tick
-    return Entry(path, info.st_size, _stamp(info), is_settled, False, info.st_nlink > 1, info.st_ctime_ns)
+def _stamp(status: os.stat_result) -> str:
+    # The ctime reveals an edit whose mtime was set back, as `cp -p` and `rsync -t` do.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _stamp(info: os.stat_result) -> str:
-    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+def _entry(path: str, status: os.stat_result) -> Entry:
+    counts_whole_seconds = status.st_ctime_ns % SECOND_NS == 0
+    tick_ns = COARSE_TICK_NS if counts_whole_seconds else FINE_TICK_NS
+    age_ns = time.time_ns() - status.st_ctime_ns
+    return Entry(
+        path,
+        status.st_size,
+        _stamp(status),
+        settled=age_ns > tick_ns,
+        is_linked=status.st_nlink > 1,
+        written=status.st_ctime_ns,
+    )
 
 
 class DiskFolder(Folder):
+    """A directory and everything below it. Listings follow symbolic links. `Folder` describes each method."""
+
     can_append = True
 
     def __init__(self, location: str) -> None:
@@ -35,96 +48,105 @@ class DiskFolder(Folder):
     def child(self, path: str) -> Folder:
         return DiskFolder(self.locate(path))
 
-    def walk(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
+    def walk(self, include: Callable[[str], bool]) -> Iterator[Entry]:
         if os.path.isdir(self.location):
-            yield from self._walk("", enter, frozenset())
+            yield from self._walk("", include, frozenset())
 
-    def _walk(self, prefix: str, enter: Callable[[str], bool], parents: frozenset[str]) -> Iterator[Entry]:
-        here = os.path.realpath(self.locate(prefix))
-        if here in parents:  # A link back to a folder above.
+    def _walk(self, prefix: str, include: Callable[[str], bool], ancestors: frozenset[str]) -> Iterator[Entry]:
+        real_path = os.path.realpath(self.locate(prefix))
+        if real_path in ancestors:  # A link back to a folder above would recurse forever.
             return
-        with os.scandir(here) as children:
+        with os.scandir(real_path) as children:
             for child in children:
                 path = prefix + child.name
-                if not enter(path):
+                if not include(path):
                     continue
                 if child.is_dir():
-                    yield from self._walk(f"{path}/", enter, parents | {here})
+                    yield from self._walk(f"{path}/", include, ancestors | {real_path})
                 elif child.is_file():
                     yield _entry(path, child.stat())
                 elif child.is_symlink():
-                    yield Entry(path, 0, UNREACHABLE)
+                    yield Entry(path, size=0, stamp=UNREACHABLE)
 
     def stat(self, path: str) -> Entry | None:
         try:
-            info = os.stat(self.locate(path))
+            status = os.stat(self.locate(path))
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
                 return None
             raise
-        return _entry(path, info) if stat.S_ISREG(info.st_mode) else None
+        return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         return open(self.locate(path), "rb")
 
     def read_unchanged(self, entry: Entry) -> bytes | None:
+        # This uses a bare descriptor, because making a file object costs more than reading a small file.
         try:
-            file = os.open(self.locate(entry.path), os.O_RDONLY)  # For a small file, `open` costs more than reading.
+            descriptor = os.open(self.locate(entry.path), os.O_RDONLY)
         except FileNotFoundError:
             return None
         try:
             data = b""
-            while len(data) < entry.size and (more := os.read(file, entry.size - len(data))):
-                data += more
-            return data if _stamp(os.fstat(file)) == entry.stamp else None
+            while len(data) < entry.size:
+                chunk = os.read(descriptor, entry.size - len(data))
+                if not chunk:
+                    break
+                data += chunk
+            is_unchanged = _stamp(os.fstat(descriptor)) == entry.stamp
+            return data if is_unchanged else None
         finally:
-            os.close(file)
+            os.close(descriptor)
 
     def scratch(self) -> Path:
         if self._scratch is None:
-            scratch = Path(self.location, ".work", "tmp")  # On the same file system, or the rename would be a copy.
+            # A rename is atomic only within one file system, so drafts are kept inside the folder.
+            scratch = Path(self.location, ".work", "tmp")
             scratch.mkdir(parents=True, exist_ok=True)
             self._scratch = scratch
         return self._scratch
 
-    def adopt(self, draft: Path, path: str) -> None:
-        target = Path(self._make_room(path))
+    def move_into_place(self, draft: Path, path: str) -> None:
+        target = Path(self._locate_for_writing(path))
         try:
             os.replace(draft, target)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            beside = target.with_name(f".{draft.name}")  # The draft is another folder's, on another file system.
+            # The draft is on another file system. Copying it beside the target first keeps the last step atomic.
+            hidden_copy = target.with_name(f".{draft.name}")
             try:
-                os.replace(shutil.move(draft, beside), target)
+                shutil.move(draft, hidden_copy)
+                os.replace(hidden_copy, target)
             finally:
-                beside.unlink(missing_ok=True)
+                hidden_copy.unlink(missing_ok=True)
 
     def copy(self, source: str, path: str) -> None:
         draft = self.draft()
         try:
             os.link(self.locate(source), draft)
-        except OSError:  # No hard links here.
+        except OSError:  # Not every file system has hard links.
             shutil.copyfile(self.locate(source), draft)
-        self.adopt(draft, path)
-        draft.unlink(missing_ok=True)  # A rename between two links to one file leaves both.
+        self.move_into_place(draft, path)
+        # If the target was already a link to the same file, the rename did nothing and left the draft.
+        draft.unlink(missing_ok=True)
 
     def create(self, path: str, data: bytes) -> bool:
         try:
-            with open(self._make_room(path), "xb") as file:
+            with open(self._locate_for_writing(path), "xb") as file:
                 file.write(data)
         except FileExistsError:
             return False
         return True
 
     def append(self, path: str, data: bytes) -> None:
-        with open(self._make_room(path), "ab") as file:
+        with open(self._locate_for_writing(path), "ab") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
 
-    def renew(self, path: str, data: bytes) -> None:
-        # In place. ext4 flushes a file that replaces another, and removing it then waits behind all that a run wrote.
+    def overwrite_in_place(self, path: str, data: bytes) -> None:
+        # ext4 flushes a file that is renamed over another. Removing that file then waits behind all that a run wrote.
         try:
             with open(self.locate(path), "r+b") as file:
                 file.write(data)
@@ -136,12 +158,14 @@ class DiskFolder(Folder):
         Path(self.locate(path)).unlink(missing_ok=True)
 
     def prune(self, path: str) -> None:
-        for folder, _, _ in os.walk(self.locate(path), topdown=False):
-            if not os.listdir(folder):
-                os.rmdir(folder)
+        for directory, _, _ in os.walk(self.locate(path), topdown=False):
+            if not os.listdir(directory):
+                os.rmdir(directory)
 
-    def _make_room(self, path: str) -> str:
+    def _locate_for_writing(self, path: str) -> str:
+        """Return the full path of a file, after creating any directories that are missing above it."""
         target = self.locate(path)
-        if not os.path.isdir(parent := os.path.dirname(target)):
+        parent = os.path.dirname(target)
+        if not os.path.isdir(parent):
             os.makedirs(parent, exist_ok=True)
         return target

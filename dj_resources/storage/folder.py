@@ -1,4 +1,4 @@
-"""What the rest of the code may ask of storage."""
+"""`Folder`, the interface that disks and buckets share, and `Entry`, which describes one file in it."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -7,95 +7,132 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 UNREACHABLE = "unreachable"
-"""The stamp of a link whose target is gone."""
+"""The stamp of a symbolic link whose target is missing."""
 
 
 class Entry(NamedTuple):
-    """A file in a listing."""
+    """What a listing says about one file."""
 
     path: str
+    """The path relative to the folder."""
     size: int
     stamp: str
-    """Changes when the content may have changed."""
-    settled: bool = True
-    """False while the file is so new that another write could leave the stamp as it is."""
-    is_checksum: bool = False
-    """Whether the stamp follows from the content."""
-    is_linked: bool = False
-    """Whether it has a second name. Giving it one changed the last part of its stamp."""
-    written: int = 0
-    """When it was last written or put in place, in nanoseconds by the storage's clock. 0 where that is not known."""
+    """A string that changes whenever the content may have changed, which reveals an edit without reading the file.
 
-    def is_as(self, stamp: str) -> bool:
-        return stamp == self.stamp or (self.is_linked and stamp.rpartition(":")[0] == self.stamp.rpartition(":")[0])
+    It is `size:mtime:ctime` on a disk. In a bucket it is the size and the store's checksum or version.
+    """
+    settled: bool = True
+    """False if a write could leave the stamp unchanged: the file is newer than a clock tick, or it has no version."""
+    is_checksum: bool = False
+    """Whether the stamp is computed from the content, so that writing the same bytes again leaves it unchanged."""
+    is_linked: bool = False
+    """Whether the file has more than one hard link."""
+    written: int = 0
+    """When the file was last written or moved into place, in nanoseconds by the storage's clock, or 0 if unknown."""
+
+    def matches_stamp(self, stamp: str) -> bool:
+        """Return whether the file is unchanged since it had this stamp.
+
+        Adding a hard link changes a file's ctime and not its content, so the ctime of a linked file is ignored.
+        """
+        if stamp == self.stamp:
+            return True
+        return self.is_linked and _without_ctime(stamp) == _without_ctime(self.stamp)
+
+
+def _without_ctime(stamp: str) -> str:
+    return stamp.rpartition(":")[0]
 
 
 class Folder(ABC):
-    """A tree of files, addressed by relative paths with forward slashes. A file appears whole or not at all."""
+    """A tree of files, addressed by relative paths with forward slashes.
+
+    Writes are atomic: a file is first written as a local temporary file, called a draft, and then moved into place, so
+    a reader sees it whole or not at all. The exceptions are `append`, `overwrite_in_place`, and `create` on a disk.
+    """
 
     location: str
-    lookups: int = 1
-    """How many small requests are worth making at once."""
+    """The folder's own path or URL."""
+    parallel_requests: int = 1
+    """How many small requests are worth making at once. It is above 1 where each one waits on a network."""
     can_append: bool = False
+    """Whether `append` is supported."""
     keeps_checksums: bool = False
-    """Whether the storage itself notices damage."""
+    """Whether the storage detects damaged files by itself, so that readers need not check them."""
 
     def locate(self, path: str) -> str:
+        """Return the full path or URL of a file in this folder."""
         return f"{self.location.rstrip('/')}/{path}"
 
     @abstractmethod
-    def child(self, path: str) -> "Folder": ...
+    def child(self, path: str) -> "Folder":
+        """Return a subfolder, which does not have to exist yet."""
 
     @abstractmethod
-    def walk(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
-        """Every file below this folder. Files and subfolders that `enter` refuses are passed over."""
+    def walk(self, include: Callable[[str], bool]) -> Iterator[Entry]:
+        """Yield every file below this folder, in no particular order.
+
+        `include` is called with the relative path of each file and subfolder. Where it returns False, that file, or
+        everything in that subfolder, is skipped.
+        """
 
     @abstractmethod
     def stat(self, path: str) -> Entry | None:
-        """None unless there is a file at this path."""
+        """Return the entry of a file, or None if the path is missing or is a folder."""
 
     @abstractmethod
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
-        """A known size saves a request. Nothing is fetched ahead past `until`."""
+        """Open a file for reading.
+
+        The other arguments are hints for a bucket. Passing the file's `size` saves a request, and `until` is the offset
+        at which to stop reading ahead. Reading past it still works.
+        """
 
     @abstractmethod
     def scratch(self) -> Path:
-        """A local directory for files that are still being written."""
+        """Return a local directory for drafts and other temporary files."""
 
     @abstractmethod
-    def adopt(self, draft: Path, path: str) -> None:
-        """Move a finished file from `scratch` into place, replacing any that is there."""
+    def move_into_place(self, draft: Path, path: str) -> None:
+        """Move a finished draft to a path in this folder, replacing any file that is there."""
 
     @abstractmethod
     def copy(self, source: str, path: str) -> None:
-        """Give a file that will never change a second name."""
+        """Copy a file within this folder. The copy may be a hard link, so neither file may be edited afterwards."""
 
     @abstractmethod
     def create(self, path: str, data: bytes) -> bool:
-        """Write a file unless there is one. Of several callers, exactly one gets True."""
+        """Write a file unless it exists, and return whether it was written. Of several racing callers, one wins."""
 
     @abstractmethod
-    def remove(self, path: str) -> None: ...
+    def remove(self, path: str) -> None:
+        """Delete a file. It is not an error if the file is missing."""
 
     def append(self, path: str, data: bytes) -> None:
-        """Add to the end of a file, durably. Only where `can_append` says so."""
+        """Add to the end of a file, and return once the data would survive a crash. It requires `can_append`."""
         raise NotImplementedError
 
-    def renew(self, path: str, data: bytes) -> None:
-        """Like `write`, for a sign of life: it need not outlast a crash, and a reader may see old and new mixed."""
+    def overwrite_in_place(self, path: str, data: bytes) -> None:
+        """Write a small file as cheaply as possible, such as a heartbeat.
+
+        Unlike with `write`, a reader may see a mix of the old and the new content, and a crash may lose the write.
+        """
         self.write(path, data)
 
     def prune(self, path: str) -> None:  # noqa: B027 (a bucket has no folders)
         """Remove the empty folders at and below a path."""
 
     def draft(self) -> Path:
+        """Return an unused local path, at which to write a file for `move_into_place`."""
         return self.scratch() / uuid.uuid4().hex
 
     def size(self, path: str) -> int | None:
+        """Return the size of a file in bytes, or None if it is missing."""
         entry = self.stat(path)
         return entry.size if entry else None
 
     def read(self, path: str) -> bytes | None:
+        """Return the content of a file, or None if it is missing."""
         try:
             with self.open(path) as file:
                 return file.read()
@@ -103,16 +140,20 @@ class Folder(ABC):
             return None
 
     def read_unchanged(self, entry: Entry) -> bytes | None:
-        """None if the file is no longer as it was listed."""
-        data, now = self.read(entry.path), self.stat(entry.path)
-        return data if now and now.stamp == entry.stamp else None
+        """Return the content of a listed file, or None if it has changed or gone since it was listed."""
+        data = self.read(entry.path)
+        current = self.stat(entry.path)  # After the read, to catch a change during it too.
+        if current is None or current.stamp != entry.stamp:
+            return None
+        return data
 
     def write(self, path: str, data: bytes) -> None:
+        """Write a file atomically, replacing any that is there."""
         draft = self.draft()
         try:
             draft.write_bytes(data)
-            self.adopt(draft, path)
+            self.move_into_place(draft, path)
         except OSError as error:
             draft.unlink(missing_ok=True)
-            error.filename = self.locate(path)
+            error.filename = self.locate(path)  # The draft's random name would tell the user nothing.
             raise

@@ -1,21 +1,40 @@
-"""Reads an object in ranges, several at a time once it is clear that it is being read through."""
+"""A seekable file over an object in a bucket, which is downloaded in byte ranges as it is read."""
 
 import io
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
-LEAST, BLOCK, IN_FLIGHT = 1 << 18, 4 << 20, 4
+MIN_RANGE_BYTES = 1 << 18
+MAX_RANGE_BYTES = 4 << 20
+RANGE_GROWTH_FACTOR = 4
+MAX_PARALLEL_RANGES = 4
+
+
+class _Download(NamedTuple):
+    """A range that has been requested. It starts where the one before it ends."""
+
+    end: int
+    data: Future[bytes]
 
 
 class RangeReader(io.RawIOBase):
+    """Reads an object of `size` bytes through `fetch(start, end)`, which returns the bytes of one range.
+
+    The first range is small, so that reading a header costs little. While the reads are sequential, the ranges grow to
+    their full size, and then several are downloaded ahead in parallel. Reading ahead stops at the offset `until`.
+    """
+
     def __init__(self, fetch: Callable[[int, int], bytes], size: int, until: int | None) -> None:
-        self._fetch, self._size, self._until = fetch, size, size if until is None else min(until, size)
-        self._position = self._start = 0
-        self._held = b""
-        self._ahead: deque[tuple[int, Future[bytes]]] = deque()
-        self._pool = ThreadPoolExecutor(IN_FLIGHT, "dj-range")
+        self._fetch = fetch
+        self._size = size
+        self._read_ahead_limit = size if until is None else min(until, size)
+        self._position = 0
+        self._buffer = b""
+        self._buffer_start = 0
+        self._downloads: deque[_Download] = deque()
+        self._executor = ThreadPoolExecutor(MAX_PARALLEL_RANGES, "dj-range")
 
     def readable(self) -> bool:
         return True
@@ -23,40 +42,71 @@ class RangeReader(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(min(BLOCK, max(self._size - self._position, 0))), b""))
+        # The inherited method reads in small steps, which would start with the smallest range.
+        parts = []
+        while self._position < self._size:
+            part = self.read(min(MAX_RANGE_BYTES, self._size - self._position))
+            if not part:
+                break
+            parts.append(part)
+        return b"".join(parts)
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, target: Any) -> int:
         if self._position >= self._size:
             return 0
-        if not 0 <= self._position - self._start < len(self._held):
-            self._load(len(buffer))
-        part = memoryview(self._held)[self._position - self._start :][: len(buffer)]
-        buffer[: len(part)] = part
+        if not self._buffer_start <= self._position < self._buffer_end:
+            self._refill_buffer(len(target))
+        offset = self._position - self._buffer_start
+        part = memoryview(self._buffer)[offset : offset + len(target)]
+        target[: len(part)] = part
         self._position += len(part)
         return len(part)
 
-    def _load(self, wanted: int) -> None:
-        start, goes_on = self._position, bool(self._held) and self._position == self._start + len(self._held)
-        if not goes_on:
-            self._ahead.clear()
-        # A reader that takes one range after another is given more each time, so a look at a header costs little.
-        size = min(max(wanted, LEAST, 4 * len(self._held) * goes_on), BLOCK) if start < self._until else LEAST
-        if not self._ahead:
-            self._ask(start, size)
-        while goes_on and size == BLOCK and len(self._ahead) < IN_FLIGHT and self._ahead[-1][0] < self._until:
-            self._ask(self._ahead[-1][0], min(BLOCK, self._until - self._ahead[-1][0]))
-        self._start, self._held = start, b""
-        self._held = self._ahead.popleft()[1].result()
-
-    def _ask(self, start: int, size: int) -> None:
-        end = min(start + size, self._size)
-        self._ahead.append((end, self._pool.submit(self._fetch, start, end)))
-
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._executor.shutdown(wait=False, cancel_futures=True)
         super().close()
+
+    @property
+    def _buffer_end(self) -> int:
+        return self._buffer_start + len(self._buffer)
+
+    def _refill_buffer(self, wanted_bytes: int) -> None:
+        """Replace the buffer with the range that starts at the current position."""
+        is_sequential = bool(self._buffer) and self._position == self._buffer_end
+        if not is_sequential:
+            self._downloads.clear()
+        range_bytes = self._next_range_bytes(wanted_bytes, is_sequential)
+        if not self._downloads:
+            self._start_download(self._position, range_bytes)
+        if is_sequential and range_bytes == MAX_RANGE_BYTES:
+            self._read_ahead()
+
+        # The buffer is emptied first, so that a failed download cannot leave the old bytes at the new offset.
+        self._buffer = b""
+        self._buffer_start = self._position
+        self._buffer = self._downloads.popleft().data.result()
+
+    def _next_range_bytes(self, wanted_bytes: int, is_sequential: bool) -> int:
+        if self._position >= self._read_ahead_limit:
+            return MIN_RANGE_BYTES
+        range_bytes = max(wanted_bytes, MIN_RANGE_BYTES)
+        if is_sequential:
+            range_bytes = max(range_bytes, RANGE_GROWTH_FACTOR * len(self._buffer))
+        return min(range_bytes, MAX_RANGE_BYTES)
+
+    def _read_ahead(self) -> None:
+        while len(self._downloads) < MAX_PARALLEL_RANGES:
+            start = self._downloads[-1].end
+            if start >= self._read_ahead_limit:
+                return
+            self._start_download(start, min(MAX_RANGE_BYTES, self._read_ahead_limit - start))
+
+    def _start_download(self, start: int, size: int) -> None:
+        end = min(start + size, self._size)
+        self._downloads.append(_Download(end, self._executor.submit(self._fetch, start, end)))

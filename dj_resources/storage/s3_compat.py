@@ -1,0 +1,33 @@
+"""Everything that depends on undocumented parts of s3fs and of botocore, the client under it."""
+
+from datetime import datetime
+from importlib import import_module
+from typing import Any
+
+LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+def use_fast_timestamp_parser(filesystem: Any) -> None:
+    """Make an `S3FileSystem` parse dates with the standard library.
+
+    botocore's own parser accepts any format of date, and takes two thirds of the time of a listing.
+    """
+    filesystem.connect()  # This creates the session, if there is none yet.
+    parser_factory = filesystem.session.get_component("response_parser_factory")
+    parser_factory.set_parser_defaults(timestamp_parser=_parse_timestamp)
+
+
+def _parse_timestamp(value: object) -> datetime:
+    # Listings have ISO 8601 dates. HTTP headers have another format, which is left to botocore.
+    if isinstance(value, str) and value.endswith("Z"):
+        return datetime.fromisoformat(value)
+    parsed: datetime = import_module("botocore.utils").parse_timestamp(value)
+    return parsed
+
+
+def is_lost_race(error: OSError) -> bool:
+    """Return whether a write that must not overwrite failed because another writer created the object first.
+
+    s3fs can report this as a plain `OSError`, with S3's error code only in the exception that caused it.
+    """
+    return any(code in str(error.__cause__) for code in LOST_RACE_CODES)
