@@ -1,5 +1,6 @@
-"""Cores, memory and the accelerator, and the ways of spreading work over threads."""
+"""The cores, memory and accelerators that a run may use, and the ways to spread work over threads."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -14,34 +15,48 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MB = 1 << 20
-BATCH_BYTES = 4 * MB  # Larger batches fall out of the CPU's cache, and smaller ones wait for the GIL.
-BATCHES_PER_WORKER = 32  # A batch is held in several forms at once, and tar headers can make it ten times its size.
+MIN_BATCH_BYTES = 1 << 16
+MAX_BATCH_BYTES = 4 * MB
+"""Larger batches fall out of the CPU's cache, and smaller ones spend more of their time waiting for the GIL."""
+BATCHES_PER_WORKER = 32
+"""The memory that one worker needs, as a multiple of its batch's size.
+
+A batch is held in several forms at once, and tar headers can make one of them ten times its size.
+"""
+INTERRUPT_POLL_SECONDS = 0.5
+"""Polars handles SIGINT in a way that does not end a wait without a timeout, so Ctrl-C needs polling."""
+FIRST_CUDA_CAPABILITY_WITH_BFLOAT16 = 8
 
 
 class Cancelled(Exception):
-    """Ends a task early, because another one failed or the run was interrupted."""
+    """Ends a task early, because another task failed or the run was interrupted."""
 
 
 def available_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    if limit.exists():
-        quota, period = limit.read_text().split()
+    """Return the number of cores that this process may use, given its CPU affinity and its container's quota."""
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
+        cores = len(os.sched_getaffinity(0))
+    quota_file = Path("/sys/fs/cgroup/cpu.max")
+    if quota_file.exists():
+        quota, period = quota_file.read_text().split()
         if quota != "max":
-            cores = min(cores, -(-int(quota) // int(period)))
+            cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
 
 
 def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
-    """In order, with up to `count` under way. It is for waiting on a network, so it takes no worker."""
+    """Yield `fetch(item)` for each item in order, with up to `count` calls running at once.
+
+    It is meant for calls that wait on a network, so its threads do not count against `Compute.workers`.
+    """
     if count == 1:
         yield from map(fetch, items)
         return
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(count, "dj-fetch") as pool:
+    with ThreadPoolExecutor(count, "dj-fetch") as executor:
         for item in items:
-            pending.append(pool.submit(fetch, item))
+            pending.append(executor.submit(fetch, item))
             if len(pending) == count:
                 yield pending.popleft().result()
         while pending:
@@ -49,105 +64,161 @@ def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Itera
 
 
 class Compute:
-    """A budget of threads and memory. Nothing in it makes a result stale."""
+    """A budget of threads and memory, and the device for local models. Changing it never makes a result stale.
+
+    `workers` defaults to all cores, and is lowered to what the cores and `memory`, in bytes, can support.
+
+    Work is spread at two levels. `run_tasks` gives each worker a long task. Inside a task, `map` and `run_subtasks`
+    put to use the workers that have no task of their own.
+    """
 
     def __init__(
         self, workers: int | None = None, memory: int = 2_000_000_000, device: str = "auto", dtype: str = "auto"
     ) -> None:
         cores = available_cores()
-        self.workers = max(1, min(workers or cores, cores, memory // (BATCHES_PER_WORKER * MB)))
+        workers_that_fit = memory // (BATCHES_PER_WORKER * MB)
+        self.workers = max(1, min(workers or cores, cores, workers_that_fit))
         self.memory = memory
-        self.batch_bytes = min(BATCH_BYTES, max(memory // (BATCHES_PER_WORKER * self.workers), 1 << 16))
-        self._device, self._dtype = device, dtype
-        self._idle = threading.Semaphore(self.workers)
+        batch_bytes_that_fit = memory // (BATCHES_PER_WORKER * self.workers)
+        self.batch_bytes = min(MAX_BATCH_BYTES, max(batch_bytes_that_fit, MIN_BATCH_BYTES))
+        """How much data a task should process at a time to stay within `memory`."""
+        self._device = device
+        self._dtype = dtype
+        self._idle_workers = threading.Semaphore(self.workers)
         self._cancelled = threading.Event()
 
     def limit_libraries(self) -> None:
-        """Size the native thread pools. They read these variables once, when they are imported."""
+        """Limit the thread pools of Polars, tokenizers and torch to `workers`, unless the environment sets a size.
+
+        Call it before importing those libraries, because they read their variables only once.
+        """
         for name in ("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS"):
             os.environ.setdefault(name, str(self.workers))
 
     def torch_devices(self) -> list[str]:
-        """All that it is given: `cuda` is every GPU that the process sees, and `cuda:0,2` is two of them."""
+        """Return torch's name for each device that the `device` setting selects.
+
+        `cuda` is every GPU that the process sees, and `cuda:0,2` is two of them. `auto` is the first of `cuda`, `mps`
+        and `cpu` that this machine has.
+        """
         import torch
 
-        counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-        kind, _, listed = self._device.partition(":")
-        kind = next(name for name, count in counts.items() if count) if kind == "auto" else kind
-        numbers = list(dict.fromkeys(map(int, listed.split(",")))) if listed else list(range(counts.get(kind, 0)))
-        if not numbers or max(numbers) >= counts[kind]:
-            found = f"only {counts[kind]}" if counts.get(kind) else "no such device"
+        count_by_kind = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+        kind, _, listed_indexes = self._device.partition(":")
+        if kind == "auto":
+            kind = next(name for name, count in count_by_kind.items() if count > 0)
+        device_count = count_by_kind.get(kind, 0)
+        if listed_indexes:
+            indexes = list(dict.fromkeys(int(index) for index in listed_indexes.split(",")))
+        else:
+            indexes = list(range(device_count))
+
+        if not indexes or max(indexes) >= device_count:
+            found = f"only {device_count}" if device_count else "no such device"
             cause = " This build of torch has no CUDA." if kind == "cuda" and not torch.version.cuda else ""
             raise UserError(f'compute.device is "{self._device}", but torch finds {found}.{cause} Use "auto" or "cpu".')
-        return [f"cuda:{number}" for number in numbers] if kind == "cuda" else [kind]
+        if kind == "cuda":
+            return [f"cuda:{index}" for index in indexes]
+        return [kind]
 
     def torch_dtype(self) -> Any:
-        """Half precision on an accelerator: bfloat16, unless a GPU is too old to have it."""
+        """Return the dtype for model weights.
+
+        `auto` is float32 on the CPU, bfloat16 on CUDA GPUs that all support it, and float16 on any other accelerator.
+        """
         import torch
 
-        devices, name = self.torch_devices(), self._dtype
-        if name == "auto" and devices[0].startswith("cuda"):
-            name = "bfloat16" if all(torch.cuda.get_device_capability(each)[0] >= 8 for each in devices) else "float16"
-        return getattr(torch, {"auto": "float32" if devices == ["cpu"] else "float16"}.get(name, name))
+        devices = self.torch_devices()
+        if self._dtype != "auto":
+            return getattr(torch, self._dtype)
+        if devices == ["cpu"]:
+            return torch.float32
+        if devices[0].startswith("cuda"):
+            oldest_capability = min(torch.cuda.get_device_capability(device)[0] for device in devices)
+            if oldest_capability >= FIRST_CUDA_CAPABILITY_WITH_BFLOAT16:
+                return torch.bfloat16
+        return torch.float16
 
     def cancel(self) -> None:
-        """Has the tasks that are under way end early."""
+        """Ask the running tasks to end. Each does so at its next call of `stop_if_cancelled`."""
         self._cancelled.set()
 
     def stop_if_cancelled(self) -> None:
+        """Raise `Cancelled` if the tasks were asked to end. A long task should call this between batches."""
         if self._cancelled.is_set():
             raise Cancelled
 
-    def each(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Run one long task per item, on all workers. The first failure stops the others and is raised."""
+    def run_tasks(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Run one long task for each item on the workers, and return the results in order.
 
-        def occupy(item: T) -> R:
-            with self._idle:
+        The first failure cancels the other tasks, and is raised.
+        """
+
+        def run_on_worker(item: T) -> R:
+            with self._idle_workers:
                 self.stop_if_cancelled()
                 return task(item)
 
         self._cancelled.clear()
-        with ThreadPoolExecutor(self.workers, "dj-task") as pool:
+        with ThreadPoolExecutor(self.workers, "dj-task") as executor:
             try:
-                futures = [pool.submit(occupy, item) for item in items]
+                futures = [executor.submit(run_on_worker, item) for item in items]
                 pending = set(futures)
-                while pending:  # Polars handles SIGINT in a way that would not end a wait without a limit.
-                    done, pending = wait(pending, 0.5, FIRST_EXCEPTION)
+                while pending:
+                    done, pending = wait(pending, timeout=INTERRUPT_POLL_SECONDS, return_when=FIRST_EXCEPTION)
                     for future in done:
-                        future.result()
+                        future.result()  # Raises the task's error, if it failed.
             except BaseException:
                 self._cancelled.set()
-                pool.shutdown(cancel_futures=True)
+                executor.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]
 
-    def share_out(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Inside a task that all other workers are idle or waiting for, run uneven parts of it on as many threads."""
-        pool = ThreadPoolExecutor(self.workers, "dj-part")
+    def run_subtasks(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """From inside a task, run its parts on `workers` threads, and return the results in order.
+
+        Unlike `map`, it does not check which workers are idle, and a slow part does not hold up the later ones. Use it
+        only where every other worker is idle or waiting for this task.
+        """
+        executor = ThreadPoolExecutor(self.workers, "dj-part")
         try:
-            return list(pool.map(task, items))
+            return list(executor.map(task, items))
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
-        """Inside a task, apply a function to a stream, in order, borrowing any workers that have no task."""
+        """From inside a task, yield `function(batch)` for each batch of a stream, in order.
 
-        def lend(batch: T) -> R:
+        A batch goes to an idle worker if there is one, and otherwise runs on the calling thread. So the last task of a
+        step still uses every core, and many tasks together never use more than `workers`.
+        """
+
+        def run_on_borrowed_worker(batch: T) -> R:
             try:
                 return function(batch)
             finally:
-                self._idle.release()
+                self._idle_workers.release()
 
+        max_pending = 2 * self.workers  # Finished batches take memory while they wait for an earlier, slower one.
         pending: deque[Future[R]] = deque()
-        with ThreadPoolExecutor(self.workers, "dj-batch") as pool:
+        with ThreadPoolExecutor(self.workers, "dj-batch") as executor:
             for batch in batches:
                 self.stop_if_cancelled()
-                if self._idle.acquire(blocking=False):
-                    pending.append(pool.submit(lend, batch))
+                if self._idle_workers.acquire(blocking=False):
+                    pending.append(executor.submit(run_on_borrowed_worker, batch))
                 else:
-                    pending.append(Future())
-                    pending[-1].set_result(function(batch))
-                while pending and (pending[0].done() or len(pending) > 2 * self.workers):
+                    pending.append(_finished_future(function(batch)))
+                while pending and (pending[0].done() or len(pending) > max_pending):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+    # `Compute` is public, so these spellings have to keep working.
+    each = run_tasks
+    share_out = run_subtasks
+
+
+def _finished_future(result: R) -> Future[R]:
+    future: Future[R] = Future()
+    future.set_result(result)
+    return future

@@ -1,4 +1,7 @@
-"""The plain classes as Dagster resources. An asset receives the plain class."""
+"""Dagster resources that wrap `Storage`, `Compute` and the language models.
+
+Each holds only the settings that Dagster shows and configures. An asset receives the plain object that it creates.
+"""
 
 from typing import Any
 
@@ -13,10 +16,11 @@ __all__ = ["ComputeResource", "LocalModelResource", "ServerModelResource", "Stor
 
 
 class StorageResource(dg.ConfigurableResource[Storage]):
-    """Disks and buckets. Credentials come from the environment, as each cloud's client finds them.
+    """Gives access to disks and buckets. By default, each cloud's client finds its credentials in the environment.
 
-    `project` and `gcp_credentials`, a service account's key in base64, mean what they do in dagster-gcp. In their
-    place, `gcs` takes its `GCSResource`, whose client gives both.
+    For Google Cloud Storage, `project` and `gcp_credentials` mean what they do in dagster-gcp: the second is a service
+    account's JSON key in base64. Alternatively, set `gcs` to dagster-gcp's `GCSResource`, whose client supplies both.
+    `options` holds further arguments for fsspec, by protocol.
     """
 
     project: str | None = None
@@ -27,11 +31,12 @@ class StorageResource(dg.ConfigurableResource[Storage]):
     def create_resource(self, context: dg.InitResourceContext) -> Storage:
         if self.gcs is not None and (self.project or self.gcp_credentials):
             raise UserError("StorageResource has gcs, and also project or gcp_credentials. Keep one or the other.")
-        return Storage(self.options, self.project, self.gcp_credentials, self.gcs and self.gcs.get_client)
+        gcs_client = None if self.gcs is None else self.gcs.get_client
+        return Storage(self.options, self.project, self.gcp_credentials, gcs_client)
 
 
 class ComputeResource(dg.ConfigurableResource[Compute]):
-    """Threads (all cores if unset), memory in bytes, and the device and dtype for local models."""
+    """Sets the number of threads (all cores if unset), the memory in bytes, and the device and dtype of models."""
 
     workers: int | None = None
     memory: int = 2_000_000_000
@@ -43,7 +48,7 @@ class ComputeResource(dg.ConfigurableResource[Compute]):
 
 
 class LocalModelResource(dg.ConfigurableResource[LocalModel]):
-    """A chat model on torch, loaded when the first request is not in the cache."""
+    """Runs a chat model in this process. The weights are loaded only when a request has no stored reply."""
 
     source: str
     revision: str | None = None
@@ -54,7 +59,10 @@ class LocalModelResource(dg.ConfigurableResource[LocalModel]):
 
 
 class ServerModelResource(dg.ConfigurableResource[ServerModel]):
-    """An OpenAI-compatible server. Only the name of the key's variable is configuration."""
+    """Calls a model on an OpenAI-compatible server.
+
+    `api_key_env` names the environment variable that holds the API key, so the key itself never reaches Dagster.
+    """
 
     url: str
     model: str

@@ -1,5 +1,8 @@
-"""The one exception that is shown without a traceback."""
+"""The exception for mistakes that the user can fix."""
 
 
 class UserError(Exception):
-    """Something the user can mend. The message says where, what, and what to do."""
+    """A problem in the user's recipe, data or environment, which is shown as a message without a traceback.
+
+    The message should say where the problem is, what is wrong, and what to do about it.
+    """

@@ -26,7 +26,7 @@ def test_a_lone_task_borrows_the_idle_workers_and_keeps_the_order():
             everyone.wait()
         return 2 * number
 
-    assert resource.each(lambda count: list(resource.map(double, range(count))), [50]) == [list(range(0, 100, 2))]
+    assert resource.run_tasks(lambda count: list(resource.map(double, range(count))), [50]) == [list(range(0, 100, 2))]
 
 
 def test_the_first_failure_is_raised_and_stops_the_other_tasks():
@@ -39,7 +39,7 @@ def test_the_first_failure_is_raised_and_stops_the_other_tasks():
             pass
 
     with pytest.raises(KeyError):
-        resource.each(task, range(20))
+        resource.run_tasks(task, range(20))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
