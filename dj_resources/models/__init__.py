@@ -1,4 +1,4 @@
-"""Language models: one that runs here on torch, and one behind an OpenAI-compatible server."""
+"""Language models: the interface that steps use, a local model on torch, and one behind an OpenAI-compatible server."""
 
 from dj_resources.models.base import Deliver, LanguageModel, Message, Reply, Request, Sampling
 from dj_resources.models.local import LocalModel

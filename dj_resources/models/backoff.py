@@ -1,4 +1,4 @@
-"""One pause for all the requests to a server, so that a server in trouble is left alone."""
+"""How long to wait before retrying a model server that has failed a request."""
 
 import random
 import threading
@@ -6,42 +6,56 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-FIRST, LONGEST = 0.25, 30.0
+FIRST_DELAY_SECONDS = 0.25
+MAX_DELAY_SECONDS = 30.0
 
 
 class Backoff:
+    """A pause that all requests to one server share, so that an overloaded server gets time to recover."""
+
     def __init__(self) -> None:
         self.last_success: float | None = None
-        self._until = 0.0
-        self._rounds = 0
+        """The `time.monotonic()` of the server's last reply, or None if it has never replied."""
+        self._paused_until = 0.0
+        self._pauses_in_a_row = 0
         self._lock = threading.Lock()
 
-    def remaining(self) -> float:
-        return self._until - time.monotonic()
+    def seconds_remaining(self) -> float:
+        """Return how much longer the pause lasts. The result is zero or negative when there is no pause."""
+        return self._paused_until - time.monotonic()
 
-    def succeeded(self) -> None:
-        self.last_success, self._rounds = time.monotonic(), 0
+    def record_success(self) -> None:
+        self.last_success = time.monotonic()
+        self._pauses_in_a_row = 0
 
-    def failed(self, asked_for: float | None) -> None:
-        """Requests that fail during a pause were sent before it, so they make it no longer unless the server asks."""
+    def record_failure(self, retry_after: float | None) -> None:
+        """Start a pause: of `retry_after` seconds if the server asked for that, and otherwise twice the last one.
+
+        A request that fails during a pause was sent before it began, so it extends the pause only if the server asks.
+        """
         with self._lock:
-            if asked_for is not None:
-                self._until = max(self._until, time.monotonic() + asked_for)
-            elif self.remaining() <= 0:
-                self._until = time.monotonic() + delay(self._rounds)
-                self._rounds += 1
+            if retry_after is not None:
+                self._paused_until = max(self._paused_until, time.monotonic() + retry_after)
+            elif self.seconds_remaining() <= 0:
+                self._paused_until = time.monotonic() + exponential_delay(self._pauses_in_a_row)
+                self._pauses_in_a_row += 1
 
 
-def delay(failures: int) -> float:
-    return min(FIRST * (1 << min(failures, 16)), LONGEST) * random.uniform(0.75, 1)
+def exponential_delay(earlier_failures: int) -> float:
+    """Return a delay in seconds that doubles with each failure, with jitter so that clients do not retry in step."""
+    doublings = min(earlier_failures, 16)  # An unbounded power would overflow a float during a long outage.
+    delay = min(FIRST_DELAY_SECONDS * (1 << doublings), MAX_DELAY_SECONDS)
+    return delay * random.uniform(0.75, 1)
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """In seconds. A header that cannot be read leaves the choice to us."""
+def parse_retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that a response asks us to wait, or None if its header is missing or unreadable."""
     try:
         if "retry-after-ms" in headers:
             return float(headers["retry-after-ms"]) / 1000
-        given = headers["retry-after"]
-        return float(given) if given[:1].isdigit() else parsedate_to_datetime(given).timestamp() - time.time()
+        seconds_or_date = headers["retry-after"]
+        if seconds_or_date[:1].isdigit():
+            return float(seconds_or_date)
+        return parsedate_to_datetime(seconds_or_date).timestamp() - time.time()
     except (KeyError, ValueError):
         return None

@@ -1,4 +1,8 @@
-"""What a stage may ask of a language model."""
+"""The interface of a language model, and the requests and replies that pass through it.
+
+Replies cost time or money, so each is stored and never requested twice. A stored reply is found by
+`LanguageModel.identity` and `Request.identity`. If either changes its value, users pay for all their replies again.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,71 +16,146 @@ if TYPE_CHECKING:
 
 
 class Message(NamedTuple):
+    """One turn of a chat. The role is `system`, `user` or `assistant`."""
+
     role: str
     content: str
 
 
 class Sampling(NamedTuple):
+    """The settings that decide how a model picks its tokens. A temperature of 0 always picks the likeliest."""
+
     max_tokens: int
     temperature: float = 0
     seed: int | None = None
     parameters: Mapping[str, Any] = {}
-    """Passed on as they are."""
+    """Further settings, such as `top_p`, which reach the backend unchanged."""
 
 
 class Request(NamedTuple):
-    """A chat for a model to continue. The last two fields help it to do what the messages ask, where a backend can."""
+    """A chat for a model to continue.
+
+    `opening` and `schema` are hints: they help a model to do what the messages already ask, and a backend that cannot
+    use them ignores them.
+    """
 
     messages: tuple[Message, ...]
     sampling: Sampling
     opening: str = ""
-    """How the reply should begin."""
+    """The text that the reply should begin with."""
     schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the reply should follow."""
+
+    def identity(self) -> list[Any]:
+        """Return the JSON value whose hash is the key of this request's stored reply.
+
+        The names and the order here are part of the storage format, and must not follow a rename of a Python field.
+        A new setting may appear only when it differs from its default. The two hints are not part of the key.
+        """
+        messages = [[message.role, message.content] for message in self.messages]
+        sampling = {
+            "max_tokens": self.sampling.max_tokens,
+            "temperature": self.sampling.temperature,
+            "seed": self.sampling.seed,
+            "parameters": self.sampling.parameters,
+        }
+        return [messages, sampling]
+
+
+_STORED_NAME_BY_REPLY_FIELD = {
+    "text": "text",
+    "cut_off": "cut_off",
+    "too_long": "too_long",
+    "prompt_tokens": "prompt_tokens",
+    "completion_tokens": "completion_tokens",
+    "refused": "refused",
+}
+"""The names on the right are part of the storage format, and must not follow a rename of a Python field."""
 
 
 class Reply(NamedTuple):
+    """What a model answered to one request."""
+
     text: str
     cut_off: bool = False
-    """The token limit ended the reply."""
+    """True if the token limit ended the reply before the model did."""
     too_long: bool = False
-    """The request does not fit the model's context, so there is no text."""
+    """True if the request does not fit the model's context. The text is then empty."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     refused: bool = False
-    """The server takes other requests, and not this one. The text is what it said."""
+    """True if the server rejected this request although it accepts others. The text is then its error message."""
 
     @property
+    def should_be_stored(self) -> bool:
+        """False if the model wrote nothing, because a later run may get a real reply to the same request."""
+        if self.refused:
+            return False
+        return bool(self.text or self.cut_off)
+
+    @property
+    def text_without_thinking(self) -> str:
+        """The text without a reasoning model's `<think>` block.
+
+        Either tag may be missing: the chat template can write the opening tag, and the token limit can cut off the
+        closing one.
+        """
+        after_last_block = self.text.rpartition("</think>")[2]
+        return re.sub(r"(?ms)^\s*<think>.*", "", after_last_block)
+
+    # `Reply` is public, so these spellings have to keep working.
+    @property
     def is_lasting(self) -> bool:
-        """False if the model wrote nothing, and another try may go differently."""
-        return not self.refused and bool(self.text or self.cut_off)
+        """An alias of `should_be_stored`."""
+        return self.should_be_stored
 
     @property
     def spoken(self) -> str:
-        """The text without its thinking, which may be left open, or have been opened by the chat template."""
-        return re.sub(r"(?ms)^\s*<think>.*", "", self.text.rpartition("</think>")[2])
+        """An alias of `text_without_thinking`."""
+        return self.text_without_thinking
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the reply as the JSON object that is stored."""
+        return {stored_name: getattr(self, field) for field, stored_name in _STORED_NAME_BY_REPLY_FIELD.items()}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Reply":
+        """Rebuild a reply from a stored JSON object. Unknown names are ignored, and missing ones get their default."""
+        values = {field: stored[name] for field, name in _STORED_NAME_BY_REPLY_FIELD.items() if name in stored}
+        return cls(**values)
 
 
 Deliver = Callable[[Request, Reply], None]
+"""The callback that receives each reply, together with the request that it answers."""
 
 
 class LanguageModel(ABC):
-    """Creating one loads nothing and calls no one."""
+    """The base class of every model backend.
+
+    Most commands create the recipe's models without using them, so `__init__` must not load weights or use the network.
+    """
 
     name: str
+    """What messages call the model."""
     takes_schemas: ClassVar[bool] = False
+    """Whether the backend can make a reply follow `Request.schema`."""
 
     @abstractmethod
     def identity(self) -> str:
-        """Changes when the same request could get another reply, and not when the model moves."""
+        """Return the string under which this model's replies are stored.
+
+        It must change when the same request could get another reply, and stay the same when the model only moves to
+        another address or folder.
+        """
 
     def tokenizer(self) -> "Tokenizer | None":
-        """Its own, if that is at hand."""
+        """Return the model's own tokenizer, or None if the backend has no access to it."""
         return None
 
     @abstractmethod
     def complete(self, requests: Iterable[Request], compute: Compute, deliver: Deliver) -> None:
-        """Answer every request, taking them only as there is room.
+        """Answer every request, and call `deliver` with each reply as it arrives, in any order and on any thread.
 
-        Each reply is delivered as it arrives, in any order and on any thread. If taking or delivering raises, nothing
-        more is asked, but what was asked is still delivered.
+        `requests` may be a long stream, so take from it only as fast as requests can be sent. If iterating it or
+        calling `deliver` raises, send nothing more, but still deliver the replies that are already on their way.
         """

@@ -1,150 +1,220 @@
-"""Continues a batch of prompts. Unlike `generate` in transformers, it lets each row go as soon as it has ended."""
+"""Generates the replies of a local model, token by token.
+
+`BatchDecoder` is our own loop, and serves most architectures. `LibraryDecoder` calls transformers' `generate` for the
+rest. `decoder_for` chooses between them. Both pick tokens with `TokenSampler`, so the settings mean the same in each.
+"""
 
 import copy
+import inspect
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
-import xxhash
+from dj_resources.models.base import Reply
+from dj_resources.models.prompts import Prompt
+from dj_resources.models.sampler import TokenSampler
+from dj_resources.models.transformers_compat import copy_into_row, holds_every_token, is_batchable, reset_to_zeros
 
-from dj_resources.errors import UserError
-from dj_resources.models.base import Reply, Request, Sampling
-
-PROCESSORS = {
-    "repetition_penalty": "RepetitionPenaltyLogitsProcessor",
-    "temperature": "TemperatureLogitsWarper",
-    "top_k": "TopKLogitsWarper",
-    "top_p": "TopPLogitsWarper",
-    "min_p": "MinPLogitsWarper",
-}
-"""By parameter, in the order in which they apply."""
+PADDING_ID = 0
+"""Padding is masked out, so any valid token id will do."""
 
 
-class Prompt(NamedTuple):
-    request: Request
-    ids: list[int]
+class Decoder(ABC):
+    """Generates replies with one loaded copy of a model. Only one thread may use it at a time."""
+
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        self.model = model
+        self._tokenizer = tokenizer
+        model_end_ids = model.generation_config.eos_token_id
+        if not isinstance(model_end_ids, list):
+            model_end_ids = [model_end_ids]
+        self._end_ids = {token for token in (tokenizer.eos_token_id, *model_end_ids) if token is not None}
+
+    @abstractmethod
+    def generate(self, prompts: Sequence[Prompt]) -> Iterator[tuple[Prompt, Reply]]:
+        """Yield each prompt with its reply as soon as that reply has ended, which may be out of order."""
+
+    def _is_finished(self, sampler: TokenSampler) -> bool:
+        max_tokens = sampler.prompt.request.sampling.max_tokens
+        return sampler.tokens[-1] in self._end_ids or len(sampler.tokens) >= max_tokens
+
+    def _build_reply(self, sampler: TokenSampler) -> Reply:
+        generated_text = self._tokenizer.decode(sampler.tokens, skip_special_tokens=True)
+        return Reply(
+            sampler.prompt.request.opening + generated_text,
+            cut_off=sampler.tokens[-1] not in self._end_ids,
+            prompt_tokens=len(sampler.prompt.ids),
+            completion_tokens=len(sampler.tokens),
+        )
 
 
-def prompt_ids(tokenizer: Any, request: Request) -> list[int]:
-    """The chat as tokens. Where a document spells out a control token, it stays text."""
-    import jinja2
+def decoder_for(tokenizer: Any, model: Any) -> Decoder:
+    """Return a `BatchDecoder` if the model has what that needs, and otherwise a `LibraryDecoder`.
 
-    slot = "\0"
-    blanks = [{"role": message.role, "content": slot} for message in request.messages]
-    try:
-        *frames, last = tokenizer.apply_chat_template(blanks, tokenize=False, add_generation_prompt=True).split(slot)
-    except jinja2.TemplateError as error:
-        raise UserError(f"the model's chat template refuses these messages: {error}. Remove system.") from None
-    if len(frames) != len(blanks):
-        raise UserError("the model's chat template does not take each message once. Remove system, or serve it.")
-    ids: list[int] = []
-    for frame, message in zip(frames, request.messages, strict=True):
-        ids += tokenizer.encode(frame, add_special_tokens=False)
-        ids += tokenizer.encode(message.content, add_special_tokens=False, split_special_tokens=True, verbose=False)
-    return [*ids, *tokenizer.encode(last + request.opening, add_special_tokens=False)]
-
-
-class _Sampler:
-    """Each prompt has its own random numbers, so its reply does not depend on the rest of the batch."""
-
-    def __init__(self, sampling: Sampling, prompt: Prompt) -> None:
-        import torch
-        import transformers
-
-        given = {
-            **sampling.parameters,
-            **({"temperature": float(sampling.temperature)} if sampling.temperature else {}),
-        }
-        try:
-            self._processors = [
-                getattr(transformers, kind)(given[name] if name == "top_k" else float(given[name]))
-                for name, kind in PROCESSORS.items()
-                if name in given
-            ]
-        except (TypeError, ValueError) as error:
-            raise UserError(f"parameters: {error}") from None
-        seed = xxhash.xxh32_intdigest(repr((sampling.seed, prompt.ids)).encode())
-        self._chance = torch.Generator().manual_seed(seed) if sampling.temperature else None
-        self.prompt, self.tokens = prompt, list[int]()
-
-    def choose(self, logits: Any, likeliest: int) -> int:
-        import torch
-
-        if not self._processors:
-            return likeliest
-        scores, seen = logits[None].float(), torch.tensor([self.prompt.ids + self.tokens], device=logits.device)
-        for processor in self._processors:
-            scores = processor(seen, scores)
-        if self._chance is None:
-            return int(scores.argmax())
-        return int(scores.softmax(-1).cpu().multinomial(1, generator=self._chance))
-
-
-def generate(tokenizer: Any, model: Any, prompts: Sequence[Prompt]) -> Iterator[tuple[Prompt, Reply]]:
-    import torch
-
-    listed = model.generation_config.eos_token_id
-    ends = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
-    rows = [_Sampler(prompt.request.sampling, prompt) for prompt in prompts]
-    with torch.inference_mode():
-        cache, mask, logits = _read_prompts(model, [prompt.ids for prompt in prompts])
-    while True:
-        with torch.inference_mode():
-            for row, own, likeliest in zip(rows, logits, logits.argmax(-1).tolist(), strict=True):
-                row.tokens.append(row.choose(own, likeliest))
-        going = []
-        for number, row in enumerate(rows):
-            request, has_ended = row.prompt.request, row.tokens[-1] in ends
-            if not has_ended and len(row.tokens) < request.sampling.max_tokens:
-                going.append(number)
-                continue
-            text = request.opening + tokenizer.decode(row.tokens, skip_special_tokens=True)
-            yield row.prompt, Reply(text, not has_ended, False, len(row.prompt.ids), len(row.tokens))
-        if not going:
-            return
-        with torch.inference_mode():
-            if len(going) < len(rows):
-                cache.reorder_cache(torch.tensor(going, device=model.device))
-                rows, mask = [rows[number] for number in going], mask[going]
-            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-            cache, logits = _forward(model, [row.tokens[-1:] for row in rows], cache, mask)
-
-
-def _forward(model: Any, ids: list[list[int]], cache: Any = None, mask: Any = None) -> tuple[Any, Any]:
-    """Gives the cache, and each row's logits for its next token."""
-    import torch
-
-    padding = {} if mask is None else {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)[:, -len(ids[0]) :]}
-    inputs = torch.tensor(ids, device=model.device)
-    output = model(inputs, attention_mask=mask, cache=cache, use_cache=True, logits_to_keep=1, **padding)
-    return output.cache, output.logits[:, -1]
-
-
-def _read_prompts(model: Any, prompts: list[list[int]]) -> tuple[Any, Any, Any]:
-    """Gives the cache and its mask, padded on the left, and the first logits.
-
-    What the prompts share, such as an example, is read once, and no padding is read. That takes a cache that is plain
-    keys and values: a model with sliding windows or a recurrent state reads the padded batch.
+    It runs the model on two tokens, to see what kind of cache it returns.
     """
     import torch
-    from transformers.cache_utils import DynamicLayer
 
-    width = max(map(len, prompts))
-    mask = torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=model.device)
-    columns = zip(*(ids[:-1] for ids in prompts), strict=False)
-    shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
-    whole = _forward(model, [shared])[0] if shared else None
-    if whole is None or any(type(layer) is not DynamicLayer for layer in whole.layers):
-        cache, logits = _forward(model, [[0] * (width - len(ids)) + ids for ids in prompts], mask=mask)
-        return cache, mask, logits
-    start, firsts = copy.deepcopy(whole), []
-    parts = [(number, name) for number in range(len(whole.layers)) for name in ("keys", "values")]
-    for number, name in parts:
-        one = getattr(start.layers[number], name)
-        setattr(whole.layers[number], name, one.new_zeros(len(prompts), one.shape[1], width, one.shape[3]))
-    for row, ids in enumerate(prompts):
-        own, logits = _forward(model, [ids[len(shared) :]], copy.deepcopy(start))
-        firsts.append(logits)
-        for number, name in parts:
-            getattr(whole.layers[number], name)[row, :, -len(ids) :] = getattr(own.layers[number], name)[0]
-    return whole, mask, torch.cat(firsts)
+    # A model that cannot be told its tokens' positions may count a row's padding as part of the prompt.
+    if "position_ids" not in inspect.signature(model.forward).parameters:
+        return LibraryDecoder(tokenizer, model)
+    ids = torch.tensor([[PADDING_ID, PADDING_ID]], device=model.device)
+    with torch.inference_mode():
+        output = model(ids, attention_mask=torch.ones_like(ids), use_cache=True)
+    cache = getattr(output, "cache", None)
+    if not is_batchable(cache):
+        return LibraryDecoder(tokenizer, model)
+    return BatchDecoder(tokenizer, model, can_merge_caches=holds_every_token(cache))
+
+
+class _BatchState(NamedTuple):
+    """What a model has computed for a batch so far."""
+
+    cache: Any
+    mask: Any
+    """The attention mask, with a 0 for each token of padding and a 1 for each real token."""
+    logits: Any
+    """Each row's logits for its next token."""
+
+
+class BatchDecoder(Decoder):
+    """Generates for a whole batch at once.
+
+    It does less work than transformers' batched `generate` in three ways: a row leaves the batch as soon as its reply
+    ends, the tokens that all prompts begin with are read once, and no padding is read. The last two work by merging
+    the caches of single prompts, so they apply only with `can_merge_caches`.
+    """
+
+    def __init__(self, tokenizer: Any, model: Any, can_merge_caches: bool) -> None:
+        super().__init__(tokenizer, model)
+        self._can_merge_caches = can_merge_caches
+
+    def generate(self, prompts: Sequence[Prompt]) -> Iterator[tuple[Prompt, Reply]]:
+        import torch
+
+        samplers = [TokenSampler(prompt) for prompt in prompts]
+        # Inference mode is left before each `yield`, or it would also apply to the caller's code.
+        with torch.inference_mode():
+            state = self._prefill([prompt.ids for prompt in prompts])
+        while True:
+            with torch.inference_mode():
+                likeliest_tokens = state.logits.argmax(-1).tolist()
+                for sampler, logits, likeliest_token in zip(samplers, state.logits, likeliest_tokens, strict=True):
+                    sampler.add_token(logits, likeliest_token)
+
+            unfinished_rows = []
+            for row, sampler in enumerate(samplers):
+                if self._is_finished(sampler):
+                    yield sampler.prompt, self._build_reply(sampler)
+                else:
+                    unfinished_rows.append(row)
+            if not unfinished_rows:
+                return
+
+            samplers = [samplers[row] for row in unfinished_rows]
+            with torch.inference_mode():
+                state = self._step(state, unfinished_rows, [sampler.tokens[-1] for sampler in samplers])
+
+    def _step(self, state: _BatchState, kept_rows: list[int], new_tokens: list[int]) -> _BatchState:
+        """Drop all but `kept_rows` from the batch, and run the model on one new token for each of those."""
+        import torch
+
+        mask = state.mask
+        if len(kept_rows) < len(mask):
+            state.cache.reorder_cache(torch.tensor(kept_rows, device=self.model.device))
+            mask = mask[kept_rows]
+        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+        return self._forward([[token] for token in new_tokens], state.cache, mask)
+
+    def _prefill(self, prompts: list[list[int]]) -> _BatchState:
+        """Run the model over the prompts, and return them as one batch that is padded on the left."""
+        import torch
+
+        width = max(len(ids) for ids in prompts)
+        mask_rows = [_pad_left([1] * len(ids), width, 0) for ids in prompts]
+        mask = torch.tensor(mask_rows, device=self.model.device)
+        prefix = _common_prefix(prompts)
+        if not prefix or not self._can_merge_caches:
+            return self._forward([_pad_left(ids, width, PADDING_ID) for ids in prompts], mask=mask)
+
+        prefix_cache = self._forward([prefix]).cache
+        batch_cache = copy.deepcopy(prefix_cache)
+        reset_to_zeros(batch_cache, len(prompts), width)
+        logits = []
+        for row, ids in enumerate(prompts):
+            # The model appends to the cache that it is given, so each prompt needs its own copy.
+            single = self._forward([ids[len(prefix) :]], copy.deepcopy(prefix_cache))
+            copy_into_row(single.cache, batch_cache, row)
+            logits.append(single.logits)
+        return _BatchState(batch_cache, mask, torch.cat(logits))
+
+    def _forward(self, new_ids: list[list[int]], cache: Any = None, mask: Any = None) -> _BatchState:
+        """Run the model on the tokens that follow those in `cache`. A mask covers the cached and the new tokens."""
+        import torch
+
+        padding_arguments = {}
+        if mask is not None:
+            positions = (mask.cumsum(1) - 1).clamp(min=0)
+            padding_arguments = {"attention_mask": mask, "position_ids": positions[:, -len(new_ids[0]) :]}
+        inputs = torch.tensor(new_ids, device=self.model.device)
+        output = self.model(inputs, cache=cache, use_cache=True, logits_to_keep=1, **padding_arguments)
+        return _BatchState(output.cache, mask, output.logits[:, -1])
+
+
+class LibraryDecoder(Decoder):
+    """Generates with transformers' `generate`, which knows how to drive every architecture.
+
+    It takes one prompt at a time, because with some of these architectures, such as RecurrentGemma and RWKV, padding
+    changes the reply even in the library's own batches.
+    """
+
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        from transformers import GenerationConfig
+
+        super().__init__(tokenizer, model)
+        # `generate` would add the publisher's defaults, such as a repetition penalty, to the request's own settings.
+        model.generation_config = GenerationConfig(eos_token_id=sorted(self._end_ids) or None, pad_token_id=PADDING_ID)
+
+    def generate(self, prompts: Sequence[Prompt]) -> Iterator[tuple[Prompt, Reply]]:
+        for prompt in prompts:
+            yield prompt, self._generate_one(prompt)
+
+    def _generate_one(self, prompt: Prompt) -> Reply:
+        import torch
+        from transformers import LogitsProcessorList
+
+        sampler = TokenSampler(prompt)
+
+        def force_sampled_token(ids_so_far: Any, scores: Any) -> Any:
+            # `generate` samples from torch's global generator, so it is left only the token that our sampler picks.
+            # On an accelerator it can run a step past the end of the reply, and that step must add nothing.
+            if not sampler.tokens or not self._is_finished(sampler):
+                sampler.add_token(scores[0], int(scores[0].argmax()))
+            forced_scores = torch.full_like(scores, -math.inf)
+            forced_scores[0, sampler.tokens[-1]] = 0
+            return forced_scores
+
+        ids = torch.tensor([prompt.ids], device=self.model.device)
+        self.model.generate(
+            ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=prompt.request.sampling.max_tokens,
+            do_sample=False,
+            logits_processor=LogitsProcessorList([force_sampled_token]),
+        )
+        return self._build_reply(sampler)
+
+
+def _pad_left(values: list[int], width: int, padding: int) -> list[int]:
+    return [padding] * (width - len(values)) + values
+
+
+def _common_prefix(prompts: list[list[int]]) -> list[int]:
+    """Return the tokens that all prompts begin with, leaving each prompt at least one token to get its logits from."""
+    prefix = []
+    for tokens_at_position in zip(*(ids[:-1] for ids in prompts), strict=False):
+        if len(set(tokens_at_position)) > 1:
+            break
+        prefix.append(tokens_at_position[0])
+    return prefix

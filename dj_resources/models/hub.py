@@ -1,8 +1,11 @@
-"""Which revision of a model or tokenizer a name stands for."""
+"""Finds the files and the exact revision of a model or tokenizer, without loading torch.
+
+A `source` is either an absolute path on this machine or the name of a repository on the Hugging Face hub.
+"""
 
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import xxhash
 
@@ -11,57 +14,42 @@ from dj_resources.errors import UserError
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
+READ_BYTES = 1 << 20
+
 
 def hub_file(name: str, filename: str, revision: str | None = None) -> Path:
-    """A file of a repository on the model hub. A cached copy is used without asking the network."""
+    """Return the local path of a file from a repository on the hub. The network is used only if it is not cached."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         cached = try_to_load_from_cache(name, filename, revision=revision)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, filename, revision=revision))
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(hf_hub_download(name, filename, revision=revision))
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f'"{name}" is no folder, and the model hub did not give its {filename}: {cause}') from error
 
 
-def hub_revision(name: str, filename: str, revision: str | None = None) -> str:
-    """The commit, which is the name of the cache's snapshot folder."""
-    return hub_file(name, filename, revision).parent.name
-
-
 def model_revision(source: str, revision: str | None = None) -> str:
-    """Of a model on the hub, or in a folder that is named by its absolute path."""
+    """Return a string that changes when the model does: its commit on the hub, or a hash of its folder's files."""
     if not Path(source).is_absolute():
-        return hub_revision(source, "config.json", revision)
+        # The hub's cache keeps each file in a folder that is named after the commit.
+        return hub_file(source, "config.json", revision).parent.name
     if not Path(source, "config.json").is_file():
         raise UserError(f"{source}: no config.json here. Name a folder written by save_pretrained.")
-    return folder_digest(Path(source))
+    return _hash_folder(Path(source))
 
 
-def folder_digest(folder: Path) -> str:
-    """A hash of the files directly in a folder."""
-    paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-    return _digest(tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths))
-
-
-@lru_cache
-def _digest(files: tuple[tuple[Path, int, int], ...]) -> str:
-    """The sensor asks at every tick, and weights are gigabytes."""
-    digest = xxhash.xxh3_128()
-    for path, _, _ in files:
-        digest.update(f"{path.name}\0{path.stat().st_size}\0".encode())
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()
-
-
-def tokenizer_of(source: str, revision: str | None = None) -> "Tokenizer":
-    """Of a model on the hub, or at an absolute path. It loads no torch."""
+def load_tokenizer(source: str, revision: str | None = None) -> "Tokenizer":
+    """Load a `tokenizer.json` with truncation and padding turned off. A path may name the file or its folder."""
     from tokenizers import Tokenizer
 
-    path = Path(source) if Path(source).is_absolute() else hub_file(source, "tokenizer.json", revision)
-    path = path / "tokenizer.json" if path.is_dir() else path
+    path = Path(source)
+    if not path.is_absolute():
+        path = hub_file(source, "tokenizer.json", revision)
+    elif path.is_dir():
+        path = path / "tokenizer.json"
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing narrower.
@@ -69,3 +57,32 @@ def tokenizer_of(source: str, revision: str | None = None) -> "Tokenizer":
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
+
+
+class _FileVersion(NamedTuple):
+    """A path, with the metadata that changes when the file is written."""
+
+    path: Path
+    size: int
+    ctime_ns: int
+
+
+def _hash_folder(folder: Path) -> str:
+    """Hash the names and contents of the files directly in a folder, apart from hidden ones."""
+    files = []
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and not path.name.startswith("."):
+            status = path.stat()
+            files.append(_FileVersion(path, status.st_size, status.st_ctime_ns))
+    return _hash_files(tuple(files))
+
+
+@lru_cache  # The sensor needs the hash at every tick, and weights take gigabytes.
+def _hash_files(files: tuple[_FileVersion, ...]) -> str:
+    digest = xxhash.xxh3_128()
+    for file in files:
+        digest.update(f"{file.path.name}\0{file.size}\0".encode())
+        with file.path.open("rb") as stream:
+            while block := stream.read(READ_BYTES):
+                digest.update(block)
+    return digest.hexdigest()

@@ -1,5 +1,6 @@
-"""A chat model from the hub or a folder, run in this process by transformers."""
+"""A chat model from the Hugging Face hub or a folder, run in this process by transformers."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -10,59 +11,75 @@ from typing import TYPE_CHECKING, Any
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models.base import Deliver, LanguageModel, Reply, Request
-from dj_resources.models.crew import Crew
-from dj_resources.models.decoding import Prompt, generate, prompt_ids
-from dj_resources.models.hub import model_revision, tokenizer_of
+from dj_resources.models.decoding import Decoder, decoder_for
+from dj_resources.models.hub import load_tokenizer, model_revision
 from dj_resources.models.placement import is_out_of_memory, load_replicas
+from dj_resources.models.prompts import Prompt, prompt_ids
+from dj_resources.models.worker_pool import WorkerPool
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-BATCHES_SORTED = 16
+BATCHES_PER_WINDOW = 16
+"""Requests are read this many batches at a time, and sorted by length within that window."""
 
 
 class LocalModel(LanguageModel):
+    """Answers requests in batches, with a copy of the model on each device. The first request loads the weights.
+
+    `source` is an absolute path, or a name on the model hub. `batch_size` is an upper limit: it is halved whenever a
+    batch runs out of memory.
+    """
+
     def __init__(self, source: str, revision: str | None = None, batch_size: int = 32) -> None:
-        """`source` is an absolute path, or a name on the model hub."""
         self._source = source
         self._is_folder = Path(source).is_absolute()
         self.name = Path(source).name if self._is_folder else source
-        self._asked_revision = revision
+        self._requested_revision = revision
         self._batch_size = batch_size
-        self._turn = threading.Lock()  # One caller's batches fill the devices.
-        self._tokenizer: Any = None
-        self._replicas: list[Any] = []
+        self._devices_lock = threading.Lock()  # One caller's batches fill the devices, so callers take turns.
+        self._chat_tokenizer: Any = None
+        self._decoders: list[Decoder] = []
 
     @cached_property
     def _revision(self) -> str:
-        return model_revision(self._source, self._asked_revision)
+        """The commit on the hub, or the hash of the folder's files."""
+        return model_revision(self._source, self._requested_revision)
+
+    @property
+    def _hub_revision(self) -> str | None:
+        return None if self._is_folder else self._revision
 
     def identity(self) -> str:
+        # A folder's name is left out, so that moving or renaming it keeps the stored replies.
         return self._revision if self._is_folder else f"{self.name}@{self._revision}"
 
     def tokenizer(self) -> "Tokenizer":
-        return tokenizer_of(self._source, None if self._is_folder else self._revision)
+        return load_tokenizer(self._source, self._hub_revision)
 
     def complete(self, requests: Iterable[Request], compute: Compute, deliver: Deliver) -> None:
-        rest = iter(requests)
-        if (first := next(rest, None)) is None:
+        later_requests = iter(requests)
+        first_request = next(later_requests, None)
+        if first_request is None:  # With every reply already stored, the weights are never loaded.
             return
-        with self._turn:
-            if not self._replicas:
+        with self._devices_lock:
+            if not self._decoders:
                 self._load(compute)
-            crew = Crew(self._batches(chain([first], rest), compute, deliver))
-            crew.run([partial(self._answer, model, deliver) for model in self._replicas])
+            batches = self._make_batches(chain([first_request], later_requests), compute, deliver)
+            workers = [partial(self._answer_batch, decoder, deliver) for decoder in self._decoders]
+            WorkerPool(batches).run(workers)
 
     def _load(self, compute: Compute) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        revision = None if self._is_folder else self._revision
+        revision = self._hub_revision
         try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, revision=revision)
-            if not self._tokenizer.chat_template:
+            self._chat_tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, revision=revision)
+            if not self._chat_tokenizer.chat_template:
                 raise UserError(f"{self.name} has no chat template. Name an instruction-tuned chat model.")
-            self._replicas = load_replicas(self._source, revision, compute)
+            replicas = load_replicas(self._source, revision, compute)
+            self._decoders = [decoder_for(self._chat_tokenizer, replica) for replica in replicas]
         except (OSError, ValueError) as error:
             raise UserError(f"{self.name} did not load as a chat model: {error}") from error
         except RuntimeError as error:
@@ -70,37 +87,46 @@ class LocalModel(LanguageModel):
                 raise
             raise UserError(f"{self.name} does not fit in memory. Give compute.device more, or serve it.") from None
 
-    def _batches(self, requests: Iterator[Request], compute: Compute, deliver: Deliver) -> Iterator[list[Prompt]]:
-        """Of like lengths, so that little is padding. The longest go first, to meet a lack of memory early."""
-        context = getattr(self._replicas[0].config.get_text_config(), "max_position_embeddings", None) or 2**31
-        while window := list(islice(requests, BATCHES_SORTED * self._batch_size)):
-            for sampling, alike in groupby(window, key=lambda request: request.sampling):
-                prompts = [Prompt(request, prompt_ids(self._tokenizer, request)) for request in alike]
+    def _make_batches(self, requests: Iterator[Request], compute: Compute, deliver: Deliver) -> Iterator[list[Prompt]]:
+        """Group the requests into batches of similar length, so that little of a batch is padding.
+
+        The longest go first, so that a lack of memory shows early. A request that does not fit the model's context is
+        answered here with `too_long`, and joins no batch.
+        """
+        config = self._decoders[0].model.config.get_text_config()
+        context_length = getattr(config, "max_position_embeddings", None) or math.inf
+        while window := list(islice(requests, BATCHES_PER_WINDOW * self._batch_size)):
+            requests_per_device = math.ceil(len(window) / len(self._decoders))
+            for sampling, group in groupby(window, key=lambda request: request.sampling):
+                prompts = [Prompt(request, prompt_ids(self._chat_tokenizer, request)) for request in group]
                 prompts.sort(key=lambda prompt: len(prompt.ids))
-                while prompts and len(prompts[-1].ids) + sampling.max_tokens > context:
+                while prompts and len(prompts[-1].ids) + sampling.max_tokens > context_length:
                     deliver(prompts.pop().request, Reply("", too_long=True))
                 while prompts:
                     compute.stop_if_cancelled()
-                    size = min(self._batch_size, -(-len(window) // len(self._replicas)))
+                    size = min(self._batch_size, requests_per_device)
                     yield prompts[-size:]
                     del prompts[-size:]
 
-    def _answer(self, model: Any, deliver: Deliver, batch: Sequence[Prompt]) -> None:
-        waiting = list(batch)
-        while waiting:
-            size, stop = min(len(waiting), self._batch_size), None
+    def _answer_batch(self, decoder: Decoder, deliver: Deliver, batch: Sequence[Prompt]) -> None:
+        """Deliver a reply for each prompt. If memory runs out, go on with the unanswered ones in smaller batches."""
+        unanswered = list(batch)
+        while unanswered:
+            size = min(len(unanswered), self._batch_size)
+            delivery_errors = []
             try:
-                for prompt, reply in generate(self._tokenizer, model, waiting[:size]):
-                    waiting.remove(prompt)
+                for prompt, reply in decoder.generate(unanswered[:size]):
+                    unanswered.remove(prompt)
                     try:
                         deliver(prompt.request, reply)
                     except UserError as error:
-                        stop = stop or error
+                        # The other replies of the batch are partly computed, so they are finished and stored first.
+                        delivery_errors.append(error)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
                 if size == 1:
                     raise UserError(f"{self.name} runs out of memory on one request. Lower passage_tokens.") from None
                 self._batch_size = min(self._batch_size, size // 2)
-            if stop:
-                raise stop
+            if delivery_errors:
+                raise delivery_errors[0]

@@ -1,31 +1,46 @@
-"""Loads a chat model onto the devices that it is given."""
+"""Loads a chat model's weights onto the CPU or the GPUs."""
 
 from typing import Any
 
 from dj_resources.compute import Compute
 
-ROOM_FOR_WEIGHTS = 0.75
-"""The share of a GPU. Batches need the rest."""
+MAX_WEIGHTS_SHARE = 0.75
+"""The share of a GPU's free memory that the weights may take. Batches need the rest."""
 
 
 def load_replicas(source: str, revision: str | None, compute: Compute) -> list[Any]:
-    """A copy on each device where one fits, and otherwise one copy that is spread over them all."""
-    import torch
-    import transformers
+    """Load one copy of the model on each device. If it is too large for one GPU, spread a single copy over them all."""
+    from transformers import AutoModelForCausalLM
 
-    kind, devices, dtype = transformers.AutoModelForCausalLM, compute.torch_devices(), compute.torch_dtype()
-    places: list[dict[str, Any]] = [{"device_map": device} for device in devices]
+    dtype = compute.torch_dtype()
+    return [
+        AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype, **placement).eval()
+        for placement in _choose_placements(source, revision, compute)
+    ]
+
+
+def _choose_placements(source: str, revision: str | None, compute: Compute) -> list[dict[str, Any]]:
+    """Return, for each copy of the model, the arguments of `from_pretrained` that say where it goes."""
+    import torch
+
+    devices = compute.torch_devices()
     if len(devices) > 1 and devices[0].startswith("cuda"):
-        with torch.device("meta"):
-            weights = kind.from_config(
-                transformers.AutoConfig.from_pretrained(source, revision=revision)
-            ).num_parameters()
-        free = {torch.device(device).index: torch.cuda.mem_get_info(device)[0] for device in devices}
-        if weights * dtype.itemsize > ROOM_FOR_WEIGHTS * min(free.values()):
-            places = [{"device_map": "balanced", "max_memory": free}]
-    return [kind.from_pretrained(source, revision=revision, dtype=dtype, **place).eval() for place in places]
+        weight_bytes = _count_parameters(source, revision) * compute.torch_dtype().itemsize
+        free_bytes_by_gpu = {torch.device(device).index: torch.cuda.mem_get_info(device)[0] for device in devices}
+        if weight_bytes > MAX_WEIGHTS_SHARE * min(free_bytes_by_gpu.values()):
+            return [{"device_map": "balanced", "max_memory": free_bytes_by_gpu}]
+    return [{"device_map": device} for device in devices]
+
+
+def _count_parameters(source: str, revision: str | None) -> int:
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    with torch.device("meta"):  # Tensors on this device have a shape, and take no memory.
+        config = AutoConfig.from_pretrained(source, revision=revision)
+        return int(AutoModelForCausalLM.from_config(config).num_parameters())
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA, MPS and the CPU each say it in their own way."""
-    return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    """Return whether torch ran out of memory. It goes by the message, since CUDA, MPS and the CPU share no class."""
+    return any(phrase in str(error) for phrase in ("out of memory", "can't allocate memory"))

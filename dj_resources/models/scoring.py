@@ -1,168 +1,252 @@
-"""Models that give a text a number, or find an answer in it, run in this process by transformers."""
+"""Local transformers models that filters use to give a text a score, or to find an answer in it."""
 
 import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 
-BATCH_TOKENS = {"cpu": 1024}
-"""By device. A language model's logits take four bytes for each token and each word of its vocabulary."""
+# Batches are small because a language model's logits take four bytes for each token times its whole vocabulary.
+CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 8192
-LONGEST_SPAN = 30
-CHARS_PER_TOKEN = 32
-"""More than any text averages. The rest of a long document is not worth tokenizing."""
+
+MAX_CHARS_PER_TOKEN = 32
+"""No text averages this many, so a long document can be cut by characters before it is tokenized."""
+MAX_SPAN_TOKENS = 30
+"""How far the last token of an answer may be from its first."""
 
 
-class _Loaded:
-    """Creating one loads the model."""
+class _PretrainedModel:
+    """A model and its tokenizer on one device. Creating one loads the weights. Threads may share it.
+
+    `source` is a folder or a name on the model hub. `tokens` is the most that the model reads at once, and is lowered
+    to the model's own limit where that is less.
+    """
 
     auto_class: ClassVar[str]
-    kind: ClassVar[str]
+    """The name of the transformers class that loads the model."""
+    description: ClassVar[str]
+    """What error messages call this kind of model."""
 
     def __init__(self, source: str, revision: str | None, tokens: int, compute: Compute) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        self._compute, self._device = compute, compute.torch_devices()[0]
-        self._turn = threading.Lock()  # torch spreads one batch over all cores by itself.
+        self._compute = compute
+        self._device = compute.torch_devices()[0]
+        self._lock = threading.Lock()  # torch spreads one batch over all cores by itself, so threads take turns.
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 source, revision=revision, padding_side="right"
             )
-            model, report = getattr(transformers, self.auto_class).from_pretrained(
-                source,
-                revision=revision,
-                dtype=compute.torch_dtype(),
-                output_loading_info=True,
+            model, loading_info = getattr(transformers, self.auto_class).from_pretrained(
+                source, revision=revision, dtype=compute.torch_dtype(), output_loading_info=True
             )
         except (OSError, ValueError) as error:
-            raise UserError(f"{source} did not load as {self.kind}: {str(error).splitlines()[0]}") from error
-        if report["missing_keys"] or not self._is_suited(model.config):  # It would score by random weights.
-            raise UserError(f"{source} was not trained as {self.kind}. Name a model that was.")
+            raise UserError(f"{source} did not load as {self.description}: {str(error).splitlines()[0]}") from error
+        # transformers fills missing weights with random numbers, which would give meaningless scores.
+        if loading_info["missing_keys"] or not self._is_trained_for_task(model.config):
+            raise UserError(f"{source} was not trained as {self.description}. Name a model that was.")
+
+        # Batches need a padding token, and many causal models define none.
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
         if getattr(model.config, "pad_token_id", None) is None:
             model.config.pad_token_id = self._tokenizer.pad_token_id
+
         self._model = model.to(self._device).eval()
-        positions = getattr(model.config, "max_position_embeddings", tokens)
-        self._tokens = min(tokens, positions, self._tokenizer.model_max_length)
+        context_length = getattr(model.config, "max_position_embeddings", tokens)
+        self._max_tokens = min(tokens, context_length, self._tokenizer.model_max_length)
 
-    def _batches(self, rows: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-        """Of like lengths, so that little is padding."""
-        order = sorted((number for number, row in enumerate(rows) if row), key=lambda number: -len(rows[number]))
-        start, budget = 0, BATCH_TOKENS.get(self._device, ACCELERATOR_BATCH_TOKENS)
-        while start < len(order):
-            size = max(1, budget // len(rows[order[start]]))
-            yield order[start : start + size]
-            start += size
-
-    def _is_suited(self, config: Any) -> bool:
+    def _is_trained_for_task(self, config: Any) -> bool:
+        """Return False for a model that has all the right weights, but was trained to do something else."""
         return True
 
+    def _batch_indexes(self, rows: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+        """Yield the indexes of the non-empty rows in batches of similar length, so that little is padding."""
+        batch_tokens = CPU_BATCH_TOKENS if self._device == "cpu" else ACCELERATOR_BATCH_TOKENS
+        indexes = [index for index, row in enumerate(rows) if row]
+        indexes.sort(key=lambda index: len(rows[index]), reverse=True)
+        start = 0
+        while start < len(indexes):
+            longest_row = rows[indexes[start]]
+            size = max(1, batch_tokens // len(longest_row))
+            yield indexes[start : start + size]
+            start += size
 
-class Scorer(_Loaded, ABC):
+
+class Scorer(_PretrainedModel, ABC):
+    """A model that gives each text one number."""
+
     def score(self, texts: Sequence[str]) -> list[float]:
-        """NaN for a text with no tokens."""
+        """Return a score for each text, judged by as much of its start as the model reads. No tokens gives NaN."""
         import torch
 
-        with self._turn:
-            rows = self._encode([text[: self._tokens * CHARS_PER_TOKEN] for text in texts])
+        max_chars = self._max_tokens * MAX_CHARS_PER_TOKEN
+        with self._lock:
+            rows = self._encode([text[:max_chars] for text in texts])
         scores = [math.nan] * len(rows)
-        for batch in self._batches(rows):
-            with self._turn, torch.inference_mode():
+        for indexes in self._batch_indexes(rows):
+            with self._lock, torch.inference_mode():
                 self._compute.stop_if_cancelled()
-                inputs = self._tokenizer.pad({"input_ids": [rows[n] for n in batch]}, return_tensors="pt")
-                found = self._judge(inputs.to(self._device)).tolist()
-            for number, score in zip(batch, found, strict=True):
-                scores[number] = score
+                inputs = self._tokenizer.pad({"input_ids": [rows[index] for index in indexes]}, return_tensors="pt")
+                batch_scores = self._score_batch(inputs.to(self._device)).tolist()
+            for index, score in zip(indexes, batch_scores, strict=True):
+                scores[index] = score
         return scores
 
     def _encode(self, texts: list[str], **options: Any) -> list[list[int]]:
-        options |= {"truncation": True, "max_length": self._tokens, "split_special_tokens": True}
-        rows: list[list[int]] = self._tokenizer(texts, **options)["input_ids"]
+        rows: list[list[int]] = self._tokenizer(
+            texts, truncation=True, max_length=self._max_tokens, split_special_tokens=True, **options
+        )["input_ids"]
         return rows
 
     @abstractmethod
-    def _judge(self, inputs: Any) -> Any: ...
+    def _score_batch(self, inputs: Any) -> Any:
+        """Return a tensor with one score for each row of a batch that is padded on the right."""
 
 
 class PerplexityScorer(Scorer):
-    auto_class, kind = "AutoModelForCausalLM", "a causal language model"
+    """Scores a text by its perplexity under a causal language model. Lower means more predictable."""
 
-    def _is_suited(self, config: Any) -> bool:
+    auto_class = "AutoModelForCausalLM"
+    description = "a causal language model"
+
+    def _is_trained_for_task(self, config: Any) -> bool:
+        # A masked model such as BERT loads as a causal one with no weights missing.
         return not any("MaskedLM" in name for name in config.architectures or ())
 
     def _encode(self, texts: list[str], **options: Any) -> list[list[int]]:
-        # Something has to come first, for the text's own first token to be predicted from.
-        ids = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
-        opening = [token for token in ids if token is not None][:1]
-        return [row and (opening + row)[: self._tokens] for row in super()._encode(texts, add_special_tokens=False)]
+        rows = super()._encode(texts, add_special_tokens=False)
+        # The text's first token is scored too, so it needs a token before it to be predicted from.
+        start_id = self._tokenizer.bos_token_id
+        if start_id is None:
+            start_id = self._tokenizer.eos_token_id
+        if start_id is None:
+            return rows
+        return [[start_id, *row][: self._max_tokens] if row else [] for row in rows]
 
-    def _judge(self, inputs: Any) -> Any:
+    def _score_batch(self, inputs: Any) -> Any:
         import torch
 
-        logits, counted = self._model(**inputs, use_cache=False).logits, inputs["attention_mask"][:, 1:]
+        logits = self._model(**inputs, use_cache=False).logits
+        # One row at a time, so that the batch's logits are never all held in float32.
         losses = [
-            torch.nn.functional.cross_entropy(row[:-1].float(), ids[1:], reduction="none")
-            for row, ids in zip(logits, inputs["input_ids"], strict=True)
+            torch.nn.functional.cross_entropy(row_logits[:-1].float(), row_ids[1:], reduction="none")
+            for row_logits, row_ids in zip(logits, inputs["input_ids"], strict=True)
         ]
-        return ((torch.stack(losses) * counted).sum(1) / counted.sum(1)).exp()
+        is_real_token = inputs["attention_mask"][:, 1:]
+        mean_losses = (torch.stack(losses) * is_real_token).sum(1) / is_real_token.sum(1)
+        return mean_losses.exp()
 
 
 class ClassScorer(Scorer):
-    auto_class, kind = "AutoModelForSequenceClassification", "a text classifier"
-    chosen = 0
-    """The position in `labels` of the one that is scored."""
+    """Scores a text by a classifier's probability for one label, or by the raw output of a regression model."""
+
+    auto_class = "AutoModelForSequenceClassification"
+    description = "a text classifier"
+    label_index = 0
+    """The position in `labels` of the label that is scored."""
 
     @property
     def labels(self) -> list[str]:
         return [label for _, label in sorted(self._model.config.id2label.items())]
 
-    def _judge(self, inputs: Any) -> Any:
-        logits, problem = self._model(**inputs).logits.float(), self._model.config.problem_type
-        if problem == "multi_label_classification":
-            return logits.sigmoid()[:, self.chosen]
-        return (logits if problem == "regression" or len(self.labels) == 1 else logits.softmax(-1))[:, self.chosen]
+    def _score_batch(self, inputs: Any) -> Any:
+        logits = self._model(**inputs).logits.float()
+        problem_type = self._model.config.problem_type
+        if problem_type == "multi_label_classification":
+            scores = logits.sigmoid()
+        elif problem_type == "regression" or len(self.labels) == 1:
+            scores = logits
+        else:
+            scores = logits.softmax(-1)
+        return scores[:, self.label_index]
 
 
-class SpanFinder(_Loaded):
-    """An extractive QA model."""
+class _Answer(NamedTuple):
+    score: float
+    text: str
 
-    auto_class, kind = "AutoModelForQuestionAnswering", "an extractive QA model"
+
+class SpanFinder(_PretrainedModel):
+    """An extractive question-answering model, which answers a question by quoting a passage."""
+
+    auto_class = "AutoModelForQuestionAnswering"
+    description = "an extractive QA model"
 
     def find(self, questions: Sequence[str], passages: Sequence[str]) -> list[str]:
-        """The part of each passage that best answers its question. A long passage is read in overlapping windows."""
+        """Return the part of each passage that best answers its question.
+
+        A long passage is read in overlapping windows, and the best answer of any window wins.
+        """
         import torch
 
-        with self._turn:
-            asked = self._tokenizer(list(questions), add_special_tokens=False, **_cut(self._tokens // 4))
-            short = [
-                text[: ends[-1][1]] if ends else "" for text, ends in zip(questions, asked.offset_mapping, strict=True)
-            ]
-            options = _cut(self._tokens) | {"truncation": "only_second", "stride": self._tokens // 4}
-            windows = self._tokenizer(short, list(passages), return_overflowing_tokens=True, **options)
-        best = [(-math.inf, "")] * len(passages)
-        for batch in self._batches(windows["input_ids"]):
-            with self._turn, torch.inference_mode():
+        with self._lock:
+            windows = self._encode_windows(self._shorten(questions), passages)
+        best_answers = [_Answer(-math.inf, "")] * len(passages)
+        for indexes in self._batch_indexes(windows["input_ids"]):
+            with self._lock, torch.inference_mode():
                 self._compute.stop_if_cancelled()
-                rows = {name: [windows[name][n] for n in batch] for name in self._tokenizer.model_input_names}
-                output = self._model(**self._tokenizer.pad(rows, return_tensors="pt").to(self._device))
-            for window, starts, ends in zip(batch, output.start_logits, output.end_logits, strict=True):
-                inside = [n for n, part in enumerate(windows.sequence_ids(window)) if part == 1]
-                if not inside:
-                    continue
-                scores = (starts[inside, None] + ends[None, inside]).float()
-                scores[torch.ones_like(scores).triu().tril(LONGEST_SPAN) == 0] = -math.inf
-                first, last = (inside[n] for n in divmod(int(scores.argmax()), len(inside)))
-                owner, offsets = windows["overflow_to_sample_mapping"][window], windows["offset_mapping"][window]
-                best[owner] = max(
-                    best[owner], (float(scores.max()), passages[owner][offsets[first][0] : offsets[last][1]])
-                )
-        return [span for _, span in best]
+                rows = {name: [windows[name][index] for index in indexes] for name in self._tokenizer.model_input_names}
+                inputs = self._tokenizer.pad(rows, return_tensors="pt")
+                output = self._model(**inputs.to(self._device))
+            for index, start_logits, end_logits in zip(indexes, output.start_logits, output.end_logits, strict=True):
+                passage_index = windows["overflow_to_sample_mapping"][index]
+                answer = _best_answer_in_window(windows, index, passages[passage_index], start_logits, end_logits)
+                if answer is not None:
+                    best_answers[passage_index] = max(best_answers[passage_index], answer)
+        return [answer.text for answer in best_answers]
+
+    def _shorten(self, questions: Sequence[str]) -> list[str]:
+        """Cut each question to a quarter of a window, which leaves the rest for the passage."""
+        encoded = self._tokenizer(
+            list(questions),
+            add_special_tokens=False,
+            truncation=True,
+            max_length=self._max_tokens // 4,
+            return_offsets_mapping=True,
+            split_special_tokens=True,
+        )
+        shortened = []
+        for question, token_offsets in zip(questions, encoded["offset_mapping"], strict=True):
+            last_token_end = token_offsets[-1][1] if token_offsets else 0
+            shortened.append(question[:last_token_end])
+        return shortened
+
+    def _encode_windows(self, questions: list[str], passages: Sequence[str]) -> Any:
+        """Tokenize the pairs into windows, each of which holds a whole question and a part of its passage."""
+        return self._tokenizer(
+            questions,
+            list(passages),
+            truncation="only_second",
+            max_length=self._max_tokens,
+            stride=self._max_tokens // 4,
+            return_overflowing_tokens=True,
+            return_offsets_mapping=True,
+            split_special_tokens=True,
+        )
 
 
-def _cut(tokens: int) -> dict[str, Any]:
-    return {"truncation": True, "max_length": tokens, "return_offsets_mapping": True, "split_special_tokens": True}
+def _best_answer_in_window(
+    windows: Any, index: int, passage: str, start_logits: Any, end_logits: Any
+) -> _Answer | None:
+    """Return the best span of the passage within one window, or None if the window holds none of the passage."""
+    import torch
+
+    # The tokenizer numbers the question's tokens 0 and the passage's 1.
+    passage_positions = [position for position, part in enumerate(windows.sequence_ids(index)) if part == 1]
+    if not passage_positions:
+        return None
+    # `scores[i, j]` is for the span from the passage's token i to its token j.
+    scores = (start_logits[passage_positions, None] + end_logits[None, passage_positions]).float()
+    is_valid_span = torch.ones_like(scores).triu().tril(MAX_SPAN_TOKENS).bool()
+    scores[~is_valid_span] = -math.inf
+    first_token, last_token = divmod(int(scores.argmax()), len(passage_positions))
+
+    token_offsets = windows["offset_mapping"][index]
+    start_char, _ = token_offsets[passage_positions[first_token]]
+    _, end_char = token_offsets[passage_positions[last_token]]
+    return _Answer(float(scores.max()), passage[start_char:end_char])

@@ -10,7 +10,8 @@ from transformers import AutoTokenizer
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models import LocalModel, Message, Request, Sampling, local
-from dj_resources.models.decoding import Prompt, generate, prompt_ids
+from dj_resources.models.decoding import BatchDecoder
+from dj_resources.models.prompts import prompt_ids
 from dj_tests.project import BIN
 from dj_tests.servers import free_port, serving
 
@@ -50,22 +51,6 @@ def test_a_batch_gives_what_transformers_generates_one_at_a_time(small):
         assert (reply.text, *reply[3:5]) == (tokenizer.decode(new, skip_special_tokens=True), len(ids), len(new))
 
 
-def test_a_model_with_sliding_windows_is_batched_to_the_same_tokens():
-    import torch
-    from transformers import MistralConfig, MistralForCausalLM
-
-    torch.manual_seed(0)
-    tokenizer, sizes = AutoTokenizer.from_pretrained(SMALL), {"hidden_size": 32, "intermediate_size": 32}
-    config = MistralConfig(vocab_size=len(tokenizer), num_hidden_layers=2, head_dim=8, sliding_window=6, **sizes)
-    model, prompts = (
-        MistralForCausalLM(config).eval(),
-        [Prompt(request("", 8), list(range(50, end))) for end in (54, 70)],
-    )
-    for prompt, reply in generate(tokenizer, model, prompts):
-        new = model.generate(torch.tensor([prompt.ids]), max_new_tokens=8, do_sample=False)[0, len(prompt.ids) :]
-        assert reply.text == tokenizer.decode(new, skip_special_tokens=True)
-
-
 def test_a_seed_fixes_a_sample_whatever_else_is_in_the_batch(small):
     def story(seed, *others):
         requests = [
@@ -83,16 +68,16 @@ def test_a_prompt_past_the_context_is_reported_and_not_run(small):
 def test_batches_halve_when_memory_runs_out_and_each_device_gets_some(monkeypatch):
     import torch
 
-    real, sizes, used, compute = local.generate, [], set(), Compute(dtype="float32")
+    real, sizes, used, compute = BatchDecoder.generate, [], set(), Compute(dtype="float32")
 
-    def cramped(tokenizer, model, prompts):
+    def cramped(decoder, prompts):
         sizes.append(len(prompts))
-        used.add(id(model))
+        used.add(id(decoder.model))
         if len(prompts) > room:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return real(tokenizer, model, prompts)
+        return real(decoder, prompts)
 
-    monkeypatch.setattr(local, "generate", cramped)
+    monkeypatch.setattr(BatchDecoder, "generate", cramped)
     monkeypatch.setattr(compute, "torch_devices", lambda: ["cpu", "cpu"])
     room, model = 2, LocalModel(SMALL, batch_size=8)
     assert all(reply.text for reply in replies_to(model, [request(f"Count to {n}", 1) for n in range(16)], compute))

@@ -11,7 +11,7 @@ from dj_assets.recipe import load_recipe
 from dj_assets.stages.qa.passages import Tokens, passages
 from dj_assets.stages.qa.prompt import Prompt
 from dj_resources.models import LocalModel
-from dj_resources.models.decoding import prompt_ids
+from dj_resources.models.prompts import prompt_ids
 
 name, qa = sys.argv[1], load_recipe("recipe.yaml").recipe.datasets["data"].qa
 tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name, dtype="float32")
