@@ -104,7 +104,7 @@ class ContentHashes:
         if small_files := [spans for spans in spans_by_file if spans[0].file.entry.size < SMALL_FILE_BYTES]:
             tasks.append(small_files)
         if tasks:
-            compute.each(hash_in_turn, tasks)
+            compute.run_tasks(hash_in_turn, tasks)
 
     def _hash_file(self, spans: list[Span], compute: Compute) -> None:
         """Hash some spans of one file."""

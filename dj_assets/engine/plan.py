@@ -123,7 +123,7 @@ class Plan:
             if isinstance(ancestor, DatasetStep):
                 self.result(ancestor)  # Looked up here, or every thread below would do it at once.
 
-        threads = self.store.output.lookups
+        threads = self.store.output.parallel_requests
         if threads == 1:
             return {piece: self.result(step, piece) for piece in pieces}
         with ThreadPoolExecutor(threads) as executor:

@@ -37,7 +37,7 @@ class Usage(NamedTuple):
 
 def request_key(request: Request) -> str:
     """Return what a reply is stored under. Changing this would have every stored reply paid for again."""
-    return hash_json([request.messages, request.sampling._asdict()])
+    return hash_json(request.identity())
 
 
 class ReplyCache:
@@ -76,7 +76,7 @@ class ReplyCache:
             row = self._index.execute("SELECT line FROM replies WHERE request = ?", (request_key(request),)).fetchone()
         if row is None:
             return None
-        return Reply(**{name: value for name, value in json.loads(row[0]).items() if name in Reply._fields})
+        return Reply.from_stored(json.loads(row[0]))
 
     def store(self, request: Request, reply: Reply) -> None:
         """Keep a reply for later runs."""
@@ -122,7 +122,7 @@ class ReplyCache:
                 yield request
 
         def receive(request: Request, reply: Reply) -> None:
-            if reply.is_lasting:
+            if reply.should_be_stored:
                 self.store(request, reply)
             key = request_key(request)
             with self._lock:
@@ -160,7 +160,7 @@ def _usage_of(reply: Reply) -> Usage:
 
 
 def _journal_line(request: Request, reply: Reply) -> bytes:
-    return canonical({"format": FORMAT, "request": request_key(request), **reply._asdict()})
+    return canonical({"format": FORMAT, "request": request_key(request), **reply.to_stored()})
 
 
 class ReplyCaches:

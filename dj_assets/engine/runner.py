@@ -99,7 +99,7 @@ class _TaskGroup:
         memory = self._compute.memory // min(len(units), self._compute.workers)
         # The largest go first, so that the workers do not wait long for the last one.
         largest_first = sorted(units, key=lambda unit: -unit.size if unit else 0)
-        warnings_by_task = self._compute.each(lambda unit: self._run_task(unit, memory), largest_first)
+        warnings_by_task = self._compute.run_tasks(lambda unit: self._run_task(unit, memory), largest_first)
         return [warning for warnings in warnings_by_task for warning in warnings]
 
     def _prepare(self, pieces: list[Piece]) -> None:
@@ -109,7 +109,7 @@ class _TaskGroup:
         if isinstance(step, PieceStep):
             with TaskContext(self._plan.context(step), self._compute.memory, self._progress.note) as task:
                 # It runs on a worker, as any task does, so that cancelling the run stops it.
-                self._compute.each(lambda all_pieces: step.prepare(task, all_pieces), [pieces])
+                self._compute.run_tasks(lambda all_pieces: step.prepare(task, all_pieces), [pieces])
 
     def _run_task(self, unit: Unit, memory: int) -> list[str]:
         from dj_assets.engine.task import TaskContext

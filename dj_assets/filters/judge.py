@@ -101,7 +101,7 @@ class Judge(BatchFilter):
         """Return the last score in a reply, since a model may reason first, or None if it has no usable one."""
         if reply.refused:
             return None
-        matches = SCORE.findall(reply.spoken)
+        matches = SCORE.findall(reply.text_without_thinking)
         if not matches:
             return None
         number, top_of_scale = matches[-1]

@@ -81,7 +81,7 @@ class Classifier(_ModelFilter):
         source, revision = supplies.model("model")
         scorer = ClassScorer(source, revision, self.tokens, supplies.compute)
         if self.label in scorer.labels:
-            scorer.chosen = scorer.labels.index(self.label)
+            scorer.label_index = scorer.labels.index(self.label)
         elif self.label:
             raise Mistake(unknown_name_message("label of this model", self.label, scorer.labels), "label")
         elif len(scorer.labels) > 1:

@@ -73,7 +73,9 @@ def collect_garbage(plan: Plan, keep_latest: int, before_deleting: Callable[[Gar
         report = find_garbage(plan, keep_latest)
         before_deleting(report)
         for paths in report.garbage.values():
-            list(read_ahead(output.remove, paths, output.lookups))  # Each kind is gone before the next is begun.
+            list(
+                read_ahead(output.remove, paths, output.parallel_requests)
+            )  # Each kind is gone before the next is begun.
         for folder in (*report.dropped_versions, TRIAL_FOLDER, SOURCE_HASHES_FOLDER):
             output.prune(folder)
     return report
@@ -164,7 +166,7 @@ def _read_records(output: Folder, paths: Iterable[str]) -> dict[str, set[str]]:
         return {blob.path for blob in result_of(record).blobs()}
 
     records = [path for path in paths if RECORD.fullmatch(path)]
-    return dict(zip(records, read_ahead(read_record, records, output.lookups), strict=True))
+    return dict(zip(records, read_ahead(read_record, records, output.parallel_requests), strict=True))
 
 
 def _files_of_needed_records(files_by_record: Mapping[str, set[str]], needed: set[str]) -> set[str]:

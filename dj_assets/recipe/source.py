@@ -144,8 +144,8 @@ class SourceConfig(Settings):
             columns = frozenset({"label", "dense", "sparse"})
             return RowSchema(RowKind.NUMBER_TABLE, columns, categorical=categorical, is_criteo=True)
         if self.columns:
-            sources = {"label": self.label, "dense": self.numeric, "sparse": self.categorical}
-            columns = frozenset(column for column, source in sources.items() if source)
+            # A table without a label still has the column, with NaN in it.
+            columns = frozenset({"label", "dense", "sparse"} if self.numeric else {"label", "sparse"})
             return RowSchema(RowKind.CATEGORY_TABLE, columns, table_columns=self.columns, categorical=self.categorical)
         if self.arrays:
             return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))

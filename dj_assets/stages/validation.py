@@ -9,7 +9,7 @@ from dj_assets.rows.schema import RowSchema, pooled_schema
 from dj_assets.settings import Mistake, Place, unknown_name_message
 from dj_assets.stages.base import DatasetReference, ModelReference, Phase, ValidationContext
 from dj_assets.stages.registry import stages_of
-from dj_resources.models.decoding import PROCESSORS
+from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 
 def find_mistakes(recipe: Recipe) -> list[Mistake]:
@@ -77,8 +77,8 @@ def _check_model_reference(recipe: Recipe, reference: ModelReference) -> Iterato
     if not recipe.models[reference.name].local:
         return
     for parameter in reference.parameters:
-        if parameter not in PROCESSORS:
-            message = unknown_name_message("parameter of a local model", parameter, PROCESSORS)
+        if parameter not in LOGITS_PROCESSORS:
+            message = unknown_name_message("parameter of a local model", parameter, LOGITS_PROCESSORS)
             yield Mistake(message, *reference.place[:-1], "parameters", parameter)
 
 

@@ -23,7 +23,7 @@ def move_blob(folder: Folder, draft: Path, path: str, digest: str | None = None)
     if is_intact(folder, blob):
         draft.unlink()
     else:
-        folder.adopt(draft, path)
+        folder.move_into_place(draft, path)
     return blob
 
 

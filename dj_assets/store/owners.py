@@ -53,7 +53,7 @@ def heartbeat(folder: Folder, path: str, on_renewal: Callable[[float], None] | N
         while not ended.wait(TERM / HEARTBEATS_PER_TIMEOUT):
             began = time.monotonic()
             with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
-                folder.renew(path, new_token())
+                folder.overwrite_in_place(path, new_token())
                 if on_renewal:
                     on_renewal(began)
 

@@ -102,7 +102,7 @@ def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = Fa
         entry = folder.stat(blob.path)
         if entry is None or entry.size != blob.size:
             return None
-        if blob.digest and not entry.is_as(stamps.get(blob.path, "")):
+        if blob.digest and not entry.matches_stamp(stamps.get(blob.path, "")):
             touched.append(blob)
     if not all(is_intact(folder, blob) for blob in touched):
         return None

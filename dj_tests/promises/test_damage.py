@@ -59,7 +59,7 @@ def test_each_file_in_turn_is_found_and_made_again(built, spoil):
 def test_damage_that_leaves_no_trace_in_the_listing_is_found_before_it_is_used(built, monkeypatch):
     [ingested] = built.build()["web/ingest"].results.values()
     flip(built.out / ingested.table().stream.path)
-    monkeypatch.setattr(Entry, "is_as", lambda entry, stamp: True)
+    monkeypatch.setattr(Entry, "matches_stamp", lambda entry, stamp: True)
     recipe(built, min_chars=25)
     with pytest.raises(UserError, match="was damaged"):
         built.build()

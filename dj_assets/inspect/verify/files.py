@@ -65,7 +65,7 @@ def scan_version_files(plan: Plan, version: str) -> list[FileScan]:
             return FileScan(size, f"{output.locate(path)} does not match its checksum. Delete it, and run again.")
         return FileScan(size)
 
-    return plan.resources.compute.each(scan_file, list(checksums))
+    return plan.resources.compute.run_tasks(scan_file, list(checksums))
 
 
 def scan_shard(plan: Plan, location: str, is_external: bool, wanted_hashes: Container[int] | None) -> FileScan:

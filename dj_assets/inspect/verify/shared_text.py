@@ -66,7 +66,7 @@ def scan_shards(
             return scan_shard(plan, location, is_external=location not in built_shards, wanted_hashes=wanted_hashes)
 
         locations = sorted(shards)
-        return dict(zip(locations, plan.resources.compute.each(scan_one, locations), strict=True))
+        return dict(zip(locations, plan.resources.compute.run_tasks(scan_one, locations), strict=True))
 
     # Held-out shards come first, so that of the many texts in train only those that they have too are remembered.
     scans = scan(held_out_shards, wanted_hashes=None)

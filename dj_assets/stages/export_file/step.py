@@ -115,7 +115,7 @@ def _move_into_place(draft: Path, folder: Folder, name: str) -> tuple[str | None
     """Return the new file's stamp and hash."""
     with draft.open("rb") as file:
         digest = hash_file(file)
-    folder.adopt(draft, name)
+    folder.move_into_place(draft, name)
     entry = folder.stat(name)
     return entry.stamp if entry else None, digest
 

@@ -129,7 +129,7 @@ class _PieceReader:
 
     def _prefetch(self, spans: Sequence[Span]) -> Iterator[bytes | None]:
         """Yield the content of each span that is a small file, and None for any other."""
-        parallel_requests = spans[0].file.folder.lookups
+        parallel_requests = spans[0].file.folder.parallel_requests
         if parallel_requests > 1:
             yield from read_ahead(self._read_if_small, spans, parallel_requests)
             return

@@ -103,7 +103,7 @@ class ReferencedFiles:
         return self._context.memoize(("files by id", self._dataset), lambda: {file.id: file for file in files})
 
     def _stat(self, folder: Folder, path: str) -> Entry | None:
-        if folder.lookups == 1:
+        if folder.parallel_requests == 1:
             return folder.stat(path)
 
         # In a bucket, one request of a listing tells of a thousand objects.
@@ -123,7 +123,7 @@ def _all_have_same_content(files: list[tuple[_Reference, Folder, Entry | None]])
     if not files:
         return True
     _, folder, _ = files[0]
-    with ThreadPoolExecutor(folder.lookups) as executor:
+    with ThreadPoolExecutor(folder.parallel_requests) as executor:
         all_same = all(executor.map(lambda file: _has_same_content(*file), files))
         executor.shutdown(cancel_futures=True)
     return all_same

@@ -124,7 +124,7 @@ class RowWriter:
                 return error
 
         folder, _ = self._referenced_files.home(files[0])
-        return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.lookups))
+        return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests))
 
     def _write_rows(self, batch: Batch, records: ParsedRecords, first_lines: arrays.Array) -> None:
         """Write some or all of a batch's records to `rows` and `origins`."""

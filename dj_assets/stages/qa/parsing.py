@@ -55,7 +55,7 @@ def parse_pairs(reply: Reply, short_answers: bool = True) -> list[Pair]:
     With `short_answers`, a labelled answer is taken to end with its first paragraph.
     """
     pairs = []
-    for question, answer in _find_pairs(reply.spoken, reply.cut_off, short_answers):
+    for question, answer in _find_pairs(reply.text_without_thinking, reply.cut_off, short_answers):
         pair = Pair(_clean(question), _clean(answer))
         if pair.question and pair.answer:
             pairs.append(pair)

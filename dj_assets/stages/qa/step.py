@@ -20,7 +20,7 @@ from dj_assets.store.hashing import hash_name
 from dj_assets.store.records import Result
 from dj_assets.tracing.step import ExplainingStep
 from dj_resources.errors import UserError
-from dj_resources.models.hub import tokenizer_of
+from dj_resources.models.hub import load_tokenizer
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
@@ -74,7 +74,7 @@ class QaStep(ExplainingStep):
         name = self.recipe.models[self.config.model].tokenizer
         if name is None:
             return None
-        return context.memoize(("tokenizer", name), lambda: tokenizer_of(self.recipe_file.locate_model(name)))
+        return context.memoize(("tokenizer", name), lambda: load_tokenizer(self.recipe_file.locate_model(name)))
 
     def generator(self, context: StepContext) -> QaGenerator:
         def make() -> QaGenerator:

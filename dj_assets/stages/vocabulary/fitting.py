@@ -49,8 +49,8 @@ def fit_categories(
         def fit_column(index: int) -> ColumnDescription:
             return fitter.fit(index, counts_by_column.take(index))
 
-        task.compute.share_out(partition, range(workers))
-        columns = task.compute.share_out(fit_column, range(column_count))
+        task.compute.run_subtasks(partition, range(workers))
+        columns = task.compute.run_subtasks(fit_column, range(column_count))
     store_description(task, spec.modulus, columns)
 
 

@@ -43,7 +43,7 @@ class IdLookup:
         """The first slot of each column's table, and then the number of slots."""
         slot_count = int(self._table_starts[-1])
         self._slots = _allocate_words(task, slot_count * (self._codec.code_words + 1), memory)
-        task.compute.share_out(lambda index: self._load_column(index, columns[index]), range(len(columns)))
+        task.compute.run_subtasks(lambda index: self._load_column(index, columns[index]), range(len(columns)))
 
     def _load_column(self, index: int, column: ColumnDescription) -> None:
         start, end = self._table_starts[index : index + 2].tolist()

@@ -7,7 +7,7 @@ import pytest
 from dj_assets.stages.qa.parsing import parse_pairs
 from dj_assets.stages.qa.passages import TokenCounter, split_into_passages
 from dj_resources.models import Reply
-from dj_resources.models.hub import tokenizer_of
+from dj_resources.models.hub import load_tokenizer
 from dj_tests.pages import paragraphs
 
 TWO = [("Who?", "Ada."), ("When?", "1843.")]
@@ -60,7 +60,7 @@ def test_whole_pairs_are_read_from_a_reply(reply, cut_off, pairs):
 
 @pytest.fixture(params=["estimated", "tokenizer"], scope="module")
 def tokens(request):
-    return TokenCounter(tokenizer_of("openai-community/gpt2") if request.param == "tokenizer" else None)
+    return TokenCounter(load_tokenizer("openai-community/gpt2") if request.param == "tokenizer" else None)
 
 
 @pytest.mark.parametrize(

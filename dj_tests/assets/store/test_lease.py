@@ -47,9 +47,9 @@ def test_a_lease_that_is_not_renewed_is_passed_and_its_holder_may_not_go_on(fold
         raise OSError("the storage is out of reach")
 
     monkeypatch.setattr(owners, "TERM", 0.2)
-    monkeypatch.setattr(folder, "renew", unreachable)
+    monkeypatch.setattr(folder, "overwrite_in_place", unreachable)
     with leases.lease(folder, "web") as check_first, leases.lease(folder, "web"):
-        monkeypatch.delattr(folder, "renew")
+        monkeypatch.delattr(folder, "overwrite_in_place")
         time.sleep(0.1)  # Renewing works again, too late.
         with pytest.raises(UserError, match="could not be renewed in time"):
             check_first()
