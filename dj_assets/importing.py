@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.settings import RecipeError, unknown_name_message
 
 DJ_ASSETS_FOLDER = Path(__file__).parent
 
@@ -37,7 +37,7 @@ def is_import_path(name: str) -> bool:
     return "." in name or ":" in name
 
 
-def import_named(path: str, folder: Path) -> tuple[Any, str]:
+def import_object(path: str, folder: Path) -> tuple[Any, str]:
     """Return the object that `module:name` or `module.name` means, and the hash of its source.
 
     The module is looked for in `folder`, which is the recipe's, and then among the installed ones.
@@ -49,7 +49,7 @@ def import_named(path: str, folder: Path) -> tuple[Any, str]:
         module = _import_current_code(module_name, root, sources)
     if not hasattr(module, object_name):
         defined = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
-        raise Mistake(unknown_name_message(f"function or class in {module_name}", object_name, defined))
+        raise RecipeError(unknown_name_message(f"function or class in {module_name}", object_name, defined))
     return getattr(module, object_name), _hash_sources(sources)
 
 
@@ -69,7 +69,7 @@ def _parse_import_path(path: str) -> tuple[str, str]:
     else:
         module_name, _, object_name = path.rpartition(".")
     if not all(part.isidentifier() for part in (*module_name.split("."), object_name)):
-        raise Mistake(f'"{path}" is no import path. Write module:name, as in my_rules:is_polite.')
+        raise RecipeError(f'"{path}" is no import path. Write module:name, as in my_rules:is_polite.')
     return module_name, object_name
 
 
@@ -94,7 +94,7 @@ def _find_import_root(module_name: str, recipe_folder: Path) -> Path:
     package = _top_package(module_name)
     if _find_module_file(module_name, recipe_folder):
         if _is_name_taken(package, recipe_folder):
-            raise Mistake(f'"{package}" is also the name of another Python module. Rename yours.')
+            raise RecipeError(f'"{package}" is also the name of another Python module. Rename yours.')
         return recipe_folder
     spec = find_spec(package)
     if spec is not None:
@@ -103,7 +103,7 @@ def _find_import_root(module_name: str, recipe_folder: Path) -> Path:
             if _find_module_file(module_name, root):
                 return root
     file_name = module_name.replace(".", "/") + ".py"
-    raise Mistake(f'no module is called "{module_name}". Put {file_name} beside the recipe, or install it.')
+    raise RecipeError(f'no module is called "{module_name}". Put {file_name} beside the recipe, or install it.')
 
 
 def _is_name_taken(package: str, recipe_folder: Path) -> bool:
@@ -143,7 +143,7 @@ def _imported_names(source: _Source, package: str) -> Iterator[str]:
     try:
         tree = ast.parse(source.content, source.path)
     except SyntaxError as error:
-        raise Mistake(f"{source.path}:{error.lineno} is not valid Python: {error.msg}.") from None
+        raise RecipeError(f"{source.path}:{error.lineno} is not valid Python: {error.msg}.") from None
     package_depth = len(package.split(".")) if package else 0
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -179,7 +179,7 @@ def _import_current_code(module_name: str, root: Path, sources: dict[str, _Sourc
     try:
         return importlib.import_module(module_name)
     except Exception as error:
-        raise Mistake(f"importing {module_name} raised {describe_failure(error)}") from error
+        raise RecipeError(f"importing {module_name} raised {describe_failure(error)}") from error
     finally:
         sys.dont_write_bytecode = previous_bytecode_setting
         sys.path.remove(str(root))

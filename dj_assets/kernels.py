@@ -7,7 +7,7 @@ A kernel therefore has to mean the same to Python and to Numba:
 
 - It allocates nothing. Its caller passes in the arrays for results and for scratch space.
 - It writes `array[index] + 0` to read an item that will be changed. In Numba that widens a narrow integer to 64 bits.
-- It hashes with `times_plus`, whose 63-bit results are the same in both.
+- It hashes with `multiply_add`, whose 63-bit results are the same in both.
 """
 
 import threading
@@ -21,35 +21,35 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 NUMBA_OPTIONS = {"_nrt": False}  # Kernels allocate nothing, and counting references would halve their speed.
 
-MASK = 2**63 - 1
+HASH_MASK = 2**63 - 1
 """The bits that a kernel's hash has."""
-FACTOR = 0x5851F42D4C957F2D
+HASH_FACTOR = 0x5851F42D4C957F2D
 """The multiplier of kernels' hashes: an odd number that spreads bits well."""
 
-patience = 0.4
+interpreter_seconds_left = 0.4
 """The seconds that kernels may still spend in the interpreter. Once it reaches zero, they are all compiled."""
 
 _unregistered_helpers: list[Callable[..., Any]] = []
 _compile_lock = threading.Lock()
 
 
-def helper(function: F) -> F:
+def kernel_helper(function: F) -> F:
     """Mark a function that kernels call. Keep it in their file, because Numba's cache notices only changes there."""
     _unregistered_helpers.append(function)
     return function
 
 
-def times_plus(value: int, factor: int, addend: int) -> int:
+def multiply_add(value: int, factor: int, addend: int) -> int:
     """Return `value * factor + addend` modulo 2**63, for hashing in kernels."""
-    return (value * factor + addend) & MASK
+    return (value * factor + addend) & HASH_MASK
 
 
 def _unsigned_times_plus(value: int, factor: int, addend: int) -> Any:
-    """Stand in for `times_plus` in compiled code.
+    """Stand in for `multiply_add` in compiled code.
 
     Numba assumes that signed arithmetic never overflows, and would drop the mask.
     """
-    return np.int64((np.uint64(value) * np.uint64(factor) + np.uint64(addend)) & np.uint64(MASK))
+    return np.int64((np.uint64(value) * np.uint64(factor) + np.uint64(addend)) & np.uint64(HASH_MASK))
 
 
 def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -60,9 +60,9 @@ def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[...
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
-            global patience
-            patience -= len(arguments[0]) / interpreted_rate
-            if patience > 0:
+            global interpreter_seconds_left
+            interpreter_seconds_left -= len(arguments[0]) / interpreted_rate
+            if interpreter_seconds_left > 0:
                 return function(*map(_for_interpreter, arguments))
             with _compile_lock:
                 compiled = _compile(function)
@@ -83,7 +83,7 @@ def _load_numba() -> Any:
     import numba
     from numba.extending import overload
 
-    register = overload(times_plus, NUMBA_OPTIONS | {"forceinline": True}, strict=False)
+    register = overload(multiply_add, NUMBA_OPTIONS | {"forceinline": True}, strict=False)
     register(lambda *_: _unsigned_times_plus)
     return numba
 

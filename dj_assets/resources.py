@@ -7,8 +7,8 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.resources import Resources
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.backends import start_backend
-from dj_assets.recipe.machine import KINDS_OF_MODEL
-from dj_assets.settings import Mistake
+from dj_assets.recipe.resource_settings import SETTINGS_BY_MODEL_KIND
+from dj_assets.settings import RecipeError
 from dj_resources.compute import Compute
 from dj_resources.models import LocalModel, ServerModel
 from dj_resources.storage import Storage
@@ -27,11 +27,11 @@ def build_model(
     if model.backend:
         try:
             return start_backend(model.backend, str(model.model), model.options, recipe_file.path.parent)
-        except Mistake as mistake:
+        except RecipeError as mistake:
             raise recipe_file.error(str(mistake), "models", name, *mistake.at) from None
     if model.local:
         return local(source=recipe_file.locate_model(model.local), **model.dump("revision", "batch_size"))
-    return served(**model.dump(*KINDS_OF_MODEL["served"]))
+    return served(**model.dump(*SETTINGS_BY_MODEL_KIND["served"]))
 
 
 def plan_without_dagster(recipe_file: RecipeFile, read_only: bool) -> Plan:

@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic_core import to_jsonable_python
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and list indexes that lead to a value in a recipe, such as `("datasets", "web", "filter", 0)`."""
 
 SUGGESTION_SIMILARITY = 0.65
 """How alike a known name and a misspelt one have to be, from 0 to 1, for the known one to be suggested."""
 
 
-class Mistake(ValueError):
+class RecipeError(ValueError):
     """An error that the user can fix in the recipe. Whoever catches it adds the recipe's file and line.
 
     `at` is the path from the value that is being validated to the part of it that is wrong.
@@ -27,7 +27,7 @@ class Mistake(ValueError):
 
     def __init__(self, message: str, *at: str | int) -> None:
         super().__init__(message)
-        self.at: Place = at
+        self.at: KeyPath = at
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -57,23 +57,23 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     short_form: ClassVar[Any] = None
-    """The type of the short form that `longhand` accepts, for the schema."""
+    """The type of the short form that `expand_short_form` accepts, for the schema."""
     hashed_names: ClassVar[Mapping[str, str]] = {"from": "from_"}
     """Maps a key to its hashed name, where stored fingerprints were made with another name than the key."""
 
     @model_validator(mode="before")
     @classmethod
     def _expand_and_check_keys(cls, data: Any) -> Any:
-        data = cls.longhand(data)
+        data = cls.expand_short_form(data)
         if isinstance(data, dict):
             known_keys = [field.alias or attribute for attribute, field in cls.model_fields.items()]
             for key in data:
                 if key not in known_keys:
-                    raise Mistake(unknown_name_message("setting", key, known_keys), key)
+                    raise RecipeError(unknown_name_message("setting", key, known_keys), key)
         return data
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         """Return the mapping that a short form stands for, such as `{path: ...}` for a lone path, or else `data`."""
         return data
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 CONTROLLED = ("max_tokens", "messages", "model", "n", "seed", "stream", "temperature")
 """The parameters of a request to a model that dj-assets sets itself, and so are refused under `parameters`."""
@@ -24,13 +24,13 @@ def as_list(value: Any) -> Any:
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_]*", name):
-        raise Mistake(f'"{name}" will name files and assets. Use only ASCII letters, digits and inner underscores.')
+        raise RecipeError(f'"{name}" will name files and assets. Use only ASCII letters, digits and inner underscores.')
     return name
 
 
 def _check_location(location: str) -> str:
     if re.match(r"\w+://[^/]*:[^/]*@", location):
-        raise Mistake("a password in a URL would reach the logs. Put credentials in the environment.")
+        raise RecipeError("a password in a URL would reach the logs. Put credentials in the environment.")
     return location
 
 
@@ -39,7 +39,7 @@ def _check_pattern(pattern: str) -> str:
         SchemaValidator(core_schema.str_schema(pattern=pattern))
     except SchemaError as error:
         cause = str(error).rpartition("error: ")[2]
-        raise Mistake(f"this regular expression cannot be used: {cause}. The syntax is Rust's.") from None
+        raise RecipeError(f"this regular expression cannot be used: {cause}. The syntax is Rust's.") from None
     return pattern
 
 
@@ -72,7 +72,7 @@ def _parse_number_or_boolean(text: str) -> int | float | str:
 def _check_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
     refused = parameters.keys() & CONTROLLED
     if refused:
-        raise Mistake(
+        raise RecipeError(
             "dj-assets sets this. Use the setting of that name beside parameters, or remove it.", min(refused)
         )
     return parameters

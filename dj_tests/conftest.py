@@ -60,4 +60,4 @@ def model():
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def both_kernels(request, monkeypatch):
-    monkeypatch.setattr(kernels, "patience", float("inf") if request.param == "interpreted" else 0)
+    monkeypatch.setattr(kernels, "interpreter_seconds_left", float("inf") if request.param == "interpreted" else 0)

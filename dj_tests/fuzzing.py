@@ -69,7 +69,9 @@ def files(data):
 
     if len(data) < 4:
         return
-    kernels.patience = float("inf")  # Interpreted, a kernel shows its paths and fails past the end of an array.
+    kernels.interpreter_seconds_left = float(
+        "inf"
+    )  # Interpreted, a kernel shows its paths and fails past the end of an array.
     name, source, outcomes = NAMES[data[0] % len(NAMES)], SOURCES[data[1] % len(SOURCES)], []
     with _project() as project:
         project.write(name, data[3:])
@@ -95,7 +97,7 @@ def arrays(data):
     from dj_assets.io.json_scan import parse_block
     from dj_assets.io.options import ReadOptions
 
-    kernels.patience, state, lines = float("inf"), np.zeros(8, np.int64), b""
+    kernels.interpreter_seconds_left, state, lines = float("inf"), np.zeros(8, np.int64), b""
     for chunk in (data[: len(data) // 2], data[len(data) // 2 :]):
         out = np.empty(2 * len(chunk), np.uint8)
         size, _ = flatten(np.frombuffer(chunk, np.uint8), state, out, np.empty(len(chunk), np.int64))

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dj_assets.blends.facts import SplitSummary
-from dj_assets.blends.mixture import HELD_OUT, Mixture, shares_of
-from dj_assets.energon.prepared import CRUDE
-from dj_assets.publish.card import card, front_matter, loading
+from dj_assets.blends.mixture import HELD_OUT_SPLITS, Mixture, drawn_shares
+from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
+from dj_assets.publish.card import energon_example, front_matter, version_card
 from dj_assets.publish.markdown import Cell, code_block, markdown_table
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import Blend
@@ -28,7 +28,7 @@ JOIN_NOTE = (
 MEGATRON_NOTE = "`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder."
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     """Format a share as a percentage, with more digits if it would otherwise look like zero."""
     is_tiny = 0 < share < 0.001
     return f"{share:.4%}" if is_tiny else f"{share:.1%}"
@@ -51,7 +51,7 @@ def blend_card(
         links = [f"[{dataset}](../../../{folder}/README.md)" for dataset, folder in dataset_versions.items()]
         paragraphs.append(f"The cards of its datasets: {', '.join(links)}.")
     how_to_load = _energon_paragraphs(f"{version}/{name}.yaml", mixtures) + _export_paragraphs(blend, version)
-    return front_matter(blend.export.formats, blend.splits) + card(version, paragraphs, how_to_load, provenance)
+    return front_matter(blend.export.formats, blend.splits) + version_card(version, paragraphs, how_to_load, provenance)
 
 
 def _split_paragraphs(split: str, summary: SplitSummary) -> list[str]:
@@ -59,7 +59,7 @@ def _split_paragraphs(split: str, summary: SplitSummary) -> list[str]:
     if summary["mode"] == "blend_epochized":
         epoch_samples = sum(member["in_an_epoch"] for member in summary["members"])
         paragraphs.append(f"An epoch has {epoch_samples:,} samples.")
-    if split in HELD_OUT and summary["mode"] != "single":
+    if split in HELD_OUT_SPLITS and summary["mode"] != "single":
         paragraphs.append("`get_val_dataset` reads each sample once, whatever the shares.")
     return paragraphs
 
@@ -70,9 +70,9 @@ def _members_table(members: Sequence[Mapping[str, Any]]) -> str:
     columns["Member"] = [member["dataset"] for member in members]
     columns["Split"] = [member["split"] for member in members]
     for unit in ("samples", "tokens", "bytes"):
-        if shares := shares_of(members, unit):
+        if shares := drawn_shares(members, unit):
             columns[unit.capitalize()] = [member[unit] for member in members]
-            columns[f"Share of {unit}"] = [percent(share) for share in shares]
+            columns[f"Share of {unit}"] = [format_percent(share) for share in shares]
     if all("repetitions" in member for member in members):
         columns["Repetitions"] = [f"{member['repetitions']:,.3f}" for member in members]
     columns["Rows exported"] = [member.get("exported") for member in members]
@@ -83,12 +83,12 @@ def _members_table(members: Sequence[Mapping[str, Any]]) -> str:
 
 def _energon_paragraphs(entry: str, mixtures: Mapping[str, Mixture]) -> list[str]:
     leaves = [leaf for mixture in mixtures.values() for leaf in mixture.leaves]
-    has_crude = any(leaf.sample_type == CRUDE for leaf in leaves)
+    has_crude = any(leaf.sample_type == CRUDE_SAMPLE_TYPE for leaf in leaves)
     has_unshuffled = any(leaf.shuffle_multiplier is None for leaf in leaves)
     has_join = any(leaf.selection is None for leaf in leaves)
     # Energon can read a member in order only one shard at a time.
     extra_arguments = ["parallel_shard_iters=1"] if has_unshuffled else []
-    example = loading(entry, mixtures, has_crude, extra_arguments)
+    example = energon_example(entry, mixtures, has_crude, extra_arguments)
     return [example, JOIN_NOTE] if has_join else [example]
 
 

@@ -16,13 +16,13 @@ from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.step import PieceStep
 from dj_assets.recipe.blend_validation import has_one_row_per_sample
 from dj_assets.rows.keys import escape_key
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 
 def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str], list[str]]:
     """Return the exclusions for these names, and the names that match no sample.
 
-    A name that looks like a shard's and matches nothing is a `Mistake`.
+    A name that looks like a shard's and matches nothing is a `RecipeError`.
     """
     shards_by_name = _shards_by_name(index.shards)
     exclusions: set[str] = set()
@@ -43,7 +43,7 @@ def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str],
     for name in unmatched:
         if name.endswith(".tar") and "://" not in name:  # A URL is more likely to be a row's id.
             message = f'it has no shard "{name}". A shard is renamed when its rows change, so ids make a safer list.'
-            raise Mistake(message, "exclude")
+            raise RecipeError(message, "exclude")
     return exclusions, unmatched
 
 

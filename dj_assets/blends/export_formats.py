@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dj_assets.blends.mixture import HELD_OUT, Mixture, round_off_noise
+from dj_assets.blends.mixture import HELD_OUT_SPLITS, Mixture, round_off_noise
 from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.address import Address
@@ -97,8 +97,8 @@ def write_megatron_list(writer: VersionWriter, split: str, mixture: Mixture) -> 
     tokens_by_prefix: dict[str, float] = defaultdict(float)
     for leaf, share in zip(mixture.leaves, mixture.shares, strict=True):
         assert leaf.selection is not None
-        prefix = (leaf.selection.dataset.address / "megatron" / leaf.split).seen_from(version)
-        draws_per_sample = 1 if split in HELD_OUT else share / leaf.samples
+        prefix = (leaf.selection.dataset.address / "megatron" / leaf.split).path_from(version)
+        draws_per_sample = 1 if split in HELD_OUT_SPLITS else share / leaf.samples
         tokens_by_prefix[prefix] += leaf.size("tokens") * draws_per_sample
     total = sum(tokens_by_prefix.values())
     lines = [f"{round_off_noise(tokens / total)} {prefix}\n" for prefix, tokens in tokens_by_prefix.items()]

@@ -12,7 +12,7 @@ from dj_assets.energon.prepared import PreparedDataset, read_prepared
 from dj_assets.engine.context import StepContext
 from dj_assets.recipe import Member
 from dj_assets.recipe.member_settings import Aux
-from dj_assets.settings import Mistake, Place, unknown_name_message
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 from dj_assets.store.pointer import pointer_path
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
@@ -30,7 +30,7 @@ class MemberLocation:
     """
 
     context: StepContext
-    place: Place
+    place: KeyPath
     """The keys that lead to the member in the recipe, or to the outermost metadataset if it is inside one."""
     metadatasets: tuple[Address, ...] = ()
     """The metadatasets that lead from the recipe to the member, outermost first. The last one has the member."""
@@ -71,7 +71,7 @@ class MemberLocation:
         storage = self.context.storage
         try:
             splits = self.context.memoize(("metadataset", address), lambda: read_metadataset(address, storage))
-        except Mistake as mistake:
+        except RecipeError as mistake:
             raise self.error(str(mistake), "path") from None
         if split not in splits:
             message = unknown_name_message(f"split of {member.path}", split, splits)
@@ -93,7 +93,7 @@ class MemberLocation:
                 ("prepared", address, member.split_config, config),
                 lambda: read_prepared(address, self.context.storage, member.split_config, config),
             )
-        except Mistake as mistake:
+        except RecipeError as mistake:
             raise self.error(str(mistake)) from None
 
     def _dataset_config_address(self, member: Member, dataset: Address) -> Address | None:

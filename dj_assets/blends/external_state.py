@@ -15,7 +15,7 @@ from dj_assets.energon.address import Address
 from dj_assets.energon.prepared import read_config
 from dj_assets.recipe import Member
 from dj_assets.recipe.member_settings import Aux
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 
 def external_state(location: MemberLocation, member: Member, outer_split: str) -> Iterator[Any]:
@@ -64,13 +64,13 @@ def _dataset_state(location: MemberLocation, member: Member, address: Address) -
 def _dataset_config_state(location: MemberLocation, address: Address) -> list[Any]:
     try:
         config, code = read_config(address, location.context.storage)
-    except Mistake as mistake:
+    except RecipeError as mistake:
         raise location.error(str(mistake), "dataset_config") from None
     return [repr(config), _as_hex(code)]
 
 
 def _path_from_output(location: MemberLocation, address: Address) -> str:
-    return address.seen_from(Address(location.context.output.location, is_relative=True))
+    return address.path_from(Address(location.context.output.location, is_relative=True))
 
 
 def _as_hex(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -6,11 +6,11 @@ from typing_extensions import TypedDict
 
 from dj_assets.energon.shard_facts import Shard
 from dj_assets.publish.facts import PublishFacts
-from dj_assets.settings import Place
+from dj_assets.settings import KeyPath
 
 BlendMode = Literal["single", "blend", "blend_epochized"]
 """How Energon draws a split: from a single member, by weights without end, or by repetitions in an epoch."""
-BlendWarning = tuple[str, Place]
+BlendWarning = tuple[str, KeyPath]
 """A message, and the place in the recipe that it is about."""
 
 

@@ -11,12 +11,12 @@ from dj_assets.blends.inheritance import EffectiveSettings
 from dj_assets.blends.leaves import LeafBuilder
 from dj_assets.blends.mixture import Leaf, Mixture, round_off_noise
 from dj_assets.blends.weights import mix_by_weight
-from dj_assets.energon.prepared import CRUDE
+from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
 from dj_assets.engine.context import StepContext
 from dj_assets.recipe import Member
 from dj_assets.recipe.blend import WITH_REPLACEMENT
 from dj_assets.recipe.blend_validation import MIXED_MODES_MESSAGE, misplaced_dataset_settings
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 
 def flatten_split(context: StepContext, builder: LeafBuilder, blend_name: str, split: str) -> Mixture:
@@ -33,7 +33,7 @@ def flatten_split(context: StepContext, builder: LeafBuilder, blend_name: str, s
 
 
 def _flatten(builder: LeafBuilder, location: MemberLocation, member: Member, outer: EffectiveSettings) -> Mixture:
-    """Flatten any member. A `Mistake` in it becomes an error that names its line."""
+    """Flatten any member. A `RecipeError` in it becomes an error that names its line."""
     settings = outer.apply(member)
     names_a_blend = member.dataset in location.context.recipe.blends or is_metadataset(member)
     try:
@@ -47,7 +47,7 @@ def _flatten(builder: LeafBuilder, location: MemberLocation, member: Member, out
             named_location, named_member = _open_named_blend(location, member, settings.split)
             return _flatten(builder, named_location, named_member, settings)
         return _flatten_listed_members(builder, location, member, settings)
-    except Mistake as mistake:
+    except RecipeError as mistake:
         raise location.error(str(mistake), *mistake.at) from None
 
 
@@ -67,7 +67,7 @@ def _flatten_listed_members(
     for keys, member in blend.members():
         part = _flatten(builder, location.child(*keys), member, settings)
         if part.mode not in ("single", blend.kind):
-            raise Mistake(MIXED_MODES_MESSAGE, *keys)
+            raise RecipeError(MIXED_MODES_MESSAGE, *keys)
         parts.append(part)
     if blend.blend:
         return mix_by_weight(blend, parts)
@@ -89,7 +89,7 @@ def _refuse_endless_or_absent_leaves(leaves: list[Leaf]) -> None:
 
 def _refuse_mixed_sample_types(leaves: list[Leaf]) -> None:
     # The trainer's own code gives the other leaves their type.
-    typed_leaves = [leaf for leaf in leaves if leaf.sample_type not in (None, CRUDE)]
+    typed_leaves = [leaf for leaf in leaves if leaf.sample_type not in (None, CRUDE_SAMPLE_TYPE)]
     for leaf in typed_leaves:
         first = typed_leaves[0]
         if leaf.sample_type != first.sample_type:

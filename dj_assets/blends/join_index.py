@@ -16,16 +16,13 @@ from dj_assets.columnar.arrays import Array
 from dj_assets.energon.index_reader import KeyMatches, SampleIndex
 from dj_assets.energon.join_index import (
     JOIN_INDEX_DTYPE,
-    JOIN_INDEX_HEADER,
     NO_MATCH,
     NUMBERS_PER_MEMBER,
     join_index_header,
 )
 from dj_assets.energon.meta_files import excluded_keys_by_shard
 from dj_assets.recipe import Member
-from dj_assets.settings import Mistake, Place, quoted
-
-HEADER = JOIN_INDEX_HEADER
+from dj_assets.settings import KeyPath, RecipeError, quoted
 
 EXAMPLES_IN_ERROR = 3
 NOT_IN_SPLIT = -1
@@ -35,7 +32,7 @@ class JoinSide(NamedTuple):
     """One member of a join, with its samples."""
 
     member: Member
-    place: Place
+    place: KeyPath
     """The keys that lead from the join to the member in the recipe."""
     selection: Selection
     sample_index: SampleIndex
@@ -59,7 +56,7 @@ class JoinCounts(TypedDict):
 
 
 def write_join_index(path: Path, sides: Sequence[JoinSide]) -> JoinCounts:
-    """Write the index. Raise a `Mistake` if the members' keys do not match as their settings demand."""
+    """Write the index. Raise a `RecipeError` if the members' keys do not match as their settings demand."""
     primary = sides[0]
     matchers = [_KeyMatcher(side) for side in sides[1:]]
     shard_positions = _shard_positions(primary.selection)
@@ -159,9 +156,9 @@ class _KeyMatcher:
         return matches.where(np.array([sample not in self._excluded_samples for sample in samples], bool))
 
     def raise_on_mismatch(self, primary: JoinSide) -> None:
-        """Raise a `Mistake` if the tallies show that the join is not what the user can have meant."""
+        """Raise a `RecipeError` if the tallies show that the join is not what the user can have meant."""
         if message := self._mismatch_message(primary):
-            raise Mistake(message, *self.side.place)
+            raise RecipeError(message, *self.side.place)
 
     def _mismatch_message(self, primary: JoinSide) -> str | None:
         name = self.side.name

@@ -22,13 +22,13 @@ from dj_assets.blends.selector import SampleSelector
 from dj_assets.energon.address import Address, addresses_as_paths
 from dj_assets.energon.join_index import join_index_path
 from dj_assets.energon.meta_files import INDEX_FILE, INDEX_UUID_FILE, META_FOLDER, index_uuid, split_json
-from dj_assets.energon.prepared import CRUDE
+from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
 from dj_assets.energon.views import loader_files, shard_list_files
 from dj_assets.energon.yaml_files import metadataset
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.recipe import Member
 from dj_assets.recipe.serialize import serialize
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 
 class LeafBuilder:
@@ -65,7 +65,7 @@ class LeafBuilder:
         """Return the settings that lead Energon to the dataset, through a view or a split file if it needs one."""
         dataset = selection.dataset
         if dataset.is_jsonl and (member.split_config or member.dataset_config):
-            raise Mistake("a JSON Lines dataset has no split_config or dataset_config. Remove it.")
+            raise RecipeError("a JSON Lines dataset has no split_config or dataset_config. Remove it.")
         reference: dict[str, Any] = {"path": dataset.address, "split_part": selection.split}
         adds_exclusions = selection.excluded != dataset.excluded
         if member.dataset_config or (adds_exclusions and member.path):
@@ -75,14 +75,14 @@ class LeafBuilder:
             path = f"{self._new_path('splits')}.json"
             shards_by_split = {selection.split: dataset.splits[selection.split]}
             self._writer.add_file(path, split_json(shards_by_split, selection.excluded))
-            reference["split_config"] = (self._version / path).seen_from(dataset.address / META_FOLDER)
+            reference["split_config"] = (self._version / path).path_from(dataset.address / META_FOLDER)
         elif member.split_config:
             reference["split_config"] = member.split_config
         return reference
 
     def _aux_references(self, location: MemberLocation, member: Member, sample_type: str) -> dict[str, Any]:
-        if sample_type != CRUDE:
-            raise Mistake(f"Energon gives aux to a cooker, and this loads as {sample_type}. Make it crude.", "aux")
+        if sample_type != CRUDE_SAMPLE_TYPE:
+            raise RecipeError(f"Energon gives aux to a cooker, and this loads as {sample_type}. Make it crude.", "aux")
         references = {}
         for key, aux in member.aux.items():
             address = location.resolve_aux(aux) or self._selector.version_address(str(aux.dataset))
@@ -106,7 +106,7 @@ class LeafBuilder:
         start, end = subset or (0, counts["samples"])
         samples = end - start
         if samples == 0:
-            raise Mistake("no sample is left of this join. Check the members' keys, and any subset.")
+            raise RecipeError("no sample is left of this join. Check the members' keys, and any subset.")
         self._write_join_metadataset(path, join, references, subset)
 
         notes = _notes_on_missing_keys(sides, counts)
@@ -130,13 +130,13 @@ class LeafBuilder:
         sides = []
         for keys, member in join.members():
             if is_metadataset(member):
-                raise Mistake(f"Energon joins datasets, and {member.path} is a metadataset. Name a folder.", *keys)
+                raise RecipeError(f"Energon joins datasets, and {member.path} is a metadataset. Name a folder.", *keys)
             settings = EffectiveSettings(member.split_part or split)
             try:
                 selection = self._selector.select(location.child(*keys), member, settings)
                 sides.append(JoinSide(member, keys, selection, self._selector.index_of(selection.dataset)))
-            except Mistake as mistake:
-                raise Mistake(str(mistake), *keys, *mistake.at) from None
+            except RecipeError as mistake:
+                raise RecipeError(str(mistake), *keys, *mistake.at) from None
         return sides
 
     def _side_references(self, sides: Sequence[JoinSide]) -> tuple[list[dict[str, Any]], list[str]]:
@@ -196,7 +196,7 @@ class LeafBuilder:
             self._writer.add_file(f"{folder}/{META_FOLDER}/{name}", content)
 
         # The trainer's code for crude samples may look up other samples of the same dataset, which takes its index.
-        if dataset.sample_type == CRUDE and dataset.has_index and not is_joined:
+        if dataset.sample_type == CRUDE_SAMPLE_TYPE and dataset.has_index and not is_joined:
             task = self._writer.task
             index_copy = dataset.index_address.download(task.context.storage, task.draft())
             self._writer.move_draft(f"{folder}/{META_FOLDER}/{INDEX_FILE}", index_copy)

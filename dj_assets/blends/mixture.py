@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from dj_assets.blends.external import MemberLocation
     from dj_assets.blends.selection import Selection
 
-MIXTURE = "mixture.json"
+MIXTURE_FILE = "mixture.json"
 """The file in a blend's version that has a `SplitSummary` for each split."""
-HELD_OUT = ("val", "valid", "validation", "dev", "eval", "test")
+HELD_OUT_SPLITS = ("val", "valid", "validation", "dev", "eval", "test")
 """The splits that Energon's validation loader is for. It reads each sample once, and ignores the weights."""
 JOIN_NAME_SEPARATOR = " + "
 
@@ -118,7 +118,7 @@ def round_off_noise(number: float) -> float:
     return float(f"{number:.12g}")
 
 
-def shares_of(members: Sequence[Mapping[str, Any]], unit: str) -> list[float] | None:
+def drawn_shares(members: Sequence[Mapping[str, Any]], unit: str) -> list[float] | None:
     """Return each member's share of the `samples`, `tokens` or `bytes` that are drawn, given its `MemberSummary`.
 
     Return None if any member has no count of that unit.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dj_assets.blends.mixture import HELD_OUT, Leaf, Mixture
+from dj_assets.blends.mixture import HELD_OUT_SPLITS, Leaf, Mixture
 from dj_assets.blends.selected_rows import read_selected_rows
 from dj_assets.columnar.arrays import Array
 from dj_assets.engine.step import PieceStep
@@ -29,7 +29,7 @@ MESSAGES_DTYPE = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 
 def rows_to_draw(mixture: Mixture, split: str, export: BlendExport) -> list[int]:
     """Return how many rows each leaf gives to the export of a split."""
-    if split in HELD_OUT:
+    if split in HELD_OUT_SPLITS:
         return [leaf.samples for leaf in mixture.leaves]
     if mixture.has_epochs and not export.samples:
         return [leaf.samples_per_epoch for leaf in mixture.leaves]

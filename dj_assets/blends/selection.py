@@ -8,15 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dj_assets.energon.index_reader import SampleIndex, SampleRange
-from dj_assets.energon.meta_files import excluded_keys_by_shard
 from dj_assets.energon.prepared import PreparedDataset
 from dj_assets.recipe.member_settings import Range
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 Bounds = tuple[int, int]
 """The number of a subset's first sample, and the number after its last."""
-
-by_shard = excluded_keys_by_shard
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,16 @@ def count_samples(ranges: Iterable[SampleRange]) -> int:
 def subset_bounds(subset: Range, samples: int, member_name: str) -> Bounds | None:
     """Return which of a member's samples a subset takes, or None if it takes them all."""
     if max(subset.first, subset.last or 0) > samples:
-        raise Mistake(f'"{member_name}" has only {samples:,} samples here. Stay within that, or write end.', "subset")
+        raise RecipeError(
+            f'"{member_name}" has only {samples:,} samples here. Stay within that, or write end.', "subset"
+        )
     bounds = subset.bounds(samples)
     return None if bounds == (0, samples) else bounds
 
 
-def cut(shards: Sequence[str], samples_by_shard: Mapping[str, int], subset: Bounds | None) -> list[SampleRange]:
+def ranges_in_subset(
+    shards: Sequence[str], samples_by_shard: Mapping[str, int], subset: Bounds | None
+) -> list[SampleRange]:
     """Return the part of each shard that lies in a subset, whose bounds count through the shards in order."""
     ranges = []
     samples_before = 0

@@ -8,7 +8,7 @@ from dj_assets.blends.exclusions import explain_unmatched_ids, find_exclusions
 from dj_assets.blends.external import MemberLocation
 from dj_assets.blends.facts import BlendWarning
 from dj_assets.blends.inheritance import EffectiveSettings
-from dj_assets.blends.selection import Selection, count_samples, cut, remove_samples, subset_bounds
+from dj_assets.blends.selection import Selection, count_samples, ranges_in_subset, remove_samples, subset_bounds
 from dj_assets.energon.address import Address
 from dj_assets.energon.index_reader import SampleIndex
 from dj_assets.energon.meta_files import INDEX_FILE, META_FOLDER, excluded_keys_by_shard
@@ -17,7 +17,7 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.recipe import Member
-from dj_assets.settings import Mistake, quoted, unknown_name_message
+from dj_assets.settings import RecipeError, quoted, unknown_name_message
 from dj_resources.storage import is_url
 
 EXAMPLES_IN_WARNING = 3
@@ -45,7 +45,7 @@ class SampleSelector:
         """Return a dataset's index, which is downloaded first if it is in a bucket."""
         if not dataset.has_index:
             folder = dataset.address.location
-            raise Mistake(f"this looks samples up by key, and {folder} has no {META_FOLDER}/{INDEX_FILE}.")
+            raise RecipeError(f"this looks samples up by key, and {folder} has no {META_FOLDER}/{INDEX_FILE}.")
         if dataset.address not in self._indexes:
             if is_url(dataset.index_address.location):
                 local_file = dataset.index_address.download(self._task.context.storage, self._task.draft())
@@ -56,7 +56,7 @@ class SampleSelector:
         return self._indexes[dataset.address]
 
     def select(self, location: MemberLocation, member: Member, settings: EffectiveSettings) -> Selection:
-        """Apply the member's exclusions and subset to its split. Raise a `Mistake` if no sample is left."""
+        """Apply the member's exclusions and subset to its split. Raise a `RecipeError` if no sample is left."""
         name = member.dataset_or_path
         address = self.version_address(name) if member.dataset else location.resolve(name)
         dataset = location.read_dataset(member, address)
@@ -65,7 +65,7 @@ class SampleSelector:
 
         kept_shards = [shard for shard in split_shards if shard not in excluded]
         subset = subset_bounds(settings.subset, sum(dataset.counts[shard] for shard in kept_shards), name)
-        ranges = cut(kept_shards, dataset.counts, subset)
+        ranges = ranges_in_subset(kept_shards, dataset.counts, subset)
         samples_with_skipped = count_samples(ranges)
         if subset and ranges and settings.is_epochized:
             # Energon spreads a member over an epoch by the length of its shards, whatever its subset. So the shards
@@ -77,7 +77,7 @@ class SampleSelector:
         if excluded_keys and dataset.has_index:
             ranges = remove_samples(ranges, excluded_keys, self.index_of(dataset))
         if not ranges:
-            raise Mistake(
+            raise RecipeError(
                 f'no sample of the split "{settings.split}" of "{name}" is left. Widen subset, or exclude less.'
             )
         return Selection(dataset, settings.split, excluded, subset, ranges, samples_with_skipped)
@@ -125,7 +125,7 @@ def _shards_of_split(dataset: PreparedDataset, member: Member, split: str) -> li
     shards = dataset.shards(split)
     if shards is None and member.path:
         message = unknown_name_message(f"split of {name}", split, dataset.splits)
-        raise Mistake(f"{message} Set split_part to use it.")
+        raise RecipeError(f"{message} Set split_part to use it.")
     if not shards:
-        raise Mistake(f'the split "{split}" of "{name}" has no rows. Give it some, or leave it out here.')
+        raise RecipeError(f'the split "{split}" of "{name}" has no rows. Give it some, or leave it out here.')
     return shards

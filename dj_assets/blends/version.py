@@ -8,7 +8,7 @@ from dj_assets.blends.export_formats import write_megatron_list, write_rows
 from dj_assets.blends.facts import BlendFacts, BlendWarning, SplitSummary
 from dj_assets.blends.flatten import flatten_split
 from dj_assets.blends.leaves import LeafBuilder
-from dj_assets.blends.mixture import MIXTURE, Leaf, Mixture
+from dj_assets.blends.mixture import MIXTURE_FILE, Leaf, Mixture
 from dj_assets.blends.sampler import RowSampler, rows_to_draw
 from dj_assets.blends.selector import SampleSelector
 from dj_assets.blends.summary import summarize_split, total_counts
@@ -49,7 +49,7 @@ def write_blend(
     writer.add_file(f"{name}.yaml", metadataset(addresses_as_paths(entries, output / version)))
     pointer = pointer_text(version, metadataset(addresses_as_paths(entries, output)))
 
-    writer.add_json(MIXTURE, {"splits": summaries})
+    writer.add_json(MIXTURE_FILE, {"splits": summaries})
     dataset_versions = {}
     for dataset, step in datasets.items():
         dataset_versions[dataset] = context.results.require(step).facts_as(PublishFacts)["version"]

@@ -13,7 +13,7 @@ from dataclasses import replace
 from dj_assets.blends.mixture import Leaf, Mixture
 from dj_assets.recipe import Member
 from dj_assets.recipe.member_settings import Budget
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 SMALLEST_WEIGHT = 1e-30
 """Energon keeps weights as float32, in which a much smaller one would be zero."""
@@ -92,7 +92,7 @@ def _group_of(leaf: Leaf) -> Hashable:
 
 def _refuse_unreachable_budget(budget: Budget, cap: float, total_size: int) -> None:
     if cap * total_size < budget.amount:
-        raise Mistake(
+        raise RecipeError(
             f"the members hold {total_size:,} {budget.unit}, which {cap:g} times over is {int(cap * total_size):,}"
             f" and not {budget.amount:,}. Lower the budget, or raise max_repetitions.",
             "budget",
@@ -134,4 +134,6 @@ def _refuse_overlaps_above_cap(leaves: Sequence[Leaf], cap: float) -> None:
             repetitions += change
             if repetitions > cap * (1 + ROUNDING_TOLERANCE):
                 message = f'some samples of "{name}" are in several members, and would come {repetitions:.3g} times.'
-                raise Mistake(f"{message} Give those members subsets that do not overlap.", "budget", "max_repetitions")
+                raise RecipeError(
+                    f"{message} Give those members subsets that do not overlap.", "budget", "max_repetitions"
+                )

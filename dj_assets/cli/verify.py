@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ByteSize
 
-from dj_assets.blends.card import percent
+from dj_assets.blends.card import format_percent
 from dj_assets.cli.messages import print_warning
 from dj_assets.cli.terminal import print_table, printable, short_path
 from dj_assets.engine.plan import Plan
@@ -115,7 +115,7 @@ def _mixture_rows(blend: str, split: str, mixture: Mapping[str, Any]) -> list[li
 
         split_cells = [blend, split, mixture["unit"]] if is_first else ["", "", ""]
         # A share is text, which the table would align left, so it is padded to the width of its heading.
-        share_cells = [percent(member[heading]).rjust(len(heading)) for heading in ("requested", "delivered")]
+        share_cells = [format_percent(member[heading]).rjust(len(heading)) for heading in ("requested", "delivered")]
         drawn_cell = member["drawn"] if was_sampled else ""
         rows.append([*split_cells, member["dataset"], member["samples"], *share_cells, drawn_cell, "; ".join(notes)])
     return rows

@@ -57,61 +57,61 @@ def lengths(array: pa.Array) -> Array:
     return bounds[1:] - bounds[:-1]
 
 
-def starts_of(sizes: Array) -> Array:
+def offsets_from_lengths(sizes: Array) -> Array:
     """Return the offsets of items that have these lengths: a zero, and then the cumulative sums."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=starts[1:])
     return starts
 
 
-def content(array: pa.Array) -> Array:
+def value_bytes(array: pa.Array) -> Array:
     """Return the bytes of a string or binary array, end to end."""
     bounds = offsets(array)
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
-def utf8(texts: pl.Series) -> tuple[Array, Array]:
+def utf8_bytes(texts: pl.Series) -> tuple[Array, Array]:
     """Return the bytes of the texts, end to end, and their offsets from zero."""
     array = to_array(texts)
     bounds = offsets(array)
-    return content(array), bounds - bounds[0]
+    return value_bytes(array), bounds - bounds[0]
 
 
-def binary(bounds: Array, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
+def binary_from_buffer(bounds: Array, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
     """Return the buffer `data`, cut at these offsets, as an array of the type `kind`."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(bounds) - 1, buffers)
 
 
-def strings(bounds: Array, data: Any) -> pa.Array:
+def strings_from_buffer(bounds: Array, data: Any) -> pa.Array:
     """Return the buffer `data`, cut at these offsets, as strings. It has to be UTF-8, which is not checked."""
-    return binary(bounds, data, pa.large_string())
+    return binary_from_buffer(bounds, data, pa.large_string())
 
 
-def binaries(values: Sequence[bytes]) -> pa.Array:
+def from_bytes(values: Sequence[bytes]) -> pa.Array:
     """Return Python's byte strings as a binary array."""
     sizes = np.fromiter(map(len, values), np.int64)
-    return binary(starts_of(sizes), b"".join(values))
+    return binary_from_buffer(offsets_from_lengths(sizes), b"".join(values))
 
 
-def empties(count: int, kind: pa.DataType) -> pa.Array:
+def empty_values(count: int, kind: pa.DataType) -> pa.Array:
     """Return `count` empty strings or binary values."""
-    return binary(np.zeros(count + 1, np.int64), b"", kind)
+    return binary_from_buffer(np.zeros(count + 1, np.int64), b"", kind)
 
 
 def has_content(batch: pa.RecordBatch, name: str) -> bool:
     """Return whether the batch has a string or binary column of this name, in which some value is not empty."""
-    return name in batch.schema.names and len(content(batch[name])) > 0
+    return name in batch.schema.names and len(value_bytes(batch[name])) > 0
 
 
 def row_bytes(matrix: Array) -> pa.Array:
     """Return the bytes of each row of a matrix as one binary value."""
     matrix = np.ascontiguousarray(matrix)
     bytes_per_row = matrix.shape[1] * matrix.itemsize
-    return binary(np.arange(len(matrix) + 1) * bytes_per_row, matrix.reshape(-1))
+    return binary_from_buffer(np.arange(len(matrix) + 1) * bytes_per_row, matrix.reshape(-1))
 
 
-def as_lists(array: pa.Array) -> tuple[Array, Array]:
+def offsets_and_values(array: pa.Array) -> tuple[Array, Array]:
     """Return the offsets from zero, and the values, of an array of large or fixed-size lists of numbers."""
     values = to_numpy(array.flatten())
     if pa.types.is_fixed_size_list(array.type):
@@ -120,7 +120,7 @@ def as_lists(array: pa.Array) -> tuple[Array, Array]:
     return bounds - bounds[0], values
 
 
-def lists(bounds: Array, values: Array) -> pa.Array:
+def lists_from_values(bounds: Array, values: Array) -> pa.Array:
     """Return `values`, cut at these offsets, as an array of lists."""
     return pa.LargeListArray.from_arrays(from_numpy(bounds.astype(np.int64)), from_numpy(values))
 
@@ -143,7 +143,7 @@ def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(merged.values()), list(merged))
 
 
-def copied(batch: pa.RecordBatch) -> pa.RecordBatch:
+def copy_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Return a copy that has memory of its own.
 
     Use it for a few columns that are kept for long. As they were read, they keep their whole batch in memory.
@@ -151,7 +151,7 @@ def copied(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.concat_batches([batch])
 
 
-def take(batch: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
+def filter_rows(batch: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
     """Return the rows where a NumPy mask is true."""
     if mask.all():
         return batch

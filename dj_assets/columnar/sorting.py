@@ -14,7 +14,7 @@ import polars as pl
 
 from dj_assets.columnar.spill import SpillBuffer
 
-COPIES = 5
+SORT_MEMORY_FACTOR = 5
 """How many times its rows' size a sort takes: it holds its input, its keys and its output, and the caller then works on
 that."""
 SAMPLES_PER_BATCH = 64
@@ -34,7 +34,7 @@ def sorted_chunks(
 
     Rows with equal keys come in one chunk, in any order.
     """
-    batches = _gather_batches(frames, memory // COPIES)
+    batches = _gather_batches(frames, memory // SORT_MEMORY_FACTOR)
     # One variable holds every batch in turn, so that no more than one is in memory.
     batch, is_last = next(batches, (None, True))
     if batch is None:

@@ -26,7 +26,7 @@ class Address(NamedTuple):
         joined = posixpath.normpath(posixpath.join(own_path, path))
         return self._replace(location=scheme + separator + joined)
 
-    def seen_from(self, folder: "Address") -> str:
+    def path_from(self, folder: "Address") -> str:
         """Return the path that a file in `folder` has to give Energon to name this address."""
         if self.is_relative:
             return posixpath.relpath(_as_absolute_path(self.location), _as_absolute_path(folder.location))
@@ -62,7 +62,7 @@ class Address(NamedTuple):
 def addresses_as_paths(value: Any, folder: Address) -> Any:
     """Return nested dictionaries and lists with each `Address` replaced by its path for a file in `folder`."""
     if isinstance(value, Address):
-        return value.seen_from(folder)
+        return value.path_from(folder)
     if isinstance(value, dict):
         return {key: addresses_as_paths(item, folder) for key, item in value.items()}
     if isinstance(value, list):

@@ -11,28 +11,28 @@ from pydantic import ValidationError
 from dj_assets.energon.address import Address
 from dj_assets.recipe import Member
 from dj_assets.recipe.blend import EXTERNAL_FILE_CONTEXT
-from dj_assets.recipe.document import Document
-from dj_assets.settings import Mistake
+from dj_assets.recipe.document import YamlDocument
+from dj_assets.settings import RecipeError
 from dj_resources.storage import Storage
 
 
 def read_metadataset(address: Address, storage: Storage) -> dict[str, Member]:
-    """Return the member that each split is made of. Raise a `Mistake` that names the line, if the file has one."""
+    """Return the member that each split is made of. Raise a `RecipeError` that names the line, if the file has one."""
     content = address.read(storage)
     if content is None:
-        raise Mistake(f"there is no file {address.location}. Relative paths start at the recipe's folder.")
-    document = Document()
+        raise RecipeError(f"there is no file {address.location}. Relative paths start at the recipe's folder.")
+    document = YamlDocument()
     try:
         # Energon fills in no `${VARIABLES}`, so they are escaped from the recipe's parser, which would.
         parsed = document.parse(content.replace(b"${", b"$${"))
         if not isinstance(parsed, dict) or not isinstance(parsed.get("splits"), dict):
-            raise Mistake("it has no splits, so it is not a metadataset. Name one, or a prepared folder.")
+            raise RecipeError("it has no splits, so it is not a metadataset. Name one, or a prepared folder.")
         return {split: _read_split(split, settings) for split, settings in parsed["splits"].items()}
     except yaml.YAMLError as error:
         cause_on_one_line = " ".join(str(error).split())
-        raise Mistake(f"{address.location} is not valid YAML: {cause_on_one_line}") from None
-    except Mistake as mistake:
-        raise Mistake(f"{address.location}:{document.line(mistake.at)}: {mistake}") from None
+        raise RecipeError(f"{address.location} is not valid YAML: {cause_on_one_line}") from None
+    except RecipeError as mistake:
+        raise RecipeError(f"{address.location}:{document.line(mistake.at)}: {mistake}") from None
 
 
 def _read_split(split: str, settings: Any) -> Member:
@@ -42,17 +42,17 @@ def _read_split(split: str, settings: Any) -> Member:
         raise _first_mistake(error, split) from None
     for place, nested_member, _ in member.walk(("splits", split), split):
         if nested_member.dataset:
-            raise Mistake(f"Energon knows a member by its path. Write path: {nested_member.dataset}", *place)
+            raise RecipeError(f"Energon knows a member by its path. Write path: {nested_member.dataset}", *place)
     return member
 
 
-def _first_mistake(error: ValidationError, split: str) -> Mistake:
+def _first_mistake(error: ValidationError, split: str) -> RecipeError:
     details = error.errors()[0]
     place = ("splits", split, *details["loc"])
     raised_by_validator = details.get("ctx", {}).get("error")
     if raised_by_validator:
-        return Mistake(str(raised_by_validator), *place, *getattr(raised_by_validator, "at", ()))
-    return Mistake(f"{place[-1]}: {details['msg']}", *place)
+        return RecipeError(str(raised_by_validator), *place, *getattr(raised_by_validator, "at", ()))
+    return RecipeError(f"{place[-1]}: {details['msg']}", *place)
 
 
 def _upgrade_to_v2(split: Any) -> Any:

@@ -1,7 +1,7 @@
 """Reads the description of a prepared dataset, whether a recipe published it or `energon prepare` wrote it.
 
 A prepared dataset is a folder that has `.nv-meta`, or a JSON Lines file with an `.idx` file beside it. Whatever is
-wrong with one is raised as a `Mistake`, to which the caller adds the line of the recipe.
+wrong with one is raised as a `RecipeError`, to which the caller adds the line of the recipe.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from dj_assets.energon.address import Address as Address
+from dj_assets.energon.address import Address
 from dj_assets.energon.meta_files import (
     CONFIG_FILE,
     INDEX_FILE,
@@ -24,12 +24,12 @@ from dj_assets.energon.meta_files import (
     SPLIT_YAML_FILE,
     expand_braces,
 )
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_resources.storage import Storage
 
 CODE_SETTINGS = ("sample_loader", "part_filter")
 """The settings of `dataset.yaml` that may name a Python file, as `<file>` or `<file>:<function>`."""
-CRUDE = "CrudeSample"
+CRUDE_SAMPLE_TYPE = "CrudeSample"
 """The type of samples that Energon leaves as dictionaries, for a function of the trainer's (a cooker) to convert."""
 OLD_INFO_FILE = ".info.yaml"
 
@@ -69,7 +69,7 @@ class PreparedDataset:
         """A name for the type of its samples. Samples of two datasets can share a batch if this is the same."""
         class_name: str = (self.config.get("sample_type") or self.config).get("__class__", "")
         if class_name == "CrudeWebdataset":
-            return CRUDE
+            return CRUDE_SAMPLE_TYPE
         # An older `dataset.yaml` names a class of dataset, such as `TextWebdataset`, instead of a class of sample.
         class_name = re.sub("Webdataset$", "Sample", class_name)
         array_names = (self.config.get("subflavors") or {}).get("arrays")
@@ -104,11 +104,13 @@ def read_prepared(
         splits = {str(split): expand_braces(patterns or ()) for split, patterns in split_file["split_parts"].items()}
         excluded = frozenset(expand_braces(split_file.get("exclude") or ()))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise Mistake(f"{meta.location} is not as `energon prepare` writes it ({error!r}). Prepare it again.") from None
+        raise RecipeError(
+            f"{meta.location} is not as `energon prepare` writes it ({error!r}). Prepare it again."
+        ) from None
     for shards in splits.values():
         for shard in shards:
             if shard not in counts and shard not in excluded:
-                raise Mistake(
+                raise RecipeError(
                     f'{meta.location} has "{shard}" in a split, and no count for it. Run `energon prepare` again.'
                 )
     return PreparedDataset(address, counts, splits, excluded, config, code, _read_index_uuid(meta, storage))
@@ -120,9 +122,9 @@ def read_config(address: Address, storage: Storage) -> tuple[dict[str, Any], dic
     sample_type = config.get("sample_type") or config
     if not (isinstance(sample_type, dict) and isinstance(sample_type.get("__class__"), str)):
         example = "sample_type: {__module__: megatron.energon, __class__: TextSample}"
-        raise Mistake(f"{address.location} does not say what its samples are. Write it as {example}")
+        raise RecipeError(f"{address.location} does not say what its samples are. Write it as {example}")
     if not isinstance(config.get("subflavors") or {}, dict):
-        raise Mistake(f"{address.location} has subflavors without names. Write them as {{name: value}}.")
+        raise RecipeError(f"{address.location} has subflavors without names. Write them as {{name: value}}.")
 
     code = {}
     for setting in CODE_SETTINGS:
@@ -137,7 +139,7 @@ def _read_jsonl_dataset(address: Address, storage: Storage) -> PreparedDataset:
     name = posixpath.basename(address.location)
     offsets_size = (address / ".." / f"{name}.idx").size(storage)
     if not offsets_size or address.size(storage) is None:
-        raise Mistake(f"{address.location} is missing, or has no .idx. Run `energon prepare` on it.")
+        raise RecipeError(f"{address.location} is missing, or has no .idx. Run `energon prepare` on it.")
     samples = offsets_size // OFFSET_BYTES - 1  # The last offset is the end of the file.
     config = {"__class__": "CrudeWebdataset"}
     return PreparedDataset(address, {name: samples}, splits={}, excluded=frozenset(), config=config, code={}, uuid=None)
@@ -147,7 +149,7 @@ def _read_info(dataset: Address, storage: Storage) -> dict[str, Any]:
     address = _first_existing(storage, dataset / META_FOLDER / INFO_FILE, dataset / META_FOLDER / OLD_INFO_FILE)
     if address is None:
         folder = (dataset / ".").location
-        raise Mistake(
+        raise RecipeError(
             f"{folder} is no Energon dataset, having no {META_FOLDER}/{INFO_FILE}. Run `energon prepare` on it."
         )
     return _read_mapping(address, storage)
@@ -174,7 +176,7 @@ def _first_existing(storage: Storage, *candidates: Address) -> Address | None:
 def _read_required(address: Address, storage: Storage) -> bytes:
     content = address.read(storage)
     if content is None:
-        raise Mistake(f"{address.location} is missing. Check the name, or put it back.")
+        raise RecipeError(f"{address.location} is missing. Check the name, or put it back.")
     return content
 
 
@@ -185,7 +187,7 @@ def _read_mapping(address: Address, storage: Storage) -> dict[str, Any]:
         document = json.loads(content) if address.location.endswith(".json") else yaml.load(content, _YAML_LOADER)
     except (ValueError, yaml.YAMLError) as error:
         cause_on_one_line = " ".join(str(error).split())
-        raise Mistake(f"{address.location} cannot be read: {cause_on_one_line}") from None
+        raise RecipeError(f"{address.location} cannot be read: {cause_on_one_line}") from None
     if not isinstance(document, dict):
-        raise Mistake(f"{address.location} has no settings in it. Restore it.")
+        raise RecipeError(f"{address.location} has no settings in it. Restore it.")
     return document

@@ -14,7 +14,7 @@ from dj_assets.energon.meta_files import CONFIG_FILE
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.energon.yaml_files import ENERGON_MODULE
 from dj_assets.natural_order import natural_order
-from dj_assets.rows.media import ENDINGS, kind_of
+from dj_assets.rows.media import EXTENSIONS_BY_KIND, media_kind_of
 
 ARRAY_LOADER = """import torch
 
@@ -86,8 +86,8 @@ def _document_files(pieces: Sequence[ShardFacts]) -> dict[str, str]:
         distinct_media_parts.update(piece.get("media", []))
     media_parts = sorted(distinct_media_parts, key=natural_order)
     parts_by_kind = {}
-    for kind in ENDINGS:
-        parts_by_kind[kind] = [part for part in media_parts if kind_of(part) == kind]
+    for kind in EXTENSIONS_BY_KIND:
+        parts_by_kind[kind] = [part for part in media_parts if media_kind_of(part) == kind]
 
     any_image = ",".join(parts_by_kind["image"])  # Of the parts in such a list, Energon takes the first that exists.
     if forms <= {"text"}:
@@ -103,7 +103,7 @@ def _document_files(pieces: Sequence[ShardFacts]) -> dict[str, str]:
     if len(forms) == 1:
         [form] = forms
         sample = MEDIA_SAMPLE_BY_FORM.get(form, ANY_MEDIA_SAMPLE)
-    loaded_parts = ["txt", "json", *filter(kind_of, media_parts)]
+    loaded_parts = ["txt", "json", *filter(media_kind_of, media_parts)]
     loader = MEDIA_LOADER.format(parts=parts_by_kind, fields=sample.fields)
     return _files_with_loader(sample.class_name, loaded_parts, loader)
 

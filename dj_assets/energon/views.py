@@ -33,7 +33,7 @@ def shard_list_files(dataset: PreparedDataset, split: str, exclusions: Iterable[
     """Return the files of `.nv-meta` that give a view in the folder `view` one split of the dataset."""
 
     def path_from_view(shard: str) -> str:
-        return (dataset.address / shard).seen_from(view)
+        return (dataset.address / shard).path_from(view)
 
     view_exclusions = []
     for exclusion in exclusions:

@@ -12,7 +12,7 @@ import xxhash
 
 from dj_assets.engine.errors import StaleInput
 from dj_assets.engine.pieces import Piece
-from dj_assets.io.detection import HEAD, is_read_by_lines
+from dj_assets.io.detection import HEAD_BYTES, is_read_by_lines
 from dj_assets.io.source_file import Span
 from dj_assets.recipe import SourceConfig
 from dj_assets.store.hashing import hash_bytes, hash_json, hash_name
@@ -114,7 +114,7 @@ class ContentHashes:
             self._hashes[spans[0]] = hash_bytes(file.read())
             return
         with file.open() as stream:
-            head = b"" if is_whole else stream.read(HEAD)
+            head = b"" if is_whole else stream.read(HEAD_BYTES)
             if is_whole:
                 digests = [_hash_range(stream, 0, file.entry.size, compute)]
             elif is_read_by_lines(head, file.name, self._source):

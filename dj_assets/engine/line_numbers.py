@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from dj_assets.columnar.arrays import copied
+from dj_assets.columnar.arrays import copy_batch
 from dj_assets.engine.origins import OriginFacts
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import read_table
@@ -60,5 +60,5 @@ def _document_keys(origin_result: Result) -> tuple[Table, str]:
 
 def _read_column(folder: Folder, table: Table, name: str, dtype: type[pl.DataType]) -> pl.Series:
     # A column that is not copied would keep the memory of its whole batch alive.
-    parts = [pl.Series(name, copied(batch)[name]) for batch in read_table(folder, table, name)]
+    parts = [pl.Series(name, copy_batch(batch)[name]) for batch in read_table(folder, table, name)]
     return pl.concat([pl.Series(name, dtype=dtype), *parts])

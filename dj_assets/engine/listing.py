@@ -9,7 +9,7 @@ from dj_assets.engine.path_patterns import PathPattern, path_matches, resolve_li
 from dj_assets.io.source_file import SourceFile
 from dj_assets.natural_order import natural_order
 from dj_assets.recipe import RecipeFile
-from dj_assets.settings import Place
+from dj_assets.settings import KeyPath
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder, Storage
@@ -73,7 +73,7 @@ def _normalize(pattern: str, file: SourceFile) -> tuple[str, str]:
     return pattern, file.label if "/" in pattern else file.name
 
 
-def list_paths(recipe_file: RecipeFile, paths: Sequence[str], place: Place, storage: Storage) -> list[SourceFile]:
+def list_paths(recipe_file: RecipeFile, paths: Sequence[str], place: KeyPath, storage: Storage) -> list[SourceFile]:
     """Return the files that some paths or patterns match. `place` is where the recipe has them, for errors.
 
     A file's name, from which its rows' keys are made, is relative to the recipe's folder. Under absolute paths and

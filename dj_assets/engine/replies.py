@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dj_assets.recipe import Recipe
-from dj_assets.recipe.machine import Budget
-from dj_assets.store.hashing import canonical, hash_json
+from dj_assets.recipe.resource_settings import ModelBudget
+from dj_assets.store.hashing import canonical_json, hash_json
 from dj_assets.store.journal import Journal
 from dj_assets.store.notes import FORMAT, check_format
 from dj_resources.compute import Compute
@@ -43,7 +43,7 @@ def request_key(request: Request) -> str:
 class ReplyCache:
     """The stored replies of one model, and the way to ask it for more. Threads that share it ask for nothing twice."""
 
-    def __init__(self, folder: Folder, model: LanguageModel, compute: Compute, budget: Budget | None) -> None:
+    def __init__(self, folder: Folder, model: LanguageModel, compute: Compute, budget: ModelBudget | None) -> None:
         self.model = model
         self.budget = budget
         self.spent: dict[str, Usage] = defaultdict(Usage)
@@ -160,7 +160,7 @@ def _usage_of(reply: Reply) -> Usage:
 
 
 def _journal_line(request: Request, reply: Reply) -> bytes:
-    return canonical({"format": FORMAT, "request": request_key(request), **reply.to_stored()})
+    return canonical_json({"format": FORMAT, "request": request_key(request), **reply.to_stored()})
 
 
 class ReplyCaches:

@@ -3,7 +3,7 @@
 from dj_assets.engine.listing import matches_file
 from dj_assets.engine.pieces import Piece
 from dj_assets.io.source_file import SourceFile
-from dj_assets.recipe import Recipe, Split
+from dj_assets.recipe import Recipe, SplitConfig
 from dj_assets.rows.splits import HASH_RANGE, Splitter
 from dj_resources.errors import UserError
 
@@ -28,14 +28,14 @@ def splitter_for(recipe: Recipe, piece: Piece) -> Splitter:
     return Splitter(list(splits), split_by_file, {} if all_files_have_a_split else _hash_bounds(splits))
 
 
-def _split_of_file(splits: dict[str, Split], file: SourceFile) -> str | None:
+def _split_of_file(splits: dict[str, SplitConfig], file: SourceFile) -> str | None:
     names = [name for name, split in splits.items() if any(matches_file(pattern, file) for pattern in split.files)]
     if len(names) > 1:
         raise UserError(f'{file.label} is in the splits "{names[0]}" and "{names[1]}". Narrow their files.')
     return names[0] if names else None
 
 
-def _hash_bounds(splits: dict[str, Split]) -> dict[str, int]:
+def _hash_bounds(splits: dict[str, SplitConfig]) -> dict[str, int]:
     """Give each share a range of the hash, in the order of the names.
 
     That order is test, train, val, so growing either of the outer two takes rows from train alone.

@@ -16,7 +16,7 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.replies import Usage
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
-from dj_assets.recipe.operation import CheckName
+from dj_assets.recipe.automation import CheckName
 from dj_assets.rows.columns import Column
 from dj_assets.rows.schema import RowSchema
 from dj_assets.store.hashing import hash_json

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pydantic import model_validator
 
-from dj_assets.settings import Mistake, Settings
+from dj_assets.settings import RecipeError, Settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,7 +51,9 @@ class Rule(Settings):
             low = getattr(self, min_name)
             high = getattr(self, max_name, None)
             if isinstance(low, int | float) and isinstance(high, int | float) and high < low:
-                raise Mistake(f"{high:g} is below {min_name}, {low:g}, so nothing would be kept. Change one.", max_name)
+                raise RecipeError(
+                    f"{high:g} is below {min_name}, {low:g}, so nothing would be kept. Change one.", max_name
+                )
         return self
 
     def _lower_bound_names(self) -> set[str]:
@@ -139,7 +141,9 @@ class BatchFilter(Rule):
         def __getattr__(self, name: str) -> Any:
             # Python comes here for a field only if `without_thresholds` has removed it.
             if name in type(self).model_fields:
-                raise Mistake("this is a threshold, which a signal may not read. Give the setting another name.", name)
+                raise RecipeError(
+                    "this is a threshold, which a signal may not read. Give the setting another name.", name
+                )
             return super().__getattr__(name)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import NonNegativeInt, PositiveInt
 
 from dj_assets.filters.base import BatchCleaner, BatchFilter, bounded
-from dj_assets.text import classes
+from dj_assets.text import char_classes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 CITATION = r"\[(?:\d*|edit|citation needed)\]"
 POLICY_PHRASES = ["terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies"]
-SENTENCE_END = rf"""[{classes.ENDS_SENTENCE}"'」』]$"""
+SENTENCE_END = rf"""[{char_classes.ENDS_SENTENCE}"'」』]$"""
 SENTENCE_BREAK = r"""(?:(?:\w\w[.]|[!?])["'”’)]*\s+|[。！？।])\S|[\p{Thai}\p{Lao}] [\p{Thai}\p{Lao}]"""
 """Where one sentence ends and another begins. Thai and Lao mark that with a space alone."""
 ABBREVIATION = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
@@ -91,7 +91,7 @@ class C4Quality(BatchFilter, BatchCleaner):
 
         line = pl.col("line")
         uncited = pl.col("uncited")
-        lines_by_text = texts.str.replace_all(rf"[{classes.LINE_BREAK}--\n]", "\n").str.split("\n")
+        lines_by_text = texts.str.replace_all(rf"[{char_classes.LINE_BREAK}--\n]", "\n").str.split("\n")
         lines = (
             pl.DataFrame({"line": lines_by_text})
             .with_row_index("row")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import NonNegativeFloat, PositiveInt
 
 from dj_assets.filters.base import BatchFilter, bounded
-from dj_assets.text import classes
+from dj_assets.text import char_classes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,7 +36,7 @@ class Alphanumeric(RatioFilter):
     min_ratio: NonNegativeFloat = 0.25
 
     def signals(self, docs: Documents) -> Signals:
-        return {"ratio": docs.share(docs.characters.count_class(classes.ALPHANUMERIC))}
+        return {"ratio": docs.share(docs.characters.count_class(char_classes.ALPHANUMERIC))}
 
 
 class SpecialCharacters(RatioFilter):
@@ -47,7 +47,7 @@ class SpecialCharacters(RatioFilter):
     max_ratio: NonNegativeFloat | None = 0.25
 
     def signals(self, docs: Documents) -> Signals:
-        return {"ratio": docs.share(docs.characters.count_class(classes.SPECIAL))}
+        return {"ratio": docs.share(docs.characters.count_class(char_classes.SPECIAL))}
 
 
 class CharacterRepetition(RatioFilter):

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import PydanticUserError, create_model
 
 from dj_assets.filters.base import BatchCleaner, BatchFilter, Rule, bounded
-from dj_assets.importing import describe_failure, import_named
-from dj_assets.settings import Mistake, quoted
+from dj_assets.importing import describe_failure, import_object
+from dj_assets.settings import RecipeError, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,11 +42,11 @@ class _FunctionRule(Rule):
             try:
                 result = self.function(text, **arguments)
             except Exception as error:
-                raise Mistake(f"on {text[:80]!r} it raised {describe_failure(error)}") from error
+                raise RecipeError(f"on {text[:80]!r} it raised {describe_failure(error)}") from error
             if hasattr(result, "dtype"):  # It is a scalar of NumPy's or torch's.
                 result = result.item()
             if not isinstance(result, result_type):
-                raise Mistake(f"on {text[:80]!r} it gave {result!r:.80}, which is not what its annotation says.")
+                raise RecipeError(f"on {text[:80]!r} it gave {result!r:.80}, which is not what its annotation says.")
             results.append(result)
         return results
 
@@ -102,13 +102,13 @@ def custom_rule(path: str, folder: Path) -> type[Rule]:
 
     The rule's version includes the hash of the user's source, so that an edit makes its results stale.
     """
-    imported, source_hash = import_named(path, folder)
+    imported, source_hash = import_object(path, folder)
     if inspect.isfunction(inspect.unwrap(imported)):
         rule = _rule_from_function(imported)
     elif isinstance(imported, type) and issubclass(imported, BatchCleaner | BatchFilter):
         rule = _rule_from_class(imported)
     else:
-        raise Mistake(f'"{path}" is not a function, or a subclass of Filter or Cleaner from dj_assets.filters.')
+        raise RecipeError(f'"{path}" is not a function, or a subclass of Filter or Cleaner from dj_assets.filters.')
     rule.name = path
     rule.version = f"{rule.version}-{source_hash}"
     # Stored fingerprints have a user's attribute names. Renaming one changes the source's hash in any case.
@@ -120,7 +120,7 @@ def _rule_from_class(user_class: type[Rule]) -> type[Rule]:
     """Return a subclass, so that setting its name and version leaves the user's class as it is."""
     if inspect.isabstract(user_class):
         missing = quoted(sorted(user_class.__abstractmethods__))
-        raise Mistake(f"{user_class.__name__} has no method {missing}. Add it.")
+        raise RecipeError(f"{user_class.__name__} has no method {missing}. Add it.")
     return create_model(user_class.__name__, __base__=user_class)
 
 
@@ -128,22 +128,22 @@ def _rule_from_function(function: Callable[..., Any]) -> type[Rule]:
     try:
         signature = inspect.signature(function, eval_str=True)
     except NameError as error:
-        raise Mistake(f"the annotations of {function.__name__} cannot be read: {error}.") from None
+        raise RecipeError(f"the annotations of {function.__name__} cannot be read: {error}.") from None
     base = BASE_BY_RETURN_TYPE.get(signature.return_annotation)
     if base is None or not signature.parameters:
-        raise Mistake(
+        raise RecipeError(
             f"say what {function.__name__} is. It takes the text, and its result is annotated -> str for a cleaner,"
             " -> bool for a filter, or -> float for a signal to hold within min_value and max_value."
         )
     fields = _fields_from_parameters(signature)
     for name in fields:
         if hasattr(base, name) or name in base.model_fields or name in base.__class_vars__:
-            raise Mistake(f'a rule has its own "{name}". Give this parameter of {function.__name__} another name.')
+            raise RecipeError(f'a rule has its own "{name}". Give this parameter of {function.__name__} another name.')
     try:
         rule: type[_FunctionRule] = create_model(function.__name__, __base__=base, **fields)
         rule.model_rebuild()
     except PydanticUserError:
-        raise Mistake(f"a parameter of {function.__name__} has a type that a recipe cannot give.") from None
+        raise RecipeError(f"a parameter of {function.__name__} has a type that a recipe cannot give.") from None
     rule.function = staticmethod(function)
     rule.arguments = tuple(fields)
     return rule

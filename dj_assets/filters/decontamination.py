@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.filters.lists import strings_in
-from dj_assets.settings import Mistake, quoted
+from dj_assets.settings import RecipeError, quoted
 from dj_assets.values import Locations, Share, Texts
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Decontaminate(BatchFilter):
         self._phrases = Phrases(words.where(is_in_long_text), self.ngram)
         self._places = pl.Series([*places, None], dtype=pl.String)
         if not self._phrases:
-            raise Mistake(f"no text here has {shortest} words, so nothing could match. Lower shortest.", "against")
+            raise RecipeError(f"no text here has {shortest} words, so nothing could match. Lower shortest.", "against")
 
     def signals(self, docs: Documents) -> Signals:
         from dj_assets.text.splitting import TERMS
@@ -93,4 +93,4 @@ def _check_field_has_text(records: list[Record], field: str) -> None:
     for record in records[:RECORDS_SEARCHED_FOR_FIELDS]:
         if isinstance(record.value, dict):
             present.update(dict.fromkeys(map(str, record.value)))
-    raise Mistake(f'no record has text in "{field}". They have {quoted(present) or "no fields"}.', "fields")
+    raise RecipeError(f'no record has text in "{field}". They have {quoted(present) or "no fields"}.', "fields")

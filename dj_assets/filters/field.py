@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from dj_assets.filters.base import BatchFilter, signal, within
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.values import Pattern, Text, as_list
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class FieldCondition(FieldFilter):
     @model_validator(mode="after")
     def _check_has_a_condition(self) -> Self:
         if self.keep_missing and self.model_fields_set <= {"field", "keep_missing"}:
-            raise Mistake("this would keep every row. Add min_value, max_value, one_of, none_of or matches.")
+            raise RecipeError("this would keep every row. Add min_value, max_value, one_of, none_of or matches.")
         return self
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 from dj_assets.filters.base import BatchFilter, bounded
-from dj_assets.text import classes
+from dj_assets.text import char_classes
 from dj_assets.values import Share
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ class FinewebQuality(BatchFilter):
     def signals(self, docs: Documents) -> Signals:
         from dj_assets.text.repetition import count_repeats
 
-        is_not_blank = docs.lines.has_class(f"^{classes.SPACE}")
+        is_not_blank = docs.lines.has_class(f"^{char_classes.SPACE}")
         lines = docs.lines.where(is_not_blank)
-        punctuated_lines = lines.sum_by_text(lines.has_class_at(-1, classes.ENDS_SENTENCE))
+        punctuated_lines = lines.sum_by_text(lines.has_class_at(-1, char_classes.ENDS_SENTENCE))
         short_lines = lines.sum_by_text(lines.lengths <= self.short_line_chars)
         repeated_line_chars = count_repeats(lines, size=1).duplicate_chars
         newlines = docs.count_literal("\n")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
 from dj_assets.filters.base import BatchFilter, bounded, signal
-from dj_assets.settings import Mistake
-from dj_assets.text import classes
+from dj_assets.settings import RecipeError
+from dj_assets.text import char_classes
 from dj_assets.values import Share, Texts
 
 if TYPE_CHECKING:
@@ -55,13 +55,13 @@ class GopherQuality(BatchFilter):
 
     def signals(self, docs: Documents) -> Signals:
         tokens = docs.tokens
-        is_word = tokens.has_class(f"^{classes.PUNCTUATION}")
+        is_word = tokens.has_class(f"^{char_classes.PUNCTUATION}")
         words = tokens.sum_by_text(is_word)
         word_chars = tokens.sum_by_text(tokens.lengths * is_word)
-        alphabetic_words = tokens.sum_by_text(tokens.has_class(classes.LETTER))
+        alphabetic_words = tokens.sum_by_text(tokens.has_class(char_classes.LETTER))
         ellipses = docs.count_literal("...") + docs.count_literal("…")
 
-        lines = docs.lines.trim_to(f"^{classes.SPACE}")
+        lines = docs.lines.trim_to(f"^{char_classes.SPACE}")
         bullet_lines = lines.sum_by_text(lines.has_class_at(0, r"•\-"))
         ends_in_dots = lines.has_class_at(-1, ".") & lines.has_class_at(-2, ".") & lines.has_class_at(-3, ".")
         ellipsis_lines = lines.sum_by_text(ends_in_dots | lines.has_class_at(-1, "…"))
@@ -135,7 +135,7 @@ class GopherRepetition(BatchFilter):
     def _check_sizes(cls, given: dict[int, float], info: ValidationInfo) -> dict[int, float]:
         known = MAX_TOP_NGRAM_CHARS if info.field_name == "max_top_ngram_chars" else MAX_REPEATED_NGRAM_CHARS
         for size in given.keys() - known.keys():
-            raise Mistake(f"n is {size}. Write one from {min(known)} to {max(known)}.")
+            raise RecipeError(f"n is {size}. Write one from {min(known)} to {max(known)}.")
         return given
 
     def signals(self, docs: Documents) -> Signals:

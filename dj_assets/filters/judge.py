@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import PositiveInt, field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.values import Parameters, Text
 from dj_resources.models import Message, Reply, Request, Sampling
 
@@ -65,7 +65,7 @@ class Judge(BatchFilter):
     @classmethod
     def _check_shows_the_pair(cls, prompt: str) -> str:
         if "{question}" not in prompt and "{answer}" not in prompt:
-            raise Mistake("the model would not see the pair. Put {passage}, {question} and {answer} where they go.")
+            raise RecipeError("the model would not see the pair. Put {passage}, {question} and {answer} where they go.")
         return prompt
 
     @classmethod
@@ -87,7 +87,7 @@ class Judge(BatchFilter):
 
     def _require_a_score(self, replies: list[Reply]) -> None:
         if all(self._parse_score(reply) is None for reply in replies):
-            raise Mistake(
+            raise RecipeError(
                 f"none of {FIRST_REPLIES} replies has a score, so no more are asked for. Change the prompt, or"
                 f" raise max_tokens. One is {replies[0].text[:300]!r}"
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded, signal
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.settings import RecipeError, unknown_name_message
 from dj_assets.values import Share, Texts
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class LanguageIdScore(BatchFilter):
         for code in codes:
             if code not in known_codes:
                 message = unknown_name_message("language", code, known_codes)
-                raise Mistake(f"{message} Write ISO 639 codes, such as en and zh.")
+                raise RecipeError(f"{message} Write ISO 639 codes, such as en and zh.")
         return codes
 
     @classmethod

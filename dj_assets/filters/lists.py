@@ -7,12 +7,12 @@ every command loads the filters.
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.settings import RecipeError, unknown_name_message
 
 ALL_LANGUAGES = "all"
 
 
-def decode(name: str, content: bytes) -> str:
+def read_as_lines(name: str, content: bytes) -> str:
     """Return a list in any format as a text with one entry to a line. Comments and blank lines are left in."""
     from dj_assets.io.lists import read_list
 
@@ -39,7 +39,7 @@ def read_words(files: Iterable[tuple[str, bytes]], language: str) -> list[str]:
             else:
                 words += strings_in(value)
     if languages and language != ALL_LANGUAGES and language not in languages:
-        raise Mistake(unknown_name_message("language in the list", language, languages), "lang")
+        raise RecipeError(unknown_name_message("language in the list", language, languages), "lang")
     return words
 
 

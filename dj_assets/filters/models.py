@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import Field, NonNegativeFloat
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.settings import Mistake, quoted, unknown_name_message
+from dj_assets.settings import RecipeError, quoted, unknown_name_message
 from dj_assets.values import Text
 from dj_resources.models.scoring import ClassScorer, PerplexityScorer, Scorer
 
@@ -83,9 +83,9 @@ class Classifier(_ModelFilter):
         if self.label in scorer.labels:
             scorer.label_index = scorer.labels.index(self.label)
         elif self.label:
-            raise Mistake(unknown_name_message("label of this model", self.label, scorer.labels), "label")
+            raise RecipeError(unknown_name_message("label of this model", self.label, scorer.labels), "label")
         elif len(scorer.labels) > 1:
-            raise Mistake(f"the model has the labels {quoted(scorer.labels)}. Set label to the one to score.")
+            raise RecipeError(f"the model has the labels {quoted(scorer.labels)}. Set label to the one to score.")
         self._scorer = scorer
 
     def checks(self) -> dict[str, pl.Expr]:

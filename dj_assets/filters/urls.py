@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from dj_assets.filters.base import Supplies, signal
 from dj_assets.filters.field import FieldFilter
-from dj_assets.filters.lists import decode
-from dj_assets.settings import Mistake
+from dj_assets.filters.lists import read_as_lines
+from dj_assets.settings import RecipeError
 from dj_assets.values import Locations, Text
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class UrlBlocklist(FieldFilter):
 
         from dj_assets.text.phrases import HashSet
 
-        lines = pl.Series([decode(*file) for file in supplies.read("file")]).str.split("\n").explode()
+        lines = pl.Series([read_as_lines(*file) for file in supplies.read("file")]).str.split("\n").explode()
         entries = lines.str.replace(COMMENT, "").str.replace(HOSTS_FILE_ADDRESS, "")
         entries = entries.str.strip_chars().str.strip_prefix("*").str.strip_prefix(".")
         hosts, paths = _split_urls(entries)
@@ -58,7 +58,7 @@ class UrlBlocklist(FieldFilter):
         hosts = hosts.filter(has_host)
         paths = paths.filter(has_host)
         if hosts.is_empty():
-            raise Mistake("this has no sites. Write one domain or URL to a line.", "file")
+            raise RecipeError("this has no sites. Write one domain or URL to a line.", "file")
         self._entry_hashes = HashSet(_hash_texts(hosts + paths))
         self._most_host_dots = int(hosts.str.count_matches(r"\.").to_numpy().max())
         self._most_path_slashes = int(paths.str.count_matches("/").to_numpy().max())

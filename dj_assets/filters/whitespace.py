@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dj_assets.filters.base import BatchCleaner, Cleaner
-from dj_assets.text.classes import PYTHON_SPACES
+from dj_assets.text.char_classes import PYTHON_SPACES
 
 if TYPE_CHECKING:
     import polars as pl

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.filters.characters import RatioFilter
 from dj_assets.filters.lists import read_words
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.values import Locations, Text
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class _WordListFilter(WordFilter, RatioFilter):
         entries = Documents.of(read_words(supplies.read("file"), self.lang))
         self._phrases_by_splitter = _index_phrases(entries) if self.split == "auto" else _index_single_words(entries)
         if not any(self._phrases_by_splitter.values()):
-            raise Mistake("this has no words. Write one word or phrase to a line.", "file")
+            raise RecipeError("this has no words. Write one word or phrase to a line.", "file")
 
     def signals(self, docs: Documents) -> Signals:
         import numpy as np

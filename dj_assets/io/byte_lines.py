@@ -42,7 +42,9 @@ def excerpt(raw: bytes) -> str:
 def blank_invalid_utf8(block: bytes) -> tuple[bytes, list[int]]:
     """Return the block with each line that is not UTF-8 made blank, and the numbers of those lines."""
     try:
-        arrays.strings(np.array([0, len(block)]), block).validate(full=True)  # Unlike `decode`, it copies nothing.
+        arrays.strings_from_buffer(np.array([0, len(block)]), block).validate(
+            full=True
+        )  # Unlike `decode`, it copies nothing.
     except ValueError:
         lines = block.split(b"\n")
         invalid = [number for number, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]

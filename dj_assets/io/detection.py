@@ -16,7 +16,7 @@ from dj_assets.importing import is_import_path
 from dj_assets.io.field_names import normalize_name
 from dj_assets.io.format_table import FORMATS
 
-HEAD = 1 << 16
+HEAD_BYTES = 1 << 16
 """The size of a file's head, in bytes."""
 
 LINE_FORMATS = tuple(name for name, format in FORMATS.items() if format.cut == "by lines")
@@ -191,7 +191,7 @@ def _certain_json_format(text: bytes) -> str | None:
     lines = _nonblank_lines(text)
     if not text.startswith(b'{"') or not _most_lines_open_objects(lines):
         return None
-    if len(lines) == 1 and len(text) > HEAD // 2:
+    if len(lines) == 1 and len(text) > HEAD_BYTES // 2:
         return "jsonl"  # The line may go on past the head, so it cannot be parsed.
     try:
         json.loads(lines[0].decode(errors="replace"), parse_int=str)
@@ -215,7 +215,7 @@ def _first_line_closes_object(text: bytes) -> bool:
 
 def _has_csv_header(text: bytes, options: DetectionOptions) -> bool:
     """Return whether the first or the second line is a CSV header that names a field which is to be read."""
-    lines = text[: HEAD // 4].decode(errors="replace").splitlines(keepends=True)
+    lines = text[: HEAD_BYTES // 4].decode(errors="replace").splitlines(keepends=True)
     wanted = set(map(normalize_name, options.named))
     for index, line in enumerate(lines[:2]):
         if any(_is_csv_header(line, lines[index + 1 :], delimiter, wanted) for delimiter in ",\t;|"):

@@ -10,7 +10,7 @@ need no other bound.
 
 from typing import Any
 
-from dj_assets.kernels import helper, kernel
+from dj_assets.kernels import kernel, kernel_helper
 
 # The status of a line. Those below BLANK are errors.
 OK = 0
@@ -49,14 +49,14 @@ ESCAPE_LETTERS = tuple(b'"\\/bfnrt')
 ESCAPED_BYTES = tuple(b'"\\/\b\f\n\r\t')
 
 
-@helper
+@kernel_helper
 def _skip_spaces(data: Any, at: int) -> int:
     while data[at] == SPACE or data[at] == TAB or data[at] == RETURN:
         at += 1
     return at
 
 
-@helper
+@kernel_helper
 def _parse_four_hex_digits(data: Any, at: int) -> int:
     """Return their value, or BAD_SYNTAX."""
     value = 0
@@ -70,7 +70,7 @@ def _parse_four_hex_digits(data: Any, at: int) -> int:
     return value
 
 
-@helper
+@kernel_helper
 def _decode_escape(data: Any, at: int) -> tuple[int, int]:
     """Return the position after the backslash escape at `at`, and its code point. A surrogate pair is one escape."""
     if data[at + 1] != LOWER_U:
@@ -89,7 +89,7 @@ def _decode_escape(data: Any, at: int) -> tuple[int, int]:
     return at + 6, code
 
 
-@helper
+@kernel_helper
 def _write_utf8(code: int, out: Any, out_at: int) -> int:
     """Write a code point as UTF-8: a lead byte that gives the length, then six bits in each continuation byte."""
     if code < 0x80:
@@ -108,7 +108,7 @@ def _write_utf8(code: int, out: Any, out_at: int) -> int:
     return out_at + continuations + 1
 
 
-@helper
+@kernel_helper
 def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int, bool]:
     """Decode the string at `at` into `out`. Return both new positions, and whether it had half a surrogate pair."""
     at += 1
@@ -133,7 +133,7 @@ def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int,
         out_at = _write_utf8(code, out, out_at)
 
 
-@helper
+@kernel_helper
 def _skip_digits(data: Any, at: int) -> int:
     """Skip one digit or more."""
     start = at
@@ -142,7 +142,7 @@ def _skip_digits(data: Any, at: int) -> int:
     return at if at > start else BAD_SYNTAX
 
 
-@helper
+@kernel_helper
 def _skip_scalar(data: Any, start: int) -> int:
     """Skip a number, or one of the LITERALS."""
     at = start + 1 if data[start] == MINUS else start
@@ -166,7 +166,7 @@ def _skip_scalar(data: Any, start: int) -> int:
     return BAD_SYNTAX
 
 
-@helper
+@kernel_helper
 def _decode_key(data: Any, at: int, scratch: Any) -> tuple[int, int]:
     """Decode a member's key into `scratch`. Return the position of the member's value, and the key's length."""
     if data[at] != QUOTE:
@@ -180,7 +180,7 @@ def _decode_key(data: Any, at: int, scratch: Any) -> tuple[int, int]:
     return _skip_spaces(data, at + 1), length
 
 
-@helper
+@kernel_helper
 def _skip_value(data: Any, at: int, scratch: Any, closers: Any) -> int:
     """Validate and skip any value. `closers` is the stack of brackets that have yet to close."""
     depth = 0
@@ -213,7 +213,7 @@ def _skip_value(data: Any, at: int, scratch: Any, closers: Any) -> int:
         at = _skip_spaces(data, at + 1)
 
 
-@helper
+@kernel_helper
 def _find_column(key: Any, length: int, names: Any, name_offsets: Any) -> int:
     """Return the position of a key among the names, or NOT_NAMED."""
     for column in range(len(name_offsets) - 1):
@@ -226,14 +226,14 @@ def _find_column(key: Any, length: int, names: Any, name_offsets: Any) -> int:
     return NOT_NAMED
 
 
-@helper
+@kernel_helper
 def _copy(data: Any, start: int, end: int, out: Any, out_at: int) -> int:
     for index in range(end - start):
         out[out_at + index] = data[start + index]
     return out_at + end - start
 
 
-@helper
+@kernel_helper
 def _kind_of_value(first_byte: int) -> int:
     if first_byte == QUOTE:
         return STRING
@@ -242,7 +242,7 @@ def _kind_of_value(first_byte: int) -> int:
     return ABSENT if first_byte == LOWER_N else SCALAR
 
 
-@helper
+@kernel_helper
 def _scan_object(
     data: Any, at: int, names: Any, name_offsets: Any, removed_count: int,
     row: int, out: Any, offsets: Any, kinds: Any, scratch: Any, closers: Any,

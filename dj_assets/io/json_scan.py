@@ -88,7 +88,7 @@ def scan_fields(block: bytes | arrays.Array, names: Sequence[str], removed_count
     line_count = count_lines(block) if isinstance(block, bytes) else int(np.count_nonzero(data == ord("\n")))
     encoded_names = [name.encode() for name in names]
     name_bytes = np.frombuffer(b"".join(encoded_names), np.uint8)
-    name_offsets = arrays.starts_of(np.array([len(name) for name in encoded_names], np.int64))
+    name_offsets = arrays.offsets_from_lengths(np.array([len(name) for name in encoded_names], np.int64))
 
     width = len(names) + 1
     status = np.empty(line_count, np.int8)
@@ -103,7 +103,7 @@ def scan_fields(block: bytes | arrays.Array, names: Sequence[str], removed_count
 
     columns = []
     for bounds in offsets[: row_count + 1].T:
-        columns.append(arrays.strings(bounds - bounds[0], out[bounds[0] : bounds[-1]]))
+        columns.append(arrays.strings_from_buffer(bounds - bounds[0], out[bounds[0] : bounds[-1]]))
     return ScanResult(status, columns[:-1], kinds[:row_count], columns[-1])
 
 

@@ -91,7 +91,7 @@ def _extract(objects: pl.Series, path: Sequence[str], remove: bool) -> _Extracte
 
 
 def _scan_objects(objects: pl.Series, names: Sequence[str], removed_count: int) -> ScanResult:
-    json_lines, _ = arrays.utf8(objects + "\n")
+    json_lines, _ = arrays.utf8_bytes(objects + "\n")
     scanned = scan_fields(json_lines, names, removed_count)
     assert len(scanned.other_fields) == len(objects)
     return scanned

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from dj_resources.compute import BATCH_BYTES
+from dj_resources.compute import MAX_BATCH_BYTES
 
 TEXT_SETTING = "source.text"
 ARRAYS_SETTING = "source.arrays"
@@ -55,7 +55,7 @@ class ReadOptions:
 class ReadContext:
     """The resources that a reader may use. The defaults suit a file that is held in memory."""
 
-    batch_bytes: int = BATCH_BYTES
+    batch_bytes: int = MAX_BATCH_BYTES
     """Roughly how much of a file to hold at once."""
     stop_if_cancelled: Callable[[], None] = lambda: None
     """Raises if the run has been cancelled. A reader calls it in a long loop that yields nothing."""

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 from dj_assets.io.decompression import decompress
 from dj_assets.io.detection import (
     CUTTABLE_FORMATS,
-    HEAD,
+    HEAD_BYTES,
     LINE_FORMATS,
     detect_compression,
     detect_encoding,
@@ -57,7 +57,7 @@ class SourceStream:
         self._stored_size = size
         self._is_converted = False
         self.content = raw
-        self.head = raw.read(HEAD)
+        self.head = raw.read(HEAD_BYTES)
         raw.seek(0)
 
         for _ in range(MAX_COMPRESSION_LAYERS):
@@ -88,9 +88,9 @@ class SourceStream:
     def _replace_content(self, chunks: Iterator[bytes]) -> None:
         """Read from these converted chunks from here on, and take the head from them."""
         start = b""
-        while len(start) < HEAD and (chunk := next(chunks, b"")):
+        while len(start) < HEAD_BYTES and (chunk := next(chunks, b"")):
             start += chunk
-        self.head = start[:HEAD]
+        self.head = start[:HEAD_BYTES]
         self.content = io.BufferedReader(_ChunkReader(chain([start], chunks)), CHUNK_BYTES)
         self._is_converted = True
 
@@ -121,9 +121,6 @@ class SourceStream:
             size += len(chunk)
             self.check_record_size(size, "this document", "For one a line, set source.format: lines.")
         return b"".join(chunks)
-
-    whole = read_document
-    """An alias that readers written for the page on extending may use."""
 
     def seekable_content(self) -> BinaryIO:
         """Return the content as a file that can seek. A converted file is copied to a scratch file for that."""

@@ -17,7 +17,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.panels.reading import fresh_results, read_frames, sampling_scores
 from dj_assets.store.records import Table
-from dj_assets.store.tables import Cursor, read_table
+from dj_assets.store.tables import RowCursor, read_table
 
 MAX_TEXT_CHARS = 20_000
 """An example holds only this much of each text."""
@@ -138,7 +138,7 @@ class Examples:
         if not keys:
             return line_by_key
         result = self._plan.require_result(origin, piece)
-        origins = Cursor(read_table(self._output, result.table("origins"), "_line"))
+        origins = RowCursor(read_table(self._output, result.table("origins"), "_line"))
         for _, frame in read_frames(self._output, result.table(), "_key"):
             lines = pl.Series(origins.take(frame.height)["_line"])
             matches = frame.with_columns(line=lines).filter(pl.col("_key").is_in(list(keys)))

@@ -36,7 +36,7 @@ class Encoder(DefaultTaskEncoder):
 """Energon loads crude samples only through a task encoder that has a cooker."""
 
 
-def card(version: str, summary: Sequence[str], how_to_load: Sequence[str], provenance: Provenance) -> str:
+def version_card(version: str, summary: Sequence[str], how_to_load: Sequence[str], provenance: Provenance) -> str:
     """Return the text of a card. `summary` and `how_to_load` are paragraphs of Markdown."""
     name = version.split("/")[1]
     introduction = f"The version `{version}`, which never changes. `dj-assets pin` keeps it from `gc`."
@@ -77,7 +77,7 @@ def _recipe_paragraphs(provenance: Provenance) -> list[str]:
     return ["Defaults, servers and the start of absolute paths are left out.", code_block("yaml", text)]
 
 
-def loading(entry: str, splits: Iterable[str], is_crude: bool, extra_arguments: Sequence[str] = ()) -> str:
+def energon_example(entry: str, splits: Iterable[str], is_crude: bool, extra_arguments: Sequence[str] = ()) -> str:
     """Return a code block that loads one batch with Energon. `entry` is the path to open, relative to the output."""
     split_names = list(splits)
     split = "train" if "train" in split_names or not split_names else split_names[0]

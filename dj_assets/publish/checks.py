@@ -14,7 +14,7 @@ from dj_assets.engine.errors import StaleInput
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.publish.step import PublishStep
-from dj_assets.recipe.operation import CheckName
+from dj_assets.recipe.automation import CheckName
 from dj_assets.settings import quoted
 from dj_assets.store.notes import read_note
 from dj_assets.store.pointer import published_version

@@ -15,7 +15,7 @@ from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance, provenance_of
 from dj_assets.publish.step import PublishStep, ReloadStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.rows.shapes import mixed_rows_error
+from dj_assets.rows.layout import mixed_rows_error
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.pointer import pointer_text
 from dj_assets.store.records import Result
@@ -62,7 +62,7 @@ class DatasetPublishStep(PublishStep):
         return None
 
     def write_version(self, task: TaskContext, version: str) -> PublishFacts:
-        from dj_assets.publish.card import card, front_matter, loading, splits_table
+        from dj_assets.publish.card import energon_example, front_matter, splits_table, version_card
         from dj_assets.publish.dataset_version import DatasetVersionWriter
 
         results = task.context.results
@@ -77,9 +77,9 @@ class DatasetPublishStep(PublishStep):
         writer.write_counts(counts)
         for step in self._attachments:
             for name, blob in results.require(step).files.items():
-                writer.link(f"{step.version_folder}/{name}", blob)
-        loading_example = loading(version, splits, self.dataset.shards.crude)
-        text = card(version, [splits_table(counts)], [loading_example], self.provenance(task.context))
+                writer.copy_blob(f"{step.version_folder}/{name}", blob)
+        loading_example = energon_example(version, splits, self.dataset.shards.crude)
+        text = version_card(version, [splits_table(counts)], [loading_example], self.provenance(task.context))
         writer.finish(front_matter(self.dataset.export.formats, splits) + text)
 
         pointer = pointer_text(

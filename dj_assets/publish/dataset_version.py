@@ -71,7 +71,7 @@ class DatasetVersionWriter(VersionWriter):
             split, extension = name.split(".", 1)
             if extension in ROW_FORMATS:
                 for number, blob in enumerate(blobs):
-                    self.link(f"{extension}/{split}/{number:05}.{extension}", blob)
+                    self.copy_blob(f"{extension}/{split}/{number:05}.{extension}", blob)
             elif extension != "lengths":
                 self._write_megatron(split, blobs, blobs_by_name[f"{split}.lengths"], token_dtype=extension)
 

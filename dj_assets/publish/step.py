@@ -16,11 +16,11 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.publication_note import source_datasets, write_publication_note
 from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.step import PieceStep, Step
-from dj_assets.importing import import_named, is_import_path
+from dj_assets.importing import import_object, is_import_path
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import RecipeFile
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.store.gc_lock import other_runs_are_active
 from dj_assets.store.history import History, add_to_history, read_history
 from dj_assets.store.lease import lease
@@ -162,8 +162,8 @@ def _has_changed(recipe_file: RecipeFile) -> bool:
         if not is_import_path(rule.name):
             continue
         try:
-            _, code_hash = import_named(rule.name, recipe_file.path.parent)
-        except Mistake:  # Reading the recipe again will report it.
+            _, code_hash = import_object(rule.name, recipe_file.path.parent)
+        except RecipeError:  # Reading the recipe again will report it.
             return True
         # The version of a user's rule ends with the hash that its code had when the recipe was read.
         if not str(rule.version).endswith(code_hash):

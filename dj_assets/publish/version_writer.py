@@ -12,7 +12,7 @@ from dj_assets.store.hashing import hash_file, hash_json
 from dj_assets.store.notes import FORMAT
 from dj_assets.store.records import Blob, Result, is_intact, load_result, save_result
 
-CHECKSUMS = "checksums.json"
+CHECKSUMS_FILE = "checksums.json"
 CARD_FILE = "README.md"
 REUSABLE_FILE_RECORDS = "version_file"
 """The folder of records that say which version has a file that was made from certain inputs."""
@@ -42,7 +42,7 @@ class VersionWriter:
         """Move a temporary local file into the version."""
         self._files[name] = move_blob(self.task.output, draft, f"{self.folder}/{name}")
 
-    def link(self, name: str, blob: Blob) -> None:
+    def copy_blob(self, name: str, blob: Blob) -> None:
         """Copy a stored file into the version, unless it is there already."""
         output = self.task.output
         if not blob.digest:  # Some records of format 1 have none.
@@ -62,7 +62,7 @@ class VersionWriter:
         fingerprint = hash_json([PublishStep.version, inputs])
         earlier = load_result(self.task.output, REUSABLE_FILE_RECORDS, fingerprint)
         if earlier:
-            self.link(name, earlier.files["file"])
+            self.copy_blob(name, earlier.files["file"])
             summary = cast(Summary, earlier.facts["found"])
         else:
             draft = self.task.draft()
@@ -84,7 +84,7 @@ class VersionWriter:
         checksums: dict[str, Any] = {"algorithm": "xxh3_128", "files": digests}
         if member_versions:
             checksums["members"] = member_versions
-        self.add_json(CHECKSUMS, checksums)
+        self.add_json(CHECKSUMS_FILE, checksums)
         self._write_pending()
 
     def _write_pending(self) -> None:

@@ -5,7 +5,7 @@ from dj_assets.recipe.dataset import DatasetConfig, ExportConfig, ShardsConfig
 from dj_assets.recipe.loading import RecipeFile
 from dj_assets.recipe.recipe import Recipe
 from dj_assets.recipe.source import SourceConfig
-from dj_assets.recipe.splits import Split
+from dj_assets.recipe.splits import SplitConfig
 
 __all__ = [
     "Blend",
@@ -16,5 +16,5 @@ __all__ = [
     "RecipeFile",
     "ShardsConfig",
     "SourceConfig",
-    "Split",
+    "SplitConfig",
 ]

@@ -20,8 +20,8 @@ from pydantic import (
 )
 
 from dj_assets.recipe.member_settings import Aux, Budget, Count, EnergonPath, Exclude, Joiner, Subset, Unit
-from dj_assets.settings import Mistake, Place, Settings, unknown_name_message
-from dj_assets.values import Location, Name, Plain, Text, listed
+from dj_assets.settings import KeyPath, RecipeError, Settings, unknown_name_message
+from dj_assets.values import FreeformMapping, Location, Name, Text, as_list
 
 MemberKind = Literal["dataset", "path", "join", "blend", "blend_epochized"]
 MEMBER_KINDS: tuple[MemberKind, ...] = ("dataset", "path", "join", "blend", "blend_epochized")
@@ -51,14 +51,14 @@ EXTERNAL_FILE_CONTEXT = {"file": "external"}
 BLEND_EXAMPLE = "blend: [{dataset: web, weight: 4}, books]"
 
 
-def _numbered(members: Any) -> Any:
+def key_by_position(members: Any) -> Any:
     """Turn a list of members into a mapping from their positions, so that a join has one form."""
     return dict(enumerate(members)) if isinstance(members, list) else members
 
 
 def _validate_multiplier(value: int) -> int:
     if value < 1 and value != WITH_REPLACEMENT:
-        raise Mistake("write a number of epochs, -1 to draw with replacement, or null not to shuffle.")
+        raise RecipeError("write a number of epochs, -1 to draw with replacement, or null not to shuffle.")
     return value
 
 
@@ -74,7 +74,7 @@ class Member(Settings):
     """The name of a dataset or another blend of this recipe."""
     path: EnergonPath | None = None
     """The path of a dataset or a metadataset that was prepared elsewhere."""
-    join: Annotated[dict[int | str, "Member"], BeforeValidator(_numbered)] = Field(default_factory=dict)
+    join: Annotated[dict[int | str, "Member"], BeforeValidator(key_by_position)] = Field(default_factory=dict)
     """Datasets whose samples are joined by id, in a list or by name. The first decides which keys there are."""
     blend: tuple["Member", ...] = ()
     """Members that are drawn without end, each by its `weight`."""
@@ -93,7 +93,7 @@ class Member(Settings):
     """The split to draw from, if it is not the one with the same name as the blend's split."""
     subset: Subset | None = None
     """The part of the member's samples to take."""
-    subflavors: Plain = Field(default_factory=dict)
+    subflavors: FreeformMapping = Field(default_factory=dict)
     """Values that each of the member's samples carries. Where a blend around it sets the same name, that value wins."""
     shuffle_over_epochs_multiplier: Annotated[int, AfterValidator(_validate_multiplier)] | None = 1
     """How many epochs are shuffled together. Nested values multiply. `-1` draws with replacement. `null` does not
@@ -123,15 +123,15 @@ class Member(Settings):
     """Beside `blend`: makes it a `blend_epochized` whose epoch has this size."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if isinstance(data, str):
             return {"dataset": data}
         if isinstance(data, dict) and any(isinstance(data.get(kind), dict) for kind in ("blend", "blend_epochized")):
-            raise Mistake(f"list the members, as {BLEND_EXAMPLE}")
+            raise RecipeError(f"list the members, as {BLEND_EXAMPLE}")
         # A user may write `web: 4` for a dataset and its weight.
         is_name_with_value = isinstance(data, dict) and len(data) == 1 and not _looks_like_member(data)
         if is_name_with_value or isinstance(data, list):
-            raise Mistake(f"write a name, or one of {', '.join(MEMBER_KINDS)} with its value, as {BLEND_EXAMPLE}")
+            raise RecipeError(f"write a name, or one of {', '.join(MEMBER_KINDS)} with its value, as {BLEND_EXAMPLE}")
         return data
 
     @property
@@ -157,12 +157,12 @@ class Member(Settings):
             return self.weigh_by
         return self.budget.unit if self.budget else "samples"
 
-    def members(self) -> list[tuple[Place, "Member"]]:
+    def members(self) -> list[tuple[KeyPath, "Member"]]:
         """Return the members that are directly under this one, each after the keys that lead to it from here."""
         keyed_members = self.join.items() if self.join else enumerate(self.blend or self.blend_epochized)
         return [((self.kind, key), member) for key, member in keyed_members]
 
-    def walk(self, place: Place, outer_split: str) -> Iterator[tuple[Place, "Member", str]]:
+    def walk(self, place: KeyPath, outer_split: str) -> Iterator[tuple[KeyPath, "Member", str]]:
         """Return this member and all that are under it, each with its place and the split that it draws from."""
         split = self.split_part or outer_split
         yield place, self, split
@@ -170,17 +170,17 @@ class Member(Settings):
             yield from member.walk((*place, *keys), split)
 
     def refuse_settings_for_other_parents(self, parent_kind: MemberKind | None, *place: str | int) -> None:
-        """Raise a `Mistake` if it has a setting that has no effect under this kind of member."""
+        """Raise a `RecipeError` if it has a setting that has no effect under this kind of member."""
         for setting, needed_kind in PARENT_KIND_BY_SETTING.items():
             if setting in self.model_fields_set and parent_kind != needed_kind:
                 message = f"this is for a member of {needed_kind}, and has no effect here. Remove it."
-                raise Mistake(message, *place, setting)
+                raise RecipeError(message, *place, setting)
 
     @model_validator(mode="after")
     def _validate_for_kind(self, info: ValidationInfo) -> Self:
         given_kinds = [kind for kind in MEMBER_KINDS if getattr(self, kind)]
         if len(given_kinds) != 1:
-            raise Mistake("give one of dataset, path, join, blend and blend_epochized, and do not leave it empty.")
+            raise RecipeError("give one of dataset, path, join, blend and blend_epochized, and do not leave it empty.")
         self._refuse_settings_of_other_kinds()
         self._validate_members(allow_repeats=info.context == EXTERNAL_FILE_CONTEXT)
         if self.join:
@@ -191,7 +191,9 @@ class Member(Settings):
         for setting, kinds in KINDS_BY_SETTING.items():
             if getattr(self, setting) and self.kind not in kinds:
                 advice = "List what to leave out under exclude." if setting == "split_config" else "Move or remove it."
-                raise Mistake(f"this goes beside {' or '.join(kinds)}, and not beside {self.kind}. {advice}", setting)
+                raise RecipeError(
+                    f"this goes beside {' or '.join(kinds)}, and not beside {self.kind}. {advice}", setting
+                )
 
     def _validate_members(self, allow_repeats: bool) -> None:
         seen = set()
@@ -201,31 +203,31 @@ class Member(Settings):
             identity = repr(member.model_copy(update=dict.fromkeys(PARENT_KIND_BY_SETTING)))
             if identity in seen and not allow_repeats:
                 subject = f"this {member.kind}" if member.members() else f'"{member.dataset_or_path}"'
-                raise Mistake(f"{subject} is named twice, with the same settings. Name it once.", *place)
+                raise RecipeError(f"{subject} is named twice, with the same settings. Name it once.", *place)
             seen.add(identity)
 
     def _validate_join(self) -> None:
         if len(self.join) < 2:
-            raise Mistake("a join needs at least two members. Add one.", "join")
+            raise RecipeError("a join needs at least two members. Add one.", "join")
         if not self.joiner:
-            raise Mistake("name what makes one sample of the joined ones, as joiner: my_project.samples:Pair")
+            raise RecipeError("name what makes one sample of the joined ones, as joiner: my_project.samples:Pair")
         for position, (place, member) in enumerate(self.members()):
             if member.members():
-                raise Mistake(f"Energon joins datasets, and this is a {member.kind}. Name a dataset.", *place)
+                raise RecipeError(f"Energon joins datasets, and this is a {member.kind}. Name a dataset.", *place)
             if position == 0 and member.nonmatch != "error":
                 message = "the first member decides which keys there are. Set it on the others."
-                raise Mistake(message, *place, "nonmatch")
+                raise RecipeError(message, *place, "nonmatch")
             for setting in IGNORED_INSIDE_A_JOIN:
                 if setting in member.model_fields_set:
                     advice = "Remove it." if setting == "aux" else "Put it beside join."
-                    raise Mistake(f"Energon ignores this inside a join. {advice}", *place, setting)
+                    raise RecipeError(f"Energon ignores this inside a join. {advice}", *place, setting)
 
 
 def _looks_like_member(value: Any) -> bool:
     return isinstance(value, dict) and any(kind in value for kind in MEMBER_KINDS)
 
 
-BlendFormats = Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(listed)]
+BlendFormats = Annotated[tuple[Literal["jsonl", "parquet", "megatron"], ...], BeforeValidator(as_list)]
 
 
 class BlendExport(Settings):
@@ -244,7 +246,7 @@ class BlendExport(Settings):
     """How many rows to write for a weighted split, as in `500k`. Without it, as many as its members hold together."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         return {"formats": data} if isinstance(data, str | list) else data
 
     @property
@@ -256,7 +258,7 @@ class BlendExport(Settings):
     def _refuse_unused_row_settings(self) -> Self:
         for setting in ("samples", "seed"):
             if setting in self.model_fields_set and not self.has_rows:
-                raise Mistake("this is for jsonl and parquet. Add one of them under formats.", setting)
+                raise RecipeError("this is for jsonl and parquet. Add one of them under formats.", setting)
         return self
 
 
@@ -279,7 +281,7 @@ class Blend(BaseModel):
     def splits(self) -> dict[str, Member]:
         return self.__pydantic_extra__
 
-    def walk(self, name: str) -> Iterator[tuple[Place, Member, str]]:
+    def walk(self, name: str) -> Iterator[tuple[KeyPath, Member, str]]:
         """Return every member of the blend called `name`, each with its place and the split that it draws from."""
         for split, member in self.splits.items():
             yield from member.walk(("blends", name, split), split)
@@ -292,19 +294,19 @@ class Blend(BaseModel):
             return data
         for key, value in data.items():
             if key in Member.model_fields:
-                raise Mistake(f"this belongs inside a split, as train: {{{key}: ...}}", key)
+                raise RecipeError(f"this belongs inside a split, as train: {{{key}: ...}}", key)
             if key in cls.model_fields or _looks_like_member(value):
                 continue
             if key == "splits" and isinstance(value, dict):
-                raise Mistake("a blend's splits stand directly under its name. Remove this level.", key)
+                raise RecipeError("a blend's splits stand directly under its name. Remove this level.", key)
             if get_close_matches(key, cls.model_fields, cutoff=MISSPELLING_SIMILARITY):
-                raise Mistake(unknown_name_message("setting", key, cls.model_fields), key)
+                raise RecipeError(unknown_name_message("setting", key, cls.model_fields), key)
         return data
 
     @model_validator(mode="after")
     def _validate_splits(self) -> Self:
         if not self.splits:
-            raise Mistake("a blend needs a split, as train: {blend: [...]}")
+            raise RecipeError("a blend needs a split, as train: {blend: [...]}")
         for split, member in self.splits.items():
             # A split that names a single dataset counts as a blend of one, so it may have a weight.
             parent_kind: MemberKind | None = None if member.members() else "blend"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dj_assets.recipe.blend import DATASET_SETTINGS, BlendExport, Member
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.recipe import Recipe
-from dj_assets.settings import Mistake, Place, unknown_name_message
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 
 MIXED_MODES_MESSAGE = (
     "Energon cannot nest a blend by weights and one by repetitions (blend_epochized, or a budget) in one another."
@@ -15,7 +15,7 @@ SHARE_DIGITS = 9
 """Two splits have the same share if it agrees in this many decimals."""
 
 
-def unknown_names(recipe: Recipe) -> Iterator[Mistake]:
+def unknown_names(recipe: Recipe) -> Iterator[RecipeError]:
     """Return a mistake for each dataset or blend that a member names and the recipe lacks."""
     known_names = [*recipe.datasets, *recipe.blends]
     for place, member, _ in _all_members(recipe):
@@ -23,14 +23,14 @@ def unknown_names(recipe: Recipe) -> Iterator[Mistake]:
             message = unknown_name_message("dataset", member.dataset, known_names)
             if "/" in member.dataset:
                 message += " For one that was prepared elsewhere, write path."
-            yield Mistake(message, *place, "dataset")
+            yield RecipeError(message, *place, "dataset")
         for key, aux in member.aux.items():
             if aux.dataset and aux.dataset not in recipe.datasets:
                 message = unknown_name_message("dataset", aux.dataset, recipe.datasets)
-                yield Mistake(f'{message} For a prepared folder, write "./{aux.dataset}".', *place, "aux", key)
+                yield RecipeError(f'{message} For a prepared folder, write "./{aux.dataset}".', *place, "aux", key)
 
 
-def unknown_splits(recipe: Recipe) -> Iterator[Mistake]:
+def unknown_splits(recipe: Recipe) -> Iterator[RecipeError]:
     """Return a mistake for each member that draws from a split which its dataset or blend lacks."""
     for place, member, split in _all_members(recipe):
         name = member.dataset
@@ -39,10 +39,10 @@ def unknown_splits(recipe: Recipe) -> Iterator[Mistake]:
         known_splits = recipe.blends[name].splits if name in recipe.blends else recipe.splits(name)
         if split not in known_splits:
             message = unknown_name_message(f'split of "{name}"', split, known_splits)
-            yield Mistake(f"{message} Set split_part to use it.", *place)
+            yield RecipeError(f"{message} Set split_part to use it.", *place)
 
 
-def misfits(recipe: Recipe) -> Iterator[Mistake]:
+def incompatible_settings(recipe: Recipe) -> Iterator[RecipeError]:
     """Return a mistake for each setting that cannot work with what it applies to. All names and splits must exist."""
     for name, blend in recipe.blends.items():
         for place, member, split in blend.walk(name):
@@ -55,15 +55,15 @@ def misfits(recipe: Recipe) -> Iterator[Mistake]:
         yield from _export_mistakes(recipe, name)
 
 
-def misplaced_dataset_settings(blend: Member, subset: Range | None, *place: str | int) -> Iterator[Mistake]:
+def misplaced_dataset_settings(blend: Member, subset: Range | None, *place: str | int) -> Iterator[RecipeError]:
     """Return a mistake for each setting that is for a single dataset, on a member that is a blend or a metadataset."""
     if subset and subset.is_absolute:
         message = "sample numbers are for one dataset or join, and this is a blend."
-        yield Mistake(f"{message} Write percentages, or move it inwards.", *place, "subset")
+        yield RecipeError(f"{message} Write percentages, or move it inwards.", *place, "subset")
     for setting in DATASET_SETTINGS:
         if getattr(blend, setting):
             message = "this is for one dataset, and here is a blend or a metadataset."
-            yield Mistake(f"{message} Move it inwards.", *place, setting)
+            yield RecipeError(f"{message} Move it inwards.", *place, setting)
 
 
 def has_one_row_per_sample(recipe: Recipe, dataset: str) -> bool:
@@ -71,29 +71,29 @@ def has_one_row_per_sample(recipe: Recipe, dataset: str) -> bool:
     return not (shards.pack or shards.rows_per_sample or recipe.source(dataset).kind == "table")
 
 
-def _all_members(recipe: Recipe) -> Iterator[tuple[Place, Member, str]]:
+def _all_members(recipe: Recipe) -> Iterator[tuple[KeyPath, Member, str]]:
     for name, blend in recipe.blends.items():
         yield from blend.walk(name)
 
 
-def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[Mistake]:
+def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[RecipeError]:
     if not recipe.datasets[dataset].shards.index:
-        yield Mistake(f'this looks samples of "{dataset}" up by key. Remove its shards.index: false.', *place)
+        yield RecipeError(f'this looks samples of "{dataset}" up by key. Remove its shards.index: false.', *place)
 
 
-def _dataset_mistakes(recipe: Recipe, member: Member, place: Place) -> Iterator[Mistake]:
+def _dataset_mistakes(recipe: Recipe, member: Member, place: KeyPath) -> Iterator[RecipeError]:
     name = member.dataset_or_path
     if member.exclude:
         yield from _missing_index(recipe, name, *place, "exclude")
     may_be_crude = recipe.datasets[name].shards.crude or member.dataset_config
     if member.aux and not may_be_crude:
-        yield Mistake(f'Energon gives aux to a cooker. Set shards.crude: true in "{name}".', *place, "aux")
+        yield RecipeError(f'Energon gives aux to a cooker. Set shards.crude: true in "{name}".', *place, "aux")
     for key, aux in member.aux.items():
         if aux.dataset:
             yield from _missing_index(recipe, aux.dataset, *place, "aux", key)
 
 
-def _nesting_mistakes(recipe: Recipe, blend: Member, place: Place, split: str) -> Iterator[Mistake]:
+def _nesting_mistakes(recipe: Recipe, blend: Member, place: KeyPath, split: str) -> Iterator[RecipeError]:
     """`blend` lists members, or names another of the recipe's blends."""
     yield from misplaced_dataset_settings(blend, blend.subset.range if blend.subset else None, *place)
     for keys, member in blend.members():
@@ -101,7 +101,7 @@ def _nesting_mistakes(recipe: Recipe, blend: Member, place: Place, split: str) -
         # Datasets and joins fit into both kinds of blend, and what a path holds is not known yet.
         is_blend = inner.kind in ("blend", "blend_epochized")
         if is_blend and inner.is_epochized != bool(blend.blend_epochized):
-            yield Mistake(MIXED_MODES_MESSAGE, *place, *keys)
+            yield RecipeError(MIXED_MODES_MESSAGE, *place, *keys)
 
 
 def _follow_blend_names(recipe: Recipe, member: Member, split: str) -> Member:
@@ -112,16 +112,16 @@ def _follow_blend_names(recipe: Recipe, member: Member, split: str) -> Member:
     return member
 
 
-def _join_mistakes(recipe: Recipe, join: Member, place: Place) -> Iterator[Mistake]:
+def _join_mistakes(recipe: Recipe, join: Member, place: KeyPath) -> Iterator[RecipeError]:
     for keys, member in join.members():
         name = member.dataset
         if name in recipe.blends:
-            yield Mistake(f'Energon joins datasets, and "{name}" is a blend. Name a dataset.', *place, *keys)
+            yield RecipeError(f'Energon joins datasets, and "{name}" is a blend. Name a dataset.', *place, *keys)
         elif name:
             yield from _missing_index(recipe, name, *place, *keys)
             if not has_one_row_per_sample(recipe, name):
                 message = f'a sample of "{name}" is not one row, so it has no id to join by. Leave it out.'
-                yield Mistake(message, *place, *keys)
+                yield RecipeError(message, *place, *keys)
 
     (_, primary), *others = join.members()
     for keys, member in others:
@@ -129,7 +129,7 @@ def _join_mistakes(recipe: Recipe, join: Member, place: Place) -> Iterator[Mista
             yield from _key_mistakes(recipe, primary, member, (*place, *keys))
 
 
-def _key_mistakes(recipe: Recipe, primary: Member, other: Member, place: Place) -> Iterator[Mistake]:
+def _key_mistakes(recipe: Recipe, primary: Member, other: Member, place: KeyPath) -> Iterator[RecipeError]:
     """Return the reasons why the keys of two of the recipe's datasets may not match in a join."""
     primary_name = primary.dataset_or_path
     other_name = other.dataset_or_path
@@ -138,12 +138,12 @@ def _key_mistakes(recipe: Recipe, primary: Member, other: Member, place: Place) 
         for root in roots:
             source = recipe.datasets[root].source
             if source and not source.id:
-                yield Mistake(f'a join matches samples by id, and "{root}" has none. Set its source.id.', *place)
+                yield RecipeError(f'a join matches samples by id, and "{root}" has none. Set its source.id.', *place)
 
     have_same_shares = _split_shares(recipe, primary_name) == _split_shares(recipe, other_name)
     if other.split_part == primary.split_part and not have_same_shares:
         message = f'"{primary_name}" and "{other_name}" have different splits, so a key could be in train for one'
-        yield Mistake(f"{message} and not for the other. Give them the same splits.", *place)
+        yield RecipeError(f"{message} and not for the other. Give them the same splits.", *place)
 
 
 def _split_shares(recipe: Recipe, dataset: str) -> dict[str, float]:
@@ -157,7 +157,7 @@ def _split_shares(recipe: Recipe, dataset: str) -> dict[str, float]:
     return shares
 
 
-def _export_mistakes(recipe: Recipe, name: str) -> list[Mistake]:
+def _export_mistakes(recipe: Recipe, name: str) -> list[RecipeError]:
     blend = recipe.blends[name]
     if not blend.export.formats:
         return []
@@ -165,7 +165,7 @@ def _export_mistakes(recipe: Recipe, name: str) -> list[Mistake]:
     for split in blend.splits:
         for member, _ in recipe.blend_members(name, split):
             messages += _reasons_against_export(recipe, blend.export, member)
-    return [Mistake(message, "blends", name, "export") for message in dict.fromkeys(messages)]
+    return [RecipeError(message, "blends", name, "export") for message in dict.fromkeys(messages)]
 
 
 def _reasons_against_export(recipe: Recipe, export: BlendExport, member: Member) -> Iterator[str]:

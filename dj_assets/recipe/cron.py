@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 
 class _CronField(NamedTuple):
@@ -31,7 +31,7 @@ def validate_cron(expression: str) -> str:
     """Return the expression as five fields in lower case, or raise an error that says what is wrong with it."""
     field_texts = NICKNAMES.get(expression, expression).lower().split()
     if len(field_texts) != len(CRON_FIELDS):
-        raise Mistake('write five fields: minute, hour, day, month and weekday. "0 3 * * *" is every day at 03:00.')
+        raise RecipeError('write five fields: minute, hour, day, month and weekday. "0 3 * * *" is every day at 03:00.')
     for text, field in zip(field_texts, CRON_FIELDS, strict=True):
         for item in text.split(","):
             _check_item(item, field)
@@ -44,12 +44,12 @@ def _check_item(item: str, field: _CronField) -> None:
     match = re.fullmatch(ITEM, item)
     allowed = {None, *_values_of(field)}
     if not match or match["first"] not in allowed or match["last"] not in allowed:
-        raise Mistake(
+        raise RecipeError(
             f'"{item}" is no {field.name}. Write *, or {field.lowest} to {field.highest}, with any of , - and /.'
         )
     longest_step = field.highest + 1
     if match["step"] and int(match["step"]) > longest_step:  # Dagster would run it more often than it says.
-        raise Mistake(f'"{item}" steps past the last {field.name}. Write a step of at most {longest_step}.')
+        raise RecipeError(f'"{item}" steps past the last {field.name}. Write a step of at most {longest_step}.')
 
 
 def _values_of(field: _CronField) -> set[str]:
@@ -64,4 +64,4 @@ def _check_day_exists(days: list[str], months: list[str]) -> None:
     """Refuse a date such as 30 February. A range or `*` is taken to include a day that exists."""
     longest_month = max(DAYS_IN_SHORT_MONTHS.get(month.lstrip("0"), 31) for month in months)
     if all(day.isdecimal() and int(day) > longest_month for day in days):
-        raise Mistake("this day never comes. Choose another.")
+        raise RecipeError("this day never comes. Choose another.")

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dj_assets.filters import Rule
-from dj_assets.recipe.operation import Checks
+from dj_assets.recipe.automation import ChecksConfig
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
-from dj_assets.settings import Mistake, Settings
-from dj_assets.values import Location, Size, Text, Texts, listed
+from dj_assets.settings import RecipeError, Settings
+from dj_assets.values import Location, Size, Text, Texts, as_list
 
-ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(listed)]
+ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(as_list)]
 
 
 class ShardsConfig(Settings):
@@ -57,13 +57,15 @@ class ExportConfig(Settings):
     @model_validator(mode="after")
     def _check_file(self) -> Self:
         if self.file and not self.file.endswith((".jsonl", ".json", ".parquet")):
-            raise Mistake("write a name that ends in .jsonl, .json or .parquet.", "file")
+            raise RecipeError("write a name that ends in .jsonl, .json or .parquet.", "file")
         if self.shard_size and not self.file:
-            raise Mistake("this cuts up export.file, which is not set. For tars, set shards.max_bytes.", "shard_size")
+            raise RecipeError(
+                "this cuts up export.file, which is not set. For tars, set shards.max_bytes.", "shard_size"
+            )
         return self
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         return {"formats": data} if isinstance(data, str | list) else data
 
 
@@ -71,7 +73,7 @@ def _check_partition_by(partition_by: str) -> str:
     try:
         re.compile(partition_by)
     except re.error as error:
-        raise Mistake(f"write file, folder or a regular expression. This one cannot be used: {error}.") from None
+        raise RecipeError(f"write file, folder or a regular expression. This one cannot be used: {error}.") from None
     return partition_by
 
 
@@ -105,7 +107,7 @@ class DatasetConfig(DatasetOrigin):
     """How the rows are written as WebDataset shards."""
     export: ExportConfig = ExportConfig()
     """Other formats to write the same rows in."""
-    checks: Checks = Checks()
+    checks: ChecksConfig = ChecksConfig()
     """What is checked before the dataset is published."""
 
     def stage_config(self, key: str) -> Any:
@@ -125,11 +127,13 @@ class DatasetConfig(DatasetOrigin):
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
         if bool(self.source) == bool(self.from_):
-            raise Mistake("a dataset needs either source (files) or from (another dataset), and not both.")
+            raise RecipeError("a dataset needs either source (files) or from (another dataset), and not both.")
         if self.parent and self.splits:
-            raise Mistake(f'rows keep the split that they have in "{self.parent}", so set the splits there.', "splits")
+            raise RecipeError(
+                f'rows keep the split that they have in "{self.parent}", so set the splits there.', "splits"
+            )
         if self.from_ and self.partition_by:
-            raise Mistake("this groups files, so set it in the dataset that has the source.", "partition_by")
+            raise RecipeError("this groups files, so set it in the dataset that has the source.", "partition_by")
         if repeated := [name for name in self.from_ if self.from_.count(name) > 1]:
-            raise Mistake(f'"{repeated[0]}" is named twice. Name it once.', "from")
+            raise RecipeError(f'"{repeated[0]}" is named twice. Name it once.', "from")
         return self

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from dj_assets.settings import Mistake, Place
+from dj_assets.settings import KeyPath, RecipeError
 from dj_assets.values import Quoted
 
 VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
@@ -22,17 +22,17 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 
-class Document:
+class YamlDocument:
     """Parses one YAML file, and afterwards says where its values were written."""
 
     def __init__(self) -> None:
-        self._lines: dict[Place, int] = {}
-        self.origins: dict[Place, Place] = {}
+        self._lines: dict[KeyPath, int] = {}
+        self.origins: dict[KeyPath, KeyPath] = {}
         """For a Data-Juicer recipe, maps places in its translation to places in the file."""
         self.environment_values: set[str] = set()
         """The values that came from the environment. Any may be a secret, so no text that has one is shown."""
 
-    def origin(self, place: Place) -> Place:
+    def origin(self, place: KeyPath) -> KeyPath:
         """Return the place in the file that a place in the recipe came from. They differ only after a translation."""
         for length in range(len(place), 0, -1):
             prefix = place[:length]
@@ -42,7 +42,7 @@ class Document:
             return ()  # The translation made this up, so only the file as a whole can be pointed at.
         return place
 
-    def line(self, place: Place) -> int:
+    def line(self, place: KeyPath) -> int:
         """Return the line of a value, or of the nearest one around it that the file has."""
         while place and place not in self._lines:
             place = place[:-1]
@@ -52,10 +52,10 @@ class Document:
         root = yaml.compose(content, yaml.SafeLoader)
         return {} if root is None else self._convert(root, ())
 
-    def _convert(self, node: yaml.Node, place: Place) -> Any:
+    def _convert(self, node: yaml.Node, place: KeyPath) -> Any:
         self._lines.setdefault(place, node.start_mark.line + 1)
         if len(place) > MAX_DEPTH or len(self._lines) > MAX_VALUES:
-            raise Mistake("this is nested or repeated without end. Does an anchor contain itself?", *place[:2])
+            raise RecipeError("this is nested or repeated without end. Does an anchor contain itself?", *place[:2])
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -67,17 +67,17 @@ class Document:
         # A variable's value may be a number even in quotes, which YAML often needs around `${...}`.
         return Quoted(text) if is_quoted and text == node.value else text
 
-    def _convert_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+    def _convert_mapping(self, node: yaml.MappingNode, place: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         explicit: dict[str, Any] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
-                raise Mistake("a key here is a list or a mapping. Write a plain name.", *place)
+                raise RecipeError("a key here is a list or a mapping. Write a plain name.", *place)
             key = key_node.value
             key_place = (*place, key)
             self._lines[key_place] = key_node.start_mark.line + 1
             if key in explicit:
-                raise Mistake("this key is given twice. Remove one.", *key_place)
+                raise RecipeError("this key is given twice. Remove one.", *key_place)
             value = self._convert(value_node, key_place)
             if key == MERGE_KEY:
                 inherited = _merge(inherited, value, key_place)
@@ -85,7 +85,7 @@ class Document:
                 explicit[key] = value
         return inherited | explicit
 
-    def _variable_value(self, match: re.Match[str], place: Place) -> str:
+    def _variable_value(self, match: re.Match[str], place: KeyPath) -> str:
         """Return what a match of `VARIABLE` stands for. A variable that is empty counts as not set."""
         name, default = match.groups()
         if name is None:
@@ -95,15 +95,15 @@ class Document:
             self.environment_values.add(value)
             return value
         if default is None:
-            raise Mistake(f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}", *place)
+            raise RecipeError(f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}", *place)
         return default
 
 
-def _merge(inherited: dict[str, Any], value: Any, place: Place) -> dict[str, Any]:
+def _merge(inherited: dict[str, Any], value: Any, place: KeyPath) -> dict[str, Any]:
     """Return `inherited` with the mapping, or list of mappings, under a merge key added. The earliest value wins."""
     mappings = value if isinstance(value, list) else [value]
     for mapping in mappings:
         if not isinstance(mapping, dict):
-            raise Mistake("only a mapping can be merged in.", *place)
+            raise RecipeError("only a mapping can be merged in.", *place)
         inherited = mapping | inherited
     return inherited

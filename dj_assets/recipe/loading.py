@@ -10,10 +10,10 @@ import yaml
 from pydantic import ValidationError
 
 from dj_assets.recipe.data_juicer import Translation, is_data_juicer
-from dj_assets.recipe.document import Document
+from dj_assets.recipe.document import YamlDocument
 from dj_assets.recipe.messages import explain_validation_error, locate_mistakes, recipe_error, syntax_error
 from dj_assets.recipe.recipe import Recipe
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
 
@@ -27,7 +27,7 @@ class RecipeFile:
     label: str
     """The path as the user gave it, for messages."""
     content: bytes
-    document: Document
+    document: YamlDocument
     """Knows the line of each setting."""
     base: Path
     """Where relative paths start: the recipe's folder, or for a Data-Juicer recipe the working directory."""
@@ -52,11 +52,11 @@ class RecipeFile:
 
     def error(self, message: str, *place: str | int) -> UserError:
         """Return an error that names the line of a setting. `place` has the keys that lead to it from the top."""
-        return recipe_error(self.label, self.document, [Mistake(message, *place)])
+        return recipe_error(self.label, self.document, [RecipeError(message, *place)])
 
 
 def read_recipe_file(
-    path: str | os.PathLike[str], recipe_model: type[Recipe], find_mistakes: Callable[[Recipe], list[Mistake]]
+    path: str | os.PathLike[str], recipe_model: type[Recipe], find_mistakes: Callable[[Recipe], list[RecipeError]]
 ) -> RecipeFile:
     """Read and validate a recipe. `dj_assets.pipeline.load_recipe` calls this with what the stages add."""
     label = os.fspath(path)
@@ -67,9 +67,9 @@ def read_recipe_file(
     except OSError as error:
         raise UserError(f"{label}: {error.strerror}. Name a recipe file; `dj-assets init DIR` writes one.") from None
 
-    document = Document()
+    document = YamlDocument()
     translation = None
-    mistakes: list[Mistake] = []
+    mistakes: list[RecipeError] = []
     try:
         data = document.parse(content)
         if is_data_juicer(data):
@@ -82,7 +82,7 @@ def read_recipe_file(
         raise syntax_error(label, content, error) from None
     except ValidationError as error:
         raise recipe_error(label, document, mistakes + explain_validation_error(error)) from None
-    except Mistake as mistake:
+    except RecipeError as mistake:
         raise recipe_error(label, document, [mistake]) from None
     mistakes = mistakes or find_mistakes(recipe)
     if mistakes:

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from dj_assets.settings import Mistake, Settings
+from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Location, Size, Text, Texts
 
 Unit = Literal["samples", "tokens", "bytes"]
@@ -31,14 +31,14 @@ def _parse_count(value: Any) -> Any:
         return value
     match = COUNT_PATTERN.fullmatch(value.lower().replace("_", ""))
     if not match:
-        raise Mistake(f'found "{value}". Write a number such as 50000, 300M, 1.5B or 2T.')
+        raise RecipeError(f'found "{value}". Write a number such as 50000, 300M, 1.5B or 2T.')
     return round(float(match["number"]) * COUNT_SUFFIXES[match["suffix"]])
 
 
 def _validate_protocol(location: str) -> str:
     protocol, _, _ = location.rpartition("://")
     if protocol and protocol not in ENERGON_PROTOCOLS:
-        raise Mistake(f"Energon cannot read {protocol}://. Write a path, or a msc://, s3:// or gs:// URL.")
+        raise RecipeError(f"Energon cannot read {protocol}://. Write a path, or a msc://, s3:// or gs:// URL.")
     return location
 
 
@@ -76,7 +76,7 @@ class Range(NamedTuple):
 
 
 def _parse_range(value: Any) -> Range:
-    form_error = Mistake("write two sample numbers or two percentages, as [100, 200], [100, end] or [20%, 80%].")
+    form_error = RecipeError("write two sample numbers or two percentages, as [100, 200], [100, end] or [20%, 80%].")
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise form_error
     start, end = (str(bound).strip() for bound in value)
@@ -91,9 +91,9 @@ def _parse_range(value: Any) -> Range:
         raise form_error
 
     if parsed.high > 1:
-        raise Mistake(f"{end} is more than all of it. Write at most 100%.")
+        raise RecipeError(f"{end} is more than all of it. Write at most 100%.")
     if is_empty:
-        raise Mistake(f"nothing lies from {start} up to {end}. Put the smaller one first.")
+        raise RecipeError(f"nothing lies from {start} up to {end}. Put the smaller one first.")
     return parsed
 
 
@@ -117,7 +117,7 @@ class Subset(Settings):
     `[100, 200]` and `[100, end]`, are only for a dataset or a join."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         return {"range": data} if isinstance(data, str | list) else data
 
 
@@ -135,9 +135,9 @@ class Exclude(Settings):
     """A UTF-8 text file with more names, one to a line."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if isinstance(data, str):
-            raise Mistake(f"write [{data}] for one id or shard, or {{file: {data}}} for a list of them.")
+            raise RecipeError(f"write [{data}] for one id or shard, or {{file: {data}}} for a list of them.")
         return {"names": data} if isinstance(data, list) else data
 
 
@@ -157,7 +157,7 @@ class Aux(Settings):
     """A plain folder."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
         if data.startswith(("filesystem://", "filesystem+")):
@@ -167,7 +167,7 @@ class Aux(Settings):
     @model_validator(mode="after")
     def _require_one_location(self) -> Self:
         if not _exactly_one(self.dataset, self.path, self.fs_path):
-            raise Mistake("write one of: a dataset's name, ./a/prepared/dataset, or filesystem://./a/folder.")
+            raise RecipeError("write one of: a dataset's name, ./a/prepared/dataset, or filesystem://./a/folder.")
         return self
 
 
@@ -187,7 +187,7 @@ class Joiner(Settings):
     """A function in that module, instead of a class."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
         separator = ":" if ":" in data else "."
@@ -211,7 +211,7 @@ class Joiner(Settings):
         identifiers = [*self.module.split("."), self.name]
         is_importable = all(map(str.isidentifier, identifiers)) and not self.module.endswith(".py")
         if not (is_importable and _exactly_one(self.class_, self.function)):
-            raise Mistake("name one class or function as the trainer imports it, such as my_project.samples:Pair.")
+            raise RecipeError("name one class or function as the trainer imports it, such as my_project.samples:Pair.")
         return self
 
 
@@ -231,9 +231,9 @@ class Budget(Settings):
     """How often a sample may come at most. What a member cannot give goes to the others by their weights."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if isinstance(data, str):
-            raise Mistake(f"say what it counts, as {{tokens: {data}}}. The others are bytes and samples.")
+            raise RecipeError(f"say what it counts, as {{tokens: {data}}}. The others are bytes and samples.")
         return data
 
     @property
@@ -250,7 +250,7 @@ class Budget(Settings):
     @model_validator(mode="after")
     def _require_one_unit(self) -> Self:
         if not _exactly_one(self.samples, self.tokens, self.bytes):
-            raise Mistake("give one of tokens, bytes and samples, as {tokens: 10B, max_repetitions: 4}.")
+            raise RecipeError("give one of tokens, bytes and samples, as {tokens: 10B, max_repetitions: 4}.")
         return self
 
 

@@ -8,8 +8,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from dj_assets.recipe.document import Document
-from dj_assets.settings import Mistake, Place, unknown_name_message
+from dj_assets.recipe.document import YamlDocument
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 from dj_resources.errors import UserError
 
 EXPECTED_BY_ERROR_TYPE = {
@@ -29,11 +29,11 @@ LITERAL_CHOICE = re.compile(r"-?\w+(?<!\bor)")
 """Finds the choices in Pydantic's wording of a `Literal`, such as "'next' or -1"."""
 
 
-def recipe_error(label: str, document: Document, mistakes: Iterable[Mistake]) -> UserError:
+def recipe_error(label: str, document: YamlDocument, mistakes: Iterable[RecipeError]) -> UserError:
     return UserError("\n".join(locate_mistakes(label, document, mistakes)))
 
 
-def locate_mistakes(label: str, document: Document, mistakes: Iterable[Mistake]) -> list[str]:
+def locate_mistakes(label: str, document: YamlDocument, mistakes: Iterable[RecipeError]) -> list[str]:
     """Return a line such as `recipe.yaml:7: datasets.web.source: ...` for each mistake, in the order of the file."""
     located = []
     for mistake in mistakes:
@@ -43,12 +43,12 @@ def locate_mistakes(label: str, document: Document, mistakes: Iterable[Mistake])
     return [message for _, message in sorted(located, key=lambda pair: pair[0])]
 
 
-def _place_prefix(place: Place) -> str:
+def _place_prefix(place: KeyPath) -> str:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).removeprefix(".")
     return f"{path}: " if path else ""
 
 
-def explain_validation_error(error: ValidationError) -> list[Mistake]:
+def explain_validation_error(error: ValidationError) -> list[RecipeError]:
     """Put each of Pydantic's errors in the words of someone who writes YAML."""
     mistakes = []
     for details in error.errors():
@@ -59,23 +59,23 @@ def explain_validation_error(error: ValidationError) -> list[Mistake]:
     return mistakes
 
 
-def _explain(details: ErrorDetails) -> Mistake:
+def _explain(details: ErrorDetails) -> RecipeError:
     place = tuple(part for part in details["loc"] if part != "[key]")
     error_context = details.get("ctx", {})
     value = details["input"]
     cause = error_context.get("error")
-    if isinstance(cause, Mistake):
-        return Mistake(str(cause), *place, *cause.at)
+    if isinstance(cause, RecipeError):
+        return RecipeError(str(cause), *place, *cause.at)
     if details["type"] == "missing":
-        return Mistake(f'"{place[-1]}" is missing. Add it.', *place[:-1])
+        return RecipeError(f'"{place[-1]}" is missing. Add it.', *place[:-1])
     if value in (None, "", [], {}):
-        return Mistake("this is empty. Fill it in, or remove it.", *place)
+        return RecipeError("this is empty. Fill it in, or remove it.", *place)
     if details["type"] == "literal_error":
         choices = LITERAL_CHOICE.findall(error_context["expected"])
-        return Mistake(unknown_name_message("choice", str(value), choices), *place)
+        return RecipeError(unknown_name_message("choice", str(value), choices), *place)
     pydantic_wording = details["msg"].replace("Input should be", "a value that is")
     expected = EXPECTED_BY_ERROR_TYPE.get(details["type"], pydantic_wording)
-    return Mistake(f"found {_describe_value(value)}. Write {expected}.", *place)
+    return RecipeError(f"found {_describe_value(value)}. Write {expected}.", *place)
 
 
 def _describe_value(value: Any) -> str:

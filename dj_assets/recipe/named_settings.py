@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import TypeAdapter
 
-from dj_assets.settings import Mistake, Settings
+from dj_assets.settings import RecipeError, Settings
 
 
 class NamedSettings(Settings):
@@ -19,7 +19,7 @@ def parse_named(entry: Any, example: str, find_class: Callable[[str], type[Setti
     if isinstance(entry, str):
         entry = {entry: None}
     if not isinstance(entry, dict) or len(entry) != 1:
-        raise Mistake(f"write one name here, with its settings inside it: {example}")
+        raise RecipeError(f"write one name here, with its settings inside it: {example}")
     [(name, settings)] = entry.items()
     settings_class = find_class(name)
     # They are validated under their name, so that the place of a mistake includes it.

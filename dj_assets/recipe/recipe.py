@@ -6,13 +6,13 @@ from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from dj_assets.recipe.automation import ScheduleConfig, WatchConfig
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import DatasetConfig
-from dj_assets.recipe.machine import ComputeSettings, ModelSettings
-from dj_assets.recipe.operation import Schedule, Watch
+from dj_assets.recipe.resource_settings import ComputeConfig, ModelConfig
 from dj_assets.recipe.source import SourceConfig
-from dj_assets.recipe.splits import ALL_TRAIN, Split
-from dj_assets.settings import Mistake, Settings
+from dj_assets.recipe.splits import ALL_TRAIN, SplitConfig
+from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Location, Name
 
 
@@ -23,13 +23,13 @@ class Recipe(Settings):
     """Where everything is written: a folder, or a `gs://` or `s3://` URL."""
     partitions: PositiveInt = 8
     """How many partitions each asset has in Dagster. Their keys are `"0"`, `"1"` and so on."""
-    compute: ComputeSettings = ComputeSettings()
+    compute: ComputeConfig = ComputeConfig()
     """The cores, memory and device that a run may use."""
-    watch: Watch = Watch()
+    watch: WatchConfig = WatchConfig()
     """How the sensors watch the sources."""
-    schedule: Schedule | None = None
+    schedule: ScheduleConfig | None = None
     """When Dagster runs the recipe by the clock."""
-    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    models: dict[Name, ModelConfig] = Field(default_factory=dict)
     """The language models that `qa` and the filter `judge` can name."""
     datasets: dict[Name, DatasetConfig] = Field(default_factory=dict)
     """The datasets to make. Each is published as `<name>.yaml`."""
@@ -39,7 +39,9 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
         if not (self.datasets or self.blends):
-            raise Mistake('"datasets" is missing or empty. Add one, or a blend of datasets that are prepared already.')
+            raise RecipeError(
+                '"datasets" is missing or empty. Add one, or a blend of datasets that are prepared already.'
+            )
         return self
 
     def ancestry(self, name: str) -> Iterator[str]:
@@ -57,7 +59,7 @@ class Recipe(Settings):
         root = self.datasets[self.root(name)]
         return root.source or self.source(root.pooled[0])
 
-    def splits(self, name: str) -> dict[str, Split]:
+    def splits(self, name: str) -> dict[str, SplitConfig]:
         """Return a dataset's splits.
 
         A pool that sets none has those of all its members. Only their names mean anything then, because each row stays
@@ -66,7 +68,7 @@ class Recipe(Settings):
         root = self.datasets[self.root(name)]
         if root.splits:
             return root.splits
-        member_splits: dict[str, Split] = {}
+        member_splits: dict[str, SplitConfig] = {}
         for member in root.pooled:
             member_splits |= self.splits(member)
         return member_splits or ALL_TRAIN

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ByteSize, model_validator
 from dj_assets.importing import is_import_path
 from dj_assets.io.format_table import FORMATS
 from dj_assets.rows.schema import RowKind, RowSchema
-from dj_assets.settings import Mistake, Settings, unknown_name_message
+from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, Text, Texts
 
 Kind = Literal["text", "table", "arrays"]
@@ -21,7 +21,7 @@ CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 def _format(name: str) -> str:
     name = name if is_import_path(name) else OTHER_NAMES.get(name.lower(), name.lower())
     if name not in FORMATS and not is_import_path(name):
-        raise Mistake(
+        raise RecipeError(
             unknown_name_message("format", name, FORMATS) + " For a reader of your own, write module:function."
         )
     return name
@@ -31,14 +31,14 @@ def _encoding(name: str) -> str | None:
     try:
         b"\0\0\0\0".decode(name)
     except LookupError:
-        raise Mistake(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
+        raise RecipeError(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
     return None if (known := codecs.lookup(name).name).startswith("utf-8") else known
 
 
 def _delimiter(given: str) -> str:
     delimiter = {"tab": "\t", "\\t": "\t"}.get(given, given)
     if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
-        raise Mistake("write one ASCII character, or tab.")
+        raise RecipeError("write one ASCII character, or tab.")
     return delimiter
 
 
@@ -99,7 +99,7 @@ class SourceConfig(Settings):
     """Smaller files are worked on together."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         if isinstance(data, dict) and str(data.get("format")).lower() in CHAT_LAYOUTS:
             return data | {"format": None, "chat": True}
         if isinstance(data, dict) and data.get("text", ()) is None:
@@ -172,12 +172,12 @@ class SourceConfig(Settings):
     @model_validator(mode="after")
     def _one_kind_of_row(self) -> Self:
         if sum(map(bool, (self.text, self.chat, self.arrays, self.columns, self.format == "criteo"))) > 1:
-            raise Mistake("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
+            raise RecipeError("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
         if self.columns and not self.categorical:
-            raise Mistake("a table needs at least one column under categorical.")
+            raise RecipeError("a table needs at least one column under categorical.")
         if self.media and self.kind != "text":
-            raise Mistake("media go with text, and these rows have none. Remove it.", "media")
+            raise RecipeError("media go with text, and these rows have none. Remove it.", "media")
         for names in (self.columns, self.arrays, self.text, self.header):
             if repeated := [name for name in names if names.count(name) > 1]:
-                raise Mistake(f'the column "{repeated[0]}" is named twice. Name it once.')
+                raise RecipeError(f'the column "{repeated[0]}" is named twice. Name it once.')
         return self

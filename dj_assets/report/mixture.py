@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dj_assets.blends.facts import BlendFacts
-from dj_assets.blends.mixture import HELD_OUT, shares_of
+from dj_assets.blends.mixture import HELD_OUT_SPLITS, drawn_shares
 from dj_assets.store.records import Result
 
 UNITS = ("samples", "tokens", "bytes")
@@ -46,7 +46,7 @@ def _read_mixture(split: str, records: Sequence[Mapping[str, Any]]) -> Mixture:
     """`records` has each member's entry in `mixture.json`."""
     shares_by_unit = {}
     for unit in UNITS:
-        if shares := shares_of(records, unit):
+        if shares := drawn_shares(records, unit):
             shares_by_unit[unit] = shares
     passes_per_draw = [record["share"] / record["samples"] for record in records]
 
@@ -63,4 +63,4 @@ def _read_mixture(split: str, records: Sequence[Mapping[str, Any]]) -> Mixture:
         )
         members.append(member)
     epoch_samples = sum(record.get("in_an_epoch", 0) for record in records)
-    return Mixture(members, epoch_samples or None, ignores_shares=split in HELD_OUT and len(members) > 1)
+    return Mixture(members, epoch_samples or None, ignores_shares=split in HELD_OUT_SPLITS and len(members) > 1)

@@ -31,7 +31,7 @@ def _text_locations(message: Message) -> Iterator[tuple[dict[str, Any], str]]:
                 yield part, "text"
 
 
-def encode(messages: list[Message]) -> tuple[str, str]:
+def encode_chat(messages: list[Message]) -> tuple[str, str]:
     """Return the `text` and the `_chat` of a conversation's row."""
     transcript = []
     last_question = ""
@@ -49,7 +49,7 @@ def encode(messages: list[Message]) -> tuple[str, str]:
     return "\n".join(transcript), chat
 
 
-def rewritten(chats: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> tuple[list[str], list[str]]:
+def rewrite_chats(chats: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> tuple[list[str], list[str]]:
     """Return the new `text` and `_chat` of each chat, after `rewrite` has changed the text of each message.
 
     `rewrite` is called once, with the texts of all the messages. There has to be at least one chat.
@@ -62,5 +62,5 @@ def rewritten(chats: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> tu
     old_texts = pl.Series([container[key] for container, key in locations], dtype=pl.String)
     for (container, key), new_text in zip(locations, rewrite(old_texts), strict=True):
         container[key] = new_text
-    transcripts, new_chats = zip(*map(encode, conversations), strict=True)
+    transcripts, new_chats = zip(*map(encode_chat, conversations), strict=True)
     return list(transcripts), list(new_chats)

@@ -8,19 +8,19 @@ a row without any.
 import json
 from collections.abc import Collection, Mapping
 
-ENDINGS = {
+EXTENSIONS_BY_KIND = {
     "image": ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "avif"),
     "audio": ("wav", "flac", "mp3", "ogg", "opus", "m4a", "aac"),
     "video": ("mp4", "avi", "mov", "webm", "mkv", "flv", "m4v", "mpg"),
 }
 """The file extensions of each kind of media."""
-_KIND_BY_EXTENSION = {extension: kind for kind in ENDINGS for extension in ENDINGS[kind]}
+_KIND_BY_EXTENSION = {extension: kind for kind in EXTENSIONS_BY_KIND for extension in EXTENSIONS_BY_KIND[kind]}
 
-MAX_BYTES = 1 << 30
+MAX_MEDIA_BYTES = 1 << 30
 """The most that the parts of one row may take together."""
 
 
-def kind_of(name: str) -> str | None:
+def media_kind_of(name: str) -> str | None:
     """Return "image", "audio" or "video" for the name of a file or of a part, or None if it is none of these."""
     extension = name.rpartition(".")[2]
     return _KIND_BY_EXTENSION.get(extension.lower())
@@ -28,7 +28,7 @@ def kind_of(name: str) -> str | None:
 
 def sample_form(part_names: Collection[str], has_text: bool, is_chat: bool) -> str:
     """Return what a sample with these parts is, such as "caption" or "video chat". That decides its type in Energon."""
-    kinds = [kind for kind in map(kind_of, part_names) if kind]
+    kinds = [kind for kind in map(media_kind_of, part_names) if kind]
     if kinds == ["image"]:
         if is_chat:
             return "image chat"

@@ -46,10 +46,10 @@ class Splitter:
 
     def split(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
         """Return each split that has rows in this batch, with those rows."""
-        from dj_assets.columnar.arrays import take
+        from dj_assets.columnar.arrays import filter_rows
 
         assigned = self.assign(batch)
         for number, name in enumerate(self.names):
             is_in_split = assigned == number
             if is_in_split.any():
-                yield name, take(batch, is_in_split)
+                yield name, filter_rows(batch, is_in_split)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
 from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
-from dj_assets.settings import Mistake, Place
+from dj_assets.settings import KeyPath, RecipeError
 
 Config = TypeVar("Config")
 
@@ -40,7 +40,7 @@ class Need:
 
     message: str
     """What to tell the user if the rows do not meet it: the cause and the cure."""
-    place: Place
+    place: KeyPath
     """The setting to point at, from the dataset down."""
     kinds: frozenset[RowKind] = ALL_KINDS
     columns: frozenset[str] = frozenset()
@@ -61,7 +61,7 @@ class DatasetReference(NamedTuple):
     """Another dataset of the recipe that a stage's settings name."""
 
     name: str
-    place: Place
+    place: KeyPath
     advice: str = ""
     """A sentence to add to the error if there is no such dataset."""
 
@@ -70,7 +70,7 @@ class ModelReference(NamedTuple):
     """A language model that a stage's settings name."""
 
     name: str
-    place: Place
+    place: KeyPath
     parameters: Mapping[str, Any]
     """What the setting `parameters`, beside the model's name, passes to it."""
 
@@ -141,7 +141,7 @@ class Stage(ABC, Generic[Config]):
         """Return the language models that it calls. They are checked to exist."""
         return ()
 
-    def find_mistakes(self, context: ValidationContext) -> Iterable[Mistake]:
+    def find_mistakes(self, context: ValidationContext) -> Iterable[RecipeError]:
         """Return any other mistakes in its settings, placed from the dataset down. Its needs are met by now."""
         return ()
 

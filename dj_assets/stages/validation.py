@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from graphlib import CycleError
 
 from dj_assets.recipe import Recipe
-from dj_assets.recipe.blend_validation import misfits, unknown_names, unknown_splits
+from dj_assets.recipe.blend_validation import incompatible_settings, unknown_names, unknown_splits
 from dj_assets.rows.schema import RowSchema, pooled_schema
-from dj_assets.settings import Mistake, Place, unknown_name_message
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 from dj_assets.stages.base import DatasetReference, ModelReference, Phase, ValidationContext
 from dj_assets.stages.registry import stages_of
 from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 
-def find_mistakes(recipe: Recipe) -> list[Mistake]:
+def find_mistakes(recipe: Recipe) -> list[RecipeError]:
     """Return the mistakes of the first round of checks that finds any. Later rounds follow the names."""
     name_mistakes = [*_clashing_names(recipe), *_unknown_references(recipe), *unknown_names(recipe)]
     if name_mistakes:
@@ -22,14 +22,14 @@ def find_mistakes(recipe: Recipe) -> list[Mistake]:
     except CycleError as error:
         cycle = error.args[1][::-1]
         message = f"it is made from itself: {' → '.join(cycle)}. Remove one of these references."
-        return [Mistake(message, _section(recipe, cycle[0]), cycle[0])]
+        return [RecipeError(message, _section(recipe, cycle[0]), cycle[0])]
 
     mistakes = []
     kept_rows: dict[str, RowSchema] = {}
     for name in order:
         if name in recipe.datasets:
             mistakes += [_in_dataset(name, mistake) for mistake in _check_stages(recipe, name, kept_rows)]
-    blend_mistakes = list(unknown_splits(recipe)) or list(misfits(recipe))
+    blend_mistakes = list(unknown_splits(recipe)) or list(incompatible_settings(recipe))
     return mistakes + blend_mistakes
 
 
@@ -37,22 +37,24 @@ def _section(recipe: Recipe, name: str) -> str:
     return "blends" if name in recipe.blends else "datasets"
 
 
-def _in_dataset(name: str, mistake: Mistake) -> Mistake:
-    return Mistake(str(mistake), "datasets", name, *mistake.at)
+def _in_dataset(name: str, mistake: RecipeError) -> RecipeError:
+    return RecipeError(str(mistake), "datasets", name, *mistake.at)
 
 
-def _clashing_names(recipe: Recipe) -> Iterator[Mistake]:
+def _clashing_names(recipe: Recipe) -> Iterator[RecipeError]:
     """Names become file names, and some file systems ignore case."""
     names_by_lowercase: dict[str, str] = {}
     for name in (*recipe.datasets, *recipe.blends):
         if other := names_by_lowercase.get(name.lower()):
-            yield Mistake(f'its files would be those of "{other}". Choose another name.', _section(recipe, name), name)
+            yield RecipeError(
+                f'its files would be those of "{other}". Choose another name.', _section(recipe, name), name
+            )
         names_by_lowercase[name.lower()] = name
 
 
-def _unknown_references(recipe: Recipe) -> Iterator[Mistake]:
+def _unknown_references(recipe: Recipe) -> Iterator[RecipeError]:
     for name, dataset in recipe.datasets.items():
-        mistakes: list[Mistake] = []
+        mistakes: list[RecipeError] = []
         for parent in dataset.from_:
             mistakes += _check_dataset_reference(recipe, DatasetReference(parent, ("from",)))
         for stage in stages_of(dataset):
@@ -63,26 +65,26 @@ def _unknown_references(recipe: Recipe) -> Iterator[Mistake]:
         yield from (_in_dataset(name, mistake) for mistake in mistakes)
 
 
-def _check_dataset_reference(recipe: Recipe, reference: DatasetReference) -> Iterator[Mistake]:
+def _check_dataset_reference(recipe: Recipe, reference: DatasetReference) -> Iterator[RecipeError]:
     if reference.name not in recipe.datasets:
         message = unknown_name_message("dataset", reference.name, recipe.datasets)
-        yield Mistake(f"{message} {reference.advice}".rstrip(), *reference.place)
+        yield RecipeError(f"{message} {reference.advice}".rstrip(), *reference.place)
 
 
-def _check_model_reference(recipe: Recipe, reference: ModelReference) -> Iterator[Mistake]:
+def _check_model_reference(recipe: Recipe, reference: ModelReference) -> Iterator[RecipeError]:
     if reference.name not in recipe.models:
         message = unknown_name_message("model", reference.name, recipe.models)
-        yield Mistake(f"{message} Models are declared under models.", *reference.place)
+        yield RecipeError(f"{message} Models are declared under models.", *reference.place)
         return
     if not recipe.models[reference.name].local:
         return
     for parameter in reference.parameters:
         if parameter not in LOGITS_PROCESSORS:
             message = unknown_name_message("parameter of a local model", parameter, LOGITS_PROCESSORS)
-            yield Mistake(message, *reference.place[:-1], "parameters", parameter)
+            yield RecipeError(message, *reference.place[:-1], "parameters", parameter)
 
 
-def _check_stages(recipe: Recipe, name: str, kept_rows: dict[str, RowSchema]) -> list[Mistake]:
+def _check_stages(recipe: Recipe, name: str, kept_rows: dict[str, RowSchema]) -> list[RecipeError]:
     """Follow the schema of the rows through a dataset's stages, and add what the dataset keeps to `kept_rows`."""
     dataset = recipe.datasets[name]
     if dataset.source:
@@ -91,15 +93,15 @@ def _check_stages(recipe: Recipe, name: str, kept_rows: dict[str, RowSchema]) ->
         rows = pooled_schema([kept_rows[parent] for parent in dataset.from_])
     kept_rows[name] = rows
 
-    mistakes: list[Mistake] = []
+    mistakes: list[RecipeError] = []
     for stage in stages_of(dataset):
-        unmet_needs: dict[Place, str] = {}
+        unmet_needs: dict[KeyPath, str] = {}
         for need in stage.needs():
             if not need.is_met_by(rows):
                 unmet_needs.setdefault(need.place, need.message)  # One message for each setting is enough.
         if unmet_needs:
             # The next stages are checked as if this one were removed, so that one mistake does not show as several.
-            mistakes += [Mistake(message, *place) for place, message in unmet_needs.items()]
+            mistakes += [RecipeError(message, *place) for place, message in unmet_needs.items()]
             continue
         mistakes += stage.find_mistakes(ValidationContext(recipe, name, rows, kept_rows))
         rows = stage.gives(rows)

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dj_assets.store import owners
+from dj_assets.store import liveness
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
@@ -25,7 +25,7 @@ def run_lock(folder: Folder) -> Iterator[bytes | None]:
     with _announce_presence(folder):
         state = last_collection(folder)
         while state and not state.startswith(DONE):
-            if owners.is_abandoned(folder, COLLECTING):
+            if liveness.is_abandoned(folder, COLLECTING):
                 _mark_collection_done(folder)
             state = last_collection(folder)
         yield state
@@ -75,8 +75,8 @@ def _announce_presence(folder: Folder) -> Iterator[str]:
 @contextmanager
 def _keep_alive(folder: Folder, path: str) -> Iterator[None]:
     """Write a file, and keep renewing it to show that this process lives."""
-    folder.write(path, owners.new_token())
-    with owners.heartbeat(folder, path):
+    folder.write(path, liveness.new_token())
+    with liveness.heartbeat(folder, path):
         yield
 
 
@@ -85,10 +85,10 @@ def _require_no_one_else(folder: Folder, presence_name: str) -> None:
     others = list(folder.child(PRESENT).walk(lambda name: name != presence_name))
     for entry in others:
         path = f"{PRESENT}/{entry.path}"
-        if not owners.is_abandoned(folder, path):
+        if not liveness.is_abandoned(folder, path):
             raise UserError(f"{folder.location}: a run is in progress, so nothing is deleted. Try again after it.")
         folder.remove(path)
 
 
 def _mark_collection_done(folder: Folder) -> None:
-    folder.write(COLLECTING, DONE + owners.new_token())
+    folder.write(COLLECTING, DONE + liveness.new_token())

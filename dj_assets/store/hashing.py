@@ -8,7 +8,7 @@ import xxhash
 READ_BYTES = 1 << 20
 
 
-def canonical(value: Any) -> bytes:
+def canonical_json(value: Any) -> bytes:
     """Return a value as JSON in one fixed form, with sorted keys and no spaces."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
@@ -25,7 +25,7 @@ def hash_file(file: BinaryIO) -> str:
 
 
 def hash_json(value: Any) -> str:
-    return hash_bytes(canonical(value))
+    return hash_bytes(canonical_json(value))
 
 
 def hash_name(name: str) -> int:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from dj_assets.store import owners
+from dj_assets.store import liveness
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
@@ -21,7 +21,7 @@ SAFE_SHARE = 0.8
 def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
     """Wait for the lease on `name`, and hold it. It yields a function that raises if the lease may have expired."""
     path = _acquire(folder, name)
-    safe_seconds = owners.TERM * SAFE_SHARE
+    safe_seconds = liveness.TIMEOUT * SAFE_SHARE
     valid_until = time.monotonic() + safe_seconds
 
     def extend(renewal_began: float) -> None:
@@ -37,7 +37,7 @@ def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
             )
 
     try:
-        with owners.heartbeat(folder, path, extend):
+        with liveness.heartbeat(folder, path, extend):
             yield require_still_held
     finally:
         folder.remove(path)
@@ -51,7 +51,7 @@ def _acquire(folder: Folder, name: str) -> str:
         expiry_marker = f"{path}.expired"
         if folder.size(expiry_marker) is not None:
             number += 1
-        elif folder.create(path, owners.new_token()):
+        elif folder.create(path, liveness.new_token()):
             return path
-        elif owners.is_abandoned(folder, path):
+        elif liveness.is_abandoned(folder, path):
             folder.write(expiry_marker, b"")

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from dj_assets.store.hashing import canonical, hash_bytes
+from dj_assets.store.hashing import canonical_json, hash_bytes
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
@@ -30,7 +30,7 @@ def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
 
 
 def write_note(folder: Folder, path: str, note: dict[str, Any]) -> None:
-    members = canonical({"format": FORMAT, **note}).removeprefix(b"{")
+    members = canonical_json({"format": FORMAT, **note}).removeprefix(b"{")
     folder.write(path, b'{"check":"%s",%s' % (hash_bytes(members).encode(), members))
 
 

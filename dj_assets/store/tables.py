@@ -20,7 +20,7 @@ from dj_resources.storage import Folder
 
 # Arrow's own threads would only compete with the workers.
 WRITE_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
-READING = pa.ipc.IpcReadOptions(use_threads=False)
+READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 SKIP_LIST_DTYPE = np.dtype("<i8")
 
@@ -59,7 +59,7 @@ class RowDigest:
             self._hash_column(f"{name}[]", array.flatten())
         elif pa.types.is_large_string(data_type) or pa.types.is_large_binary(data_type):
             self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
-            self._hashes[f"{name}/text"].update(arrays.content(array).data)
+            self._hashes[f"{name}/text"].update(arrays.value_bytes(array).data)
         else:
             if pa.types.is_boolean(data_type):
                 array = array.cast(pa.uint8())
@@ -112,7 +112,7 @@ class SubsetWriter:
 
     def write(self, batch: pa.RecordBatch, keep: arrays.Array) -> None:
         """Keep the rows where the mask is true. Call this for every batch of the parent, in order."""
-        self._digest.update(arrays.take(batch, keep))
+        self._digest.update(arrays.filter_rows(batch, keep))
         self._keep_masks.append(keep)
 
     def finish(self, parent: Table) -> Table:
@@ -130,7 +130,7 @@ class SubsetWriter:
         return Table(self._digest.hexdigest(), self._digest.rows, parent.stream, skip)
 
 
-class Cursor:
+class RowCursor:
     """Hands out a table's rows in batches of any size, to read it in step with a table whose batches end elsewhere."""
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
@@ -156,12 +156,12 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     skip_list = _read_skip_list(folder, table)
     start = 0
     with folder.open(table.stream.path) as file:
-        for batch in pa.ipc.open_stream(file, options=READING):
+        for batch in pa.ipc.open_stream(file, options=READ_OPTIONS):
             end = start + batch.num_rows
             if columns:
                 batch = batch.select(columns)
             if table.skip:
-                batch = arrays.take(batch, _unskipped_mask(skip_list, start, end))
+                batch = arrays.filter_rows(batch, _unskipped_mask(skip_list, start, end))
             start = end
             if batch.num_rows:
                 yield batch

@@ -34,7 +34,7 @@ class Characters(NamedTuple):
 
     @classmethod
     def of(cls, texts: pl.Series) -> "Characters":
-        data, byte_bounds = arrays.utf8(texts)
+        data, byte_bounds = arrays.utf8_bytes(texts)
         code_points = np.empty(len(data), np.uint32)
         bounds = np.zeros(len(byte_bounds), np.int64)
         _decode_utf8(data, byte_bounds, code_points, bounds)

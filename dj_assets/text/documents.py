@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array, starts_of
-from dj_assets.text import classes
+from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.text import char_classes
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 from dj_assets.text.splitting import CHUNKS, LINES, Splitter
@@ -82,7 +82,7 @@ class Documents:
         is_boundary = np.ones(len(lines.starts) + 1, bool)
         is_boundary[1:-1] = (gaps > 1) & ~gap_is_crlf
         is_boundary[lines.bounds] = True
-        bounds = starts_of(is_boundary)[lines.bounds]
+        bounds = offsets_from_lengths(is_boundary)[lines.bounds]
         return Spans(self.characters, bounds, lines.starts[is_boundary[:-1]], lines.ends[is_boundary[1:]])
 
     @cached_property
@@ -92,17 +92,17 @@ class Documents:
         whole_texts = Spans(self.characters, np.arange(len(bounds)), bounds[:-1], bounds[1:])
         break_characters = self.characters.lengths - self.lines.sum_by_text(self.lines.lengths)
         line_breaks = break_characters - self.count_literal("\r\n")
-        has_unended_line = whole_texts.has_class_at(-1, f"^{classes.LINE_BREAK}")
+        has_unended_line = whole_texts.has_class_at(-1, f"^{char_classes.LINE_BREAK}")
         counts: Array = line_breaks + has_unended_line
         return counts
 
     @cached_property
     def is_unspaced(self) -> Array:
         """Whether over a third of the letters are of scripts that have no spaces between words, such as Chinese."""
-        unspaced_letters = self.characters.count_class(classes.UNSPACED)
+        unspaced_letters = self.characters.count_class(char_classes.UNSPACED)
         if not unspaced_letters.any():
             return np.zeros(len(unspaced_letters), bool)
-        is_unspaced: Array = 3 * unspaced_letters > self.characters.count_class(classes.LETTER)
+        is_unspaced: Array = 3 * unspaced_letters > self.characters.count_class(char_classes.LETTER)
         return is_unspaced
 
     def share(self, part: Array, total: Array | None = None) -> Array:

@@ -35,12 +35,12 @@ class _Replacements(NamedTuple):
 
 def translate(texts: pl.Series, table: Mapping[str, str]) -> pl.Series:
     """Replace single characters by strings, as `str.translate` does."""
-    data, bounds = arrays.utf8(texts)
+    data, bounds = arrays.utf8_bytes(texts)
     greatest_growth = max(ceil(len(new.encode()) / len(old.encode())) for old, new in table.items())
     new_data = np.empty(len(data) * max(greatest_growth, 1) + 1, np.uint8)  # Unused pages take no memory.
     new_bounds = np.zeros(len(bounds), np.int64)
     _translate(data, bounds, *_index_replacements(tuple(table.items())), new_data, new_bounds)
-    return pl.Series(arrays.strings(new_bounds, new_data[: new_bounds[-1]]))
+    return pl.Series(arrays.strings_from_buffer(new_bounds, new_data[: new_bounds[-1]]))
 
 
 @cache
@@ -51,7 +51,7 @@ def _index_replacements(pairs: tuple[tuple[str, str], ...]) -> _Replacements:
         is_first_byte[old.encode()[0]] = 1
         numbers[ord(old)] = number
     encoded = [new.encode() for _, new in pairs]
-    bounds = arrays.starts_of(np.array(list(map(len, encoded))))
+    bounds = arrays.offsets_from_lengths(np.array(list(map(len, encoded))))
     return _Replacements(is_first_byte, numbers, bounds, np.array(bytearray().join(encoded), np.uint8))
 
 
@@ -114,7 +114,7 @@ def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: st
     A word here is what lies between spaces and newlines. The result equals that of `str.replace_all` provided that
     every match lies within one word and has a mark before its end, as a URL has `:`, `/` or `.`.
     """
-    data, bounds = arrays.utf8(texts)
+    data, bounds = arrays.utf8_bytes(texts)
     is_mark = np.zeros(256, np.uint8)
     is_mark[list(marks.encode())] = 1
     word_edges = np.empty(len(data) + 2, np.int64)
@@ -124,7 +124,7 @@ def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: st
     word_edges = word_edges[:edge_count]
 
     # Cut the bytes at those edges, so that the parts with odd indexes are the marked words.
-    parts = arrays.strings(np.concatenate([[0], word_edges, [len(data)]]), data)
+    parts = arrays.strings_from_buffer(np.concatenate([[0], word_edges, [len(data)]]), data)
     words = parts.take(arrays.from_numpy(np.arange(1, len(parts), 2)))
     edited_words = pl.Series(words).str.replace_all(pattern, replacement).rechunk().to_arrow()
 
@@ -134,10 +134,10 @@ def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: st
     new_parts = pa.concat_arrays([parts, edited_words]).take(arrays.from_numpy(order))
 
     # Each text moves by as much as the words before it have grown.
-    growth_before_word = arrays.starts_of(arrays.lengths(edited_words) - arrays.lengths(words))
+    growth_before_word = arrays.offsets_from_lengths(arrays.lengths(edited_words) - arrays.lengths(words))
     words_before_text = np.searchsorted(word_edges[::2], bounds)
     new_bounds = bounds + growth_before_word[words_before_text]
-    return pl.Series(arrays.strings(new_bounds, arrays.content(new_parts)))
+    return pl.Series(arrays.strings_from_buffer(new_bounds, arrays.value_bytes(new_parts)))
 
 
 @kernel(interpreted_rate=10_000_000)

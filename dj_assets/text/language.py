@@ -55,7 +55,7 @@ class LanguageDetector:
 
     def _log_scores(self, texts: pl.Series) -> Array:
         """Return a row for each text, with each class's log probability over the square root of the text's size."""
-        data, bounds = arrays.utf8(texts.str.normalize("NFC"))
+        data, bounds = arrays.utf8_bytes(texts.str.normalize("NFC"))
         feature_count = len(self._weights)
         scores = np.zeros((len(texts), len(self._priors)), np.float32)
         _add_feature_weights(

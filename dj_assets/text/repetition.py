@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, starts_of
-from dj_assets.kernels import FACTOR, helper, kernel, times_plus
+from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.kernels import HASH_FACTOR, kernel, kernel_helper, multiply_add
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 
@@ -53,7 +53,7 @@ def count_repeats(spans: Spans, size: int | Array, lowercase: bool = False, over
     _count_repeats(
         spans.hashes(lowercase),
         spans.bounds,
-        starts_of(spans.lengths),
+        offsets_from_lengths(spans.lengths),
         np.full(text_count, size, np.int64),
         overlapping,
         _allocate_table(most_spans),
@@ -87,7 +87,7 @@ def _allocate_table(gram_count: int) -> Array:
     return np.empty(MAX_SLOTS_PER_GRAM * gram_count + MIN_SLOTS, np.int64)
 
 
-@helper
+@kernel_helper
 def _clear_table(table: Array, gram_count: int) -> int:
     """Free enough slots at the start of `table` for so many n-grams, and return the mask that gives a slot's index.
 
@@ -101,14 +101,14 @@ def _clear_table(table: Array, gram_count: int) -> int:
     return slot_count - 1
 
 
-@helper
+@kernel_helper
 def _finish_hash(rolling_hash: int) -> int:
     """Return an n-gram's hash for the table: its rolling hash with the bits mixed."""
-    mixed = times_plus(rolling_hash ^ (rolling_hash >> 31), FACTOR, 0)
+    mixed = multiply_add(rolling_hash ^ (rolling_hash >> 31), HASH_FACTOR, 0)
     return (mixed ^ (mixed >> 32)) | OCCUPIED
 
 
-@helper
+@kernel_helper
 def _find_slot(table: Array, slot_mask: int, gram: int) -> int:
     """Return the slot that holds this n-gram, or else the free slot where it belongs."""
     slot = gram & slot_mask
@@ -117,12 +117,12 @@ def _find_slot(table: Array, slot_mask: int, gram: int) -> int:
     return slot
 
 
-@helper
+@kernel_helper
 def _factor_power(exponent: int) -> int:
     """Return the weight that an item has in a rolling hash after `exponent` more items have been added."""
     power = 1
     for _ in range(exponent):
-        power = times_plus(power, FACTOR, 0)
+        power = multiply_add(power, HASH_FACTOR, 0)
     return power
 
 
@@ -154,8 +154,8 @@ def _count_repeats(
         duplicates = duplicate_chars = repeated = 0
         for last in range(len(hashes)):
             position = last - size + 1
-            change = times_plus(hashes[position - 1], -leaving_weight, hashes[last]) if position > 0 else hashes[last]
-            rolling_hash = times_plus(rolling_hash, FACTOR, change)
+            change = multiply_add(hashes[position - 1], -leaving_weight, hashes[last]) if position > 0 else hashes[last]
+            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, change)
             if position < resume_at:
                 continue
             gram = _finish_hash(rolling_hash)
@@ -181,7 +181,7 @@ def _count_repeats(
         results[5 * text_count + text] = chars_before_span[offset + top + size] - chars_before_span[offset + top]
 
 
-@helper
+@kernel_helper
 def _sum_of_largest(counts: Array, how_many: int) -> int:
     """Return the sum of the `how_many` largest counts. It bisects for the smallest of them, which needs no sorting."""
     low = high = 0
@@ -202,19 +202,19 @@ def _sum_of_largest(counts: Array, how_many: int) -> int:
     return total
 
 
-@helper
+@kernel_helper
 def _hash_grams_of_pass(code_points: Array, size: int, pass_index: int, pass_count: int, grams: Array) -> int:
     """Write to `grams` the hashes of a text's n-grams that belong to one pass, and return how many they are."""
     leaving_weight = _factor_power(size - 1)
     prefix_hash = 0  # This covers all of an n-gram but its last character.
     for code_point in code_points[: size - 1]:
-        prefix_hash = times_plus(prefix_hash, FACTOR, code_point)
+        prefix_hash = multiply_add(prefix_hash, HASH_FACTOR, code_point)
     first_characters = code_points[: len(code_points) - size + 1]
     last_characters = code_points[size - 1 :]
     count = 0
     for position in range(len(last_characters)):
-        rolling_hash = times_plus(prefix_hash, FACTOR, last_characters[position])
-        prefix_hash = times_plus(first_characters[position], -leaving_weight, rolling_hash)
+        rolling_hash = multiply_add(prefix_hash, HASH_FACTOR, last_characters[position])
+        prefix_hash = multiply_add(first_characters[position], -leaving_weight, rolling_hash)
         gram = _finish_hash(rolling_hash)
         # Every hash is written, and the next overwrites one that is not wanted. That needs no branch, and with an
         # unsigned index Numba does not test for a negative one either.
@@ -223,7 +223,7 @@ def _hash_grams_of_pass(code_points: Array, size: int, pass_index: int, pass_cou
     return count
 
 
-@helper
+@kernel_helper
 def _keep_possible_repeats(grams: Array, gram_count: int, bitmap: Array, word_mask: int) -> int:
     """Move to the front of `grams` those that may occur more than once, and return how many they are.
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, starts_of
-from dj_assets.kernels import FACTOR, MASK, helper, kernel, times_plus
+from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, kernel_helper, multiply_add
 from dj_assets.text.characters import Characters, case_folding_table, membership_table
 
 NO_WINDOW = -1
@@ -39,7 +39,7 @@ class Spans:
 
     def sum_by_text(self, values: Array) -> Array:
         """Given a value for each span, return their sum in each text."""
-        return np.diff(starts_of(values)[self.bounds])
+        return np.diff(offsets_from_lengths(values)[self.bounds])
 
     def max_by_text(self, values: Array) -> Array:
         """Given a value for each span, none of them negative, return the largest in each text, or 0 if it has none."""
@@ -53,7 +53,7 @@ class Spans:
 
     def where(self, keep: Array) -> "Spans":
         """Return the spans for which the mask `keep` is true."""
-        return Spans(self.characters, starts_of(keep)[self.bounds], self.starts[keep], self.ends[keep])
+        return Spans(self.characters, offsets_from_lengths(keep)[self.bounds], self.starts[keep], self.ends[keep])
 
     def trim_to(self, char_class: str) -> "Spans":
         """Return each span from its first character of the class to its last. One that has none becomes empty."""
@@ -90,14 +90,14 @@ class Spans:
         A text with fewer than `size` spans still has one window: its first span gets the hash of them all.
         """
         windows = np.empty(len(self.starts), np.int64)
-        leaving_weight = pow(FACTOR, size, MASK + 1)
+        leaving_weight = pow(HASH_FACTOR, size, HASH_MASK + 1)
         _hash_windows(self.hashes(lowercase), self.bounds, size, leaving_weight, windows)
         return windows
 
 
-@helper
+@kernel_helper
 def _mix_bits(value: int) -> int:
-    value = times_plus(value ^ (value >> 31), FACTOR, 0)
+    value = multiply_add(value ^ (value >> 31), HASH_FACTOR, 0)
     return value ^ (value >> 29)
 
 
@@ -118,9 +118,9 @@ def _trim(starts: Array, ends: Array, code_points: Array, is_kept: Array) -> Non
 @kernel(interpreted_rate=4_000_000)
 def _hash_spans(code_points: Array, starts: Array, ends: Array, case_folding: Array, hashes: Array) -> None:
     for span in range(len(starts)):
-        value = FACTOR
+        value = HASH_FACTOR
         for code_point in code_points[starts[span] : ends[span]]:
-            value = times_plus(value ^ case_folding[code_point], FACTOR, 0)
+            value = multiply_add(value ^ case_folding[code_point], HASH_FACTOR, 0)
         hashes[span] = _mix_bits(value)
 
 
@@ -133,9 +133,9 @@ def _hash_windows(hashes: Array, bounds: Array, size: int, leaving_weight: int, 
         rolling_hash = 0
         for last in range(start, end):
             windows[last] = NO_WINDOW
-            rolling_hash = times_plus(rolling_hash, FACTOR, hashes[last])
+            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, hashes[last])
             if last - size >= start:
-                rolling_hash = times_plus(hashes[last - size], -leaving_weight, rolling_hash)
+                rolling_hash = multiply_add(hashes[last - size], -leaving_weight, rolling_hash)
             first = last - size + 1
             if first >= start or last == end - 1:
                 windows[max(start, first)] = _mix_bits(rolling_hash)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dj_assets.columnar.arrays import Array
 from dj_assets.kernels import kernel
-from dj_assets.text import classes
+from dj_assets.text import char_classes
 from dj_assets.text.characters import CODE_POINT_COUNT, Characters, membership_table
 from dj_assets.text.spans import Spans
 
@@ -47,18 +47,18 @@ class Splitter(NamedTuple):
 
 
 WHOLE_TEXT = Splitter()
-LINES = Splitter(at=classes.LINE_BREAK)
-CLAUSES = Splitter(at=r"\p{P}", trim=classes.SPACE)
+LINES = Splitter(at=char_classes.LINE_BREAK)
+CLAUSES = Splitter(at=r"\p{P}", trim=char_classes.SPACE)
 """The text between punctuation marks."""
 CHARACTERS = Splitter(alone=r"\s\S")
-CHUNKS = Splitter(at=classes.SPACE, by_script=True)
+CHUNKS = Splitter(at=char_classes.SPACE, by_script=True)
 """Words with their punctuation still attached."""
-WORDS = Splitter(at=classes.SPACE, trim=r"^\p{L}\p{M}", by_script=True)
+WORDS = Splitter(at=char_classes.SPACE, trim=r"^\p{L}\p{M}", by_script=True)
 """Words from their first letter to their last, so a number is no word."""
-WORDS_AND_NUMBERS = Splitter(at=classes.SPACE, trim=r"^\p{L}\p{M}\p{N}", by_script=True)
-WORDS_WITH_SYMBOLS = Splitter(at=classes.SPACE, trim=r"\p{P}--[#%&*@]", alone=r"\p{So}", by_script=True)
+WORDS_AND_NUMBERS = Splitter(at=char_classes.SPACE, trim=r"^\p{L}\p{M}\p{N}", by_script=True)
+WORDS_WITH_SYMBOLS = Splitter(at=char_classes.SPACE, trim=r"\p{P}--[#%&*@]", alone=r"\p{So}", by_script=True)
 """Words that keep their symbols, such as `18+` and `c#`. An emoji is a word."""
-DATA_JUICER_WORDS = Splitter(at=r" \n\t", trim=classes.SPECIAL)
+DATA_JUICER_WORDS = Splitter(at=r" \n\t", trim=char_classes.SPECIAL)
 """Words as Data-Juicer cuts them without a tokenizer."""
 TERMS = Splitter(at=r"^\p{L}\p{M}\p{N}", by_script=True)
 """Unbroken stretches of letters and digits, for comparing texts whatever their punctuation and layout."""
@@ -70,9 +70,9 @@ def _role_table(splitter: Splitter) -> Array:
     assignments = [(STANDS_ALONE, splitter.alone)]
     if splitter.by_script:
         assignments += [
-            (STANDS_ALONE, classes.WORD_BY_ITSELF),
-            (STARTS_SPAN, classes.STARTS_SYLLABLE),
-            (ENDS_SPAN, classes.ENDS_SYLLABLE),
+            (STANDS_ALONE, char_classes.WORD_BY_ITSELF),
+            (STARTS_SPAN, char_classes.STARTS_SYLLABLE),
+            (ENDS_SPAN, char_classes.ENDS_SYLLABLE),
         ]
     assignments += [(TRIMMED, splitter.trim), (SEPARATOR, splitter.at)]
     roles = np.full(CODE_POINT_COUNT, ORDINARY, np.uint8)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from dj_assets.columnar.arrays import Array
-from dj_assets.kernels import helper, kernel
+from dj_assets.kernels import kernel, kernel_helper
 from dj_assets.text.characters import CODE_POINT_COUNT, membership_table
 from dj_assets.text.spans import Spans
 
@@ -69,7 +69,7 @@ def _flag_table() -> Array:
     return flags
 
 
-@helper
+@kernel_helper
 def _count_dots(code_points: Array, start: int, stop: int, step: int) -> int:
     """Return how many dots there are in a row from `start` towards `stop`. `step` is 1 or -1."""
     count = 0
@@ -78,13 +78,13 @@ def _count_dots(code_points: Array, start: int, stop: int, step: int) -> int:
     return count
 
 
-@helper
+@kernel_helper
 def _is_lowercase(flags: int) -> bool:
     """Return whether these are the flags of a letter that is no capital."""
     return (flags & (LETTER | UPPER)) == LETTER
 
 
-@helper
+@kernel_helper
 def _suffix_length(code_points: Array, flags: Array, start: int, end: int) -> int:
     """Return the length of the token to cut off the end of a chunk of two or more characters, or 0."""
     last = flags[code_points[end - 1]]
@@ -105,7 +105,7 @@ def _suffix_length(code_points: Array, flags: Array, start: int, end: int) -> in
     return 0
 
 
-@helper
+@kernel_helper
 def _is_web_address(code_points: Array, flags: Array, start: int, end: int) -> bool:
     """Return whether the chunk has a dot before a lower-case letter, or `:/`, no later than its first slash."""
     has_domain = False
@@ -116,7 +116,7 @@ def _is_web_address(code_points: Array, flags: Array, start: int, end: int) -> b
     return has_domain
 
 
-@helper
+@kernel_helper
 def _infix_length(code_points: Array, flags: Array, position: int, end: int) -> int:
     """Return the length of the token that starts at `position`, inside a chunk, or 0 if none does."""
     before = flags[code_points[position - 1]]
@@ -138,7 +138,7 @@ def _infix_length(code_points: Array, flags: Array, position: int, end: int) -> 
     return 0
 
 
-@helper
+@kernel_helper
 def _mark_cuts(code_points: Array, flags: Array, start: int, end: int, is_cut: Array) -> None:
     """Set `is_cut` at each position in a chunk where a token starts."""
     while end - start > 1:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dj_assets
 import dj_resources
-from dj_tests.benchmarks import arrays, criteo, filtering, ingest, overhead, qa, recall, startup, text
+from dj_tests.benchmarks import arrays, criteo, decoding, filtering, ingest, overhead, qa, recall, startup, text
 
 
 def unattended(name):
@@ -36,6 +36,7 @@ BENCHMARKS = {
     "recall": recall.against_exact_jaccard,
     "qa-server": qa.against_a_server,
     "qa-local": qa.beside_one_call_each,
+    "decoding": decoding.beside_library_batching,
     "qa-checks": qa.checks_on_xquad,
     "partitions": overhead.one_new_file,
     "datasets": overhead.many_datasets,

@@ -13,7 +13,7 @@ from dj_tests.benchmarks.qa import LOCAL
 PASSAGES = 16
 OUR_MODE = "ours:32"
 LIBRARY_MODES = ("continuous:128", "cached-prefix:8", "padded:4")
-"""Each is described in `peers/generate_batched.py`. Small batches suit `generate`, which waits for the longest reply."""
+"""`peers/generate_batched.py` describes each. Small batches suit `generate`, which waits for the longest reply."""
 
 
 def beside_library_batching(folder, passages=PASSAGES):

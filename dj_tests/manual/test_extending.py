@@ -76,7 +76,7 @@ def test_a_filter_and_a_format_added_to_a_copy_of_the_package(project):
     for name, code in modules(BUILT_INS).items():
         project.write(name, code)
     [entry] = [span.content for span in inline(BUILT_INS, "code_inline") if "Format(" in span.content]
-    table = project.folder / "dj_assets/recipe/formats.py"
+    table = project.folder / "dj_assets/io/format_table.py"
     table.write_text(table.read_text().replace("FORMATS = {", f"FORMATS = {{{entry},"))
     project.write("data/old.fortune", SAYINGS)
     project.dataset(filter="shouting")

@@ -10,5 +10,5 @@ from dj_tests import fuzzing
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_target_holds_for_its_seeds(monkeypatch, target, data):
-    monkeypatch.setattr(kernels, "patience", kernels.patience)  # The targets change it.
+    monkeypatch.setattr(kernels, "interpreter_seconds_left", kernels.interpreter_seconds_left)  # The targets change it.
     getattr(fuzzing, target)(data)

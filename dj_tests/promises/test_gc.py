@@ -11,7 +11,7 @@ import pytest
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
 from dj_assets.pipeline import build_pipelines
-from dj_assets.store import owners
+from dj_assets.store import liveness
 from dj_assets.store.gc_lock import gc_lock
 from dj_tests.loaders import energon
 from dj_tests.project import docs
@@ -102,20 +102,20 @@ def test_it_spares_replies_signals_and_another_recipes_work(project, model):
 
 def test_it_deletes_nothing_beside_a_run_unless_that_has_died(project, monkeypatch):
     publish(project, "a"), publish(project, "b")
-    monkeypatch.setattr(owners, "TERM", 3)
+    monkeypatch.setattr(liveness, "TIMEOUT", 3)
     before = files(project)
     with project.plan().writing():
         assert "a run is in progress" in project.cli("gc", "--delete", "--keep", 1).err
     assert files(project) == before
     dying = "import os, dj_tests.project as p\nwith p.Project(%r).plan().writing(): os._exit(0)"
     subprocess.run([sys.executable, "-c", dying % str(project.folder)], check=True)
-    monkeypatch.setattr(owners, "TERM", 1e9)
+    monkeypatch.setattr(liveness, "TIMEOUT", 1e9)
     assert collect(project, "--delete", "--keep", 1)
 
 
 def test_a_run_that_was_taken_for_dead_announces_itself_again(project, monkeypatch):
     publish(project, "a")
-    monkeypatch.setattr(owners, "TERM", 3)
+    monkeypatch.setattr(liveness, "TIMEOUT", 3)
     with project.plan().writing():
         [sign] = (project.out / ".work/present").iterdir()
         sign.unlink()

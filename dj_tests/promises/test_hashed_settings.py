@@ -7,9 +7,9 @@ import yaml
 from pydantic import Field
 
 from dj_assets.filters import RULES, BatchFilter
-from dj_assets.recipe.loading import load_recipe
+from dj_assets.pipeline import load_recipe
 from dj_assets.settings import Settings
-from dj_assets.store.hashing import canonical
+from dj_assets.store.hashing import canonical_json
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("hashed_settings.yaml").read_text())
 RULE_WITH_ALIASES = """
@@ -34,7 +34,7 @@ def load_dataset(project, **sections):
 
 def assert_hashes_as(settings, released):
     """Compare the JSON, because 0 and 0.0 are equal in Python and hash differently."""
-    assert canonical(settings.dump()) == canonical(released)
+    assert canonical_json(settings.dump()) == canonical_json(released)
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -8,11 +8,11 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from dj_assets.filters import RULES, Rule
 from dj_assets.io.format_table import FORMATS
-from dj_assets.recipe.blend import _numbered
+from dj_assets.recipe.blend import key_by_position
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _format
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.stages.recipe_model import RecipeWithStages
-from dj_assets.values import listed
+from dj_assets.values import as_list
 from dj_tests.reference.meanings import meaning, summary
 
 SIZE = {"type": ["integer", "string"], "pattern": r"^\s*\d*\.?\d+\s*([kKmMgGtTpPeE][iI]?)?[bB]?\s*$", "minimum": 0}
@@ -32,9 +32,9 @@ class _Generator(GenerateJsonSchema):
 
     def function_before_schema(self, schema):
         found = super().function_before_schema(schema)
-        if schema["function"]["function"] is listed:
+        if schema["function"]["function"] is as_list:
             return {"anyOf": [found["items"], found]}
-        if schema["function"]["function"] is _numbered:
+        if schema["function"]["function"] is key_by_position:
             return {"anyOf": [{"type": "array", "items": found["additionalProperties"]}, found]}
         return found
 

@@ -1,4 +1,4 @@
-"""The shape of `dj_resources`: its imports, and the names that it promises to keep."""
+"""The shape of the packages: their imports, and the names that `dj_resources` promises to keep."""
 
 from graphlib import TopologicalSorter
 
@@ -10,8 +10,8 @@ from dj_resources.models import Reply
 
 
 def test_no_modules_import_each_other():
-    """grimp also sees the imports inside functions and under `TYPE_CHECKING`."""
-    graph = grimp.build_graph("dj_resources", cache_dir=None)
+    """grimp also sees imports inside functions. import-linter compares siblings, and not a package with its modules."""
+    graph = grimp.build_graph("dj_assets", "dj_resources", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(TopologicalSorter(imports).static_order())  # It raises `CycleError`, which names the modules.
     assert order.index("dj_resources.storage.bucket") < order.index("dj_resources.storage")

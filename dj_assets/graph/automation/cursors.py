@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError
 
 from dj_assets.engine.listing_snapshot import ListingSnapshot
-from dj_assets.recipe.operation import Watch
+from dj_assets.recipe.automation import WatchConfig
 
 BACKOFF_FACTOR = 4
 """Each wait before a retry is this many times the one before it."""
@@ -85,7 +85,7 @@ class SensorCursor(JsonCursor):
     """A hash of the last state in which there was nothing to launch."""
     logged_problems: list[str] = Field(default=[], alias="told")
 
-    def record_inputs(self, hashes: Mapping[str, str], now: float, watch: Watch) -> list[str]:
+    def record_inputs(self, hashes: Mapping[str, str], now: float, watch: WatchConfig) -> list[str]:
         """Record the hash of each dataset's and blend's inputs, and return the names whose inputs have settled.
 
         Inputs have settled once two ticks have seen them unchanged, `watch.settle` seconds apart or more. A change
@@ -101,7 +101,12 @@ class SensorCursor(JsonCursor):
         return [name for name, seen in unchanged.items() if now - seen.since >= watch.settle]
 
     def record_failures(
-        self, ready: Collection[str], canceled: Collection[str], errors: Mapping[str, str], now: float, watch: Watch
+        self,
+        ready: Collection[str],
+        canceled: Collection[str],
+        errors: Mapping[str, str],
+        now: float,
+        watch: WatchConfig,
     ) -> None:
         """Count a failure for each step of the last round that is still stale, and set the time of its retry.
 

@@ -12,11 +12,11 @@ import numpy as np
 import xxhash
 
 from dj_assets.columnar.arrays import Array
-from dj_assets.energon.prepared import Address
+from dj_assets.energon.address import Address
 from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.published import read_version_json
 from dj_assets.inspect.verify.tar_texts import BLOCK_SIZE, END_OF_ARCHIVE, are_headers, hash_texts
-from dj_assets.publish.version_writer import CHECKSUMS
+from dj_assets.publish.version_writer import CHECKSUMS_FILE
 from dj_assets.store.hashing import hash_file
 
 OFFSET_TYPE = np.dtype("<i8")
@@ -52,7 +52,7 @@ class _ShardContent(NamedTuple):
 def scan_version_files(plan: Plan, version: str) -> list[FileScan]:
     """Compare each file in a version's folder with its checksum."""
     output = plan.store.output
-    checksums = read_version_json(plan, version, CHECKSUMS)["files"]
+    checksums = read_version_json(plan, version, CHECKSUMS_FILE)["files"]
 
     def scan_file(name: str) -> FileScan:
         path = f"{version}/{name}"

@@ -15,8 +15,8 @@ from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.files import FileScan, scan_version_files
 from dj_assets.inspect.verify.published import PublishedSplit, read_splits, read_version_json, version_address
 from dj_assets.inspect.verify.shared_text import find_shared_text, scan_shards
-from dj_assets.publish.version_writer import CHECKSUMS
-from dj_assets.settings import Mistake
+from dj_assets.publish.version_writer import CHECKSUMS_FILE
+from dj_assets.settings import RecipeError
 from dj_assets.store.pointer import pointer_path, published_version
 from dj_resources.errors import UserError
 
@@ -85,12 +85,12 @@ class _Verifier:
             self.findings.errors.append(f"{pointer} is not published yet. Run the recipe.")
             return
         try:
-            member_versions = read_version_json(self._plan, version, CHECKSUMS).get("members", ())
+            member_versions = read_version_json(self._plan, version, CHECKSUMS_FILE).get("members", ())
             for folder in (version, *member_versions):
                 self._scan_folder(folder)
             if not self.findings.errors:
                 self.splits = read_splits(self._plan, version)
-        except Mistake as mistake:
+        except RecipeError as mistake:
             self.findings.errors.append(str(mistake))
 
     def _scan_folder(self, version: str) -> None:

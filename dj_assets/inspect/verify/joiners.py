@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 energon: Any = importlib.import_module("megatron.energon")
 
@@ -64,7 +64,7 @@ def _import_if_present(module_name: str, joiner_name: str) -> bool:
         return False
     except SystemExit:
         advice = f"Put {joiner_name} in a module that is no script"
-        raise Mistake(f"{module_name} exits when it is imported. {advice}") from None
+        raise RecipeError(f"{module_name} exits when it is imported. {advice}") from None
     return True
 
 

@@ -16,15 +16,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from dj_assets.blends.mixture import HELD_OUT
-from dj_assets.inspect.verify.energon_internals import (
-    excludes_samples,
-    fail_instead_of_hanging,
-    position_in_blend,
-    sample_field,
-)
+from dj_assets.blends.mixture import HELD_OUT_SPLITS
+from dj_assets.energon.compat import excludes_samples, fail_instead_of_hanging, position_in_blend, sample_field
 from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 
 energon: Any = importlib.import_module("megatron.energon")
 
@@ -60,7 +55,7 @@ def draw_samples(metadataset: str, split_name: str, split: PublishedSplit, worke
         reader = _SplitReader(metadataset, split_name, split)
         member_count = len(split.members)
         draw = Draw(reader.probe_members(), counts=[0] * member_count, sizes=[0.0] * member_count)
-        if split_name in HELD_OUT or workers > split.samples:
+        if split_name in HELD_OUT_SPLITS or workers > split.samples:
             return draw
 
         ranks = random.Random(0).sample(range(workers), min(workers, MAX_WORKERS_PLAYED))
@@ -96,7 +91,7 @@ class _SplitReader:
         worker_config = _worker_config(rank=0, world_size=1)
         datasets = self._load(worker_config, training=False).datasets
         if len(datasets) != len(self._members):
-            raise Mistake("it has other members than its version. If it was edited, run again to restore it")
+            raise RecipeError("it has other members than its version. If it was edited, run again to restore it")
 
         sample_types = set()
         for dataset, member in zip(datasets, self._members, strict=True):
@@ -105,7 +100,7 @@ class _SplitReader:
             )
             samples = list(islice(_iterate(in_order), SAMPLES_PROBED))
             if len(samples) != min(SAMPLES_PROBED, member["samples"]) and not excludes_samples(dataset.dataset):
-                raise Mistake(f'"{member["dataset"]}" ends after {len(samples)} of {member["samples"]:,} samples')
+                raise RecipeError(f'"{member["dataset"]}" ends after {len(samples)} of {member["samples"]:,} samples')
             if samples:
                 sample_types.add(type(samples[0]).__name__)
         return sample_types

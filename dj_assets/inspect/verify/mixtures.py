@@ -8,17 +8,18 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from dj_assets.blends.mixture import HELD_OUT, shares_of
-from dj_assets.energon.prepared import CRUDE, Address
+from dj_assets.blends.mixture import HELD_OUT_SPLITS, drawn_shares
+from dj_assets.energon.address import Address
+from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
 from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.joiners import importable_joiners
 from dj_assets.inspect.verify.loading import Draw, draw_samples
 from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.store.pointer import pointer_path
 
 MAX_ERROR_CHARS = 500
-UNCOOKED_SAMPLE_TYPES = {CRUDE, "dict"}
+UNCOOKED_SAMPLE_TYPES = {CRUDE_SAMPLE_TYPE, "dict"}
 """The trainer's own code decides what these samples become, so they may suit any batch."""
 
 EPOCH_TOLERANCE_PERCENT = 1
@@ -40,11 +41,11 @@ def verify_split(plan: Plan, name: str, split_name: str, split: PublishedSplit, 
     pointer = Address(plan.store.output.locate(pointer_path(name)), is_relative=False)
     try:
         with importable_joiners(split.joiners, plan.recipe_file.path.parent) as missing_joiners:
-            draw = draw_samples(pointer.seen_from(pointer), split_name, split, workers)
+            draw = draw_samples(pointer.path_from(pointer), split_name, split, workers)
     except Exception as error:  # noqa: BLE001 (Whatever Energon or a joiner raises is the finding.)
         return SplitReport(errors=[f"Energon cannot load {split_name} from {pointer.location}: {_describe(error)}"])
 
-    is_held_out = split_name in HELD_OUT
+    is_held_out = split_name in HELD_OUT_SPLITS
     report = SplitReport(_describe_mixture(split, draw, is_held_out))
     for joiner in missing_joiners:
         report.warnings.append(f"{split_name}: {joiner} cannot be imported here, so the join was read without it.")
@@ -74,13 +75,13 @@ def verify_split(plan: Plan, name: str, split_name: str, split: PublishedSplit, 
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, Mistake):
+    if isinstance(error, RecipeError):
         return str(error)
     return f"{type(error).__name__}: {str(error)[:MAX_ERROR_CHARS]}"
 
 
 def _describe_mixture(split: PublishedSplit, draw: Draw, is_held_out: bool) -> dict[str, Any]:
-    requested_shares = shares_of(split.members, split.unit) or [member["share"] for member in split.members]
+    requested_shares = drawn_shares(split.members, split.unit) or [member["share"] for member in split.members]
     sizes = [member.get(split.unit, 0) for member in split.members] if is_held_out else draw.sizes
     total_size = sum(sizes) or 1
 

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from dj_assets.blends.join_index import HEADER
-from dj_assets.blends.mixture import MIXTURE
-from dj_assets.blends.selection import by_shard, cut
+from dj_assets.blends.mixture import MIXTURE_FILE
+from dj_assets.blends.selection import ranges_in_subset
 from dj_assets.columnar.arrays import Array
-from dj_assets.energon.prepared import Address, read_prepared
+from dj_assets.energon.address import Address
+from dj_assets.energon.join_index import JOIN_INDEX_HEADER
+from dj_assets.energon.meta_files import excluded_keys_by_shard
+from dj_assets.energon.prepared import read_prepared
 from dj_assets.engine.plan import Plan
-from dj_assets.publish.version_writer import CHECKSUMS
-from dj_assets.settings import Mistake
+from dj_assets.publish.version_writer import CHECKSUMS_FILE
+from dj_assets.settings import RecipeError
 from dj_assets.store.notes import check_format
 
 JOIN_INDEX_FIELDS = 3
@@ -65,7 +67,7 @@ def version_address(plan: Plan, version: str) -> Address:
 
 
 def read_version_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
-    """Return one of a version's JSON files. Raise `Mistake` if it is missing or damaged."""
+    """Return one of a version's JSON files. Raise `RecipeError` if it is missing or damaged."""
     path = f"{version}/{name}"
     location = plan.store.output.locate(path)
     try:
@@ -73,7 +75,7 @@ def read_version_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
     except ValueError:
         advice = "Delete it if it is there, and run again."
         message = f"{location} is missing or damaged, or the version is from an earlier release. {advice}"
-        raise Mistake(message) from None
+        raise RecipeError(message) from None
 
 
 def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
@@ -101,7 +103,7 @@ def _read_blend_splits(plan: Plan, version: str, name: str) -> dict[str, Publish
     folder = version_address(plan, version)
     energon_splits = _read_metadataset_splits(plan, folder / f"{name}.yaml")
     splits = {}
-    for split_name, mixture in read_version_json(plan, version, MIXTURE)["splits"].items():
+    for split_name, mixture in read_version_json(plan, version, MIXTURE_FILE)["splits"].items():
         split = PublishedSplit(mode=mixture["mode"], unit=mixture["unit"], members=mixture["members"])
         energon_split = energon_splits[split_name]
         references = [energon_split] if split.mode == "single" else energon_split[split.mode]
@@ -130,20 +132,20 @@ def _dataset_selections(
     dataset = read_prepared(folder / reference["path"], plan.resources.storage, reference.get("split_config"))
     shards = dataset.shards(reference["split_part"])
     if shards is None:
-        raise Mistake(f'{dataset.address.location} no longer has the split "{reference["split_part"]}". Run again.')
+        raise RecipeError(f'{dataset.address.location} no longer has the split "{reference["split_part"]}". Run again.')
     if dataset.is_jsonl:  # It has no tar files to scan.
         return
     included_shards = [shard for shard in shards if shard not in dataset.excluded]
-    excluded_keys = by_shard(dataset.excluded)
+    excluded_keys = excluded_keys_by_shard(dataset.excluded)
     subset = reference.get("subset", {}).get("range")
-    for part in cut(included_shards, dataset.counts, subset):
+    for part in ranges_in_subset(included_shards, dataset.counts, subset):
         sample_numbers = range(part.start, part.end)
         yield ShardSelection(member, dataset.address / part.shard, sample_numbers, excluded_keys[part.shard])
 
 
 def _find_join_index(plan: Plan, version: str, join_path: str) -> Address:
     """Return the index of a join, which is the only file in the folder that Energon calls the join's cache."""
-    files: dict[str, str] = read_version_json(plan, version, CHECKSUMS)["files"]
+    files: dict[str, str] = read_version_json(plan, version, CHECKSUMS_FILE)["files"]
     [index_path] = [path for path in files if path.startswith(f"{join_path}.cache/")]
     return version_address(plan, version) / index_path
 
@@ -151,7 +153,7 @@ def _find_join_index(plan: Plan, version: str, join_path: str) -> Address:
 def _join_selections(plan: Plan, member: str, index: Address, join: dict[str, Any]) -> Iterator[ShardSelection]:
     """Yield what Energon reads from each of the datasets that a join is made of."""
     references = list(join["join"].values()) if isinstance(join["join"], dict) else join["join"]
-    index_values = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=HEADER.size)
+    index_values = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=JOIN_INDEX_HEADER.size)
     joined_samples = index_values.reshape(-1, len(references), JOIN_INDEX_FIELDS)
     if subset := join.get("subset", {}).get("range"):
         start, end = subset

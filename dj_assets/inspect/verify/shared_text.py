@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.blends.mixture import HELD_OUT
+from dj_assets.blends.mixture import HELD_OUT_SPLITS
 from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.files import FileScan, SampleText, scan_shard
 from dj_assets.inspect.verify.published import PublishedSplit
@@ -100,7 +100,7 @@ def _compared_splits(splits: Mapping[str, PublishedSplit]) -> list[str]:
     """Return the names of the held-out splits, or none if there is no train split to compare them with."""
     if TRAIN not in splits:
         return []
-    return [name for name in splits if name in HELD_OUT]
+    return [name for name in splits if name in HELD_OUT_SPLITS]
 
 
 def _texts_read_by(split: PublishedSplit, scans: Mapping[str, FileScan]) -> Iterator[tuple[str, SampleText]]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dj_assets.io.formats.columnar_fields import parse_batches
 from dj_assets.io.records import Work
 from dj_assets.io.source_stream import SourceStream
-from dj_assets.store.tables import READING
+from dj_assets.store.tables import READ_OPTIONS
 
 PARQUET_BUFFER_BYTES = 1 << 20
 MAX_BATCH_ROWS = 1 << 16
@@ -40,7 +40,7 @@ def read_batches(stream: SourceStream) -> Iterator[pa.RecordBatch]:
     if stream.format == "parquet":
         return _read_parquet(stream)
     if stream.head.startswith(b"ARROW1"):
-        file = pa.ipc.open_file(stream.seekable_content(), options=READING)
+        file = pa.ipc.open_file(stream.seekable_content(), options=READ_OPTIONS)
         return map(file.get_batch, range(file.num_record_batches))
     return _read_arrow_streams(stream)
 
@@ -93,7 +93,7 @@ def _read_arrow_streams(stream: SourceStream) -> Iterator[pa.RecordBatch]:
     size = file.tell()
     file.seek(0)
     while file.tell() < size:
-        yield from pa.ipc.open_stream(file, options=READING)
+        yield from pa.ipc.open_stream(file, options=READ_OPTIONS)
 
 
 def _regroup(batches: Iterable[pa.RecordBatch], target_size: int) -> Iterator[list[pa.RecordBatch]]:

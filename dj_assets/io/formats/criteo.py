@@ -103,7 +103,7 @@ def _parse(block: bytes, layout: Layout, id_field: str | None) -> ParsedRecords:
         "sparse": arrays.from_numpy(categories[:row_count]),
     }
     if id_field:
-        columns[id_field] = arrays.strings(id_offsets[: row_count + 1], id_bytes)
+        columns[id_field] = arrays.strings_from_buffer(id_offsets[: row_count + 1], id_bytes)
     get_line = line_getter(block)
     valid_lines = np.flatnonzero(status == kernel.OK)
     parsed = ParsedRecords(line_count, valid_lines, columns, excerpt_at=lambda line: excerpt(get_line(line)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dj_assets.kernels import helper, kernel
+from dj_assets.kernels import kernel, kernel_helper
 
 DENSE_COUNT = 13
 SPARSE_COUNT = 26
@@ -29,7 +29,7 @@ DIGIT_VALUES = np.array(
 """The value of each byte as a hexadecimal digit. Those below 10 are the decimal digits."""
 
 
-@helper
+@kernel_helper
 def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
     """Return the position after a decimal number, and its value. That is NaN if there is no number."""
     at = start
@@ -52,7 +52,7 @@ def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
     return at, sign * value if at > start else np.nan
 
 
-@helper
+@kernel_helper
 def _parse_category(data: Any, at: int, digits: Any) -> tuple[int, int]:
     """Return the position after a hexadecimal number, and its value. That is 0 if there is no number."""
     code = 0

@@ -113,7 +113,7 @@ class _Converter:
         header = self._header
         options = self._stream.options
         prefixes = np.frombuffer(b"".join(self._prefixes), np.uint8)
-        prefix_offsets = arrays.starts_of(np.array([len(prefix) for prefix in self._prefixes], np.int64))
+        prefix_offsets = arrays.offsets_from_lengths(np.array([len(prefix) for prefix in self._prefixes], np.int64))
 
         # The arrays allow for the worst case. Pages that are never written take no memory.
         max_records = lines_end // max(len(self._prefixes), 2) + 2

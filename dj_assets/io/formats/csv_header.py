@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from dj_assets.io.detection import HEAD
+from dj_assets.io.detection import HEAD_BYTES
 from dj_assets.io.field_names import CHAT_FIELDS, match_spelling, normalize_name
 from dj_assets.io.records import NOT_UTF8
 from dj_assets.io.source_stream import SourceStream
@@ -83,8 +83,10 @@ def find_header(stream: SourceStream) -> Header:
 
     row = choose_header_row(rows, wanted)
     size = sum(map(len, stream.head.splitlines(keepends=True)[: row.last_line]))
-    if size >= HEAD - stream.bom_size:
-        raise stream.error(f"no header ends within the first {HEAD >> 10} KiB. If there is none, set source.header.")
+    if size >= HEAD_BYTES - stream.bom_size:
+        raise stream.error(
+            f"no header ends within the first {HEAD_BYTES >> 10} KiB. If there is none, set source.header."
+        )
     if any(map(INVALID_BYTE.search, row.cells)):
         raise stream.error(f"the header is {NOT_UTF8}.")
     names = _make_unique(match_spelling([cell.strip() for cell in row.cells], options))
@@ -97,7 +99,7 @@ def find_delimiter(stream: SourceStream, wanted: Collection[str]) -> tuple[str, 
     """Return the likeliest delimiter, and the first rows as it splits them. `wanted` holds normalized names."""
     options = stream.options
     lines = [line.decode(errors="surrogateescape") for line in stream.head.splitlines(keepends=True)]
-    is_partial = len(stream.head) >= HEAD - stream.bom_size
+    is_partial = len(stream.head) >= HEAD_BYTES - stream.bom_size
     candidates = options.delimiter or ("\t,;|" if stream.format == "tsv" else ",;\t|")  # The first wins a tie.
     rows_by_delimiter = {}
     for delimiter in candidates:

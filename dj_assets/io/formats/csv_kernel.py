@@ -9,7 +9,7 @@ Throughout, `at` is a position in the input `data`, which ends with a line break
 
 from typing import Any
 
-from dj_assets.kernels import helper, kernel
+from dj_assets.kernels import kernel, kernel_helper
 
 NEWLINE, RETURN, SPACE, TAB, QUOTE, BACKSLASH, CLOSE_OBJECT = b'\n\r \t"\\}'
 LOWER_N, LOWER_U, ZERO = b"nu0"
@@ -24,17 +24,17 @@ ERROR_WIDTH = 3
 """How many numbers describe a bad record: its line, its offset, and its number of cells or else NOT_CLOSED."""
 
 
-@helper
+@kernel_helper
 def _ends_cell(byte: int, delimiter: int) -> bool:
     return byte == delimiter or byte in (NEWLINE, RETURN)
 
 
-@helper
+@kernel_helper
 def _is_backslash_escape(data: Any, at: int, backslashes: bool) -> bool:
     return backslashes and data[at] == BACKSLASH and data[at + 1] in (QUOTE, BACKSLASH)
 
 
-@helper
+@kernel_helper
 def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, width: int, is_last: bool) -> int:
     """Return the position of the quote that closes the one at `at`, or NOT_CLOSED, or NEEDS_MORE_DATA."""
     at += 1
@@ -57,7 +57,7 @@ def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, w
     return NOT_CLOSED if is_last else NEEDS_MORE_DATA
 
 
-@helper
+@kernel_helper
 def _write_escaped(byte: int, out: Any, out_at: int) -> int:
     """Write one byte of a JSON string, and return the position after it."""
     if byte >= SPACE and byte != QUOTE and byte != BACKSLASH:

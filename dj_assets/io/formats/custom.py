@@ -7,7 +7,7 @@ from dj_assets.importing import describe_failure
 from dj_assets.io.byte_lines import EXCERPT_LENGTH
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
-from dj_assets.rows.media import kind_of, pack_parts
+from dj_assets.rows.media import media_kind_of, pack_parts
 from dj_resources.errors import UserError
 
 
@@ -46,7 +46,7 @@ def _to_block(number: int, record: Any) -> Block:
 
 def _is_media(name: Any, value: Any) -> bool:
     """Return whether a field holds bytes under the name of a media extension, such as `jpg`."""
-    return isinstance(value, bytes) and kind_of(str(name)) is not None and "/" not in name
+    return isinstance(value, bytes) and media_kind_of(str(name)) is not None and "/" not in name
 
 
 def _unreadable_block(number: int, record: Any, reason: str) -> Block:

@@ -29,5 +29,5 @@ def _parse(data: bytes, text_field: str) -> Block:
     objects = lines.filter(has_text).to_frame().to_struct().struct.json_encode()
     # The key is swapped in afterwards, because Polars takes some column names for patterns.
     objects = "{" + json.dumps(text_field) + objects.str.strip_prefix('{"text"')
-    json_lines, _ = arrays.utf8(objects + "\n")
+    json_lines, _ = arrays.utf8_bytes(objects + "\n")
     return Block(json_lines.tobytes(), np.flatnonzero(has_text.to_numpy()), len(lines), unreadable)

@@ -15,7 +15,7 @@ from dj_assets.io.field_names import CHAT_FIELDS
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
-from dj_assets.rows.media import MAX_BYTES, kind_of, pack_parts
+from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts
 from dj_assets.settings import quoted
 
 TEXT_ENDINGS = ("txt", "text", "md")
@@ -61,8 +61,8 @@ def _collect_parts(stream: SourceStream, members: Iterable[_Member]) -> dict[str
         if member.part in parts:
             raise _BadSample(f'it has the part "{member.part}" twice')
         parts[member.part] = member.content
-        if sum(map(len, parts.values())) > MAX_BYTES:
-            raise stream.error(f'"{member.key}" is over {MAX_BYTES >> 30} GiB. Remove it.')
+        if sum(map(len, parts.values())) > MAX_MEDIA_BYTES:
+            raise stream.error(f'"{member.key}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
     return parts
 
 
@@ -85,7 +85,7 @@ def _pop_fields(key: str, parts: dict[str, bytes], options: ReadOptions) -> dict
     if options.requires_content and not options.text and "text" not in fields:
         if isinstance(fields.get("caption"), str):
             fields["text"] = fields.pop("caption")
-        elif fields.keys().isdisjoint(CHAT_FIELDS) and not any(map(kind_of, parts)):
+        elif fields.keys().isdisjoint(CHAT_FIELDS) and not any(map(media_kind_of, parts)):
             raise _BadSample(f"it has no text, image, audio or video, only {quoted(part_names)} (see source.text)")
     if KEY_FIELD in (options.id, *(options.keep_fields or ())):
         fields[KEY_FIELD] = key
@@ -119,8 +119,8 @@ def _read_members(stream: SourceStream) -> Iterator[_Member]:
                 stem, _, part = name.partition(".")
                 if part.lower() in DATA_FILE_ENDINGS:
                     raise stream.error(f'this is an archive of files such as "{name}", and no WebDataset. Unpack it.')
-                if info.size > MAX_BYTES:
-                    raise stream.error(f'"{info.name}" is over {MAX_BYTES >> 30} GiB. Remove it.')
+                if info.size > MAX_MEDIA_BYTES:
+                    raise stream.error(f'"{info.name}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
                 problem = _problem_with(info, part)
                 file = None if problem else tar.extractfile(info)
                 yield _Member(posixpath.join(folder, stem), part.lower(), file.read() if file else b"", problem)

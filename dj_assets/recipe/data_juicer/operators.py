@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from dj_assets.recipe.machine import KINDS_OF_MODEL
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.recipe.resource_settings import SETTINGS_BY_MODEL_KIND
+from dj_assets.settings import RecipeError, unknown_name_message
 
 SCHEDULING_SETTINGS = (
     *("accelerator", "auto_op_parallelism", "batch_size", "cpu_required", "gpu_required", "mem_required", "memory"),
@@ -58,7 +58,7 @@ class Operator:
         """Remove a boolean setting, and return its value."""
         value = str(self.settings.pop(key, default)).lower()
         if value not in ("true", "false", "yes", "no", "on", "off"):
-            raise Mistake(f'found "{value}". Write true or false.', key)
+            raise RecipeError(f'found "{value}". Write true or false.', key)
         return value in ("true", "yes", "on")
 
     def drop(self, *keys: str) -> None:
@@ -74,17 +74,17 @@ class Operator:
 def translate_operator(name: str, settings: dict[str, Any], text_field: str) -> Operator:
     """Return the native form of an operator. `text_field` is the field that the recipe reads its text from."""
     if name not in ADAPTERS:
-        raise Mistake(f'dj-assets has no operator "{name}". {_advice_for_unknown(name)}')
+        raise RecipeError(f'dj-assets has no operator "{name}". {_advice_for_unknown(name)}')
     operator = Operator(
         name=name.rpartition("_")[0],
         settings={key: _native_value(key, value) for key, value in settings.items() if _has_effect(key, value)},
         stage="dedup" if name.endswith("_deduplicator") else "filter",
     )
     if operator.settings.pop("text_key", text_field) != text_field:
-        raise Mistake(f'every operator works on "{text_field}" here. Remove it, or change text_keys.', "text_key")
+        raise RecipeError(f'every operator works on "{text_field}" here. Remove it, or change text_keys.', "text_key")
     for key, supported in FIXED_FLAGS.items():
         if operator.pop_flag(key, supported) != supported:
-            raise Mistake(f"dj-assets has this only as {str(supported).lower()}. Remove it.", key)
+            raise RecipeError(f"dj-assets has this only as {str(supported).lower()}. Remove it.", key)
     ADAPTERS[name](operator)
     return operator
 
@@ -117,7 +117,7 @@ def _adapt_nothing(operator: Operator) -> None:
 
 def _adapt_replacement(operator: Operator) -> None:
     if "\\" in str(operator.settings.get("repl")):
-        raise Mistake("dj-assets puts this in as it is, without escapes or groups. Remove the backslash.", "repl")
+        raise RecipeError("dj-assets puts this in as it is, without escapes or groups. Remove the backslash.", "repl")
     pattern = operator.settings.get("pattern")
     # Data-Juicer also takes a pattern that is written as a raw string of Python's.
     if isinstance(pattern, str) and pattern.startswith(("r'", 'r"')) and pattern.endswith(pattern[1]):
@@ -130,7 +130,7 @@ def _adapt_punctuation(operator: Operator) -> None:
 
 def _adapt_alphanumeric(operator: Operator) -> None:
     if operator.pop_flag("tokenization"):
-        raise Mistake("dj-assets counts characters here, not tokens. Set it to false, and adjust.", "tokenization")
+        raise RecipeError("dj-assets counts characters here, not tokens. Set it to false, and adjust.", "tokenization")
 
 
 def _adapt_word_splitting(operator: Operator) -> None:
@@ -152,7 +152,7 @@ def _adapt_word_list(operator: Operator) -> None:
     _adapt_word_splitting(operator)
     folder_key = f"{operator.name}_dir"
     if folder_key not in operator.settings and not os.path.isdir(os.path.expanduser(DEFAULT_LIST_FOLDER)):
-        raise Mistake(f"dj-assets downloads no word list. Set {folder_key} to a folder with {operator.name}.json.")
+        raise RecipeError(f"dj-assets downloads no word list. Set {folder_key} to a folder with {operator.name}.json.")
     folder = str(operator.settings.pop(folder_key, DEFAULT_LIST_FOLDER))
     operator.settings["file"] = f"{glob.escape(folder)}/*{operator.name}*.json"
     operator.original_keys["file"] = folder_key
@@ -185,7 +185,7 @@ def _adapt_ngram_settings(operator: Operator) -> None:
     tokenization = str(operator.settings.pop("tokenization", "space"))
     if tokenization not in UNIT_OF_TOKENIZATION:
         message = unknown_name_message("tokenization in dj-assets", tokenization, UNIT_OF_TOKENIZATION)
-        raise Mistake(message, "tokenization")
+        raise RecipeError(message, "tokenization")
     operator.settings["unit"] = UNIT_OF_TOKENIZATION[tokenization]
     operator.rename("window_size", "ngram")
     operator.rename("ignore_pattern", "ignore")
@@ -218,7 +218,7 @@ def _adapt_qa(operator: Operator) -> None:
     operator.stage = "qa"
     settings = operator.settings
     if "url" in settings:
-        operator.model = {key: settings.pop(key) for key in sorted(KINDS_OF_MODEL["served"]) if key in settings}
+        operator.model = {key: settings.pop(key) for key in sorted(SETTINGS_BY_MODEL_KIND["served"]) if key in settings}
     else:
         operator.model = {"local": settings.pop("hf_model", DEFAULT_QA_MODEL)}
     if "doc2qa" in str(operator.model).lower():  # That model was trained to be given the bare text.
@@ -228,7 +228,7 @@ def _adapt_qa(operator: Operator) -> None:
     if operator.pop_flag("enable_vllm"):
         operator.warning = "the model runs on torch here. To use vLLM, serve it, and give model and url."
     if settings.pop("output_pattern", None):
-        raise Mistake("dj-assets reads the usual forms of reply by itself. Remove it.", "output_pattern")
+        raise RecipeError("dj-assets reads the usual forms of reply by itself. Remove it.", "output_pattern")
     operator.drop("hf_model", "model_params")
     operator.rename("max_num", "pairs")
     operator.rename("sampling_params", "parameters")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dj_assets.recipe.data_juicer.operators import Operator, translate_operator
-from dj_assets.settings import Mistake, Place, unknown_name_message
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 from dj_assets.values import as_list
 
 TRANSLATED_KEYS = (
@@ -55,7 +55,7 @@ class _Stages:
     """The `qa`, `filter` and `dedup` of one native dataset."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    origins: dict[Place, Place] = field(default_factory=dict)
+    origins: dict[KeyPath, KeyPath] = field(default_factory=dict)
     """Maps places in the dataset to places in the Data-Juicer recipe."""
 
 
@@ -63,11 +63,11 @@ class Translation:
     """The translation of one recipe, which is made when this is created. `folder` is where the recipe's file lies."""
 
     def __init__(self, recipe: dict[str, Any], folder: Path) -> None:
-        self.mistakes: list[Mistake] = []
+        self.mistakes: list[RecipeError] = []
         """What cannot be translated. It is collected so that the user sees all of it at once."""
-        self.notes: list[Mistake] = []
+        self.notes: list[RecipeError] = []
         """Warnings of results that will differ from Data-Juicer's, each with its place."""
-        self.origins: dict[Place, Place] = {("compute", "workers"): ("np",), ("output",): ("export_path",)}
+        self.origins: dict[KeyPath, KeyPath] = {("compute", "workers"): ("np",), ("output",): ("export_path",)}
         """Maps places in `data` to places in the Data-Juicer recipe, so that errors name what the user wrote."""
         self._recipe = {key: value for key, value in recipe.items() if value not in (None, "", [], {})}
         self._models: dict[str, Any] = {}
@@ -89,10 +89,10 @@ class Translation:
                 is_off = str(value).lower() == "false"
                 repeats_suffix = key == "export_type" and str(self._recipe.get("export_path")).endswith(f".{value}")
                 if not is_off and not repeats_suffix:
-                    self.mistakes.append(Mistake("dj-assets lacks this setting of Data-Juicer's. Remove it.", key))
+                    self.mistakes.append(RecipeError("dj-assets lacks this setting of Data-Juicer's. Remove it.", key))
             elif key not in TRANSLATED_KEYS and key not in IGNORED_KEYS.split():
                 message = unknown_name_message("setting that dj-assets takes", key, TRANSLATED_KEYS)
-                self.mistakes.append(Mistake(message, key))
+                self.mistakes.append(RecipeError(message, key))
 
     def _source_paths(self, folder: Path) -> list[str]:
         dataset_path = self._recipe.get("dataset_path")
@@ -101,7 +101,7 @@ class Translation:
             return _split_dataset_path(dataset_path, folder)
         if dataset_path is None and _has_only_local_configs(dataset):
             return [config["path"] for config in self._recipe["dataset"]["configs"]]
-        raise Mistake(
+        raise RecipeError(
             "name the files in dataset_path, or in dataset.configs with only type: local and path.", self._source_key
         )
 
@@ -170,22 +170,22 @@ class Translation:
         process = self._recipe.get("process", [])
         items = process if isinstance(process, list) else [None]  # It is then reported as one malformed item.
         for index, item in enumerate(items):
-            origin: Place = ("process", index)
+            origin: KeyPath = ("process", index)
             try:
                 name, settings = _parse_process_item(item)
                 origin = (*origin, name)
                 operator = translate_operator(name, settings, self._text_field)
-            except Mistake as mistake:
-                self.mistakes.append(Mistake(str(mistake), *origin, *mistake.at))
+            except RecipeError as mistake:
+                self.mistakes.append(RecipeError(str(mistake), *origin, *mistake.at))
                 continue
             if any(stage in chain[-1].settings for stage in STAGES_THAT_MAY_NOT_PRECEDE[operator.stage]):
                 chain.append(_Stages())
             self._add_operator(chain[-1], operator, origin)
         return chain
 
-    def _add_operator(self, stages: _Stages, operator: Operator, origin: Place) -> None:
+    def _add_operator(self, stages: _Stages, operator: Operator, origin: KeyPath) -> None:
         native = {operator.name: operator.settings} if operator.settings else operator.name
-        place: Place
+        place: KeyPath
         if operator.stage == "qa":
             model_name = f"model_{len(self._models) + 1}"
             self._models[model_name] = operator.model
@@ -203,7 +203,7 @@ class Translation:
         for native_key, original_key in operator.original_keys.items():
             stages.origins[*place, native_key] = (*origin, original_key)
         if operator.warning:
-            self.notes.append(Mistake(operator.warning, *origin))
+            self.notes.append(RecipeError(operator.warning, *origin))
 
 
 def _parse_process_item(item: Any) -> tuple[str, dict[str, Any]]:
@@ -214,7 +214,7 @@ def _parse_process_item(item: Any) -> tuple[str, dict[str, Any]]:
         [(name, settings)] = item.items()
         if not settings or isinstance(settings, dict):
             return name, settings or {}
-    raise Mistake("write one operator to an item, with its settings inside it: - words_num_filter: {min_num: 9}")
+    raise RecipeError("write one operator to an item, with its settings inside it: - words_num_filter: {min_num: 9}")
 
 
 def _split_dataset_path(dataset_path: str, folder: Path) -> list[str]:
@@ -225,7 +225,7 @@ def _split_dataset_path(dataset_path: str, folder: Path) -> list[str]:
         return [dataset_path]
     paths = shlex.split(dataset_path)
     if len(paths) > 1 and any(re.fullmatch(r"[\d.]+", path) for path in paths):
-        raise Mistake("dj-assets reads every row. Remove the weights; a blend can weigh them.", "dataset_path")
+        raise RecipeError("dj-assets reads every row. Remove the weights; a blend can weigh them.", "dataset_path")
     return paths
 
 

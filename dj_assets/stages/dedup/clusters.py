@@ -18,7 +18,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.engine.task import TaskContext
-from dj_assets.kernels import MASK, helper, kernel
+from dj_assets.kernels import HASH_MASK, kernel, kernel_helper
 
 ALONE = 0
 """The link of a document that matches no other."""
@@ -80,7 +80,7 @@ def _find_copies(bands: Array, checks: Array) -> tuple[Array, Array]:
     return order[1:][equals_previous], order[:-1][equals_previous]
 
 
-@helper
+@kernel_helper
 def _find_survivor(links: Array, number: int) -> int:
     """Follow a document's links to its survivor, and shorten the path on the way."""
     while links[number] > 0:
@@ -91,7 +91,7 @@ def _find_survivor(links: Array, number: int) -> int:
     return number
 
 
-@helper
+@kernel_helper
 def _merge_clusters(links: Array, first: int, second: int) -> None:
     first_survivor = _find_survivor(links, first)
     second_survivor = _find_survivor(links, second)
@@ -101,12 +101,12 @@ def _merge_clusters(links: Array, first: int, second: int) -> None:
         links[max(first_survivor, second_survivor)] = survivor + 1
 
 
-@helper
+@kernel_helper
 def _has_at_most_bits(value: int, max_bits: int) -> bool:
     """Return whether at most `max_bits` bits of a signed 64-bit value are set."""
     # The sign bit is counted apart, because Python gives a negative number infinitely many bits.
     bits_allowed = max_bits - (value < 0)
-    remaining = value & MASK
+    remaining = value & HASH_MASK
     for _ in range(bits_allowed):
         remaining &= remaining - 1  # This clears the lowest bit that is set.
     return bits_allowed >= 0 and remaining == 0

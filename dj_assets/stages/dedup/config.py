@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dj_assets.recipe.named_settings import NamedSettings, parse_named
-from dj_assets.settings import Mistake, Settings, unknown_name_message
+from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Pattern, Texts
 
 MAX_MINHASH_HASHES = 10_000
@@ -68,9 +68,11 @@ class Near(NgramConfig):
     def _check_banding(self) -> Self:
         unused_settings = {"bands", "rows"} if self.threshold else {"permutations"}
         if given := self.model_fields_set & unused_settings:
-            raise Mistake("give either bands and rows, or threshold and permutations, which choose them.", min(given))
+            raise RecipeError(
+                "give either bands and rows, or threshold and permutations, which choose them.", min(given)
+            )
         if self.bands * self.rows > MAX_MINHASH_HASHES:
-            raise Mistake(f"bands times rows is over {MAX_MINHASH_HASHES:,}. Lower one.")
+            raise RecipeError(f"bands times rows is over {MAX_MINHASH_HASHES:,}. Lower one.")
         return self
 
     @cached_property
@@ -114,9 +116,9 @@ class Simhash(NgramConfig):
     @model_validator(mode="after")
     def _check_blocks(self) -> Self:
         if self.blocks <= self.distance:
-            raise Mistake(f"there have to be more blocks than distance. Write {self.distance + 2}.", "blocks")
+            raise RecipeError(f"there have to be more blocks than distance. Write {self.distance + 2}.", "blocks")
         if comb(self.blocks, self.distance) > MAX_SIMHASH_BANDS:
-            raise Mistake(f"this takes over {MAX_SIMHASH_BANDS} searches. Bring it nearer to distance.", "blocks")
+            raise RecipeError(f"this takes over {MAX_SIMHASH_BANDS} searches. Bring it nearer to distance.", "blocks")
         return self
 
 
@@ -125,7 +127,7 @@ METHODS = {method.name: method for method in (Exact, Near, Simhash)}
 
 def _find_method(name: str) -> type[DedupConfig]:
     if name not in METHODS:
-        raise Mistake(unknown_name_message("kind of dedup", name, METHODS))
+        raise RecipeError(unknown_name_message("kind of dedup", name, METHODS))
     return METHODS[name]
 
 

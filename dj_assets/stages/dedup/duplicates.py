@@ -157,7 +157,7 @@ def _split_by_piece(duplicates: pl.DataFrame) -> Iterator[tuple[int, pa.RecordBa
     batch = arrays.to_batch(duplicates.drop("piece"))
     start = 0
     for row_count, piece_index in duplicates["piece"].rle().struct.unnest().rows():
-        yield piece_index, arrays.copied(batch.slice(start, row_count))
+        yield piece_index, arrays.copy_batch(batch.slice(start, row_count))
         start += row_count
 
 
@@ -178,7 +178,7 @@ def drop_duplicates(task: TaskContext, rows: Table, duplicates_table: Table, rea
         kept_rows.write(batch, keep)
         if end > first:
             survivors = duplicates[first:end].drop("position")
-            rejects = arrays.to_frame(arrays.take(batch, ~keep)).hstack(survivors)
+            rejects = arrays.to_frame(arrays.filter_rows(batch, ~keep)).hstack(survivors)
             task.write(arrays.to_batch(rejects.with_columns(_reason=pl.lit(reason))), "rejects")
         batch_start = batch_end
     task.result.tables["rows"] = kept_rows.finish(rows)

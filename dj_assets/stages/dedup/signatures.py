@@ -20,10 +20,10 @@ import xxhash
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
-from dj_assets.kernels import FACTOR, MASK, kernel, times_plus
+from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
 from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
+from dj_assets.text.char_classes import PYTHON_SPACES
 from dj_assets.text.characters import Characters
-from dj_assets.text.classes import PYTHON_SPACES
 from dj_assets.text.spans import NO_WINDOW
 from dj_assets.text.splitting import CHARACTERS, CLAUSES, TERMS
 
@@ -63,7 +63,7 @@ def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
 
 def _hash_media(media: pa.Array) -> Array:
     """Return a hash of each row's media, or 0 for a row that has none."""
-    hashes = [xxhash.xxh3_64_intdigest(content) & MASK if content else 0 for content in media.to_pylist()]
+    hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in media.to_pylist()]
     return np.array(hashes, np.int64)
 
 
@@ -95,9 +95,9 @@ def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[Array, Array]:
     texts_without_units = np.flatnonzero(units.counts == 0)
     if len(texts_without_units) == 0:
         return ngrams, units.bounds
-    text_hashes = _hash_128(texts.gather(texts_without_units))[:, 0] & MASK
+    text_hashes = _hash_128(texts.gather(texts_without_units))[:, 0] & HASH_MASK
     ngrams = np.insert(ngrams, units.bounds[texts_without_units], text_hashes)
-    return ngrams, arrays.starts_of(np.maximum(units.counts, 1))
+    return ngrams, arrays.offsets_from_lengths(np.maximum(units.counts, 1))
 
 
 @cache
@@ -127,7 +127,7 @@ def _simhash_signatures(config: Simhash, texts: pl.Series) -> _Signatures:
     hashes = np.packbits(bits, axis=1).view("<u8")
     masks = _simhash_band_masks(config)
     # Adding the mask keeps equal bits under two different masks from giving the same band.
-    bands = (hashes & masks) * np.uint64(FACTOR) + masks
+    bands = (hashes & masks) * np.uint64(HASH_FACTOR) + masks
     return _Signatures(bands=bands.view(np.int64), check=hashes[:, 0].view(np.int64))
 
 
@@ -155,12 +155,12 @@ def _fill_minhash_bands(
         for ngram in ngrams[offsets[text] : offsets[text + 1]]:
             if ngram != NO_WINDOW:
                 for permutation in range(len(minima)):
-                    permuted = np.uint32(times_plus(ngram, factors[permutation], addends[permutation]) & UINT32_MAX)
+                    permuted = np.uint32(multiply_add(ngram, factors[permutation], addends[permutation]) & UINT32_MAX)
                     minima[permutation] = min(minima[permutation], permuted)
         for band in range(band_count):
             band_hash = band + 1  # Each band has its own seed, since all bands are sorted together.
             for minimum in minima[band * rows_per_band : (band + 1) * rows_per_band]:
-                band_hash = times_plus(band_hash ^ (band_hash >> 31), FACTOR, minimum)
+                band_hash = multiply_add(band_hash ^ (band_hash >> 31), HASH_FACTOR, minimum)
             bands[text * band_count + band] = band_hash
 
 
@@ -178,7 +178,7 @@ def _fill_simhash_bits(ngrams: Array, offsets: Array, votes: Array, bits: Array)
             if ngram != NO_WINDOW:
                 ngram_count += 1
                 # An n-gram's hash has only 63 bits, so the upper 32 votes come from hashing it again.
-                rehashed = times_plus(ngram, FACTOR, 0) >> 31
+                rehashed = multiply_add(ngram, HASH_FACTOR, 0) >> 31
                 for bit in range(32):
                     votes[bit] += (ngram >> bit) & 1
                     votes[bit + 32] += (rehashed >> bit) & 1

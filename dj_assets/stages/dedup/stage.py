@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
 from dj_assets.rows.schema import RowKind, RowSchema
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.stages.base import BuildContext, DatasetReference, Need, Setting, Stage, ValidationContext, needs_text
 from dj_assets.stages.dedup.config import DedupConfig, DedupSetting
 from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
@@ -27,10 +27,10 @@ class DedupStage(Stage[DedupConfig]):
     def dataset_references(self) -> list[DatasetReference]:
         return [DatasetReference(other, (self.key,)) for other in self._against]
 
-    def find_mistakes(self, context: ValidationContext) -> Iterator[Mistake]:
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         for other in self._against:
             if context.kept_rows[other].kind is not RowKind.TEXT:
-                yield Mistake(f'"{other}" has no text to compare with. Remove it from against.', self.key)
+                yield RecipeError(f'"{other}" has no text to compare with. Remove it from against.', self.key)
 
     def build(self, context: BuildContext) -> Step:
         recipe_file = context.recipe_file

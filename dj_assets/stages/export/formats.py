@@ -24,7 +24,7 @@ from dj_assets.store.blobs import BlobWriter
 
 # The rows in a Parquet row group are fixed, so that the file's bytes do not follow the size of a batch.
 TABLE_ROWS_PER_GROUP = 1 << 16
-DOCUMENT_GROUP = 1 << 11
+DOCUMENT_ROWS_PER_GROUP = 1 << 11
 
 
 class MissingTokensError(Exception):
@@ -39,7 +39,7 @@ def write_formats(
     splitter: Splitter,
 ) -> None:
     """Make the files of these formats the files of the task's result."""
-    rows_per_group = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_GROUP
+    rows_per_group = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_ROWS_PER_GROUP
     files: dict[str, BlobWriter] = defaultdict(task.blob)
     parquet_writers: dict[str, pq.ParquetWriter] = {}
 
@@ -88,7 +88,7 @@ def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collec
 
 def _encode_jsonl(batch: pa.RecordBatch, schema: RowSchema) -> Array:
     lines = as_json(arrays.to_frame(batch), has_pairs=schema.has_pairs) + "\n"
-    return arrays.content(arrays.to_array(lines))
+    return arrays.value_bytes(arrays.to_array(lines))
 
 
 def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> Array:
@@ -104,7 +104,7 @@ def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> Array:
 def _encode_megatron(batch: pa.RecordBatch) -> dict[str, Array]:
     if "tokens" not in batch.schema.names:
         raise MissingTokensError
-    offsets, tokens = arrays.as_lists(batch["tokens"])
+    offsets, tokens = arrays.offsets_and_values(batch["tokens"])
     if np.issubdtype(tokens.dtype, np.floating):
         raise MissingTokensError
     if tokens.dtype.name not in TYPE_CODES:  # Megatron has no unsigned types of 32 or 64 bits.

@@ -44,11 +44,11 @@ class ExportStep(PieceStep):
         return [context.results.require(self._shards, piece).facts, rows]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.energon.shard_check import check_shard
+        from dj_assets.energon.shard_validation import validate_shard
 
         shards_result = task.context.results.require(self._shards, piece)
         for shard in shards_result.facts_as(ShardFacts)["shards"]:
-            check_shard(task.output, shards_result.files[shard["path"]], shard["samples"])
+            validate_shard(task.output, shards_result.files[shard["path"]], shard["samples"])
         task.result.rows = shards_result.rows
         task.result.facts = shards_result.facts
         if self._formats:

@@ -8,7 +8,7 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths, would_list
 from dj_assets.engine.path_patterns import resolve_links
 from dj_assets.recipe import DatasetConfig
-from dj_assets.values import listed
+from dj_assets.values import as_list
 
 
 class ExportTarget:
@@ -59,7 +59,7 @@ class ExportTarget:
         rule_paths = []
         for rule in dataset.rules:
             for setting in rule.files:
-                rule_paths += listed(getattr(rule, setting))
+                rule_paths += as_list(getattr(rule, setting))
         source_files = context.sources.files(name)
         rule_files = list_paths(context.recipe_file, rule_paths, ("datasets", name, "filter"), context.storage)
         for file in (*source_files, *rule_files):

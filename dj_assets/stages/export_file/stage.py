@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.recipe import DatasetConfig, ExportConfig
 from dj_assets.rows.schema import RowKind
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.stages.base import BuildContext, Need, Phase, Stage, ValidationContext
 from dj_assets.stages.export_file.step import ExportFileStep
 
@@ -25,9 +25,9 @@ class ExportFileStage(Stage[ExportConfig]):
     def needs(self) -> list[Need]:
         return [Need(ONLY_UNSPLIT_TEXT, (self.key, "file"), kinds=frozenset({RowKind.TEXT}))]
 
-    def find_mistakes(self, context: ValidationContext) -> Iterator[Mistake]:
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         if len(context.recipe.splits(context.dataset)) > 1:
-            yield Mistake(ONLY_UNSPLIT_TEXT, self.key, "file")
+            yield RecipeError(ONLY_UNSPLIT_TEXT, self.key, "file")
 
     def build(self, context: BuildContext) -> Step:
         assert context.previous is not None

@@ -95,7 +95,7 @@ def _write_json_lines(task: TaskContext, chunks: Iterable[pl.Series], max_bytes:
         lines = arrays.to_array(chunk)
         while len(lines) > 0:
             count = _count_fitting_lines(lines, file.tell(), max_bytes)
-            file.write(arrays.content(lines[:count]).data)
+            file.write(arrays.value_bytes(lines[:count]).data)
             lines = lines[count:]
             if len(lines) > 0:
                 file.close()

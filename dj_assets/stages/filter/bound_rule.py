@@ -14,7 +14,7 @@ from dj_assets.engine.listing import list_paths
 from dj_assets.filters import BatchCleaner, BatchFilter, Rule
 from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.recipe.serialize import serialize
-from dj_assets.settings import Mistake, Place
+from dj_assets.settings import KeyPath, RecipeError
 from dj_assets.store.hashing import hash_bytes
 from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
@@ -39,7 +39,7 @@ class BoundRule:
         self.rule = rule
         self.index = index
         """Its position in the dataset's list of rules."""
-        self.place: Place = ("datasets", dataset, "filter", index, rule.name)
+        self.place: KeyPath = ("datasets", dataset, "filter", index, rule.name)
         """Where it is written in the recipe."""
         self.compute = context.compute
         self._context = context
@@ -157,7 +157,7 @@ class BoundRule:
         recipe_file = self._context.recipe_file
         try:
             yield
-        except (Mistake, UserError) as error:
+        except (RecipeError, UserError) as error:
             place_in_rule = getattr(error, "at", setting)
             raise recipe_file.error(str(error), *self.place, *place_in_rule) from None
         except Exception as error:

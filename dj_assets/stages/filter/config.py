@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, ValidationInfo
 from dj_assets.filters import RULES, Rule
 from dj_assets.importing import is_import_path
 from dj_assets.recipe.named_settings import parse_named
-from dj_assets.settings import Mistake, Settings, unknown_name_message
-from dj_assets.values import listed
+from dj_assets.settings import RecipeError, Settings, unknown_name_message
+from dj_assets.values import as_list
 
 
 def _find_rule(name: str, recipe_folder: Path) -> type[Rule]:
@@ -19,7 +19,7 @@ def _find_rule(name: str, recipe_folder: Path) -> type[Rule]:
 
         return custom_rule(name, recipe_folder)
     if name not in RULES:
-        raise Mistake(unknown_name_message("filter", name, RULES))
+        raise RecipeError(unknown_name_message("filter", name, RULES))
     return RULES[name]
 
 
@@ -28,4 +28,4 @@ def _parse_rule(entry: Any, info: ValidationInfo) -> Settings:
     return parse_named(entry, "- length: {min_chars: 200}", partial(_find_rule, recipe_folder=recipe_folder))
 
 
-FilterSetting = Annotated[tuple[Annotated[Rule, BeforeValidator(_parse_rule)], ...], BeforeValidator(listed)]
+FilterSetting = Annotated[tuple[Annotated[Rule, BeforeValidator(_parse_rule)], ...], BeforeValidator(as_list)]

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import Array
-from dj_assets.rows.chats import rewritten
+from dj_assets.rows.chats import rewrite_chats
 from dj_assets.rows.serialize import PAIR_TEXT
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.text.documents import Documents
 
@@ -36,7 +36,7 @@ def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
     with cleaner.locate_errors():
         cleaned = cleaner.as_cleaner.rewrite(texts) if len(texts) else texts
         if cleaned.dtype != pl.String or len(cleaned) != len(texts) or cleaned.null_count():
-            raise Mistake("a cleaner has to give a text for every text, and this one did not.")
+            raise RecipeError("a cleaner has to give a text for every text, and this one did not.")
     return cleaned.alias(texts.name)
 
 
@@ -44,7 +44,7 @@ def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl
     is_chat = rows["_chat"] != ""
     chat_positions = is_chat.arg_true()
     plain_positions = (~is_chat).arg_true()
-    chat_texts, chats = rewritten(rows["_chat"][chat_positions], rewrite)
+    chat_texts, chats = rewrite_chats(rows["_chat"][chat_positions], rewrite)
     plain_texts = rewrite(rows["text"][plain_positions])
     text_column = rows["text"].clone().scatter(chat_positions, chat_texts).scatter(plain_positions, plain_texts)
     chat_column = rows["_chat"].clone().scatter(chat_positions, chats)
@@ -81,10 +81,10 @@ def _compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
     with bound_filter.locate_errors():
         signals = pl.DataFrame(dict(bound_filter.prepared_filter().signals(docs)))
         if signals.height != docs.frame.height:
-            raise Mistake(f"it gave {signals.height:,} signals for {docs.frame.height:,} rows. Give one for each.")
+            raise RecipeError(f"it gave {signals.height:,} signals for {docs.frame.height:,} rows. Give one for each.")
         for name, dtype in signals.schema.items():
             if not (dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean)):
-                raise Mistake(f'the signal "{name}" is of type {dtype}. Give a number, text or a bool.')
+                raise RecipeError(f'the signal "{name}" is of type {dtype}. Give a number, text or a bool.')
     return signals
 
 
@@ -96,11 +96,11 @@ def decide(bound_filter: BoundRule, signals: pl.DataFrame) -> dict[str, Array]:
         checks = bound_filter.as_filter.checks()
         for name in checks:
             if name not in signals.columns:
-                raise Mistake(f'the check "{name}" is named for no signal. Give it the name of the one it reads.')
+                raise RecipeError(f'the check "{name}" is named for no signal. Give it the name of the one it reads.')
         evaluated = signals.with_columns(**checks)
         outcomes = [evaluated[name] for name in checks]
         if any(outcome.dtype != pl.Boolean for outcome in outcomes):
-            raise Mistake("a check has to be true or false, such as a comparison.")
+            raise RecipeError("a check has to be true or false, such as a comparison.")
     return {outcome.name: _as_mask(outcome) for outcome in outcomes}
 
 

@@ -19,7 +19,7 @@ from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.store.records import Table
-from dj_assets.store.tables import Cursor, SubsetWriter, TableWriter
+from dj_assets.store.tables import RowCursor, SubsetWriter, TableWriter
 from dj_assets.text.documents import Documents
 
 BatchWithStored = tuple[pa.RecordBatch, list[pa.RecordBatch | None]]
@@ -71,7 +71,7 @@ def _may_measure_more(rule_pass: Pass) -> bool:
 def _with_stored_tables(
     task: TaskContext, batches: Iterable[pa.RecordBatch], tables: Sequence[Table | None]
 ) -> Iterator[BatchWithStored]:
-    cursors = [Cursor(task.read(table)) if table else None for table in tables]
+    cursors = [RowCursor(task.read(table)) if table else None for table in tables]
     for batch in batches:
         yield batch, [cursor.take(len(batch)) if cursor else None for cursor in cursors]
 

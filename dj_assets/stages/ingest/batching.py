@@ -117,7 +117,7 @@ def _scan_blocks(blocks: Sequence[Block], block_stats: Sequence[ReadStats], opti
     """Join blocks of JSON Lines, and scan them in one call of the kernel."""
     records = parse_block(b"".join(block.data for block in blocks), options)
     json_line_counts = [count_lines(block.data) for block in blocks] if len(blocks) > 1 else [records.line_count]
-    starts = arrays.starts_of(np.array(json_line_counts))[:-1]
+    starts = arrays.offsets_from_lengths(np.array(json_line_counts))[:-1]
 
     segment_line_of = np.arange(records.line_count) - starts.repeat(json_line_counts)
     file_line_counts = []
@@ -130,6 +130,6 @@ def _scan_blocks(blocks: Sequence[Block], block_stats: Sequence[ReadStats], opti
         media_by_line = []
         for block, count in zip(blocks, json_line_counts, strict=True):
             media_by_line += block.media or [b""] * count
-        records.columns[MEDIA] = arrays.binaries([media_by_line[line] for line in records.record_lines.tolist()])
+        records.columns[MEDIA] = arrays.from_bytes([media_by_line[line] for line in records.record_lines.tolist()])
     unreadable = [block.unreadable for block in blocks]
     return Batch(records, segment_line_of, block_stats, starts, file_line_counts, unreadable)

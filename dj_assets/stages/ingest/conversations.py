@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS, QUESTION_FIELDS, TURN_FIELDS
 from dj_assets.io.records import HALF_SURROGATE
-from dj_assets.rows.chats import Message, encode
+from dj_assets.rows.chats import Message, encode_chat
 
 ROLE_ALIASES = {
     "human": "user",
@@ -42,7 +42,7 @@ def read_conversation(fields: str) -> Conversation | None:
         messages = _pop_messages(record)
         if messages is None:
             return None
-        text, chat = encode(messages)
+        text, chat = encode_chat(messages)
         chat.encode()  # This raises for half of a surrogate pair.
     except UnicodeEncodeError:
         raise BadConversation(HALF_SURROGATE) from None

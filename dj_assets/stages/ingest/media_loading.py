@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from dj_assets.io.source_file import SourceFile
 from dj_assets.recipe import SourceConfig
-from dj_assets.rows.media import MAX_BYTES, kind_of, pack_parts
+from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_resources.storage import is_url
 
@@ -55,7 +55,7 @@ def load_media(fields: str, file: SourceFile, source: SourceConfig, referenced_f
             elif path:
                 if not isinstance(path, str):
                     raise BadMedia(f'"{name}" is not a path or a list of paths')
-                room = MAX_BYTES - sum(len(earlier.content) for earlier in media)
+                room = MAX_MEDIA_BYTES - sum(len(earlier.content) for earlier in media)
                 media.append(_MediaFile(path, _read_file(path, file, referenced_files, room)))
     return RowMedia(pack_parts(_name_parts(media)), json.dumps(row) if had_embedded_media else fields)
 
@@ -70,7 +70,7 @@ def _media_items(row: dict[str, Any], name: str, file: SourceFile, source: Sourc
     if source.media is not None:
         return items
     # Unless the recipe names the field, it may as well hold links or counts.
-    return [item for item in items if isinstance(item, str) and kind_of(item) and not _is_web_link(item, file)]
+    return [item for item in items if isinstance(item, str) and media_kind_of(item) and not _is_web_link(item, file)]
 
 
 def _get_nested(row: dict[str, Any], dotted_path: str) -> Any:
@@ -113,7 +113,7 @@ def _read_file(path: str, file: SourceFile, referenced_files: ReferencedFiles, m
         return content
     if folder.size(relative_path) is None:
         raise BadMedia(f'there is no file "{path}"')
-    raise BadMedia(f"its media are over {MAX_BYTES >> 30} GiB")
+    raise BadMedia(f"its media are over {MAX_MEDIA_BYTES >> 30} GiB")
 
 
 def _path_within(root: str, start: str, path: str) -> str | None:
@@ -148,8 +148,8 @@ def _choose_extension(file: _MediaFile) -> str:
     import filetype
 
     detected: str = filetype.guess_extension(file.content[:SIGNATURE_BYTES]) or ""
-    kind_by_path = kind_of(file.path)
-    kind_by_content = kind_of(detected)
+    kind_by_path = media_kind_of(file.path)
+    kind_by_content = media_kind_of(detected)
     if kind_by_path and kind_by_content in (None, kind_by_path) and file.content:
         return file.path.rpartition(".")[2].lower()
     if not kind_by_content:

@@ -19,7 +19,7 @@ from dj_assets.io.options import CustomReader, ReadContext
 from dj_assets.io.source_file import Span
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.recipe import SourceConfig
-from dj_assets.rows.media import kind_of
+from dj_assets.rows.media import media_kind_of
 from dj_assets.stages.ingest.batching import Batch, SpanWork, group_work, parse_group
 from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.read_options import read_options_of
@@ -147,7 +147,7 @@ class _PieceReader:
     def _is_media_file(self, span: Span) -> bool:
         """Return whether a file is an image, audio or video. Such a file is only read when a row names it."""
         name = span.file.name
-        return "." in name and kind_of(name) is not None and self.context.custom_reader is None
+        return "." in name and media_kind_of(name) is not None and self.context.custom_reader is None
 
 
 def _has_records(stream: SourceStream, span: Span) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dj_assets.engine.context import StepContext
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.blobs import put_work_blob
-from dj_assets.store.hashing import canonical, hash_bytes, hash_json
+from dj_assets.store.hashing import canonical_json, hash_bytes, hash_json
 from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.records import Blob
 from dj_resources.storage import Entry, Folder
@@ -70,7 +70,7 @@ class ReferencedFiles:
         if not self._references:
             return None
         references = [list(self._references[key]) for key in sorted(self._references)]
-        return put_work_blob(self._context.output, canonical(references), ".json")
+        return put_work_blob(self._context.output, canonical_json(references), ".json")
 
     def are_unchanged(self, saved: Blob) -> bool:
         """Return whether all files in a list from `save` are as they were. Only those with a new stamp are read."""

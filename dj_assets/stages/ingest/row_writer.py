@@ -19,7 +19,7 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.io.nested_fields import rows_that_may_have, select_fields
 from dj_assets.io.records import ParsedRecords, Unreadable
 from dj_assets.recipe import SourceConfig
-from dj_assets.rows.shapes import mixed_rows_error, shape_of
+from dj_assets.rows.layout import describe_layout, mixed_rows_error
 from dj_assets.stages.ingest.batching import Batch
 from dj_assets.stages.ingest.media_loading import BadMedia, RowMedia, load_media
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
@@ -146,7 +146,7 @@ class RowWriter:
 
     def _check_same_shape(self, schema: pa.Schema, label: str) -> None:
         """Raise if two files of the piece give different kinds of row, such as texts and arrays."""
-        self._file_by_shape.setdefault(shape_of(schema), label)
+        self._file_by_shape.setdefault(describe_layout(schema), label)
         if len(self._file_by_shape) > 1:
             raise mixed_rows_error({file: shape for shape, file in self._file_by_shape.items()})
 
@@ -168,7 +168,7 @@ def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia])
     """Return a copy of the records that has only these rows, with their media."""
     selected = replace(records)
     selected.keep(np.isin(np.arange(records.count), list(media_by_row)))
-    selected.columns["_media"] = arrays.binaries([loaded.media for loaded in media_by_row.values()])
+    selected.columns["_media"] = arrays.from_bytes([loaded.media for loaded in media_by_row.values()])
     selected.columns["_fields"] = arrays.to_array(pl.Series([loaded.fields for loaded in media_by_row.values()]))
     return selected
 
@@ -180,7 +180,7 @@ def _count_kept_rows(batch: Batch, segments: arrays.Array) -> arrays.Array:
     for stats, count in zip(batch.segment_stats, counts.tolist(), strict=True):
         first_numbers.append(stats.kept_count)
         stats.kept_count += count
-    first_rows = arrays.starts_of(counts)[:-1]
+    first_rows = arrays.offsets_from_lengths(counts)[:-1]
     row_numbers: arrays.Array = np.arange(len(segments)) + (first_numbers - first_rows)[segments]
     return row_numbers
 

@@ -82,7 +82,7 @@ def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
         records.columns[TEXT] = pa.nulls(records.count, pa.large_string())
     else:
         records.columns[TEXT] = _join_texts([records.columns[name] for name in source.texts])
-    records.columns[CHAT] = arrays.empties(records.count, pa.large_string())
+    records.columns[CHAT] = arrays.empty_values(records.count, pa.large_string())
     if records.other_fields is None:
         records.other_fields = _empty_objects(records.count)
     if records.columns[TEXT].null_count and not source.text:
@@ -98,7 +98,7 @@ def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
         text_bytes = identity.cast(pl.Binary)
         identity = (text_bytes + pl.Series(media)).zip_with(identity == "", text_bytes)
     else:
-        media = arrays.empties(records.count, arrays.BINARY)
+        media = arrays.empty_values(records.count, arrays.BINARY)
     return _Content({"text": records.columns[TEXT], "_chat": records.columns[CHAT], "_media": media}, identity)
 
 
@@ -115,7 +115,7 @@ def _join_texts(columns: list[pa.Array]) -> pa.Array:
 
 def _empty_objects(count: int) -> pa.Array:
     empty = b"{}"
-    return arrays.strings(np.arange(count + 1) * len(empty), empty * count)
+    return arrays.strings_from_buffer(np.arange(count + 1) * len(empty), empty * count)
 
 
 def _read_conversations(records: ParsedRecords, other_fields: pa.Array) -> None:
@@ -166,8 +166,8 @@ def _array_content(records: ParsedRecords, source: SourceConfig) -> _Content:
         if records.columns[name].flatten().null_count:
             has_null = pl.Series(records.columns[name]).cast(pl.List(pl.Float64)).list.contains(None)
             records.reject(has_null.to_numpy(), f'"{name}" has a null in it')
-    offsets, values = arrays.as_lists(records.columns[names[0]])
-    identity = pl.Series(arrays.binary(offsets * values.itemsize, values))
+    offsets, values = arrays.offsets_and_values(records.columns[names[0]])
+    identity = pl.Series(arrays.binary_from_buffer(offsets * values.itemsize, values))
     return _Content({name: records.columns[name] for name in names}, identity)
 
 

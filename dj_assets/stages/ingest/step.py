@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.pieces import Piece
-from dj_assets.importing import import_named
+from dj_assets.importing import import_object
 from dj_assets.io.format_table import FORMATS, WHOLE_FILE
 from dj_assets.recipe import RecipeFile, SourceConfig
 from dj_assets.rows.schema import RowSchema
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.store.records import Result
@@ -65,10 +65,10 @@ class IngestStep(OriginStep):
         """Return the function that `source.format` names and the hash of its code, or None for both."""
         if not self.source.has_own_reader:
             return None, None
-        load = partial(import_named, str(self.source.format), self.recipe_file.path.parent)
+        load = partial(import_object, str(self.source.format), self.recipe_file.path.parent)
         try:
             return context.memoize(("reader", self.source.format), load)
-        except Mistake as mistake:
+        except RecipeError as mistake:
             raise self.error(str(mistake), "source", "format") from None
 
     def inputs(self, context: StepContext, piece: Piece) -> Any:

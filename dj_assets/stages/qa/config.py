@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
-from dj_assets.settings import Mistake, Settings
+from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Parameters, Share, Text
 
 
 def _require_passage_placeholder(prompt: str) -> str:
     if "{text}" not in prompt:
-        raise Mistake("the model would not see the passage. Put {text} where it goes.")
+        raise RecipeError("the model would not see the passage. Put {text} where it goes.")
     return prompt
 
 

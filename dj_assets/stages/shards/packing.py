@@ -44,7 +44,7 @@ class _SequencePacker:
 
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch | None:
         """Add documents, and return the sequences that are full, if there are any."""
-        offsets, tokens = arrays.as_lists(batch["tokens"])
+        offsets, tokens = arrays.offsets_and_values(batch["tokens"])
         has_tokens = np.diff(offsets) > 0
         new_starts = offsets[:-1][has_tokens] + len(self._tokens)
         self._document_starts = np.concatenate([self._document_starts, new_starts])
@@ -89,7 +89,7 @@ class _SequencePacker:
         boundaries = np.insert(segment_starts % self._length, segment_offsets[1:], real_lengths)
         # Each sequence has one more boundary than it has segments.
         boundary_offsets = segment_offsets + np.arange(len(segment_offsets))
-        return arrays.lists(boundary_offsets, boundaries.astype(np.int32))
+        return arrays.lists_from_values(boundary_offsets, boundaries.astype(np.int32))
 
     def _drop_tokens(self, token_count: int) -> None:
         current_document = int(np.searchsorted(self._document_starts, token_count, "right")) - 1

@@ -39,7 +39,7 @@ def row_samples(batch: pa.RecordBatch, schema: RowSchema) -> Samples:
     """Return a sample for each row. A row that has arrays, such as its tokens, gets those in place of its text."""
     parts: dict[str, Part] = {}
     for name in array_names(batch):
-        offsets, values = arrays.as_lists(batch[name])
+        offsets, values = arrays.offsets_and_values(batch[name])
         parts[_npy_extension(name)] = _npy_vectors(values, offsets)
     if not parts:
         parts["txt"] = [batch["text"]]
@@ -73,7 +73,7 @@ def _block_array_parts(name: str, column: pa.Array, block_offsets: Array) -> dic
 
     Unless the column's type fixes that length, a second part has the length of each array.
     """
-    offsets, values = arrays.as_lists(column)
+    offsets, values = arrays.offsets_and_values(column)
     lengths = np.diff(offsets)
     longest = np.maximum.reduceat(lengths, block_offsets[:-1])
     shortest = np.minimum.reduceat(lengths, block_offsets[:-1])
@@ -121,8 +121,8 @@ def _npy_files(values: Array, offsets: Array, matrix_rows: Array) -> Part:
         _npy_header(dtype, value_count=shape >> 32, matrix_rows=(shape & 0xFFFFFFFF) - 1)
         for shape in distinct_shapes.tolist()
     ]
-    headers = arrays.binaries(distinct_headers).take(arrays.from_numpy(shape_indexes))
-    return [headers, arrays.binary(offsets * values.itemsize, values)]
+    headers = arrays.from_bytes(distinct_headers).take(arrays.from_numpy(shape_indexes))
+    return [headers, arrays.binary_from_buffer(offsets * values.itemsize, values)]
 
 
 @lru_cache(1 << 14)

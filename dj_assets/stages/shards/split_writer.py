@@ -90,9 +90,9 @@ def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: Arr
     """Return the index table's rows for the samples from `first` to `end`, which lie at these offsets."""
     starts = offsets_in_shard[:-1]
     if samples.media:
-        media = arrays.binaries([json.dumps(parts).encode() if parts else b"" for parts in samples.media[first:end]])
+        media = arrays.from_bytes([json.dumps(parts).encode() if parts else b"" for parts in samples.media[first:end]])
     else:
-        media = arrays.empties(end - first, arrays.BINARY)
+        media = arrays.empty_values(end - first, arrays.BINARY)
     return pa.record_batch(
         {
             "_key": samples.keys[first:end],

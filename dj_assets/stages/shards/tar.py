@@ -75,7 +75,7 @@ def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
     padded = sizes + -sizes % BLOCK
     long_name_sizes = sum(arrays.lengths(members).reshape(sizes.shape) for members in long_names)
     ends = (long_name_sizes + BLOCK + padded).cumsum(0)
-    return Packed(arrays.content(joined), arrays.offsets(joined), keys, list(parts), (ends - padded).T, sizes.T)
+    return Packed(arrays.value_bytes(joined), arrays.offsets(joined), keys, list(parts), (ends - padded).T, sizes.T)
 
 
 def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Packed:
@@ -97,7 +97,7 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
             places[-1].append((name, sizes[row] + len(header), info.size))
             sizes[row] += len(header) + info.size + len(padding)
     data = np.frombuffer(b"".join(pieces), np.uint8)
-    return packed._replace(data=data, starts=arrays.starts_of(np.array(sizes)), media=places)
+    return packed._replace(data=data, starts=arrays.offsets_from_lengths(np.array(sizes)), media=places)
 
 
 @cache
@@ -120,7 +120,7 @@ def _header(names: pa.Array, size: Array, kind: bytes) -> list[pa.Array]:
     digits = _octal(size, 11)
     varying = template[None, :VARYING].repeat(len(names), 0)
     varying[:, SIZE] += digits
-    name_sums = np.add.reduceat(arrays.content(names), arrays.offsets(names)[:-1], dtype=np.int32)
+    name_sums = np.add.reduceat(arrays.value_bytes(names), arrays.offsets(names)[:-1], dtype=np.int32)
     varying[:, CHECKSUM] = _octal(name_sums + digits.sum(1, np.int32) + int(template.sum()), 6) + ord("0")
     varying[:, CHECKSUM.stop] = 0
     gap = _zeros(NAME - arrays.lengths(names))
@@ -133,8 +133,8 @@ def _long_names(names: pa.Array) -> list[pa.Array]:
     If no name needs one, there is no column.
     """
     needed = arrays.lengths(names) > NAME
-    if arrays.content(names).max() > 127:
-        needed |= np.maximum.reduceat(arrays.content(names), arrays.offsets(names)[:-1]) > 127
+    if arrays.value_bytes(names).max() > 127:
+        needed |= np.maximum.reduceat(arrays.value_bytes(names), arrays.offsets(names)[:-1]) > 127
     if not needed.any():
         return []
     body = pl.Series(names.view(pa.large_string())).filter(needed)
@@ -147,7 +147,7 @@ def _long_names(names: pa.Array) -> list[pa.Array]:
     members = _join(*_header(label, size, tarfile.XHDTYPE), records, _zeros(-size % BLOCK))
     lengths = np.zeros(len(names), np.int64)
     lengths[needed] = arrays.lengths(members)
-    return [arrays.binary(arrays.starts_of(lengths), arrays.content(members))]
+    return [arrays.binary_from_buffer(arrays.offsets_from_lengths(lengths), arrays.value_bytes(members))]
 
 
 def _octal(values: Array, width: int) -> Array:
@@ -157,13 +157,13 @@ def _octal(values: Array, width: int) -> Array:
 
 
 def _zeros(lengths: Array) -> pa.Array:
-    starts = arrays.starts_of(lengths)
-    return arrays.binary(starts, np.zeros(starts[-1], np.uint8))
+    starts = arrays.offsets_from_lengths(lengths)
+    return arrays.binary_from_buffer(starts, np.zeros(starts[-1], np.uint8))
 
 
 @cache
 def _constant(value: bytes) -> pa.Scalar:
-    return arrays.binary(np.array([0, len(value)]), value)[0]
+    return arrays.binary_from_buffer(np.array([0, len(value)]), value)[0]
 
 
 def _join(*columns: pa.Array | pa.Scalar) -> pa.Array:

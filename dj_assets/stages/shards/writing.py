@@ -14,9 +14,9 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
+from dj_assets.rows.layout import describe_layout
 from dj_assets.rows.media import sample_form, unpack_parts
 from dj_assets.rows.schema import RowSchema
-from dj_assets.rows.shapes import shape_of
 from dj_assets.rows.splits import Splitter
 from dj_assets.stages.shards import tar
 from dj_assets.stages.shards.packing import pack_sequences
@@ -83,7 +83,7 @@ class _PieceWriter:
         for batch in batches:
             if "layout" not in self._facts:
                 self._spec.check_arrays(array_names(batch))
-                self._facts["layout"] = shape_of(batch.schema)
+                self._facts["layout"] = describe_layout(batch.schema)
             if arrays.has_content(batch, "_media"):
                 self._spec.check_media()
             for split, rows in splitter.split(batch):

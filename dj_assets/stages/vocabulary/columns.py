@@ -10,7 +10,7 @@ import polars as pl
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import codec_for
 from dj_assets.stages.vocabulary.description import CategoricalDescription, ColumnDescription, description_bytes
-from dj_assets.stages.vocabulary.files import BLOCK_BYTES, DESCRIPTION, VocabularyFiles, column_file
+from dj_assets.stages.vocabulary.files import BLOCK_BYTES, DESCRIPTION_FILE, VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_resources.errors import UserError
@@ -63,7 +63,7 @@ def store_description(task: TaskContext, modulus: int | None, columns: list[Colu
         raise UserError(f"a column has {largest_size:,} ids, and ids are 32-bit. Set min_count or max_size.")
     task.result.rows = sum(column["size"] for column in columns)
     description = CategoricalDescription(kind="categorical", modulus=modulus, columns=columns)
-    task.result.files[DESCRIPTION] = put_work_blob(task.output, description_bytes(description))
+    task.result.files[DESCRIPTION_FILE] = put_work_blob(task.output, description_bytes(description))
 
 
 def check_compatible(

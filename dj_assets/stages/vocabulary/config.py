@@ -49,7 +49,7 @@ class VocabularyConfig(Settings):
     """If true, the tokens of each document end with the tokenizer's end token. No other special token is added."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         return {} if data == "true" else data
 
     @property

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.sorting import COPIES, sort
+from dj_assets.columnar.sorting import SORT_MEMORY_FACTOR, sort
 from dj_assets.engine.task import TaskContext
 from dj_assets.store.records import Result
 
@@ -37,7 +37,7 @@ def read_counts(task: TaskContext, summaries: Iterable[Result]) -> Iterator[pl.D
 
 def sum_counts(task: TaskContext, counts: Iterable[pl.DataFrame], memory_share: float) -> Iterator[pl.DataFrame]:
     """Return each key once and in order, with its total count, using a share of the task's memory."""
-    buffer_bytes = min(BUFFER_BYTES, int(task.memory * memory_share) // (2 * COPIES))
+    buffer_bytes = min(BUFFER_BYTES, int(task.memory * memory_share) // (2 * SORT_MEMORY_FACTOR))
     sorted_chunks = task.sort(_sum_while_keys_repeat(counts, buffer_bytes), ["key"], memory_share)
     return map(_sum_sorted, sorted_chunks)
 

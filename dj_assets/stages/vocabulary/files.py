@@ -13,9 +13,9 @@ from dj_assets.store.records import Result
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
-DESCRIPTION = "vocabulary.json"
-TOKENIZER = "tokenizer.json"
-TOKENIZER_CONFIG = "tokenizer_config.json"
+DESCRIPTION_FILE = "vocabulary.json"
+TOKENIZER_FILE = "tokenizer.json"
+TOKENIZER_CONFIG_FILE = "tokenizer_config.json"
 BLOCK_BYTES = 1 << 20
 """A column's file can be large, so it is read in blocks."""
 
@@ -27,7 +27,7 @@ def column_file(index: int) -> str:
 
 def _is_vocabulary_file(name: str) -> bool:
     is_column_file = name.startswith("feature_") and name.endswith("_vocab")
-    return is_column_file or name in (DESCRIPTION, TOKENIZER, TOKENIZER_CONFIG)
+    return is_column_file or name in (DESCRIPTION_FILE, TOKENIZER_FILE, TOKENIZER_CONFIG_FILE)
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class VocabularyFiles:
 
     def description(self) -> dict[str, Any]:
         """Return the content of `vocabulary.json`, for a vocabulary that may be of either kind."""
-        location = self.folder.locate(self.paths[DESCRIPTION])
+        location = self.folder.locate(self.paths[DESCRIPTION_FILE])
         try:
-            return check_format(json.loads(self.read(DESCRIPTION)), location)
+            return check_format(json.loads(self.read(DESCRIPTION_FILE)), location)
         except ValueError as error:
             raise UserError(f"{location} is not valid JSON ({error}). Restore it.") from None
 

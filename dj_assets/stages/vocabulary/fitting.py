@@ -152,7 +152,7 @@ def _write_lines(file: BlobWriter, lines: Iterable[pl.Series], max_lines: int | 
             chunk = chunk.head(max(max_lines - written, 0))
         if written == 0 and len(chunk) > 0:
             file.write(prefix)
-        file.write(arrays.content(arrays.to_array(chunk + "\n")))
+        file.write(arrays.value_bytes(arrays.to_array(chunk + "\n")))
         written += len(chunk)
     return written
 

@@ -9,7 +9,7 @@ from dj_assets.stages.vocabulary.columns import (
     store_description,
 )
 from dj_assets.stages.vocabulary.description import content_hash
-from dj_assets.stages.vocabulary.files import DESCRIPTION, VocabularyFiles, column_file
+from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter
 
@@ -19,7 +19,7 @@ def store_frozen_categories(task: TaskContext, spec: VocabularySpec, frozen: Voc
 
     Bare files have no description, so they get one from the recipe.
     """
-    description = frozen.categorical_description() if DESCRIPTION in frozen.paths else None
+    description = frozen.categorical_description() if DESCRIPTION_FILE in frozen.paths else None
     if description:
         check_compatible(spec, description, "from", "Name another.")
     columns = []
@@ -32,7 +32,9 @@ def store_frozen_categories(task: TaskContext, spec: VocabularySpec, frozen: Voc
             line_count = sum(len(lines) for lines in read_lines(frozen, name))
             column = describe_new_column(spec, index, line_count)
         if column.get("xxh3_128", file_hash) != file_hash:
-            raise spec.error(f"{frozen.folder.locate(name)} was edited. Restore it, or delete {DESCRIPTION}.", "from")
+            raise spec.error(
+                f"{frozen.folder.locate(name)} was edited. Restore it, or delete {DESCRIPTION_FILE}.", "from"
+            )
         column["xxh3_128"] = file_hash
         columns.append(column)
     modulus = description["modulus"] if description else spec.modulus

@@ -9,9 +9,9 @@ import tempfile
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, starts_of
+from dj_assets.columnar.arrays import Array, offsets_from_lengths
 from dj_assets.engine.task import TaskContext
-from dj_assets.kernels import helper, kernel
+from dj_assets.kernels import kernel, kernel_helper
 from dj_assets.stages.vocabulary.categories import codec_for
 from dj_assets.stages.vocabulary.columns import read_lines
 from dj_assets.stages.vocabulary.description import ColumnDescription
@@ -39,7 +39,7 @@ class IdLookup:
 
         sizes = np.array([column["size"] for column in columns])
         spare_slots = np.minimum(SPARE_SLOTS_PER_VALUE * sizes, MAX_SPARE_SLOTS)
-        self._table_starts = starts_of((SLOTS_PER_VALUE * sizes + spare_slots + 1).astype(np.int64))
+        self._table_starts = offsets_from_lengths((SLOTS_PER_VALUE * sizes + spare_slots + 1).astype(np.int64))
         """The first slot of each column's table, and then the number of slots."""
         slot_count = int(self._table_starts[-1])
         self._slots = _allocate_words(task, slot_count * (self._codec.code_words + 1), memory)
@@ -86,14 +86,14 @@ def _allocate_words(task: TaskContext, count: int, memory: int) -> Array:
         return np.asarray(np.memmap(file, np.uint32, "w+", shape=count))
 
 
-@helper
+@kernel_helper
 def _first_slot(low: int, start: int, end: int) -> int:
     """Return the slot at which the search for a code begins, in the table that has the slots `start` to `end`."""
     hashed = (low * FIBONACCI_FACTOR) & 0xFFFFFFFF
     return start + ((hashed * (end - start)) >> 32)
 
 
-@helper
+@kernel_helper
 def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Array) -> int:
     """Return the index in `slots` at which the id of a code is, or would go."""
     slot = _first_slot(low, start, end)

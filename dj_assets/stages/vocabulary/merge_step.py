@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.step import AttachmentStep, PieceStep
-from dj_assets.stages.vocabulary.files import DESCRIPTION, TOKENIZER, TOKENIZER_CONFIG, VocabularyFiles, moved_columns
+from dj_assets.stages.vocabulary.files import (
+    DESCRIPTION_FILE,
+    TOKENIZER_CONFIG_FILE,
+    TOKENIZER_FILE,
+    VocabularyFiles,
+    moved_columns,
+)
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.hashing import hash_bytes
 from dj_assets.store.pointer import published_version
@@ -67,7 +73,7 @@ class VocabularyMergeStep(AttachmentStep):
         if version is None:
             return None
         files = VocabularyFiles.in_folder(output.child(f"{version}/{self.version_folder}"))
-        return files if DESCRIPTION in files.paths else None
+        return files if DESCRIPTION_FILE in files.paths else None
 
     def _frozen_vocabulary(self, context: StepContext) -> VocabularyFiles:
         """Find the files that `from` or `tokenizer` names: in a published version, or directly in a folder."""
@@ -76,9 +82,9 @@ class VocabularyMergeStep(AttachmentStep):
         is_table = self.spec.rows.is_table
         for candidate in (folder.child(self.version_folder), folder):
             files = VocabularyFiles.in_folder(candidate)
-            if any(name.startswith("feature_" if is_table else TOKENIZER) for name in files.paths):
+            if any(name.startswith("feature_" if is_table else TOKENIZER_FILE) for name in files.paths):
                 return files
-        wanted = "feature_0_vocab" if is_table else TOKENIZER
+        wanted = "feature_0_vocab" if is_table else TOKENIZER_FILE
         raise self.spec.error(
             f"there is no {wanted} in {location}. Name a published version, or a folder that has one."
         )
@@ -88,10 +94,10 @@ class VocabularyMergeStep(AttachmentStep):
             return self.recipe_file.locate(str(self.config.from_))
         location = self.recipe_file.locate_model(self.config.tokenizer)
         if Path(location).is_absolute():
-            return str(Path(location).parent) if location.endswith(f"/{TOKENIZER}") else location
+            return str(Path(location).parent) if location.endswith(f"/{TOKENIZER_FILE}") else location
         # It is a name on the model hub. Both files are downloaded into one folder of the hub's cache.
-        folder = hub_file(location, TOKENIZER).parent
-        hub_file(location, TOKENIZER_CONFIG)
+        folder = hub_file(location, TOKENIZER_FILE).parent
+        hub_file(location, TOKENIZER_CONFIG_FILE)
         return str(folder)
 
     def compute(self, task: TaskContext) -> None:
@@ -133,7 +139,7 @@ class VocabularyMergeStep(AttachmentStep):
             advice = f"Restore it, or delete {self.name}.yaml to give out new ids."
             raise self.spec.error(f"{task.output.locate(version)} is gone, and its ids with it. {advice}", "keep_ids")
         version_files = task.output.child(f"datasets/{self.name}").walk(lambda path: path != "shards")
-        if any(entry.path.endswith(DESCRIPTION) for entry in version_files):
+        if any(entry.path.endswith(DESCRIPTION_FILE) for entry in version_files):
             warning = f"{self.name}: no published vocabulary to extend, so ids differ from earlier versions."
             task.warnings.append(warning)
 

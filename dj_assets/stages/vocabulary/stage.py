@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dj_assets.engine.step import Step
 from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
-from dj_assets.settings import Mistake, unknown_name_message
+from dj_assets.settings import RecipeError, unknown_name_message
 from dj_assets.stages.base import BuildContext, DatasetReference, Need, Phase, Setting, Stage, ValidationContext
 from dj_assets.stages.vocabulary.config import VocabularyConfig
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
@@ -38,7 +38,7 @@ class VocabularyStage(Stage[VocabularyConfig]):
         if other := self._shared_from:
             yield DatasetReference(other, (self.key, "from"), f'For a folder, write "./{other}".')
 
-    def find_mistakes(self, context: ValidationContext) -> Iterator[Mistake]:
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         if mistake := self._first_unusable_setting(context.rows):
             yield mistake
         if self.config.is_fitted:
@@ -46,15 +46,15 @@ class VocabularyStage(Stage[VocabularyConfig]):
             for split in self.config.fit:
                 if split not in splits:
                     message = unknown_name_message("split", split, splits)
-                    yield Mistake(f"{message} Set vocabulary.fit.", self.key, "fit")
+                    yield RecipeError(f"{message} Set vocabulary.fit.", self.key, "fit")
         if other := self._shared_from:
             if self.config_in(context.recipe.datasets[other]) is None:
-                yield Mistake(f'"{other}" has no vocabulary. Give it one.', self.key, "from")
+                yield RecipeError(f'"{other}" has no vocabulary. Give it one.', self.key, "from")
             elif _describe_rows(context.kept_rows[other]) != _describe_rows(context.rows):
                 message = f'"{other}" has another kind of rows, so its vocabulary does not fit these.'
-                yield Mistake(message, self.key, "from")
+                yield RecipeError(message, self.key, "from")
 
-    def _first_unusable_setting(self, rows: RowSchema) -> Mistake | None:
+    def _first_unusable_setting(self, rows: RowSchema) -> RecipeError | None:
         """Refuse a setting that would have no effect on such rows, since the user expects one."""
         given = {name.rstrip("_") for name in self.config.model_fields_set}
         if rows.is_table:
@@ -68,12 +68,14 @@ class VocabularyStage(Stage[VocabularyConfig]):
 
         if not rows.is_table and len(given & TOKENIZER_CHOICES) != 1:
             advice = "For a table, name its columns under source.categorical."
-            return Mistake(f"text takes one of bpe_size, tokenizer and from. {advice}", self.key)
+            return RecipeError(f"text takes one of bpe_size, tokenizer and from. {advice}", self.key)
         for name in sorted(given - applying):
             if name not in fitting:
-                return Mistake(f"this does not apply to {_describe_rows(rows)}. Remove it.", self.key, name)
+                return RecipeError(f"this does not apply to {_describe_rows(rows)}. Remove it.", self.key, name)
             if not self.config.is_fitted:
-                return Mistake("this does not apply to a vocabulary that is made elsewhere. Remove it.", self.key, name)
+                return RecipeError(
+                    "this does not apply to a vocabulary that is made elsewhere. Remove it.", self.key, name
+                )
         return None
 
     def build(self, context: BuildContext) -> Step:

@@ -14,7 +14,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import AttachmentStep, PieceStep, QualityMeasure
 from dj_assets.panels.step import PanelStep
-from dj_assets.stages.vocabulary.files import DESCRIPTION, VocabularyFiles
+from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.records import Result
@@ -95,7 +95,7 @@ class VocabularyStep(PanelStep):
 
     def inputs(self, context: StepContext, piece: Piece) -> Any:
         # The description is named by its content, which includes a hash of each of the other files.
-        return [super().inputs(context, piece), context.results.require(self.merge).files[DESCRIPTION].path]
+        return [super().inputs(context, piece), context.results.require(self.merge).files[DESCRIPTION_FILE].path]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         files = VocabularyFiles.of_result(task.output, task.context.results.require(self.merge))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.description import TokenizerDescription, content_hash, description_bytes
-from dj_assets.stages.vocabulary.files import DESCRIPTION, TOKENIZER, TOKENIZER_CONFIG, VocabularyFiles
+from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import put_work_blob
 
@@ -34,25 +34,25 @@ def store_tokenizer(task: TaskContext, definition: bytes, configuration: dict[st
     if "tokenizer_class" not in configuration:  # It was left to the model's config.json, which is not published.
         configuration = configuration | {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end_token}
     files = task.result.files
-    files[TOKENIZER] = put_work_blob(task.output, definition)
-    files[TOKENIZER_CONFIG] = put_work_blob(task.output, json.dumps(configuration, indent=2).encode())
+    files[TOKENIZER_FILE] = put_work_blob(task.output, definition)
+    files[TOKENIZER_CONFIG_FILE] = put_work_blob(task.output, json.dumps(configuration, indent=2).encode())
     description = TokenizerDescription(
         kind="tokenizer",
         size=size,
         dtype=_id_dtype(size),
         eos=None if end_token is None else tokenizer.token_to_id(end_token),
-        xxh3_128=content_hash(files[TOKENIZER]),
+        xxh3_128=content_hash(files[TOKENIZER_FILE]),
     )
-    files[DESCRIPTION] = put_work_blob(task.output, description_bytes(description))
+    files[DESCRIPTION_FILE] = put_work_blob(task.output, description_bytes(description))
     task.result.rows = size
 
 
 def store_frozen_tokenizer(task: TaskContext, spec: VocabularySpec, frozen: VocabularyFiles) -> None:
     """Like `store_tokenizer`, for the files of a tokenizer that was made elsewhere."""
-    definition = frozen.read(TOKENIZER)
+    definition = frozen.read(TOKENIZER_FILE)
     try:
         _load_tokenizer(definition)
-        configuration = json.loads(frozen.read(TOKENIZER_CONFIG)) if TOKENIZER_CONFIG in frozen.paths else {}
+        configuration = json.loads(frozen.read(TOKENIZER_CONFIG_FILE)) if TOKENIZER_CONFIG_FILE in frozen.paths else {}
     except ValueError as error:
         raise spec.error(f"{frozen.folder.location} does not hold a tokenizer: {error}") from None
     store_tokenizer(task, definition, configuration)
@@ -92,7 +92,7 @@ class TextEncoder:
             raise spec.error("this tokenizer has no token to end a document with. Set append_eos: false.")
         self._end_ids = [description["eos"]] if spec.config.append_eos else []
         self._dtype = description["dtype"]
-        self._tokenizer = _load_tokenizer(files.read(TOKENIZER))
+        self._tokenizer = _load_tokenizer(files.read(TOKENIZER_FILE))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text, and does not end it.
@@ -106,7 +106,9 @@ class TextEncoder:
             ids_by_text = [encoding.ids + self._end_ids for encoding in encodings]
             token_counts += map(len, ids_by_text)
             id_chunks.append(np.fromiter(chain.from_iterable(ids_by_text), self._dtype))
-        tokens = arrays.lists(arrays.starts_of(np.array(token_counts)), np.concatenate(id_chunks))
+        tokens = arrays.lists_from_values(
+            arrays.offsets_from_lengths(np.array(token_counts)), np.concatenate(id_chunks)
+        )
         return arrays.with_columns(batch, tokens=tokens)
 
 

@@ -17,7 +17,7 @@ from dj_assets.io.format_table import FORMATS
 from dj_assets.io.lists import read_records
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.source_stream import SourceStream
-from dj_assets.settings import Mistake
+from dj_assets.settings import RecipeError
 from dj_resources.errors import UserError
 from dj_tests.assets.stages.test_documents import archive, pdf
 from dj_tests.assets.stages.test_formats import ROWS, SAME, as_csv, as_parquet, zstd
@@ -121,7 +121,7 @@ def test_words_and_sites_come_from_structured_files(project):
 def test_lang_picks_a_column_of_a_table():
     files = [("words.csv", b"# Ours, so far\nen;de\nthe;der\nand;und\n")]
     assert read_words(files, "de") == ["der", "und"]
-    with pytest.raises(Mistake, match='"fr"'):
+    with pytest.raises(RecipeError, match='"fr"'):
         read_words(files, "fr")
 
 

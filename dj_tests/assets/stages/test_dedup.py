@@ -74,7 +74,7 @@ def test_layout_and_case_make_no_difference_and_short_texts_are_told_apart(proje
 def test_signatures_are_the_same_interpreted_and_compiled(project, monkeypatch, method):
     digests = []
     for patience in (float("inf"), 0):
-        monkeypatch.setattr("dj_assets.kernels.patience", patience)
+        monkeypatch.setattr("dj_assets.kernels.interpreter_seconds_left", patience)
         project.write("data/a.jsonl", rows(essay(1), "日本語のテキスト", ""))
         project.recipe({"web": {"source": "data", "dedup": method}}, output=f"out{patience}")
         digests += [result.table().digest for result in project.build()["web/dedup_summary"].results.values()]

@@ -307,7 +307,7 @@ def test_arrow_streams_may_be_joined_and_may_not_stop_between_batches(project):
 
 
 def test_a_reader_may_call_read_document_by_its_other_name():
-    assert SourceStream.of_bytes("a.gz", gzip.compress("\ufeffa".encode()), ReadOptions()).whole() == b"a"
+    assert SourceStream.of_bytes("a.gz", gzip.compress("\ufeffa".encode()), ReadOptions()).read_document() == b"a"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])

@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dj_assets.store import lease as leases
-from dj_assets.store import owners
+from dj_assets.store import liveness
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(owners, "POLL", 0.001)
+    monkeypatch.setattr(liveness, "POLL_INTERVAL", 0.001)
     return Storage().folder(str(tmp_path))
 
 
@@ -32,7 +32,7 @@ def test_a_lease_lasts_while_its_owner_lives(folder, monkeypatch):
         with leases.lease(folder, "web"):
             return time.monotonic()
 
-    monkeypatch.setattr(owners, "TERM", 1.0)
+    monkeypatch.setattr(liveness, "TIMEOUT", 1.0)
     with ThreadPoolExecutor(1) as pool:
         with leases.lease(folder, "web") as check:
             contender = pool.submit(contend)
@@ -46,7 +46,7 @@ def test_a_lease_that_is_not_renewed_is_passed_and_its_holder_may_not_go_on(fold
     def unreachable(path, data):
         raise OSError("the storage is out of reach")
 
-    monkeypatch.setattr(owners, "TERM", 0.2)
+    monkeypatch.setattr(liveness, "TIMEOUT", 0.2)
     monkeypatch.setattr(folder, "overwrite_in_place", unreachable)
     with leases.lease(folder, "web") as check_first, leases.lease(folder, "web"):
         monkeypatch.delattr(folder, "overwrite_in_place")

@@ -13,7 +13,7 @@ from dj_assets.panels.panel import PanelContext
 from dj_assets.panels.reading import sampling_scores
 from dj_assets.stages.filter.passes import MeasuringPass
 from dj_assets.store.records import Table
-from dj_assets.store.tables import Cursor, read_table
+from dj_assets.store.tables import RowCursor, read_table
 
 SAMPLE_ROWS = 20_000
 BATCH_ROWS = 1 << 16
@@ -59,7 +59,7 @@ class StoredSignals:
     def batches(self) -> Iterator[SignalBatch]:
         rows_read = 0
         for piece, tables in self._tables.items():
-            cursors = [Cursor(read_table(self._output, table)) for table in tables]
+            cursors = [RowCursor(read_table(self._output, table)) for table in tables]
             piece_rows = tables[0].rows
             piece_bytes = sum(table.stream.size for table in tables if table.stream)
             rows_per_batch = max(1, min(BATCH_ROWS, BATCH_BYTES * piece_rows // piece_bytes))

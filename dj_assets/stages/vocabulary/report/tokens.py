@@ -11,7 +11,7 @@ import numpy as np
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import Array
 from dj_assets.panels.panel import PanelContext
-from dj_assets.stages.vocabulary.files import TOKENIZER, VocabularyFiles
+from dj_assets.stages.vocabulary.files import TOKENIZER_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.report.curve import CoverageCurve, CurvePoint
 from dj_assets.stages.vocabulary.report.splits import in_recipe_order, read_by_split
 
@@ -74,7 +74,7 @@ def count_tokens(context: PanelContext, files: VocabularyFiles) -> TokenCoverage
     counts = np.sum([usage.counts for usage in usage_by_split.values()], axis=0)
     used_ids = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
 
-    definition = files.read(TOKENIZER)
+    definition = files.read(TOKENIZER_FILE)
     tokenizer = Tokenizer.from_buffer(definition)
     commonest_ids = used_ids.tolist()
     longest_ids = sorted(commonest_ids, key=lambda token_id: -len(tokenizer.id_to_token(token_id) or ""))
@@ -95,13 +95,13 @@ def _count_usage(context: PanelContext, vocabulary_size: int) -> tuple[dict[str,
     usage_by_split: dict[str, SplitUsage] = defaultdict(lambda: SplitUsage(np.zeros(vocabulary_size, np.int64)))
     rows_by_length_bits = np.zeros(MAX_LENGTH_BITS, np.int64)
     for split, batch in read_by_split(context, "text", "tokens"):
-        offsets, token_ids = arrays.as_lists(batch["tokens"])
+        offsets, token_ids = arrays.offsets_and_values(batch["tokens"])
         _, length_bits = np.frexp(np.diff(offsets))  # The exponent of an integer is its bit length.
         rows_by_length_bits += np.bincount(length_bits, minlength=MAX_LENGTH_BITS)
         usage = usage_by_split[split]
         usage.counts += np.bincount(token_ids, minlength=vocabulary_size)
         usage.rows += len(batch)
-        usage.text_bytes += len(arrays.content(batch["text"]))
+        usage.text_bytes += len(arrays.value_bytes(batch["text"]))
     return usage_by_split, rows_by_length_bits
 
 

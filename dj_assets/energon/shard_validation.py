@@ -12,7 +12,7 @@ LAST_TWO_OFFSETS = struct.Struct("<2Q")
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 
 
-def check_shard(folder: Folder, shard: Blob, samples: int) -> None:
+def validate_shard(folder: Folder, shard: Blob, samples: int) -> None:
     """Raise `UserError` if the shard is damaged. Only its two ends are read, so this is cheap in a bucket too."""
     try:
         _read_both_ends(folder, shard, samples)

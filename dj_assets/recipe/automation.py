@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
 
 from dj_assets.recipe.cron import validate_cron
-from dj_assets.settings import Mistake, Settings
+from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Share, Text, as_list
 
 CheckName = Literal["rejected_share", "qa_yield", "unknown_rate", "empty_splits", "shrink"]
 
 
-class Watch(Settings):
+class WatchConfig(Settings):
     """How the sensors watch the sources. Times are in seconds."""
 
     interval: PositiveInt = 15
@@ -31,11 +31,11 @@ def _check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise Mistake(f'no time zone is called "{name}". Write a name such as Europe/Paris.') from None
+        raise RecipeError(f'no time zone is called "{name}". Write a name such as Europe/Paris.') from None
     return name
 
 
-class Schedule(Settings):
+class ScheduleConfig(Settings):
     """When the graph runs by the clock.
 
     A cron expression by itself stands for `{cron: ...}`.
@@ -49,11 +49,11 @@ class Schedule(Settings):
     """A name such as `Europe/Paris`."""
 
     @classmethod
-    def longhand(cls, data: Any) -> Any:
+    def expand_short_form(cls, data: Any) -> Any:
         return {"cron": data} if isinstance(data, str) else data
 
 
-class Checks(Settings):
+class ChecksConfig(Settings):
     """The bounds of a dataset's asset checks, and which of them stop publication. `shrink` always does."""
 
     max_rejected_share: Share = 0.9

@@ -1,7 +1,7 @@
 """Tells whether the process that owns a lock file in the store is still alive.
 
 The file holds a *token*: the owner's machine, its process id and a random part. The owner keeps writing new tokens. It
-counts as dead once the token has stayed the same for `TERM` seconds, or at once if its process is known to be gone.
+counts as dead once the token has stayed the same for `TIMEOUT` seconds, or at once if its process is known to be gone.
 Whoever waits does the timing, so the machines' clocks need not agree.
 """
 
@@ -17,10 +17,10 @@ from pathlib import Path
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
-TERM = 30.0
+TIMEOUT = 30.0
 """In seconds. A process that was killed on another machine delays the next one by this much."""
 HEARTBEATS_PER_TIMEOUT = 10
-POLL = 0.1
+POLL_INTERVAL = 0.1
 """The seconds between two looks at a lock file."""
 
 
@@ -50,7 +50,7 @@ def heartbeat(folder: Folder, path: str, on_renewal: Callable[[float], None] | N
     ended = threading.Event()
 
     def beat() -> None:
-        while not ended.wait(TERM / HEARTBEATS_PER_TIMEOUT):
+        while not ended.wait(TIMEOUT / HEARTBEATS_PER_TIMEOUT):
             began = time.monotonic()
             with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
                 folder.overwrite_in_place(path, new_token())
@@ -82,10 +82,10 @@ def is_abandoned(folder: Folder, path: str) -> bool:
         return False
     waiting_since = time.monotonic()
     while True:
-        counts_as_dead = _is_known_dead(token) or time.monotonic() - waiting_since > TERM
+        counts_as_dead = _is_known_dead(token) or time.monotonic() - waiting_since > TIMEOUT
         # Read after judging: an owner that released the file and then ended has not abandoned it.
         if folder.read(path) != token:
             return False
         if counts_as_dead:
             return True
-        time.sleep(POLL)
+        time.sleep(POLL_INTERVAL)

@@ -18,7 +18,7 @@ IGNORED_COLUMNS = PAIR_COLUMNS | {"_key", "_file", "_draw", "_chat", "_media", "
 """Documents, chats and generated pairs differ only in these columns, and can share a dataset."""
 
 
-def shape_of(schema: pa.Schema) -> tuple[str, ...]:
+def describe_layout(schema: pa.Schema) -> tuple[str, ...]:
     """Return the columns in words, sorted, such as `("other fields", "tokens (int32[])")`."""
     return tuple(sorted(_describe_column(field) for field in schema if field.name not in IGNORED_COLUMNS))
 

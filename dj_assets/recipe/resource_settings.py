@@ -17,11 +17,11 @@ from pydantic import (
 )
 
 from dj_assets.recipe.backends import find_backend
-from dj_assets.settings import Mistake, Settings, unknown_name_message
+from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import FreeformMapping, Location, Text
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
-KINDS_OF_MODEL = {
+SETTINGS_BY_MODEL_KIND = {
     "local": {"local", "revision", "batch_size"},
     "custom": {"backend", "model", "options"},
     "served": {"url", "model", "api_key_env", "concurrency", "timeout", "retry_seconds"},
@@ -41,7 +41,7 @@ def _auto_as_none(value: Any) -> Any:
 
 def _check_memory(memory: ByteSize) -> ByteSize:
     if memory < MIN_MEMORY_BYTES:
-        raise Mistake(f"this is only {memory:d} bytes. Add a unit, as in 2GB.")
+        raise RecipeError(f"this is only {memory:d} bytes. Add a unit, as in 2GB.")
     return memory
 
 
@@ -49,17 +49,17 @@ def _check_variable_name(name: str) -> str:
     # The value is not quoted back: it is probably the key itself.
     looks_like_a_key = len(name) > LONGEST_LOWERCASE_VARIABLE and not name.isupper()
     if not name.isidentifier() or looks_like_a_key:
-        raise Mistake("write the name of the environment variable that holds the key, such as LLM_KEY.")
+        raise RecipeError("write the name of the environment variable that holds the key, such as LLM_KEY.")
     return name
 
 
 def _check_device(name: str) -> str:
     if not re.fullmatch(r"cuda:\d+(,\d+)*", name) and name not in DEVICES:
-        raise Mistake(unknown_name_message("device", name, DEVICES) + ' For some of the GPUs, write "cuda:0,2".')
+        raise RecipeError(unknown_name_message("device", name, DEVICES) + ' For some of the GPUs, write "cuda:0,2".')
     return name
 
 
-class ComputeSettings(Settings):
+class ComputeConfig(Settings):
     """What a run may use. Nothing here makes a result stale, and only a model's output can depend on it."""
 
     workers: Annotated[PositiveInt | None, BeforeValidator(_auto_as_none, PositiveInt | Literal["auto"])] = None
@@ -76,7 +76,7 @@ class ComputeSettings(Settings):
     `float16`."""
 
 
-class Budget(Settings):
+class ModelBudget(Settings):
     """The most that one run may spend."""
 
     requests: NonNegativeInt | None = None
@@ -85,7 +85,7 @@ class Budget(Settings):
     """The most tokens, sent and received together."""
 
 
-class ModelSettings(Settings):
+class ModelConfig(Settings):
     """A language model. It has `local`, or `url` and `model`, or `backend` and `model`."""
 
     local: Text | None = None
@@ -116,25 +116,25 @@ class ModelSettings(Settings):
     tokenizer: Text | None = None
     """A hub name or a path, to count tokens with. Without it a local model's own is used, or they are estimated by
     script."""
-    budget: Budget | None = None
+    budget: ModelBudget | None = None
     """The most that one run may spend on this model."""
 
     @model_validator(mode="after")
     def _check_is_of_one_kind(self, info: ValidationInfo) -> Self:
         if self.backend and not (self.model or self.local):
-            raise Mistake('"model" is missing. Add the name that the backend is to be given.')
+            raise RecipeError('"model" is missing. Add the name that the backend is to be given.')
         has_provider = bool(self.url or self.backend)
         if not self.local and not (has_provider and self.model):
-            raise Mistake("a model needs either local (a hub name or a folder), or url and model.")
+            raise RecipeError("a model needs either local (a hub name or a folder), or url and model.")
         kind = self._kind()
-        misplaced = self.model_fields_set - KINDS_OF_MODEL[kind] - SHARED_MODEL_SETTINGS
+        misplaced = self.model_fields_set - SETTINGS_BY_MODEL_KIND[kind] - SHARED_MODEL_SETTINGS
         if misplaced:
-            raise Mistake(f"this does not apply to a {kind} model. Remove it.", min(misplaced))
+            raise RecipeError(f"this does not apply to a {kind} model. Remove it.", min(misplaced))
         if self.backend:
             context = info.context or {}
             find_backend(self.backend, self.options, context.get("folder", Path.cwd()))
         if self.url and not re.fullmatch(SERVER_URL, self.url):
-            raise Mistake(
+            raise RecipeError(
                 "write a URL such as http://localhost:8000/v1, with no query. A key goes in api_key_env.", "url"
             )
         return self
