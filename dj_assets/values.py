@@ -1,4 +1,4 @@
-"""The types of value that several settings share, such as `Share` and `Texts`, each with its validation."""
+"""The types of value that several settings share, such as `Share` and `StringList`, each with its validation."""
 
 import json
 import re
@@ -86,7 +86,7 @@ Name = Annotated[str, AfterValidator(_check_name)]
 """The name of a dataset, a split, a blend or a model, which is safe in paths and in Dagster's keys."""
 Text = Annotated[str, Field(min_length=1)]
 """A string that is not empty."""
-Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+StringList = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 """A list of such strings, for which one string may stand."""
 Location = Annotated[Text, AfterValidator(_check_location)]
 """A path, a glob or a URL."""
@@ -102,3 +102,4 @@ Size = Annotated[ByteSize, Field(gt=0)]
 # Other spellings that users' rules may import.
 listed = as_list
 Plain = FreeformMapping
+Texts = StringList

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dj_assets import kernels
-from dj_assets.cli.process import collect_less
+from dj_assets.cli.process import collect_garbage_rarely
 from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
@@ -14,7 +14,7 @@ from dj_tests.servers import ScriptedModel
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A shell's background job ignores Ctrl-C, and so would every server and run that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-collect_less()
+collect_garbage_rarely()
 
 LONGEST = (
     "clicks",

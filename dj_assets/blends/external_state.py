@@ -19,7 +19,7 @@ from dj_assets.settings import RecipeError
 
 
 def external_state(location: MemberLocation, member: Member, outer_split: str) -> Iterator[Any]:
-    """Return one JSON value for each thing that this member, or a member under it, reads from outside the recipe.
+    """Yield one JSON value for each thing that this member, or a member under it, reads from outside the recipe.
 
     Shards are not opened, so a change to one is noticed only if the dataset is prepared again.
     """

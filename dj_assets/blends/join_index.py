@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from dj_assets.blends.selection import Selection
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.index_reader import KeyMatches, SampleIndex
 from dj_assets.energon.join_index import (
     JOIN_INDEX_DTYPE,
@@ -74,7 +74,7 @@ def write_join_index(path: Path, sides: Sequence[JoinSide]) -> JoinCounts:
     return JoinCounts(samples=samples, missing=[matcher.missing.count for matcher in matchers])
 
 
-def _joined_rows(keys: Sequence[str], primary_columns: Array, matchers: Sequence["_KeyMatcher"]) -> Array:
+def _joined_rows(keys: Sequence[str], primary_columns: NumpyArray, matchers: Sequence["_KeyMatcher"]) -> NumpyArray:
     """Return the index's rows for some of the primary's keys, without those that `nonmatch: skip` leaves out."""
     all_columns = [primary_columns]
     is_kept = np.ones(len(keys), bool)
@@ -100,7 +100,7 @@ class _KeyTally:
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
-    def add(self, keys: Sequence[str], key_numbers: Array) -> None:
+    def add(self, keys: Sequence[str], key_numbers: NumpyArray) -> None:
         """Count the keys at these positions in `keys`."""
         self.count += len(key_numbers)
         room = EXAMPLES_IN_ERROR - len(self.examples)
@@ -132,7 +132,7 @@ class _KeyMatcher:
         for shard, keys in excluded_keys_by_shard(selection.excluded).items():
             self._excluded_samples.update((shard_numbers.get(shard), key) for key in keys)
 
-    def match(self, keys: Sequence[str]) -> Array:
+    def match(self, keys: Sequence[str]) -> NumpyArray:
         """Return this member's columns of the index, with one row for each key."""
         in_any_split = self._find_unless_excluded(keys)
         matches = in_any_split.where(self._position_in_split[in_any_split.shard_numbers] != NOT_IN_SPLIT)

@@ -13,7 +13,7 @@ import polars as pl
 
 from dj_assets.blends.mixture import HELD_OUT_SPLITS, Leaf, Mixture
 from dj_assets.blends.selected_rows import read_selected_rows
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe.blend import BlendExport
@@ -69,13 +69,13 @@ class RowSampler:
         self._has_messages = all(self._has_only_chats(shards_steps[leaf.name]) for leaf in all_leaves)
 
     def draw_shuffled(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
-        """Return batches of rows in their final order, with as many from each leaf as `row_counts` says."""
+        """Yield batches of rows in their final order, with as many from each leaf as `row_counts` says."""
         for chunk in self._task.sort(self._draw_with_sort_keys(leaves, row_counts), ["_order"]):
             rows_per_batch = int(chunk.height * self._task.compute.batch_bytes // chunk.estimated_size())
             yield from chunk.drop("_order").iter_slices(max(1, rows_per_batch))
 
     def _draw_with_sort_keys(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
-        """Return the drawn rows leaf by leaf, with a column `_order` that shuffles them when they are sorted by it."""
+        """Yield the drawn rows leaf by leaf, with a column `_order` that shuffles them when they are sorted by it."""
         rows_drawn = 0
         for leaf_number, (leaf, row_count) in enumerate(zip(leaves, row_counts, strict=True)):
             for rows in self._draw_from_leaf(leaf_number, leaf, row_count):
@@ -84,7 +84,7 @@ class RowSampler:
                 rows_drawn += rows.height
 
     def _draw_from_leaf(self, leaf_number: int, leaf: Leaf, row_count: int) -> Iterator[pl.DataFrame]:
-        """Return exactly `row_count` rows: each row once for every full pass, and some rows once more."""
+        """Yield exactly `row_count` rows: each row once for every full pass, and some rows once more."""
         if row_count == 0:
             return
         full_passes, extra_rows = divmod(row_count, leaf.samples)
@@ -96,7 +96,7 @@ class RowSampler:
             yield from _repeat_rows(self._to_export_columns(leaf, rows, schema.has_pairs), copies)
             rows_seen += rows.height
 
-    def _choose_extra_rows(self, leaf_number: int, row_numbers: range, extra_rows: int, total_rows: int) -> Array:
+    def _choose_extra_rows(self, leaf_number: int, row_numbers: range, extra_rows: int, total_rows: int) -> NumpyArray:
         """Return whether each of these rows is among the `extra_rows` that are chosen from all rows of a leaf."""
         offset_in_stratum = row_numbers.start % STRATUM_ROWS
         masks = []
@@ -150,8 +150,8 @@ def _shared_content_columns(frames: Sequence[pl.DataFrame]) -> pl.Schema:
     return pl.concat(with_lists, how="vertical_relaxed").schema
 
 
-def _repeat_rows(rows: pl.DataFrame, copies: Array) -> Iterator[pl.DataFrame]:
-    """Return each row as many times as `copies` says, in batches that stay small however many copies there are."""
+def _repeat_rows(rows: pl.DataFrame, copies: NumpyArray) -> Iterator[pl.DataFrame]:
+    """Yield each row as many times as `copies` says, in batches that stay small however many copies there are."""
     copies_so_far = copies.cumsum()
     total = int(copies_so_far[-1])
     batch_size = max(rows.height, MIN_DRAWS_PER_BATCH)
@@ -174,11 +174,11 @@ def _with_text_content(message: dict[str, Any]) -> dict[str, Any]:
     return {"role": message["role"], "content": json.dumps(content) if isinstance(content, list) else content}
 
 
-def _splitmix64(numbers: Array, seed: int) -> Array:
+def _splitmix64(numbers: NumpyArray, seed: int) -> NumpyArray:
     """Hash unsigned 64-bit numbers with SplitMix64. No two get the same hash, so an order by it has no ties."""
     seed_bits = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     state = ((numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)) ^ seed_bits
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    hashes: Array = state ^ (state >> np.uint64(31))
+    hashes: NumpyArray = state ^ (state >> np.uint64(31))
     return hashes

@@ -20,7 +20,7 @@ from dj_assets.store.records import Result
 def read_selected_rows(
     task: TaskContext, shards_step: PieceStep, selection: Selection
 ) -> Iterator[tuple[pl.DataFrame, RowSchema]]:
-    """Return the rows in batches, none of them empty, each with its schema. Each sample must be exactly one row."""
+    """Yield the rows in batches, none of them empty, each with its schema. Each sample must be exactly one row."""
     # The selection and the results give a shard's path from different folders, but its file name is unique.
     ranges_by_file: dict[str, list[SampleRange]] = defaultdict(list)
     for sample_range in selection.ranges:

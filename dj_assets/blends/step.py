@@ -31,7 +31,7 @@ class BlendExportStep(PieceStep):
     stage = "export"
     facts_type = BlendExportFacts
     recipe_keys = ("splits",)
-    kinds = ("webdataset",)
+    asset_kinds = ("webdataset",)
     passes_rows = False
 
     def __init__(self, recipe_file: RecipeFile, name: str, members: Sequence[PublishStep]) -> None:
@@ -46,7 +46,7 @@ class BlendExportStep(PieceStep):
     def root_datasets(self) -> list[str]:
         return list(dict.fromkeys(self.recipe.root(dataset) for dataset, _ in self._blended_splits))
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return self._blended_splits
 
     def _member_shards(self, context: StepContext, piece: Piece) -> list[tuple[str, ShardFacts]]:
@@ -57,7 +57,7 @@ class BlendExportStep(PieceStep):
             if self.recipe.root(dataset) == piece.dataset
         ]
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         return self._member_shards(context, piece)
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
@@ -90,7 +90,7 @@ class BlendPublishStep(PublishStep):
         self.datasets = _datasets_in(members)
         """The publish step of each dataset that it names, itself or through other blends."""
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         # The blend goes in as text, because the order of its splits and of a join's names matters.
         return [self.name, json.dumps(serialize(self.blend))]
 
@@ -106,7 +106,7 @@ class BlendPublishStep(PublishStep):
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
         return {"a list of exclusions or a member from elsewhere": self.external_inputs(context)}
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         results = context.results
         results.require_all(self.upstream)
         entries = {member.name: results.require(member).facts_as(PublishFacts)["entry"] for member in self._members}
@@ -117,7 +117,7 @@ class BlendPublishStep(PublishStep):
         for dataset in self.datasets.values():
             for piece, result in results.require_all(dataset.shards).items():
                 if result.rows:
-                    rows.append(dataset.shards.inputs(context, piece))
+                    rows.append(dataset.shards.fingerprint_inputs(context, piece))
         return [entries, rows]
 
     def provenance(self, context: StepContext) -> Provenance:

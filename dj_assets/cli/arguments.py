@@ -75,7 +75,7 @@ def _show_arguments(command: ArgumentParser) -> None:
 
 def _explain_arguments(command: ArgumentParser) -> None:
     command.add_argument("key", metavar="KEY", help="the row's _key or id, or FILE:LINE")
-    command.add_argument("--json", action="store_true", help="print one JSON object for each dataset that has it")
+    _add_json_flag(command, "print one JSON object for each dataset that has it")
 
 
 def _verify_arguments(command: ArgumentParser) -> None:

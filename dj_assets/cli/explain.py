@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json as jsonlib
+import json
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ Route = list[PieceStep]
 """The steps that a dataset's rows pass through. The last is the dataset's own."""
 
 
-def explain(recipe: str, key: str, json: bool) -> int:
+def explain(recipe: str, key: str, as_json: bool) -> int:
     """Print a trace for each fresh dataset that has the row. `key` may also be an id or `FILE:LINE`."""
     recipe_file = load_recipe(recipe)
     plan = plan_without_dagster(recipe_file, read_only=True)
@@ -46,8 +46,8 @@ def explain(recipe: str, key: str, json: bool) -> int:
     if not traces:
         raise UserError(f'No row has the key "{key}". Give a _key that `dj-assets show` prints, an id, or FILE:LINE.')
 
-    if json:
-        print("\n".join(jsonlib.dumps(trace.as_json()) for trace in traces))
+    if as_json:
+        print("\n".join(json.dumps(trace.as_json()) for trace in traces))
     else:
         print("\n\n".join(_format_trace(trace) for trace in traces))
     return 0
@@ -62,9 +62,9 @@ def _routes(recipe_file: RecipeFile) -> list[Route]:
 
 def _find_traces(plan: Plan, routes: Sequence[Route], key: str) -> Iterator[Trace]:
     """Leave out a dataset that the row never reaches, because its parent's trace says the same."""
-    for route in routes:
-        from dj_assets.inspect.explain.trace import trace_row  # It loads Polars, which a stale recipe does not need.
+    from dj_assets.inspect.explain.trace import trace_row
 
+    for route in routes:
         trace = trace_row(plan, route, key)
         if trace and (trace.reaches_dataset or plan.recipe_file.translated):
             yield trace

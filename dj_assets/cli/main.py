@@ -21,7 +21,7 @@ def start() -> NoReturn:
     """Run `main` as the installed command, which has the process to itself and may tune it."""
     from dj_assets.cli import process
 
-    process.collect_less()
+    process.collect_garbage_rarely()
     process.reuse_memory()
     process.resend_dropped_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,7 +36,7 @@ def start() -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return its exit code."""
-    arguments = vars(_parser().parse_args(argv))
+    arguments = vars(build_parser().parse_args(argv))
     command_name = arguments.pop("command")
     try:
         exit_code = _import_command(command_name)(**arguments)
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "dj-assets",
         description="Turn raw files into WebDataset shards and Energon blends, computing only what is stale.",

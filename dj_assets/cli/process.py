@@ -20,7 +20,7 @@ RESEND_DELAY_SECONDS = 0.01
 """Long enough for the finalizer that dropped an interrupt to have returned."""
 
 
-def collect_less() -> None:
+def collect_garbage_rarely() -> None:
     """Make Python's garbage collector run rarely.
 
     Imports create hundreds of thousands of objects and little garbage. Scanning them would take a fifth of start-up.

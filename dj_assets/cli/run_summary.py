@@ -56,7 +56,7 @@ class RunSummary:
 
     def _describe_pipeline(self, name: str, pipeline: Pipeline) -> dict[str, Any]:
         output = self._plan.store.output
-        publication = self._outcome(pipeline.publish).results[None].facts_as(PublishFacts)
+        publication = self._outcome(pipeline.publish).dataset_result.facts_as(PublishFacts)
         description: dict[str, Any] = {
             "path": short_path(output.locate(publication["version"])),
             "metadataset": short_path(output.locate(pointer_path(name))),
@@ -76,7 +76,7 @@ class RunSummary:
 
     def _exported_files(self, pipeline: Pipeline) -> list[str]:
         step = pipeline.last
-        result = self._outcome(step).results[None]
+        result = self._outcome(step).dataset_result
         return [short_path(location) for location in step.exported_files(self._plan.context(step), result)]
 
     # The summary for people. Each part ends with an empty line.

@@ -14,12 +14,12 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+NumpyArray = NDArray[Any]
 BINARY = pa.large_binary()
 OFFSET_BYTES = 8
 
 
-def from_numpy(values: Array) -> pa.Array:
+def from_numpy(values: NumpyArray) -> pa.Array:
     """Return a vector as a flat array, or a matrix as an array of fixed-size lists."""
     flat = np.ascontiguousarray(values).reshape(-1)
     array = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(flat)])
@@ -28,7 +28,7 @@ def from_numpy(values: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.list_(array.type, values.shape[1]), len(values), [None], children=[array])
 
 
-def to_numpy(array: pa.Array) -> Array:
+def to_numpy(array: pa.Array) -> NumpyArray:
     """Return numbers as a vector, or fixed-size lists of them as a matrix. The array may have no nulls."""
     if pa.types.is_fixed_size_list(array.type):
         return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
@@ -46,44 +46,44 @@ def _numpy_dtype(number_type: pa.DataType) -> np.dtype[Any]:
     return np.dtype(f"<{kind}{number_type.byte_width}")
 
 
-def offsets(array: pa.Array) -> Array:
+def offsets(array: pa.Array) -> NumpyArray:
     """Return the offsets of a string, binary or list array. Those of a slice do not start at zero."""
     return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * OFFSET_BYTES)
 
 
-def lengths(array: pa.Array) -> Array:
+def lengths(array: pa.Array) -> NumpyArray:
     """Return the number of bytes in each string or binary value, or of values in each list."""
     bounds = offsets(array)
     return bounds[1:] - bounds[:-1]
 
 
-def offsets_from_lengths(sizes: Array) -> Array:
+def offsets_from_lengths(sizes: NumpyArray) -> NumpyArray:
     """Return the offsets of items that have these lengths: a zero, and then the cumulative sums."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=starts[1:])
     return starts
 
 
-def value_bytes(array: pa.Array) -> Array:
+def value_bytes(array: pa.Array) -> NumpyArray:
     """Return the bytes of a string or binary array, end to end."""
     bounds = offsets(array)
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
-def utf8_bytes(texts: pl.Series) -> tuple[Array, Array]:
+def utf8_bytes(texts: pl.Series) -> tuple[NumpyArray, NumpyArray]:
     """Return the bytes of the texts, end to end, and their offsets from zero."""
     array = to_array(texts)
     bounds = offsets(array)
     return value_bytes(array), bounds - bounds[0]
 
 
-def binary_from_buffer(bounds: Array, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
+def binary_from_buffer(bounds: NumpyArray, data: Any, kind: pa.DataType = BINARY) -> pa.Array:
     """Return the buffer `data`, cut at these offsets, as an array of the type `kind`."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(bounds) - 1, buffers)
 
 
-def strings_from_buffer(bounds: Array, data: Any) -> pa.Array:
+def strings_from_buffer(bounds: NumpyArray, data: Any) -> pa.Array:
     """Return the buffer `data`, cut at these offsets, as strings. It has to be UTF-8, which is not checked."""
     return binary_from_buffer(bounds, data, pa.large_string())
 
@@ -104,14 +104,14 @@ def has_content(batch: pa.RecordBatch, name: str) -> bool:
     return name in batch.schema.names and len(value_bytes(batch[name])) > 0
 
 
-def row_bytes(matrix: Array) -> pa.Array:
+def row_bytes(matrix: NumpyArray) -> pa.Array:
     """Return the bytes of each row of a matrix as one binary value."""
     matrix = np.ascontiguousarray(matrix)
     bytes_per_row = matrix.shape[1] * matrix.itemsize
     return binary_from_buffer(np.arange(len(matrix) + 1) * bytes_per_row, matrix.reshape(-1))
 
 
-def offsets_and_values(array: pa.Array) -> tuple[Array, Array]:
+def offsets_and_values(array: pa.Array) -> tuple[NumpyArray, NumpyArray]:
     """Return the offsets from zero, and the values, of an array of large or fixed-size lists of numbers."""
     values = to_numpy(array.flatten())
     if pa.types.is_fixed_size_list(array.type):
@@ -120,7 +120,7 @@ def offsets_and_values(array: pa.Array) -> tuple[Array, Array]:
     return bounds - bounds[0], values
 
 
-def lists_from_values(bounds: Array, values: Array) -> pa.Array:
+def lists_from_values(bounds: NumpyArray, values: NumpyArray) -> pa.Array:
     """Return `values`, cut at these offsets, as an array of lists."""
     return pa.LargeListArray.from_arrays(from_numpy(bounds.astype(np.int64)), from_numpy(values))
 
@@ -151,7 +151,7 @@ def copy_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.concat_batches([batch])
 
 
-def filter_rows(batch: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
+def filter_rows(batch: pa.RecordBatch, mask: NumpyArray) -> pa.RecordBatch:
     """Return the rows where a NumPy mask is true."""
     if mask.all():
         return batch

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.prepared import PreparedDataset
 from dj_resources.errors import UserError
 
@@ -41,15 +41,15 @@ class SampleRange(NamedTuple):
 class KeyMatches(NamedTuple):
     """The samples that have one of the keys that were asked for. Each array has one item for each such sample."""
 
-    key_numbers: Array
+    key_numbers: NumpyArray
     """The position of the sample's key among those that were asked for."""
-    shard_numbers: Array
-    sample_numbers: Array
+    shard_numbers: NumpyArray
+    sample_numbers: NumpyArray
     """The position of the sample in its shard."""
-    offsets: Array
-    sizes: Array
+    offsets: NumpyArray
+    sizes: NumpyArray
 
-    def where(self, mask: Array) -> "KeyMatches":
+    def where(self, mask: NumpyArray) -> "KeyMatches":
         return KeyMatches(*(column[mask] for column in self))
 
 
@@ -73,8 +73,8 @@ class SampleIndex:
         matrix = np.array(rows, np.int64).reshape(-1, len(KeyMatches._fields))
         return KeyMatches(*matrix.T)
 
-    def list_samples(self, samples: SampleRange) -> Iterator[tuple[list[str], Array]]:
-        """Return a range's samples in batches. A batch is the keys, and a matrix with each sample's offset and size."""
+    def list_samples(self, samples: SampleRange) -> Iterator[tuple[list[str], NumpyArray]]:
+        """Yield a range's samples in batches. A batch is the keys, and a matrix with each sample's offset and size."""
         for start in range(samples.start, samples.end, KEYS_PER_QUERY):
             end = min(start + KEYS_PER_QUERY, samples.end)
             rows = self._query(LIST_SAMPLES, self.shard_numbers[samples.shard], start, end)

@@ -74,7 +74,7 @@ class Plan:
         key = (step, unit)
         if key not in self._fingerprints:
             try:
-                inputs = step.inputs_of(self.context(step), unit)
+                inputs = step.fingerprint_inputs_of(self.context(step), unit)
                 self._fingerprints[key] = self.fingerprint_for_inputs(step, inputs)
             except StaleInput:
                 self._fingerprints[key] = None

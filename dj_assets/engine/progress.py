@@ -29,6 +29,11 @@ class StepOutcome:
     usage: Usage | None = None
     """What the step spent in this run, if it calls a language model."""
 
+    @property
+    def dataset_result(self) -> Result:
+        """The one result of a step that works on the whole dataset."""
+        return self.results[None]
+
     def counts(self) -> StepCounts:
         return StepCounts(
             computed=len(self.computed),

@@ -1,8 +1,8 @@
 """A step is one asset in the graph: one stage's work on one dataset, or a part of that work.
 
 A step says what its results depend on, and computes them. A result's fingerprint is a hash of the step's `stage`,
-`version`, `settings`, `external_inputs` and `inputs`. Anything else that can change the result is a bug, because a
-stored result with the same fingerprint is reused.
+`version`, `fingerprint_settings`, `external_inputs` and `fingerprint_inputs`. Anything else that can change the result
+is a bug, because a stored result with the same fingerprint is reused.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class Step(ABC):
     """The keys of its dataset or blend that shape it. `status` compares them to say which setting has changed."""
     fallback_reason: ClassVar[str] = "its inputs changed, or a stored file is missing"
     """What `status` says when the step is stale and no file or setting is seen to have changed."""
-    kinds: ClassVar[tuple[str, ...]] = ()
+    asset_kinds: ClassVar[tuple[str, ...]] = ()
     """The technologies that Dagster's UI shows on the asset."""
     reads_files: ClassVar[bool] = False
     """Whether it reads source files. A piece that fails then has a broken file, and other partitions go on."""
@@ -112,13 +112,13 @@ class Step(ABC):
 
     # What the results depend on.
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         """Return the part of the recipe that shapes the results, as JSON."""
         return None
 
     def code_version(self) -> str:
         """Return a hash that changes with the step's version and settings."""
-        return hash_json([self.stage, self.version, self.settings()])
+        return hash_json([self.stage, self.version, self.fingerprint_settings()])
 
     def external_inputs(self, context: StepContext) -> Any:
         """Return the present state of the lists, models and functions that its settings name, as JSON."""
@@ -133,8 +133,8 @@ class Step(ABC):
         return []
 
     @abstractmethod
-    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
-        """Call `inputs` of a `PieceStep` or a `DatasetStep`, whichever this is."""
+    def fingerprint_inputs_of(self, context: StepContext, unit: Unit) -> Any:
+        """Call `fingerprint_inputs` of a `PieceStep` or a `DatasetStep`, whichever this is."""
 
     def is_still_valid(self, context: StepContext, result: Result) -> bool:
         """Return False if a stored result is stale for a reason that could not be known before it was computed."""
@@ -222,7 +222,7 @@ class PieceStep(Step):
         """Return the steps whose files have to be published with the rows that it gives."""
         return []
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         """Return hashes of the content that a piece's result is made from, as JSON.
 
         This raises `StaleInput` if a result that it needs is stale.
@@ -263,9 +263,9 @@ class PieceStep(Step):
         """Return the most that it would spend on the rows that a sample stands for, without asking the model."""
         raise NotImplementedError
 
-    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
+    def fingerprint_inputs_of(self, context: StepContext, unit: Unit) -> Any:
         assert unit is not None
-        return self.inputs(context, unit)
+        return self.fingerprint_inputs(context, unit)
 
     def compute_unit(self, task: TaskContext, unit: Unit) -> None:
         assert unit is not None
@@ -276,7 +276,7 @@ class DatasetStep(Step):
     """A step with one result for the whole dataset, such as a merge of all pieces. It is an unpartitioned asset."""
 
     @abstractmethod
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         """Return hashes of the content that the result is made from, as JSON.
 
         This raises `StaleInput` if a result that it needs is stale.
@@ -286,8 +286,8 @@ class DatasetStep(Step):
     def compute(self, task: TaskContext) -> None:
         """Write the result through `task`."""
 
-    def inputs_of(self, context: StepContext, unit: Unit) -> Any:
-        return self.inputs(context)
+    def fingerprint_inputs_of(self, context: StepContext, unit: Unit) -> Any:
+        return self.fingerprint_inputs(context)
 
     def compute_unit(self, task: TaskContext, unit: Unit) -> None:
         self.compute(task)

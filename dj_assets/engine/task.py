@@ -47,11 +47,11 @@ class TaskContext(ExitStack):
         self.warnings: list[str] = []
         """Warnings about what happened during the task, which the stored result will not show."""
         self.equivalent_inputs: list[Any] = []
-        """Other values of the step's `inputs` that are known to give this same result. It is stored for them too."""
+        """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
         self._writers: dict[str, TableWriter] = {}
 
     def read(self, table: Table, *columns: str) -> Iterator[pa.RecordBatch]:
-        """Return a stored table's rows, with the named columns or else all."""
+        """Yield a stored table's rows, with the named columns or else all."""
         self.context.store.verify(table.blobs())
         for batch in read_table(self.output, table, *columns):
             self.compute.stop_if_cancelled()

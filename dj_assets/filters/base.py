@@ -20,12 +20,12 @@ from dj_assets.settings import RecipeError, Settings
 if TYPE_CHECKING:
     import polars as pl
 
-    from dj_assets.columnar.arrays import Array
+    from dj_assets.columnar.arrays import NumpyArray
     from dj_assets.text.documents import Documents
     from dj_resources.compute import Compute
     from dj_resources.models import Reply, Request
 
-    Signals = Mapping[str, pl.Series | Array]
+    Signals = Mapping[str, pl.Series | NumpyArray]
 
 
 class Rule(Settings):

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.filters.lists import strings_in
 from dj_assets.settings import RecipeError, quoted
-from dj_assets.values import Locations, Share, Texts
+from dj_assets.values import Locations, Share, StringList
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,7 +33,7 @@ class Decontaminate(BatchFilter):
 
     against: Locations
     """The evaluation sets, in any format and compression that a source may have. They are held in memory."""
-    fields: Texts = ()
+    fields: StringList = ()
     """Only the strings under keys or in columns of these names count. Without it, all strings do."""
     ngram: PositiveInt = 13
     """The number of words in a run."""

@@ -12,12 +12,12 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Valid
 from dj_assets.filters.base import BatchFilter, bounded, signal
 from dj_assets.settings import RecipeError
 from dj_assets.text import char_classes
-from dj_assets.values import Share, Texts
+from dj_assets.values import Share, StringList
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from dj_assets.columnar.arrays import Array
+    from dj_assets.columnar.arrays import NumpyArray
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
 
@@ -50,7 +50,7 @@ class GopherQuality(BatchFilter):
     """The smallest share of tokens that have a letter."""
     min_stop_words: NonNegativeInt = 2
     """How many different `stop_words` have to occur."""
-    stop_words: Texts = ("the", "be", "to", "of", "and", "that", "have", "with")
+    stop_words: StringList = ("the", "be", "to", "of", "and", "that", "have", "with")
     """Common words of the language. Set them for a language other than English that has spaces."""
 
     def signals(self, docs: Documents) -> Signals:
@@ -77,7 +77,7 @@ class GopherQuality(BatchFilter):
             "unspaced": docs.is_unspaced,
         }
 
-    def _count_distinct_stop_words(self, docs: Documents) -> Array:
+    def _count_distinct_stop_words(self, docs: Documents) -> NumpyArray:
         import numpy as np
 
         from dj_assets.text.phrases import HashSet
@@ -88,7 +88,7 @@ class GopherQuality(BatchFilter):
         token_indexes, stop_word_indexes = stop_word_hashes.find(docs.tokens.hashes(lowercase=False))
         text_has_stop_word = np.zeros((len(docs.text), len(self.stop_words)), bool)
         text_has_stop_word[docs.tokens.text_indexes(token_indexes), stop_word_indexes] = True
-        counts: Array = text_has_stop_word.sum(axis=1)
+        counts: NumpyArray = text_has_stop_word.sum(axis=1)
         return counts
 
     def checks(self) -> dict[str, pl.Expr]:

@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded, signal
 from dj_assets.settings import RecipeError, unknown_name_message
-from dj_assets.values import Share, Texts
+from dj_assets.values import Share, StringList
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,7 +34,7 @@ class LanguageIdScore(BatchFilter):
 
     name = "language_id_score"
 
-    lang: Texts = ()
+    lang: StringList = ()
     """ISO 639 codes, such as `en` and `zh`. Without it, any language will do."""
     min_score: Share = 0.8
     """The lowest probability to keep."""

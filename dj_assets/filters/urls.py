@@ -17,7 +17,7 @@ from dj_assets.values import Locations, Text
 if TYPE_CHECKING:
     import polars as pl
 
-    from dj_assets.columnar.arrays import Array
+    from dj_assets.columnar.arrays import NumpyArray
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
     from dj_assets.text.phrases import HashSet
@@ -112,7 +112,7 @@ def _label_in_ascii(label: str) -> str:
     return label if label.isascii() else f"xn--{label.encode('punycode').decode()}"
 
 
-def _hash_texts(texts: pl.Series) -> Array:
+def _hash_texts(texts: pl.Series) -> NumpyArray:
     import polars_hash
 
     hashes = texts.to_frame("text").select(polars_hash.col("text").nchash.xxh3_64())

@@ -17,7 +17,7 @@ from dj_assets.store.tables import read_table
 
 
 def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
-    """Return each row of a step's table `rows` or `rejects` as a JSON object. The step must be fresh.
+    """Yield each row of a step's table `rows` or `rejects` as a JSON object. The step must be fresh.
 
     A row also gets its `_split`, and a reject the `_stage` that set it aside.
     """
@@ -31,7 +31,7 @@ def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
 
 
 def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier_lines: int) -> Iterator[pl.DataFrame]:
-    """Return frames with each row's `json`, and its file's id in `_file`, by which the pieces are merged."""
+    """Yield frames with each row's `json`, and its file's id in `_file`, by which the pieces are merged."""
     stored = plan.require_result(step, piece).table(table)
     if not stored.rows:
         return

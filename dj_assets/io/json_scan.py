@@ -23,10 +23,10 @@ REASON_BY_STATUS = {
 class ScanResult(NamedTuple):
     """The kernel's output. `status` has an item for each line, and the rest have one for each valid line."""
 
-    status: arrays.Array
+    status: arrays.NumpyArray
     values: list[pa.Array]
     """A column for each named field. A string is decoded, and any other value is JSON as it is written."""
-    kinds: arrays.Array
+    kinds: arrays.NumpyArray
     """A matrix with the kind of each value, such as `kernel.STRING`, and a column for each named field."""
     other_fields: pa.Array
 
@@ -60,12 +60,14 @@ def parse_block(block: bytes, options: ReadOptions) -> ParsedRecords:
     return parsed
 
 
-def reject_wrong_kinds(parsed: ParsedRecords, name: str, kinds: arrays.Array, options: ReadOptions) -> arrays.Array:
+def reject_wrong_kinds(
+    parsed: ParsedRecords, name: str, kinds: arrays.NumpyArray, options: ReadOptions
+) -> arrays.NumpyArray:
     """Reject the records in which a named field has a kind of value that it may not have. Return a mask of the rest."""
     is_text = options.is_text(name)
     # A number may be one of several fields that make the text, as a year is beside a title.
     must_be_string = is_text and len(options.text) <= 1
-    is_wrong: arrays.Array = kinds > (kernel.STRING if must_be_string else kernel.SCALAR)
+    is_wrong: arrays.NumpyArray = kinds > (kernel.STRING if must_be_string else kernel.SCALAR)
 
     reason = f'"{name}" is not a string' if is_text else f'"{name}" is not a single value'
     if is_text and name in TURN_FIELDS:
@@ -77,7 +79,7 @@ def reject_wrong_kinds(parsed: ParsedRecords, name: str, kinds: arrays.Array, op
     return ~is_wrong
 
 
-def scan_fields(block: bytes | arrays.Array, names: Sequence[str], removed_count: int) -> ScanResult:
+def scan_fields(block: bytes | arrays.NumpyArray, names: Sequence[str], removed_count: int) -> ScanResult:
     """Run the kernel over JSON Lines in valid UTF-8.
 
     `other_fields` of the result lacks the first `removed_count` of the named fields. With `kernel.KEEP_ONLY_NAMED` in

@@ -22,7 +22,7 @@ from dj_assets.rows.serialize import merge_json_objects
 
 class _Extracted(NamedTuple):
     values: pl.Series
-    kinds: arrays.Array
+    kinds: arrays.NumpyArray
     """The kind of each value, such as `kernel.STRING`."""
     objects: pl.Series
     """The objects that held the values, without them if they were to be removed."""

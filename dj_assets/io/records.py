@@ -44,7 +44,7 @@ class Block:
     """
 
     data: bytes
-    record_lines: Sequence[int] | arrays.Array | None = None
+    record_lines: Sequence[int] | arrays.NumpyArray | None = None
     """The line in the file of each line of `data`. None means that they are the same."""
     line_count: int | None = None
     """How many lines of the file the block covers. None means as many as `data` has.
@@ -86,7 +86,7 @@ class ParsedRecords:
 
     line_count: int
     """How many lines the batch covers, including blank and unreadable ones."""
-    record_lines: arrays.Array
+    record_lines: arrays.NumpyArray
     """The line of each record, counted from the start of the batch."""
     columns: dict[str, pa.Array]
     """The fields that the recipe names, with a null where a record lacks one."""
@@ -107,7 +107,7 @@ class ParsedRecords:
         """Add a line to `unreadable`, and leave the columns as they are."""
         self.unreadable.append(Unreadable(line, reason, self.excerpt_at(line), missing_field=missing_field))
 
-    def reject(self, mask: arrays.Array, reason: str, missing_field: str | None = None) -> None:
+    def reject(self, mask: arrays.NumpyArray, reason: str, missing_field: str | None = None) -> None:
         """Reject the records where `mask` is true."""
         if not mask.any():
             return
@@ -124,7 +124,7 @@ class ParsedRecords:
             self.note_unreadable(line, reason)
         self.keep(~np.isin(np.arange(self.count), indices))
 
-    def keep(self, mask: arrays.Array) -> None:
+    def keep(self, mask: arrays.NumpyArray) -> None:
         """Keep the records where `mask` is true, and drop the others without a trace."""
         indices = arrays.from_numpy(np.flatnonzero(mask))
         self.record_lines = self.record_lines[mask]

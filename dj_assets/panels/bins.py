@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.threshold import Threshold
 
 TARGET_BINS = 40
@@ -30,7 +30,7 @@ MAX_LOG_TICKS = 7
 ROUNDING_ERROR = 1e-9
 
 
-def as_numbers(values: pl.Series) -> Array:
+def as_numbers(values: pl.Series) -> NumpyArray:
     """Return the values as floats, with NaN for any that is missing or does not read as a number."""
     if values.dtype == pl.String:
         values = values.str.strip_chars()
@@ -41,7 +41,7 @@ def as_numbers(values: pl.Series) -> Array:
 class NumberBins:
     """Bin n has the values from `edges[n]` up to the next edge. The first and the last also take all beyond them."""
 
-    edges: Array
+    edges: NumpyArray
     is_integer: bool
     log_shift: float | None = None
     """None for a linear axis. A logarithmic axis shows the logarithm of the value plus this, so that 0 can be on it."""
@@ -49,7 +49,7 @@ class NumberBins:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def assign(self, numbers: Array) -> Array:
+    def assign(self, numbers: NumpyArray) -> NumpyArray:
         """Return the bin of each number."""
         inner_edges = self.edges[1:-1]
         return np.where(np.isnan(numbers), len(self), np.searchsorted(inner_edges, numbers, "right"))
@@ -99,7 +99,7 @@ def _log_ticks(low: float, high: float) -> list[float]:
     return on_axis[::stride]
 
 
-def choose_number_bins(sample: Array, is_integer: bool, thresholds: Sequence[Threshold] = ()) -> NumberBins:
+def choose_number_bins(sample: NumpyArray, is_integer: bool, thresholds: Sequence[Threshold] = ()) -> NumberBins:
     """Return bins for values like the sample's, which must be finite and at least one. No bin spans a threshold."""
     low, median, high = np.quantile(sample, [OUTLIER_SHARE, 0.5, 1 - OUTLIER_SHARE], method="nearest").tolist()
     shown_thresholds = _thresholds_to_show(thresholds, low, high)
@@ -125,13 +125,13 @@ def _thresholds_to_show(thresholds: Sequence[Threshold], low: float, high: float
     return near or thresholds
 
 
-def _log_edges(low: float, high: float, is_integer: bool, log_shift: int) -> Array:
+def _log_edges(low: float, high: float, is_integer: bool, log_shift: int) -> NumpyArray:
     start = low / LOG_SCALE_MARGIN if low else 1
-    edges: Array = np.geomspace(start, high * LOG_SCALE_MARGIN, TARGET_BINS + 1) - log_shift
+    edges: NumpyArray = np.geomspace(start, high * LOG_SCALE_MARGIN, TARGET_BINS + 1) - log_shift
     return np.unique(edges.round()) if is_integer else edges
 
 
-def _linear_edges(low: float, high: float, is_integer: bool, thresholds: Sequence[Threshold]) -> Array:
+def _linear_edges(low: float, high: float, is_integer: bool, thresholds: Sequence[Threshold]) -> NumpyArray:
     """Return edges at round steps from the first threshold, or from 0. Each threshold has a bin on both sides."""
     span = high - low
     is_one_value = span <= ROUNDING_ERROR * max(abs(high), 1e-100)
@@ -155,7 +155,7 @@ def _linear_edges(low: float, high: float, is_integer: bool, thresholds: Sequenc
     return edges
 
 
-def _move_edges_to_thresholds(edges: Array, thresholds: Sequence[Threshold]) -> Array:
+def _move_edges_to_thresholds(edges: NumpyArray, thresholds: Sequence[Threshold]) -> NumpyArray:
     """Put an edge at each threshold on the axis, in place of the nearest edge unless that is an end of the axis."""
     new_edges = [threshold.above for threshold in thresholds if edges[0] < threshold.above < edges[-1]]
     nearest = {int(np.abs(edges - new_edge).argmin()) for new_edge in new_edges}
@@ -180,7 +180,7 @@ class NameBins:
     def __len__(self) -> int:
         return len(self.names) + 1
 
-    def assign(self, values: pl.Series) -> Array:
+    def assign(self, values: pl.Series) -> NumpyArray:
         """Return the bin of each value."""
         names = _as_names(values)
         other_values = len(self.names)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array, to_frame
+from dj_assets.columnar.arrays import NumpyArray, to_frame
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
@@ -23,14 +23,14 @@ def fresh_results(plan: Plan, step: PieceStep) -> dict[Piece, Result]:
 
 
 def read_frames(folder: Folder, table: Table, *columns: str) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Return each batch of a table, as the position of its first row and its rows."""
+    """Yield each batch of a table, as the position of its first row and its rows."""
     start = 0
     for batch in read_table(folder, table, *columns):
         yield start, to_frame(batch)
         start += len(batch)
 
 
-def sampling_scores(start: int, count: int) -> Array:
+def sampling_scores(start: int, count: int) -> NumpyArray:
     """Return a number between 0 and 1 for each of `count` rows, the first of which is at position `start`.
 
     The rows with the lowest scores are spread evenly over the dataset, and are the same every time.

@@ -39,10 +39,10 @@ class DatasetPublishStep(PublishStep):
                 self._attachments += step.attachments()
         super().__init__(recipe_file, name, export, *self._attachments, reload=reload)
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [self.name, self.dataset.shards.dump("index", "crude")]
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         exports = context.results.require_all(self.upstream).values()
         for precondition in self.preconditions:
             context.results.require(precondition)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.store.records import Blob
 from dj_resources.storage import Folder
 
@@ -37,7 +37,7 @@ def write_tokens(path: Path, folder: Folder, token_blobs: Sequence[Blob]) -> Non
 def write_token_index(path: Path, folder: Folder, length_blobs: Sequence[Blob], token_dtype: str) -> None:
     """Write the `.idx` file from stored files that each hold the lengths of some documents, as `LENGTH_DTYPE`."""
 
-    def read_lengths() -> Iterator[Array]:
+    def read_lengths() -> Iterator[NumpyArray]:
         return (np.frombuffer(folder.read(blob.path) or b"", LENGTH_DTYPE) for blob in length_blobs)
 
     documents = sum(blob.size for blob in length_blobs) // LENGTH_DTYPE.itemsize

@@ -44,7 +44,7 @@ class PublishStep(PublishingStep):
     stage = "publish"
     version = 3
     facts_type: ClassVar[Any] = PublishFacts
-    kinds = ("energon",)
+    asset_kinds = ("energon",)
     fallback_reason = "its YAML file or its version is missing or was replaced"
 
     section: ClassVar[str]

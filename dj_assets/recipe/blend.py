@@ -163,7 +163,7 @@ class Member(Settings):
         return [((self.kind, key), member) for key, member in keyed_members]
 
     def walk(self, place: KeyPath, outer_split: str) -> Iterator[tuple[KeyPath, "Member", str]]:
-        """Return this member and all that are under it, each with its place and the split that it draws from."""
+        """Yield this member and all that are under it, each with its place and the split that it draws from."""
         split = self.split_part or outer_split
         yield place, self, split
         for keys, member in self.members():
@@ -282,7 +282,7 @@ class Blend(BaseModel):
         return self.__pydantic_extra__
 
     def walk(self, name: str) -> Iterator[tuple[KeyPath, Member, str]]:
-        """Return every member of the blend called `name`, each with its place and the split that it draws from."""
+        """Yield every member of the blend called `name`, each with its place and the split that it draws from."""
         for split, member in self.splits.items():
             yield from member.walk(("blends", name, split), split)
 

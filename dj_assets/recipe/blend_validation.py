@@ -16,7 +16,7 @@ SHARE_DIGITS = 9
 
 
 def unknown_names(recipe: Recipe) -> Iterator[RecipeError]:
-    """Return a mistake for each dataset or blend that a member names and the recipe lacks."""
+    """Yield a mistake for each dataset or blend that a member names and the recipe lacks."""
     known_names = [*recipe.datasets, *recipe.blends]
     for place, member, _ in _all_members(recipe):
         if member.dataset and member.dataset not in known_names:
@@ -31,7 +31,7 @@ def unknown_names(recipe: Recipe) -> Iterator[RecipeError]:
 
 
 def unknown_splits(recipe: Recipe) -> Iterator[RecipeError]:
-    """Return a mistake for each member that draws from a split which its dataset or blend lacks."""
+    """Yield a mistake for each member that draws from a split which its dataset or blend lacks."""
     for place, member, split in _all_members(recipe):
         name = member.dataset
         if name is None:
@@ -43,7 +43,7 @@ def unknown_splits(recipe: Recipe) -> Iterator[RecipeError]:
 
 
 def incompatible_settings(recipe: Recipe) -> Iterator[RecipeError]:
-    """Return a mistake for each setting that cannot work with what it applies to. All names and splits must exist."""
+    """Yield a mistake for each setting that cannot work with what it applies to. All names and splits must exist."""
     for name, blend in recipe.blends.items():
         for place, member, split in blend.walk(name):
             if member.dataset in recipe.datasets:
@@ -56,7 +56,7 @@ def incompatible_settings(recipe: Recipe) -> Iterator[RecipeError]:
 
 
 def misplaced_dataset_settings(blend: Member, subset: Range | None, *place: str | int) -> Iterator[RecipeError]:
-    """Return a mistake for each setting that is for a single dataset, on a member that is a blend or a metadataset."""
+    """Yield a mistake for each setting that is for a single dataset, on a member that is a blend or a metadataset."""
     if subset and subset.is_absolute:
         message = "sample numbers are for one dataset or join, and this is a blend."
         yield RecipeError(f"{message} Write percentages, or move it inwards.", *place, "subset")
@@ -130,7 +130,7 @@ def _join_mistakes(recipe: Recipe, join: Member, place: KeyPath) -> Iterator[Rec
 
 
 def _key_mistakes(recipe: Recipe, primary: Member, other: Member, place: KeyPath) -> Iterator[RecipeError]:
-    """Return the reasons why the keys of two of the recipe's datasets may not match in a join."""
+    """Yield the reasons why the keys of two of the recipe's datasets may not match in a join."""
     primary_name = primary.dataset_or_path
     other_name = other.dataset_or_path
     roots = [recipe.root(primary_name), recipe.root(other_name)]

@@ -14,7 +14,7 @@ from dj_assets.recipe.automation import ChecksConfig
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
 from dj_assets.settings import RecipeError, Settings
-from dj_assets.values import Location, Size, Text, Texts, as_list
+from dj_assets.values import Location, Size, StringList, Text, as_list
 
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(as_list)]
 
@@ -82,7 +82,7 @@ class DatasetOrigin(Settings):
 
     source: SourceConfig | None = None
     """The files to read."""
-    from_: Texts = Field((), alias="from")
+    from_: StringList = Field((), alias="from")
     """In place of `source`, take the rows that another dataset kept, before its vocabulary. A list pools several."""
     partition_by: Annotated[Text, AfterValidator(_check_partition_by)] | None = None
     """Name the partitions in Dagster by `file`, by `folder`, or by what a regular expression finds in each path."""

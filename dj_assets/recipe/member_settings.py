@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from dj_assets.settings import RecipeError, Settings
-from dj_assets.values import Location, Size, Text, Texts
+from dj_assets.values import Location, Size, StringList, Text
 
 Unit = Literal["samples", "tokens", "bytes"]
 
@@ -129,7 +129,7 @@ class Exclude(Settings):
 
     short_form = list[Text]
 
-    names: Texts = ()
+    names: StringList = ()
     """Ids or keys of samples, and file names of shards. An unknown id is a warning, and an unknown shard an error."""
     file: Location | None = None
     """A UTF-8 text file with more names, one to a line."""

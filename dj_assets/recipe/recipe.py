@@ -45,7 +45,7 @@ class Recipe(Settings):
         return self
 
     def ancestry(self, name: str) -> Iterator[str]:
-        """Return this dataset, its parent, that dataset's parent, and so on."""
+        """Yield this dataset, its parent, that dataset's parent, and so on."""
         yield name
         if parent := self.datasets[name].parent:
             yield from self.ancestry(parent)
@@ -74,14 +74,14 @@ class Recipe(Settings):
         return member_splits or ALL_TRAIN
 
     def blend_members(self, blend: str, split: str) -> Iterator[tuple[Member, str]]:
-        """Return every member under one split of a blend, also inside the blends that it names, with its split."""
+        """Yield every member under one split of a blend, also inside the blends that it names, with its split."""
         for _, member, member_split in self.blends[blend].splits[split].walk((), split):
             yield member, member_split
             if member.dataset in self.blends:
                 yield from self.blend_members(member.dataset, member_split)
 
     def blended_datasets(self, blend: str, split: str) -> Iterator[tuple[str, str]]:
-        """Return each of the recipe's datasets that one split of a blend draws from, with the split that it takes."""
+        """Yield each of the recipe's datasets that one split of a blend draws from, with the split that it takes."""
         for member, member_split in self.blend_members(blend, split):
             if member.dataset in self.datasets:
                 yield member.dataset, member_split

@@ -10,33 +10,39 @@ from dj_assets.importing import is_import_path
 from dj_assets.io.format_table import FORMATS
 from dj_assets.rows.schema import RowKind, RowSchema
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
-from dj_assets.values import Location, Locations, Share, Size, Text, Texts
+from dj_assets.values import Location, Locations, Share, Size, StringList, Text
 
 Kind = Literal["text", "table", "arrays"]
 OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in format.other_names.split()}
 CRITEO_CATEGORIES = 26
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
+"""Names that a recipe may give as a `format`. Each means `chat: true`, since the layout is told from each row."""
+LISTING_SETTINGS = {"path", "exclude", "ready", "piece_size", "pack_under"}
 
 
-def _format(name: str) -> str:
-    name = name if is_import_path(name) else OTHER_NAMES.get(name.lower(), name.lower())
-    if name not in FORMATS and not is_import_path(name):
-        raise RecipeError(
-            unknown_name_message("format", name, FORMATS) + " For a reader of your own, write module:function."
-        )
+def _check_format(name: str) -> str:
+    """Return the format's usual name, or the import path of the user's own reader as it is."""
+    if is_import_path(name):
+        return name
+    name = OTHER_NAMES.get(name.lower(), name.lower())
+    if name not in FORMATS:
+        message = unknown_name_message("format", name, FORMATS)
+        raise RecipeError(f"{message} For a reader of your own, write module:function.")
     return name
 
 
-def _encoding(name: str) -> str | None:
+def _check_encoding(name: str) -> str | None:
+    """Return Python's usual name for the encoding, or None for UTF-8, which is the default."""
     try:
-        b"\0\0\0\0".decode(name)
+        b"\0\0\0\0".decode(name)  # Unlike `codecs.lookup`, this refuses codecs that do not give text, such as `hex`.
     except LookupError:
         raise RecipeError(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
-    return None if (known := codecs.lookup(name).name).startswith("utf-8") else known
+    usual_name = codecs.lookup(name).name
+    return None if usual_name.startswith("utf-8") else usual_name
 
 
-def _delimiter(given: str) -> str:
-    delimiter = {"tab": "\t", "\\t": "\t"}.get(given, given)
+def _check_delimiter(text: str) -> str:
+    delimiter = "\t" if text in ("tab", "\\t") else text
     if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
         raise RecipeError("write one ASCII character, or tab.")
     return delimiter
@@ -49,18 +55,18 @@ class SourceConfig(Settings):
 
     path: Locations
     """A file, folder, glob or URL. A folder is read with all below it."""
-    exclude: Texts = ()
+    exclude: StringList = ()
     """Patterns of files or folders to leave out, such as `README.md`, `*.tmp` or `old/`."""
     ready: Text | None = None
     """A marker such as `_SUCCESS`. A file is read once its folder, or one above it, has the marker."""
 
-    format: Annotated[Text, AfterValidator(_format)] | None = None
+    format: Annotated[Text, AfterValidator(_check_format)] | None = None
     """One of the formats, or `module:function` for a reader of your own. Without it, each file's content says."""
-    encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
+    encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
     """For files without a BOM that are not UTF-8, such as `windows-1252`."""
-    delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
+    delimiter: Annotated[Text, AfterValidator(_check_delimiter)] | None = None
     """For CSV: one character, or `tab`. Without it, it is found."""
-    header: Texts = ()
+    header: StringList = ()
     """For CSV without a header: the names of the columns."""
     quotes: bool = True
     """For CSV: false if quotes are only text."""
@@ -72,23 +78,23 @@ class SourceConfig(Settings):
 
     id: Text | None = None
     """The field whose value is the sample's key."""
-    text: Texts = ()
+    text: StringList = ()
     """The field with the text, if that is not `text`. The values of several are joined with an empty line."""
     chat: bool = False
     """Read every row as a conversation, even one with a `text`."""
-    media: Texts | None = None
+    media: StringList | None = None
     """The fields that hold or name media, if those are not `images`, `audios` and `videos`. `[]` reads none."""
     media_folder: Location | None = None
     """Where the paths of media start, if not at the folder of the row's file."""
-    keep_fields: Texts | None = None
+    keep_fields: StringList | None = None
     """The other fields to carry on, if not all. Filters see only these."""
-    arrays: Texts = ()
+    arrays: StringList = ()
     """Columns of lists of numbers, in place of `text`."""
     label: Text | None = None
     """For a table: the column to predict."""
-    numeric: Texts = ()
+    numeric: StringList = ()
     """For a table: the columns of numbers."""
-    categorical: Texts = ()
+    categorical: StringList = ()
     """For a table: the columns of categories, of which it needs at least one."""
 
     max_unreadable: Share | None = None
@@ -122,13 +128,14 @@ class SourceConfig(Settings):
 
     @property
     def media_fields(self) -> tuple[str, ...]:
-        """By default, Data-Juicer's."""
+        """The fields that hold or name media. The default ones are those that Data-Juicer uses."""
         return ("images", "audios", "videos") if self.media is None else self.media
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The named columns of a table."""
-        return (*([self.label] if self.label else []), *self.numeric, *self.categorical)
+        label = (self.label,) if self.label else ()
+        return (*label, *self.numeric, *self.categorical)
 
     @property
     def kind(self) -> Kind:
@@ -153,25 +160,30 @@ class SourceConfig(Settings):
 
     @cached_property
     def named(self) -> dict[str, str]:
-        """The fields to read, the content first, each with the setting that names it."""
-        settings = {
+        """The fields to read, each with the setting that names it, for messages. The id comes last."""
+        fields_by_setting = {
             "text": self.texts if self.kind == "text" and not self.chat else (),
             "arrays": self.arrays,
-            "label": [self.label],
+            "label": (self.label,) if self.label else (),
             "numeric": self.numeric,
             "categorical": self.categorical,
         }
-        named = {name: f"source.{setting}" for setting, names in settings.items() for name in names if name}
-        return named | ({self.id: "source.id"} if self.id and self.id not in named else {})
+        named = {}
+        for setting, fields in fields_by_setting.items():
+            for field in fields:
+                named[field] = f"source.{setting}"
+        if self.id:
+            named.setdefault(self.id, "source.id")
+        return named
 
-    @property
-    def reading(self) -> dict[str, Any]:
-        """The settings that shape the rows of a given piece."""
-        return self.dump(*type(self).model_fields.keys() - {"path", "exclude", "ready", "piece_size", "pack_under"})
+    def reading_settings(self) -> dict[str, Any]:
+        """Return the settings that shape the rows of a piece, without those that only decide which pieces there are."""
+        return self.dump(*type(self).model_fields.keys() - LISTING_SETTINGS)
 
     @model_validator(mode="after")
-    def _one_kind_of_row(self) -> Self:
-        if sum(map(bool, (self.text, self.chat, self.arrays, self.columns, self.format == "criteo"))) > 1:
+    def _check_kind_of_row(self) -> Self:
+        kinds_asked_for = [self.text, self.chat, self.arrays, self.columns, self.format == "criteo"]
+        if sum(1 for kind in kinds_asked_for if kind) > 1:
             raise RecipeError("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
         if self.columns and not self.categorical:
             raise RecipeError("a table needs at least one column under categorical.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from dj_assets.settings import RecipeError, Settings
-from dj_assets.values import Name, Texts
+from dj_assets.values import Name, StringList
 
 PositiveShare = Annotated[float, Field(gt=0, le=1)]
 
@@ -19,7 +19,7 @@ class SplitConfig(Settings):
 
     short_form = PositiveShare | Literal["rest"] | Annotated[str, Field(pattern="^[0-9.]+%$")]
 
-    files: Texts = ()
+    files: StringList = ()
     """Patterns that match one or more whole parts of a path: `day_23`, `valid`, `*.test.jsonl`. A run warns of one that
     matches nothing."""
     share: PositiveShare | None = None

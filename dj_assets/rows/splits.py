@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from dj_assets.columnar.arrays import Array
+    from dj_assets.columnar.arrays import NumpyArray
 
 HASH_RANGE = 2**64
 """Every row has a hash below this in its column `_draw`."""
@@ -30,7 +30,7 @@ class Splitter:
         """Return all that decides the splits and nothing more, for a fingerprint."""
         return [list(self.split_by_file.items()), self.hash_bounds]
 
-    def assign(self, batch: pa.RecordBatch) -> Array:
+    def assign(self, batch: pa.RecordBatch) -> NumpyArray:
         """Return each row's split, as a position in `names`."""
         import numpy as np
 
@@ -38,14 +38,14 @@ class Splitter:
 
         split_of_range = np.array([self.names.index(name) for name in self.hash_bounds] or [0])
         inner_bounds = np.array(list(self.hash_bounds.values())[:-1], np.uint64)
-        assigned: Array = split_of_range[np.searchsorted(inner_bounds, to_numpy(batch["_draw"]), "right")]
+        assigned: NumpyArray = split_of_range[np.searchsorted(inner_bounds, to_numpy(batch["_draw"]), "right")]
         for name in set(self.split_by_file.values()):
             file_ids = np.array([file for file, split in self.split_by_file.items() if split == name], np.uint64)
             assigned[np.isin(to_numpy(batch["_file"]), file_ids)] = self.names.index(name)
         return assigned
 
     def split(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
-        """Return each split that has rows in this batch, with those rows."""
+        """Yield each split that has rows in this batch, with those rows."""
         from dj_assets.columnar.arrays import filter_rows
 
         assigned = self.assign(batch)

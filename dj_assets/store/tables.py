@@ -108,9 +108,9 @@ class SubsetWriter:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._digest = RowDigest()
-        self._keep_masks: list[arrays.Array] = []
+        self._keep_masks: list[arrays.NumpyArray] = []
 
-    def write(self, batch: pa.RecordBatch, keep: arrays.Array) -> None:
+    def write(self, batch: pa.RecordBatch, keep: arrays.NumpyArray) -> None:
         """Keep the rows where the mask is true. Call this for every batch of the parent, in order."""
         self._digest.update(arrays.filter_rows(batch, keep))
         self._keep_masks.append(keep)
@@ -167,14 +167,14 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
                 yield batch
 
 
-def _read_skip_list(folder: Folder, table: Table) -> arrays.Array:
+def _read_skip_list(folder: Folder, table: Table) -> arrays.NumpyArray:
     if table.skip is None:
         return np.empty(0, np.int64)
     with folder.open(table.skip.path) as file:
         return np.frombuffer(file.read(), SKIP_LIST_DTYPE)
 
 
-def _unskipped_mask(skip_list: arrays.Array, start: int, end: int) -> arrays.Array:
+def _unskipped_mask(skip_list: arrays.NumpyArray, start: int, end: int) -> arrays.NumpyArray:
     """Return for each position from `start` up to `end` whether the sorted skip list lacks it."""
     first, last = np.searchsorted(skip_list, (start, end))
     mask = np.ones(end - start, bool)

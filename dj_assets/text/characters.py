@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
 
 CODE_POINT_COUNT = 0x110000
@@ -28,8 +28,8 @@ SAMPLED_RANGES = (
 class Characters(NamedTuple):
     """The characters of a batch of texts, end to end."""
 
-    code_points: Array
-    bounds: Array
+    code_points: NumpyArray
+    bounds: NumpyArray
     """Text `i` is `code_points[bounds[i] : bounds[i + 1]]`."""
 
     @classmethod
@@ -41,11 +41,11 @@ class Characters(NamedTuple):
         return cls(code_points[: bounds[-1]], bounds)
 
     @property
-    def lengths(self) -> Array:
+    def lengths(self) -> NumpyArray:
         """The number of characters in each text."""
         return np.diff(self.bounds)
 
-    def count_class(self, char_class: str) -> Array:
+    def count_class(self, char_class: str) -> NumpyArray:
         """Return how many of each text's characters are in the class."""
         counts = np.empty(len(self.bounds) - 1, np.int64)
         _count_members(self.code_points, self.bounds, membership_table(char_class), counts)
@@ -53,7 +53,7 @@ class Characters(NamedTuple):
 
 
 @cache
-def membership_table(char_class: str) -> Array:
+def membership_table(char_class: str) -> NumpyArray:
     """Return a table that has 1 for each code point in the class, and 0 for the others."""
     table = np.zeros(CODE_POINT_COUNT, np.uint8)
     for members in _consecutive_members(char_class):
@@ -62,7 +62,7 @@ def membership_table(char_class: str) -> Array:
 
 
 @cache
-def case_folding_table(lowercase: bool) -> Array:
+def case_folding_table(lowercase: bool) -> NumpyArray:
     """Return a table that maps each code point to the one that it is compared as: its lower case, or itself."""
     table = np.arange(CODE_POINT_COUNT, dtype=np.uint32)
     if lowercase:
@@ -87,7 +87,7 @@ def _all_characters() -> pl.Series:
 
 
 @kernel(interpreted_rate=5_000_000)
-def _decode_utf8(data: Array, byte_bounds: Array, code_points: Array, bounds: Array) -> None:
+def _decode_utf8(data: NumpyArray, byte_bounds: NumpyArray, code_points: NumpyArray, bounds: NumpyArray) -> None:
     """Fill `code_points` and `bounds` from valid UTF-8."""
     count = 0
     for text in range(len(byte_bounds) - 1):
@@ -109,7 +109,7 @@ def _decode_utf8(data: Array, byte_bounds: Array, code_points: Array, bounds: Ar
 
 
 @kernel(interpreted_rate=15_000_000)
-def _count_members(code_points: Array, bounds: Array, is_member: Array, counts: Array) -> None:
+def _count_members(code_points: NumpyArray, bounds: NumpyArray, is_member: NumpyArray, counts: NumpyArray) -> None:
     for text in range(len(counts)):
         count = 0
         for code_point in code_points[bounds[text] : bounds[text + 1]]:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.text import char_classes
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
@@ -86,33 +86,33 @@ class Documents:
         return Spans(self.characters, bounds, lines.starts[is_boundary[:-1]], lines.ends[is_boundary[1:]])
 
     @cached_property
-    def line_counts(self) -> Array:
+    def line_counts(self) -> NumpyArray:
         """The number of lines, empty ones included, as `str.splitlines` counts them."""
         bounds = self.characters.bounds
         whole_texts = Spans(self.characters, np.arange(len(bounds)), bounds[:-1], bounds[1:])
         break_characters = self.characters.lengths - self.lines.sum_by_text(self.lines.lengths)
         line_breaks = break_characters - self.count_literal("\r\n")
         has_unended_line = whole_texts.has_class_at(-1, f"^{char_classes.LINE_BREAK}")
-        counts: Array = line_breaks + has_unended_line
+        counts: NumpyArray = line_breaks + has_unended_line
         return counts
 
     @cached_property
-    def is_unspaced(self) -> Array:
+    def is_unspaced(self) -> NumpyArray:
         """Whether over a third of the letters are of scripts that have no spaces between words, such as Chinese."""
         unspaced_letters = self.characters.count_class(char_classes.UNSPACED)
         if not unspaced_letters.any():
             return np.zeros(len(unspaced_letters), bool)
-        is_unspaced: Array = 3 * unspaced_letters > self.characters.count_class(char_classes.LETTER)
+        is_unspaced: NumpyArray = 3 * unspaced_letters > self.characters.count_class(char_classes.LETTER)
         return is_unspaced
 
-    def share(self, part: Array, total: Array | None = None) -> Array:
+    def share(self, part: NumpyArray, total: NumpyArray | None = None) -> NumpyArray:
         """Return `part` divided by `total`, or else by the number of characters. Zero out of zero is 0."""
         if total is None:
             total = self.characters.lengths
-        shares: Array = part / np.maximum(total, 1)
+        shares: NumpyArray = part / np.maximum(total, 1)
         return shares
 
-    def count_literal(self, literal: str) -> Array:
+    def count_literal(self, literal: str) -> NumpyArray:
         """Return how often a string occurs in each text."""
         return self.text.str.count_matches(literal, literal=True).to_numpy().astype(np.int64)
 

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
 from dj_assets.text.characters import CODE_POINT_COUNT
 
@@ -24,13 +24,13 @@ NEWLINE = ord("\n")
 class _Replacements(NamedTuple):
     """A table of replacements, as arrays that a kernel can read."""
 
-    is_first_byte: Array
+    is_first_byte: NumpyArray
     """For each byte value, whether a character that is replaced starts with it."""
-    numbers: Array
+    numbers: NumpyArray
     """For each code point, the number of its replacement, counted from 1, or else 0."""
-    bounds: Array
+    bounds: NumpyArray
     """Replacement `n` is `data[bounds[n - 1] : bounds[n]]`."""
-    data: Array
+    data: NumpyArray
 
 
 def translate(texts: pl.Series, table: Mapping[str, str]) -> pl.Series:
@@ -57,14 +57,14 @@ def _index_replacements(pairs: tuple[tuple[str, str], ...]) -> _Replacements:
 
 @kernel(interpreted_rate=6_000_000)
 def _translate(
-    data: Array,
-    bounds: Array,
-    is_first_byte: Array,
-    replacement_numbers: Array,
-    replacement_bounds: Array,
-    replacement_data: Array,
-    new_data: Array,
-    new_bounds: Array,
+    data: NumpyArray,
+    bounds: NumpyArray,
+    is_first_byte: NumpyArray,
+    replacement_numbers: NumpyArray,
+    replacement_bounds: NumpyArray,
+    replacement_data: NumpyArray,
+    new_data: NumpyArray,
+    new_bounds: NumpyArray,
 ) -> None:
     """Fill `new_data` and `new_bounds` with the texts after the replacements."""
     written = 0
@@ -141,7 +141,7 @@ def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: st
 
 
 @kernel(interpreted_rate=10_000_000)
-def _find_marked_words(data: Array, bounds: Array, is_mark: Array, edges: Array) -> int:
+def _find_marked_words(data: NumpyArray, bounds: NumpyArray, is_mark: NumpyArray, edges: NumpyArray) -> int:
     """Write the start and the end of each marked word to `edges`, and return how many numbers that is."""
     count = 0
     for text in range(len(bounds) - 1):

@@ -9,7 +9,7 @@ import polars as pl
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
 
 CHARS_READ = 20_000
@@ -31,7 +31,7 @@ class LanguageDetector:
         self._weights = model.nb_ptc.astype(np.float32)
         self._priors = model.nb_pc
 
-    def identify(self, texts: pl.Series) -> tuple[pl.Series, Array]:
+    def identify(self, texts: pl.Series) -> tuple[pl.Series, NumpyArray]:
         """Return the code of each text's likeliest language, and its probability."""
         head = pl.first().str.head(CHARS_READ)
         has_no_lowercase = ~head.str.contains(r"\p{Lowercase}")
@@ -44,7 +44,7 @@ class LanguageDetector:
             probabilities.append(likelihoods.max(axis=1) / likelihoods.sum(axis=1))
         return pl.Series(self._codes).gather(np.concatenate(languages)), np.concatenate(probabilities)
 
-    def _likelihoods(self, texts: pl.Series) -> Array:
+    def _likelihoods(self, texts: pl.Series) -> NumpyArray:
         """Return a row for each text, with a number for each language that is in proportion to its probability."""
         scores = self._log_scores(texts)
         by_class = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -53,7 +53,7 @@ class LanguageDetector:
             by_language[:, language] += by_class[:, class_index]
         return by_language
 
-    def _log_scores(self, texts: pl.Series) -> Array:
+    def _log_scores(self, texts: pl.Series) -> NumpyArray:
         """Return a row for each text, with each class's log probability over the square root of the text's size."""
         data, bounds = arrays.utf8_bytes(texts.str.normalize("NFC"))
         feature_count = len(self._weights)
@@ -77,15 +77,15 @@ class LanguageDetector:
 
 @kernel(interpreted_rate=30_000)
 def _add_feature_weights(
-    data: Array,
-    bounds: Array,
-    transitions: Array,
-    row_of_state: Array,
-    feature_of_state: Array,
-    weights: Array,
-    feature_counts: Array,
-    seen_features: Array,
-    scores: Array,
+    data: NumpyArray,
+    bounds: NumpyArray,
+    transitions: NumpyArray,
+    row_of_state: NumpyArray,
+    feature_of_state: NumpyArray,
+    weights: NumpyArray,
+    feature_counts: NumpyArray,
+    seen_features: NumpyArray,
+    scores: NumpyArray,
 ) -> None:
     """Add to each text's row of `scores` the weights of its features, each times the logarithm of 1 + its count.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.text.spans import NO_WINDOW, Spans
 
 MIN_BITMAP_BITS = 12
@@ -19,7 +19,7 @@ class HashSet:
     A bitmap of the hashes' low bits rules out most that are not members, before the slower binary search.
     """
 
-    def __init__(self, hashes: Array) -> None:
+    def __init__(self, hashes: NumpyArray) -> None:
         self._sorted, self._first_indexes = np.unique(hashes, return_index=True)
         wanted_bits = len(hashes).bit_length() + SPARE_BITMAP_BITS
         bits = min(MAX_BITMAP_BITS, max(MIN_BITMAP_BITS, wanted_bits))
@@ -27,7 +27,7 @@ class HashSet:
         self._bitmap = np.zeros(1 << bits, bool)
         self._bitmap[hashes & self._low_bits] = True
 
-    def find(self, hashes: Array) -> tuple[Array, Array]:
+    def find(self, hashes: NumpyArray) -> tuple[NumpyArray, NumpyArray]:
         """Return the indexes of the `hashes` that are members, and the first index of each in the set's own array."""
         candidates = np.flatnonzero(self._bitmap[hashes & self._low_bits])
         ranks = np.searchsorted(self._sorted, hashes[candidates]).clip(max=len(self._sorted) - 1)
@@ -37,7 +37,7 @@ class HashSet:
 
 class _PhrasesOfOneSize(NamedTuple):
     hashes: HashSet
-    entries: Array
+    entries: NumpyArray
     """For each hash that the set was built from, the index of the list's entry that it came from."""
 
 
@@ -62,7 +62,7 @@ class Phrases:
     def __bool__(self) -> bool:
         return bool(self._by_size)
 
-    def search(self, words: Spans) -> tuple[Array, Array]:
+    def search(self, words: Spans) -> tuple[NumpyArray, NumpyArray]:
         """Return for each text how many of its words lie in a phrase, and the lowest index of an entry in it, or -1."""
         is_covered = np.zeros(len(words.starts), bool)
         first_entries = np.full(len(words.counts), np.iinfo(np.int64).max)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.kernels import HASH_FACTOR, kernel, kernel_helper, multiply_add
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
@@ -28,21 +28,21 @@ GRAMS_PER_PASS = 1 << 21
 class Repeats(NamedTuple):
     """Counts of n-grams. Each array has one number for each text."""
 
-    grams: Array
+    grams: NumpyArray
     """All n-grams."""
-    duplicates: Array
+    duplicates: NumpyArray
     """The n-grams that are the same as an earlier one."""
-    duplicate_chars: Array
+    duplicate_chars: NumpyArray
     """The characters in `duplicates`, not counting what lies between spans."""
-    repeated: Array
+    repeated: NumpyArray
     """The n-grams that occur more than once, including the first occurrence of each."""
-    top_count: Array
+    top_count: NumpyArray
     """How often the most frequent n-gram occurs. Of several, that is the earliest."""
-    top_chars: Array
+    top_chars: NumpyArray
     """The characters in the most frequent n-gram, not counting what lies between spans."""
 
 
-def count_repeats(spans: Spans, size: int | Array, lowercase: bool = False, overlapping: bool = True) -> Repeats:
+def count_repeats(spans: Spans, size: int | NumpyArray, lowercase: bool = False, overlapping: bool = True) -> Repeats:
     """Count each text's n-grams of `size` spans. `size` is one number, or an array with one for each text.
 
     Without `overlapping`, the search resumes after the end of each duplicate, so no span counts in two of them.
@@ -63,7 +63,7 @@ def count_repeats(spans: Spans, size: int | Array, lowercase: bool = False, over
     return Repeats(*results)
 
 
-def count_commonest_character_grams(characters: Characters, size: int) -> Array:
+def count_commonest_character_grams(characters: Characters, size: int) -> NumpyArray:
     """Return for each text how often its k commonest n-grams of `size` characters occur, all together.
 
     As in Data-Juicer, k is the square root of the number of distinct n-grams, and only repeated n-grams count.
@@ -83,12 +83,12 @@ def count_commonest_character_grams(characters: Characters, size: int) -> Array:
     return results
 
 
-def _allocate_table(gram_count: int) -> Array:
+def _allocate_table(gram_count: int) -> NumpyArray:
     return np.empty(MAX_SLOTS_PER_GRAM * gram_count + MIN_SLOTS, np.int64)
 
 
 @kernel_helper
-def _clear_table(table: Array, gram_count: int) -> int:
+def _clear_table(table: NumpyArray, gram_count: int) -> int:
     """Free enough slots at the start of `table` for so many n-grams, and return the mask that gives a slot's index.
 
     Probes are few when most slots are free, but a large table misses the cache, so a large one is filled further.
@@ -109,7 +109,7 @@ def _finish_hash(rolling_hash: int) -> int:
 
 
 @kernel_helper
-def _find_slot(table: Array, slot_mask: int, gram: int) -> int:
+def _find_slot(table: NumpyArray, slot_mask: int, gram: int) -> int:
     """Return the slot that holds this n-gram, or else the free slot where it belongs."""
     slot = gram & slot_mask
     while table[slot] and (table[slot] ^ gram) > PAYLOAD_MASK:
@@ -128,14 +128,14 @@ def _factor_power(exponent: int) -> int:
 
 @kernel(interpreted_rate=600_000)
 def _count_repeats(
-    span_hashes: Array,
-    bounds: Array,
-    chars_before_span: Array,
-    sizes: Array,
+    span_hashes: NumpyArray,
+    bounds: NumpyArray,
+    chars_before_span: NumpyArray,
+    sizes: NumpyArray,
     overlapping: bool,
-    table: Array,
-    counts: Array,
-    results: Array,
+    table: NumpyArray,
+    counts: NumpyArray,
+    results: NumpyArray,
 ) -> None:
     """Fill `results` with the fields of `Repeats`, one after another. `table` and `counts` are scratch space.
 
@@ -182,7 +182,7 @@ def _count_repeats(
 
 
 @kernel_helper
-def _sum_of_largest(counts: Array, how_many: int) -> int:
+def _sum_of_largest(counts: NumpyArray, how_many: int) -> int:
     """Return the sum of the `how_many` largest counts. It bisects for the smallest of them, which needs no sorting."""
     low = high = 0
     for count in counts:
@@ -203,7 +203,7 @@ def _sum_of_largest(counts: Array, how_many: int) -> int:
 
 
 @kernel_helper
-def _hash_grams_of_pass(code_points: Array, size: int, pass_index: int, pass_count: int, grams: Array) -> int:
+def _hash_grams_of_pass(code_points: NumpyArray, size: int, pass_index: int, pass_count: int, grams: NumpyArray) -> int:
     """Write to `grams` the hashes of a text's n-grams that belong to one pass, and return how many they are."""
     leaving_weight = _factor_power(size - 1)
     prefix_hash = 0  # This covers all of an n-gram but its last character.
@@ -224,7 +224,7 @@ def _hash_grams_of_pass(code_points: Array, size: int, pass_index: int, pass_cou
 
 
 @kernel_helper
-def _keep_possible_repeats(grams: Array, gram_count: int, bitmap: Array, word_mask: int) -> int:
+def _keep_possible_repeats(grams: NumpyArray, gram_count: int, bitmap: NumpyArray, word_mask: int) -> int:
     """Move to the front of `grams` those that may occur more than once, and return how many they are.
 
     Most n-grams occur once. `bitmap`, which has to be clear, shows which without the mispredicted branches of a hash
@@ -245,14 +245,14 @@ def _keep_possible_repeats(grams: Array, gram_count: int, bitmap: Array, word_ma
 
 @kernel(interpreted_rate=300_000)
 def _count_commonest(
-    all_code_points: Array,
-    bounds: Array,
+    all_code_points: NumpyArray,
+    bounds: NumpyArray,
     size: int,
     grams_per_pass: int,
-    grams: Array,
-    table: Array,
-    counts: Array,
-    results: Array,
+    grams: NumpyArray,
+    table: NumpyArray,
+    counts: NumpyArray,
+    results: NumpyArray,
 ) -> None:
     """Fill `results` for `count_commonest_character_grams`. `grams`, `table` and `counts` are scratch space.
 

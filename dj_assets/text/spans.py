@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, kernel_helper, multiply_add
 from dj_assets.text.characters import Characters, case_folding_table, membership_table
 
@@ -20,38 +20,38 @@ class Spans:
     """The spans of all texts of a batch, in order. Span `j` is `characters.code_points[starts[j] : ends[j]]`."""
 
     characters: Characters
-    bounds: Array
+    bounds: NumpyArray
     """Text `i` has the spans from `bounds[i]` up to `bounds[i + 1]`."""
-    starts: Array
-    ends: Array
-    _hashes_by_lowercase: dict[bool, Array] = field(default_factory=dict)
+    starts: NumpyArray
+    ends: NumpyArray
+    _hashes_by_lowercase: dict[bool, NumpyArray] = field(default_factory=dict)
 
     @property
-    def counts(self) -> Array:
+    def counts(self) -> NumpyArray:
         """The number of spans in each text."""
         return np.diff(self.bounds)
 
     @property
-    def lengths(self) -> Array:
+    def lengths(self) -> NumpyArray:
         """The number of characters in each span."""
-        lengths: Array = self.ends - self.starts
+        lengths: NumpyArray = self.ends - self.starts
         return lengths
 
-    def sum_by_text(self, values: Array) -> Array:
+    def sum_by_text(self, values: NumpyArray) -> NumpyArray:
         """Given a value for each span, return their sum in each text."""
         return np.diff(offsets_from_lengths(values)[self.bounds])
 
-    def max_by_text(self, values: Array) -> Array:
+    def max_by_text(self, values: NumpyArray) -> NumpyArray:
         """Given a value for each span, none of them negative, return the largest in each text, or 0 if it has none."""
         padded = np.append(values, 0)  # Texts at the end that have no span start past the last one.
         return np.where(self.counts > 0, np.maximum.reduceat(padded, self.bounds[:-1]), 0)
 
-    def text_indexes(self, span_indexes: Array) -> Array:
+    def text_indexes(self, span_indexes: NumpyArray) -> NumpyArray:
         """Return the index of the text that each of these spans is in."""
-        indexes: Array = np.searchsorted(self.bounds, span_indexes, "right") - 1
+        indexes: NumpyArray = np.searchsorted(self.bounds, span_indexes, "right") - 1
         return indexes
 
-    def where(self, keep: Array) -> "Spans":
+    def where(self, keep: NumpyArray) -> "Spans":
         """Return the spans for which the mask `keep` is true."""
         return Spans(self.characters, offsets_from_lengths(keep)[self.bounds], self.starts[keep], self.ends[keep])
 
@@ -62,21 +62,21 @@ class Spans:
         _trim(starts, ends, self.characters.code_points, membership_table(char_class))
         return Spans(self.characters, self.bounds, starts, ends)
 
-    def has_class(self, char_class: str) -> Array:
+    def has_class(self, char_class: str) -> NumpyArray:
         """Return whether each span has a character of the class."""
         return self.trim_to(char_class).lengths > 0
 
-    def has_class_at(self, index: int, char_class: str) -> Array:
+    def has_class_at(self, index: int, char_class: str) -> NumpyArray:
         """Return whether each span has a character of the class at `index`, which counts from the end if negative."""
         if not len(self.characters.code_points):
             return np.zeros(len(self.starts), bool)
         positions = (self.starts if index >= 0 else self.ends) + index
         is_inside = (positions >= self.starts) & (positions < self.ends)
         code_points = self.characters.code_points.take(positions, mode="clip")
-        has_class: Array = (membership_table(char_class)[code_points] > 0) & is_inside
+        has_class: NumpyArray = (membership_table(char_class)[code_points] > 0) & is_inside
         return has_class
 
-    def hashes(self, lowercase: bool) -> Array:
+    def hashes(self, lowercase: bool) -> NumpyArray:
         """Return the hash of each span. With `lowercase`, spans that differ only in case have the same one."""
         if lowercase not in self._hashes_by_lowercase:
             hashes = np.empty(len(self.starts), np.int64)
@@ -84,7 +84,7 @@ class Spans:
             self._hashes_by_lowercase[lowercase] = hashes
         return self._hashes_by_lowercase[lowercase]
 
-    def windows(self, size: int, lowercase: bool) -> Array:
+    def windows(self, size: int, lowercase: bool) -> NumpyArray:
         """Return for each span the hash of the `size` spans that start with it, or `NO_WINDOW` if its text ends first.
 
         A text with fewer than `size` spans still has one window: its first span gets the hash of them all.
@@ -102,7 +102,7 @@ def _mix_bits(value: int) -> int:
 
 
 @kernel(interpreted_rate=2_000_000)
-def _trim(starts: Array, ends: Array, code_points: Array, is_kept: Array) -> None:
+def _trim(starts: NumpyArray, ends: NumpyArray, code_points: NumpyArray, is_kept: NumpyArray) -> None:
     """Move each start and end inwards, in place, to the nearest character that the table `is_kept` has."""
     for span in range(len(starts)):
         start = starts[span] + 0
@@ -116,7 +116,9 @@ def _trim(starts: Array, ends: Array, code_points: Array, is_kept: Array) -> Non
 
 
 @kernel(interpreted_rate=4_000_000)
-def _hash_spans(code_points: Array, starts: Array, ends: Array, case_folding: Array, hashes: Array) -> None:
+def _hash_spans(
+    code_points: NumpyArray, starts: NumpyArray, ends: NumpyArray, case_folding: NumpyArray, hashes: NumpyArray
+) -> None:
     for span in range(len(starts)):
         value = HASH_FACTOR
         for code_point in code_points[starts[span] : ends[span]]:
@@ -125,7 +127,7 @@ def _hash_spans(code_points: Array, starts: Array, ends: Array, case_folding: Ar
 
 
 @kernel(interpreted_rate=1_500_000)
-def _hash_windows(hashes: Array, bounds: Array, size: int, leaving_weight: int, windows: Array) -> None:
+def _hash_windows(hashes: NumpyArray, bounds: NumpyArray, size: int, leaving_weight: int, windows: NumpyArray) -> None:
     """Fill `windows` by a rolling hash, in which a span has `leaving_weight` by the time that it leaves the window."""
     for text in range(len(bounds) - 1):
         start = bounds[text]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
 from dj_assets.text import char_classes
 from dj_assets.text.characters import CODE_POINT_COUNT, Characters, membership_table
@@ -65,7 +65,7 @@ TERMS = Splitter(at=r"^\p{L}\p{M}\p{N}", by_script=True)
 
 
 @cache
-def _role_table(splitter: Splitter) -> Array:
+def _role_table(splitter: Splitter) -> NumpyArray:
     """Return the role of every code point. Where classes overlap, the one that is assigned later wins."""
     assignments = [(STANDS_ALONE, splitter.alone)]
     if splitter.by_script:
@@ -83,7 +83,14 @@ def _role_table(splitter: Splitter) -> Array:
 
 
 @kernel(interpreted_rate=5_000_000)
-def _split(code_points: Array, text_bounds: Array, roles: Array, starts: Array, ends: Array, bounds: Array) -> None:
+def _split(
+    code_points: NumpyArray,
+    text_bounds: NumpyArray,
+    roles: NumpyArray,
+    starts: NumpyArray,
+    ends: NumpyArray,
+    bounds: NumpyArray,
+) -> None:
     """Fill the `starts`, `ends` and `bounds` of a `Spans`."""
     count = 0
     for text in range(len(text_bounds) - 1):

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel, kernel_helper
 from dj_assets.text.characters import CODE_POINT_COUNT, membership_table
 from dj_assets.text.spans import Spans
@@ -61,7 +61,7 @@ def tokenize(chunks: Spans) -> Spans:
 
 
 @cache
-def _flag_table() -> Array:
+def _flag_table() -> NumpyArray:
     """Return the flags of every code point."""
     flags = np.zeros(CODE_POINT_COUNT, np.uint16)
     for flag, char_class in CLASS_OF_FLAG.items():
@@ -70,7 +70,7 @@ def _flag_table() -> Array:
 
 
 @kernel_helper
-def _count_dots(code_points: Array, start: int, stop: int, step: int) -> int:
+def _count_dots(code_points: NumpyArray, start: int, stop: int, step: int) -> int:
     """Return how many dots there are in a row from `start` towards `stop`. `step` is 1 or -1."""
     count = 0
     while start + count * step != stop and code_points[start + count * step] == DOT:
@@ -85,7 +85,7 @@ def _is_lowercase(flags: int) -> bool:
 
 
 @kernel_helper
-def _suffix_length(code_points: Array, flags: Array, start: int, end: int) -> int:
+def _suffix_length(code_points: NumpyArray, flags: NumpyArray, start: int, end: int) -> int:
     """Return the length of the token to cut off the end of a chunk of two or more characters, or 0."""
     last = flags[code_points[end - 1]]
     second_last = flags[code_points[end - 2]]
@@ -106,7 +106,7 @@ def _suffix_length(code_points: Array, flags: Array, start: int, end: int) -> in
 
 
 @kernel_helper
-def _is_web_address(code_points: Array, flags: Array, start: int, end: int) -> bool:
+def _is_web_address(code_points: NumpyArray, flags: NumpyArray, start: int, end: int) -> bool:
     """Return whether the chunk has a dot before a lower-case letter, or `:/`, no later than its first slash."""
     has_domain = False
     for position in range(start + 1, end - 1):
@@ -117,7 +117,7 @@ def _is_web_address(code_points: Array, flags: Array, start: int, end: int) -> b
 
 
 @kernel_helper
-def _infix_length(code_points: Array, flags: Array, position: int, end: int) -> int:
+def _infix_length(code_points: NumpyArray, flags: NumpyArray, position: int, end: int) -> int:
     """Return the length of the token that starts at `position`, inside a chunk, or 0 if none does."""
     before = flags[code_points[position - 1]]
     here = flags[code_points[position]]
@@ -139,7 +139,7 @@ def _infix_length(code_points: Array, flags: Array, position: int, end: int) -> 
 
 
 @kernel_helper
-def _mark_cuts(code_points: Array, flags: Array, start: int, end: int, is_cut: Array) -> None:
+def _mark_cuts(code_points: NumpyArray, flags: NumpyArray, start: int, end: int, is_cut: NumpyArray) -> None:
     """Set `is_cut` at each position in a chunk where a token starts."""
     while end - start > 1:
         dots = _count_dots(code_points, start, end, 1)
@@ -165,15 +165,15 @@ def _mark_cuts(code_points: Array, flags: Array, start: int, end: int, is_cut: A
 
 @kernel(interpreted_rate=2_000_000)
 def _tokenize(
-    code_points: Array,
-    chunk_bounds: Array,
-    chunk_starts: Array,
-    chunk_ends: Array,
-    flags: Array,
-    is_cut: Array,
-    starts: Array,
-    ends: Array,
-    bounds: Array,
+    code_points: NumpyArray,
+    chunk_bounds: NumpyArray,
+    chunk_starts: NumpyArray,
+    chunk_ends: NumpyArray,
+    flags: NumpyArray,
+    is_cut: NumpyArray,
+    starts: NumpyArray,
+    ends: NumpyArray,
+    bounds: NumpyArray,
 ) -> None:
     """Fill the `starts`, `ends` and `bounds` of a `Spans`. `is_cut`, which has to be all zeros, is scratch space."""
     count = 0

@@ -23,7 +23,7 @@ class StoredRow(NamedTuple):
 
 
 def find_rows(folder: Folder, table: Table, condition: pl.Expr) -> Iterator[StoredRow]:
-    """Return each row of the table that meets the condition, in order."""
+    """Yield each row of the table that meets the condition, in order."""
     start = 0
     for batch in read_table(folder, table):
         frame = to_frame(batch)

@@ -13,7 +13,7 @@ polars.scan_ndjson("data/all.jsonl").sink_parquet("all.parquet")
 print(time.perf_counter() - began)"""
 INGEST = """import time
 from dj_assets.cli import process
-process.collect_less(), process.reuse_memory()
+process.collect_garbage_rarely(), process.reuse_memory()
 from dj_assets.engine import progress, runner
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster

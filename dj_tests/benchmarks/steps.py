@@ -22,7 +22,7 @@ def seconds(project):
 
 
 if __name__ == "__main__":
-    process.collect_less()
+    process.collect_garbage_rarely()
     process.reuse_memory()
     plan_without_dagster(load_recipe(f"{sys.argv[1]}/recipe.yaml"), read_only=True)  # It sizes the thread pools.
     from dj_tests.project import Project

@@ -103,6 +103,6 @@ def ticks(project):
 
 
 if __name__ == "__main__":
-    process.collect_less()
+    process.collect_garbage_rarely()
     process.reuse_memory()
     {"merges": merges, "ticks": ticks}[sys.argv[1]](Project(Path(sys.argv[2])))

@@ -6,10 +6,10 @@ from importlib import import_module
 
 import pytest
 
-from dj_assets.cli.main import _parser
+from dj_assets.cli.main import build_parser
 from dj_tests.manual.pages import DOCS, PAGES, ROOT, anchors, blocks, inline, link_targets
 
-[COMMANDS] = [action.choices for action in _parser()._actions if isinstance(action, argparse._SubParsersAction)]
+[COMMANDS] = [action.choices for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
 
 
 def command_lines(program):
@@ -46,7 +46,7 @@ def test_the_readme_leads_to_the_index_and_the_tutorial():
 
 @pytest.mark.parametrize("arguments", command_lines("dj-assets"), ids=" ".join)
 def test_every_command_line_parses(arguments):
-    assert _parser().parse_args(arguments).command == arguments[0]
+    assert build_parser().parse_args(arguments).command == arguments[0]
 
 
 def test_every_command_line_of_dagsters_parses():

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from dj_assets.filters import RULES, Rule
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import key_by_position
-from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _format
+from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _check_format
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.values import as_list
@@ -39,7 +39,7 @@ class _Generator(GenerateJsonSchema):
         return found
 
     def function_after_schema(self, schema):
-        if schema["function"]["function"] is _format:
+        if schema["function"]["function"] is _check_format:
             known = {"enum": [*FORMATS, *OTHER_NAMES, *CHAT_LAYOUTS]}
             return {"anyOf": [known, {"type": "string", "pattern": IMPORT_PATH}]}
         is_size = getattr(schema["function"]["function"], "__self__", None) is ByteSize

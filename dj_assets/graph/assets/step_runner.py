@@ -152,7 +152,7 @@ class StepRunner:
         for warning in outcome.warnings:
             self.context.log.warning(warning)
         if isinstance(step, PublishStep) and outcome.computed:
-            version = outcome.results[None].facts_as(PublishFacts)["version"]
+            version = outcome.dataset_result.facts_as(PublishFacts)["version"]
             self.context.log.info(f"Published {self.plan.store.output.locate(version)}.")
         if outcome.usage and outcome.usage.requests:
             self.context.log.info(f"{step} spent {outcome.usage}.")

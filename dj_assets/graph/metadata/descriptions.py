@@ -51,7 +51,7 @@ def describe_step_asset(graph: RecipeGraph, step: Step) -> str:
 
 def step_kinds(step: Step) -> set[str]:
     """Return the technologies whose icons the UI shows on a step's asset."""
-    kinds = set(step.kinds)
+    kinds = set(step.asset_kinds)
     if step.runs_torch:
         kinds.add("pytorch")
     if any(step.recipe.models[name].url for name in step.models):

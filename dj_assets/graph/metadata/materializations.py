@@ -40,7 +40,7 @@ def dataset_step_metadata(plan: Plan, step: Step, outcome: StepOutcome, reason: 
     """Return the metadata of a step without partitions. `reason` says why it was computed, if it was."""
     metadata: Metadata = {}
     if isinstance(step, PublishStep):
-        facts = outcome.results[None].facts_as(PublishFacts)
+        facts = outcome.dataset_result.facts_as(PublishFacts)
         metadata["path"] = dg.MetadataValue.path(plan.store.output.locate(facts["version"]))
         metadata["metadataset"] = dg.MetadataValue.path(plan.store.output.locate(pointer_path(step.name)))
         metadata["splits"] = dg.MetadataValue.json(facts["splits"])

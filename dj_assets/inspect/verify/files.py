@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.address import Address
 from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.published import read_version_json
@@ -104,7 +104,7 @@ def _wants_texts(wanted_hashes: Container[int] | None) -> bool:
     return wanted_hashes is None or bool(wanted_hashes)
 
 
-def _offsets_fit(offsets: Array, shard_size: int) -> bool:
+def _offsets_fit(offsets: NumpyArray, shard_size: int) -> bool:
     """Return whether an index has at least one sample, and each of its samples has room in the shard."""
     if len(offsets) < 2:
         return False
@@ -112,7 +112,7 @@ def _offsets_fit(offsets: Array, shard_size: int) -> bool:
 
 
 def _read_shard(
-    plan: Plan, shard: Address, offsets: Array, is_external: bool, wanted_hashes: Container[int] | None
+    plan: Plan, shard: Address, offsets: NumpyArray, is_external: bool, wanted_hashes: Container[int] | None
 ) -> _ShardContent:
     """Read a shard from start to end, one batch of samples at a time."""
     compute = plan.resources.compute
@@ -139,7 +139,7 @@ def _read_shard(
     return _ShardContent(checksum.hexdigest(), texts, has_samples_at_offsets, trailer)
 
 
-def _batches(offsets: Array, batch_bytes: int) -> Iterator[tuple[int, int]]:
+def _batches(offsets: NumpyArray, batch_bytes: int) -> Iterator[tuple[int, int]]:
     """Yield the number of each batch's first sample, and of the sample after its last. No batch is empty."""
     sample_count = len(offsets) - 1
     first = 0
@@ -151,7 +151,7 @@ def _batches(offsets: Array, batch_bytes: int) -> Iterator[tuple[int, int]]:
 
 
 def _batch_texts(
-    data: bytes, offsets: Array, first_number: int, wanted_hashes: Container[int] | None
+    data: bytes, offsets: NumpyArray, first_number: int, wanted_hashes: Container[int] | None
 ) -> Iterator[SampleText]:
     """Yield the wanted texts of one batch, whose `data` lies in its shard from `offsets[0]` to `offsets[-1]`."""
     boundaries = (offsets - offsets[0]).tolist()

@@ -14,7 +14,7 @@ import yaml
 
 from dj_assets.blends.mixture import MIXTURE_FILE
 from dj_assets.blends.selection import ranges_in_subset
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.address import Address
 from dj_assets.energon.join_index import JOIN_INDEX_HEADER
 from dj_assets.energon.meta_files import excluded_keys_by_shard
@@ -38,7 +38,7 @@ class ShardSelection(NamedTuple):
     shard: Address
     sample_numbers: range
     excluded_keys: set[str]
-    joined_offsets: Array | None = None
+    joined_offsets: NumpyArray | None = None
     """For a join, the byte offsets of the samples that it has. The others are not read."""
 
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import xxhash
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 
 BLOCK_SIZE = tarfile.BLOCKSIZE
 END_OF_ARCHIVE = bytes(2 * BLOCK_SIZE)
@@ -30,7 +30,7 @@ TEXT_ENTRY_NAME = re.compile(rb"(?P<key>(?:.*/|)[^.]+)\.(?:txt|tokens\.npy)", re
 PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=(?P<path>.*)\n")
 
 
-def are_headers(data: bytes, offsets: Array) -> bool:
+def are_headers(data: bytes, offsets: NumpyArray) -> bool:
     """Return whether a tar header starts at each of these offsets."""
     magic_positions = offsets[:, None] + np.arange(MAGIC_START, MAGIC_START + len(MAGIC))
     return bool((np.frombuffer(data, np.uint8)[magic_positions] == list(MAGIC)).all())

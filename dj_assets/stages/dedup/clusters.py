@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import HASH_MASK, kernel, kernel_helper
 
@@ -25,11 +25,13 @@ ALONE = 0
 SURVIVES = -1
 """The link of the survivor of a cluster."""
 
-NumberedSignatures = Iterable[tuple[Array, pa.RecordBatch]]
+NumberedSignatures = Iterable[tuple[NumpyArray, pa.RecordBatch]]
 """Batches of signatures, each after the numbers of its documents."""
 
 
-def find_clusters(task: TaskContext, signatures: NumberedSignatures, document_count: int, max_distance: int) -> Array:
+def find_clusters(
+    task: TaskContext, signatures: NumberedSignatures, document_count: int, max_distance: int
+) -> NumpyArray:
     """Return the link of each document. A duplicate's link leads straight to its survivor."""
     links = _allocate_links(task, document_count)
     band = pl.col("band")
@@ -43,7 +45,7 @@ def find_clusters(task: TaskContext, signatures: NumberedSignatures, document_co
     return links
 
 
-def _allocate_links(task: TaskContext, document_count: int) -> Array:
+def _allocate_links(task: TaskContext, document_count: int) -> NumpyArray:
     """Return links that are all `ALONE`. If they need a quarter of the task's memory, they are in a mapped file."""
     if document_count * np.dtype(np.int64).itemsize < task.memory // 4:
         return np.zeros(document_count, np.int64)
@@ -51,7 +53,7 @@ def _allocate_links(task: TaskContext, document_count: int) -> Array:
     return np.asarray(np.memmap(file, np.int64, "w+", shape=document_count))
 
 
-def _band_entries(signatures: NumberedSignatures, links: Array) -> Iterator[pl.DataFrame]:
+def _band_entries(signatures: NumberedSignatures, links: NumpyArray) -> Iterator[pl.DataFrame]:
     """Yield one row for each band of each document, with the columns `band`, `number` and, if there is one, `check`.
 
     Equal signatures within a batch are linked here, and only one of them is yielded. Sorting puts equal bands into
@@ -72,7 +74,7 @@ def _band_entries(signatures: NumberedSignatures, links: Array) -> Iterator[pl.D
         yield pl.DataFrame(columns)
 
 
-def _find_copies(bands: Array, checks: Array) -> tuple[Array, Array]:
+def _find_copies(bands: NumpyArray, checks: NumpyArray) -> tuple[NumpyArray, NumpyArray]:
     """Return the rows that repeat an earlier row's signature, and that earlier row for each of them."""
     band_sums = bands.sum(axis=1)  # The bands are hashes, so their sum is a hash of them all.
     order = np.argsort(band_sums, kind="stable")
@@ -81,7 +83,7 @@ def _find_copies(bands: Array, checks: Array) -> tuple[Array, Array]:
 
 
 @kernel_helper
-def _find_survivor(links: Array, number: int) -> int:
+def _find_survivor(links: NumpyArray, number: int) -> int:
     """Follow a document's links to its survivor, and shorten the path on the way."""
     while links[number] > 0:
         parent = links[number] - 1
@@ -92,7 +94,7 @@ def _find_survivor(links: Array, number: int) -> int:
 
 
 @kernel_helper
-def _merge_clusters(links: Array, first: int, second: int) -> None:
+def _merge_clusters(links: NumpyArray, first: int, second: int) -> None:
     first_survivor = _find_survivor(links, first)
     second_survivor = _find_survivor(links, second)
     if first_survivor != second_survivor:
@@ -113,14 +115,19 @@ def _has_at_most_bits(value: int, max_bits: int) -> bool:
 
 
 @kernel(interpreted_rate=1_000_000)
-def _link_pairs(firsts: Array, seconds: Array, links: Array) -> None:
+def _link_pairs(firsts: NumpyArray, seconds: NumpyArray, links: NumpyArray) -> None:
     for pair in range(len(firsts)):
         _merge_clusters(links, firsts[pair], seconds[pair])
 
 
 @kernel(interpreted_rate=600_000)
 def _link_matches(
-    bands: Array, checks: Array, numbers: Array, max_distance: int, representatives: Array, links: Array
+    bands: NumpyArray,
+    checks: NumpyArray,
+    numbers: NumpyArray,
+    max_distance: int,
+    representatives: NumpyArray,
+    links: NumpyArray,
 ) -> None:
     """Link the documents that match, given entries that are sorted by band.
 
@@ -144,7 +151,7 @@ def _link_matches(
 
 
 @kernel(interpreted_rate=15_000_000)
-def _link_to_survivors(links: Array) -> None:
+def _link_to_survivors(links: NumpyArray) -> None:
     """Point every duplicate straight at its survivor. One pass is enough, since links lead to earlier documents."""
     for number in range(len(links)):
         if links[number] > 0:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from dj_assets.recipe.named_settings import NamedSettings, parse_named
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
-from dj_assets.values import Pattern, Texts
+from dj_assets.values import Pattern, StringList
 
 MAX_MINHASH_HASHES = 10_000
 MAX_SIMHASH_BANDS = 256
@@ -19,7 +19,7 @@ SIMILARITY_STEPS = 1000
 class DedupConfig(NamedSettings):
     """The settings that all methods have."""
 
-    against: Texts = ()
+    against: StringList = ()
     """These other datasets of the recipe count as coming first, so a document that matches one of their kept rows is
     dropped."""
     ignore: Pattern | None = None

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.clusters import ALONE, SURVIVES, NumberedSignatures, find_clusters
@@ -45,7 +45,7 @@ class _PieceSignatures:
         self.first_numbers.append(first_number)
         self.file_starts.append(self.file_starts[-1] + row_count)
 
-    def read(self, task: TaskContext) -> Iterator[tuple[Array, Array, pa.RecordBatch]]:
+    def read(self, task: TaskContext) -> Iterator[tuple[NumpyArray, NumpyArray, pa.RecordBatch]]:
         """Yield the positions, the numbers and the signatures of the documents, a batch at a time."""
         number_offsets = np.array(self.first_numbers, np.int64) - np.array(self.file_starts[:-1], np.int64)
         batch_start = 0
@@ -111,7 +111,9 @@ def _read_signatures(task: TaskContext, pieces: Sequence[_PieceSignatures]) -> N
             yield numbers, batch
 
 
-def _cluster_members(task: TaskContext, pieces: Sequence[_PieceSignatures], links: Array) -> Iterator[pl.DataFrame]:
+def _cluster_members(
+    task: TaskContext, pieces: Sequence[_PieceSignatures], links: NumpyArray
+) -> Iterator[pl.DataFrame]:
     """Yield the documents that are in a cluster, each with its survivor's number.
 
     The datasets of `against` lose no rows, so only their survivors are yielded.
@@ -135,7 +137,7 @@ def _cluster_members(task: TaskContext, pieces: Sequence[_PieceSignatures], link
 
 
 def _duplicates_with_survivors(
-    task: TaskContext, pieces: Sequence[_PieceSignatures], links: Array
+    task: TaskContext, pieces: Sequence[_PieceSignatures], links: NumpyArray
 ) -> Iterator[pl.DataFrame]:
     """Yield each duplicate's `piece` and `position`, and its survivor's key (`_duplicate_of`) and `survivor_piece`."""
     is_survivor = pl.col("survivor") == pl.col("number")

@@ -19,7 +19,7 @@ import pyarrow as pa
 import xxhash
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
 from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
 from dj_assets.text.char_classes import PYTHON_SPACES
@@ -33,9 +33,9 @@ SIMHASH_BITS = 64
 
 
 class _Signatures(NamedTuple):
-    bands: Array
+    bands: NumpyArray
     """A matrix with a row for each document."""
-    check: Array | None = None
+    check: NumpyArray | None = None
 
 
 def compute_signatures(config: DedupConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -61,13 +61,13 @@ def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
     return _simhash_signatures(config, texts)
 
 
-def _hash_media(media: pa.Array) -> Array:
+def _hash_media(media: pa.Array) -> NumpyArray:
     """Return a hash of each row's media, or 0 for a row that has none."""
     hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in media.to_pylist()]
     return np.array(hashes, np.int64)
 
 
-def _hash_128(texts: pl.Series) -> Array:
+def _hash_128(texts: pl.Series) -> NumpyArray:
     """Return a matrix with the high and the low half of each text's 128-bit hash."""
     hashes = texts.to_frame().select(polars_hash.col("text").nchash.xxh3_128())
     half_range = pl.lit(2**64, pl.UInt128)
@@ -84,7 +84,7 @@ def _exact_signatures(config: Exact, texts: pl.Series) -> _Signatures:
     return _Signatures(bands=halves[:, :1], check=halves[:, 1])
 
 
-def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[Array, Array]:
+def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[NumpyArray, NumpyArray]:
     """Return the hashes of the n-grams of all texts, end to end, and the offsets of each text's hashes.
 
     There is a value for each unit, which is `NO_WINDOW` if no n-gram starts there. A text without any units counts as
@@ -101,7 +101,7 @@ def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[Array, Array]:
 
 
 @cache
-def _permutations(count: int) -> tuple[Array, Array]:
+def _permutations(count: int) -> tuple[NumpyArray, NumpyArray]:
     """Return the factors and the addends of `count` permutations of the 32-bit numbers. The factors are odd."""
     seeds = np.array([xxhash.xxh3_64_intdigest(b"%d" % number) for number in range(count)], np.uint64)
     factors = ((seeds >> 32) | 1).astype(np.uint32)
@@ -131,7 +131,7 @@ def _simhash_signatures(config: Simhash, texts: pl.Series) -> _Signatures:
     return _Signatures(bands=bands.view(np.int64), check=hashes[:, 0].view(np.int64))
 
 
-def _simhash_band_masks(config: Simhash) -> Array:
+def _simhash_band_masks(config: Simhash) -> NumpyArray:
     """Return a mask for each band, which selects the band's bits of a hash.
 
     Two hashes that differ in `distance` bits differ in at most that many blocks, and agree in the others. So with a
@@ -145,7 +145,13 @@ def _simhash_band_masks(config: Simhash) -> Array:
 
 @kernel(interpreted_rate=15_000)
 def _fill_minhash_bands(
-    ngrams: Array, offsets: Array, factors: Array, addends: Array, rows_per_band: int, minima: Array, bands: Array
+    ngrams: NumpyArray,
+    offsets: NumpyArray,
+    factors: NumpyArray,
+    addends: NumpyArray,
+    rows_per_band: int,
+    minima: NumpyArray,
+    bands: NumpyArray,
 ) -> None:
     """Write each text's bands to `bands`, end to end. `minima` is scratch space, with a value for each permutation."""
     band_count = len(minima) // rows_per_band
@@ -165,7 +171,7 @@ def _fill_minhash_bands(
 
 
 @kernel(interpreted_rate=100_000)
-def _fill_simhash_bits(ngrams: Array, offsets: Array, votes: Array, bits: Array) -> None:
+def _fill_simhash_bits(ngrams: NumpyArray, offsets: NumpyArray, votes: NumpyArray, bits: NumpyArray) -> None:
     """Write the bits of each text's SimHash to `bits`, end to end. `votes` is scratch space.
 
     A bit is set if it is set in the hashes of more than half of the text's n-grams.

@@ -34,7 +34,7 @@ class DedupSummaryStep(PieceStep):
     stage = "dedup_summary"
     facts_type = SignatureFacts
     recipe_keys = ("dedup",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
     passes_rows = False
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
@@ -44,7 +44,7 @@ class DedupSummaryStep(PieceStep):
     def method(self) -> str:
         return self.config.name
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [self.config.name, self.config.dump() | {"against": None}]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
@@ -79,7 +79,7 @@ class DedupMergeStep(DatasetStep):
 
     stage = "dedup_merge"
     recipe_keys = ("dedup",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
 
     def __init__(
         self, recipe_file: RecipeFile, name: str, summary: DedupSummaryStep, against: Sequence[DedupAgainstStep]
@@ -95,10 +95,10 @@ class DedupMergeStep(DatasetStep):
         """How many bits two signatures may differ in. Only SimHash's need not be equal."""
         return self.config.distance if isinstance(self.config, Simhash) else 0
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [[summary.stage for summary in self._summaries], self._max_distance]
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         digests = []
         for summary in self._summaries:
             results = context.results.require_all(summary)
@@ -120,7 +120,7 @@ class DedupStep(PanelStep, ExplainingStep):
 
     stage = "dedup"
     recipe_keys = ("dedup",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, merge: DedupMergeStep) -> None:
         super().__init__(recipe_file, name, rows, merge)
@@ -134,15 +134,15 @@ class DedupStep(PanelStep, ExplainingStep):
     def _reason(self) -> str:
         return "duplicate" if isinstance(self.config, Exact) else "near duplicate"
 
-    def settings(self) -> str:
+    def fingerprint_settings(self) -> str:
         return self._reason
 
     def _duplicates(self, context: StepContext, piece: Piece) -> Table:
         return context.results.require(self.merge).table(piece.name)
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # Only this piece's part of the merge counts, so that a new duplicate elsewhere leaves the piece fresh.
-        return [super().inputs(context, piece), self._duplicates(context, piece).digest]
+        return [super().fingerprint_inputs(context, piece), self._duplicates(context, piece).digest]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.dedup.duplicates import drop_duplicates

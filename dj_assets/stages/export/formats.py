@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
@@ -47,7 +47,7 @@ def write_formats(
         for batch in batches:
             yield from splitter.split(batch)
 
-    def encode(split_batch: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, Array]]:
+    def encode(split_batch: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, NumpyArray]]:
         split, batch = split_batch
         return split, batch, _encode_appendable(batch, schema, formats)
 
@@ -74,9 +74,9 @@ def _parquet_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
 
 
-def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collection[str]) -> dict[str, Array]:
+def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collection[str]) -> dict[str, NumpyArray]:
     """Return what to append to each file, by its extension. Parquet is left out, since its writer has a state."""
-    contents: dict[str, Array] = {}
+    contents: dict[str, NumpyArray] = {}
     if "megatron" in formats:
         contents |= _encode_megatron(batch)
     if "jsonl" in formats:
@@ -86,12 +86,12 @@ def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collec
     return contents
 
 
-def _encode_jsonl(batch: pa.RecordBatch, schema: RowSchema) -> Array:
+def _encode_jsonl(batch: pa.RecordBatch, schema: RowSchema) -> NumpyArray:
     lines = as_json(arrays.to_frame(batch), has_pairs=schema.has_pairs) + "\n"
     return arrays.value_bytes(arrays.to_array(lines))
 
 
-def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> Array:
+def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> NumpyArray:
     """Return lines with a table's label, numbers and ids. There is no header, and a missing number is an empty cell."""
     columns = [arrays.to_numpy(batch["label"])]
     if "dense" in schema.columns:
@@ -101,7 +101,7 @@ def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> Array:
     return np.frombuffer(frame.write_csv(separator="\t", include_header=False).encode(), np.uint8)
 
 
-def _encode_megatron(batch: pa.RecordBatch) -> dict[str, Array]:
+def _encode_megatron(batch: pa.RecordBatch) -> dict[str, NumpyArray]:
     if "tokens" not in batch.schema.names:
         raise MissingTokensError
     offsets, tokens = arrays.offsets_and_values(batch["tokens"])

@@ -27,7 +27,7 @@ class ExportStep(PieceStep):
     stage = "export"
     facts_type = ShardFacts
     recipe_keys = ("export",)
-    kinds = ("webdataset",)
+    asset_kinds = ("webdataset",)
     passes_rows = False
 
     def __init__(self, recipe_file: RecipeFile, name: str, shards: PieceStep, formats: Collection[str]) -> None:
@@ -35,12 +35,12 @@ class ExportStep(PieceStep):
         self._shards = shards
         self._formats = formats
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return sorted(set(self._formats))
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The other formats are made from what the shards are made from: the rows and their splits.
-        rows = self._shards.inputs(context, piece) if self._formats else None
+        rows = self._shards.fingerprint_inputs(context, piece) if self._formats else None
         return [context.results.require(self._shards, piece).facts, rows]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:

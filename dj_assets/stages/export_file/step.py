@@ -33,7 +33,7 @@ class ExportFileStep(DatasetStep):
 
     stage = "file"
     facts_type = ExportFileFacts
-    kinds = ("file",)
+    asset_kinds = ("file",)
     follows_publish = True
     fallback_reason = "the exported file is missing or was edited, or its rows or settings changed"
 
@@ -48,7 +48,7 @@ class ExportFileStep(DatasetStep):
     def _folder(self, context: StepContext) -> Folder:
         return context.storage.folder(posixpath.dirname(self._location))
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [self._config.dump("file", "shard_size"), self.recipe.source(self.name).text_field]
 
     def external_inputs(self, context: StepContext) -> None:
@@ -56,7 +56,7 @@ class ExportFileStep(DatasetStep):
         if clash := ExportTarget(context, self.name).find_clash():
             raise self.error(f"{clash} Export elsewhere.", "export", "file")
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         context.results.require(self._publish)
         return [result.table().digest for result in context.results.require_all(self.upstream).values()]
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.rows.chats import rewrite_chats
 from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.settings import RecipeError
@@ -51,7 +51,7 @@ def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl
     return rows.with_columns(text_column, chat_column)
 
 
-def measure(bound_filter: BoundRule, docs: Documents, is_kept: Array, stored: pl.DataFrame | None) -> pl.DataFrame:
+def measure(bound_filter: BoundRule, docs: Documents, is_kept: NumpyArray, stored: pl.DataFrame | None) -> pl.DataFrame:
     """Return a filter's signals for the documents, measuring only what the `stored` signals lack.
 
     A costly filter measures only the rows that are kept so far. Its signals are null for a row that it has never
@@ -72,7 +72,7 @@ def measure(bound_filter: BoundRule, docs: Documents, is_kept: Array, stored: pl
     return pl.DataFrame([column.clone().scatter(positions, new_signals[column.name]) for column in stored])
 
 
-def was_measured(costly_signals: pl.DataFrame) -> Array:
+def was_measured(costly_signals: pl.DataFrame) -> NumpyArray:
     """Return whether a costly filter has measured each row, given its signals."""
     return costly_signals.to_series().is_not_null().to_numpy()
 
@@ -88,7 +88,7 @@ def _compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
     return signals
 
 
-def decide(bound_filter: BoundRule, signals: pl.DataFrame) -> dict[str, Array]:
+def decide(bound_filter: BoundRule, signals: pl.DataFrame) -> dict[str, NumpyArray]:
     """Return, for each of a filter's checks, whether each row passes it. A missing value or NaN fails a comparison."""
     if any(_has_nan(column) for column in signals):
         signals = signals.fill_nan(None)  # Polars holds NaN to be the greatest number.
@@ -108,7 +108,7 @@ def _has_nan(column: pl.Series) -> bool:
     return column.dtype.is_float() and bool(np.isnan(column.to_numpy()).any())
 
 
-def _as_mask(outcome: pl.Series) -> Array:
+def _as_mask(outcome: pl.Series) -> NumpyArray:
     if outcome.has_nulls():
         outcome = outcome.fill_null(False)
     return outcome.to_numpy()

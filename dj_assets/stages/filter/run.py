@@ -113,7 +113,7 @@ class _FilteredBatch:
                 self._drop(positions, bound_filter, signals[name])
         self.pass_tables.append(arrays.to_batch(signals))
 
-    def _drop(self, positions: arrays.Array, bound_filter: BoundRule, signal: pl.Series) -> None:
+    def _drop(self, positions: arrays.NumpyArray, bound_filter: BoundRule, signal: pl.Series) -> None:
         self.is_kept[positions] = False
         rejects = self._docs.frame[positions].with_columns(
             _row=positions,

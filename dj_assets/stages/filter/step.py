@@ -32,7 +32,7 @@ class FilterStep(PanelStep, ExplainingStep):
     stage = "filter"
     facts_type = FilterFacts
     recipe_keys = ("filter",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, rules: Sequence[Rule]) -> None:
         super().__init__(recipe_file, name, rows)
@@ -61,7 +61,7 @@ class FilterStep(PanelStep, ExplainingStep):
         """A rule that both measures and cleans is in two passes, and so comes twice."""
         return [bound_rule for rule_pass in self.passes(context) for bound_rule in rule_pass.bound_rules]
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [(rule.name, rule.version, rule.dump()) for rule in self.rules]
 
     def external_inputs(self, context: StepContext) -> Any:

@@ -30,11 +30,11 @@ SpanWork = tuple[ReadStats, Work]
 class Batch:
     records: ParsedRecords
     """The records of all the segments, with batch lines."""
-    segment_line_of: arrays.Array
+    segment_line_of: arrays.NumpyArray
     """The segment line of each batch line."""
     segment_stats: Sequence[ReadStats]
     """The stats of each segment's span."""
-    segment_starts: arrays.Array
+    segment_starts: arrays.NumpyArray
     """The batch line at which each segment starts."""
     segment_line_counts: Sequence[int]
     """How many lines of its file each segment covers."""
@@ -45,7 +45,7 @@ class Batch:
     example_fields: list[str] = field(default_factory=list)
     """For a table, all the fields of the first record."""
 
-    def segments_of(self, batch_lines: arrays.Array) -> arrays.Array:
+    def segments_of(self, batch_lines: arrays.NumpyArray) -> arrays.NumpyArray:
         """Return the index of the segment that each batch line is in."""
         return np.searchsorted(self.segment_starts, batch_lines, "right") - 1
 

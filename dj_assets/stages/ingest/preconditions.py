@@ -18,7 +18,7 @@ class UniqueIdsStep(DatasetStep):
 
     stage = "unique_ids"
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         return [result.table("origins").digest for result in context.results.require_all(self.upstream).values()]
 
     def compute(self, task: TaskContext) -> None:
@@ -36,16 +36,16 @@ class NamedColumnsStep(DatasetStep):
 
     stage = "named_columns"
 
-    def settings(self) -> tuple[str, ...]:
+    def fingerprint_settings(self) -> tuple[str, ...]:
         return self.recipe.source(self.name).columns
 
-    def inputs(self, context: StepContext) -> list[str]:
+    def fingerprint_inputs(self, context: StepContext) -> list[str]:
         """Return the named columns that some file has."""
         results = context.results.require_all(self.upstream).values()
         return sorted({name for result in results for name in result.facts_as(IngestFacts)["fields"]})
 
     def compute(self, task: TaskContext) -> None:
-        present_columns = self.inputs(task.context)
-        for name in self.settings():
+        present_columns = self.fingerprint_inputs(task.context)
+        for name in self.fingerprint_settings():
             if name not in present_columns:
                 raise self.error(unknown_name_message("column", name, present_columns), "source")

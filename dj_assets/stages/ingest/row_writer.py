@@ -126,7 +126,7 @@ class RowWriter:
         folder, _ = self._referenced_files.home(files[0])
         return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests))
 
-    def _write_rows(self, batch: Batch, records: ParsedRecords, first_lines: arrays.Array) -> None:
+    def _write_rows(self, batch: Batch, records: ParsedRecords, first_lines: arrays.NumpyArray) -> None:
         """Write some or all of a batch's records to `rows` and `origins`."""
         segments = batch.segments_of(records.record_lines)
         row_numbers = _count_kept_rows(batch, segments)
@@ -173,7 +173,7 @@ def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia])
     return selected
 
 
-def _count_kept_rows(batch: Batch, segments: arrays.Array) -> arrays.Array:
+def _count_kept_rows(batch: Batch, segments: arrays.NumpyArray) -> arrays.NumpyArray:
     """Add rows to the stats of their spans, given the segment of each. Return each row's number within its span."""
     counts = np.bincount(segments, minlength=len(batch.segment_stats))
     first_numbers = []
@@ -181,11 +181,11 @@ def _count_kept_rows(batch: Batch, segments: arrays.Array) -> arrays.Array:
         first_numbers.append(stats.kept_count)
         stats.kept_count += count
     first_rows = arrays.offsets_from_lengths(counts)[:-1]
-    row_numbers: arrays.Array = np.arange(len(segments)) + (first_numbers - first_rows)[segments]
+    row_numbers: arrays.NumpyArray = np.arange(len(segments)) + (first_numbers - first_rows)[segments]
     return row_numbers
 
 
-def _positional_keys(batch: Batch, segments: arrays.Array, row_numbers: arrays.Array) -> pa.Array:
+def _positional_keys(batch: Batch, segments: arrays.NumpyArray, row_numbers: arrays.NumpyArray) -> pa.Array:
     """Return the keys of rows without ids: `<file id>-<range number>-<row number>`."""
     prefixes = pl.Series([f"{stats.span.file.id:016x}-{stats.span.number}-" for stats in batch.segment_stats])
     if len(prefixes) > 1:  # A single one is broadcast.

@@ -196,7 +196,7 @@ def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     return _Content(columns, pl.Series(arrays.row_bytes(numbers)) + category_bytes)
 
 
-def _number_matrix(records: ParsedRecords, source: SourceConfig) -> arrays.Array:
+def _number_matrix(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyArray:
     """Return the label and then the numeric columns, with NaN for a missing value. Reject what is not a number."""
     names = [name for name in source.columns if name not in source.categorical]
     for name in names:

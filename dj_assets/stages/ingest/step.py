@@ -35,7 +35,7 @@ class IngestStep(OriginStep):
     version = 2
     facts_type = IngestFacts
     recipe_keys = ("source",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
     reads_files = True
 
     def __init__(self, recipe_file: RecipeFile, name: str, source: SourceConfig) -> None:
@@ -48,9 +48,10 @@ class IngestStep(OriginStep):
     def watched_folders(self) -> list[str]:
         return [self.recipe_file.locate(self.source.media_folder)] if self.source.media_folder else []
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         # The media folder's path is left out, so that moving the folder makes nothing stale.
-        return [self.source.reading | {"media_folder": bool(self.source.media_folder)}, self.recipe_file.trial]
+        settings = self.source.reading_settings() | {"media_folder": bool(self.source.media_folder)}
+        return [settings, self.recipe_file.trial]
 
     def external_inputs(self, context: StepContext) -> str | None:
         """Return the hash of the code of the user's own reader, if the source has one."""
@@ -71,7 +72,7 @@ class IngestStep(OriginStep):
         except RecipeError as mistake:
             raise self.error(str(mistake), "source", "format") from None
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         hashes = context.sources.hashes(self.name)
         return [(span.file.name, span.file.entry.path, span.number, hashes[span]) for span in piece.spans]
 

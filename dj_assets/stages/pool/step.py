@@ -22,7 +22,7 @@ class PoolStep(OriginStep):
     stage = "pool"
     facts_type = OriginFacts
     recipe_keys = ("from_",)
-    kinds = ("polars",)
+    asset_kinds = ("polars",)
 
     def __init__(self, recipe_file: RecipeFile, name: str, members: Mapping[str, PieceStep]) -> None:
         """`members` has the step with each member's kept rows, by the member's name."""
@@ -38,10 +38,10 @@ class PoolStep(OriginStep):
         member_step, member_piece = self.input_of(piece)
         return context.results.require(origin_of(member_step), member_piece)
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         origin = self._member_origin(context, piece)
         lines = [origin.table().digest, origin.table("origins").digest, origin.facts_as(OriginFacts)["lines"]]
-        return [piece.name, super().inputs(context, piece), lines]
+        return [piece.name, super().fingerprint_inputs(context, piece), lines]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.pool.renaming import write_pooled_rows

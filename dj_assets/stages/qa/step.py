@@ -56,7 +56,7 @@ class QaStep(ExplainingStep):
         self.config = config
         self.models = (config.model,)
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         # The model counts by what it is and not by its name in the recipe. `min_yield` only decides whether to stop.
         return self.config.dump() | {"model": None, "min_yield": None}
 

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 
 
 def pack_sequences(batches: Iterable[tuple[str, pa.RecordBatch]], length: int) -> Iterator[tuple[str, pa.RecordBatch]]:
@@ -37,7 +37,7 @@ class _SequencePacker:
     def __init__(self, length: int) -> None:
         self._length = length
         self._sequence_count = 0
-        self._tokens: Array = np.empty(0, np.uint8)
+        self._tokens: NumpyArray = np.empty(0, np.uint8)
         self._document_starts = np.empty(0, np.int64)
         """Where each document starts in `_tokens`. The first is negative if it began in an earlier sequence."""
         self._document_keys = pl.Series(dtype=pl.String)
@@ -75,12 +75,12 @@ class _SequencePacker:
         self._drop_tokens(token_count)
         return sequences
 
-    def _sequence_keys(self, sequence_starts: Array) -> pa.Array:
+    def _sequence_keys(self, sequence_starts: NumpyArray) -> pa.Array:
         first_documents = np.searchsorted(self._document_starts, sequence_starts, "right") - 1
         numbers = pl.int_range(self._sequence_count, self._sequence_count + len(sequence_starts), eager=True)
         return arrays.to_array(self._document_keys.gather(first_documents) + "-p" + numbers.cast(pl.String))
 
-    def _boundaries(self, sequence_starts: Array, token_count: int) -> pa.Array:
+    def _boundaries(self, sequence_starts: NumpyArray, token_count: int) -> pa.Array:
         """Return the list of boundaries of each sequence. A *segment* is the part of a document in one sequence."""
         is_taken = (self._document_starts > 0) & (self._document_starts < token_count)
         segment_starts = np.union1d(sequence_starts, self._document_starts[is_taken])

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.rows.keys import escape_key
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
@@ -68,7 +68,7 @@ def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int,
     return Samples(batch["_key"].take(arrays.from_numpy(block_offsets[:-1])), parts)
 
 
-def _block_array_parts(name: str, column: pa.Array, block_offsets: Array) -> dict[str, Part]:
+def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray) -> dict[str, Part]:
     """Return the parts for one column. A block's arrays make a matrix if they have one length, or else go end to end.
 
     Unless the column's type fixes that length, a second part has the length of each array.
@@ -95,7 +95,7 @@ def _json_objects(batch: pa.RecordBatch, schema: RowSchema) -> pa.Array:
     return batch["_fields"]
 
 
-def _json_lists(json_values: pl.Series, block_offsets: Array) -> pa.Array:
+def _json_lists(json_values: pl.Series, block_offsets: NumpyArray) -> pa.Array:
     """Return a JSON list for each block, given the JSON of each row."""
     by_block = pa.LargeListArray.from_arrays(arrays.from_numpy(block_offsets), arrays.to_array(json_values))
     return arrays.to_array("[" + pl.Series(by_block).list.join(",") + "]")
@@ -107,11 +107,11 @@ def _npy_extension(column: str) -> str:
     return f"{escaped_name}.npy"
 
 
-def _npy_vectors(values: Array, offsets: Array) -> Part:
+def _npy_vectors(values: NumpyArray, offsets: NumpyArray) -> Part:
     return _npy_files(values, offsets, np.full(len(offsets) - 1, VECTOR))
 
 
-def _npy_files(values: Array, offsets: Array, matrix_rows: Array) -> Part:
+def _npy_files(values: NumpyArray, offsets: NumpyArray, matrix_rows: NumpyArray) -> Part:
     """Cut `values` at `offsets` into a `.npy` file for each sample. Each has its `matrix_rows`, or is a `VECTOR`."""
     # A header is made only once for each distinct shape. To find those quickly, a shape is packed into one number.
     packed_shapes = (np.diff(offsets) << 32) | (matrix_rows + 1)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.shard_facts import Shard
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.shards import tar
@@ -29,7 +29,7 @@ class SplitWriter:
         self._finished_shards: list[Shard] = []
         # These describe the shard that is being written.
         self._file: BlobWriter | None = None
-        self._sample_starts: list[Array] = []
+        self._sample_starts: list[NumpyArray] = []
         self._sample_count = 0
 
     @property
@@ -86,7 +86,7 @@ class SplitWriter:
         self._sample_count = 0
 
 
-def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: Array) -> pa.RecordBatch:
+def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: NumpyArray) -> pa.RecordBatch:
     """Return the index table's rows for the samples from `first` to `end`, which lie at these offsets."""
     starts = offsets_in_shard[:-1]
     if samples.media:

@@ -26,20 +26,20 @@ class ShardsStep(ExplainingStep):
     version = 2
     facts_type = ShardFacts
     recipe_keys = ("shards", "splits")
-    kinds = ("webdataset",)
+    asset_kinds = ("webdataset",)
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: ShardsConfig) -> None:
         super().__init__(recipe_file, name, rows)
         source = self.recipe.source(name)
         self.spec = ShardsSpec(recipe_file, name, config, source.row_schema.is_table, has_ids=bool(source.id))
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         # The dataset's name counts because it is in the shards' paths.
         layout = self.spec.config.dump("max_bytes", "max_samples", "rows_per_sample", "pack", "shuffle_seed")
         return [self.name, self.spec.is_table, self.spec.has_ids, layout]
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
-        return [super().inputs(context, piece), splitter_for(self.recipe, piece).identity()]
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
+        return [super().fingerprint_inputs(context, piece), splitter_for(self.recipe, piece).identity()]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.shards.writing import write_shards

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_resources.errors import UserError
 
 BLOCK = 512
@@ -38,15 +38,15 @@ Part = Sequence[pa.Array]
 class Packed(NamedTuple):
     """The bytes of some samples as tar members, and where each sample and part lies in them."""
 
-    data: Array
-    starts: Array
+    data: NumpyArray
+    starts: NumpyArray
     """Where each sample starts in `data`, and then where the last one ends."""
     keys: pa.Array
     parts: list[str]
     """The extensions of the parts that every sample has."""
-    part_starts: Array
+    part_starts: NumpyArray
     """A row for each sample: where each part's content starts, from the start of the sample."""
-    part_sizes: Array
+    part_sizes: NumpyArray
     media: Sequence[Sequence[tuple[str, int, int]]] = ()
     """The name, start and size of each sample's media parts. It is empty if no sample has any."""
 
@@ -101,7 +101,7 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
 
 
 @cache
-def _template(kind: bytes) -> Array:
+def _template(kind: bytes) -> NumpyArray:
     """Return the bytes that follow the name in the header of an empty member."""
     info = tarfile.TarInfo("")
     info.type = kind
@@ -110,7 +110,7 @@ def _template(kind: bytes) -> Array:
     return template
 
 
-def _header(names: pa.Array, size: Array, kind: bytes) -> list[pa.Array]:
+def _header(names: pa.Array, size: NumpyArray, kind: bytes) -> list[pa.Array]:
     """Return the columns that make each member's header when they are joined."""
     if size.max() >= 8**11:
         raise UserError("a sample has a part of over 8 GiB, which a tar cannot hold. Lower shards.rows_per_sample.")
@@ -150,13 +150,13 @@ def _long_names(names: pa.Array) -> list[pa.Array]:
     return [arrays.binary_from_buffer(arrays.offsets_from_lengths(lengths), arrays.value_bytes(members))]
 
 
-def _octal(values: Array, width: int) -> Array:
+def _octal(values: NumpyArray, width: int) -> NumpyArray:
     """Return a row for each value, with its `width` octal digits as numbers."""
-    digits: Array = (values[:, None] >> np.arange(3 * width - 3, -1, -3) & 7).astype(np.uint8)
+    digits: NumpyArray = (values[:, None] >> np.arange(3 * width - 3, -1, -3) & 7).astype(np.uint8)
     return digits
 
 
-def _zeros(lengths: Array) -> pa.Array:
+def _zeros(lengths: NumpyArray) -> pa.Array:
     starts = arrays.offsets_from_lengths(lengths)
     return arrays.binary_from_buffer(starts, np.zeros(starts[-1], np.uint8))
 

@@ -17,7 +17,7 @@ import polars_hash
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 
 POWERS_OF_TEN = 10 ** np.arange(11, dtype=np.uint64)
 UINT32_DIGITS = 10
@@ -55,7 +55,7 @@ class CategoryCodec(ABC):
         """Return the code of each line, or null for a line that is not a value of this type."""
 
     @abstractmethod
-    def codes(self, batch: pa.RecordBatch) -> Array:
+    def codes(self, batch: pa.RecordBatch) -> NumpyArray:
         """Return the codes of a batch's values, as a matrix with a column for each categorical column."""
 
 
@@ -103,13 +103,13 @@ class CriteoCodec(CategoryCodec):
     def lines_to_codes(self, lines: pl.Series) -> pl.Series:
         return lines.cast(pl.UInt32, strict=False)
 
-    def codes(self, batch: pa.RecordBatch) -> Array:
+    def codes(self, batch: pa.RecordBatch) -> NumpyArray:
         values = arrays.to_numpy(batch["sparse"])
         if self._modulus == 2**32:
             return values
         multiples = values // self._modulus  # NumPy vectorises division by a constant, but not the remainder.
         multiples *= self._modulus
-        remainders: Array = np.subtract(values, multiples, out=multiples)
+        remainders: NumpyArray = np.subtract(values, multiples, out=multiples)
         return remainders
 
 
@@ -138,7 +138,7 @@ class StringCodec(CategoryCodec):
         unescapes = {escaped: plain for plain, escaped in LINE_ESCAPES.items()}
         return _hash_strings(lines.str.replace_many(unescapes))
 
-    def codes(self, batch: pa.RecordBatch) -> Array:
+    def codes(self, batch: pa.RecordBatch) -> NumpyArray:
         values = pl.Series(batch["sparse"].flatten())
         return _hash_strings(values).to_numpy().reshape(batch.num_rows, -1)
 

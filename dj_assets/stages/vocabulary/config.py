@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from dj_assets.settings import Settings
-from dj_assets.values import Location, Text, Texts
+from dj_assets.values import Location, StringList, Text
 
 
 def _parse_minus_one(value: Any) -> Any:
@@ -22,7 +22,7 @@ class VocabularyConfig(Settings):
     from_: Location | None = Field(None, alias="from")
     """This applies an existing vocabulary instead of learning one. Name another dataset, a published version, or a
     folder of `feature_<n>_vocab` files. Write a folder with a slash, as in `./frozen`."""
-    fit: Texts = ("train",)
+    fit: StringList = ("train",)
     """The vocabulary is learnt from the rows of these splits."""
     min_count: PositiveInt = 1
     """A value that occurs fewer times than this is unknown. For BPE, a pair that occurs fewer times is not merged."""

@@ -9,7 +9,7 @@ import tempfile
 
 import numpy as np
 
-from dj_assets.columnar.arrays import Array, offsets_from_lengths
+from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import kernel, kernel_helper
 from dj_assets.stages.vocabulary.categories import codec_for
@@ -64,21 +64,21 @@ class IdLookup:
                 message = "this value is unreadable, or cannot be told from an earlier one."
                 raise UserError(f"{column['file']}:{ids[bad_index] + 1}: {message}")
 
-    def find(self, codes: Array) -> Array:
+    def find(self, codes: NumpyArray) -> NumpyArray:
         """Return the id of each code, or -1. `codes` is a matrix with a column for each of the vocabulary's."""
         return self._find(codes, self._table_starts)
 
-    def find_in_column(self, codes: Array, index: int) -> Array:
+    def find_in_column(self, codes: NumpyArray, index: int) -> NumpyArray:
         """Return the id of each code of a vector in one column, or -1."""
         return self._find(codes, self._table_starts[index : index + 2])
 
-    def _find(self, codes: Array, table_starts: Array) -> Array:
+    def _find(self, codes: NumpyArray, table_starts: NumpyArray) -> NumpyArray:
         ids = np.empty(codes.shape, np.int32)
         _search(ids.ravel(), codes.ravel().view(np.uint32), self._codec.code_words, table_starts, self._slots)
         return ids
 
 
-def _allocate_words(task: TaskContext, count: int, memory: int) -> Array:
+def _allocate_words(task: TaskContext, count: int, memory: int) -> NumpyArray:
     """Return `count` zeros of 32 bits, in a mapped file if they need more than `memory` bytes."""
     if count * np.dtype(np.uint32).itemsize <= memory:
         return np.zeros(count, np.uint32)
@@ -94,7 +94,7 @@ def _first_slot(low: int, start: int, end: int) -> int:
 
 
 @kernel_helper
-def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Array) -> int:
+def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: NumpyArray) -> int:
     """Return the index in `slots` at which the id of a code is, or would go."""
     slot = _first_slot(low, start, end)
     while True:
@@ -106,7 +106,7 @@ def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Ar
 
 
 @kernel(interpreted_rate=700_000)
-def _insert(ids: Array, words: Array, code_words: int, start: int, end: int, slots: Array) -> int:
+def _insert(ids: NumpyArray, words: NumpyArray, code_words: int, start: int, end: int, slots: NumpyArray) -> int:
     """Add codes, given as their words, to one table. Return the index of the first that it has already, or -1."""
     for index in range(len(ids)):
         low = words[index * code_words]
@@ -121,7 +121,7 @@ def _insert(ids: Array, words: Array, code_words: int, start: int, end: int, slo
 
 
 @kernel(interpreted_rate=700_000)
-def _search(ids: Array, words: Array, code_words: int, table_starts: Array, slots: Array) -> None:
+def _search(ids: NumpyArray, words: NumpyArray, code_words: int, table_starts: NumpyArray, slots: NumpyArray) -> None:
     """Write each code's id, or -1, to `ids`. The codes are given as their words, row by row."""
     column_count = len(table_starts) - 1
     group_size = ROWS_PER_GROUP * column_count

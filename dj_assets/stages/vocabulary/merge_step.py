@@ -35,7 +35,7 @@ class VocabularyMergeStep(AttachmentStep):
 
     stage = "vocabulary_merge"
     recipe_keys = ("vocabulary",)
-    kinds = ("numpy",)
+    asset_kinds = ("numpy",)
     version_folder = "vocabulary"
 
     def __init__(self, spec: VocabularySpec, *summary: PieceStep) -> None:
@@ -44,18 +44,20 @@ class VocabularyMergeStep(AttachmentStep):
         self.spec = spec
         self.config = spec.config
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         fitting = self.config.dump("min_count", "max_size", "unknown", "bpe_size")
         return [self.spec.columns, self.spec.modulus, fitting]
 
-    def inputs(self, context: StepContext) -> Any:
+    def fingerprint_inputs(self, context: StepContext) -> Any:
         if self.config.is_fitted:
             return self._fitting_inputs(context, self._vocabulary_to_extend(context))
         files = self._frozen_vocabulary(context)
         return {name: hash_bytes(files.read(name)) for name in files.paths}
 
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
-        return {} if self.config.is_fitted else {"the vocabulary that the recipe names": self.inputs(context)}
+        return (
+            {} if self.config.is_fitted else {"the vocabulary that the recipe names": self.fingerprint_inputs(context)}
+        )
 
     def _fitting_inputs(self, context: StepContext, extended: VocabularyFiles | None) -> Any:
         summaries = context.results.require_all(self.upstream).values()

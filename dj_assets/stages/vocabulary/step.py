@@ -40,18 +40,18 @@ class VocabularySummaryStep(PieceStep):
 
     stage = "vocabulary_summary"
     recipe_keys = ("vocabulary", "splits")
-    kinds = ("numpy",)
+    asset_kinds = ("numpy",)
     passes_rows = False
 
     def __init__(self, spec: VocabularySpec, rows: PieceStep) -> None:
         super().__init__(spec.recipe_file, spec.dataset, rows)
         self.spec = spec
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [self.spec.modulus, sorted(self.spec.config.fit)]
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
-        return [super().inputs(context, piece), splitter_for(self.recipe, piece).identity()]
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
+        return [super().fingerprint_inputs(context, piece), splitter_for(self.recipe, piece).identity()]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
@@ -77,7 +77,7 @@ class VocabularyStep(PanelStep):
     version = 2
     facts_type = EncodingFacts
     recipe_keys = ("vocabulary",)
-    kinds = ("numpy",)
+    asset_kinds = ("numpy",)
 
     def __init__(self, spec: VocabularySpec, rows: PieceStep, merge: VocabularyMergeStep) -> None:
         """`merge` gives the vocabulary. It belongs to another dataset if `vocabulary.from` names one."""
@@ -90,12 +90,15 @@ class VocabularyStep(PanelStep):
     def attachments(self) -> list[AttachmentStep]:
         return [self.merge]
 
-    def settings(self) -> Any:
+    def fingerprint_settings(self) -> Any:
         return [self.spec.columns, self.spec.config.dump("log_numeric", "append_eos", "modulus", "unknown")]
 
-    def inputs(self, context: StepContext, piece: Piece) -> Any:
+    def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The description is named by its content, which includes a hash of each of the other files.
-        return [super().inputs(context, piece), context.results.require(self.merge).files[DESCRIPTION_FILE].path]
+        return [
+            super().fingerprint_inputs(context, piece),
+            context.results.require(self.merge).files[DESCRIPTION_FILE].path,
+        ]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         files = VocabularyFiles.of_result(task.output, task.context.results.require(self.merge))

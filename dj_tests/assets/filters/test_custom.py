@@ -125,4 +125,4 @@ def test_a_fault_in_a_rule_is_reported_at_its_line_of_the_recipe(project, rule, 
 
 
 def test_a_rule_may_import_the_other_spellings_of_shared_values():
-    assert (values.listed, values.Plain) == (values.as_list, values.FreeformMapping)
+    assert (values.listed, values.Plain, values.Texts) == (values.as_list, values.FreeformMapping, values.StringList)

@@ -63,7 +63,7 @@ class SplitRows(PieceStep):
             number = pl.int_range(pl.len()).over("_key").cast(pl.String)
             task.write(to_batch(parts.with_columns(pl.col("_key") + self.suffix + number)))
 
-    def settings(self):
+    def fingerprint_settings(self):
         return self.separator
 
 

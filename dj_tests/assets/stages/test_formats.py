@@ -16,8 +16,6 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from dj_assets.io.options import ReadOptions
-from dj_assets.io.source_stream import SourceStream
 from dj_resources.errors import UserError
 from dj_tests.project import docs
 
@@ -304,10 +302,6 @@ def test_arrow_streams_may_be_joined_and_may_not_stop_between_batches(project):
     project.write("data/a.arrow", unfinished)
     with pytest.raises(UserError, match=r"data/a.arrow: the file is cut short"):
         project.build()
-
-
-def test_a_reader_may_call_read_document_by_its_other_name():
-    assert SourceStream.of_bytes("a.gz", gzip.compress("\ufeffa".encode()), ReadOptions()).read_document() == b"a"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])

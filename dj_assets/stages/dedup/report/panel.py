@@ -87,7 +87,7 @@ def _survivor_id(dataset: str, config: DedupConfig) -> pl.Expr:
 
 
 def _count_duplicates(context: PanelContext, tables: Iterable[Table], survivor_id: pl.Expr) -> Iterator[pl.DataFrame]:
-    """Return each `survivor` once, with its number of `duplicates`, in chunks that fit in memory."""
+    """Yield each `survivor` once, with its number of `duplicates`, in chunks that fit in memory."""
 
     def counts_by_batch() -> Iterator[pl.DataFrame]:
         for table in tables:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.bins import NameBins, NumberBins
 from dj_assets.panels.wording import number
 
@@ -32,7 +32,7 @@ class Bar:
         return sum(self.counts.values())
 
 
-def name_bars(bins: NameBins, counts: Array) -> list[Bar]:
+def name_bars(bins: NameBins, counts: NumpyArray) -> list[Bar]:
     """Return a bar for each bin that has rows. `counts` has a row for each bin, and a last one for missing values."""
     labels = [*bins.names, "other values", "no value"]
     totals = counts.sum(axis=1).tolist()
@@ -43,7 +43,7 @@ def name_bars(bins: NameBins, counts: Array) -> list[Bar]:
     return bars
 
 
-def number_bars(bins: NumberBins, counts: Array, least: float, greatest: float) -> list[Bar]:
+def number_bars(bins: NumberBins, counts: NumpyArray, least: float, greatest: float) -> list[Bar]:
     """Like `name_bars`, for values from `least` to `greatest`. Missing values get no bar."""
     totals = counts[: len(bins)].sum(axis=1).tolist()
     bars = []
@@ -59,7 +59,7 @@ def number_bars(bins: NumberBins, counts: Array, least: float, greatest: float) 
     return bars
 
 
-def _by_outcome(bin_counts: Array) -> dict[str, int]:
+def _by_outcome(bin_counts: NumpyArray) -> dict[str, int]:
     return dict(zip(OUTCOME_CLASSES, bin_counts.tolist(), strict=True))
 
 

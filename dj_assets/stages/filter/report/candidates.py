@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.pieces import Piece
 from dj_assets.panels.bins import MAX_NAME_CHARS
 
@@ -18,11 +18,11 @@ class BatchOutcome:
     piece: Piece
     is_searched: bool
     """Whether the piece is among those that examples are usually taken from."""
-    failed_checks: Array
+    failed_checks: NumpyArray
     """How many checks the row fails. It is kept if it fails none."""
-    positions: Array
+    positions: NumpyArray
     """The row's position in the table that it went to: `rows` or `rejects`."""
-    sampling_scores: Array
+    sampling_scores: NumpyArray
 
 
 class Candidate(NamedTuple):
@@ -40,7 +40,7 @@ class Shortlist:
     size: int
     candidates: list[Candidate] = field(default_factory=list)
 
-    def offer(self, batch: BatchOutcome, is_eligible: Array, scores: Array, values: pl.Series) -> None:
+    def offer(self, batch: BatchOutcome, is_eligible: NumpyArray, scores: NumpyArray, values: pl.Series) -> None:
         if not self._accepts_rows_from(batch):
             return
         is_full = len(self.candidates) == self.size

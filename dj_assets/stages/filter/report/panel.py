@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.filters import BatchFilter
 from dj_assets.panels.panel import FunnelPart, Link, Panel, PanelContext
 from dj_assets.stages.filter.bound_rule import BoundRule
@@ -48,8 +48,8 @@ class _CheckedSignal(NamedTuple):
 
     chart: SignalChart
     values: pl.Series
-    fails: Array
-    fails_first: Array
+    fails: NumpyArray
+    fails_first: NumpyArray
     """Whether the row fails this check, and none before it."""
 
 
@@ -145,7 +145,7 @@ def _count_rows(context: PanelContext, stored: StoredSignals, summaries: Sequenc
             chart.add(outcome, values, fails, fails_first)
 
 
-def _run_checks(batch: SignalBatch, summaries: Sequence[FilterSummary]) -> tuple[list[_CheckedSignal], Array]:
+def _run_checks(batch: SignalBatch, summaries: Sequence[FilterSummary]) -> tuple[list[_CheckedSignal], NumpyArray]:
     """Return what each signal's check makes of the batch, and how many checks each row fails in all."""
     row_count = len(batch.sampling_scores)
     failed_checks = np.zeros(row_count, np.int32)

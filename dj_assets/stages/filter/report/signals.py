@@ -8,7 +8,7 @@ from enum import IntEnum, StrEnum
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.bins import MAX_NAMES, NameBins, NumberBins, as_numbers, choose_name_bins, choose_number_bins
 from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import PanelContext
@@ -88,14 +88,14 @@ class SignalChart:
             self.median = float(np.median(numbers))
             self.bins = choose_number_bins(numbers, values.dtype.is_integer(), thresholds)
 
-    def _is_numeric_text(self, texts: pl.Series, numbers: Array) -> bool:
+    def _is_numeric_text(self, texts: pl.Series, numbers: NumpyArray) -> bool:
         """A source's field is always text. It counts as a number if it reads as one, and is bounded or varies much."""
         is_mostly_numbers = len(numbers) > texts.count() / 2
         return is_mostly_numbers and (bool(self.threshold_settings) or texts.n_unique() > MAX_NAMES)
 
     # Counting the rows.
 
-    def add(self, batch: BatchOutcome, values: pl.Series, fails: Array, fails_first: Array) -> None:
+    def add(self, batch: BatchOutcome, values: pl.Series, fails: NumpyArray, fails_first: NumpyArray) -> None:
         """Count a batch, given whether each row fails this check, and whether this is the first that it fails."""
         if isinstance(self.bins, NumberBins):
             numbers = as_numbers(values)
@@ -116,7 +116,7 @@ class SignalChart:
         self._shortlists[ExampleKind.DROPPED].offer(batch, fails_first, batch.sampling_scores, values)
 
     def _offer_rows_near_thresholds(
-        self, batch: BatchOutcome, values: pl.Series, numbers: Array, fails_first: Array
+        self, batch: BatchOutcome, values: pl.Series, numbers: NumpyArray, fails_first: NumpyArray
     ) -> None:
         if not self.thresholds:
             return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array, to_frame
+from dj_assets.columnar.arrays import NumpyArray, to_frame
 from dj_assets.engine.pieces import Piece
 from dj_assets.panels.bins import MAX_NAME_CHARS
 from dj_assets.panels.panel import PanelContext
@@ -26,7 +26,7 @@ class SignalBatch(NamedTuple):
     """The signals of some consecutive rows of one piece."""
 
     piece: Piece
-    sampling_scores: Array
+    sampling_scores: NumpyArray
     by_filter: list[pl.DataFrame]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.threshold import Threshold
 from dj_assets.stages.filter.bound_rule import BoundRule
 
@@ -20,11 +20,11 @@ MAX_EXACT_INTEGER = 2**53
 SEARCH_PARTS = 256
 """Each round of the search cuts the interval that has the threshold into this many parts."""
 
-Check = Callable[[Array], Array]
+Check = Callable[[NumpyArray], NumpyArray]
 """Returns whether a row with each of these values would be kept."""
 
 
-def find_thresholds(bound_filter: BoundRule, signal: str, sample: pl.DataFrame, numbers: Array) -> list[Threshold]:
+def find_thresholds(bound_filter: BoundRule, signal: str, sample: pl.DataFrame, numbers: NumpyArray) -> list[Threshold]:
     """Return the thresholds of one signal's check, in ascending order.
 
     `sample` has all of the filter's signals for some rows, and `numbers` has the finite values of this signal in it.
@@ -59,7 +59,7 @@ def _check_on_one_signal(bound_filter: BoundRule, signal: str, sample: pl.DataFr
         # A flag is taken to exempt a row from the check, as `unspaced` does, so it is turned off.
         other_signals[column.name] = pl.lit(False) if column.dtype == pl.Boolean else pl.lit(column[:1]).first()
 
-    def check(values: Array) -> Array:
+    def check(values: NumpyArray) -> NumpyArray:
         trial = pl.Series(signal, values)
         if sample[signal].dtype == pl.String:
             trial = trial.cast(pl.String)
@@ -70,7 +70,7 @@ def _check_on_one_signal(bound_filter: BoundRule, signal: str, sample: pl.DataFr
     return check
 
 
-def _search_between(check: Check, ends: Array) -> tuple[float, float]:
+def _search_between(check: Check, ends: NumpyArray) -> tuple[float, float]:
     """Return two neighbouring numbers that the check tells apart, given two distant ones with no zero between them.
 
     The search is over ordinals: integers that sort as the numbers do. A float's ordinal is its bits, with its sign.
@@ -79,7 +79,7 @@ def _search_between(check: Check, ends: Array) -> tuple[float, float]:
     is_float = ends.dtype.kind == "f"
     sign = -1 if ends[0] < 0 else 1
 
-    def to_numbers(ordinals: list[int]) -> Array:
+    def to_numbers(ordinals: list[int]) -> NumpyArray:
         integers = np.array(ordinals)
         return sign * np.abs(integers).view(np.float64) if is_float else integers
 
@@ -94,7 +94,7 @@ def _search_between(check: Check, ends: Array) -> tuple[float, float]:
     return below, above
 
 
-def _without_natural_limits(thresholds: list[Threshold], numbers: Array) -> list[Threshold]:
+def _without_natural_limits(thresholds: list[Threshold], numbers: NumpyArray) -> list[Threshold]:
     """Rules bound a share by 0 or 1 where the recipe sets no limit. Leave that out, unless a value is past it."""
     conditions = [(threshold.sign, threshold.value) for threshold in thresholds]
     if conditions and conditions[0] == ("≥", 0) and numbers.min() >= 0:

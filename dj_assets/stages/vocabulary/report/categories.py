@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.panel import PanelContext
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_assets.stages.vocabulary.report.curve import CoverageCurve, CurvePoint
@@ -65,14 +65,14 @@ def count_categories(context: PanelContext, files: VocabularyFiles) -> CategoryC
     return CategoryCoverage(list(rows_by_split), columns)
 
 
-def _count_buckets(context: PanelContext, descriptions: Sequence[ColumnDescription]) -> dict[str, Array]:
+def _count_buckets(context: PanelContext, descriptions: Sequence[ColumnDescription]) -> dict[str, NumpyArray]:
     """Return each split's number of cells by column and bucket."""
     column_count = len(descriptions)
     unknown_ids = np.array([column["unknown"] for column in descriptions], np.int32)
     missing_ids = np.array([NO_ID if column["missing"] is None else column["missing"] for column in descriptions])
     missing_ids = missing_ids.astype(np.int32)
 
-    def count_batch(split_and_batch: tuple[str, pa.RecordBatch]) -> tuple[str, Array]:
+    def count_batch(split_and_batch: tuple[str, pa.RecordBatch]) -> tuple[str, NumpyArray]:
         split, batch = split_and_batch
         ids = arrays.to_numpy(batch["sparse"])
         _, buckets = np.frexp(ids)  # The exponent of an integer is its bit length.
@@ -83,13 +83,13 @@ def _count_buckets(context: PanelContext, descriptions: Sequence[ColumnDescripti
         counts = np.bincount(buckets.ravel(), minlength=column_count * BUCKETS)
         return split, counts.reshape(column_count, BUCKETS)
 
-    counts_by_split: dict[str, Array] = defaultdict(lambda: np.zeros((column_count, BUCKETS), np.int64))
+    counts_by_split: dict[str, NumpyArray] = defaultdict(lambda: np.zeros((column_count, BUCKETS), np.int64))
     for split, counts in context.step_context.compute.map(count_batch, read_by_split(context, "sparse")):
         counts_by_split[split] += counts
     return counts_by_split
 
 
-def _coverage_curve(description: ColumnDescription, bucket_shares: Array) -> CoverageCurve | None:
+def _coverage_curve(description: ColumnDescription, bucket_shares: NumpyArray) -> CoverageCurve | None:
     """Return a curve with a point at each power of two, or None if the column has no known value."""
     known_values = description["values"]
     if not known_values:

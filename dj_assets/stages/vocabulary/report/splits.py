@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def read_by_split(context: PanelContext, *columns: str) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """Return the step's fresh rows in batches that each lie in one split, with the name of that split."""
+    """Yield the step's fresh rows in batches that each lie in one split, with the name of that split."""
     for piece, result in context.results.items():
         splitter = splitter_for(context.step.recipe, piece)
         # A row's split follows from `_file` and `_draw`.

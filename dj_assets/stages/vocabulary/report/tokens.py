@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dj_assets.columnar import arrays
-from dj_assets.columnar.arrays import Array
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.panel import PanelContext
 from dj_assets.stages.vocabulary.files import TOKENIZER_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.report.curve import CoverageCurve, CurvePoint
@@ -22,7 +22,7 @@ MAX_LENGTH_BITS = 64
 
 @dataclass
 class SplitUsage:
-    counts: Array
+    counts: NumpyArray
     """How often each token id occurs."""
     rows: int = 0
     text_bytes: int = 0
@@ -90,7 +90,7 @@ def count_tokens(context: PanelContext, files: VocabularyFiles) -> TokenCoverage
     )
 
 
-def _count_usage(context: PanelContext, vocabulary_size: int) -> tuple[dict[str, SplitUsage], Array]:
+def _count_usage(context: PanelContext, vocabulary_size: int) -> tuple[dict[str, SplitUsage], NumpyArray]:
     """Return each split's usage, and the number of rows by the bit length of their number of tokens."""
     usage_by_split: dict[str, SplitUsage] = defaultdict(lambda: SplitUsage(np.zeros(vocabulary_size, np.int64)))
     rows_by_length_bits = np.zeros(MAX_LENGTH_BITS, np.int64)
@@ -112,7 +112,7 @@ def _unknown_id(tokenizer: Any, definition: bytes) -> int | None:
     return token_id
 
 
-def _coverage_curve(descending_counts: Array) -> CoverageCurve | None:
+def _coverage_curve(descending_counts: NumpyArray) -> CoverageCurve | None:
     if len(descending_counts) == 0:
         return None
     covered_shares = descending_counts.cumsum() / descending_counts.sum()
@@ -120,14 +120,14 @@ def _coverage_curve(descending_counts: Array) -> CoverageCurve | None:
     return CoverageCurve([CurvePoint(rank, float(covered_shares[rank - 1])) for rank in np.unique(ranks).tolist()])
 
 
-def _length_classes(rows_by_length_bits: Array) -> list[LengthClass]:
+def _length_classes(rows_by_length_bits: NumpyArray) -> list[LengthClass]:
     """Return a class for each bit length, from that of the shortest row to that of the longest."""
     with_rows = np.flatnonzero(rows_by_length_bits).tolist()
     all_bits = range(with_rows[0], with_rows[-1] + 1)
     return [LengthClass(2**bits // 2, 2**bits - 1, int(rows_by_length_bits[bits])) for bits in all_bits]
 
 
-def _decode_first(tokenizer: Any, token_ids: Sequence[int], counts: Array) -> list[TokenCount]:
+def _decode_first(tokenizer: Any, token_ids: Sequence[int], counts: NumpyArray) -> list[TokenCount]:
     tokens = []
     for token_id in token_ids[:TOKENS_SHOWN]:
         text = tokenizer.decode([token_id], skip_special_tokens=False)
