@@ -1,7 +1,8 @@
 """Encodes a conversation as the columns of a row.
 
 A chat's row has its transcript in `text`, and a JSON object in `_chat`. That object has the `messages`, and as
-`response` and `query` the assistant's last message and the user's last before it. Other rows have "" in `_chat`.
+`response` the assistant's last message. Its `query` is the user's last message before that one. A row that is not a
+chat has "" in `_chat`.
 """
 
 import json
@@ -18,7 +19,7 @@ TRANSCRIPT_LABELS = {"user": "Question", "assistant": "Answer"}
 
 
 def _text_locations(message: Message) -> Iterator[tuple[dict[str, Any], str]]:
-    """Yield each dictionary that holds some of a message's text, with the text's key in it.
+    """Yield each dictionary that holds some of a message's text, and the key under which it holds that text.
 
     The content may be a string or a list of parts. It may also be missing, as in a call of a tool.
     """

@@ -7,7 +7,7 @@ class Column(NamedTuple):
     name: str
     meaning: str
     is_in_examples: bool = True
-    """Whether a table of example rows shows it. One that is only for bookkeeping, or is very long, is left out."""
+    """Whether a table of example rows shows it. Columns for bookkeeping, and very long ones, are left out."""
 
 
 SOURCE_COLUMNS = (

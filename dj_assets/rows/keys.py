@@ -1,8 +1,9 @@
-"""A row's key, which also names its sample inside a shard."""
+"""Escapes a row's key, the name that identifies the row, so that it can also name the row's files in a tar shard."""
 
 import polars as pl
 
 UNSAFE_IN_KEY = ["%", ".", "/", "\\", "\x7f", *map(chr, range(32))]
+"""The escape character itself, the dot at which WebDataset ends a key, path separators, and control characters."""
 
 
 def escape_key(text: pl.Series) -> pl.Series:

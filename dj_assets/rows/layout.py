@@ -34,6 +34,6 @@ def _describe_column(field: pa.Field) -> str:
 
 
 def mixed_rows_error(columns_by_place: Mapping[str, Sequence[str]]) -> UserError:
-    """Return the error for files or pieces whose columns differ, given the name of each with its columns in words."""
+    """Return the error for parts of a source whose columns differ. It takes each part's `describe_layout`, by name."""
     differences = "; ".join(f"{place} has {', '.join(columns)}" for place, columns in columns_by_place.items())
     return UserError(f"{differences}. The files of one dataset need the same kind of rows.")

@@ -1,8 +1,8 @@
 """Encodes a row's images, audio, video and other attachments as the column `_media`.
 
 Each attachment is a *part* of the row's sample, and is named by its extension in the shard, such as `jpg` or `1.png`.
-A value of `_media` is one line of JSON with each part's name and size, and then the parts end to end. It is empty for
-a row without any.
+A value of `_media` is one line of JSON with each part's name and size in bytes, and then the parts end to end. It is
+empty for a row without any.
 """
 
 import json
@@ -17,7 +17,7 @@ EXTENSIONS_BY_KIND = {
 _KIND_BY_EXTENSION = {extension: kind for kind in EXTENSIONS_BY_KIND for extension in EXTENSIONS_BY_KIND[kind]}
 
 MAX_MEDIA_BYTES = 1 << 30
-"""The most that the parts of one row may take together."""
+"""The most bytes that the parts of one row may take together."""
 
 
 def media_kind_of(name: str) -> str | None:
@@ -27,7 +27,10 @@ def media_kind_of(name: str) -> str | None:
 
 
 def sample_form(part_names: Collection[str], has_text: bool, is_chat: bool) -> str:
-    """Return what a sample with these parts is, such as "caption" or "video chat". That decides its type in Energon."""
+    """Return what a sample with these parts is, such as "caption" or "video chat".
+
+    That decides the class as which Energon, the data loader, yields it. A part named `cls` is a class label.
+    """
     kinds = [kind for kind in map(media_kind_of, part_names) if kind]
     if kinds == ["image"]:
         if is_chat:

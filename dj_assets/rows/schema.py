@@ -1,7 +1,8 @@
 """What a dataset's rows hold at some point of its pipeline, as far as the recipe alone can tell.
 
 Each stage says which schema it needs and which it gives, so a mismatch is found before any file is read. Beside the
-columns that a schema lists, every row has `_key`, `_file` and `_draw`.
+columns that a schema lists, every row has `_key` (its name), `_file` (the id of its source file) and `_draw` (the hash
+that decides its split).
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ class RowSchema:
     columns: frozenset[str]
     """The columns of content that every row has."""
     may_be_arrays: bool = False
-    """Whether a file may turn out to hold arrays instead. A source that does not name its text can, in Parquet."""
+    """Whether the rows may turn out to be arrays instead, as in a Parquet source whose recipe names no text field."""
     table_columns: tuple[str, ...] = ()
     """The source's names for a table's label, numbers and categories."""
     categorical: tuple[str, ...] = ()
@@ -58,12 +59,12 @@ class RowSchema:
         return replace(self, may_be_arrays=False)
 
     def can_pool_with(self, other: "RowSchema") -> bool:
-        """Return whether rows of both can share a dataset. Text and arrays are told apart only once they are read."""
+        """Return whether rows of both schemas can share a dataset. Text and arrays are told apart only when read."""
         return (self.is_criteo, self.table_columns) == (other.is_criteo, other.table_columns)
 
 
 def pooled_schema(members: Sequence[RowSchema]) -> RowSchema:
-    """Return what holds for every row of a dataset that is made from these. The first gives the kind."""
+    """Return what holds for every row of a dataset that pools rows of these schemas. The first gives the kind."""
     return replace(
         members[0],
         columns=frozenset.intersection(*(member.columns for member in members)),

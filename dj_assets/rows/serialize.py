@@ -1,4 +1,4 @@
-"""Writes rows as JSON, for the parts of samples, for exports and for `dj-assets show`.
+"""Writes rows as JSON, for the `.json` files in shards, for exports and for `dj-assets show`.
 
 The column `_fields` holds the source's other fields, as the text of a JSON object. It is joined to the rest as text,
 so that those fields are not parsed and stay as they came. docs/internals/store-format.md lists all the columns.
@@ -21,7 +21,7 @@ PAIR_MESSAGES = pl.concat_list(
 def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw"), *, has_pairs: bool) -> pl.Series:
     """Return each row as a JSON object, with the source's other fields and then the columns that are not `hidden`.
 
-    `has_pairs` is that of the rows' `RowSchema`. Generated pairs also get `messages`.
+    `has_pairs` says that each row is a generated question and answer. Such rows also get `messages`.
     """
     rows = with_chat_in_fields(rows)
     members = {name: pl.col(name) for name in rows.columns if name not in ("_fields", "_value", *hidden)}
@@ -30,7 +30,7 @@ def as_json(rows: pl.DataFrame, hidden: Collection[str] = ("_file", "_draw"), *,
     objects = rows.select(pl.struct(*members.values()).struct.json_encode()).to_series()
     member_names = list(members)
     if "_value" in rows.columns:
-        # The value that a filter rejected is JSON already, since it is a number for one filter and a word for another.
+        # `_value` is the measurement for which a filter set the row aside. It is JSON already, since its type varies.
         objects = objects.str.strip_suffix("}") + ',"_value":' + rows["_value"] + "}"
         member_names.append("_value")
     if "_fields" not in rows.columns:

@@ -17,17 +17,17 @@ HASH_RANGE = 2**64
 
 @dataclass(frozen=True)
 class Splitter:
-    """A row's split is that of its file, if a split names the file. Otherwise the row's hash decides."""
+    """A row is in the split that the recipe gives its file, if there is one. Otherwise the row's hash decides."""
 
     names: list[str]
     """All the splits, sorted."""
     split_by_file: dict[int, str]
-    """By the id that rows have in their column `_file`."""
+    """The split of each file that the recipe assigns to one, by the id that its rows have in their column `_file`."""
     hash_bounds: dict[str, int]
-    """Where each split's range of hashes ends, in ascending order."""
+    """Where each split's range of hashes ends, exclusive, in ascending order."""
 
     def identity(self) -> Any:
-        """Return all that decides the splits and nothing more, for a fingerprint."""
+        """Return all that decides the splits and nothing more, so that stored results can depend on just that."""
         return [list(self.split_by_file.items()), self.hash_bounds]
 
     def assign(self, batch: pa.RecordBatch) -> NumpyArray:
@@ -49,7 +49,7 @@ class Splitter:
         from dj_assets.columnar.arrays import filter_rows
 
         assigned = self.assign(batch)
-        for number, name in enumerate(self.names):
-            is_in_split = assigned == number
+        for index, name in enumerate(self.names):
+            is_in_split = assigned == index
             if is_in_split.any():
                 yield name, filter_rows(batch, is_in_split)

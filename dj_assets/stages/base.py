@@ -1,4 +1,8 @@
-"""What a stage declares: its settings, the rows that it needs and gives, and the steps that do its work."""
+"""What a stage declares: its settings, the rows that it needs and gives, and the steps that do its work.
+
+A *stage* is a kind of processing that a recipe asks for, such as `dedup`. It adds one or more *steps* to a dataset,
+each of which stores its results and is an asset in Dagster.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,11 +45,11 @@ class Need:
     message: str
     """What to tell the user if the rows do not meet it: the cause and the cure."""
     place: KeyPath
-    """The setting to point at, from the dataset down."""
+    """The setting to point at, as the recipe keys below the dataset, such as `("shards", "pack")`."""
     kinds: frozenset[RowKind] = ALL_KINDS
     columns: frozenset[str] = frozenset()
     array: str | None = None
-    """A column of arrays. Unlike `columns`, it may turn out to be in the source's files."""
+    """The name of a column of arrays that is needed. Unlike `columns`, it passes if the source's files may have it."""
 
     def is_met_by(self, rows: RowSchema) -> bool:
         has_array = self.array is None or self.array in rows.columns or rows.may_be_arrays
@@ -72,7 +76,7 @@ class ModelReference(NamedTuple):
     name: str
     place: KeyPath
     parameters: Mapping[str, Any]
-    """What the setting `parameters`, beside the model's name, passes to it."""
+    """What is passed to the model, from the setting `parameters` beside the model's name."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class ValidationContext:
     rows: RowSchema
     """The rows that reach the stage."""
     kept_rows: Mapping[str, RowSchema]
-    """The rows that each dataset keeps. It has all the datasets that this one names."""
+    """The schema of the rows that each dataset keeps, by name. All the datasets that this one names are in it."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,9 @@ class BuildContext:
     recipe_file: RecipeFile
     dataset: str
     previous: Step | None
-    """The last step so far. The first stage of a dataset with pieces of its own has none."""
+    """The last step so far. It is None for the stage that reads a source, or pools several datasets."""
     kept: Mapping[str, PieceStep]
-    """The last curating step of each dataset that this one names. After that phase, this one's is here too."""
+    """The last step of `Phase.CURATE` in each dataset that this one names, and in later phases in this dataset too."""
     steps: Mapping[str, Sequence[Step]]
     """All the steps of each dataset that this one names."""
 
@@ -142,7 +146,7 @@ class Stage(ABC, Generic[Config]):
         return ()
 
     def find_mistakes(self, context: ValidationContext) -> Iterable[RecipeError]:
-        """Return any other mistakes in its settings, placed from the dataset down. Its needs are met by now."""
+        """Return any other mistakes in its settings, placed by the keys below the dataset. Its needs are met by now."""
         return ()
 
     @abstractmethod

@@ -21,7 +21,7 @@ def _stage_fields() -> dict[str, Any]:
 StageKeys = create_model("StageKeys", __base__=DatasetOrigin, **_stage_fields())
 
 
-# With the bases in this order, the keys are listed as the rows meet them: the origin, the stages, then the output.
+# With the bases in this order, the keys are listed as the rows meet them: `source` or `from`, the stages, the output.
 class DatasetWithStages(DatasetConfig, StageKeys):  # type: ignore[misc, valid-type]
     __doc__ = DatasetConfig.__doc__
 

@@ -13,13 +13,17 @@ from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 
 def find_mistakes(recipe: Recipe) -> list[RecipeError]:
-    """Return the mistakes of the first round of checks that finds any. Later rounds follow the names."""
+    """Return the mistakes of the first round of checks that finds any.
+
+    Names are checked first, because the later rounds look them up.
+    """
     name_mistakes = [*_clashing_names(recipe), *_unknown_references(recipe), *unknown_names(recipe)]
     if name_mistakes:
         return name_mistakes
     try:
         order = recipe.build_order()
     except CycleError as error:
+        # graphlib lists each name before the one that is made from it.
         cycle = error.args[1][::-1]
         message = f"it is made from itself: {' → '.join(cycle)}. Remove one of these references."
         return [RecipeError(message, _section(recipe, cycle[0]), cycle[0])]
@@ -38,6 +42,7 @@ def _section(recipe: Recipe, name: str) -> str:
 
 
 def _in_dataset(name: str, mistake: RecipeError) -> RecipeError:
+    """Return the mistake with its place given from the top of the recipe, and not from the dataset."""
     return RecipeError(str(mistake), "datasets", name, *mistake.at)
 
 

@@ -1,4 +1,7 @@
-"""An event is what one step did to a row. `explain` prints it as JSON, or as a headline with details below."""
+"""An event is what one step did to a row. `explain` prints it as JSON, or as a headline with details below.
+
+A row that a step sets aside, as users are told, is in that step's table `rejects`, and is called a reject here.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +13,7 @@ KEPT = "kept"
 SET_ASIDE = "set aside"
 REPLACED = "replaced"
 MAX_TEXT_CHARS = 200
+"""A text that is shown as a value is cut short after this many characters."""
 
 
 @dataclass
@@ -17,7 +21,7 @@ class Event:
     outcome: str
     """A word or two for programs to read. The trace goes on to the next step only if this is `KEPT`."""
     headline: str
-    """The same for people, in one line."""
+    """The outcome as people read it, in one line."""
     fields: dict[str, Any] = field(default_factory=dict)
     """What `--json` prints beside the outcome."""
     details: list[str] = field(default_factory=list)

@@ -1,4 +1,8 @@
-"""What a step is given to explain what it did to one row."""
+"""What a step is given to explain what it did to one row.
+
+A step stores one *result* for each *piece*, a part that the source is cut into. A result has the kept rows in its table
+`rows`, and the rows that were set aside in `rejects`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +19,7 @@ from dj_assets.tracing.search import StoredRow, find_by_key, find_rows
 
 @dataclass(frozen=True)
 class TracedRow:
-    """The row that is being explained, as it reaches one step. That step and all before it are fresh."""
+    """The row that is being explained, as it reaches one step. The results up to that step are all up to date."""
 
     step: PieceStep
     step_context: StepContext
@@ -25,7 +29,7 @@ class TracedRow:
     piece: Piece
     """The piece that has the row."""
     key: str
-    """The key to look for in the step's result. It differs from the input's if the row is one that this step made."""
+    """The key to look for in the step's result. If this step made the row, it is not the key of `input`."""
     previous: StoredRow | None
     """The row as the step before this one stored it. It is None at the step that reads the source."""
 
@@ -50,7 +54,7 @@ class TracedRow:
         return find_by_key(self.step_context.output, self.result.table("rejects"), self.key)
 
     def derived_keys(self, table: str) -> list[str]:
-        """Return the keys in the step's `rows` or `rejects` that are the row's own, or are made from it."""
+        """Return the keys in the step's `rows` or `rejects` of this row, and of any rows made from it."""
         pattern = f"^{pl.escape_regex(self.key)}({self.step.key_suffix_pattern})?$"
         rows = find_rows(self.step_context.output, self.result.table(table), pl.col("_key").str.contains(pattern))
         return [row.get("_key") for row in rows]

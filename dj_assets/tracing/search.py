@@ -13,12 +13,12 @@ from dj_resources.storage import Folder
 
 class StoredRow(NamedTuple):
     position: int
-    """Its position in its table."""
+    """Its position in its table, from zero."""
     frame: pl.DataFrame
     """A frame that has only this row."""
 
     def get(self, column: str) -> Any:
-        """Return its value in a column, or None if it has no such column."""
+        """Return the row's value in a column, or None if the table has no such column."""
         return self.frame[column][0] if column in self.frame.columns else None
 
 

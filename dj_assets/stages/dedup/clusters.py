@@ -1,11 +1,14 @@
 """Joins matching documents into clusters, with a union-find.
 
-Here a document is just its number. The document with the lowest number in a cluster is its *survivor*, and the others
-are duplicates. The union-find is the array `links`, which has one *link* for each document: `ALONE`, `SURVIVES`, or
-else one more than the number of an earlier document of the same cluster.
+Here a document is just its *number*, which is its index among all the documents. The document with the lowest number
+in a cluster is the cluster's *survivor*, and the others are duplicates. The union-find is the array `links`, which has
+one *link* for each document: `ALONE`, `SURVIVES`, or else one more than the number of an earlier document of the same
+cluster.
 
-Two documents match if their signatures share a value in `bands`, and their values of `check` differ in at most
-`max_distance` bits. Signatures without a `check` match on a band alone.
+A document's *signature* is a few hashes of its text. Two documents match if their signatures share a value in `bands`,
+and their values of `check` differ in at most `max_distance` bits. Signatures without a `check` match on a band alone.
+
+A function marked `@kernel` is compiled with Numba when there is enough work for that to pay.
 """
 
 import tempfile
@@ -26,7 +29,7 @@ SURVIVES = -1
 """The link of the survivor of a cluster."""
 
 NumberedSignatures = Iterable[tuple[NumpyArray, pa.RecordBatch]]
-"""Batches of signatures, each after the numbers of its documents."""
+"""Pairs of the numbers of some documents, and a batch of their signatures."""
 
 
 def find_clusters(
@@ -46,7 +49,7 @@ def find_clusters(
 
 
 def _allocate_links(task: TaskContext, document_count: int) -> NumpyArray:
-    """Return links that are all `ALONE`. If they need a quarter of the task's memory, they are in a mapped file."""
+    """Return links that are all `ALONE`. From a quarter of the task's memory on, they are in a mapped file."""
     if document_count * np.dtype(np.int64).itemsize < task.memory // 4:
         return np.zeros(document_count, np.int64)
     file = task.enter_context(tempfile.TemporaryFile(dir=task.output.scratch()))  # noqa: SIM115 (the task closes it)
@@ -75,7 +78,7 @@ def _band_entries(signatures: NumberedSignatures, links: NumpyArray) -> Iterator
 
 
 def _find_copies(bands: NumpyArray, checks: NumpyArray) -> tuple[NumpyArray, NumpyArray]:
-    """Return the rows that repeat an earlier row's signature, and that earlier row for each of them."""
+    """Return the indexes of the rows that repeat an earlier row's signature, and the index of each earlier row."""
     band_sums = bands.sum(axis=1)  # The bands are hashes, so their sum is a hash of them all.
     order = np.argsort(band_sums, kind="stable")
     equals_previous = (np.diff(band_sums[order]) == 0) & (np.diff(checks[order]) == 0)

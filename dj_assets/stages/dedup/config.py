@@ -11,7 +11,9 @@ from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Pattern, StringList
 
 MAX_MINHASH_HASHES = 10_000
+"""The most hashes that a MinHash signature may have, over all its bands."""
 MAX_SIMHASH_BANDS = 256
+"""The most searches that SimHash may take. There is one band, and one search, for each choice of `distance` blocks."""
 SIMILARITY_STEPS = 1000
 """How many similarities between 0 and 1 are tried to judge a choice of bands and rows."""
 
@@ -55,7 +57,7 @@ class Near(NgramConfig):
 
     ngram: PositiveInt = 5
     bands: PositiveInt = 14
-    """A signature has this many bands. More bands find more pairs of documents."""
+    """A signature has this many bands, which are groups of hashes. More bands find more pairs of documents."""
     rows: PositiveInt = 8
     """Each band has this many hashes. With more of them, documents have to be more alike to match."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -110,8 +112,8 @@ class Simhash(NgramConfig):
     distance: NonNegativeInt = 4
     """The hashes of two documents that match differ in at most this many bits."""
     blocks: Annotated[PositiveInt, Field(le=64)] = 6
-    """A hash is cut into this many blocks for searching. It has to be more than `distance`, and changes only the
-    speed."""
+    """A hash is cut into this many blocks for searching. The number has to be greater than `distance`, and changes
+    only the speed."""
 
     @model_validator(mode="after")
     def _check_blocks(self) -> Self:

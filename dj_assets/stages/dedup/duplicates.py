@@ -1,7 +1,10 @@
-"""Finds each piece's duplicates from the signatures of all pieces, and sets them aside.
+"""Finds each piece's duplicates from the signatures of all pieces, and sets them aside, in the table `rejects`.
 
-A document's *position* is its row within its piece. Its *number* is its place among all the documents that are
+A *piece* is a part that the source is cut into, and a *signature* is a few hashes of one document. A document's
+*position* is the index of its row within its piece. Its *number* is its index among all the documents that are
 compared. Of a cluster of matching documents, the one with the lowest number is the *survivor*, and is kept.
+
+The setting `against` names other datasets, whose documents are compared too but never dropped.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +40,7 @@ class _PieceSignatures:
     against_dataset: str | None
     """The name of its dataset if that is one of `against`, or None if it is the one being deduplicated."""
     file_starts: list[int] = field(default_factory=lambda: [0])
-    """The position of each file's first document, and then the number of documents."""
+    """The position of each file's first document, and then how many documents the piece has."""
     first_numbers: list[int] = field(default_factory=list)
     """The number of each file's first document."""
 
@@ -164,7 +167,7 @@ def _split_by_piece(duplicates: pl.DataFrame) -> Iterator[tuple[int, pa.RecordBa
 
 
 def drop_duplicates(task: TaskContext, rows: Table, duplicates_table: Table, reason: str) -> None:
-    """Keep a piece's rows, but for those in its table from `write_duplicates`, which are rejected for `reason`."""
+    """Set aside, for `reason`, the rows that a piece's table from `write_duplicates` lists, and keep the others."""
     if duplicates_table.rows == 0:
         task.result.tables["rows"] = rows
         return

@@ -1,4 +1,9 @@
-"""Tells `dj-assets explain` which row a duplicate was dropped for, or which duplicates a kept row has."""
+"""Tells `dj-assets explain` which row a duplicate was dropped for, or which duplicates a kept row has.
+
+The row that is kept of a group of duplicates is their *survivor*. Each of the others is set aside in the table
+`rejects`, with the survivor's key in `_duplicate_of`. If the survivor is in another dataset, `_duplicate_in` names that
+dataset.
+"""
 
 import polars as pl
 
@@ -9,7 +14,7 @@ from dj_assets.tracing.event import Event, basic_event
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import StoredRow
 
-MAX_KEYS = 20
+MAX_DUPLICATES_NAMED = 20
 
 
 def explain_dedup(row: TracedRow, config: DedupConfig) -> Event:
@@ -32,7 +37,7 @@ def _add_duplicates(event: Event, row: TracedRow, config: DedupConfig) -> None:
         for batch in read_table(row.step_context.output, result.table("rejects")):
             keys = to_frame(batch).filter(is_duplicate)["_key"]
             count += len(keys)
-            first_keys += keys.head(MAX_KEYS - len(first_keys)).to_list()
+            first_keys += keys.head(MAX_DUPLICATES_NAMED - len(first_keys)).to_list()
     event.fields["duplicates"] = count
     event.add_keys("keys", first_keys)
     if count:

@@ -1,4 +1,4 @@
-"""The facts that are stored beside each piece's signatures."""
+"""What the summary step notes beside the signatures of each piece, a part that the source is cut into."""
 
 from typing_extensions import TypedDict
 

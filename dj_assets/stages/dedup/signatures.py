@@ -4,8 +4,10 @@ A signature has one or more `bands`, and may have a `check`. All are 64-bit numb
 candidates, and candidates match if their checks differ in few enough bits.
 
 - Exact dedup has half of a 128-bit hash as its one band, and the other half as its check.
-- MinHash has a hash of each band's rows, and needs no check.
+- MinHash has a hash of a group of minima (the band's `rows`) as each band, and needs no check.
 - SimHash has parts of the hash as its bands, and the whole hash as its check.
+
+A function marked `@kernel` is compiled with Numba when there is enough work for that to pay.
 """
 
 from functools import cache
@@ -87,8 +89,8 @@ def _exact_signatures(config: Exact, texts: pl.Series) -> _Signatures:
 def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[NumpyArray, NumpyArray]:
     """Return the hashes of the n-grams of all texts, end to end, and the offsets of each text's hashes.
 
-    There is a value for each unit, which is `NO_WINDOW` if no n-gram starts there. A text without any units counts as
-    a single n-gram, so that only its exact copies match it.
+    There is a value for each unit (a word, a character or a clause), which is `NO_WINDOW` if no n-gram starts there.
+    A text without any units counts as a single n-gram, so that only its exact copies match it.
     """
     units = SPLITTERS_BY_UNIT[config.unit](Characters.of(texts))
     ngrams = units.windows(config.ngram, config.lowercase)

@@ -1,7 +1,8 @@
 """The steps of deduplication.
 
-The summary step hashes each piece's documents into signatures. The merge step compares the signatures of all pieces,
-and lists each piece's duplicates. The last step drops those from the piece.
+The summary step hashes the documents of each piece (a part that the source is cut into) into signatures. The merge step
+compares the signatures of all pieces, and lists each piece's duplicates. The last step sets those aside, in the table
+`rejects`. The one document that is kept of each group of duplicates is their *survivor*.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ class DedupSummaryStep(PieceStep):
         return self.config.name
 
     def fingerprint_settings(self) -> Any:
+        # `against` only says which other datasets are compared, so it changes no signature.
         return [self.config.name, self.config.dump() | {"against": None}]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
@@ -61,7 +63,10 @@ class DedupSummaryStep(PieceStep):
 
 
 class DedupAgainstStep(DedupSummaryStep):
-    """Signs the rows that another dataset kept, in the way that this one's are signed."""
+    """Signs the rows that another dataset kept, in the way that this one's are signed.
+
+    To sign a row is to give it a signature. There is one such step for each dataset that the setting `against` names.
+    """
 
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
         super().__init__(recipe_file, name, rows, config)
@@ -141,7 +146,7 @@ class DedupStep(PanelStep, ExplainingStep):
         return context.results.require(self.merge).table(piece.name)
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
-        # Only this piece's part of the merge counts, so that a new duplicate elsewhere leaves the piece fresh.
+        # Only this piece's part of the merge counts, so that a new duplicate elsewhere does not redo the piece.
         return [super().fingerprint_inputs(context, piece), self._duplicates(context, piece).digest]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:

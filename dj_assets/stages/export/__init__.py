@@ -1,1 +1,1 @@
-"""Checks each piece's shards, and writes its rows in the other formats that a published version is to have."""
+"""Checks the shards that were written, and writes the rows in the other formats that a published version is to have."""

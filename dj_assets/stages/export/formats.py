@@ -1,7 +1,8 @@
 """Writes a piece's rows as Parquet, JSON Lines, TSV or Megatron's tokens, with a file for each split and format.
 
-A file is named `<split>.<extension>`. Megatron's format has two, which are joined with those of the other pieces when
-the dataset is published: the tokens, whose extension is their NumPy type, and the `lengths` of the documents.
+A piece is a part that the source is cut into. A file is named `<split>.<extension>`. Megatron's format has two files
+for each split: the tokens, whose extension is their NumPy type, and the `lengths` of the documents, in tokens. These
+are joined with those of the other pieces when the dataset is published.
 """
 
 from collections import defaultdict
@@ -38,7 +39,7 @@ def write_formats(
     batches: Iterable[pa.RecordBatch],
     splitter: Splitter,
 ) -> None:
-    """Make the files of these formats the files of the task's result."""
+    """Write the rows in these formats, and put the files in `task.result.files`."""
     rows_per_group = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_ROWS_PER_GROUP
     files: dict[str, BlobWriter] = defaultdict(task.blob)
     parquet_writers: dict[str, pq.ParquetWriter] = {}
@@ -66,7 +67,7 @@ def write_formats(
 
 
 def _parquet_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Drop the internal columns. A chat's messages move into `_fields`."""
+    """Drop the internal columns. A chat's messages move into `_fields`, the JSON of the source's other fields."""
     rows = batch.drop_columns(["_file", "_draw"])
     if "_chat" not in rows.schema.names:
         return rows

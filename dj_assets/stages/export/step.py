@@ -1,4 +1,7 @@
-"""The step between a dataset's shards and its publication."""
+"""The step between a dataset's shards and its publication.
+
+It works on one piece at a time, a piece being a part that the source is cut into.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,8 @@ MEGATRON_NEEDS_TOKENS = 'megatron needs integers in an array called "tokens". Ad
 class ExportStep(PieceStep):
     """Checks the shards where they lie, lists them, and writes the rows in any other formats that are asked for.
 
-    Its results have the facts of the shards, and a file named `<split>.<extension>` for each split and format.
+    Each result repeats the `ShardFacts` of the shards step, which list and count the piece's shards. It also has a
+    file named `<split>.<extension>` for each split and format.
     """
 
     stage = "export"

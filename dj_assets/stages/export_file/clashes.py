@@ -12,7 +12,7 @@ from dj_assets.values import as_list
 
 
 class ExportTarget:
-    """The place that one dataset is exported to. Each `*_clash` method returns a sentence on a clash, or None."""
+    """The place that one dataset is exported to. Each `*_clash` method describes a clash, or returns None."""
 
     def __init__(self, context: StepContext, dataset: str) -> None:
         self._context = context
@@ -44,6 +44,7 @@ class ExportTarget:
     def _output_clash(self) -> str | None:
         recipe = self._context.recipe
         output = resolve_links(self._context.store.root.location)
+        # The output's hidden folders hold the stored results.
         reserved_prefixes = [f"{output}/."]
         reserved_prefixes += [f"{output}/datasets/{name}/" for name in recipe.datasets]
         reserved_prefixes += [f"{output}/blends/{name}/" for name in recipe.blends]

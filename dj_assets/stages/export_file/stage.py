@@ -13,7 +13,7 @@ ONLY_UNSPLIT_TEXT = "one file is for text that is not split. Use export.formats.
 
 
 class ExportFileStage(Stage[ExportConfig]):
-    """It follows the publication, so that a run that was overtaken by a newer one does not overwrite the file."""
+    """Writes the file only after publishing, so that a run that was overtaken by a newer one does not overwrite it."""
 
     key = "export"
     phase = Phase.AFTER_PUBLISH

@@ -1,4 +1,8 @@
-"""The step that writes `export.file`."""
+"""The step that writes `export.file`.
+
+With `export.shard_size`, the file is written as numbered *parts*. A file's *stamp* is a string, such as its size and
+times, that changes whenever its content may have. It saves reading a file to see that it is unchanged.
+"""
 
 from __future__ import annotations
 
@@ -52,11 +56,12 @@ class ExportFileStep(DatasetStep):
         return [self._config.dump("file", "shard_size"), self.recipe.source(self.name).text_field]
 
     def external_inputs(self, context: StepContext) -> None:
-        """It has none. A run asks for them before it does any work, which makes this the place to refuse the path."""
+        """Raise if the path clashes with other files. The step has no external inputs, but runs call this first."""
         if clash := ExportTarget(context, self.name).find_clash():
             raise self.error(f"{clash} Export elsewhere.", "export", "file")
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
+        # The dataset has to be published first, though the file does not depend on that result.
         context.results.require(self._publish)
         return [result.table().digest for result in context.results.require_all(self.upstream).values()]
 
@@ -77,6 +82,7 @@ class ExportFileStep(DatasetStep):
         task.result.rows = sum(result.rows for result in task.context.results.require_all(self.upstream).values())
 
     def _write_drafts(self, task: TaskContext) -> list[Path]:
+        """Write the file, or each of its parts, at a temporary local path, and return those paths."""
         from dj_assets.stages.export_file.writer import PieceRows, UnexportableRowsError, write_drafts
 
         pieces = {
@@ -98,7 +104,10 @@ class ExportFileStep(DatasetStep):
         return [f"{stem}-{number:0{width}}-of-{count:0{width}}{suffix}" for number in range(count)]
 
     def _remove_earlier_parts(self, task: TaskContext, folder: Folder, files: WrittenFiles) -> None:
-        """A glob over the parts must not find those of an earlier run. One that the user has edited is left alone."""
+        """Remove the parts that an earlier run wrote and this one did not, so that a glob does not find them.
+
+        A part that the user has edited is left alone.
+        """
         note_path = f".exported/{hash_json(self._config.file)}.json"
         earlier_files = (read_note(task.output, note_path) or {}).get("files", {})
         for name, (stamp, digest) in earlier_files.items():

@@ -1,7 +1,7 @@
 """Writes rows as the source had them, without any added columns, as JSON Lines, a JSON array or Parquet.
 
 The rows always go to JSON Lines first, and are converted from that. A *draft* is a finished file that is still at a
-temporary local path.
+temporary local path. The rows come from one table for each *piece*, a part that the source is cut into.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,6 +22,7 @@ from dj_assets.store.records import Table
 
 BLOCK_BYTES = 1 << 20
 MAX_CAUSE_CHARS = 200
+"""How much of an error from Polars is quoted to the user."""
 
 
 class UnexportableRowsError(Exception):
@@ -38,7 +39,8 @@ def write_drafts(
 ) -> list[Path]:
     """Write a dataset's rows in the order of its files, in the format that `suffix` names, and return the drafts.
 
-    Each draft holds as many rows as fit in `max_bytes` as JSON Lines, and at least one if there are any.
+    Each draft holds as many rows as fit in `max_bytes` as JSON Lines, and at least one if there are any. If
+    `max_bytes` is None, there is a single draft.
     """
     text_field = task.context.recipe.source(dataset).text_field
     drafts = _write_json_lines(task, _json_lines(task, dataset, pieces, text_field), max_bytes)
@@ -59,7 +61,7 @@ def _json_lines(
     task: TaskContext, dataset: str, pieces: Mapping[Piece, PieceRows], text_field: str
 ) -> Iterator[pl.Series]:
     """Return the line of each row, with its newline, many at a time."""
-    # The frames of all pieces are merged into one stream, in which a frame is known by its file.
+    # The frames of all pieces are merged into one stream, so a frame's schema is looked up by its file's id.
     schemas_by_file: dict[int, RowSchema] = {}
     for piece, rows in pieces.items():
         schemas_by_file |= {span.file.id: rows.schema for span in piece.spans}

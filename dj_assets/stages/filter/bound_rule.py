@@ -25,7 +25,7 @@ ProgressReporter = Callable[[str], None]
 
 
 class BoundRule:
-    """One rule of a dataset, in one run. A filter's `prepare` gets it as the `Supplies` to load its inputs from."""
+    """One rule of a dataset, in one run. A filter's `prepare` is given this object, to load its files and models."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class BoundRule:
         rule: Rule,
         report_progress: ProgressReporter | None = None,
     ) -> None:
-        """`report_progress` is told how far the rule has got while it waits for a language model."""
+        """`report_progress` is called with a line of progress while the rule waits for a language model."""
         self.rule = rule
         self.index = index
         """Its position in the dataset's list of rules."""
@@ -66,19 +66,21 @@ class BoundRule:
         return [self.rule.name, self.rule.version, settings, self._file_hashes, self._model_versions]
 
     def _settings_that_only_decide(self) -> set[str]:
+        """Return the names of the thresholds that can change without measuring or cleaning again."""
         rule = self.rule
         if not isinstance(rule, BatchFilter):
             return set()
-        # A user's class can get at a threshold in its cleaning, or through an attribute that it made from one.
+        # A user's class may read a threshold when it cleans, or keep a private attribute that it made from one.
         if is_import_path(rule.name) and (isinstance(rule, BatchCleaner) or rule.__pydantic_private__):
             return set()
         return rule.thresholds()
 
     @property
     def named_inputs(self) -> dict[str, Any]:
-        """The rule's code, files and models, each under the words that `status` calls it when it changes."""
+        """The rule's code, files and models, by the words that `dj-assets status` uses when one of them changes."""
         rule_name = self.rule.name
         inputs: dict[str, Any] = {f"the code of {rule_name}": self.rule.version}
+        # These names are stored and shown, so a file whose name has an environment variable's value is only numbered.
         secrets = self._context.recipe_file.document.environment_values
         for number, (file_name, digest) in enumerate(self._file_hashes, start=1):
             if any(secret in file_name for secret in secrets):
@@ -100,6 +102,7 @@ class BoundRule:
     @cached_property
     def _model_versions(self) -> list[Any]:
         versions: list[Any] = []
+        # `models` lists the settings that name a torch model, and `asks` those that name a language model.
         for setting in self.rule.models:
             _, revision = self.model(setting)
             versions.append(revision)
@@ -108,7 +111,7 @@ class BoundRule:
             versions.append(language_model.identity())
         return versions
 
-    # The methods of `Supplies`.
+    # The methods of `Supplies`, the protocol through which a filter loads its inputs.
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
         """Return the name and the content of each file that a setting names. A run reads them only once."""

@@ -1,4 +1,7 @@
-"""What the filter step counts for each rule. The counts are its results' facts."""
+"""What the filter step counts for each rule, which is a cleaner or a filter.
+
+The counts are stored with each of the step's results, as its `facts`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

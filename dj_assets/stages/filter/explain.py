@@ -1,4 +1,9 @@
-"""Tells `dj-assets explain` what each cleaner and filter did to one row."""
+"""Tells `dj-assets explain` what each cleaner and filter did to one row.
+
+A filter measures *signals*, such as a row's length, and has a *check* on each that the row passes or fails. A row that
+fails one is set aside in the table `rejects`, with the rule in `_reason`, the signal in `_signal` and its value in
+`_value`. The rules come grouped into *passes*: one filter, or several cleaners in a row.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -40,7 +45,7 @@ def explain_filtering(row: TracedRow, passes: Sequence[Pass]) -> Event:
 def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent]:
     """Go through the rules up to the first that drops the row.
 
-    Cleaners are run again, because the store has only what several of them did together.
+    Cleaners are run again, because the stored rows show only what several of them did together.
     """
     has_pairs = row.step.input_schema(row.piece).has_pairs
     frame = row.input.frame
@@ -60,7 +65,7 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
 
 
 def _signals_of(row: TracedRow, measuring_pass: MeasuringPass, frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a filter's measurements of the row from the store, or measure again if they have been deleted."""
+    """Return a filter's stored signals for the row, or measure them again if they have been deleted."""
     output = row.step_context.output
     input_rows = row.step_context.results.require(row.step.upstream, row.piece).table()
     table = measuring_pass.load(output, input_rows)

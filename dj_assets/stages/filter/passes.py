@@ -1,8 +1,11 @@
-"""Groups a dataset's rules into passes. A pass makes one table from a piece's rows, and that table is stored.
+"""Groups a dataset's rules, its cleaners and filters, into passes.
 
-A cleaning pass makes the cleaned rows, and a measuring pass makes one filter's measurements, which are called signals.
-Either table has a row for every input row, also for those that an earlier filter drops. No threshold affects a table,
-so after a threshold changes, the tables are read back and only the deciding is done again.
+A pass makes one table from the rows of a piece (a part that the source is cut into), and that table is stored. A
+cleaning pass makes the cleaned rows, and a measuring pass makes one filter's measurements, which are called signals.
+Either table has a row for every input row, also for those that an earlier filter drops.
+
+A threshold, such as `min_chars`, only decides which signals are good enough, and affects no table. So after a threshold
+changes, the tables are read back and only the deciding is done again.
 """
 
 from abc import ABC, abstractmethod
@@ -20,7 +23,7 @@ from dj_resources.storage import Folder
 @dataclass(frozen=True)
 class _StoredPass(ABC):
     record_folder: ClassVar[str]
-    """The folder of the store that has the records of such passes."""
+    """The name of the folder, among the stored results, in which the tables of such passes are recorded."""
 
     earlier_cleaners: list[BoundRule]
     """The cleaners of all earlier passes, which shape the text that this one sees."""
@@ -31,7 +34,7 @@ class _StoredPass(ABC):
         """The rules that it runs."""
 
     def address(self, input_rows: Table) -> tuple[str, str]:
-        """Return the folder and the fingerprint under which its table for these rows is stored."""
+        """Return the folder and the hash under which its table for these rows is stored."""
         inputs = [input_rows.digest, _identities(self.earlier_cleaners), _identities(self.bound_rules)]
         return self.record_folder, hash_json(inputs)
 

@@ -54,8 +54,8 @@ def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl
 def measure(bound_filter: BoundRule, docs: Documents, is_kept: NumpyArray, stored: pl.DataFrame | None) -> pl.DataFrame:
     """Return a filter's signals for the documents, measuring only what the `stored` signals lack.
 
-    A costly filter measures only the rows that are kept so far. Its signals are null for a row that it has never
-    measured, and NaN for one where it found no value.
+    A costly filter, such as one that runs a model, measures only the rows that `is_kept` marks as not yet dropped. Its
+    signals are null for a row that it has never measured, and NaN for a row in which it found no value.
     """
     rule = bound_filter.as_filter
     if not rule.costly:

@@ -1,7 +1,8 @@
-"""Takes one piece through all of a dataset's cleaners and filters, reading its rows once.
+"""Takes one piece, a part that the source is cut into, through all of a dataset's cleaners and filters.
 
-The rules come grouped into passes, each of which stores a table: the cleaned rows, or a filter's signals. A table that
-an earlier run stored is read beside the rows, and not computed again.
+The piece's rows are read once. The cleaners and filters come grouped into passes, each of which stores a table: the
+cleaned rows, or a filter's measurements, called signals. A table that an earlier run stored is read beside the rows,
+and not computed again. A row that a filter drops is set aside in the table `rejects`.
 """
 
 from collections import Counter
@@ -34,16 +35,16 @@ def run_rules(
         return
     tables = [rule_pass.load(task.output, input_rows) for rule_pass in passes]
     writers = {}
-    for number, rule_pass in enumerate(passes):
-        if tables[number] is None or _may_measure_more(rule_pass):
-            writers[number] = task.enter_context(TableWriter(task.output))
+    for pass_index, rule_pass in enumerate(passes):
+        if tables[pass_index] is None or _may_measure_more(rule_pass):
+            writers[pass_index] = task.enter_context(TableWriter(task.output))
 
     kept_writer = SubsetWriter(task.output)
     counts = Counter[str]()
     work = _with_stored_tables(task, batches, tables)
     for filtered in task.compute.map(lambda batch: _filter_batch(passes, batch, has_pairs), work):
-        for number, writer in writers.items():
-            writer.write(filtered.pass_tables[number])
+        for pass_index, writer in writers.items():
+            writer.write(filtered.pass_tables[pass_index])
         kept_writer.write(filtered.rows, filtered.is_kept)
         if filtered.rejects:
             task.write(filtered.rejects_in_order(), "rejects")
@@ -51,10 +52,10 @@ def run_rules(
 
     # The kept rows are stored as a subset of the last cleaned table, so that they are not copied.
     cleaned_rows = input_rows
-    for number, rule_pass in enumerate(passes):
-        table = tables[number]
-        if number in writers:
-            table = writers[number].finish()
+    for pass_index, rule_pass in enumerate(passes):
+        table = tables[pass_index]
+        if pass_index in writers:
+            table = writers[pass_index].finish()
             rule_pass.save(task.output, input_rows, table)
         if isinstance(rule_pass, CleaningPass):
             assert table is not None
@@ -64,7 +65,10 @@ def run_rules(
 
 
 def _may_measure_more(rule_pass: Pass) -> bool:
-    """A costly filter skips the rows that are dropped before it, so its stored signals may lack rows that reach it."""
+    """Return whether a pass may add to its stored table.
+
+    A costly filter skips the rows that are dropped before it, so its stored signals may lack rows that reach it.
+    """
     return isinstance(rule_pass, MeasuringPass) and rule_pass.filter.as_filter.costly
 
 
@@ -77,7 +81,7 @@ def _with_stored_tables(
 
 
 class _FilteredBatch:
-    """A batch on its way through the passes. A dropped row stays in it, so that all its tables have the same rows."""
+    """A batch on its way through the passes. Dropped rows stay in it, so that every pass's table has all rows."""
 
     def __init__(self, rows: pa.RecordBatch) -> None:
         self.rows = rows
@@ -123,6 +127,7 @@ class _FilteredBatch:
         )
         self.rejects.append(rejects)
         self.counts[count_key("dropped", bound_filter.index)] += len(positions)
+        # A rule that splits words at spaces misjudges scripts without any, such as Chinese. The step warns of that.
         if getattr(bound_filter.rule, "split", None) == "spaces":
             self.counts[count_key("unspaced", bound_filter.index)] += int(Documents(rejects).is_unspaced.sum())
 

@@ -1,4 +1,8 @@
-"""The step that runs a dataset's cleaners and filters."""
+"""The step that runs a dataset's cleaners and filters.
+
+Both are *rules*. A filter measures *signals*, such as a row's length, and sets aside the rows that fail, in the table
+`rejects`. The step stores one result for each *piece*, a part that the source is cut into.
+"""
 
 from __future__ import annotations
 
@@ -37,6 +41,7 @@ class FilterStep(PanelStep, ExplainingStep):
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, rules: Sequence[Rule]) -> None:
         super().__init__(recipe_file, name, rows)
         self.rules = rules
+        # A rule's `asks` lists its settings that name a language model, and its `models` those that name a torch one.
         self.models = tuple(getattr(rule, setting) for rule in rules for setting in rule.asks)
 
     @property
@@ -81,7 +86,7 @@ class FilterStep(PanelStep, ExplainingStep):
         run_rules(task, passes, rows, self.text_batches(task, piece), has_pairs=self.input_schema(piece).has_pairs)
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
-        """Each pass stores its signals or its cleaned rows, so that a new threshold measures nothing again."""
+        """Return the records of the stored signals and cleaned rows, which save measuring again for a new threshold."""
         input_result = context.results.find(self.upstream, unit)
         if input_result is None:
             return []

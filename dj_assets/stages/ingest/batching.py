@@ -1,8 +1,11 @@
 """Parses the readers' work in batches, so that a file of one line costs little more than one line of a large file.
 
-A batch consists of segments. A segment is what one `Work` gives: consecutive lines of one span. Three ways of counting
-lines meet here: a batch line counts through all the segments of a batch, a segment line counts from the start of its
-segment, and `row_writer` turns that into the line within the span.
+A *span* is a file, or one byte range of a large file. A reader cuts a span into `Work`: parsing that is put off, so
+that any thread can do it. A *segment* is what one `Work` gives, which is consecutive lines of one span, and a batch
+consists of segments.
+
+Three ways of counting lines meet here. A batch line counts through all the segments of a batch, and a segment line from
+the start of its segment, both from zero. `row_writer` turns a segment line into the line within the span.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +23,7 @@ from dj_assets.recipe import SourceConfig
 from dj_assets.stages.ingest.read_stats import ReadStats
 from dj_assets.stages.ingest.rows import MEDIA, convert_to_rows
 
-MAX_SEGMENTS = 2048
+MAX_SEGMENTS_PER_GROUP = 2048
 
 SpanWork = tuple[ReadStats, Work]
 """A reader's work, with the stats of the span that it comes from."""
@@ -41,9 +44,9 @@ class Batch:
     segment_unreadable: Sequence[Sequence[Unreadable]] = ()
     """The records that each segment's reader had rejected already, with segment lines."""
     filled_fields: set[str] = field(default_factory=set)
-    """The named fields that have a value in some record."""
+    """The fields that the recipe names and that have a value in some record."""
     example_fields: list[str] = field(default_factory=list)
-    """For a table, all the fields of the first record."""
+    """If the source is a table, the names of all the fields of the first record."""
 
     def segments_of(self, batch_lines: arrays.NumpyArray) -> arrays.NumpyArray:
         """Return the index of the segment that each batch line is in."""
@@ -58,7 +61,7 @@ def group_work(works: Iterable[SpanWork], batch_bytes: int) -> Iterator[list[Spa
         group.append((stats, work))
         group_size += work.size
         # A reader's full block is a little under `batch_bytes`, and should make a group by itself.
-        if group_size >= batch_bytes // 2 or len(group) == MAX_SEGMENTS:
+        if group_size >= batch_bytes // 2 or len(group) == MAX_SEGMENTS_PER_GROUP:
             yield group
             group = []
             group_size = 0
@@ -114,7 +117,7 @@ def _batch_of_one_segment(records: ParsedRecords, stats: ReadStats) -> Batch:
 
 
 def _scan_blocks(blocks: Sequence[Block], block_stats: Sequence[ReadStats], options: ReadOptions) -> Batch:
-    """Join blocks of JSON Lines, and scan them in one call of the kernel."""
+    """Join blocks of JSON Lines, and parse them in one call of the JSON scanner."""
     records = parse_block(b"".join(block.data for block in blocks), options)
     json_line_counts = [count_lines(block.data) for block in blocks] if len(blocks) > 1 else [records.line_count]
     starts = arrays.offsets_from_lengths(np.array(json_line_counts))[:-1]

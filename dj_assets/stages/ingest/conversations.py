@@ -58,9 +58,10 @@ class _Record:
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
         self._spelling = {name.strip().lower(): name for name in fields}
+        """Each field's name as the record writes it, by that name in lower case."""
 
     def find(self, names: tuple[str, ...]) -> str | None:
-        """Return the first of these names that has a value."""
+        """Return the first of these names whose field has a value, or None."""
         return next((name for name in names if self.get(name) is not None), None)
 
     def get(self, name: str) -> Any:

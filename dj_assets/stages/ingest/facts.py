@@ -1,4 +1,4 @@
-"""What ingest notes about each piece."""
+"""What ingest notes beside the rows of each piece, a part that the source is cut into."""
 
 from typing import NotRequired
 
@@ -7,10 +7,10 @@ from dj_assets.engine.origins import OriginFacts
 
 class IngestFacts(OriginFacts):
     fields: list[str]
-    """Those of the fields that the source's settings name which some row has."""
+    """The fields that the source's settings name and that some row has."""
     formats: dict[str, str]
-    """The name of one file of each format that was read. Media files that were passed over are under `media`."""
+    """One file's name for each format that was read. Under `media` is an image, audio or video file, if any was met."""
     reasons: dict[str, int]
     """The commonest reason for setting a row aside, with its count."""
     libraries: NotRequired[dict[str, str]]
-    """The version of each optional library that extracted text. A new version makes the result stale."""
+    """The version of each optional library that extracted text. With another version, the piece is read again."""

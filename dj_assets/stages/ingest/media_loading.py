@@ -15,20 +15,22 @@ from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_resources.storage import is_url
 
 BASE64 = re.compile("[A-Za-z0-9+/]{64,}=*")
+"""A value is taken for base64 only from 64 characters on, since a shorter one may well be a path."""
 INVALID_IN_PATH = re.compile("[\0\ud800-\udfff]")
+"""NUL, and halves of surrogate pairs, which JSON can carry and a file name cannot."""
 SIGNATURE_BYTES = 8192
-"""How much of a file `filetype` needs to tell its type."""
+"""How many bytes at the start of a file the library `filetype` needs to tell the file's type."""
 NO_ROOM = -1
-"""A limit on size that even an empty file is over."""
+"""A limit in bytes that even an empty file is over. With it, a file is noted but not read."""
 
 
 class BadMedia(Exception):
-    """A row is rejected for its media. The message says why."""
+    """A row is set aside for its media. The message says why."""
 
 
 class RowMedia(NamedTuple):
     media: bytes
-    """The row's `_media`."""
+    """The row's `_media`: all its files, packed into one value."""
     fields: str
     """The row's other fields as JSON, without any media that were embedded in them."""
 
@@ -105,7 +107,7 @@ def _read_file(path: str, file: SourceFile, referenced_files: ReferencedFiles, m
     if relative_path is None:
         raise BadMedia(is_outside)
     if _escapes_by_symlink(root, relative_path):
-        # This only notes the path, so that the result is stale once a file takes the link's place.
+        # This only notes the path, so that the rows are read again once a file takes the link's place.
         referenced_files.read(file, relative_path, NO_ROOM)
         raise BadMedia(is_outside)
     content = referenced_files.read(file, relative_path, max_bytes)
@@ -137,14 +139,14 @@ def _escapes_by_symlink(root: str, relative_path: str) -> bool:
 
 
 def _name_parts(media: list[_MediaFile]) -> dict[str, bytes]:
-    """Name a sample's parts: `jpg` for a single file, and `0.jpg`, `1.png` and so on for several."""
+    """Name a row's files for its shard: `jpg` for a single file, and `0.jpg`, `1.png` and so on for several."""
     if len(media) == 1:
         return {_choose_extension(media[0]): media[0].content}
     return {f"{number}.{_choose_extension(file)}": file.content for number, file in enumerate(media)}
 
 
 def _choose_extension(file: _MediaFile) -> str:
-    """Return the path's extension, unless the content is another kind of media. Loaders choose a decoder by it."""
+    """Return the path's extension, unless the content is another kind of media. Loaders decode by extension."""
     import filetype
 
     detected: str = filetype.guess_extension(file.content[:SIGNATURE_BYTES]) or ""

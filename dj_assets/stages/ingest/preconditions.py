@@ -1,4 +1,7 @@
-"""Tests of a whole source, which no single piece can make. They are steps without an asset."""
+"""Tests that need a whole source at once, and not just one of the pieces that it is cut into.
+
+They are steps, so their results are stored, but they are not assets in Dagster.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,7 @@ class UniqueIdsStep(DatasetStep):
     stage = "unique_ids"
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
+        # In a source with ids, the table `origins` has each row's key, file and line.
         return [result.table("origins").digest for result in context.results.require_all(self.upstream).values()]
 
     def compute(self, task: TaskContext) -> None:
@@ -32,7 +36,7 @@ class UniqueIdsStep(DatasetStep):
 
 
 class NamedColumnsStep(DatasetStep):
-    """Fails if one of a table's columns is in no file. It would otherwise pass for a missing value in every row."""
+    """Fails if one of a table's columns is in no file. Such a column would otherwise just be missing in every row."""
 
     stage = "named_columns"
 

@@ -1,4 +1,7 @@
-"""Counts one span's lines, rows and unreadable records, and decides whether too many were unreadable to go on."""
+"""Counts one span's lines, rows and unreadable records, and decides whether too many were unreadable to go on.
+
+A *span* is a file, or one byte range of a large file. A *named* field is one that the source's settings name.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +12,7 @@ from dj_assets.io.source_file import Span
 from dj_assets.recipe import SourceConfig
 from dj_resources.errors import UserError
 
-# Without `source.max_unreadable`, the larger of these two is allowed.
+# Without `source.max_unreadable`, a span may have this many unreadable records, or this share of them if that is more.
 TOLERATED_COUNT = 10
 TOLERATED_SHARE = 0.1
 
@@ -22,7 +25,7 @@ class ReadStats:
         self.line_count = 0
         self.kept_count = 0
         self.example_fields: list[str] = []
-        """All the fields of one record: a table's first, or else the first error's if it lacks a named field."""
+        """The field names of a table's first record, or of the first unreadable record if that lacks a named field."""
         self.filled_fields: set[str] = set()
         """The named fields that have a value in some record."""
         self._source = source
@@ -30,7 +33,7 @@ class ReadStats:
         self._first_error: Unreadable | None = None
 
     def record_errors(self, unreadable: Sequence[Unreadable], get_first_fields: Callable[[], list[str]]) -> None:
-        """Count rejected records, given in order of their lines. `get_first_fields` names the first one's fields."""
+        """Count the errors among these records, which are in order. `get_first_fields` names the first one's fields."""
         errors = [record for record in unreadable if record.is_error]
         self._error_count += len(errors)
         if errors and self._first_error is None:
@@ -57,7 +60,7 @@ class ReadStats:
         raise UserError(f"{place}: {error.reason}. {count} {advice}")
 
     def _is_misspelled(self, column: str) -> bool:
-        """Return whether the file has a table's column only in another letter case. It may lack a column entirely."""
+        """Return whether the file has a table's column only in another letter case. Lacking it is allowed."""
         if column in self.filled_fields or column in self.example_fields:
             return False
         return normalize_name(column) in map(normalize_name, self.example_fields)

@@ -1,7 +1,7 @@
 """Ingests one piece: opens its files, parses their records on all idle cores, and writes the rows in order.
 
-A piece is the unit of work whose result is stored. It is a list of spans: several small files, or one byte range of a
-large file.
+A piece is the unit of work whose result is stored. It is a list of spans: one or more whole files, or one byte
+range of a large file.
 """
 
 import io
@@ -47,7 +47,8 @@ def ingest_piece(
 ) -> None:
     """Write a piece's tables `rows`, `origins` and `rejects`, and leave its `IngestFacts` in `task.result`.
 
-    `trial_rows` limits the rows in a trial run. `own_reader` is the user's function, if `source.format` names one.
+    `origins` has the line of each row, and `rejects` the records that are set aside. `trial_rows` is the most rows to
+    take in a run with `--limit`, or None for all. `own_reader` is the user's function, if `source.format` names one.
     """
     reader = _PieceReader(task, source, own_reader)
     writer = RowWriter(task, source, referenced_files)
@@ -133,7 +134,7 @@ class _PieceReader:
         if parallel_requests > 1:
             yield from read_ahead(self._read_if_small, spans, parallel_requests)
             return
-        # A thread holds the lock for as many files as make up one of the largest small size.
+        # A thread holds the lock for one turn, in which it reads files of about `SMALL_FILE_BYTES` in all.
         turns = (total // SMALL_FILE_BYTES for total in accumulate(span.end for span in spans))
         for _, spans_of_turn in groupby(zip(turns, spans, strict=True), itemgetter(0)):
             with _disk_lock:

@@ -1,7 +1,10 @@
 """Tracks the media files that rows refer to by path.
 
-Which files those are is known only once the rows are read, so they cannot be in the fingerprint. The result lists them
-instead, and is stale if any of them has changed.
+Which files those are is known only once the rows are read, so they cannot be in the fingerprint, the hash of the inputs
+under which the rows are stored. The stored result lists them instead, and is computed again if any has changed.
+
+A file's *stamp* is a string, such as its size and times, that changes whenever its content may have. Its *digest* is
+the hash of its content.
 """
 
 import json
@@ -25,7 +28,7 @@ UNREAD = "unread"
 
 class _Reference(NamedTuple):
     source_file_id: int
-    """The source file whose row has the path."""
+    """The id of the source file whose row has the path."""
     path: str
     stamp: str | None
     """None for a file that was written so recently that it could change without getting a new stamp."""
@@ -33,7 +36,7 @@ class _Reference(NamedTuple):
 
 
 class ReferencedFiles:
-    """The files that the rows of one piece refer to."""
+    """The files that the rows of one piece, a part that the source is cut into, refer to."""
 
     def __init__(self, context: StepContext, dataset: str) -> None:
         self._context = context
@@ -51,7 +54,7 @@ class ReferencedFiles:
         return source_file.folder, posixpath.dirname(source_file.entry.path)
 
     def read(self, source_file: SourceFile, path: str, max_bytes: int) -> bytes | None:
-        """Read a file and note it down. Return None if there is no such file, or it has more than `max_bytes`."""
+        """Read a file and add it to the list. Return None if there is no such file, or it has more than `max_bytes`."""
         folder, _ = self.home(source_file)
         entry = self._stat(folder, path)
         data = None
@@ -75,6 +78,7 @@ class ReferencedFiles:
     def are_unchanged(self, saved: Blob) -> bool:
         """Return whether all files in a list from `save` are as they were. Only those with a new stamp are read."""
         output = self._context.output
+        # `read` gives None for a list that has been deleted, and `json.loads` then raises.
         references = [_Reference(*fields) for fields in json.loads(output.read(saved.path) or b"")]
         # Files that were touched and found unchanged have their new stamps in a note, so that they are read only once.
         note_path = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
@@ -106,7 +110,7 @@ class ReferencedFiles:
         if folder.parallel_requests == 1:
             return folder.stat(path)
 
-        # In a bucket, one request of a listing tells of a thousand objects.
+        # In a bucket, listing the folder is cheaper than asking for each file: one request lists a thousand.
         def list_folder() -> dict[str, Entry]:
             return {entry.path: entry for entry in folder.walk(lambda _: True)}
 

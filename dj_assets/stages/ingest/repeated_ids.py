@@ -1,4 +1,8 @@
-"""Finds an id that two rows of a source share, by sorting all the ids."""
+"""Finds an id that two rows of a source share, by sorting all the ids.
+
+A row's `_key` is its id, percent-encoded. Ingest stores a table `origins`, with each row's key, file and line, for each
+piece that the source is cut into.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -25,7 +29,7 @@ class RepeatedId(NamedTuple):
 def find_repeated_id(
     task: TaskContext, ingested: dict[Piece, Result], files: Sequence[SourceFile]
 ) -> RepeatedId | None:
-    # The sort never parts rows with equal keys, so comparing within each chunk is enough.
+    # The sort never puts equal keys in different chunks, so comparing within each chunk is enough.
     for chunk in task.sort(_keys_with_lines(task, ingested), ["_key"]):
         keys = chunk["_key"]
         repeated_keys = keys.filter(keys == keys.shift())

@@ -1,7 +1,10 @@
-"""Writes a piece's batches in order, to three tables.
+"""Writes the batches of a piece, a part that the source is cut into, in order, to three tables.
 
-`rows` has the kept records, with their keys and media. `origins` has the line of each of those rows. `rejects` has
-every other record, with its line and the reason. `batching` defines segments, batch lines and segment lines.
+`rows` has the kept records, with their keys and media. `origins` has the line of each of those rows. `rejects` has the
+records that are set aside, each with its line, the reason, and an excerpt in `_raw`.
+
+A *span* is a file or one byte range of a file, and a batch consists of *segments*, each of which is consecutive lines
+of one span. A *batch line* is an index among the lines of all the segments of a batch.
 """
 
 from collections import Counter, defaultdict
@@ -27,6 +30,7 @@ from dj_resources.compute import read_ahead
 
 REJECTS_SCHEMA = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": pl.UInt64}
 ROW_NUMBER_DIGITS = 7
+"""In the key of a row without an id, the row's number is padded with zeros to this many digits."""
 MAX_PARALLEL_MEDIA_READS = 8
 NOT_IN_BATCH = -1
 
@@ -35,7 +39,7 @@ class _Reject(NamedTuple):
     record: Unreadable
     """The record, with its line within the span."""
     batch_line: int
-    """NOT_IN_BATCH if its reader rejected it."""
+    """It is `NOT_IN_BATCH` if the file's reader rejected the record, before the batch was made."""
 
 
 class RowWriter:
@@ -49,7 +53,7 @@ class RowWriter:
         """The fields that the recipe names and some record has."""
 
     def write(self, batch: Batch, max_rows: int | None = None) -> None:
-        """Write the next batch, and update the stats of its spans. With `max_rows`, it has to be of one span."""
+        """Write the next batch, and update the stats of its spans. With `max_rows`, the batch has to be of one span."""
         records = batch.records
         if max_rows is not None and records.count >= max_rows:
             records.keep(np.arange(records.count) < max_rows)
@@ -174,7 +178,7 @@ def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia])
 
 
 def _count_kept_rows(batch: Batch, segments: arrays.NumpyArray) -> arrays.NumpyArray:
-    """Add rows to the stats of their spans, given the segment of each. Return each row's number within its span."""
+    """Add rows to the stats of their spans, given the segment of each. Return each row's index within its span."""
     counts = np.bincount(segments, minlength=len(batch.segment_stats))
     first_numbers = []
     for stats, count in zip(batch.segment_stats, counts.tolist(), strict=True):

@@ -1,7 +1,7 @@
 """Gives parsed records the columns that later stages expect, whatever format they came from.
 
-A row's identity is its id, or else its content. Its hash is the column `_draw`, which decides the row's split, so that
-equal rows fall in the same split.
+A row's *identity* is its id, or else its content. The hash of the identity is the column `_draw`, which decides the
+row's split, so that equal rows fall in the same split. A record that is rejected here is set aside, with the reason.
 """
 
 from typing import NamedTuple
@@ -172,7 +172,7 @@ def _array_content(records: ParsedRecords, source: SourceConfig) -> _Content:
 
 
 def _criteo_content(records: ParsedRecords) -> _Content:
-    """Take the columns of click logs, which their reader has built. The features are the identity."""
+    """Take the columns of Criteo's click logs, which their reader has built. The features are the identity."""
     columns = {name: records.columns[name] for name in ("label", "dense", "sparse")}
     feature_bytes = [arrays.to_numpy(columns[name]).view(np.uint8) for name in ("dense", "sparse")]
     return _Content(columns, pl.Series(arrays.row_bytes(np.hstack(feature_bytes))))
@@ -207,6 +207,7 @@ def _number_matrix(records: ParsedRecords, source: SourceConfig) -> arrays.Numpy
         records.columns[name + NUMBER_SUFFIX] = numbers.to_arrow()  # The original stays, since it may be the id too.
         records.reject((numbers.is_null() & values.is_not_null()).to_numpy(), f'"{name}" is not a number')
     matrix = np.full((records.count, 1 + len(source.numeric)), np.nan)
+    # The matrix's first column is for the label, and stays NaN if the source names none.
     for index, name in enumerate(names, start=0 if source.label else 1):
         matrix[:, index] = pl.Series(records.columns[name + NUMBER_SUFFIX]).fill_null(np.nan).to_numpy()
     return matrix

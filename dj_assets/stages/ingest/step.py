@@ -1,4 +1,8 @@
-"""The step that reads a dataset's source files."""
+"""The step that reads a dataset's source files.
+
+It stores one result for each *piece*, which is a list of *spans*: whole files, or one byte range of a large file. A
+result's `facts` are the small values that are noted beside its rows. Its `rejected` rows are those that were set aside.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ DOCUMENT_FORMATS = {name for name, file_format in FORMATS.items() if file_format
 class IngestStep(OriginStep):
     """Reads the source files, gives each row a key, and sets aside the lines that cannot be read.
 
-    If rows name media files, the result lists those in its file `named`.
+    If rows name media files, the result lists those files in a file of its own, called `named`.
     """
 
     stage = "ingest"
@@ -49,8 +53,9 @@ class IngestStep(OriginStep):
         return [self.recipe_file.locate(self.source.media_folder)] if self.source.media_folder else []
 
     def fingerprint_settings(self) -> Any:
-        # The media folder's path is left out, so that moving the folder makes nothing stale.
+        # The media folder's path is left out, so that nothing is read again when the folder is moved.
         settings = self.source.reading_settings() | {"media_folder": bool(self.source.media_folder)}
+        # `trial` is the limit on rows in a run with `--limit`.
         return [settings, self.recipe_file.trial]
 
     def external_inputs(self, context: StepContext) -> str | None:
@@ -77,7 +82,7 @@ class IngestStep(OriginStep):
         return [(span.file.name, span.file.entry.path, span.number, hashes[span]) for span in piece.spans]
 
     def is_still_valid(self, context: StepContext, result: Result) -> bool:
-        """Which libraries and media files a piece uses is known only once it has been read."""
+        """Return whether the libraries and media files that a piece used are unchanged. Only its result lists them."""
         for package, used_version in result.facts_as(IngestFacts).get("libraries", {}).items():
             installed_version = context.memoize(("installed version", package), partial(_installed_version, package))
             if installed_version is not None and installed_version != used_version:

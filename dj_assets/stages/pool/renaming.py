@@ -1,4 +1,8 @@
-"""Gives a member's rows the keys and file ids that they have in the pool."""
+"""Gives a member's rows the keys and file ids that they have in the pool.
+
+A *pool* is a dataset that puts together the rows of other datasets, its *members*. It has one piece (a part that the
+source is cut into) for each piece of each member. A row's key, the name that identifies it, gains its member's name.
+"""
 
 from collections.abc import Iterable
 
@@ -17,7 +21,8 @@ def write_pooled_rows(
 ) -> None:
     """Write the tables `rows` and `origins` for one piece of a pool.
 
-    `member_origin` is the result of the member's origin step, which has the line numbers.
+    `origins` has the source line of each row. Those lines come from `member_origin`, which is what the member's first
+    step stored for the piece.
     """
     assert piece.member is not None
     prefix = f"{piece.member.dataset}-"

@@ -10,7 +10,10 @@ from dj_assets.stages.pool.step import PoolStep
 
 
 class PoolStage(Stage[tuple[str, ...]]):
-    """Its settings are the names of the members. A dataset that is made from just one other needs no step for that."""
+    """Puts the rows of several datasets together. Its settings are the names of those datasets, the *members*.
+
+    A dataset that is made from just one other does not use this stage.
+    """
 
     key = "from"
 

@@ -31,7 +31,8 @@ class QaConfig(Settings):
     system: Text | None = None
     """This is sent as a system message before the prompt."""
     format: Literal["json", "text"] | None = None
-    """The model is asked to reply in this format. With `json`, a JSON schema is sent too, until the server refuses it.
+    """The model is asked to reply in this format. With `json`, a JSON schema is sent too, unless the server refuses
+    schemas.
     The default is `json` for a server with the built-in prompt, and `text` otherwise."""
 
     max_tokens: PositiveInt | None = None
@@ -46,5 +47,5 @@ class QaConfig(Settings):
     `repetition_penalty`."""
 
     min_yield: Share = 0.3
-    """A run stops, and shows some replies, if a smaller share of its first 20 replies has a usable pair. It also stops
-    after 100 replies in a row without one. Set this to 0 to turn both off."""
+    """A run stops, and shows some replies, if less than this share of its first 20 replies has a usable pair. It also
+    stops after 100 replies in a row without one. Set this to 0 to turn both off."""

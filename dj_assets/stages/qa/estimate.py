@@ -1,4 +1,4 @@
-"""Estimates the requests and tokens that QA generation would spend."""
+"""Estimates the requests and tokens that it would take to have a model write questions and answers."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,8 @@
-"""Tells `dj-assets explain` which pairs were made from a document, or why a model's reply was unusable."""
+"""Tells `dj-assets explain` which pairs were made from a document, or why a model's reply was unusable.
+
+A *pair* is a question with its answer. Unusable pairs and replies are set aside in the table `rejects`, with the
+model's reply in `_reply`.
+"""
 
 from dj_assets.tracing.event import Event, basic_event
 from dj_assets.tracing.row import TracedRow

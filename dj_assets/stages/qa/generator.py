@@ -1,5 +1,8 @@
 """Turns a document into requests to a language model, and the model's stored replies into rows.
 
+A document is cut into *passages*, with one request for each. A reply holds *pairs* of a question and an answer. A good
+pair becomes a row, and anything else is set aside as a *reject*.
+
 Nothing here asks the model. The loops are plain Python, whose cost is nothing beside the model's.
 """
 
@@ -18,10 +21,10 @@ from dj_assets.stages.qa.prompt import Prompt
 from dj_resources.models import Reply, Request
 
 Row = dict[str, Any]
-"""A row's values by column. A generated row starts as a copy of its document, so it has that one's columns too."""
+"""A row's values by column. A generated row starts as a copy of its document, so it has those columns too."""
 
 MIN_TOKENS_TO_SPLIT = 64
-"""If a shorter passage overflows the model's context, the passage is not the cause, and cutting it would not help."""
+"""If a passage with fewer tokens than this overflows the model's context, it is not the cause, so it is not cut."""
 SCRIPT_SAMPLE_CHARS = 1000
 """How much of a text is read to tell which scripts it is written in."""
 
@@ -70,7 +73,7 @@ class QaGenerator:
         return reply.too_long and self.token_counter.count(passage) >= MIN_TOKENS_TO_SPLIT
 
     def candidates(self, passage: str, reply: Reply, seen_questions: set[str]) -> list[Candidate]:
-        """Return a reply's pairs, up to the last good one that is wanted, or else one candidate without a pair.
+        """Return a reply's pairs until `config.pairs` of them are good, or else one candidate without a pair.
 
         A question that is in `seen_questions` is rejected, and the good questions are added to it.
         """
@@ -97,7 +100,7 @@ class QaGenerator:
 
     def _reject_reason(self, pair: Pair, passage: str, seen_questions: set[str]) -> str | None:
         if re.search(PLACEHOLDER, pair.question) or re.search(PLACEHOLDER, pair.answer):
-            return "a placeholder"
+            return "a placeholder"  # Such as "Question 1", "n/a" or "[insert answer]".
         if self._prompt.is_about_example(pair, passage):
             return "about the prompt's example"
         # The user's own prompt or system message may ask for another language.

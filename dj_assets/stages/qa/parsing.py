@@ -13,18 +13,20 @@ from typing import Any, NamedTuple
 from dj_resources.models import Reply
 
 QUESTION_KEYS = ("question", "query", "q", "问题")
+"""The names that a question may have in a JSON object. The last is Chinese, as it is in `ANSWER_KEYS`."""
 ANSWER_KEYS = ("answer", "response", "a", "答案")
 
 LABEL = re.compile(
     r"(?:"
     # Any label can start a line, after Markdown's marks and the number of a list item.
     r"^[ \t>#*_-]*(?:\d+[.)、][ *_]*)?(?:(?P<question>Question|Q|Human|问题|问)|Answer|A|Assistant|答案|回答|答)"
-    # An answer's label can also follow a question mark, or even a full stop if it is spelled out.
+    # An answer's label can also follow a question mark, or even a full stop if the label is a whole word.
+    # `(?-i:...)` turns case back on, so that the word "a" is no label.
     r"|(?<=[?？])[ *_]*(?:(?-i:A)|Assistant|回答|答)"
     r"|(?<=[?？.。])[ *_]*(?:(?-i:Answer)|答案)"
     r")"
     r"[ ]*(?P<number>\d*)[*_]*"
-    # It ends with a colon. One that is spelled out may end the line instead, as a heading does.
+    # A label ends with a colon. One that is a whole word (the look-behind) may end the line instead, as a heading does.
     r"(?:[:：](?:\*\*|__)?|(?<=\w\w[\w* ][\w*])[ ]*$)",
     re.MULTILINE | re.IGNORECASE,
 )
@@ -50,7 +52,7 @@ class Pair(NamedTuple):
 
 
 def parse_pairs(reply: Reply, short_answers: bool = True) -> list[Pair]:
-    """Return the pairs in a reply, without one whose answer the limit of tokens may have cut off.
+    """Return the pairs in a reply, except any whose answer may have been cut off at the limit of tokens.
 
     With `short_answers`, a labelled answer is taken to end with its first paragraph.
     """
@@ -114,7 +116,7 @@ def _first_text(members: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _labelled_pairs(text: str, cut_off: bool, short_answers: bool) -> Iterator[Pair]:
-    """Match each answer with the question that has its number, or else with the only one that is unanswered."""
+    """Match each answer with the question that has its number, or else with the only unanswered question."""
     labels = list(LABEL.finditer(text))
     unanswered: dict[str, str] = {}  # The questions by their number, which is "" for a label without one.
     for label, next_label in zip_longest(labels, labels[1:]):

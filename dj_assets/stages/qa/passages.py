@@ -63,8 +63,8 @@ def split_into_passages(text: str, max_tokens: int, token_counter: TokenCounter)
 def _next_passage_tokens(tokens_left: int, max_tokens: int) -> int:
     """Return the most tokens that the next passage may have.
 
-    Aiming at an even share keeps the last passage from being a scrap. It is a quarter more than that share, because
-    the passage is then shortened to end at a break.
+    Aiming at an even share keeps the last passage from being a scrap. The limit is a quarter more than that share,
+    because the passage is then shortened to end at a break.
     """
     passages_left = math.ceil(tokens_left / max_tokens)
     even_share = tokens_left // passages_left
@@ -72,7 +72,10 @@ def _next_passage_tokens(tokens_left: int, max_tokens: int) -> int:
 
 
 def _find_break(text: str, start: int, latest_end: int) -> int:
-    """Return the end of the last break of the best kind in the last two thirds of a passage, or else `latest_end`."""
+    """Return the index in the text at which a passage ends.
+
+    That is after the last break of the best kind that its last two thirds have, or else at `latest_end`.
+    """
     search_start = start + (latest_end - start) // 3
     # A tokenizer may count a space with the word after it, so the break's own space can lie past the end.
     search_end = latest_end + 1 if text[latest_end].isspace() else latest_end

@@ -26,6 +26,7 @@ EXAMPLE_PAIRS = (
     Pair("What does the Tarn footbridge join?", "It joins the market to the harbour."),
 )
 EXAMPLE_KEYWORDS = ("Tarn", "footbridge")
+"""Words that give away a question or an answer as being about `EXAMPLE_PASSAGE`."""
 
 
 def _object_schema(**properties: Any) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class Prompt:
         return Message("user", re.sub(r"\{(text|pairs)\}", lambda match: values[match[0]], template))
 
     def _built_in_messages(self, passage: str) -> list[Message]:
-        """Start with an example, which keeps a small model to the format and to the passage's words."""
+        """Start with an example, which makes a small model follow the format and use the passage's words."""
         example_pairs = EXAMPLE_PAIRS[: self._config.pairs]
         if self._asks_for_json:
             example_reply = json.dumps({"pairs": [pair._asdict() for pair in example_pairs]})

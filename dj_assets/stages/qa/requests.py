@@ -1,4 +1,4 @@
-"""Asks for all the missing replies in one stream, so that the model stays busy from one piece to the next."""
+"""Asks for all the missing replies in one stream, so that the model stays busy from the first document to the last."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,7 +13,7 @@ def fetch_missing_replies(
     report_progress: Callable[[str], None],
     step_name: str,
 ) -> None:
-    """Ask the model about every passage that has no stored reply. What that spends is counted under `step_name`.
+    """Ask the model about every passage that has no stored reply. The usage is counted under `step_name`.
 
     If a passage overflows the model's context, the texts are read again, to ask about its parts.
     """
@@ -37,7 +37,7 @@ def fetch_missing_replies(
         if passage is None:
             return
         if generator.needs_splitting(passage, reply):
-            # A reply without text is not usually stored. This one leads a later run to the replies for the parts.
+            # A reply without text is not usually stored. This one tells a later run to split the passage too.
             generator.replies.store(request, reply)
             needs_another_pass = True
         else:

@@ -1,4 +1,9 @@
-"""The step that has a language model write questions and answers about each document."""
+"""The step that has a language model write questions and answers about each document.
+
+A question with its answer is a *pair*. Unusable replies and pairs are set aside, in the table `rejects`. The step
+stores one result for each *piece*, a part that the source is cut into. A piece is *stale* if it has no result for the
+current files and settings.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writes the pairs that were generated, and the replies that were unusable, as tables."""
+"""Writes the generated pairs of a question and an answer to `rows`, and sets unusable ones aside in `rejects`."""
 
 from collections.abc import Iterable
 

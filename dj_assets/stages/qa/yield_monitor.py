@@ -1,4 +1,4 @@
-"""Stops a run early if too few of the model's replies have a usable pair, before it spends more on them."""
+"""Stops a run early if too few of the model's replies have a usable pair of a question and an answer."""
 
 import threading
 from typing import NoReturn
@@ -8,7 +8,7 @@ from dj_resources.errors import UserError
 from dj_resources.models import Reply
 
 FIRST_REPLIES = 20
-"""The yield, which is the share of replies with a usable pair, is measured over this many."""
+"""The yield, which is the share of replies with a usable pair, is measured over this many first replies."""
 MAX_FAILURES_IN_A_ROW = 100
 FAILURES_SHOWN = 3
 REPLY_CHARS_SHOWN = 300
@@ -26,7 +26,10 @@ class YieldMonitor:
         self._lock = threading.Lock()
 
     def record(self, passage: str, reply: Reply, is_new: bool) -> None:
-        """Count a reply. Stored replies count among the first, so running again after a stop spends nothing more."""
+        """Count a reply. `is_new` is false for one that an earlier run stored.
+
+        Stored replies count among the first, so a run that was stopped for those asks for no more when it is repeated.
+        """
         with self._lock:
             is_among_first = len(self._first_outcomes) < FIRST_REPLIES
             if not is_new and not is_among_first:

@@ -1,1 +1,1 @@
-"""Turns rows into samples, and writes the samples as WebDataset shards with the offsets that Energon needs."""
+"""Turns rows into samples, and writes those as WebDataset shards with the offsets that the loader, Energon, needs."""

@@ -9,10 +9,13 @@ from dj_assets.tracing.search import find_by_key
 
 
 def explain_sharding(row: TracedRow) -> Event:
-    """A sample of several rows has only the key of its first, so for the other rows no shard is found."""
+    """Return the row's split and, if a sample has the row's key, its shard.
+
+    A sample of several rows has only the key of its first, so for the other rows no shard is found.
+    """
     splitter = splitter_for(row.step.recipe, row.piece)
-    [split_number] = splitter.assign(to_batch(row.input.frame))
-    split = splitter.names[split_number]
+    [split_index] = splitter.assign(to_batch(row.input.frame))
+    split = splitter.names[split_index]
     event = Event(KEPT, f"in the split {split}", {"split": split})
 
     output = row.step_context.output

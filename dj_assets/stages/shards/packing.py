@@ -15,10 +15,10 @@ from dj_assets.columnar.arrays import NumpyArray
 
 
 def pack_sequences(batches: Iterable[tuple[str, pa.RecordBatch]], length: int) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """Yield each split's `tokens` in sequences of `length`. Batches come and go with the name of their split.
+    """Yield each split's `tokens` in sequences of `length`. Each batch, in or out, is paired with its split's name.
 
     A split's last sequence is padded with zeros. A sequence's `boundaries` are 0, the start of each further document,
-    and the end of the real tokens. Its key is that of its first document, then `-p` and its number in the split.
+    and the end of the real tokens. Its key is that of its first document, then `-p` and its index in the split.
     """
     packers: dict[str, _SequencePacker] = defaultdict(lambda: _SequencePacker(length))
     for split, batch in batches:

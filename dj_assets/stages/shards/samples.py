@@ -21,7 +21,7 @@ from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.stages.shards.tar import Part
 
 VECTOR = -1
-"""In place of the number of a matrix's rows, this says that the values have just one dimension."""
+"""As a value of `matrix_rows`, this says that a sample's array is no matrix, and has just one dimension."""
 
 
 class Samples(NamedTuple):
@@ -71,7 +71,7 @@ def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int,
 def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray) -> dict[str, Part]:
     """Return the parts for one column. A block's arrays make a matrix if they have one length, or else go end to end.
 
-    Unless the column's type fixes that length, a second part has the length of each array.
+    Unless the column's type fixes that length, a second part has the number of values in each array.
     """
     offsets, values = arrays.offsets_and_values(column)
     lengths = np.diff(offsets)
@@ -112,7 +112,10 @@ def _npy_vectors(values: NumpyArray, offsets: NumpyArray) -> Part:
 
 
 def _npy_files(values: NumpyArray, offsets: NumpyArray, matrix_rows: NumpyArray) -> Part:
-    """Cut `values` at `offsets` into a `.npy` file for each sample. Each has its `matrix_rows`, or is a `VECTOR`."""
+    """Cut `values` at `offsets` into a `.npy` file for each sample.
+
+    `matrix_rows` has the number of rows of each sample's matrix, or `VECTOR`.
+    """
     # A header is made only once for each distinct shape. To find those quickly, a shape is packed into one number.
     packed_shapes = (np.diff(offsets) << 32) | (matrix_rows + 1)
     distinct_shapes, shape_indexes = np.unique(packed_shapes, return_inverse=True)

@@ -1,4 +1,7 @@
-"""A dataset's shard settings, together with what follows from its source."""
+"""A dataset's shard settings, together with what follows from its source.
+
+A *sample* is one entry in a shard. It is usually one row, but can be a *block* of rows, or a packed sequence of tokens.
+"""
 
 from dataclasses import dataclass
 
@@ -7,6 +10,7 @@ from dj_assets.settings import quoted
 from dj_resources.errors import UserError
 
 TABLE_ROWS_PER_SAMPLE = 4096
+"""How many rows of a table make a sample, unless `shards.rows_per_sample` says otherwise."""
 PACK_NEEDS_TOKENS = 'this needs an array called "tokens". Add a vocabulary.'
 
 
@@ -36,7 +40,7 @@ class ShardsSpec:
             raise self.error(message, "pack" if self.config.pack else "rows_per_sample")
 
     def check_arrays(self, array_names: list[str]) -> None:
-        """Raise `UserError` if the settings do not fit rows with these arrays, which only the files may tell."""
+        """Raise `UserError` if the settings do not fit rows with these arrays. The recipe alone cannot tell that."""
         if self.config.pack:
             if "tokens" not in array_names:
                 raise self.error(PACK_NEEDS_TOKENS, "pack")

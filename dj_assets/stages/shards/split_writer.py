@@ -1,7 +1,8 @@
 """Writes the samples of one split to one shard after another.
 
-Each shard gets a `.idx` file with the offsets of its samples, which Energon reads. It also gets an *index table* in
-the result, with the key of each sample and the place of each part, from which the dataset's index is built.
+A shard is a tar file, and a sample is the files in it, called *parts*, that share a key. Each shard gets a `.idx` file
+with the byte offsets of its samples, for the data loader, Energon. It also gets an *index table* in the task's result,
+with the key of each sample and the byte offset and size of each part. The dataset's index is built from those tables.
 """
 
 import json
@@ -87,7 +88,7 @@ class SplitWriter:
 
 
 def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: NumpyArray) -> pa.RecordBatch:
-    """Return the index table's rows for the samples from `first` to `end`, which lie at these offsets."""
+    """Return the index table's rows for the samples `first:end`, given their byte offsets and the last one's end."""
     starts = offsets_in_shard[:-1]
     if samples.media:
         media = arrays.from_bytes([json.dumps(parts).encode() if parts else b"" for parts in samples.media[first:end]])

@@ -1,4 +1,7 @@
-"""The step that writes each piece's rows as WebDataset shards."""
+"""The step that writes each piece's rows as WebDataset shards.
+
+A piece is a part that the source is cut into, and a shard is a tar file of samples.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,9 @@
 """Builds a stretch of tar archive for a whole batch of samples, with no Python per sample.
 
-Every header is the same but for the name, the size and the checksum. The pieces are laid out as Arrow columns, and
-joining each row's columns leaves the archive's bytes in the result's buffer.
+A *sample* is the files in the archive that share a key, and each of those files (a tar *member*) is one of its *parts*.
+
+Every header is the same but for the name, the size and the checksum. The fields of the headers and the contents are
+laid out as Arrow columns, and joining each row's columns leaves the archive's bytes in the joined array's buffer.
 """
 
 import tarfile
@@ -26,7 +28,7 @@ END = bytes(2 * BLOCK)
 NAME = 100
 """A header starts with the member's name, in this many bytes."""
 
-# These are places within the bytes of a header that follow the name. Only the first `VARYING` differ between headers.
+# These are places within the bytes of a header that follow the name. Only its first `VARYING` bytes ever differ.
 SIZE = slice(24, 35)
 CHECKSUM = slice(48, 54)
 VARYING = 56
@@ -40,19 +42,19 @@ class Packed(NamedTuple):
 
     data: NumpyArray
     starts: NumpyArray
-    """Where each sample starts in `data`, and then where the last one ends."""
+    """The byte offset in `data` at which each sample starts, and then the one at which the last sample ends."""
     keys: pa.Array
     parts: list[str]
     """The extensions of the parts that every sample has."""
     part_starts: NumpyArray
-    """A row for each sample: where each part's content starts, from the start of the sample."""
+    """A row for each sample: where each part's content starts, in bytes from the start of the sample."""
     part_sizes: NumpyArray
     media: Sequence[Sequence[tuple[str, int, int]]] = ()
     """The name, start and size of each sample's media parts. It is empty if no sample has any."""
 
     @property
     def content_bytes(self) -> int:
-        """The size of the parts that a model is trained on, which are all but the JSON."""
+        """The bytes in the parts that a model is trained on, which are all but the JSON."""
         is_content = [not part.endswith("json") for part in self.parts]
         media_bytes = sum(size for _, _, size in chain.from_iterable(self.media))
         return int(self.part_sizes[:, is_content].sum()) + media_bytes
@@ -80,11 +82,11 @@ def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
 
 def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Packed:
     """Add each sample's media parts after its others. They are large, so a loop costs little."""
-    pieces: list[bytes | memoryview] = []
+    chunks: list[bytes | memoryview] = []
     sizes = np.diff(packed.starts).tolist()
     places: list[list[tuple[str, int, int]]] = []
     for row, (key, parts) in enumerate(zip(packed.keys.to_pylist(), media, strict=True)):
-        pieces.append(packed.data[packed.starts[row] : packed.starts[row + 1]].data)
+        chunks.append(packed.data[packed.starts[row] : packed.starts[row + 1]].data)
         places.append([])
         for name, content in parts.items():
             if name in packed.parts:
@@ -93,10 +95,10 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
             info.size = len(content)
             header = info.tobuf(tarfile.PAX_FORMAT)
             padding = bytes(-info.size % BLOCK)
-            pieces += [header, content, padding]
+            chunks += [header, content, padding]
             places[-1].append((name, sizes[row] + len(header), info.size))
             sizes[row] += len(header) + info.size + len(padding)
-    data = np.frombuffer(b"".join(pieces), np.uint8)
+    data = np.frombuffer(b"".join(chunks), np.uint8)
     return packed._replace(data=data, starts=arrays.offsets_from_lengths(np.array(sizes)), media=places)
 
 
@@ -106,12 +108,13 @@ def _template(kind: bytes) -> NumpyArray:
     info = tarfile.TarInfo("")
     info.type = kind
     template = np.frombuffer(info.tobuf(tarfile.USTAR_FORMAT), np.uint8)[NAME:].copy()
-    template[CHECKSUM.start : VARYING] = ord(" ")  # What the checksum's own place counts for.
+    template[CHECKSUM.start : VARYING] = ord(" ")  # Tar sums a header with spaces in place of the checksum.
     return template
 
 
 def _header(names: pa.Array, size: NumpyArray, kind: bytes) -> list[pa.Array]:
     """Return the columns that make each member's header when they are joined."""
+    # A header has room for a size of 11 octal digits.
     if size.max() >= 8**11:
         raise UserError("a sample has a part of over 8 GiB, which a tar cannot hold. Lower shards.rows_per_sample.")
     if arrays.lengths(names).max() > NAME:

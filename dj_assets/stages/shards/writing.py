@@ -1,4 +1,4 @@
-"""Takes one piece's rows to its shards, in a single pass.
+"""Writes the rows of one piece, a part that the source is cut into, to its shards in a single pass.
 
 The rows are shuffled if the settings say so, shared out between the splits, grouped into samples, encoded as tar
 members, and written. The shards do not depend on where the batches happen to end.
@@ -28,7 +28,7 @@ SplitBatch = tuple[str, pa.RecordBatch]
 """The name of a split, and some of its rows."""
 
 MIN_SAMPLE_BYTES = 2 * tar.BLOCK
-"""What the shortest sample takes in a tar: a header, and one block of content."""
+"""The bytes that the shortest sample takes in a tar: a header, and one block of content."""
 
 
 def write_shards(
@@ -50,7 +50,7 @@ def _shuffle(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) ->
 
 
 class _PieceWriter:
-    """Writes one piece, and gathers the facts about it on the way."""
+    """Writes one piece, and on the way gathers its `ShardFacts`: the list of shards, the counts and the layout."""
 
     def __init__(self, task: TaskContext, spec: ShardsSpec, schema: RowSchema) -> None:
         self._task = task
@@ -88,7 +88,7 @@ class _PieceWriter:
                 self._spec.check_media()
             for split, rows in splitter.split(batch):
                 counts = self._counts_by_split[split]
-                counts.update(rows=rows.num_rows, samples=0)  # Packing makes no sample of rows without tokens.
+                counts.update(rows=rows.num_rows, samples=0)  # The count may stay 0, if packing finds no tokens.
                 if "tokens" in rows.schema.names:
                     counts["tokens"] += len(rows["tokens"].flatten())
                 yield split, rows

@@ -1,4 +1,4 @@
-"""Trains a byte-level BPE tokenizer from word counts, so that the text is read only once, a piece at a time."""
+"""Trains a byte-level BPE tokenizer from word counts, so that the text is read only once, and never held whole."""
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -10,9 +10,9 @@ import pyarrow as pa
 from dj_assets.stages.vocabulary.config import VocabularyConfig
 
 WORD_PATTERN = r"'(?:s|t|re|ve|m|ll|d)| ?[\p{L}\p{M}]{1,64}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,64}|\s{1,64}"
-"""It is like GPT-2's, but has no look-ahead, so that Polars can count the very words that the tokenizer will see."""
+"""Like GPT-2's pattern for words, but without look-ahead, so that Polars can count the words as the tokenizer will."""
 EOS = "<|endoftext|>"
-MAX_WORDS = 2_000_000
+MAX_DISTINCT_WORDS = 2_000_000
 """The tokenizer is trained on this many distinct words, the most frequent."""
 MAX_OCCURRENCES = 200_000_000
 """The trainer takes text and not counts, so each word is repeated. Past this total, the counts are scaled down."""
@@ -65,5 +65,7 @@ def train(word_counts: Iterable[pl.DataFrame], config: VocabularyConfig) -> tupl
 def _most_frequent(word_counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     frequent_words = pl.DataFrame(schema={"key": pl.String, "count": pl.UInt64})
     for chunk in word_counts:
-        frequent_words = pl.concat([frequent_words, chunk]).sort("count", "key", descending=True).head(MAX_WORDS)
+        frequent_words = (
+            pl.concat([frequent_words, chunk]).sort("count", "key", descending=True).head(MAX_DISTINCT_WORDS)
+        )
     return frequent_words

@@ -1,5 +1,7 @@
 """Puts the two types of categorical value, Criteo's numbers and any other table's strings, behind one interface.
 
+Criteo's format is that of a public set of click logs, whose categories are hexadecimal numbers.
+
 A batch has its values in the column `sparse`. On the way to its id, a value takes four other forms:
 
 - Its *key* is what it is counted under. A key includes the value's column, and keys sort by column first.
@@ -24,7 +26,7 @@ UINT32_DIGITS = 10
 """A 32-bit number has at most this many decimal digits."""
 
 COLUMN_DIGITS = 4
-"""The key of a string starts with the number of its column, in this many digits."""
+"""The key of a string starts with the index of its column, in this many digits."""
 LINE_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 
 
@@ -148,5 +150,5 @@ def _hash_strings(values: pl.Series) -> pl.Series:
 
 
 def codec_for(modulus: int | None) -> CategoryCodec:
-    """Return the codec for a vocabulary. Only a vocabulary for Criteo's format has a modulus."""
+    """Return the codec for a vocabulary. `modulus` is None unless it is for Criteo's format."""
     return CriteoCodec(modulus) if modulus else StringCodec()

@@ -1,4 +1,4 @@
-"""Reads, copies and describes the columns of a categorical vocabulary, whether it is fitted or frozen.
+"""Reads, copies and describes the columns of a categorical vocabulary, whether it is learnt here or made elsewhere.
 
 Each column has a file with one value on each line. A value's id is its line, counted from zero.
 """
@@ -19,6 +19,7 @@ from dj_resources.errors import UserError
 def read_lines(files: VocabularyFiles, name: str) -> Iterator[pl.Series]:
     """Yield the lines of a column's file, many at a time."""
     with files.open(name) as file:
+        # `readline` completes the block's last line.
         while block := file.read(2 * BLOCK_BYTES) + file.readline():
             lines = block.replace(b"\r\n", b"\n").removesuffix(b"\n")
             yield pl.Series([lines]).cast(pl.String).str.split("\n")[0]
@@ -71,7 +72,8 @@ def check_compatible(
 ) -> None:
     """Raise `UserError`, placed at `setting`, if an existing vocabulary does not suit the recipe.
 
-    The columns have to be the same. So do `modulus` and `unknown`, if the recipe sets them or with `compare_defaults`.
+    The columns have to be the same. `modulus` and `unknown` are compared only if the recipe sets them, or if
+    `compare_defaults` is true.
     """
     columns = description.get("columns", [])  # The user may have named a tokenizer, which is refused for having none.
     in_vocabulary = {

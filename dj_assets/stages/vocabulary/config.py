@@ -25,7 +25,8 @@ class VocabularyConfig(Settings):
     fit: StringList = ("train",)
     """The vocabulary is learnt from the rows of these splits."""
     min_count: PositiveInt = 1
-    """A value that occurs fewer times than this is unknown. For BPE, a pair that occurs fewer times is not merged."""
+    """A category that occurs fewer times than this is left out of the vocabulary, and so is unknown. For BPE, a pair of
+    tokens that occurs fewer times than this is not merged."""
 
     modulus: Annotated[int, Field(gt=0, le=2**32)] | None = None
     """In Criteo's format, each hexadecimal value is taken modulo this number. The default is 10,000,000."""

@@ -23,7 +23,7 @@ class ColumnDescription(TypedDict):
     unknown: int
     """The id of any value that is not in the file. It may be -1."""
     missing: int | None
-    """The id of a missing value. Criteo's columns have none."""
+    """The id of a missing value. It is None in Criteo's format, where a missing value counts as 0."""
     size: int
     """How many ids there are from zero up, with those for unknown and missing values."""
     xxh3_128: NotRequired[str]
@@ -33,7 +33,7 @@ class ColumnDescription(TypedDict):
 class CategoricalDescription(TypedDict):
     kind: Literal["categorical"]
     modulus: int | None
-    """What Criteo's values are reduced by. Other tables have none."""
+    """Values in the format of Criteo's click logs are taken modulo this number. It is None for other tables."""
     columns: list[ColumnDescription]
 
 
@@ -54,5 +54,5 @@ def description_bytes(description: CategoricalDescription | TokenizerDescription
 
 
 def content_hash(blob: Blob) -> str:
-    """Return the `xxh3_128` of a stored file, which the store has named by that hash."""
+    """Return the `xxh3_128` of a stored file. Stored files are named by that hash, so nothing is read."""
     return PurePath(blob.path).name

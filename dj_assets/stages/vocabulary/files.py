@@ -32,7 +32,7 @@ def _is_vocabulary_file(name: str) -> bool:
 
 @dataclass(frozen=True)
 class VocabularyFiles:
-    """The files of one vocabulary, whether they are in the store or in an ordinary folder."""
+    """The files of one vocabulary, whether they are a step's stored result or in an ordinary folder."""
 
     folder: Folder
     paths: dict[str, str]
@@ -72,7 +72,7 @@ class VocabularyFiles:
 
 
 def moved_columns(old: VocabularyFiles, new: VocabularyFiles) -> list[str]:
-    """Return the columns in which an id of the old vocabulary means something else in the new one.
+    """Return the names of the columns in which an id of the old vocabulary means something else in the new one.
 
     A tokenizer has the one column `tokens`, in which any change counts.
     """

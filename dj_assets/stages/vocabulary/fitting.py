@@ -1,4 +1,4 @@
-"""Makes a categorical vocabulary from the counts of all pieces.
+"""Makes a categorical vocabulary from the counts of all pieces, the parts that the source is cut into.
 
 Each column gets a file with one value on each line, and a value's id is its line, counted from zero. As in
 tensorflow-transform, values are ranked by their count and then by their text, both descending. With `keep_ids`, a file
@@ -57,7 +57,7 @@ def fit_categories(
 def _partition_by_column(counts: Iterable[pl.DataFrame], first_keys: pl.Series, counts_by_column: SpillBuffer) -> None:
     """Cut frames that are sorted by key at each column's first key, and put the parts under the column's index.
 
-    The parts of small frames are joined first, since each one that spills costs a write and a read.
+    The parts of small frames are joined first, since each part that spills to disk costs a write and a read.
     """
     buffered: list[list[pl.DataFrame]] = [[] for _ in first_keys]
     buffered_bytes = 0.0
@@ -145,7 +145,7 @@ def _extend_column(
 
 
 def _write_lines(file: BlobWriter, lines: Iterable[pl.Series], max_lines: int | None, prefix: bytes = b"") -> int:
-    """Write up to `max_lines` lines, and return how many. `prefix` goes before them, unless there are none."""
+    """Write up to `max_lines` lines, or all for None, and return how many. `prefix` goes before the first, if any."""
     written = 0
     for chunk in lines:
         if max_lines is not None:

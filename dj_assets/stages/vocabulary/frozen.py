@@ -1,4 +1,4 @@
-"""Copies a frozen categorical vocabulary, which is one that was made elsewhere, into the store."""
+"""Copies a frozen categorical vocabulary, which is one that was made elsewhere, into the merge step's stored result."""
 
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.columns import (

@@ -3,6 +3,8 @@
 A value is looked up by its *code*, a number of one or two 32-bit words. The tables use open addressing, and lie end to
 end in the array `slots`. A *slot* holds a code's words and then its id plus one, side by side so that a lookup costs a
 single cache miss. An empty slot is all zeros. For a code of one word, `low` and `high` are both that word.
+
+A function marked `@kernel` is compiled with Numba when there is enough work for that to pay.
 """
 
 import tempfile
@@ -19,13 +21,14 @@ from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_resources.errors import UserError
 
 SLOTS_PER_VALUE = 1.6
+"""This leaves over a third of a table's slots empty, which keeps searches short."""
 SPARE_SLOTS_PER_VALUE = 4
 MAX_SPARE_SLOTS = 1 << 14
 """A small table gets spare slots, which cost it little memory and make collisions rare."""
 FIBONACCI_FACTOR = 0x61C88647
 """Multiplying by this spreads 32-bit numbers evenly."""
 ROWS_PER_GROUP = 16
-"""The first slots of this many rows are read together."""
+"""For this many rows at a time, the slot at which each search begins is read before any collision is followed up."""
 
 
 class IdLookup:
@@ -65,11 +68,11 @@ class IdLookup:
                 raise UserError(f"{column['file']}:{ids[bad_index] + 1}: {message}")
 
     def find(self, codes: NumpyArray) -> NumpyArray:
-        """Return the id of each code, or -1. `codes` is a matrix with a column for each of the vocabulary's."""
+        """Return each code's id, or -1 if absent. `codes` is a matrix with a column for each categorical column."""
         return self._find(codes, self._table_starts)
 
     def find_in_column(self, codes: NumpyArray, index: int) -> NumpyArray:
-        """Return the id of each code of a vector in one column, or -1."""
+        """Like `find`, for a vector of codes that are all from the column at `index`."""
         return self._find(codes, self._table_starts[index : index + 2])
 
     def _find(self, codes: NumpyArray, table_starts: NumpyArray) -> NumpyArray:
@@ -88,7 +91,7 @@ def _allocate_words(task: TaskContext, count: int, memory: int) -> NumpyArray:
 
 @kernel_helper
 def _first_slot(low: int, start: int, end: int) -> int:
-    """Return the slot at which the search for a code begins, in the table that has the slots `start` to `end`."""
+    """Return the slot at which the search for a code begins, in the table that has the slots `start:end`."""
     hashed = (low * FIBONACCI_FACTOR) & 0xFFFFFFFF
     return start + ((hashed * (end - start)) >> 32)
 
@@ -107,7 +110,7 @@ def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Nu
 
 @kernel(interpreted_rate=700_000)
 def _insert(ids: NumpyArray, words: NumpyArray, code_words: int, start: int, end: int, slots: NumpyArray) -> int:
-    """Add codes, given as their words, to one table. Return the index of the first that it has already, or -1."""
+    """Add codes, given as their words, to one table. Return the index of the first repeated code, or -1 if none is."""
     for index in range(len(ids)):
         low = words[index * code_words]
         high = words[index * code_words + code_words - 1]

@@ -1,4 +1,8 @@
-"""The step that gives a dataset its vocabulary: fitted on the counts of all pieces, or frozen and only fetched."""
+"""The step that gives a dataset its vocabulary.
+
+A *fitted* vocabulary is learnt from the counts of all pieces, the parts that the source is cut into. The counts of one
+piece are its *summary*. A *frozen* vocabulary was made elsewhere, and is only fetched.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ from dj_resources.storage import Folder
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
-COLUMNS_NAMED = 3
+MAX_COLUMNS_IN_WARNING = 3
 
 
 class VocabularyMergeStep(AttachmentStep):
@@ -86,9 +90,9 @@ class VocabularyMergeStep(AttachmentStep):
             files = VocabularyFiles.in_folder(candidate)
             if any(name.startswith("feature_" if is_table else TOKENIZER_FILE) for name in files.paths):
                 return files
-        wanted = "feature_0_vocab" if is_table else TOKENIZER_FILE
+        expected_file = "feature_0_vocab" if is_table else TOKENIZER_FILE
         raise self.spec.error(
-            f"there is no {wanted} in {location}. Name a published version, or a folder that has one."
+            f"there is no {expected_file} in {location}. Name a published version, or a folder that has one."
         )
 
     def _frozen_location(self) -> str:
@@ -130,13 +134,15 @@ class VocabularyMergeStep(AttachmentStep):
             self._check_no_ids_were_lost(task)
         fit_categories(task, self.spec, summaries, extended)
         if self.config.keep_ids:
-            # Once it is published, the next run extends this very vocabulary, to which the same counts add nothing.
+            # Once this vocabulary is published, the next run extends it, and the same counts add nothing to it.
+            # So the result is stored for those inputs too, and that run need not compute it again.
             new_vocabulary = VocabularyFiles.of_result(task.output, task.result)
             task.equivalent_inputs.append(self._fitting_inputs(task.context, new_vocabulary))
 
     def _check_no_ids_were_lost(self, task: TaskContext) -> None:
-        """`keep_ids` has found no vocabulary to extend. Fail or warn if there has been one."""
+        """Fail or warn if the dataset once had a vocabulary, given that `keep_ids` has found none to extend."""
         version = published_version(task.output, self.name)
+        # Every version has a `counts.json`, so without that file the version itself is gone.
         if version and not task.output.size(f"{version}/counts.json"):
             advice = f"Restore it, or delete {self.name}.yaml to give out new ids."
             raise self.spec.error(f"{task.output.locate(version)} is gone, and its ids with it. {advice}", "keep_ids")
@@ -152,9 +158,9 @@ class VocabularyMergeStep(AttachmentStep):
         moved = moved_columns(published, VocabularyFiles.of_result(context.output, result))
         if not moved:
             return []
-        names = ", ".join(moved[:COLUMNS_NAMED])
-        if len(moved) > COLUMNS_NAMED:
-            names += f" and {len(moved) - COLUMNS_NAMED} more"
+        names = ", ".join(moved[:MAX_COLUMNS_IN_WARNING])
+        if len(moved) > MAX_COLUMNS_IN_WARNING:
+            names += f" and {len(moved) - MAX_COLUMNS_IN_WARNING} more"
         if not self.config.is_fitted:
             cure = "vocabulary.from to the last version"
         elif self.spec.rows.is_table:

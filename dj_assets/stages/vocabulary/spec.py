@@ -8,6 +8,7 @@ from dj_assets.stages.vocabulary.config import VocabularyConfig
 from dj_resources.errors import UserError
 
 CRITEO_MODULUS = 10_000_000
+"""The default `modulus` for tables in the format of Criteo's click logs, whose categories are hexadecimal numbers."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class VocabularySpec:
     dataset: str
     config: VocabularyConfig
     rows: RowSchema
-    """The rows as the source gives them."""
+    """The schema of the rows as the source gives them."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -25,7 +26,7 @@ class VocabularySpec:
 
     @property
     def modulus(self) -> int | None:
-        """What Criteo's values are reduced by before they are counted. Other rows have none."""
+        """Criteo's values are taken modulo this number before they are counted. It is None for other rows."""
         if not self.rows.is_criteo:
             return None
         return self.config.modulus or CRITEO_MODULUS

@@ -13,6 +13,7 @@ from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.stages.vocabulary.step import VocabularyStep, VocabularySummaryStep
 
 TOKENIZER_CHOICES = {"bpe_size", "tokenizer", "from"}
+"""The settings that say where a tokenizer comes from. Text needs exactly one of them."""
 
 
 class VocabularyStage(Stage[VocabularyConfig]):
@@ -55,22 +56,22 @@ class VocabularyStage(Stage[VocabularyConfig]):
                 yield RecipeError(message, self.key, "from")
 
     def _first_unusable_setting(self, rows: RowSchema) -> RecipeError | None:
-        """Refuse a setting that would have no effect on such rows, since the user expects one."""
-        given = {name.rstrip("_") for name in self.config.model_fields_set}
+        """Return the mistake of a setting that would have no effect on such rows, or of text without one tokenizer."""
+        given = {name.rstrip("_") for name in self.config.model_fields_set}  # The field `from_` is the key `from`.
         if rows.is_table:
-            applying = {"from", "unknown", "log_numeric"}
-            fitting = {"fit", "min_count", "max_size", "keep_ids"}
+            always_allowed = {"from", "unknown", "log_numeric"}
+            allowed_if_learnt = {"fit", "min_count", "max_size", "keep_ids"}
         else:
-            applying = TOKENIZER_CHOICES | {"append_eos"}
-            fitting = {"fit", "min_count"}
+            always_allowed = TOKENIZER_CHOICES | {"append_eos"}
+            allowed_if_learnt = {"fit", "min_count"}
         if rows.is_criteo:
-            applying.add("modulus")
+            always_allowed.add("modulus")
 
         if not rows.is_table and len(given & TOKENIZER_CHOICES) != 1:
             advice = "For a table, name its columns under source.categorical."
             return RecipeError(f"text takes one of bpe_size, tokenizer and from. {advice}", self.key)
-        for name in sorted(given - applying):
-            if name not in fitting:
+        for name in sorted(given - always_allowed):
+            if name not in allowed_if_learnt:
                 return RecipeError(f"this does not apply to {_describe_rows(rows)}. Remove it.", self.key, name)
             if not self.config.is_fitted:
                 return RecipeError(

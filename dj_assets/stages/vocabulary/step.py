@@ -1,4 +1,8 @@
-"""The steps that work on each piece: counting its values for a vocabulary, and applying the vocabulary to it."""
+"""The steps that work on each piece: counting its values for a vocabulary, and applying the vocabulary to it.
+
+A *piece* is a part that the source is cut into. Between these two steps, the merge step *fits* (learns) the vocabulary
+from the counts of all pieces.
+"""
 
 from __future__ import annotations
 
@@ -27,12 +31,12 @@ if TYPE_CHECKING:
 
 
 class EncodingFacts(TypedDict, total=False):
-    """A piece of a table with rows has both counts. Text has neither."""
+    """What is noted beside a piece's encoded rows. A table with rows has both counts, and text has neither."""
 
     values: int
-    """The categorical values that are not missing."""
+    """How many categorical values are not missing."""
     unknown: int
-    """Those of them that are not in the vocabulary."""
+    """How many of those are not in the vocabulary."""
 
 
 class VocabularySummaryStep(PieceStep):
@@ -94,7 +98,7 @@ class VocabularyStep(PanelStep):
         return [self.spec.columns, self.spec.config.dump("log_numeric", "append_eos", "modulus", "unknown")]
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
-        # The description is named by its content, which includes a hash of each of the other files.
+        # The stored `vocabulary.json` is named by its content, which includes a hash of each of the other files.
         return [
             super().fingerprint_inputs(context, piece),
             context.results.require(self.merge).files[DESCRIPTION_FILE].path,

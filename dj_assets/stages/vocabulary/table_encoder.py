@@ -1,4 +1,7 @@
-"""Applies a categorical vocabulary to a table: the categories in `sparse` become ids, and `dense` is scaled."""
+"""Applies a categorical vocabulary to a table: the categories in `sparse` become ids, and `dense` is scaled.
+
+`sparse` holds all of a row's categorical columns, and `dense` all of its numeric ones.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ from dj_assets.stages.vocabulary.spec import VocabularySpec
 
 
 class TableEncoder:
-    """Holds the vocabulary's hash tables, which are costly to build, so all pieces share one encoder."""
+    """Holds the vocabulary's hash tables, which are costly to build, so a run uses one encoder for all the rows."""
 
     def __init__(self, task: TaskContext, spec: VocabularySpec, files: VocabularyFiles) -> None:
         description = files.categorical_description()
@@ -22,6 +25,7 @@ class TableEncoder:
         self._codec = codec_for(description["modulus"])
         self._lookup = IdLookup(task, files, task.compute.memory // 2)
         self._unknown_ids = np.array([column["unknown"] for column in description["columns"]], np.int32)
+        # The 0 stands in for None, and is never used: `has_missing_id` is then false.
         self._missing_ids = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
         self._log_numeric = spec.config.log_numeric
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 USUAL_END_TOKENS = ("<|endoftext|>", "</s>", "[SEP]")
 """These are tried if a tokenizer's configuration leaves the end token to its class in transformers."""
 TEXT_BYTES_PER_CALL = 1 << 19
-"""The tokenizer is given little text at once, because its output takes some hundred bytes for each token."""
+"""The tokenizer gets only about this much text at once, because its output takes some hundred bytes for each token."""
 
 
 def store_tokenizer(task: TaskContext, definition: bytes, configuration: dict[str, Any]) -> None:
@@ -31,7 +31,7 @@ def store_tokenizer(task: TaskContext, definition: bytes, configuration: dict[st
     tokenizer = _load_tokenizer(definition)
     size = max(tokenizer.get_vocab().values()) + 1
     end_token = _find_end_token(tokenizer, configuration)
-    if "tokenizer_class" not in configuration:  # It was left to the model's config.json, which is not published.
+    if "tokenizer_class" not in configuration:  # The class is in the model's config.json, which is not published.
         configuration = configuration | {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end_token}
     files = task.result.files
     files[TOKENIZER_FILE] = put_work_blob(task.output, definition)

@@ -13,14 +13,17 @@ from dj_assets.panels.examples import MAX_TEXT_CHARS, Example
 WORD = re.compile(r"(?:[\u0e00-\u0eff\u3040-\u9fff]|\w+|\S)\s*")
 """A word with the space after it. In scripts without spaces, each character counts as a word."""
 MAX_WORDS_COMPARED = 2000
+"""Only this many words at the start of each document are compared, because comparing is slow."""
 CONTEXT_WORDS = 8
+"""How many words are shown at each end of a long unchanged stretch."""
 MAX_FRAGMENT_CHARS = 300
 MAX_TOTAL_CHARS = 1200
+"""No further change is shown once the fragments have more characters than this."""
 
 
 class Fragment(NamedTuple):
     kind: Literal["same", "removed", "added", "gap", "note"]
-    """A gap stands for text that is left out. A note is a sentence of ours."""
+    """A gap stands for text that is left out. A note is a sentence of the report's, from neither document."""
     text: str
 
 
@@ -36,7 +39,7 @@ def describe_differences(survivor: Example, duplicate: Example) -> list[Fragment
 
     edits = SequenceMatcher(None, _comparable(survivor_words), _comparable(duplicate_words)).get_opcodes()
     if is_partly_compared and len(edits) > 1 and edits[-1][0] != "equal":
-        edits.pop()  # It may show no more than where each text was cut off.
+        edits.pop()  # The last edit may show no more than where each text was cut off.
     if all(operation == "equal" for operation, *_ in edits):
         return [Fragment("note", _note_on_equal_words(survivor, duplicate, is_truncated, is_partly_compared))]
 

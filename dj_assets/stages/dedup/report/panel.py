@@ -1,7 +1,10 @@
-"""Makes the dedup step's panel from the merge's tables, which name each duplicate's position and its survivor.
+"""Makes the dedup step's panel, its section of the HTML report.
 
 A cluster is a survivor, which was kept, and its duplicates, which were set aside. The survivor may be in another
 dataset, so here it is identified as `dataset/key`.
+
+The panel is made from the tables of the merge step, which compares the signatures (hashes) of all documents. There is a
+table for each piece of the source, with each duplicate's position in the piece and its survivor's key.
 """
 
 import tempfile
@@ -27,15 +30,18 @@ TEMPLATE = Path(__file__).with_name("panel.html")
 CLUSTERS_SHOWN = 5
 """The panel shows this many of the largest clusters, and this many others."""
 DUPLICATES_SHOWN = 2
+"""How many duplicates are quoted for each cluster that is shown."""
 SORT_BYTES = 128 << 20
+"""The most memory that sorting the survivors may take."""
 SIZE_CLASS_STARTS = (2, 3, 4, 5, 10, 100, 1000, 10_000, 100_000)
 
 
 class SizeClass(NamedTuple):
-    """The clusters that have from `least` to `most` documents, counting the survivor."""
+    """The clusters that have from `least` to `most` documents, counting the survivor. Both are inclusive."""
 
     least: int
     most: int | None
+    """None for the last class, which has no upper end."""
     clusters: int
     duplicates: int
 
@@ -50,7 +56,7 @@ class Cluster:
 
 
 def read_dedup_panel(context: PanelContext, config: DedupConfig, merge: DatasetStep) -> Panel | None:
-    """Return None while the merge step is stale."""
+    """Return the panel, or None if the merge step has no result for the current files and settings."""
     merged = context.step_context.results.find(merge)
     if merged is None:
         return None
@@ -81,7 +87,10 @@ def read_dedup_panel(context: PanelContext, config: DedupConfig, merge: DatasetS
 
 
 def _survivor_id(dataset: str, config: DedupConfig) -> pl.Expr:
-    """Return an expression for `dataset/key`, over a table of duplicates. Only `against` gives it `_duplicate_in`."""
+    """Return an expression for `dataset/key`, over a table of duplicates.
+
+    Such a table has `_duplicate_in`, the survivor's dataset, only if the setting `against` names other datasets.
+    """
     survivor_dataset = pl.col("_duplicate_in").fill_null(dataset) if config.against else pl.lit(dataset)
     return pl.concat_str(survivor_dataset, "_duplicate_of", separator="/").alias("survivor")
 
@@ -137,7 +146,7 @@ class _ClusterStatistics:
 
 
 def _copy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Without a copy, the few texts that were picked from a chunk would keep all of it in memory."""
+    """Without a copy, the few texts that were picked from a chunk would keep the whole chunk in memory."""
     return pl.DataFrame(frame.rows(), frame.schema, orient="row")
 
 
@@ -155,8 +164,8 @@ def _request_duplicates(
     """Give each cluster its first few duplicates as examples. Their positions are in the rows that the step reads."""
     for piece, table in tables.items():
         for _, frame in context.read_frames(table):
-            wanted = [survivor for survivor, cluster in clusters.items() if _needs_examples(cluster)]
-            matches = frame.select(survivor_id, "position").filter(pl.col("survivor").is_in(wanted))
+            lacking_examples = [survivor for survivor, cluster in clusters.items() if _needs_examples(cluster)]
+            matches = frame.select(survivor_id, "position").filter(pl.col("survivor").is_in(lacking_examples))
             first_matches = matches.group_by("survivor", maintain_order=True).head(DUPLICATES_SHOWN)
             for survivor, position in first_matches.rows():
                 cluster = clusters[survivor]
@@ -170,17 +179,17 @@ def _needs_examples(cluster: Cluster) -> bool:
 
 
 def _request_survivors(context: PanelContext, signing_step: Step, dataset: str, clusters: Iterable[Cluster]) -> None:
-    """Give each cluster its survivor as an example, if that is in the dataset whose rows this step signed.
+    """Give each cluster its survivor as an example, if that is in `dataset`, whose rows `signing_step` hashed.
 
-    The keys are looked up in the signatures, which are in the order of the rows and far smaller.
+    The keys are looked up in the signatures, which are in the order of the rows and far smaller than they are.
     """
     rows_step = signing_step.upstream
-    wanted = {cluster.survivor_key: cluster for cluster in clusters if cluster.survivor_dataset == dataset}
+    unfound_by_key = {cluster.survivor_key: cluster for cluster in clusters if cluster.survivor_dataset == dataset}
     for piece, result in context.step_context.results.require_all(signing_step).items():
-        if not wanted:
+        if not unfound_by_key:
             return
         for start, frame in context.read_frames(result.table(), "_key"):
-            matches = frame.with_row_index().filter(pl.col("_key").is_in(list(wanted)))
+            matches = frame.with_row_index().filter(pl.col("_key").is_in(list(unfound_by_key)))
             for offset, key in matches.rows():
-                cluster = wanted.pop(key)
+                cluster = unfound_by_key.pop(key)
                 cluster.survivor_example = context.examples.request(rows_step, piece, "rows", start + offset)

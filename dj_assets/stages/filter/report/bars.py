@@ -1,4 +1,7 @@
-"""Turns the counts in a histogram's bins into the bars that the template draws."""
+"""Turns the counts in a histogram's bins into the bars that the template draws.
+
+The histogram is of one measurement that a filter takes. A *check* is the filter's test of such a measurement.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,14 +16,14 @@ OUTCOME_CLASSES = ("kept", "other", "too", "alone")
 A row is kept, fails only other checks than the chart's, fails this one too, or fails this one alone.
 """
 MIN_HEIGHT = 0.025
-"""With this, one row among millions still shows."""
+"""The least height of a bar, as a share of the tallest. With this, one row among millions still shows."""
 
 
 @dataclass(frozen=True)
 class Bar:
     label: str
     counts: dict[str, int]
-    """Its rows, by the CSS class of their outcome."""
+    """How many rows it has, by the CSS class of their outcome."""
     size: float
     """Its length, as a share of the longest bar's."""
     start: float = 0
@@ -33,7 +36,7 @@ class Bar:
 
 
 def name_bars(bins: NameBins, counts: NumpyArray) -> list[Bar]:
-    """Return a bar for each bin that has rows. `counts` has a row for each bin, and a last one for missing values."""
+    """Return a bar for each bin that has rows. `counts` has an entry for each bin, and then one for missing values."""
     labels = [*bins.names, "other values", "no value"]
     totals = counts.sum(axis=1).tolist()
     bars = []

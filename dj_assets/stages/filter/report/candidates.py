@@ -1,4 +1,8 @@
-"""Picks a few rows to quote under a chart, while the signals of all rows stream past."""
+"""Picks a few rows to quote under a chart, while the signals of all rows stream past.
+
+A *signal* is a measurement that a filter takes of each row, and a *check* is its test of one. The rows come a *piece*
+at a time, which is a part that the source is cut into.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -21,8 +25,9 @@ class BatchOutcome:
     failed_checks: NumpyArray
     """How many checks the row fails. It is kept if it fails none."""
     positions: NumpyArray
-    """The row's position in the table that it went to: `rows` or `rejects`."""
+    """The row's position in the table that it went to: `rows` if it was kept, or else `rejects`."""
     sampling_scores: NumpyArray
+    """A number from 0 to 1. The rows with the lowest are spread evenly over the dataset."""
 
 
 class Candidate(NamedTuple):
@@ -41,6 +46,7 @@ class Shortlist:
     candidates: list[Candidate] = field(default_factory=list)
 
     def offer(self, batch: BatchOutcome, is_eligible: NumpyArray, scores: NumpyArray, values: pl.Series) -> None:
+        """Add those of the eligible rows whose scores are among the lowest `size` so far."""
         if not self._accepts_rows_from(batch):
             return
         is_full = len(self.candidates) == self.size

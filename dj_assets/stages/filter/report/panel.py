@@ -1,5 +1,6 @@
-"""Makes the filter step's panel from the stored signals, which are the filters' measurements of every row.
+"""Makes the filter step's panel, its section of the HTML report, from the stored signals.
 
+A *signal* is a measurement that a filter took of every row, and a *check* is the filter's test of one signal.
 The signals are read twice: first for a sample that chooses each chart's bins, and then to count every row.
 """
 
@@ -54,7 +55,7 @@ class _CheckedSignal(NamedTuple):
 
 
 def read_filter_panel(context: PanelContext, passes: Sequence[Pass]) -> Panel | None:
-    """Return None if all the rules are cleaners."""
+    """Return the panel, or None if all the rules are cleaners, which measure nothing."""
     measuring_passes = [rule_pass for rule_pass in passes if isinstance(rule_pass, MeasuringPass)]
     if not measuring_passes:
         return None
@@ -135,6 +136,7 @@ def _count_rows(context: PanelContext, stored: StoredSignals, summaries: Sequenc
 
         is_kept = failed_checks == 0
         is_rejected = ~is_kept
+        # Each row's position among the kept rows of its piece, or among those that were set aside.
         positions = np.where(is_kept, kept_so_far + is_kept.cumsum(), rejected_so_far + is_rejected.cumsum()) - 1
         kept_so_far += int(is_kept.sum())
         rejected_so_far += int(is_rejected.sum())
@@ -152,6 +154,7 @@ def _run_checks(batch: SignalBatch, summaries: Sequence[FilterSummary]) -> tuple
     checked_signals = []
     for summary, signals in zip(summaries, batch.by_filter, strict=True):
         passes_by_check = decide(summary.bound_filter, signals)
+        # A costly filter does not measure the rows that were dropped before it, so those cannot fail it.
         is_measured = was_measured(signals) if summary.bound_filter.as_filter.costly else np.ones(row_count, bool)
         for chart in summary.charts:
             fails = is_measured & ~passes_by_check[chart.name] if chart.has_check else np.zeros(row_count, bool)

@@ -1,6 +1,7 @@
 """The chart of one signal: a histogram of its values, what its check drops, and which rows to quote.
 
 A signal is one of the measurements that a filter takes of each row. Its check decides from it whether to keep the row.
+A threshold is a value of the signal at which that decision changes.
 """
 
 from enum import IntEnum, StrEnum
@@ -21,6 +22,7 @@ from dj_resources.errors import UserError
 
 EXAMPLES_OF_EACH_KIND = 2
 EXAMPLES_WITHOUT_THRESHOLDS = 4
+"""How many dropped rows are quoted for a chart that has no threshold to be near."""
 
 
 class Outcome(IntEnum):
@@ -60,7 +62,7 @@ class SignalChart:
         self.least = np.inf
         self.greatest = -np.inf
         self.dropped = 0
-        """The rows for which this is the first check to fail, and so the one that their reject names."""
+        """How many rows fail this check first, and so were set aside with this signal as the reason."""
         self.examples: dict[ExampleKind, list[Example]] = {}
         self._is_costly = bound_filter.as_filter.costly
         if self.thresholds:
@@ -89,7 +91,10 @@ class SignalChart:
             self.bins = choose_number_bins(numbers, values.dtype.is_integer(), thresholds)
 
     def _is_numeric_text(self, texts: pl.Series, numbers: NumpyArray) -> bool:
-        """A source's field is always text. It counts as a number if it reads as one, and is bounded or varies much."""
+        """A signal that is a source's field is always text. Return whether to chart it as numbers all the same.
+
+        Most of its values have to read as numbers, and it needs a threshold or more values than can be drawn as names.
+        """
         is_mostly_numbers = len(numbers) > texts.count() / 2
         return is_mostly_numbers and (bool(self.threshold_settings) or texts.n_unique() > MAX_NAMES)
 

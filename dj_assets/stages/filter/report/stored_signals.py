@@ -1,4 +1,7 @@
-"""Reads back the signals that a dataset's filters stored: the measurements that they took of every row."""
+"""Reads back the signals that a dataset's filters stored: the measurements that they took of every row.
+
+Each filter has a table of signals for each *piece*, a part that the source is cut into.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,11 +30,12 @@ class SignalBatch(NamedTuple):
 
     piece: Piece
     sampling_scores: NumpyArray
+    """A number from 0 to 1 for each row. The rows with the lowest are spread evenly over the dataset."""
     by_filter: list[pl.DataFrame]
 
 
 class StoredSignals:
-    """The signals of all filters, for the step's fresh pieces."""
+    """The signals of all filters, for the pieces whose result is up to date."""
 
     def __init__(self, context: PanelContext, passes: Sequence[MeasuringPass]) -> None:
         self._output = context.step_context.output
@@ -39,7 +43,7 @@ class StoredSignals:
         self.rows = 0
         """The number of rows that have signals."""
         self.rows_without_signals = 0
-        """The rows of pieces that are left out, because some of their signals have been deleted from the store."""
+        """The number of rows in the pieces that are left out, because some of their signals have been deleted."""
         for piece in context.results:
             input_rows = context.step_context.results.require(context.step.upstream, piece).table()
             if input_rows.rows:

@@ -1,6 +1,7 @@
 """Finds the thresholds of a filter's check: the values of its signal where keeping a row turns into dropping it.
 
-A check is any Polars expression, and may be a user's own. So it is not analysed: it is evaluated on trial values.
+A signal is a measurement that a filter takes of each row, and its check is the test of whether the row is kept. A
+check is any Polars expression, and may be a user's own. So it is not analysed: it is evaluated on made-up values.
 """
 
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from dj_assets.panels.threshold import Threshold
 from dj_assets.stages.filter.bound_rule import BoundRule
 
 MAX_THRESHOLDS = 4
-"""A check with more than this is not a range of values, and none of its thresholds is drawn."""
+"""A check with more thresholds than this is not a range of values, and none of its thresholds is drawn."""
 POWERS_OF_TEN = 10.0 ** np.arange(-9, 16)
+"""These are tried with both signs, to find a threshold that lies outside the sample's values."""
 MAX_EXACT_INTEGER = 2**53
 """A float holds every integer up to this one exactly."""
 SEARCH_PARTS = 256
@@ -56,7 +58,7 @@ def _check_on_one_signal(bound_filter: BoundRule, signal: str, sample: pl.DataFr
     expression = bound_filter.as_filter.checks()[signal]
     other_signals = {}
     for column in sample.drop(signal):
-        # A flag is taken to exempt a row from the check, as `unspaced` does, so it is turned off.
+        # A flag is taken to exempt a row from the check, as `unspaced` does, so the flag is set to false.
         other_signals[column.name] = pl.lit(False) if column.dtype == pl.Boolean else pl.lit(column[:1]).first()
 
     def check(values: NumpyArray) -> NumpyArray:
@@ -95,7 +97,7 @@ def _search_between(check: Check, ends: NumpyArray) -> tuple[float, float]:
 
 
 def _without_natural_limits(thresholds: list[Threshold], numbers: NumpyArray) -> list[Threshold]:
-    """Rules bound a share by 0 or 1 where the recipe sets no limit. Leave that out, unless a value is past it."""
+    """Leave out a threshold at 0 or 1 that no value is past. Rules bound a share so where the recipe sets no limit."""
     conditions = [(threshold.sign, threshold.value) for threshold in thresholds]
     if conditions and conditions[0] == ("≥", 0) and numbers.min() >= 0:
         return thresholds[1:]
@@ -105,7 +107,7 @@ def _without_natural_limits(thresholds: list[Threshold], numbers: NumpyArray) ->
 
 
 def find_threshold_settings(bound_filter: BoundRule, signal: str) -> list[str]:
-    """Return the recipe keys of the thresholds that a signal's check reads: those that change it when they change."""
+    """Return the recipe keys of the thresholds that a signal's check reads: those whose change alters the check."""
     rule = bound_filter.as_filter
     expression = rule.checks()[signal]
     keys = []

@@ -39,6 +39,7 @@ class ColumnCoverage:
     missing_share: float | None
     """The share of all rows that have no value, or None if missing values have no id of their own."""
     curve: CoverageCurve | None
+    """None if the vocabulary has no value for this column."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def count_categories(context: PanelContext, files: VocabularyFiles) -> CategoryC
 
 
 def _count_buckets(context: PanelContext, descriptions: Sequence[ColumnDescription]) -> dict[str, NumpyArray]:
-    """Return each split's number of cells by column and bucket."""
+    """Return for each split a matrix of how many cells there are, by column and bucket."""
     column_count = len(descriptions)
     unknown_ids = np.array([column["unknown"] for column in descriptions], np.int32)
     missing_ids = np.array([NO_ID if column["missing"] is None else column["missing"] for column in descriptions])

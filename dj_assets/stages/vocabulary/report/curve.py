@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 class CurvePoint(NamedTuple):
     ids: int
+    """How many of the first ids are counted."""
     share: float
     """The share of the data that so many ids cover."""
 
@@ -33,5 +34,5 @@ class CoverageCurve:
 
     def ids_to_cover(self, share: float) -> int:
         """Return the number of ids at the first point that covers this share of what all ids cover."""
-        wanted = share * self.points[-1].share
-        return next(point.ids for point in self.points if point.share >= wanted)
+        target_share = share * self.points[-1].share
+        return next(point.ids for point in self.points if point.share >= target_share)

@@ -1,4 +1,4 @@
-"""Makes the vocabulary step's panel: on the categories of a table, or on the tokens of text."""
+"""Makes the vocabulary step's section of the HTML report: on the categories of a table, or on the tokens of text."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from dj_assets.stages.vocabulary.spec import VocabularySpec
 
 
 def read_vocabulary_panel(context: PanelContext, spec: VocabularySpec, merge: DatasetStep) -> Panel | None:
-    """`merge` is the step that has the vocabulary's files. Return None unless some encoded rows are fresh."""
+    """`merge` is the step that has the vocabulary's files. Return None if no encoded rows are up to date."""
     if not any(result.rows for result in context.results.values()):
         return None
     files = VocabularyFiles.of_result(context.step_context.output, context.step_context.results.require(merge))

@@ -1,4 +1,4 @@
-"""Reads the encoded rows split by split."""
+"""Reads the rows that a vocabulary has encoded, and tells which split each is in."""
 
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -13,10 +13,10 @@ T = TypeVar("T")
 
 
 def read_by_split(context: PanelContext, *columns: str) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """Yield the step's fresh rows in batches that each lie in one split, with the name of that split."""
+    """Yield the step's up-to-date rows in batches that each lie in one split, with the name of that split."""
     for piece, result in context.results.items():
         splitter = splitter_for(context.step.recipe, piece)
-        # A row's split follows from `_file` and `_draw`.
+        # A row's split follows from its file's id, `_file`, and its hash, `_draw`.
         for batch in read_table(context.step_context.output, result.table(), "_file", "_draw", *columns):
             yield from splitter.split(batch)
 

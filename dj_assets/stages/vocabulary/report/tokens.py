@@ -18,6 +18,7 @@ from dj_assets.stages.vocabulary.report.splits import in_recipe_order, read_by_s
 TOKENS_SHOWN = 30
 CURVE_POINTS = 60
 MAX_LENGTH_BITS = 64
+"""Rows are counted by the bit length of their number of tokens, which is below this."""
 
 
 @dataclass
@@ -40,7 +41,7 @@ class SplitUsage:
 
 
 class LengthClass(NamedTuple):
-    """The rows that have from `least` to `most` tokens."""
+    """The rows that have from `least` to `most` tokens, both inclusive."""
 
     least: int
     most: int
@@ -128,6 +129,7 @@ def _length_classes(rows_by_length_bits: NumpyArray) -> list[LengthClass]:
 
 
 def _decode_first(tokenizer: Any, token_ids: Sequence[int], counts: NumpyArray) -> list[TokenCount]:
+    """Return the text and the count of the first `TOKENS_SHOWN` of these tokens."""
     tokens = []
     for token_id in token_ids[:TOKENS_SHOWN]:
         text = tokenizer.decode([token_id], skip_special_tokens=False)
