@@ -32,8 +32,7 @@ class QaConfig(Settings):
     """This is sent as a system message before the prompt."""
     format: Literal["json", "text"] | None = None
     """The model is asked to reply in this format. With `json`, a JSON schema is sent too, unless the server refuses
-    schemas.
-    The default is `json` for a server with the built-in prompt, and `text` otherwise."""
+    schemas. The default is `json` for a server with the built-in prompt, and `text` otherwise."""
 
     max_tokens: PositiveInt | None = None
     """A reply has at most this many tokens. The default is 96 for each pair. Raise it for a model that thinks before

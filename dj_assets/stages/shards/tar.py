@@ -28,7 +28,7 @@ END = bytes(2 * BLOCK)
 NAME = 100
 """A header starts with the member's name, in this many bytes."""
 
-# These are places within the bytes of a header that follow the name. Only its first `VARYING` bytes ever differ.
+# These are places within the bytes of a header that follow the name. Only the first `VARYING` bytes ever differ.
 SIZE = slice(24, 35)
 CHECKSUM = slice(48, 54)
 VARYING = 56
