@@ -26,6 +26,7 @@ A batch is held in several forms at once, and tar headers can make one of them t
 INTERRUPT_POLL_SECONDS = 0.5
 """Polars handles SIGINT in a way that does not end a wait without a timeout, so Ctrl-C needs polling."""
 FIRST_CUDA_CAPABILITY_WITH_BFLOAT16 = 8
+"""The major compute capability of Ampere GPUs."""
 
 
 class Cancelled(Exception):
@@ -64,7 +65,7 @@ def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Itera
 
 
 class Compute:
-    """A budget of threads and memory, and the device for local models. Changing it never makes a result stale.
+    """A budget of threads and memory, and the device for local models. Changing it causes nothing to be recomputed.
 
     `workers` defaults to all cores, and is lowered to what the cores and `memory`, in bytes, can support.
 

@@ -1,4 +1,8 @@
-"""Makes a blend's card, the README.md in its version, by adding the mixture to what every card has."""
+"""Makes a blend's card, the README.md in its published folder, by adding the mixture to what every card has.
+
+The card has a table of each split's members, which are its datasets and joins, and examples of loading the blend with
+the data loader Energon and with Hugging Face's `datasets`.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -43,7 +47,10 @@ def blend_card(
     dataset_versions: Mapping[str, str],
     provenance: Provenance,
 ) -> str:
-    """`mixtures` and `summaries` are by split. `dataset_versions` has the folder of each dataset's version."""
+    """Return the text of the card. `version` is the blend's folder, relative to the output.
+
+    `mixtures` and `summaries` are by split. `dataset_versions` maps each dataset's name to its version's folder.
+    """
     paragraphs = ["## Mixture"]
     for split, summary in summaries.items():
         paragraphs += _split_paragraphs(split, summary)

@@ -1,7 +1,7 @@
-"""Turns the names that a user lists under `exclude` into the exclusions that Energon understands.
+"""Turns the names that a user lists under `exclude` into exclusions for Energon, the data loader.
 
-A name may be a row's id, a sample's key, a shard's file name or path, or `<shard>/<key>`. Energon takes only the path
-of a shard, or that path followed by a key.
+A name may be a row's id, a sample's key, a shard's file name or path, or `<shard>/<key>`. A key is an id with its
+unsafe characters escaped. Energon takes only the path of a shard, or that path followed by a key.
 """
 
 import posixpath
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from dj_assets.energon.index_reader import KEYS_PER_QUERY, SampleIndex
+from dj_assets.energon.index_reader import SAMPLES_PER_QUERY, SampleIndex
 from dj_assets.energon.meta_files import parse_exclusion
 from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.step import PieceStep
@@ -34,8 +34,8 @@ def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str],
             sample_names.append(name)
 
     unmatched: list[str] = []
-    for start in range(0, len(sample_names), KEYS_PER_QUERY):
-        batch = sample_names[start : start + KEYS_PER_QUERY]
+    for start in range(0, len(sample_names), SAMPLES_PER_QUERY):
+        batch = sample_names[start : start + SAMPLES_PER_QUERY]
         batch_exclusions, batch_unmatched = _find_samples(batch, shards_by_name, index)
         exclusions |= batch_exclusions
         unmatched += batch_unmatched
@@ -81,7 +81,7 @@ def _find_samples(
 
 
 def explain_unmatched_ids(shards_step: PieceStep) -> str | None:
-    """Return why a row may still be in one of the recipe's datasets although no sample has its id, if it may."""
+    """Return why excluding by id may have missed rows of this dataset, or None if there is no such reason."""
     recipe = shards_step.recipe
     if not has_one_row_per_sample(recipe, shards_step.name):
         return "Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."

@@ -1,4 +1,8 @@
-"""Writes a blend for readers other than Energon: its rows as JSON Lines or Parquet, and Megatron's list of datasets."""
+"""Writes a blend for readers other than Energon: its rows as JSON Lines or Parquet, and Megatron's list of datasets.
+
+A leaf of the mixture is one dataset that the blend draws from. A draft is a temporary local file, which is moved into
+the published version once it is complete.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,9 +20,9 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.publish.version_writer import VersionWriter
 
 ROWS_PER_GROUP = 1 << 11
-"""Rows are written in groups of this size. It is fixed, so that the files' bytes do not follow the size of a batch."""
+"""Rows are written in groups of this size. It is fixed, so that the files' bytes do not depend on a batch's size."""
 FILE_BYTES = 512_000_000
-"""A file ends with the group of rows that takes it past this size."""
+"""A file is finished after the group of rows that takes it past this many bytes."""
 
 
 class _DraftFile:

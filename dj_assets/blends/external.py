@@ -1,6 +1,8 @@
-"""Reads the files that a blend's members name: datasets and metadatasets that were prepared elsewhere, and lists.
+"""Reads the files outside the recipe that a blend's members name: datasets, metadatasets and lists of exclusions.
 
-A metadataset is Energon's YAML file for a mixture. Its members are read as if the recipe had them.
+A member is one of the things that a blend mixes. A prepared dataset is one that the data loader Energon can open, and a
+metadataset is Energon's YAML file for a mixture. The members of a metadataset are read as if the recipe had them. An
+`Address` is a path or a URL.
 """
 
 from dataclasses import dataclass
@@ -63,7 +65,7 @@ class MemberLocation:
         return self.resolve(path) if path else None
 
     def open_metadataset(self, member: Member, split: str) -> tuple["MemberLocation", Member]:
-        """Read the metadataset that the member names. Return what it has for a split, after that member's location."""
+        """Read the metadataset that the member names. Return the location of one of its splits, and that split."""
         address = self.resolve(str(member.path))
         self._refuse_own_output(address)
         if any(address.location == outer.location for outer in self.metadatasets):
@@ -105,7 +107,7 @@ class MemberLocation:
         return self.resolve(member.dataset_config)
 
     def read_excluded_names(self, member: Member) -> list[str]:
-        """Return the ids, keys and shards that the member's `exclude` lists, itself and in its file."""
+        """Return the ids, keys and shards that the member excludes, from both `exclude.names` and `exclude.file`."""
         if member.exclude is None:
             return []
         names = list(member.exclude.names)

@@ -1,6 +1,8 @@
-"""Describes all that a blend reads from outside the recipe, so that the blend becomes stale when any of it changes.
+"""Describes all that a blend reads from outside the recipe, so that the blend is made again when any of it changes.
 
-The description goes into the blend's fingerprint. Any change to its form makes users' published blends stale.
+That includes the datasets and the metadatasets (YAML files of mixtures) that other tools have prepared for the data
+loader Energon. The description goes into the blend's fingerprint, the hash that its result is stored under. Any change
+to the description's form makes users' published blends stale.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""What a blend's steps note about their results."""
+"""The facts of a blend's steps: the small JSON values that are stored with their results."""
 
 from typing import Literal, NotRequired
 
@@ -9,21 +9,21 @@ from dj_assets.publish.facts import PublishFacts
 from dj_assets.settings import KeyPath
 
 BlendMode = Literal["single", "blend", "blend_epochized"]
-"""How Energon draws a split: from a single member, by weights without end, or by repetitions in an epoch."""
+"""How the data loader draws a split: from a single member, by weights without end, or by repetitions in an epoch."""
 BlendWarning = tuple[str, KeyPath]
 """A message, and the place in the recipe that it is about."""
 
 
 class BlendExportFacts(TypedDict):
     shards: list[Shard]
-    """The piece's shards in the splits that the blend draws from."""
+    """The shards of one piece (a part of a source) that are in the splits that the blend draws from."""
 
 
 class MemberSummary(TypedDict):
     """One dataset or join in a split of a blend. Its counts are of the samples that the blend may draw from it."""
 
     dataset: str
-    """Its name or path. A join has those of its members, with ` + ` between them."""
+    """Its name or path. For a join, this is the names or paths of the joined datasets, with ` + ` between them."""
     split: str
     sample_type: str | None
     """None for a join whose samples are made by a function of the trainer's."""

@@ -1,7 +1,8 @@
-"""Flattens a split of a blend, as Energon would while loading it, into a list of leaves: datasets and joins.
+"""Flattens a split of a blend, which is a tree of members, into a list of leaves: datasets and joins.
 
-The published file names only leaves. So Energon's rules of nesting do not limit the recipe, and a later edit of a
-metadataset that was prepared elsewhere cannot change a pinned version.
+Energon, the data loader, would do the same while loading. Here the published file names only leaves, so Energon's rules
+of nesting do not limit the recipe. Nor can a published version be changed by a later edit of a metadataset (a YAML file
+for a mixture) that the recipe names.
 """
 
 from dataclasses import replace
@@ -52,7 +53,7 @@ def _flatten(builder: LeafBuilder, location: MemberLocation, member: Member, out
 
 
 def _open_named_blend(location: MemberLocation, member: Member, split: str) -> tuple[MemberLocation, Member]:
-    """Return a split of the metadataset or the recipe's blend that the member names, after that split's location."""
+    """Return a split's location and that split, from the metadataset or the recipe's blend that the member names."""
     if member.dataset is None:
         return location.open_metadataset(member, split)
     context = location.context

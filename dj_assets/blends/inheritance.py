@@ -1,4 +1,7 @@
-"""The settings that a blend passes down to its members, combined by the rules that Energon uses for nested blends."""
+"""The settings that a blend passes down to its members, which are the datasets, joins and blends inside it.
+
+They are combined by the rules that the data loader Energon uses for nested blends.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,8 +17,10 @@ class EffectiveSettings(NamedTuple):
     split: str
     subset: Range = Range()
     subflavors: Mapping[str, Any] = {}
+    """Values that Energon attaches to each of the member's samples."""
     shuffle_multiplier: int | None = 1
-    """The product of every `shuffle_over_epochs_multiplier`."""
+    """How many epochs are shuffled together: the product of every `shuffle_over_epochs_multiplier`. None means no
+    shuffling, and -1 means drawing with replacement."""
     is_epochized: bool = False
     """Whether the member is drawn a set number of times in an epoch, rather than by weight."""
 
@@ -30,7 +35,7 @@ class EffectiveSettings(NamedTuple):
         )
 
     def for_energon(self) -> dict[str, Any]:
-        """Return the subflavors and the multiplier as a metadataset has them, leaving out defaults."""
+        """Return the subflavors and the multiplier as Energon's YAML files have them, leaving out defaults."""
         settings: dict[str, Any] = {}
         if self.subflavors:
             settings["subflavors"] = dict(sorted(self.subflavors.items()))

@@ -1,7 +1,8 @@
 """Matches the samples of a join's members by key, and writes the index from which Energon reads the joined samples.
 
-The first member is the primary, which decides which keys there are and in what order. Each of its keys is looked up in
-every other member.
+A join merges the samples that have the same key (a sample's name) in several datasets, which are its members or sides.
+Energon, the data loader, finds them through that index. The first member is the primary, which decides which keys there
+are and in what order. Each of its keys is looked up in every other member.
 """
 
 from collections.abc import Sequence
@@ -77,13 +78,13 @@ def write_join_index(path: Path, sides: Sequence[JoinSide]) -> JoinCounts:
 def _joined_rows(keys: Sequence[str], primary_columns: NumpyArray, matchers: Sequence["_KeyMatcher"]) -> NumpyArray:
     """Return the index's rows for some of the primary's keys, without those that `nonmatch: skip` leaves out."""
     all_columns = [primary_columns]
-    is_kept = np.ones(len(keys), bool)
+    is_joined = np.ones(len(keys), bool)
     for matcher in matchers:
         columns = matcher.match(keys)
         all_columns.append(columns)
         if matcher.side.member.nonmatch == "skip":
-            is_kept &= columns[:, 0] != NO_MATCH
-    return np.hstack(all_columns)[is_kept]
+            is_joined &= columns[:, 0] != NO_MATCH
+    return np.hstack(all_columns)[is_joined]
 
 
 def _shard_positions(selection: Selection) -> dict[str, int]:
@@ -128,7 +129,7 @@ class _KeyMatcher:
         self._is_in_use = np.array([shard in shards_in_use for shard in shard_numbers])
 
         self._excluded_samples: set[tuple[int | None, str]] = set()
-        """The number of the shard, and the key."""
+        """Each excluded sample, as its shard's position in the member's index and its key."""
         for shard, keys in excluded_keys_by_shard(selection.excluded).items():
             self._excluded_samples.update((shard_numbers.get(shard), key) for key in keys)
 

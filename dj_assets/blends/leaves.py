@@ -1,7 +1,7 @@
-"""Makes the leaves of a blend, and writes the files that Energon needs to load exactly their samples.
+"""Makes the leaves of a blend, and writes the files that the data loader Energon needs to load exactly their samples.
 
 A leaf is a member that is not a blend itself: one dataset, or one join of datasets. Its reference is its entry in the
-metadataset that the blend publishes. The files go into three folders of the blend's version:
+metadataset, the YAML file that the blend publishes. The files go into three folders of the blend's version:
 
 - `splits/` has a split file for each of the recipe's datasets from which the blend excludes something;
 - `views/` has datasets without shards of their own, which load another dataset's shards in a different way;
@@ -95,7 +95,7 @@ class LeafBuilder:
         name = JOIN_NAME_SEPARATOR.join(side.name for side in sides)
         references, uuids = self._side_references(sides)
 
-        # The name of an index does not depend on the split, so each join gets a metadataset of its own to lie beside.
+        # Energon names a join's index after the metadataset and not the split, so each join gets its own metadataset.
         path = f"{self._new_path('joins')}.yaml"
         counts = self._writer.write_or_reuse(
             join_index_path(path, uuids, [side.member.nonmatch for side in sides]),
@@ -171,7 +171,7 @@ class LeafBuilder:
         self._writer.add_file(path, metadataset(splits))
 
     def _estimate_join_size(self, sides: Sequence[JoinSide], samples: int, unit: str) -> int | None:
-        """Take each joined sample to be as large as an average sample of each member, added up."""
+        """Estimate a join's size in `unit`, taking each joined sample to be the sum of its members' average samples."""
         if unit == "rows":
             return samples
         average_sizes = []
@@ -195,7 +195,7 @@ class LeafBuilder:
         for name, content in files.items():
             self._writer.add_file(f"{folder}/{META_FOLDER}/{name}", content)
 
-        # The trainer's code for crude samples may look up other samples of the same dataset, which takes its index.
+        # The trainer's code for crude (undecoded) samples may look up other samples, which needs the dataset's index.
         if dataset.sample_type == CRUDE_SAMPLE_TYPE and dataset.has_index and not is_joined:
             task = self._writer.task
             index_copy = dataset.index_address.download(task.context.storage, task.draft())

@@ -1,4 +1,7 @@
-"""Writes a member of a metadataset that was prepared elsewhere as text, for the fingerprint of a blend that names it.
+"""Writes a member of an external metadataset as text, for the fingerprint of a blend that names that metadataset.
+
+A metadataset is Energon's YAML file for a mixture, and a member is one entry in it. A fingerprint is the hash that
+decides whether a stored result can be reused.
 
 The text looks like Python, but the names in `_LAYOUTS` are a stored format. They stay as they are when a class or a
 field is renamed, because any change to the text makes users' published blends stale. For the same reason, a new setting

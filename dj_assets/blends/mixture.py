@@ -1,6 +1,8 @@
 """A split of a blend with its nesting removed: a list of leaves, each with its weight or its repetitions.
 
-A leaf is a member that is not a blend itself: one dataset, or one join of datasets.
+A blend is a mixture of datasets, and a leaf is a member of it that is not a blend itself: one dataset, or one join of
+datasets. The blend is published as a metadataset, the YAML file from which the data loader Energon draws samples. A
+sample is usually one row of a dataset, but it may be a block of rows or a packed sequence of tokens.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from dj_assets.blends.selection import Selection
 
 MIXTURE_FILE = "mixture.json"
-"""The file in a blend's version that has a `SplitSummary` for each split."""
+"""The file in a blend's version that lists the members and shares of each split, as a `facts.SplitSummary`."""
 HELD_OUT_SPLITS = ("val", "valid", "validation", "dev", "eval", "test")
 """The splits that Energon's validation loader is for. It reads each sample once, and ignores the weights."""
 JOIN_NAME_SEPARATOR = " + "
@@ -34,24 +36,27 @@ class Leaf:
     sample_type: str | None
     """None where the trainer's own code decides it."""
     samples: int
+    """How many samples it has, after its subset is taken and its excluded samples are removed."""
     measure: Callable[[str], int | None]
     """Returns its number of `rows`, `tokens` or `bytes`, or None if that cannot be known."""
     reference: dict[str, Any]
-    """Its entry in the published metadataset, apart from `factor`. Each path in it is still an `Address`."""
+    """Its entry in the published metadataset, without the weight or the repetitions. Each path in it is still an
+    `Address`, which is turned into text once the folder of the metadataset is known."""
     shuffle_multiplier: int | None
-    """Its `shuffle_over_epochs_multiplier`."""
+    """How many epochs are shuffled together. None means no shuffling, and -1 means drawing with replacement."""
     selection: Selection | None
     """Which of the dataset's samples it has. A join has None."""
     is_from_recipe: bool
     """Whether its samples are all from the recipe's own datasets."""
     notes: list[str]
-    """Remarks for the card, such as how many samples were left out."""
+    """Remarks for the version's README.md, such as how many samples a subset or an exclusion has removed."""
     factor: float = 1.0
-    """In a blend by weights, its share of the samples drawn. In a blend with epochs, its repetitions."""
+    """In a blend by weights, the fraction of all drawn samples that come from it. In a blend with epochs, how many
+    passes over it an epoch makes. `Mixture.shares` gives the fraction in both cases."""
 
     @property
     def published_name(self) -> str:
-        """Its name without the start of any absolute path, which would tie the version to one machine."""
+        """Its name, with an absolute path such as `/mnt/web` cut to `.../web`, so that it is tied to no machine."""
         return JOIN_NAME_SEPARATOR.join(map(serialize, self.name.split(JOIN_NAME_SEPARATOR)))
 
     def size(self, unit: str) -> int:
@@ -68,7 +73,8 @@ class Leaf:
     def samples_per_epoch(self) -> int:
         """How many samples Energon draws from it in an epoch, on one worker.
 
-        Energon makes each full pass as long as the shuffle, which may span several epochs, and rounds the rest down.
+        Each whole repetition gives every sample `shuffle_multiplier` times. A fraction of a repetition gives that
+        fraction of the samples, rounded down.
         """
         samples_per_pass = self.samples * (self.shuffle_multiplier or 1)
         return math.floor(self.factor) * samples_per_pass + self._samples_in_partial_pass
@@ -81,7 +87,7 @@ class Leaf:
         length that includes them.
         """
         full_passes = math.floor(self.factor)
-        energon_length = self.selection.samples_with_skipped if self.selection else self.samples
+        energon_length = self.selection.samples_with_excluded if self.selection else self.samples
         if full_passes == self.factor or energon_length == self.samples:
             return self.factor
         # Half a sample more keeps Energon's rounding down from losing one.
@@ -119,9 +125,10 @@ def round_off_noise(number: float) -> float:
 
 
 def drawn_shares(members: Sequence[Mapping[str, Any]], unit: str) -> list[float] | None:
-    """Return each member's share of the `samples`, `tokens` or `bytes` that are drawn, given its `MemberSummary`.
+    """Return each member's share of the `samples`, `tokens` or `bytes` that are drawn.
 
-    Return None if any member has no count of that unit.
+    `members` has the entries of one split in `MIXTURE_FILE`, each a `facts.MemberSummary`. Return None if any member
+    has no count of that unit.
     """
     if not all(member.get(unit) for member in members):
         return None

@@ -1,7 +1,8 @@
 """Draws a blend's rows ahead of training, for the formats that cannot mix as they are read: JSON Lines and Parquet.
 
-Each leaf of the blend, which here is always one of the recipe's datasets, gives an exact number of rows. They are
-shuffled in an order that depends only on the seed and the data, and not on the size of a batch.
+A leaf is one of the things that the blend draws from. Here it is always one of the recipe's datasets, and each of its
+samples is one row. Each leaf gives an exact number of rows. They are shuffled in an order that depends only on the seed
+and the data, and not on the size of a batch.
 """
 
 import json
@@ -57,7 +58,7 @@ class RowSampler:
     def __init__(
         self, task: TaskContext, shards_steps: Mapping[str, PieceStep], all_leaves: Sequence[Leaf], seed: int
     ) -> None:
-        """`shards_steps` has each dataset's shards step, by its name. `all_leaves` has the leaves of every split."""
+        """`shards_steps` maps each dataset's name to its shards step. `all_leaves` has the leaves of every split."""
         self._task = task
         self._shards_steps = shards_steps
         self._seed = seed
@@ -121,7 +122,7 @@ class RowSampler:
         )
 
     def _to_export_columns(self, leaf: Leaf, rows: pl.DataFrame, has_pairs: bool) -> pl.DataFrame:
-        """`has_pairs` says whether the rows are generated questions and answers."""
+        """Return the rows with the exported columns. `has_pairs` says whether they are questions with answers."""
         if "_media" in rows.columns and rows["_media"].bin.size().sum():
             raise leaf.location.error(f'"{leaf.name}" has media, which lines cannot hold. Remove jsonl and parquet.')
         other_columns = with_chat_in_fields(rows).drop("_key", "_file", "_draw", *self._content_columns, strict=False)

@@ -1,4 +1,8 @@
-"""Reads the stored rows that the selected samples of one of the recipe's datasets were made from."""
+"""Reads the stored rows that the selected samples of one of the recipe's datasets were made from.
+
+A dataset's source is cut into pieces. For each piece, the shards step stores a result that lists the shards it wrote,
+and the rows are read again from that step's input.
+"""
 
 import posixpath
 from collections import defaultdict

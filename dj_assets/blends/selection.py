@@ -1,7 +1,8 @@
 """The samples that a blend's member takes from one split of a dataset, as ranges of samples in shards.
 
-Energon narrows a split in three steps, and their order matters: it drops the excluded shards, takes the subset of what
-is left, and then skips the excluded samples as it reads.
+A member is one of the things that a blend mixes. The data loader Energon narrows a split in three steps, and their
+order matters: it removes the excluded shards, takes the subset of what is left, and then passes over the excluded
+samples as it reads.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ from dj_assets.recipe.member_settings import Range
 from dj_assets.settings import RecipeError
 
 Bounds = tuple[int, int]
-"""The number of a subset's first sample, and the number after its last."""
+"""The position of a subset's first sample, counted from zero, and the position after its last."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Selection:
     """The subset to give Energon, or None for all samples."""
     ranges: list[SampleRange]
     """The samples that are left in the end."""
-    samples_with_skipped: int
-    """The member's length as Energon sees it, which includes the excluded samples that it will skip."""
+    samples_with_excluded: int
+    """The member's length in samples as Energon sees it, which includes the samples that are excluded one by one."""
 
     @property
     def samples(self) -> int:

@@ -1,4 +1,8 @@
-"""Finds which samples a blend's member takes from a dataset, and measures them in rows, tokens or bytes."""
+"""Finds which samples a blend's member takes from a dataset, and measures them in rows, tokens or bytes.
+
+A member is one of the things that a blend mixes. Its dataset is either the recipe's own, or was prepared elsewhere for
+the data loader Energon. A dataset's index is the SQLite file that says where each sample is, by the sample's key.
+"""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -27,14 +31,14 @@ class SampleSelector:
     """Selects from the recipe's datasets and from those prepared elsewhere. Indexes stay open until the task ends."""
 
     def __init__(self, task: TaskContext, publish_steps: Mapping[str, DatasetPublishStep]) -> None:
-        """`publish_steps` has the step of each of the recipe's datasets that the blend names."""
+        """`publish_steps` maps the name of each of the recipe's datasets in the blend to its publish step."""
         self._task = task
         self._publish_steps = publish_steps
         self._indexes: dict[Address, SampleIndex] = {}
         self.warnings: list[BlendWarning] = []
 
     def version_address(self, dataset_name: str) -> Address:
-        """Return the folder of the version that the blend takes of one of the recipe's datasets."""
+        """Return the published folder of one of the recipe's datasets, in the version that the blend uses."""
         output = Address(self._task.output.location, is_relative=True)
         return output / self._publish_facts(dataset_name)["version"]
 
@@ -66,12 +70,12 @@ class SampleSelector:
         kept_shards = [shard for shard in split_shards if shard not in excluded]
         subset = subset_bounds(settings.subset, sum(dataset.counts[shard] for shard in kept_shards), name)
         ranges = ranges_in_subset(kept_shards, dataset.counts, subset)
-        samples_with_skipped = count_samples(ranges)
+        samples_with_excluded = count_samples(ranges)
         if subset and ranges and settings.is_epochized:
             # Energon spreads a member over an epoch by the length of its shards, whatever its subset. So the shards
             # outside the subset are excluded, and the subset then counts from the first shard that is left.
             excluded |= set(kept_shards) - {sample_range.shard for sample_range in ranges}
-            subset = (ranges[0].start, ranges[0].start + samples_with_skipped)
+            subset = (ranges[0].start, ranges[0].start + samples_with_excluded)
 
         excluded_keys = excluded_keys_by_shard(excluded)
         if excluded_keys and dataset.has_index:
@@ -80,7 +84,7 @@ class SampleSelector:
             raise RecipeError(
                 f'no sample of the split "{settings.split}" of "{name}" is left. Widen subset, or exclude less.'
             )
-        return Selection(dataset, settings.split, excluded, subset, ranges, samples_with_skipped)
+        return Selection(dataset, settings.split, excluded, subset, ranges, samples_with_excluded)
 
     def _member_exclusions(self, location: MemberLocation, member: Member, dataset: PreparedDataset) -> set[str]:
         """Return the exclusions for the member's `exclude`, and warn of the names in it that match nothing."""

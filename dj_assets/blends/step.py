@@ -1,4 +1,8 @@
-"""The two steps of a blend. A blend owns no shards: its version is a YAML file that names its datasets' versions."""
+"""The two steps of a blend. A blend owns no shards: its version is a YAML file that names its datasets' versions.
+
+A blend's members are the datasets and blends that it names. A piece is one of the parts that a dataset's source is cut
+into. `BlendExportStep` has a result for each piece of every member, and `BlendPublishStep` has a single one.
+"""
 
 from __future__ import annotations
 
@@ -88,7 +92,7 @@ class BlendPublishStep(PublishStep):
         self._members = members
         self.blend = self.recipe.blends[name]
         self.datasets = _datasets_in(members)
-        """The publish step of each dataset that it names, itself or through other blends."""
+        """The publish step of each dataset that the blend names, directly or through other blends."""
 
     def fingerprint_settings(self) -> Any:
         # The blend goes in as text, because the order of its splits and of a join's names matters.
@@ -112,7 +116,7 @@ class BlendPublishStep(PublishStep):
         entries = {member.name: results.require(member).facts_as(PublishFacts)["entry"] for member in self._members}
         if not self.blend.export.has_rows:
             return entries
-        # Exported rows have their text. Shards of tokens do not, so the members' versions do not stand for it.
+        # Exported rows have their text. Shards of tokens do not, so the text can change while the versions do not.
         rows = []
         for dataset in self.datasets.values():
             for piece, result in results.require_all(dataset.shards).items():

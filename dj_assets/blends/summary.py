@@ -1,4 +1,7 @@
-"""Describes a flattened split of a blend as plain data, for `mixture.json`, the card and the report."""
+"""Describes a flattened split of a blend as plain data, for `mixture.json`, the card and the report.
+
+A leaf is one dataset or join that the split draws from, and the card is the README.md of the published version.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -8,7 +11,7 @@ from dj_assets.blends.mixture import Leaf, Mixture
 
 
 def summarize_split(mixture: Mixture, weight_unit: str) -> SplitSummary:
-    """`weight_unit` is what the recipe's weights are shares of."""
+    """Return a split's summary. `weight_unit` is what the recipe's weights are shares of, such as `tokens`."""
     members = []
     for leaf, share in zip(mixture.leaves, mixture.shares, strict=True):
         # The keys are published in the order in which they are added here.

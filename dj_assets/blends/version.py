@@ -1,4 +1,9 @@
-"""Writes a blend's version folder: its metadataset for Energon, any exports, `mixture.json` and the card."""
+"""Writes a blend's version folder: its metadataset for Energon, any exports, `mixture.json` and the card.
+
+A version is one published state of the blend, which never changes. The metadataset is the YAML file that tells the data
+loader Energon what to mix, and the card is the README.md. The pointer, `<name>.yaml` in the output folder, is what
+trainers open.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +29,7 @@ from dj_assets.recipe.blend import BlendExport
 from dj_assets.store.pointer import pointer_text
 
 PublishSteps = Mapping[str, DatasetPublishStep]
-"""The publish step of each of the recipe's datasets that a blend names, by the dataset's name."""
+"""Maps the name of each of the recipe's datasets in a blend to its publish step."""
 
 
 def write_blend(

@@ -1,4 +1,4 @@
-"""Turns a blend's weights, temperature and budget into the numbers that Energon is given.
+"""Turns a blend's weights, temperature and budget into the numbers that the data loader Energon is given.
 
 The recipe's weights may be shares of tokens or bytes, but Energon draws samples, so they are converted by each member's
 measured size. A budget then turns shares into repetitions. Each result becomes the `factor` of a leaf, which is a
@@ -18,6 +18,7 @@ from dj_assets.settings import RecipeError
 SMALLEST_WEIGHT = 1e-30
 """Energon keeps weights as float32, in which a much smaller one would be zero."""
 ROUNDING_TOLERANCE = 1e-9
+"""The fraction by which a sum of repetitions may exceed `max_repetitions`, to allow for floating-point error."""
 
 
 def mix_by_weight(blend: Member, parts: Sequence[Mixture]) -> Mixture:
@@ -102,10 +103,11 @@ def _refuse_unreachable_budget(budget: Budget, cap: float, total_size: int) -> N
 def _share_out_budget(
     amount: int, cap: float, rates: Mapping[Hashable, float], sizes: Mapping[Hashable, int]
 ) -> dict[Hashable, float]:
-    """Return each group's repetitions. Its rate is the chance that one draw gives any particular one of its samples.
+    """Return how often each group is repeated, so that the groups add up to `amount` and none exceeds `cap` times.
 
-    Groups are served from the highest rate down, since those reach the cap first. What a group at the cap cannot take
-    is left for the remaining ones.
+    `amount` and `sizes` are in the budget's unit. A group's rate is the chance that one draw gives any particular one
+    of its samples. Groups are served from the highest rate down, since those reach the cap first. What a group at the
+    cap cannot take is left for the remaining ones.
     """
     by_falling_rate = sorted(rates, key=lambda group: rates[group], reverse=True)
     amount_left = float(amount)
@@ -119,7 +121,7 @@ def _share_out_budget(
 
 def _refuse_overlaps_above_cap(leaves: Sequence[Leaf], cap: float) -> None:
     """Two overlapping subsets of a dataset may each keep to the cap, while the samples that they share do not."""
-    # For each shard: a sample's number, how the repetitions change at that sample, and the leaf that changes them.
+    # For each shard: a sample's position, how the repetitions change at that sample, and the leaf that changes them.
     changes_by_shard: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
     for leaf in leaves:
         if leaf.selection is None:

@@ -1,4 +1,4 @@
-"""The location of a file or folder that Energon will open, and how to write that location in Energon's files."""
+"""The location of a file or folder that the data loader Energon will open, and how to write it in Energon's files."""
 
 import posixpath
 import re

@@ -1,5 +1,7 @@
 # mypy: allow-untyped-defs, disable-error-code="import-untyped"
-"""All that relies on private parts of Energon. dj_tests/assets/blends/test_energon_compat.py fails if those change.
+"""All that relies on private parts of Energon, the data loader.
+
+dj_tests/assets/blends/test_energon_compat.py fails if those parts change.
 
 Energon 7.4.1 has two faults in joins. A version with a join therefore carries a patch, in a Python file that Energon
 imports when it loads the join, so that the trainer needs nothing but Energon installed.
@@ -37,7 +39,7 @@ def part_filter(part):
 
 
 def sample_field(sample: Any, name: str) -> Any:
-    """Return a field of a sample, or None. A crude sample is a dictionary, and any other is a dataclass."""
+    """Return a field of a sample, or None. A crude (undecoded) sample is a dictionary, and any other is a dataclass."""
     return sample.get(name) if isinstance(sample, dict) else getattr(sample, name, None)
 
 

@@ -1,4 +1,6 @@
-"""Writes Energon's `index.sqlite` from the positions that were noted while the shards were written.
+"""Writes the data loader Energon's `index.sqlite` from the positions that were noted while the shards were written.
+
+A shard is a tar file, and a sample is the files in it, called parts, that share a key. Positions are in bytes.
 
 A shard's positions are a table with one row for each sample:
 
@@ -33,9 +35,9 @@ TABLES = """
 """
 """SQLite keeps this text in the file, so its layout is part of the published bytes."""
 PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;"
-"""A file that is left unfinished is never used, so it needs no journal."""
+"""A file that is left unfinished is never used, so it needs no journal. A negative cache size is in KiB."""
 ROWS_PER_INSERT = 1024
-"""Inserting many rows with one statement keeps Python's share of the work small. The number shapes the file's bytes."""
+"""Inserting many rows with one statement keeps Python's share of the work small. The file's bytes depend on this."""
 
 
 def write_index(path: Path, positions_by_shard: Iterable[Iterable[pa.RecordBatch]], parts: Sequence[str]) -> None:
@@ -44,6 +46,7 @@ def write_index(path: Path, positions_by_shard: Iterable[Iterable[pa.RecordBatch
         database.executescript(PRAGMAS + TABLES)
         for shard_number, batches in enumerate(positions_by_shard):
             first_sample = 0
+            # `in_multiples` takes batches with labels, which are not needed here.
             for _, batch in in_multiples((("", batch) for batch in batches), ROWS_PER_INSERT):
                 for start in range(0, batch.num_rows, ROWS_PER_INSERT):
                     positions = batch.slice(start, ROWS_PER_INSERT)

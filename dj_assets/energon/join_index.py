@@ -1,7 +1,8 @@
-"""The format of Energon's join index, which says where each joined sample lies in every member's shards.
+"""The format of the join index, which tells the data loader Energon where each joined sample lies in the shards.
 
-After the header, the file has one row for each joined sample. A row has three numbers for each member of the join: the
-position of a shard in the member's split, and the sample's offset and size in that shard.
+A join merges the samples with the same key from several datasets, its members. After the header, the file has one row
+for each joined sample. A row has three numbers for each member: the position of a shard in the member's split, and the
+sample's offset and size in that shard, in bytes.
 """
 
 import hashlib
@@ -16,8 +17,8 @@ NO_MATCH = -1
 """All three numbers have this value where a member lacks the sample."""
 
 
-def join_index_header(members: int) -> bytes:
-    return JOIN_INDEX_HEADER.pack(b"JIDX0001", members)
+def join_index_header(member_count: int) -> bytes:
+    return JOIN_INDEX_HEADER.pack(b"JIDX0001", member_count)
 
 
 def join_index_path(metadataset_path: str, uuids: Sequence[str], nonmatch_settings: Sequence[str]) -> str:

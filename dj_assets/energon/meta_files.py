@@ -1,4 +1,4 @@
-"""The small files in `.nv-meta`, the folder that makes a set of shards an Energon dataset.
+"""The small files in `.nv-meta`, the folder that makes a set of shards a dataset for the loader Energon.
 
 `.info.json` counts each shard's samples. A split file lists the shards of each split, and the exclusions. An exclusion
 is the path of a shard, or `<shard>/<key>` for a single sample.
@@ -25,7 +25,8 @@ INDEX_UUID_FILE = "index.uuid"
 LAYOUT_VERSION = "7.4.1"
 """The version of Energon whose `prepare` command writes the files as they are written here."""
 OFFSET_BYTES = 8
-"""The size of each number in the `.idx` file beside a shard, which has each sample's offset and then the end's."""
+"""The size of each number in a shard's `.idx` file, which has the byte offset of each sample and of the last one's
+end."""
 USUAL_SPLITS = ("train", "val", "test")
 """Energon's tools ask every dataset for these splits, and skip those that are listed as empty."""
 

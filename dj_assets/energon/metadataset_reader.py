@@ -1,4 +1,4 @@
-"""Reads a metadataset that was written elsewhere: a YAML file that tells Energon which datasets to mix.
+"""Reads a metadataset that was written elsewhere: a YAML file that tells the data loader Energon which datasets to mix.
 
 A recipe's blends use the same words as Energon's MetadatasetV2, so each split is read as a blend's `Member`.
 """
@@ -17,7 +17,7 @@ from dj_resources.storage import Storage
 
 
 def read_metadataset(address: Address, storage: Storage) -> dict[str, Member]:
-    """Return the member that each split is made of. Raise a `RecipeError` that names the line, if the file has one."""
+    """Return the member that each split is made of. A mistake raises a `RecipeError` that names the file and line."""
     content = address.read(storage)
     if content is None:
         raise RecipeError(f"there is no file {address.location}. Relative paths start at the recipe's folder.")

@@ -1,7 +1,8 @@
 """Reads the description of a prepared dataset, whether a recipe published it or `energon prepare` wrote it.
 
-A prepared dataset is a folder that has `.nv-meta`, or a JSON Lines file with an `.idx` file beside it. Whatever is
-wrong with one is raised as a `RecipeError`, to which the caller adds the line of the recipe.
+A prepared dataset is one that the data loader Energon can open: a folder that has `.nv-meta`, or a JSON Lines file with
+an `.idx` file beside it. Whatever is wrong with one is raised as a `RecipeError`, to which the caller adds the line of
+the recipe.
 """
 
 import json
@@ -40,7 +41,7 @@ _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class PreparedDataset:
     address: Address
     counts: dict[str, int]
-    """The number of samples in each shard, by the shard's path from `address`. The index numbers them in this order."""
+    """Maps each shard's path from `address` to its count of samples. The index numbers the shards in this order."""
     splits: dict[str, list[str]]
     """The shards of each split."""
     excluded: frozenset[str]

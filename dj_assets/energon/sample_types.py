@@ -1,8 +1,11 @@
-"""Chooses the class that Energon loads a dataset's samples as, and makes the files that tell it so.
+"""Chooses the class that the data loader Energon loads a dataset's samples as, and makes the files that say so.
 
 Only Energon's own classes are used, so a trainer needs no other package. A sample is made of parts, which are files in
 a tar named `<key>.<part>`. Where each field of the class is one part, `dataset.yaml` has a `field_map`. Otherwise it
 names a generated `sample_loader.py`.
+
+A piece is one of the parts that a source is cut into, and its `ShardFacts` describe the shards made from it. A sample's
+form is what it holds, such as `caption` or `image chat`.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
-"""What is known about the shards of one piece, which is a part of a dataset that is processed as a unit.
+"""The facts, or small stored values, about the shards of one piece. A piece is a part of a source.
 
-Energon's description of a dataset is written from these facts, so publishing opens no shard.
+The description that the data loader Energon needs is written from these facts, so publishing opens no shard.
 """
 
 from collections import Counter, defaultdict
@@ -21,11 +21,11 @@ class Shard(TypedDict):
     """The tar file, relative to the output folder."""
     samples: int
     index: str
-    """The name of the result's table that says where each sample is in the tar."""
+    """The name of a table, stored with these facts, that says where each sample is in the tar."""
 
 
 class ShardFacts(TypedDict):
-    """The keys that are not required are missing from a piece without rows."""
+    """The shards of one piece, and what they hold. The keys that are not required are missing if it has no rows."""
 
     shards: list[Shard]
     splits: SplitCounts

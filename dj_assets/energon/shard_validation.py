@@ -1,4 +1,7 @@
-"""Tests that a stored shard agrees with its `.idx` file, which has the offset of each sample and of the shard's end."""
+"""Tests that a stored shard, which is a tar file of samples, agrees with its `.idx` file.
+
+The `.idx` has the byte offset of each sample, and then that of the last sample's end.
+"""
 
 import struct
 import tarfile
@@ -10,6 +13,7 @@ from dj_resources.storage import Folder
 
 LAST_TWO_OFFSETS = struct.Struct("<2Q")
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
+"""A tar file ends with two blocks of zeros."""
 
 
 def validate_shard(folder: Folder, shard: Blob, samples: int) -> None:

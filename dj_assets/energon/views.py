@@ -1,6 +1,7 @@
-"""Makes the files of a view: a small Energon dataset that has no shards of its own, and names another dataset's.
+"""Makes the files of a view: a small dataset that has no shards of its own, and names another dataset's.
 
-A blend writes a view to load a dataset with other exclusions or other loading code, without touching that dataset.
+A blend writes a view so that the data loader Energon loads a dataset with other exclusions or other loading code, while
+that dataset stays untouched.
 """
 
 from collections.abc import Iterable

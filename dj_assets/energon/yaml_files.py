@@ -1,4 +1,4 @@
-"""Writes YAML for Energon, whose parser differs from the standard in ways that a plain `yaml.dump` would run into."""
+"""Writes YAML for the data loader Energon, whose parser would misread some of what a plain `yaml.dump` writes."""
 
 import re
 from typing import Any
@@ -9,6 +9,7 @@ ENERGON_MODULE = "megatron.energon"
 SAFE_WITHOUT_QUOTES = re.compile(r"(?!(?i:null|true|false|yes|no)$)([A-Za-z_/]|\.\./)[\w./-]*", re.ASCII)
 """Words and paths that Energon cannot mistake for a number, a boolean or null."""
 NO_LINE_WRAPPING = 1 << 20
+"""A line width, in characters, that no line reaches."""
 
 
 class _EnergonDumper(yaml.SafeDumper):

@@ -2,6 +2,9 @@
 
 A file's stamp (its size and time, or its ETag) is only used to look its hash up. So touching a file, or moving the
 project, makes nothing stale. Where a bucket's listing gives a checksum, that is the hash, and nothing is downloaded.
+
+A span is a whole file or one byte range of it. A piece, the unit of work, has one or more spans, and a partition is a
+group of pieces that one run works on.
 """
 
 from collections import defaultdict
@@ -21,13 +24,14 @@ from dj_resources.compute import Compute
 from dj_resources.storage import Folder
 
 SMALL_FILE_BYTES = 1 << 17
+"""A file smaller than this is read in one call, and is not worth a task of its own."""
 READ_BYTES = 1 << 20
 
 PartitionKey = int | str
 
 
 class ContentHashes:
-    """The hash of each span of one source. Each partition's are stored in a file, so parallel runs do not collide."""
+    """The hash of each span of one source. Each partition has its own file of hashes, so that runs do not collide."""
 
     def __init__(self, folder: Folder, dataset: str, source: SourceConfig) -> None:
         self._folder = folder

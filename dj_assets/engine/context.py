@@ -1,4 +1,8 @@
-"""What a step is given to work with, in place of the whole plan."""
+"""What a step is given to work with, so that it cannot read what it has not declared.
+
+A step's result is its stored output for one piece (a part of a source) or for the whole dataset. The result is stale if
+none is stored for the current files and settings. The store is where results are kept, in the output folder.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -63,7 +67,7 @@ class StepContext:
         return self.store.output
 
     def replies(self, model: str) -> ReplyCache:
-        """Return the stored replies of one of the step's models, through which it asks for new ones."""
+        """Return the cache of one model's stored replies. The step also asks for new replies through it."""
         return self._reply_caches.cache_for(model, self.models[model])
 
     def memoize(self, key: Hashable, make: Callable[[], T]) -> T:

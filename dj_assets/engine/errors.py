@@ -1,4 +1,4 @@
-"""The exception that stops a fingerprint from being worked out."""
+"""The exception that says that a fingerprint, the hash of all that a result depends on, cannot be worked out yet."""
 
 
 class StaleInput(Exception):

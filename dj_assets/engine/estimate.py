@@ -1,4 +1,8 @@
-"""Estimates what a stale step would spend on a language model, without asking the model or writing to the output."""
+"""Estimates what a stale step would spend on a language model, without asking the model or writing to the output.
+
+The estimate, in requests and tokens, is made from a sample of the texts. A piece is a part of a source. It is fresh for
+a step that has a stored result for it, and stale otherwise.
+"""
 
 import math
 import tempfile
@@ -13,8 +17,9 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.engine.text_sample import SampledText, sample_texts
 
 READ_ALL_UNDER_BYTES = 64_000_000
+"""Pieces that no run has read are all read for the estimate, if together they are smaller than this."""
 PIECES_READ = 3
-"""How many pieces stand for a larger source that no run has read."""
+"""If they are larger, about this many of them are read, and stand for the rest."""
 
 
 def estimate_usage(plan: Plan, step: PieceStep) -> Usage:
@@ -40,7 +45,10 @@ def _sample_inputs(plan: Plan, step: PieceStep, pieces: Sequence[Piece]) -> Iter
 
 
 def _sample_unread(plan: Plan, readers: dict[Piece, PieceStep]) -> Iterator[SampledText]:
-    """Read a few pieces into a temporary store, and let them stand for the others by their size."""
+    """Read a few pieces into a temporary store, and let them stand for the others by their size.
+
+    `readers` maps each piece to the step that reads its files.
+    """
     pieces = list(readers)
     total_size = sum(piece.size for piece in pieces)
     if total_size >= READ_ALL_UNDER_BYTES:

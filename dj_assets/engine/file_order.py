@@ -1,4 +1,8 @@
-"""Puts the rows of a dataset's pieces back in the order of its files."""
+"""Puts the rows of a dataset's pieces back in the order of its files.
+
+A piece is a file, a range of a large file, or a pack of small files. Small files are packed by partition, so the files
+of one pack need not be neighbours in that order.
+"""
 
 import heapq
 from collections import defaultdict
@@ -28,7 +32,7 @@ def in_file_order(
                 yield frame
 
     # Packs of different partitions take turns in the order of the files. So the packs of each partition make one
-    # sorted stream, and all the pieces of a single file make another.
+    # sorted stream, and all the pieces that are not packs make one more.
     streams: dict[int | str | None, list[Iterator[pl.DataFrame]]] = defaultdict(list)
     for piece in sources.pieces(dataset):
         stream = piece.unpooled.partition_key if piece.is_pack else None

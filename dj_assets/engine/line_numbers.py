@@ -1,4 +1,9 @@
-"""Reads the line numbers that an origin step stored beside its rows."""
+"""Reads the line of its source file that each document came from.
+
+The origin step is the first step of a dataset. For each piece (a part of the source), it stores the rows and a table
+`origins` with their lines. Lines count from the start of the span, which is the file or the byte range that was read.
+In every function, `folder` is the output folder that holds those tables.
+"""
 
 from collections.abc import Collection
 
@@ -37,7 +42,7 @@ def find_lines(folder: Folder, origin_result: Result, keys: Collection[str]) -> 
 
 
 def _find_row_numbers(folder: Folder, origin_result: Result, keys: Collection[str]) -> dict[str, int]:
-    """Return the number of the first row that each of these documents has in the origin step's result."""
+    """Return the position of each document's first row in the origin step's result, by the document's key."""
     key_table, key_column = _document_keys(origin_result)
     row_numbers: dict[str, int] = {}
     batch_start = 0

@@ -50,7 +50,7 @@ def _files_with_marker(files: Sequence[SourceFile], marker: str) -> list[SourceF
 
 
 def matches_file(pattern: str, file: SourceFile) -> bool:
-    """Return whether a split's pattern names a file. It may match any run of whole parts of the path.
+    """Return whether a split's pattern names a file. It may match any series of whole parts of the path.
 
     So `day_23` and `valid/` both work. A `*` in the pattern can also match a slash.
     """
@@ -59,7 +59,7 @@ def matches_file(pattern: str, file: SourceFile) -> bool:
 
 
 def _is_excluded_by(pattern: str, file: SourceFile) -> bool:
-    """This is like `matches_file`, but a `*` stops at a slash, as it does in a source's path."""
+    """Like `matches_file`, but for a pattern under `exclude`, in which a `*` stops at a slash."""
     pattern, path = _normalize(pattern, file)
     pattern_parts = pattern.split("/")
     path_parts = path.split("/")
@@ -74,7 +74,7 @@ def _normalize(pattern: str, file: SourceFile) -> tuple[str, str]:
 
 
 def list_paths(recipe_file: RecipeFile, paths: Sequence[str], place: KeyPath, storage: Storage) -> list[SourceFile]:
-    """Return the files that some paths or patterns match. `place` is where the recipe has them, for errors.
+    """Return the files that some paths or patterns match. `place` has the keys that lead to them in the recipe.
 
     A file's name, from which its rows' keys are made, is relative to the recipe's folder. Under absolute paths and
     URLs, it is relative to the folder that all of those share.

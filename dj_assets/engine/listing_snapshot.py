@@ -1,4 +1,7 @@
-"""A source's listing in a few bytes, so that several processes can work on the same files while new ones arrive."""
+"""A source's listing in a few bytes, so that several processes can work on the same files while new ones arrive.
+
+A file's stamp is a string that changes when the file is written, such as its size and times.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -12,10 +15,10 @@ PublishedNames = Callable[[], Collection[str]]
 
 
 class ListingSnapshot(NamedTuple):
-    """Holds no file names, only enough to pick the same files out of a later listing. It fits in a run's tag."""
+    """Enough to pick the same files out of a later listing. It has no file names, so it fits in a Dagster run's tag."""
 
     newest: int
-    """When its newest file was written, by the storage's own clock."""
+    """When its newest file was written, in nanoseconds by the storage's own clock."""
     digest: str
     """A hash of its files' names and stamps."""
 
@@ -56,7 +59,10 @@ class ListingSnapshot(NamedTuple):
         return self._without_later_files(files, published_names)
 
     def _without_later_files(self, files: list[SourceFile], published_names: PublishedNames) -> list[SourceFile] | None:
-        """Return None if a later file is published already, because the next version would then lose its rows."""
+        """Return the files that were last written no later than `newest`.
+
+        Return None if a later file is published already, because the next version would then lose its rows.
+        """
         later_names = {file.name for file in files if file.entry.written > self.newest}
         if later_names and not later_names.isdisjoint(published_names()):
             return None

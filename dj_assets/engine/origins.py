@@ -1,4 +1,8 @@
-"""The first step of a dataset's rows, which records the file and line that each row came from."""
+"""The first step of a dataset's rows, which records the file and line that each row came from.
+
+That step is called the origin. It has a result for each piece, a part of the source. A piece is made of spans, each a
+file or a byte range of one. A result's facts are the small JSON values that are stored with it.
+"""
 
 from typing import NotRequired
 
@@ -13,7 +17,8 @@ class OriginFacts(TypedDict):
     lines: int
     """How many lines the piece's last span has."""
     pooled: NotRequired[bool]
-    """Whether the rows were taken from another dataset. The table `origins` then names each row's `_document`."""
+    """Whether the dataset is a pool, which takes its rows from other datasets. The table `origins` then has the key
+    of each row's document in `_document`."""
 
 
 class OriginStep(PieceStep):

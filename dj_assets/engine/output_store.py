@@ -1,4 +1,8 @@
-"""The recipe's output folder, as one run uses it."""
+"""The recipe's output folder, as one run uses it.
+
+It holds the store, where each result of a step is kept under its fingerprint, a hash of all that the result depends on.
+A result's files are called blobs.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,7 +33,7 @@ class OutputStore:
         self._last_collection: bytes | None = None
 
     def open(self) -> bool:
-        """Return whether a run has written here before. Raise `UserError` if the store has a newer format."""
+        """Return whether a run has written here before. Raise `UserError` if the store's format is too new to read."""
         return self._memo.get("open", self._read_format)
 
     def _read_format(self) -> bool:
@@ -38,7 +42,7 @@ class OutputStore:
 
     @contextmanager
     def lock_for_writing(self) -> Iterator[bool]:
-        """Hold off garbage collection. Yield whether one has run since this store was opened or last locked."""
+        """Hold off garbage collection. Yield whether a collection has run since the store was opened or last locked."""
         if not self.open():
             self._memo.get("mark format", lambda: write_note(self.root, FORMAT_NOTE, {}))
         with run_lock(self.root) as collection:

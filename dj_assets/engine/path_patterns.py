@@ -29,9 +29,12 @@ IGNORED_NAMES = {
 SAVE_TO_DISK_EXTRAS = re.compile(
     r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow)$"
 )
+"""The files that `save_to_disk` of Hugging Face's `datasets` leaves beside the Arrow files that hold the rows."""
 
 HINT_FILES = 5
+"""How many of a folder's files an error names, when a pattern matches none of them."""
 HINT_DEPTH = 3
+"""How many levels of folders are searched for those files."""
 
 
 def resolve_links(location: str) -> str:
@@ -67,7 +70,7 @@ class PathPattern:
         """The root folder as an absolute path, without any protocol."""
 
     def _find_single_file(self, parent: str, file_name: str) -> Entry | None:
-        """A name such as `a[1].jsonl` is not a pattern if there is a file of that name."""
+        """Return the file of exactly this name, if there is one. A name such as `a[1].jsonl` is then not a pattern."""
         names_a_bucket = parent.endswith(":") and not self._archive_suffix
         if not file_name or names_a_bucket:
             return None

@@ -2,6 +2,9 @@
 
 A large file is cut into byte ranges, each a piece. Small files are put together in a piece that is called a pack.
 Pieces follow from the listing and the recipe alone, so no file is opened to find them.
+
+A span is one file or one byte range. A partition is a group of pieces that Dagster schedules together. A pool is a
+dataset made from several others, its members, and has one piece for each of theirs.
 """
 
 import posixpath
@@ -22,6 +25,7 @@ Partitions = Collection[int | str]
 
 AVERAGE_FILES_PER_PACK = 256
 TRIAL_FILES = 8
+"""The most files that a trial (`dj-assets run --limit`) reads, unless the files are small."""
 
 
 class PoolMember(NamedTuple):
@@ -41,6 +45,7 @@ class Piece:
     group: str | None = None
     """The name of its partition under `partition_by`. All pieces of a group have the same `partition`."""
     member: PoolMember | None = None
+    """For a piece of a pool, the member's piece that it stands for. It is None for any other piece."""
 
     @property
     def name(self) -> str:
@@ -121,7 +126,11 @@ def _cut_file(file: SourceFile, source: SourceConfig) -> list[Span]:
 
 
 def _ends_a_pack(file: SourceFile) -> bool:
-    """The hash of a file's name decides this, so that a new file leaves the packs after it as they were."""
+    """Return whether a pack ends with this file.
+
+    The hash of the file's name decides, so that a new file leaves the packs after it as they were. The hash's high bits
+    are used, because its low bits have chosen the partition.
+    """
     return (file.id >> 32) % AVERAGE_FILES_PER_PACK == 0
 
 

@@ -1,4 +1,9 @@
-"""Resolves a recipe's steps against the source files and the store: which results exist, and which are stale."""
+"""Resolves a recipe's steps against the source files and the store: which results exist, and which are stale.
+
+A step has one result for each unit, which is a piece (a part of a source) or None for the whole dataset. The store
+keeps each result under its fingerprint, a hash of all that it depends on. A result is fresh if the store has it under
+the current fingerprint, and stale otherwise.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +35,7 @@ class Plan:
     def __init__(
         self, recipe_file: RecipeFile, resources: Resources, read_only: bool = False, reads_sources: bool = True
     ) -> None:
-        """Without `reads_sources`, no source file is opened, and one that no run has hashed counts as stale."""
+        """Without `reads_sources`, no source file is opened, and a file that no run has hashed counts as stale."""
         self.recipe_file = recipe_file
         self.recipe = recipe_file.recipe
         self.resources = resources
@@ -149,8 +154,8 @@ class Plan:
         pieces = [piece for root in step.root_datasets() for piece in self.sources.pieces(root)]
         if partitions is None:
             return pieces
-        wanted = set(partitions)
-        return [piece for piece in pieces if piece.is_in(wanted)]
+        partition_set = set(partitions)
+        return [piece for piece in pieces if piece.is_in(partition_set)]
 
     def covers(self, step: Step, partitions: Partitions) -> bool:
         """Return whether all of the step's pieces lie in these partitions."""

@@ -1,4 +1,8 @@
-"""What the runner reports: to an observer while a step runs, and to its caller afterwards."""
+"""What the runner reports: to an observer while a step runs, and to its caller afterwards.
+
+A step has one result for each piece (a part of a source), or one for the whole dataset. The `Unit` of a result is that
+piece, or None.
+"""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +14,7 @@ from dj_assets.store.records import Result
 
 @dataclass(frozen=True)
 class StepCounts:
-    """`computed` and `reused` count results. `rows` and `rejected` count the rows in all of those results."""
+    """`computed` and `reused` count results. `rows` and `rejected` count the rows that they kept and set aside."""
 
     computed: int
     reused: int
@@ -23,11 +27,11 @@ class StepOutcome:
     """What running a step came to."""
 
     results: dict[Unit, Result]
-    """Every fresh result, whether it was computed or reused."""
+    """Every result that is up to date, whether it was computed or reused."""
     computed: set[Unit] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     usage: Usage | None = None
-    """What the step spent in this run, if it calls a language model."""
+    """The requests and tokens that the step used in this run, or None if it calls no language model."""
 
     @property
     def dataset_result(self) -> Result:

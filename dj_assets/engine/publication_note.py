@@ -1,4 +1,7 @@
-"""Writes the note that says what a publication was made from. `publications` describes the note and reads it."""
+"""Writes the note that says what a published version was made from: its steps' settings and its files' hashes.
+
+Later runs compare with the note to say what has changed. `publications.py` describes its fields and reads it.
+"""
 
 import json
 

@@ -22,22 +22,22 @@ class StepIngredients(TypedDict):
     settings: str
     """Its part of the recipe, as JSON text, which keeps the order of the keys."""
     inputs: dict[str, str]
-    """A hash of each list, model or function that its settings name, by the words that a message calls it."""
+    """A hash of each word list, model or function that its settings name, keyed by what messages call that input."""
 
 
 class PublicationNote(TypedDict):
-    """Notes from format 1 may lack the keys that are not required."""
+    """What one publication was made from. A note in the store's format 1 may lack the keys that are not required."""
 
     stages: dict[str, str]
     """A hash of the code version and settings of each of the dataset's own stages."""
     steps: NotRequired[dict[str, StepIngredients]]
-    """For every step that the publication depends on, by the step's name."""
+    """The ingredients of every step that the publication depends on, by a name such as `web/filter`."""
     sources: NotRequired[dict[str, str]]
-    """A hash of all the files of each dataset that it is read from."""
+    """For each dataset with a source that the rows come from, one hash of all its files."""
     files: dict[str, str]
     """A hash of each of the dataset's own source files, by the file's name."""
     records: NotRequired[list[str]]
-    """The paths of the stored records that it depends on, which garbage collection keeps."""
+    """The paths of the records (the JSON files of stored results) that it depends on, which `gc` keeps."""
 
 
 def publication_note_path(name: str) -> str:

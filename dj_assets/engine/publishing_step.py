@@ -1,4 +1,4 @@
-"""The runner's side of publishing. `dj_assets.publish` implements it."""
+"""What the runner needs of a step that publishes a dataset or a blend. `dj_assets.publish` implements it."""
 
 from abc import abstractmethod
 
@@ -20,4 +20,4 @@ class PublishingStep(DatasetStep):
 
     @abstractmethod
     def confirm_current(self, plan: Plan) -> None:
-        """Record that a run found the published version fresh."""
+        """Record that a run found the published version to be up to date."""

@@ -1,7 +1,8 @@
 """Says in words why a step is stale, or why it had to be computed.
 
-Fingerprints alone decide what is stale. The words come from comparing the recipe and the files with the note that the
-last publication left.
+A step is stale if a result is missing for the current files and settings, which hashes alone decide. It has one result
+for each piece (a part of a source), or one for the whole dataset. The words come from comparing the recipe and the
+files with the note in which the last publication recorded what it was made from.
 """
 
 import json
@@ -36,7 +37,7 @@ def why_stale(plan: Plan, step: Step) -> str:
 def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
     """Name every change that reaches these pieces of a step, or a step for the whole dataset.
 
-    For a publish step, ask before it runs, because it replaces the note. Other pieces' files are looked at only if the
+    Call this before a publish step runs, since that step replaces the note. Other pieces' files count only if the
     step depends on a step for the whole dataset.
     """
     note = plan.publications.last_note(step.name)
@@ -71,7 +72,7 @@ def _step_changes(plan: Plan, step: Step, note: PublicationNote) -> list[str]:
     if step.follows_publish:  # The note is written before such a step runs, and says nothing of it.
         return []
     unspecific_change = f"the settings or code of {step} changed"
-    if "steps" not in note:  # A note from format 1 has only a hash of each stage's settings.
+    if "steps" not in note:  # A note in the store's format 1 has only a hash of each stage's settings.
         own_note = plan.publications.last_note(step.name)
         published_code = own_note["stages"].get(step.stage) if own_note else None
         return [] if published_code == step.code_version() else [unspecific_change]

@@ -22,6 +22,8 @@ from dj_resources.storage import Folder
 
 
 class Usage(NamedTuple):
+    """The requests that a language model has answered, and the tokens that they took."""
+
     requests: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -47,7 +49,7 @@ class ReplyCache:
         self.model = model
         self.budget = budget
         self.spent: dict[str, Usage] = defaultdict(Usage)
-        """What each step has spent in this run, by the step's name."""
+        """The requests and tokens that each step has used in this run, by the step's name."""
         self._compute = compute
         self._journal = Journal(folder, f".replies/{hash_json(model.identity())[:16]}")
         self._lock = threading.Condition()

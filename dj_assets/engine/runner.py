@@ -1,4 +1,8 @@
-"""Runs any step: it skips the results that are stored, spreads the rest over the workers, and stores each."""
+"""Runs any step: it skips the results that are stored, spreads the rest over the workers, and stores each.
+
+A step has one result for each unit, which is a piece (a part of a source) or None for the whole dataset. A result is
+fresh if it is stored for the current files and settings, and stale otherwise. A partition is a group of pieces.
+"""
 
 from collections.abc import Sequence
 
@@ -89,7 +93,7 @@ class _TaskGroup:
         self._compute = plan.resources.compute
         self._failed_partitions: set[int | str] = set()
         self.errors: dict[Piece, UserError] = {}
-        """The error of each piece whose source file could not be read. Any other error stops the step."""
+        """Maps each piece whose source file could not be read to its error. Any other error stops the step."""
 
     def run(self, units: list[Unit]) -> list[str]:
         """Compute and store the results of these units, and return the tasks' warnings."""

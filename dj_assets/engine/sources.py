@@ -1,7 +1,7 @@
-"""The source files of a recipe's datasets, and the pieces that they are cut into.
+"""The source files of a recipe's datasets, and the pieces, or units of work, that they are cut into.
 
-A dataset that is made `from` one other dataset shares that dataset's files and pieces. The dataset at the start of
-such a chain is called the root. It either has a source or pools several datasets.
+A dataset that is made `from` one other dataset shares that dataset's files and pieces. The dataset at the start of such
+a chain is called the root. It either has a source, or is a pool that puts together several datasets, its members.
 """
 
 from collections import defaultdict

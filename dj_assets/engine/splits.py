@@ -1,4 +1,8 @@
-"""Applies a recipe's `splits` to one piece."""
+"""Applies a recipe's `splits` to one piece, which is a part of a source.
+
+A row's split follows from its file, or else from a hash that is compared with the splits' shares. A pool is a dataset
+that is made from several others, its members.
+"""
 
 from dj_assets.engine.listing import matches_file
 from dj_assets.engine.pieces import Piece
@@ -36,7 +40,7 @@ def _split_of_file(splits: dict[str, SplitConfig], file: SourceFile) -> str | No
 
 
 def _hash_bounds(splits: dict[str, SplitConfig]) -> dict[str, int]:
-    """Give each share a range of the hash, in the order of the names.
+    """Return the upper end of the range of hashes that each split takes. The ranges are in the order of the names.
 
     That order is test, train, val, so growing either of the outer two takes rows from train alone.
     """

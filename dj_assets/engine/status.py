@@ -1,4 +1,8 @@
-"""Counts a step's stale results, and names the partitions that they are in. `reasons` says why they are stale."""
+"""Counts a step's stale results, and names the partitions that they are in. `reasons` says why they are stale.
+
+A result is fresh if it is stored for the current files and settings, and stale otherwise. Most steps have one for each
+piece, a part of a source, and a partition is a group of pieces.
+"""
 
 import os
 from collections.abc import Iterable
@@ -12,6 +16,7 @@ from dj_assets.store.records import record_path
 from dj_resources.errors import UserError
 
 PARTITION_MODES = ("named", "static")
+"""The values of `DJ_PARTITIONS`. With `static`, partitions are numbered even where the recipe has `partition_by`."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ def partitions_of(step: Step, pieces: Iterable[Piece]) -> list[int | str]:
 
 
 def record_paths(plan: Plan, steps: Iterable[Step]) -> list[str]:
-    """Return the path of every record that these steps would look for, whether it exists or not."""
+    """Return the path of the record (the JSON file) of every result of these steps, whether it exists or not."""
     all_steps = set()
     for step in steps:
         all_steps.update([step, *step.preconditions])

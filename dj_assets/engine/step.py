@@ -3,6 +3,11 @@
 A step says what its results depend on, and computes them. A result's fingerprint is a hash of the step's `stage`,
 `version`, `fingerprint_settings`, `external_inputs` and `fingerprint_inputs`. Anything else that can change the result
 is a bug, because a stored result with the same fingerprint is reused.
+
+A stage is a kind of work that a recipe can ask for, such as dedup. A piece is one of the parts that a source is cut
+into. A result is a step's stored output for one piece or for the whole dataset, and its facts are the small JSON values
+in it. A result is stale if none is stored under the current fingerprint. Rows that a step sets aside go to the result's
+table `rejects`.
 """
 
 from __future__ import annotations
@@ -59,13 +64,13 @@ class Step(ABC):
     """The type of `Result.facts` in its results, if they have any."""
 
     recipe_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys of its dataset or blend that shape it. `status` compares them to say which setting has changed."""
+    """The settings of its dataset or blend that shape its results. `status` compares them to say which changed."""
     fallback_reason: ClassVar[str] = "its inputs changed, or a stored file is missing"
     """What `status` says when the step is stale and no file or setting is seen to have changed."""
     asset_kinds: ClassVar[tuple[str, ...]] = ()
     """The technologies that Dagster's UI shows on the asset."""
     reads_files: ClassVar[bool] = False
-    """Whether it reads source files. A piece that fails then has a broken file, and other partitions go on."""
+    """Whether it reads source files. If so, a piece's failure is put down to its file, and other partitions go on."""
     follows_publish: ClassVar[bool] = False
     """Whether it runs after the dataset is published."""
 
@@ -171,7 +176,7 @@ class Step(ABC):
         return []
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
-        """Return what the user should hear about these results. Every run prints it, whether it computes or not."""
+        """Return the warnings about these results. Every run prints them, whether it computes anything or not."""
         return []
 
     def exported_files(self, context: StepContext, result: Result) -> list[str]:

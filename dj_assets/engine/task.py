@@ -1,4 +1,7 @@
-"""What a step works with while it computes one result."""
+"""What a step works with while it computes one result.
+
+A result is a step's stored output for one piece (a part of a source), or for the whole dataset.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -86,7 +89,7 @@ class TaskContext(ExitStack):
         return path
 
     def finish(self) -> Result:
-        """Close all tables and return the result. Counts that the step did not set are those of the tables."""
+        """Close all tables and return the result. Row counts that the step did not set are taken from the tables."""
         for table in list(self._writers):
             self.close_table(table)
         self.result.rows = self.result.rows or self.result.table("rows").rows

@@ -17,7 +17,7 @@ class SampledText(NamedTuple):
 
 
 def sample_texts(folder: Folder, tables: Sequence[Table], scale: float = 1) -> Iterator[SampledText]:
-    """Yield every n-th text, up to `SAMPLE_SIZE`. `scale` is how many rows each row of the tables stands for."""
+    """Yield at most `SAMPLE_SIZE` evenly spaced texts. `scale` is how many rows each row of the tables stands for."""
     stride = sum(table.rows for table in tables) // SAMPLE_SIZE + 1
     rows_seen = 0
     for table in tables:

@@ -1,4 +1,9 @@
-"""A step's stored rows as `dj-assets show` prints them: as JSON, in the order of the files, with file and line."""
+"""A step's stored rows as `dj-assets show` prints them: as JSON, in the order of the files, with file and line.
+
+A step stores its rows piece by piece, where a piece is a part of the source. The rows that it kept are in the table
+`rows`, and those that it set aside are in `rejects`. Their lines were stored by the origin, the dataset's first step,
+and count from the start of the piece's span, which is its file or byte range.
+"""
 
 from collections.abc import Iterator
 
@@ -17,9 +22,9 @@ from dj_assets.store.tables import read_table
 
 
 def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
-    """Yield each row of a step's table `rows` or `rejects` as a JSON object. The step must be fresh.
+    """Yield each row of a step's table `rows` or `rejects` as a JSON object. The step must be up to date.
 
-    A row also gets its `_split`, and a reject the `_stage` that set it aside.
+    A row that was kept also gets its `_split`, and one that was set aside gets the `_stage` that did so.
     """
     earlier_lines = lines_before(plan.require_all(origin_of(step)))
 
@@ -39,7 +44,7 @@ def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier
     # A file's name need not be valid UTF-8, which Polars requires.
     file_labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
     splitter = splitter_for(plan.recipe, piece)
-    # What a step that makes new rows rejects never became such a row.
+    # Pairs are generated questions and answers. What the generating step set aside never became a pair.
     has_pairs = step.output_schema(piece).has_pairs and not (table == "rejects" and step.makes_new_rows)
     for batch in read_table(plan.store.output, stored):
         rows = _with_line_in_span(to_frame(batch), lines)

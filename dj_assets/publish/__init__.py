@@ -1,1 +1,1 @@
-"""Writes a version of a dataset with its card, checks it, and points `<name>.yaml` at it."""
+"""Writes a version of a dataset, which is a folder that never changes, checks it, and points `<name>.yaml` at it."""

@@ -1,4 +1,8 @@
-"""Makes a version's card: the README.md that gives its sources, recipe and rows, and shows how to load it."""
+"""Makes a version's card: the README.md that gives its sources, recipe and rows, and shows how to load it.
+
+A version is one published state of a dataset or blend. Its provenance is where its rows came from. The example loads it
+with the data loader Energon.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -11,6 +15,7 @@ from dj_assets.publish.provenance import Provenance
 COUNTED_UNITS = ("rows", "samples", "tokens", "bytes")
 RECIPE_SECTIONS = ("models", "datasets", "blends")
 RECIPE_WIDTH = 116
+"""The width in characters at which the recipe's YAML is wrapped."""
 
 ENERGON_EXAMPLE = """\
 from megatron.energon import {imports}
@@ -33,7 +38,7 @@ class Encoder(DefaultTaskEncoder):
 
 
 """
-"""Energon loads crude samples only through a task encoder that has a cooker."""
+"""Energon loads crude (undecoded) samples only through a task encoder that has a cooker, a function to convert them."""
 
 
 def version_card(version: str, summary: Sequence[str], how_to_load: Sequence[str], provenance: Provenance) -> str:

@@ -1,6 +1,7 @@
-"""Checks of a whole dataset, made just before it is published. They read the results' counts, and no rows.
+"""Checks of a whole dataset, made just before it is published. They read the steps' stored counts, and no rows.
 
-Dagster shows each as an asset check of the dataset's publish step.
+Dagster shows each as an asset check of the dataset's publish step. Rows that a step has set aside are counted as
+`rejected`.
 """
 
 import math
@@ -33,7 +34,7 @@ class Check(ABC):
 
     name: ClassVar[CheckName]
     bound: ClassVar[str | None] = None
-    """The setting under `checks` that has its bound, if it has one."""
+    """The name of the setting under `checks` that holds its bound, or None if it has no bound."""
 
     def __init__(self, publish: PublishStep) -> None:
         self.publish = publish
@@ -49,12 +50,15 @@ class Check(ABC):
 
     @property
     def is_asked_for(self) -> bool:
-        """Whether the recipe mentions it."""
+        """Whether the recipe lists this check as blocking, or sets its bound."""
         return self.name in self.settings.blocking or self.bound in self.settings.model_fields_set
 
     @abstractmethod
     def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
-        """Raise `StaleInput` if a result that it reads is stale. A run of a sensor or a schedule is `unattended`."""
+        """Make the check. `unattended` says that a sensor or a schedule started the run.
+
+        Raise `StaleInput` if a result that the check reads has not been computed yet.
+        """
 
     def _compare_with_bound(self, share: float, finding: str, counts: dict[str, int]) -> CheckResult:
         assert self.bound is not None
@@ -190,7 +194,7 @@ def checks_of(publish: PublishStep) -> list[Check]:
 
 
 def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> list[tuple[Check, CheckResult]]:
-    """Return each check with its result. Return none while the dataset is stale, since publishing then fails anyway."""
+    """Return each check with its result. The list is empty while the dataset is stale, since publishing then fails."""
     plan.invalidate()
     try:
         return [(check, check.evaluate(plan, unattended)) for check in checks]

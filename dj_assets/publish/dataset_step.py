@@ -1,4 +1,9 @@
-"""The step that publishes a dataset."""
+"""The step that publishes a dataset.
+
+It writes a version, a folder that never changes, for the data loader Energon. The version lists the shards of all
+pieces, the parts that the source is cut into. Attachments are further files, such as a vocabulary, that are copied into
+it.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +60,7 @@ class DatasetPublishStep(PublishStep):
         return provenance_of(context, self.shards)
 
     def attachment_hash(self, context: StepContext, version_folder: str) -> str | None:
-        """Return a hash of the files that the version has in one folder, such as `vocabulary`, if it has that."""
+        """Return a hash of the files in one of the version's folders, such as `vocabulary`, or None if it has none."""
         for step in self._attachments:
             if step.version_folder == version_folder:
                 return hash_json(context.results.require(step).files)

@@ -1,4 +1,8 @@
-"""Writes the files in a dataset's version folder. The shards lie outside that folder, so versions can share them."""
+"""Writes the files in a dataset's version folder. The shards lie outside that folder, so versions can share them.
+
+A version is one published state of the dataset. It is put together from the stored result of each piece, a part of the
+source. A blob is a stored file, and a draft is a temporary local one.
+"""
 
 import posixpath
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What a publish step notes about the version that it wrote."""
+"""The facts of a publish step: the small JSON values that it stores about the version that it wrote."""
 
 from typing_extensions import TypedDict
 
@@ -9,7 +9,8 @@ class PublishFacts(TypedDict):
     version: str
     """The version's folder, relative to the output."""
     entry: str
-    """What Energon opens: the folder of a dataset's version, or the YAML file in a blend's."""
+    """The path that the data loader opens, relative to the output: a dataset's version folder, or a blend's YAML
+    file."""
     splits: SplitCounts
     pointer: str
     """The text of `<name>.yaml` while this version is the published one."""

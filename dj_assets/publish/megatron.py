@@ -1,7 +1,8 @@
 """Writes Megatron's indexed dataset: all tokens end to end in a `.bin` file, and where each document is in an `.idx`.
 
 After its header, the `.idx` has three arrays: the length of each sequence in tokens, the offset of each sequence in
-bytes, and the number of each document's first sequence. Here every document is one sequence.
+bytes, and the document boundaries. The boundaries are the index of each document's first sequence, and then the count
+of all sequences. Here every document is one sequence, so they are simply 0, 1, 2 and so on.
 """
 
 import shutil
@@ -18,30 +19,33 @@ from dj_resources.storage import Folder
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 """The types that Megatron can store tokens as, each with the number that stands for it in the header."""
 INDEX_HEADER = struct.Struct("<9sQBQQ")
-"""The format's name and version, the tokens' type, the number of sequences, and the length of the last array."""
+"""The format's name and version, the tokens' type, the count of sequences, and the count of document boundaries."""
 INDEX_MAGIC = b"MMIDIDX\0\0"
 INDEX_VERSION = 1
 LENGTH_DTYPE = np.dtype("<i4")
 COPY_BUFFER_BYTES = 4 << 20
-NUMBERS_PER_WRITE = 1 << 20
+BOUNDARIES_PER_WRITE = 1 << 20
+"""How many document boundaries are held in memory at a time."""
 
 
-def write_tokens(path: Path, folder: Folder, token_blobs: Sequence[Blob]) -> None:
-    """Write the `.bin` file from stored files that each hold the tokens of some documents."""
+def write_tokens(path: Path, store: Folder, token_blobs: Sequence[Blob]) -> None:
+    """Write the `.bin` file at `path` from blobs, the files in `store` that each hold some documents' tokens."""
     with path.open("wb") as file:
         for blob in token_blobs:
-            with folder.open(blob.path) as tokens:
+            with store.open(blob.path) as tokens:
                 shutil.copyfileobj(tokens, file, COPY_BUFFER_BYTES)
 
 
-def write_token_index(path: Path, folder: Folder, length_blobs: Sequence[Blob], token_dtype: str) -> None:
-    """Write the `.idx` file from stored files that each hold the lengths of some documents, as `LENGTH_DTYPE`."""
+def write_token_index(path: Path, store: Folder, length_blobs: Sequence[Blob], token_dtype: str) -> None:
+    """Write the `.idx` file at `path` from blobs that each hold some documents' lengths, as `LENGTH_DTYPE`."""
 
     def read_lengths() -> Iterator[NumpyArray]:
-        return (np.frombuffer(folder.read(blob.path) or b"", LENGTH_DTYPE) for blob in length_blobs)
+        # `read` gives None only for a missing file. The blobs are expected to exist, so `or b""` just narrows the type.
+        return (np.frombuffer(store.read(blob.path) or b"", LENGTH_DTYPE) for blob in length_blobs)
 
-    documents = sum(blob.size for blob in length_blobs) // LENGTH_DTYPE.itemsize
-    boundaries = documents + 1  # The last array also marks the end of the last document.
+    total_bytes = sum(blob.size for blob in length_blobs)
+    documents = total_bytes // LENGTH_DTYPE.itemsize
+    boundaries = documents + 1  # One more marks the end of the last document.
     with path.open("wb") as file:
         file.write(INDEX_HEADER.pack(INDEX_MAGIC, INDEX_VERSION, TYPE_CODES[token_dtype], documents, boundaries))
         file.writelines(lengths.tobytes() for lengths in read_lengths())
@@ -53,6 +57,6 @@ def write_token_index(path: Path, folder: Folder, length_blobs: Sequence[Blob], 
             file.write(byte_offsets.tobytes())
             tokens_so_far = int(ends[-1])
 
-        for start in range(0, boundaries, NUMBERS_PER_WRITE):
-            end = min(start + NUMBERS_PER_WRITE, boundaries)
+        for start in range(0, boundaries, BOUNDARIES_PER_WRITE):
+            end = min(start + BOUNDARIES_PER_WRITE, boundaries)
             file.write(np.arange(start, end, dtype="<i8").tobytes())

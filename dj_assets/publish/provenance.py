@@ -1,4 +1,7 @@
-"""Where a version's rows come from, as JSON. The version's card is written from this, so it is fingerprinted."""
+"""A version's provenance: the sources, settings and steps that its rows came from, as JSON.
+
+The version's card, its README.md, is written from this. So it is part of the hash that names the version.
+"""
 
 import re
 from collections.abc import Iterable
@@ -11,10 +14,12 @@ from dj_assets.recipe import DatasetConfig
 from dj_assets.recipe.serialize import serialize
 
 FILES_NAMED = 10
+"""How many of a source's files the card names."""
 SECTIONS = ("models", "datasets", "blends", "sources", "stages")
 KEY_ORDER = ("source", "from", "qa", "filter", "dedup", "splits", "vocabulary", "shards")
 """The order of a dataset's keys in the card. Changing it would rename every version. Any other keys follow these."""
 KEYS_LEFT_OUT = ("checks", "partition_by", "export")
+"""A dataset's settings that are not copied into the card. Of `export`, only the formats are shown."""
 MOVABLE_FOLDER = re.compile(r"^\.\.\./[^/*?\[]+(?=/|$)")
 """The last folder of an absolute path, which `serialize` leaves after "..."."""
 
@@ -45,7 +50,7 @@ def provenance_of(context: StepContext, shards: PieceStep) -> Provenance:
 
 
 def _row_steps_up_to(last: PieceStep) -> list[PieceStep]:
-    """Return every step that rows pass through on their way to this one, in all members of a pool, and this one."""
+    """Return `last` and every step that rows pass through before it, in each dataset that they come from."""
     inputs = last.deps if isinstance(last, OriginStep) else [last.upstream]
     steps = []
     for step in inputs:
@@ -55,7 +60,7 @@ def _row_steps_up_to(last: PieceStep) -> list[PieceStep]:
 
 
 def _dataset_settings(dataset: DatasetConfig) -> dict[str, Any]:
-    """Return the settings that shape the version, so that changing any other, or moving a folder, keeps its name."""
+    """Return only the settings that shape the version. Changing another, or moving a folder, must not rename it."""
     settings: dict[str, Any] = serialize(dataset)
     if source := settings.get("source"):
         source["path"] = [MOVABLE_FOLDER.sub("...", path) for path in source["path"]]

@@ -1,6 +1,9 @@
 """Publishes a dataset or a blend: writes a whole version where nothing points yet, then replaces one small file.
 
 That file is the pointer, `<name>.yaml`. Readers therefore never see a half-written version.
+
+A version's history records when runs published, so that a slow run does not undo a newer version. The lease is the lock
+that lets only one run at a time replace the pointer. A step's fingerprint is a hash of all that its result depends on.
 """
 
 from __future__ import annotations
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
 VERSION_NAME_LENGTH = 16
+"""How many hexadecimal digits of the fingerprint make a version's name."""
 
 ReloadStep = Callable[[], "PublishStep | None"]
 """Reads the recipe file again, and returns the publish step of the same name, if it still has one."""
@@ -122,7 +126,7 @@ class PublishStep(PublishingStep):
                 add_to_history(output, self.name, result.facts_as(PublishFacts)["version"], history.newest)
 
     def _newest_file_times(self, plan: Plan) -> dict[str, int]:
-        """Return when the newest file of each source was written."""
+        """Return when the newest file of each source was written, in nanoseconds, by the dataset's name."""
         return {name: max(file.entry.written for file in plan.sources.files(name)) for name in source_datasets(self)}
 
     def _may_be_outdated(self, plan: Plan, history: History) -> bool:

@@ -1,4 +1,7 @@
-"""Writes the files of a version, which is a published folder that never changes, and lists their checksums."""
+"""Writes the files of a version, which is a published folder that never changes, and lists their checksums.
+
+A blob is a file in the store, a draft is a temporary local file, and the card is the version's README.md.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -74,9 +77,10 @@ class VersionWriter:
         return summary
 
     def finish(self, card_text: str, member_versions: Sequence[str] = ()) -> None:
-        """Write the small files, the card and the checksums. `member_versions` are the versions that this one names.
+        """Write the small files, the card and the checksums.
 
-        Shards are not among the checksums, because each is named by its own.
+        `member_versions` are the folders of the dataset versions that a blend names. Shards are not among the
+        checksums, because each shard is named by its own checksum.
         """
         self.add_file(CARD_FILE, card_text)
         self._write_pending()

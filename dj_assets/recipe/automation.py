@@ -1,4 +1,7 @@
-"""The settings for running unattended: `watch`, `schedule` and a dataset's `checks`. None makes a result stale."""
+"""The settings for running unattended: `watch`, `schedule` and a dataset's `checks`.
+
+Changing any of them causes nothing to be computed again.
+"""
 
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -16,15 +19,16 @@ class WatchConfig(Settings):
     """How the sensors watch the sources. Times are in seconds."""
 
     interval: PositiveInt = 15
-    """The time from one tick of the sensor to the next."""
+    """The sensor looks at the sources at this interval. Each look is called a tick."""
     settle: NonNegativeInt = 0
-    """How long the files have to stay unchanged before a run starts. That is always at least one tick."""
+    """The files have to stay unchanged for this long before a run starts, and always for at least one tick."""
     max_wait: NonNegativeInt = 60
-    """How much longer to wait for a source that keeps getting new files. A run then takes the files that it has."""
+    """If a source keeps getting new files, a run starts after this much further waiting, with the files that are
+    there."""
     retries: NonNegativeInt = 3
-    """How many more times a step that fails is tried, each after four times the wait before."""
+    """A step that fails is tried again up to this many times. Each wait is four times as long as the one before."""
     observe_interval: PositiveInt = 20
-    """The time between two searches for stale work to show in the UI. Each of them lists the sources."""
+    """Stale work is looked for at this interval, so that Dagster's UI can show it. Each search lists the sources."""
 
 
 def _check_timezone(name: str) -> str:
@@ -44,9 +48,9 @@ class ScheduleConfig(Settings):
     short_form = Text
 
     cron: Annotated[Text, AfterValidator(validate_cron)]
-    """Five fields, or `@hourly`, `@daily`, `@weekly` or `@monthly`."""
+    """This is a cron expression of five fields, or one of `@hourly`, `@daily`, `@weekly` and `@monthly`."""
     timezone: Annotated[Text, AfterValidator(_check_timezone)] = "UTC"
-    """A name such as `Europe/Paris`."""
+    """The times are in this time zone, which is a name such as `Europe/Paris`."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -54,16 +58,23 @@ class ScheduleConfig(Settings):
 
 
 class ChecksConfig(Settings):
-    """The bounds of a dataset's asset checks, and which of them stop publication. `shrink` always does."""
+    """The bounds of the checks that are made before a dataset is published, and which checks can stop publication.
+
+    The check `shrink` always can.
+    """
 
     max_rejected_share: Share = 0.9
-    """For `rejected_share`: the largest share of rows that ingest, filters and dedup set aside between them."""
+    """The check `rejected_share` fails if ingest, the filters and dedup together set aside more than this share of
+    the rows."""
     min_qa_yield: Share = 0.5
-    """For `qa_yield`: the smallest share of usable pairs, out of those and the replies and pairs set aside."""
+    """The check `qa_yield` fails if the share of usable question-and-answer pairs is below this. The total is the
+    usable pairs plus the replies and pairs that were set aside."""
     max_unknown_rate: Share = 0.25
-    """For `unknown_rate`: the largest share of categorical values, missing ones aside, that are not in the
-    vocabulary."""
+    """The check `unknown_rate` fails if more than this share of the categorical values are not in the vocabulary.
+    Missing values do not count."""
     max_shrink: Share = 0.5
-    """For `shrink`: the largest share of the published rows that the new version may lose. 1 turns it off."""
+    """The check `shrink` fails if a run that a sensor or a schedule started would lose more than this share of the
+    published rows. A value of 1 turns it off."""
     blocking: Annotated[tuple[CheckName, ...], BeforeValidator(as_list)] = ()
-    """The checks that fail the run. `empty_splits` asks that every split has rows."""
+    """If one of these checks fails, the run fails and the dataset is not published. The check `empty_splits`, which
+    has no bound, requires that every split has rows."""

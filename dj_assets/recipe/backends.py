@@ -1,7 +1,7 @@
 """Loads a user's own language model, which a recipe names as `backend: module:Class`.
 
-A backend's code is not fingerprinted, because every edit would then have all replies paid for again. Its `identity`
-method decides that instead.
+Editing a backend's code does not invalidate its stored replies, which would all have to be paid for again. Only a
+change in what its `identity` method returns does that.
 """
 
 import inspect

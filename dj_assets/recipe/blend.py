@@ -1,6 +1,9 @@
 """The settings of a blend, which is a mixture of datasets. They use the words of Energon's MetadatasetV2.
 
 A blend has one `Member` for each split. A member names a dataset, or has further members, so each split is a tree.
+
+Energon is NVIDIA's data loader, and a metadataset is its YAML file for a mixture. A member's place is the keys that
+lead to it in the recipe.
 """
 
 from collections.abc import Iterator
@@ -63,64 +66,71 @@ def _validate_multiplier(value: int) -> int:
 
 
 class Member(Settings):
-    """A split of a blend, or a member of it at any depth. It has exactly one of the first five keys.
+    """A split of a blend, or a member of it at any depth.
 
-    A name by itself is `dataset`.
+    It has exactly one of `dataset`, `path`, `join`, `blend` and `blend_epochized`. A name may be written by itself in
+    place of `dataset`.
     """
 
     short_form = Text
 
     dataset: Text | None = None
-    """The name of a dataset or another blend of this recipe."""
+    """This names a dataset or another blend of this recipe."""
     path: EnergonPath | None = None
-    """The path of a dataset or a metadataset that was prepared elsewhere."""
+    """This is the path of an Energon dataset that was made outside this recipe, or of a metadataset, which is
+    Energon's YAML file for a mixture."""
     join: Annotated[dict[int | str, "Member"], BeforeValidator(key_by_position)] = Field(default_factory=dict)
-    """Datasets whose samples are joined by id, in a list or by name. The first decides which keys there are."""
+    """The samples of these datasets are joined by id. Write them as a list or by name. The first dataset decides
+    which keys there are."""
     blend: tuple["Member", ...] = ()
-    """Members that are drawn without end, each by its `weight`."""
+    """These members are drawn from without end, each in proportion to its `weight`."""
     blend_epochized: tuple["Member", ...] = ()
-    """Members whose samples each come `repetitions` times in an epoch."""
+    """These members are drawn from in epochs, in which each sample comes `repetitions` times."""
 
     weight: PositiveFloat = 1.0
-    """Under `blend`: the member's share, relative to the other members' weights."""
+    """Under `blend`, this sets the member's share, relative to the other members' weights."""
     repetitions: PositiveFloat = 1.0
-    """Under `blend_epochized`: how many passes over the member an epoch has. 1.5 passes over 55 samples give 82."""
+    """Under `blend_epochized`, an epoch makes this many passes over the member. For example, 1.5 passes over 55
+    samples give 82."""
     nonmatch: Literal["error", "skip", "none"] = "error"
-    """Under `join`: what happens when the member lacks a key. `skip` leaves that sample out, and `none` gives the
-    joiner `None`."""
+    """Under `join`, this says what happens when the member lacks a key. `skip` leaves that sample out, and `none`
+    gives the joiner `None`."""
 
     split_part: Text | None = None
-    """The split to draw from, if it is not the one with the same name as the blend's split."""
+    """The member is drawn from this split. By default, that is the one with the same name as the blend's split."""
     subset: Subset | None = None
-    """The part of the member's samples to take."""
+    """Only this part of the member's samples is used."""
     subflavors: FreeformMapping = Field(default_factory=dict)
-    """Values that each of the member's samples carries. Where a blend around it sets the same name, that value wins."""
+    """Each of the member's samples carries these values. Where a blend around the member sets the same name, that
+    blend's value wins."""
     shuffle_over_epochs_multiplier: Annotated[int, AfterValidator(_validate_multiplier)] | None = 1
-    """How many epochs are shuffled together. Nested values multiply. `-1` draws with replacement. `null` does not
+    """This many epochs are shuffled together. Nested values multiply. `-1` draws with replacement. `null` does not
     shuffle, and the trainer must then pass `parallel_shard_iters=1`."""
 
     exclude: Exclude | None = None
-    """For one dataset: the samples and shards to leave out."""
+    """For a single dataset, this lists the samples and shards to leave out."""
     aux: dict[Text, Aux] = Field(default_factory=dict)
-    """For one dataset: the other data that its cooker is given, by the argument's name. The dataset needs
-    `shards.crude`."""
+    """For a single dataset, this names other data to give its cooker, the trainer's function for undecoded samples.
+    Each key is the name of an argument. The dataset needs `shards.crude`."""
     dataset_config: Location | None = None
-    """For one dataset: a file to use in place of its `dataset.yaml`. The Python files that it names lie beside it.
-    Beside `path`, a name without a slash is looked for in the dataset's `.nv-meta`."""
+    """For a single dataset, this file is used in place of its `dataset.yaml`. Any Python files that this file names
+    must be in the same folder. Beside `path`, a name without a slash is looked for in the dataset's `.nv-meta`."""
     split_config: Text | None = None
-    """Beside `path`: a file in the dataset's `.nv-meta` to use in place of `split.yaml`."""
+    """Beside `path`, this names a file in the dataset's `.nv-meta` to use in place of `split.yaml`."""
     tokens: Count | None = None
-    """For one dataset: how many tokens the split has, as in `1.2B`, where there is no vocabulary to count them."""
+    """For a single dataset that has no vocabulary to count tokens with, this states how many its split has, as in
+    `1.2B`."""
 
     joiner: Joiner | None = None
-    """Beside `join`: the class or function that makes one sample from the joined ones."""
+    """Beside `join`, this names the class or function that makes one sample from the joined ones."""
     weigh_by: Unit | None = None
-    """Beside `blend`: what the weights are shares of. Without it, that is the budget's unit, or else `samples`."""
+    """Beside `blend`, this says what the weights are shares of. By default that is the budget's unit, or `samples`
+    if there is no budget."""
     temperature: PositiveFloat | None = None
-    """Beside `blend`: multiplies each weight by the member's size to the power of 1/T. With 1, members are drawn in
-    proportion to their size, and higher values are more even."""
+    """Beside `blend`, this multiplies each weight by the member's size to the power of 1/temperature. With 1,
+    members are drawn in proportion to their size, and higher values make the shares more even."""
     budget: Budget | None = None
-    """Beside `blend`: makes it a `blend_epochized` whose epoch has this size."""
+    """Beside `blend`, this turns the blend into a `blend_epochized` whose epoch has this size."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -140,7 +150,7 @@ class Member(Settings):
 
     @property
     def dataset_or_path(self) -> str:
-        """What a member of one of those two kinds names."""
+        """The name or the path of a member whose kind is `dataset` or `path`."""
         name = self.dataset or self.path
         assert name is not None
         return name
@@ -158,7 +168,7 @@ class Member(Settings):
         return self.budget.unit if self.budget else "samples"
 
     def members(self) -> list[tuple[KeyPath, "Member"]]:
-        """Return the members that are directly under this one, each after the keys that lead to it from here."""
+        """Return each member that is directly under this one, as a pair of the keys that lead to it and the member."""
         keyed_members = self.join.items() if self.join else enumerate(self.blend or self.blend_epochized)
         return [((self.kind, key), member) for key, member in keyed_members]
 
@@ -239,11 +249,12 @@ class BlendExport(Settings):
     short_form = BlendFormats
 
     formats: BlendFormats = ()
-    """The formats to write. Their files go into the blend's version."""
+    """The mixture is written in these formats, into the folder of the blend's version."""
     seed: Annotated[NonNegativeInt, Field(lt=2**64)] = 0
-    """The seed that chooses and shuffles the rows for `jsonl` and `parquet`."""
+    """This seed chooses and shuffles the rows for `jsonl` and `parquet`."""
     samples: Count | None = None
-    """How many rows to write for a weighted split, as in `500k`. Without it, as many as its members hold together."""
+    """This many rows are written for a weighted split, as in `500k`. By default, it is as many as the split's
+    members hold together."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -267,15 +278,15 @@ MISSPELLING_SIMILARITY = 0.8
 
 
 class Blend(BaseModel):
-    """A mixture of datasets. Every key but the two below is the name of a split, and holds one member."""
+    """A mixture of datasets. Every key but `export` and `mixed_types` is the name of a split, and holds one member."""
 
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
     __pydantic_extra__: dict[Name, Member]
 
     export: BlendExport = BlendExport()
-    """Formats to write the mixture in, beside its metadataset for Energon."""
+    """The mixture is also written in these formats, for readers other than Energon."""
     mixed_types: bool = False
-    """Whether to allow members of different sample types, for a task encoder that makes them alike."""
+    """Set this to true to allow members with different sample types, if your task encoder makes them alike."""
 
     @property
     def splits(self) -> dict[str, Member]:

@@ -1,4 +1,8 @@
-"""Finds the mistakes in a recipe's blends that show without any data. Publishing a blend finds the others."""
+"""Finds the mistakes in a recipe's blends that show without any data. Publishing a blend finds the others.
+
+A member is one of the things that a blend mixes: a dataset, a join or a nested blend. A place is the keys that lead to
+a setting in the recipe, and gives an error its line. The first member of a join is called its primary.
+"""
 
 from collections.abc import Iterator
 

@@ -16,8 +16,10 @@ from dj_assets.store.hashing import hash_json
 
 MAX_VALUE_CHARS = 60
 HIDDEN = "hidden:"
-"""The start of the hash that stands in for a text with a value from the environment, which may be a secret."""
+"""The prefix of a hash that is stored in place of a text that contains an environment variable's value, which may be
+a secret."""
 MODEL_SETTINGS = ("local", "revision", "model", "tokenizer")
+"""The settings of a language model that are compared. The others, such as its URL, change no result."""
 
 
 def plain_settings(recipe_file: RecipeFile, name: str, keys: Sequence[str], models: Sequence[str]) -> dict[str, Any]:

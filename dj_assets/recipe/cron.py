@@ -11,7 +11,7 @@ class _CronField(NamedTuple):
     lowest: int
     highest: int
     words: str = ""
-    """The names that may stand for its numbers."""
+    """The names that may stand for its numbers, separated by spaces."""
 
 
 CRON_FIELDS = (
@@ -23,6 +23,7 @@ CRON_FIELDS = (
 )
 NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 DAYS_IN_SHORT_MONTHS = {"2": 29, "feb": 29} | dict.fromkeys(("4", "6", "9", "11", "apr", "jun", "sep", "nov"), 30)
+"""The most days that each month of fewer than 31 can have, by the month's number and by its name."""
 ITEM = r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>[1-9][0-9]*))?"
 """One of the items that commas separate in a field: `*`, a value or a range, and then perhaps a step."""
 

@@ -23,20 +23,22 @@ class ShardsConfig(Settings):
     """How rows become samples, and how samples are put into WebDataset tar files, the shards."""
 
     max_bytes: Size = ByteSize(512_000_000)
-    """The largest size of a shard. A shard never has rows of more than one piece, so it may be smaller."""
+    """A shard is at most this large, unless a single sample is larger. It never has rows from more than one piece of
+    the source, so it may be much smaller."""
     max_samples: PositiveInt | None = None
-    """The most samples that a shard may have."""
+    """A shard has at most this many samples."""
     rows_per_sample: PositiveInt | None = None
     """Make each sample a block of this many rows. For a table the default is 4096. Plain text cannot use it."""
     pack: PositiveInt | None = None
-    """Join the documents' `tokens`, and cut them into sequences of this length."""
+    """Join the documents' `tokens`, and cut them into sequences of this many tokens."""
     shuffle_seed: Annotated[NonNegativeInt, Field(lt=2**64)] | None = None
-    """Shuffle the rows within each piece, with this seed."""
+    """Shuffle the rows within each piece of the source, with this seed. By default, the rows keep their order."""
     index: bool = True
     """Write `index.sqlite`, which Energon needs for joins, `aux` and `mount`. It is built on one core for each
     version."""
     crude: bool = False
-    """Have Energon load the samples undecoded, as a `CrudeWebdataset`, for a cooker of your own."""
+    """Have Energon load the samples undecoded, as a `CrudeWebdataset`, for a function of your own (a cooker) to
+    convert."""
 
 
 class ExportConfig(Settings):
@@ -48,11 +50,12 @@ class ExportConfig(Settings):
     short_form = ExportFormats
 
     formats: ExportFormats = ()
-    """The formats to write inside the version. Their rows are neither shuffled nor packed."""
+    """The rows are written in these formats, into the version's folder. They are neither shuffled nor packed."""
     file: Location | None = None
-    """A file outside the version to write a text dataset's kept rows to: `.jsonl`, `.json` or `.parquet`."""
+    """The rows that a text dataset keeps are also written to this file, outside the version's folder. Its name must
+    end in `.jsonl`, `.json` or `.parquet`."""
     shard_size: ByteSize = ByteSize(0)
-    """Cut `file` into numbered parts, whose rows take at most this size as JSON Lines."""
+    """Cut `file` into numbered parts, whose rows take at most this size as JSON Lines. With 0, it is not cut."""
 
     @model_validator(mode="after")
     def _check_file(self) -> Self:
@@ -81,15 +84,17 @@ class DatasetOrigin(Settings):
     """The keys that say where a dataset's rows come from."""
 
     source: SourceConfig | None = None
-    """The files to read."""
+    """The rows are read from these files."""
     from_: StringList = Field((), alias="from")
-    """In place of `source`, take the rows that another dataset kept, before its vocabulary. A list pools several."""
+    """In place of `source`, take the rows that another dataset kept, as they were before its vocabulary. With a
+    list, the rows of several datasets are put together, which is called a pool."""
     partition_by: Annotated[Text, AfterValidator(_check_partition_by)] | None = None
     """Name the partitions in Dagster by `file`, by `folder`, or by what a regular expression finds in each path."""
 
     @property
     def parent(self) -> str | None:
-        """The dataset that it is made from, if that is just one. It then has the parent's pieces, keys and splits."""
+        """The dataset that this one is made from, if there is just one. The two have the same pieces, keys and
+        splits."""
         return self.from_[0] if len(self.from_) == 1 else None
 
     @property
@@ -102,20 +107,20 @@ class DatasetConfig(DatasetOrigin):
     """Where a dataset's rows come from, and the stages that they pass."""
 
     splits: Splits | None = None
-    """How the rows are divided into splits such as `train` and `val`. Without this, every row is in `train`."""
+    """This divides the rows into splits such as `train` and `val`. By default, every row is in `train`."""
     shards: ShardsConfig = ShardsConfig()
-    """How the rows are written as WebDataset shards."""
+    """This says how the rows are written as WebDataset shards."""
     export: ExportConfig = ExportConfig()
-    """Other formats to write the same rows in."""
+    """This names other formats to write the same rows in."""
     checks: ChecksConfig = ChecksConfig()
-    """What is checked before the dataset is published."""
+    """This says what is checked before the dataset is published."""
 
     def stage_config(self, key: str) -> Any:
         """Return the value of a key that a stage has added."""
         return getattr(self, key)
 
     def referenced_datasets(self) -> list[str]:
-        """Return the datasets that it names. The subclass that has the stages' keys adds those that they name."""
+        """Return the datasets that this one names. A subclass adds those that the stages' settings name."""
         return list(self.from_)
 
     @property

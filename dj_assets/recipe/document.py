@@ -16,6 +16,7 @@ from dj_assets.values import Quoted
 VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 """`${NAME}`, `${NAME:-default}`, or `$${`, which stands for a literal `${`."""
 MERGE_KEY = "<<"
+"""The YAML key that copies the entries of another mapping into this one."""
 
 # YAML's anchors can make a small file stand for a huge or endless value.
 MAX_DEPTH = 32

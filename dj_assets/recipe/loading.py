@@ -36,7 +36,7 @@ class RecipeFile:
     notes: tuple[str, ...] = ()
     """Warnings about where that translation behaves differently from Data-Juicer."""
     trial: int | None = None
-    """In a trial (`dj-assets run --limit`), how many rows to take from each source."""
+    """In a trial (`dj-assets run --limit`), how many rows to take from each source. It is None in any other run."""
 
     def locate(self, location: str) -> str:
         """Return a path from the recipe as an absolute one, and a URL as it is."""

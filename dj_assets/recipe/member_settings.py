@@ -1,4 +1,7 @@
-"""The compound settings of a blend's member, such as `subset` and `budget`, each with its short forms."""
+"""The compound settings of a blend's member, such as `subset` and `budget`, each with its short forms.
+
+A member is one of the things that a blend mixes. A sample's number is its position in the member's split, from zero.
+"""
 
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -50,14 +53,14 @@ EnergonPath = Annotated[Location, AfterValidator(_validate_protocol)]
 
 
 class Range(NamedTuple):
-    """A part of a member's samples: those from number `first` up to `last`, narrowed to the shares `low` to `high`.
+    """A part of a member's samples: positions `first` up to `last`, narrowed to the shares from `low` to `high`.
 
-    The recipe gives either the numbers or the shares. A range has both once an outer blend has taken its own share.
+    The recipe gives either the positions or the shares. A range has both once an outer blend has taken its own share.
     """
 
     first: int = 0
     last: int | None = None
-    """The number after the last sample, or None for the end."""
+    """The position after the last sample, or None for the end."""
     low: float = 0.0
     high: float = 1.0
     is_absolute: bool = False
@@ -69,7 +72,8 @@ class Range(NamedTuple):
         return self._replace(low=self.low + outer.low * width, high=self.low + outer.high * width)
 
     def bounds(self, samples: int) -> tuple[int, int]:
-        """Return the number of the first sample and the number after the last, for a member with so many samples."""
+        """Return the position of the first sample and the position after the last, for a member of this many
+        samples."""
         end = samples if self.last is None else self.last
         count = end - self.first
         return self.first + int(count * self.low), self.first + int(count * self.high)
@@ -113,8 +117,9 @@ class Subset(Settings):
     short_form = WrittenRange
 
     range: Annotated[Range, PlainValidator(_parse_range, json_schema_input_type=WrittenRange), PlainSerializer(list)]
-    """Two percentages or two sample numbers. `[20%, 80%]` of 55 samples takes numbers 11 to 43. Sample numbers, as in
-    `[100, 200]` and `[100, end]`, are only for a dataset or a join."""
+    """Write two percentages or two sample numbers, which count from zero. The end is not included, so `[20%, 80%]`
+    of 55 samples takes numbers 11 to 43. Sample numbers, as in `[100, 200]` and `[100, end]`, are only for a dataset
+    or a join."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -130,9 +135,10 @@ class Exclude(Settings):
     short_form = list[Text]
 
     names: StringList = ()
-    """Ids or keys of samples, and file names of shards. An unknown id is a warning, and an unknown shard an error."""
+    """This lists the ids or keys of samples, and the file names of shards. An unknown id gives a warning, and an
+    unknown shard gives an error."""
     file: Location | None = None
-    """A UTF-8 text file with more names, one to a line."""
+    """More names are read from this UTF-8 text file, one on each line."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -150,11 +156,11 @@ class Aux(Settings):
     short_form = Text
 
     dataset: Text | None = None
-    """A dataset of this recipe."""
+    """This names a dataset of this recipe."""
     path: EnergonPath | None = None
-    """A dataset that was prepared elsewhere."""
+    """This is the path of an Energon dataset that was made outside this recipe."""
     fs_path: EnergonPath | None = None
-    """A plain folder."""
+    """This is the path of a plain folder of files."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -180,11 +186,11 @@ class Joiner(Settings):
     short_form = Text
 
     module: Text = Field(alias="__module__")
-    """The module's name, as the trainer imports it."""
+    """This is the module's name, as the trainer imports it."""
     class_: Text | None = Field(None, alias="__class__")
-    """A `Sample` class in that module."""
+    """This names a `Sample` class in that module."""
     function: Text | None = Field(None, alias="__function__")
-    """A function in that module, instead of a class."""
+    """This names a function in that module, in place of a class."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -222,13 +228,14 @@ class Budget(Settings):
     """
 
     samples: Count | None = None
-    """The size in samples, as in `500k`."""
+    """An epoch has this many samples, as in `500k`."""
     tokens: Count | None = None
-    """The size in tokens, as in `10B`."""
+    """An epoch has this many tokens, as in `10B`."""
     bytes: Size | None = None
-    """The size in bytes, as in `2TB`."""
+    """An epoch has this many bytes, as in `2TB`."""
     max_repetitions: PositiveFloat | None = None
-    """How often a sample may come at most. What a member cannot give goes to the others by their weights."""
+    """A sample comes at most this many times in an epoch. What a member then cannot give is shared among the other
+    members by their weights."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Turns what is wrong with a recipe into messages that give the line, the cause and the cure."""
+"""Turns what is wrong with a recipe into messages that give the line, the cause and the cure.
+
+A place is the keys and list indexes that lead to a setting, and `label` is the recipe's path as the user gave it.
+"""
 
 import re
 from collections.abc import Iterable

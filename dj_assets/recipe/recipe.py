@@ -1,4 +1,8 @@
-"""The whole recipe, and what follows from how its datasets refer to one another."""
+"""The whole recipe, and what follows from how its datasets refer to one another.
+
+A dataset that is made `from` one other has that one as its parent. A dataset that is made from several is a pool, and
+those are its members.
+"""
 
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
@@ -20,21 +24,21 @@ class Recipe(Settings):
     """A whole recipe. Its models, datasets, splits and blends are named with ASCII letters, digits and underscores."""
 
     output: Location = "out"
-    """Where everything is written: a folder, or a `gs://` or `s3://` URL."""
+    """Everything is written to this folder, or to this `gs://` or `s3://` URL."""
     partitions: PositiveInt = 8
-    """How many partitions each asset has in Dagster. Their keys are `"0"`, `"1"` and so on."""
+    """Each dataset's work is spread over this many partitions in Dagster. Their keys are `"0"`, `"1"` and so on."""
     compute: ComputeConfig = ComputeConfig()
-    """The cores, memory and device that a run may use."""
+    """This sets the cores, memory and device that a run may use."""
     watch: WatchConfig = WatchConfig()
-    """How the sensors watch the sources."""
+    """This says how the sensors watch the sources."""
     schedule: ScheduleConfig | None = None
-    """When Dagster runs the recipe by the clock."""
+    """Dagster runs the recipe at these times."""
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
-    """The language models that `qa` and the filter `judge` can name."""
+    """This defines the language models that `qa` and the filter `judge` can name."""
     datasets: dict[Name, DatasetConfig] = Field(default_factory=dict)
-    """The datasets to make. Each is published as `<name>.yaml`."""
+    """These are the datasets to make. Each is published as `<name>.yaml`."""
     blends: dict[Name, Blend] = Field(default_factory=dict)
-    """Mixtures of datasets. Each is published as `<name>.yaml`."""
+    """These are mixtures of datasets. Each is published as `<name>.yaml`."""
 
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
@@ -51,11 +55,11 @@ class Recipe(Settings):
             yield from self.ancestry(parent)
 
     def root(self, name: str) -> str:
-        """Return the dataset whose pieces this one has: the last in its ancestry, which has a source or is a pool."""
+        """Return the last dataset in this one's ancestry, which has a source or is a pool. They share their files."""
         return list(self.ancestry(name))[-1]
 
     def source(self, name: str) -> SourceConfig:
-        """Return the source that a dataset's rows come from. For a pool, the first member's stands for all."""
+        """Return the source that a dataset's rows come from. For a pool, return the source of its first member."""
         root = self.datasets[self.root(name)]
         return root.source or self.source(root.pooled[0])
 

@@ -32,7 +32,7 @@ SHARED_MODEL_SETTINGS = {"local", "tokenizer", "budget"}
 SERVER_URL = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?"
 MIN_MEMORY_BYTES = 1_000_000
 LONGEST_LOWERCASE_VARIABLE = 24
-"""A longer value of `api_key_env` that is not all capitals is taken to be a key, and not a variable's name."""
+"""A value of `api_key_env` with more characters than this is taken for the key itself, unless it is all capitals."""
 
 
 def _auto_as_none(value: Any) -> Any:
@@ -63,61 +63,61 @@ class ComputeConfig(Settings):
     """What a run may use. Nothing here makes a result stale, and only a model's output can depend on it."""
 
     workers: Annotated[PositiveInt | None, BeforeValidator(_auto_as_none, PositiveInt | Literal["auto"])] = None
-    """The number of threads. Without it, or with `auto`, there is one for each core. There are never more than the
-    cores, or than one for each 32 MiB of `memory`."""
+    """This sets the number of threads. By default, or with `auto`, there is one for each core. There are never more
+    threads than cores, or more than one for each 32 MiB of `memory`."""
     memory: Annotated[ByteSize, AfterValidator(_check_memory)] = ByteSize(2_000_000_000)
-    """What batches, sorts and lookup tables may take before they go to disk. Python and its libraries take about 0.4 GB
-    more; models and tokenizer training are outside it."""
+    """Batches, sorts and lookup tables may take this much memory before they go to disk. Python and its libraries
+    take about 0.4 GB more. Models and the training of a tokenizer do not count towards it."""
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
-    """For local models: `cuda` (every GPU that the process sees), `cuda:0,2`, `mps` or `cpu`. `auto` takes the first of
-    these that is there."""
+    """Local models run on this device: `cuda` (every GPU that the process sees), `cuda:0,2` (some of them), `mps` or
+    `cpu`. `auto` takes the first of `cuda`, `mps` and `cpu` that the machine has."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """For local models: the precision. `auto` is `float32` on the CPU, `bfloat16` on CUDA from Ampere on, and else
-    `float16`."""
+    """Local models run at this precision. `auto` is `float32` on the CPU, `bfloat16` on CUDA GPUs from Ampere on,
+    and `float16` on any other device."""
 
 
 class ModelBudget(Settings):
-    """The most that one run may spend."""
+    """The most requests and tokens that one run may spend on a model."""
 
     requests: NonNegativeInt | None = None
-    """The most requests. Those whose replies are already stored do not count."""
+    """A run may send at most this many requests. Those whose replies are already stored do not count."""
     tokens: NonNegativeInt | None = None
-    """The most tokens, sent and received together."""
+    """A run may use at most this many tokens, counting both those sent and those received."""
 
 
 class ModelConfig(Settings):
     """A language model. It has `local`, or `url` and `model`, or `backend` and `model`."""
 
     local: Text | None = None
-    """A chat model on the Hugging Face hub, or a folder."""
+    """This names a chat model to run on this machine, by its name on the Hugging Face hub or by its folder."""
     revision: Text | None = None
-    """For a local model: its revision on the hub, if not the cached one."""
+    """For a local model, this names the revision to take from the hub. By default, the cached one is used."""
     batch_size: PositiveInt = 32
-    """For a local model: the requests in a batch. It halves when memory runs out."""
+    """A local model answers at most this many requests at once. The number is halved whenever memory runs out."""
 
     url: Location | None = None
-    """An OpenAI-compatible server, by its base URL or its `/chat/completions` URL."""
+    """This is the address of an OpenAI-compatible server, as its base URL or its `/chat/completions` URL."""
     model: Text | None = None
-    """The name that the server or the backend knows it by."""
+    """The server or the backend knows the model by this name."""
     api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
-    """For a server: the variable that holds the key. No other key is ever sent."""
+    """This names the environment variable that holds the server's API key. No other key is ever sent."""
     concurrency: PositiveInt = 16
-    """For a server: requests in flight, across all pieces."""
+    """At most this many requests are sent to the server at once."""
     timeout: PositiveFloat = 600
-    """For a server: seconds to wait for one reply."""
+    """The server has this many seconds to reply to one request."""
     retry_seconds: PositiveFloat = 900
-    """For a server: how long to go on trying one request."""
+    """A request to the server is retried for up to this many seconds after its first failure."""
 
     backend: Text | None = None
-    """A subclass of `LanguageModel`, as `module:Class`."""
+    """This names your own subclass of `LanguageModel`, as `module:Class`."""
     options: FreeformMapping = Field(default_factory=dict)
-    """The backend's keyword arguments."""
+    """These are passed to the backend's class as keyword arguments."""
 
     tokenizer: Text | None = None
-    """A hub name or a path, to count tokens with. Without it a local model's own is used, or they are estimated by
-    script."""
+    """This names the tokenizer that counts tokens, by its name on the hub or by its path. By default a local model's
+    own is used, and for other models the count is estimated from the text's writing system."""
     budget: ModelBudget | None = None
-    """The most that one run may spend on this model."""
+    """This limits the requests and tokens that one run may spend on this model."""
 
     @model_validator(mode="after")
     def _check_is_of_one_kind(self, info: ValidationInfo) -> Self:

@@ -1,7 +1,7 @@
-"""Writes settings back as plain data, as a dataset card shows them.
+"""Writes settings back as plain data, as the README.md of a published version shows them.
 
-Defaults are left out, and so is the start of each absolute path, which would differ from one machine to the next. The
-result goes into the fingerprints of versions, so any change here renames them.
+Defaults are left out, and so are the leading folders of each absolute path, which would differ from one machine to the
+next. A version is named by a hash that includes this data, so any change here renames users' versions.
 """
 
 import re
@@ -63,7 +63,7 @@ def _serialize_settings(settings: BaseModel) -> Any:
 
 
 def _serialize_number(number: int | float, key: str) -> int | float:
-    """Write 2.0 as 2, except in subflavors, which reach the user's code as they are."""
+    """Write 2.0 as 2, except in subflavors, the values that a blend attaches to samples for the user's code."""
     if isinstance(number, float) and key == "subflavors":
         return number
     is_whole = abs(number) < 2**63 and number == int(number)

@@ -1,4 +1,4 @@
-"""Where a dataset's files are, and which of their fields to read."""
+"""The settings of a dataset's `source`: where its files are, and which of their fields to read."""
 
 import codecs
 from functools import cached_property
@@ -14,10 +14,13 @@ from dj_assets.values import Location, Locations, Share, Size, StringList, Text
 
 Kind = Literal["text", "table", "arrays"]
 OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in format.other_names.split()}
+"""Maps each other name that a recipe may use for a format to the format's usual name."""
 CRITEO_CATEGORIES = 26
+"""The number of categorical columns in Criteo's click logs, which are named C1 to C26."""
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 """Names that a recipe may give as a `format`. Each means `chat: true`, since the layout is told from each row."""
 LISTING_SETTINGS = {"path", "exclude", "ready", "piece_size", "pack_under"}
+"""The settings that decide only which files are read, and how they are cut into pieces, the units of work."""
 
 
 def _check_format(name: str) -> str:
@@ -49,60 +52,73 @@ def _check_delimiter(text: str) -> str:
 
 
 class SourceConfig(Settings):
-    """A dataset's files, and which of their fields to read. A path or a list by itself is `path`."""
+    """The files that a dataset reads, and which of their fields to use.
+
+    A path, or a list of paths, may be written by itself in place of `path`.
+    """
 
     short_form = Locations
 
     path: Locations
-    """A file, folder, glob or URL. A folder is read with all below it."""
+    """This names the files to read, as a file, folder, glob pattern or URL, or a list of those. A folder is read
+    with all of its subfolders."""
     exclude: StringList = ()
-    """Patterns of files or folders to leave out, such as `README.md`, `*.tmp` or `old/`."""
+    """Files and folders that match one of these patterns are not read. Examples are `README.md`, `*.tmp` and `old/`."""
     ready: Text | None = None
-    """A marker such as `_SUCCESS`. A file is read once its folder, or one above it, has the marker."""
+    """This names a marker file, such as `_SUCCESS`. A file is read only once its folder, or a folder above it within
+    the source, has the marker."""
 
     format: Annotated[Text, AfterValidator(_check_format)] | None = None
-    """One of the formats, or `module:function` for a reader of your own. Without it, each file's content says."""
+    """This names the format of the files, or a reader of your own as `module:function`. By default, the format is
+    detected for each file."""
     encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
-    """For files without a BOM that are not UTF-8, such as `windows-1252`."""
+    """Set this for text files that are not UTF-8 and have no byte order mark. An example is `windows-1252`."""
     delimiter: Annotated[Text, AfterValidator(_check_delimiter)] | None = None
-    """For CSV: one character, or `tab`. Without it, it is found."""
+    """In CSV files, this character separates the columns. Write one ASCII character, or `tab`. By default, it is
+    detected."""
     header: StringList = ()
-    """For CSV without a header: the names of the columns."""
+    """For CSV files without a header line, this lists the names of the columns in order."""
     quotes: bool = True
-    """For CSV: false if quotes are only text."""
+    """Set this to false if the quotation marks in CSV files are ordinary text, and do not enclose values."""
     backslashes: bool = False
-    """For CSV from Spark, which puts a backslash before a quote inside quotes."""
+    """Set this to true if CSV files put a backslash before a quotation mark inside a quoted value, as Spark does."""
     records: Text | None = None
-    """For JSON: the path to the rows, if they are in lists inside each value, such as `data.paragraphs`. Each value is
-    parsed whole, in about eight times its size."""
+    """If the rows are in lists inside each JSON value, this gives the keys that lead to them, such as
+    `data.paragraphs`. Each value is parsed whole, which takes about eight times its size in memory."""
 
     id: Text | None = None
-    """The field whose value is the sample's key."""
+    """This names the field that identifies a row. Its value becomes the key of the row and of its sample."""
     text: StringList = ()
-    """The field with the text, if that is not `text`. The values of several are joined with an empty line."""
+    """This names the field that holds the text, which is `text` by default. If you list several fields, their values
+    are joined with an empty line between them."""
     chat: bool = False
-    """Read every row as a conversation, even one with a `text`."""
+    """Set this to true to read every row as a conversation, even a row that has a `text` field."""
     media: StringList | None = None
-    """The fields that hold or name media, if those are not `images`, `audios` and `videos`. `[]` reads none."""
+    """This lists the fields that hold media or the paths of media files. By default they are `images`, `audios` and
+    `videos`. Write `[]` to read no media."""
     media_folder: Location | None = None
-    """Where the paths of media start, if not at the folder of the row's file."""
+    """The paths of media files start at this folder. By default, they start at the folder of the file that the row
+    is in."""
     keep_fields: StringList | None = None
-    """The other fields to carry on, if not all. Filters see only these."""
+    """Of a row's other fields, only those listed here are kept, and filters see only those. By default, all are
+    kept."""
     arrays: StringList = ()
-    """Columns of lists of numbers, in place of `text`."""
+    """For rows that have no text, this lists the columns to read, each of which holds a list of numbers."""
     label: Text | None = None
-    """For a table: the column to predict."""
+    """In a table, this names the column that the model is to predict."""
     numeric: StringList = ()
-    """For a table: the columns of numbers."""
+    """In a table, this lists the columns that hold numbers."""
     categorical: StringList = ()
-    """For a table: the columns of categories, of which it needs at least one."""
+    """In a table, this lists the columns that hold categories. A table needs at least one."""
 
     max_unreadable: Share | None = None
-    """The share of a file's rows that may be set aside. Without it, a tenth or ten rows, whichever is more."""
+    """Up to this share of a file's rows may be set aside as unreadable, and more is an error. By default, the limit
+    is a tenth of the rows or ten rows, whichever is more."""
     piece_size: Size = ByteSize(64_000_000)
-    """A larger file is cut into ranges of this size."""
+    """A file larger than this is cut into pieces of this size, if its format allows that. Pieces are processed in
+    parallel, and each is reused on its own."""
     pack_under: ByteSize = ByteSize(1_000_000)
-    """Smaller files are worked on together."""
+    """Files smaller than this are grouped into pieces, so that many of them are processed together."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -160,7 +176,7 @@ class SourceConfig(Settings):
 
     @cached_property
     def named(self) -> dict[str, str]:
-        """The fields to read, each with the setting that names it, for messages. The id comes last."""
+        """Maps each field to read to the setting that names it, for use in messages. The id comes last."""
         fields_by_setting = {
             "text": self.texts if self.kind == "text" and not self.chat else (),
             "arrays": self.arrays,

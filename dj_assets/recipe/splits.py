@@ -20,12 +20,12 @@ class SplitConfig(Settings):
     short_form = PositiveShare | Literal["rest"] | Annotated[str, Field(pattern="^[0-9.]+%$")]
 
     files: StringList = ()
-    """Patterns that match one or more whole parts of a path: `day_23`, `valid`, `*.test.jsonl`. A run warns of one that
-    matches nothing."""
+    """The split takes the files that match these patterns. A pattern matches one or more whole parts of a path, such
+    as `day_23`, `valid` or `*.test.jsonl`. A run warns of a pattern that matches nothing."""
     share: PositiveShare | None = None
-    """The share to take of the rows in the files that no split names."""
+    """The split takes this share of the rows in the files that no split names."""
     rest: bool = False
-    """Take the rows that are left. If no split does, the shares must add up to 1."""
+    """The split takes the rows that are left. If no split does so, the shares must add up to 1."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:

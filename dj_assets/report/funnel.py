@@ -1,6 +1,7 @@
-"""A dataset's funnel: the table of how many rows each step kept and dropped.
+"""A dataset's funnel: the table of how many rows each step kept, and how many it set aside (`dropped` here).
 
-The counts are in the results' records, so no row is read. They cover only the fresh pieces.
+The counts are stored with the steps' results, so no row is read. They cover only the fresh pieces: the parts of the
+source whose results are up to date. A panel is the part of the page that describes one step.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ class Level:
     fresh_pieces: int
     stale_pieces: int
     element_id: str | None = None
-    """The element of a panel that says more about it, if there is one."""
+    """The HTML id of the part of a panel that says more about this line, if there is one."""
     from_datasets: tuple[str, ...] = ()
     """The datasets that these rows are taken from, if any. The page shows them in place of the label."""
 

@@ -1,4 +1,4 @@
-"""What a blend draws from each of its members, as its published version records it."""
+"""What a blend draws from each of its members, the datasets and joins in it, as its published version records that."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class MixtureMember:
     shares: dict[str, float]
     """Its share of all that is drawn, in each of `UNITS` that every member has a count of."""
     passes: float
-    """How often it is read in an epoch. Without epochs, how often it is read while the slowest member is read once."""
+    """How many passes over it an epoch makes. Without epochs, the passes in the time of one over the slowest member."""
     notes: Sequence[str]
 
 
@@ -31,7 +31,7 @@ class Mixture:
 
     members: list[MixtureMember]
     epoch_samples: int | None
-    """The length of an epoch. A blend by weights is endless, and has None."""
+    """The length of an epoch in samples. A blend by weights is endless, and has None."""
     ignores_shares: bool
     """Whether it is meant for Energon's validation loader, which reads each sample once whatever the shares."""
 
@@ -43,7 +43,7 @@ def read_mixtures(published: Result) -> dict[str, Mixture]:
 
 
 def _read_mixture(split: str, records: Sequence[Mapping[str, Any]]) -> Mixture:
-    """`records` has each member's entry in `mixture.json`."""
+    """Return the mixture of one split. `records` has each member's entry in `mixture.json`."""
     shares_by_unit = {}
     for unit in UNITS:
         if shares := drawn_shares(records, unit):

@@ -1,4 +1,4 @@
-"""Fills the templates. Every value is escaped on its way in, and none goes into a style, a script or an address."""
+"""Fills the templates. Every value is escaped on its way in, and none goes into a style, a script or a URL."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,7 @@
-"""The panel of any step that has none of its own: the rows that it set aside, grouped by their reason."""
+"""The default panel, or part of the report, for a step: the rows that it set aside, grouped by their reason.
+
+A step stores those rows in its table `rejects`, for each piece of the source.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +11,7 @@ from dj_assets.panels.panel import Link, Panel, PanelContext
 
 TEMPLATE = Path(__file__).with_name("templates") / "rejects.html"
 MAX_REASONS = 12
-"""Further reasons share one group. A parser's reason may quote its line, so that no two are the same."""
+"""How many reasons get a group of their own. A parser's reason may quote its line, so that no two are the same."""
 EXAMPLES_PER_REASON = 4
 
 
@@ -20,7 +23,7 @@ class ReasonGroup:
 
 
 def read_rejects_panel(context: PanelContext) -> Panel | None:
-    """Return None if the step set no row aside."""
+    """Return the step's panel, or None if the step set no row aside."""
     groups = _group_by_reason(context)
     if not groups:
         return None

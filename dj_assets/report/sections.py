@@ -1,4 +1,8 @@
-"""Gathers what the page says about each dataset and blend. Each of them has one section."""
+"""Gathers what the page says about each dataset and blend. Each of them has one section.
+
+A dataset's section has a funnel, the table of how many rows each step kept, and a panel for each step with more to
+show. A step is stale if its stored results are not up to date.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -46,7 +50,7 @@ class Section:
     # A dataset has these.
     funnel: list[Level] = field(default_factory=list)
     new_rows_name: str | None = None
-    """What its rows are, if one of its steps makes new ones. A share of rows that were kept then means nothing."""
+    """What the page calls the rows, if a step makes new ones. A share of rows that were kept then means nothing."""
     kept_examples: list[Example] = field(default_factory=list)
     panels: list[StepPanel] = field(default_factory=list)
     """In the order of the steps."""

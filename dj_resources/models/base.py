@@ -26,6 +26,7 @@ class Sampling(NamedTuple):
     """The settings that decide how a model picks its tokens. A temperature of 0 always picks the likeliest."""
 
     max_tokens: int
+    """The most tokens that the reply may have."""
     temperature: float = 0
     seed: int | None = None
     parameters: Mapping[str, Any] = {}
@@ -136,7 +137,7 @@ class LanguageModel(ABC):
     """
 
     name: str
-    """What messages call the model."""
+    """What error messages and warnings call the model."""
     takes_schemas: ClassVar[bool] = False
     """Whether the backend can make a reply follow `Request.schema`."""
 

@@ -29,6 +29,7 @@ NEVER_CONNECTED_ERRORS = ("ConnectError", "UnsupportedProtocol")
 """Errors of the HTTP library under openai. They go by name, because that library is openai's choice and not ours."""
 MAX_QUOTED_CHARS = 500
 PROBE_MESSAGE = Message("user", "Say OK.")
+"""Sent in place of a rejected message, to learn whether that message or the settings were at fault."""
 
 
 class TransientError(Exception):
@@ -51,7 +52,7 @@ class _Rejection(NamedTuple):
 
     @property
     def is_context_overflow(self) -> bool:
-        if self.status == 413:
+        if self.status == 413:  # Content Too Large
             return True
         return self.status in (400, 422, 500) and bool(CONTEXT_OVERFLOW_PATTERN.search(self.message))
 
@@ -126,7 +127,7 @@ class ChatClient:
     def _accepts_probe(self, rejected: Request) -> bool:
         """Return whether the server accepts a rejected request once its last message is replaced by a trivial one.
 
-        If it does, the fault lies with that one passage. If not, it lies with the settings, and every request has it.
+        If it does, the fault lies with that one message. If not, it lies with the settings, and every request has it.
         """
         if rejected.messages[-1] == PROBE_MESSAGE:
             return False

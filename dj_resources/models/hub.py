@@ -77,7 +77,7 @@ def _hash_folder(folder: Path) -> str:
     return _hash_files(tuple(files))
 
 
-@lru_cache  # The sensor needs the hash at every tick, and weights take gigabytes.
+@lru_cache  # A process that watches for changes asks for the hash again and again, and weights take gigabytes.
 def _hash_files(files: tuple[_FileVersion, ...]) -> str:
     digest = xxhash.xxh3_128()
     for file in files:

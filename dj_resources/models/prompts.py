@@ -6,6 +6,7 @@ from dj_resources.errors import UserError
 from dj_resources.models.base import Request
 
 CONTENT_PLACEHOLDER = "\0"
+"""Stands for each message's content while the chat template is rendered. No template has this character itself."""
 
 
 class Prompt(NamedTuple):

@@ -16,7 +16,7 @@ ACCELERATOR_BATCH_TOKENS = 8192
 MAX_CHARS_PER_TOKEN = 32
 """No text averages this many, so a long document can be cut by characters before it is tokenized."""
 MAX_SPAN_TOKENS = 30
-"""How far the last token of an answer may be from its first."""
+"""How many tokens after its first an answer's last token may be."""
 
 
 class _PretrainedModel:
@@ -81,7 +81,8 @@ class Scorer(_PretrainedModel, ABC):
     """A model that gives each text one number."""
 
     def score(self, texts: Sequence[str]) -> list[float]:
-        """Return a score for each text, judged by as much of its start as the model reads. No tokens gives NaN."""
+        """Return a score for each text, judged by as much of its start as the model reads, or NaN if it has no
+        tokens."""
         import torch
 
         max_chars = self._max_tokens * MAX_CHARS_PER_TOKEN

@@ -11,7 +11,7 @@ def is_batchable(cache: Any) -> bool:
     """Return whether `BatchDecoder` can continue a left-padded batch from this cache, and remove rows from it.
 
     That takes the library's standard cache, so that it holds all of the model's state, with only the kinds of layer
-    that are tested here. One of them must be an attention layer: the decoder passes a mask over the whole sequence at
+    that are listed below. One of them must be an attention layer: the decoder passes a mask over the whole sequence at
     every step, and a purely recurrent model expects a mask over just the new tokens.
     """
     from transformers import cache_utils

@@ -159,7 +159,7 @@ class BucketFolder(Folder):
         return info_by_full_path
 
     def _range_fetcher(self, path: str, file_size: int) -> Callable[[int, int], bytes]:
-        """Return a function that downloads the bytes of one object from a start offset up to an end offset."""
+        """Return a function that downloads one object's bytes from a start offset up to, but not including, an end."""
         whole_file: bytes | None = None
 
         def fetch_once(start: int, end: int, full_path: str) -> bytes:

@@ -22,7 +22,7 @@ def is_access_denied(error: Exception) -> bool:
 
 
 def describe_error(cloud: str, error: Exception) -> str:
-    """Return one line that says what went wrong and, where that is known, what to do. `cloud` is such as `s3`."""
+    """Return one line that says what went wrong and, where that is known, what to do. `cloud` is `s3` or the like."""
     first_line = str(error).partition("\n")[0]
     cause = first_line[:MAX_QUOTED_CHARS].rstrip(".")
     advice = CREDENTIALS_ADVICE.get(cloud, "")

@@ -18,6 +18,7 @@ COARSE_TICK_NS = 2 * SECOND_NS
 
 
 def _stamp(status: os.stat_result) -> str:
+    """Return a string that changes whenever the file's content may have changed."""
     # The ctime reveals an edit whose mtime was set back, as `cp -p` and `rsync -t` do.
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 

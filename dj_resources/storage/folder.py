@@ -16,13 +16,15 @@ class Entry(NamedTuple):
     path: str
     """The path relative to the folder."""
     size: int
+    """The size in bytes."""
     stamp: str
     """A string that changes whenever the content may have changed, which reveals an edit without reading the file.
 
     It is `size:mtime:ctime` on a disk. In a bucket it is the size and the store's checksum or version.
     """
     settled: bool = True
-    """False if a write could leave the stamp unchanged: the file is newer than a clock tick, or it has no version."""
+    """False if a write could leave the stamp unchanged, because the file was written within the last tick of the
+    file system's clock, or because its store gives no version."""
     is_checksum: bool = False
     """Whether the stamp is computed from the content, so that writing the same bytes again leaves it unchanged."""
     is_linked: bool = False

@@ -2,6 +2,9 @@
 
 A route is the list of steps that a dataset's rows pass through. Its first step, the origin, reads the documents. A
 later step may make new rows from a document, and gives each the document's key with a suffix.
+
+A key is a row's name, which is its id with unsafe characters escaped. A piece is a part of the source, and is made of
+spans, each a file or a byte range of one. A row that was set aside is in a step's table `rejects`.
 """
 
 import os
@@ -23,10 +26,11 @@ class RowLocation(NamedTuple):
     piece: Piece
     file_id: int
     line: int
+    """The line in the whole file, and not within the span."""
     keys: list[str]
     """The document's key, and then the key that each step that makes new rows gave to the row or its ancestor."""
     unreadable: StoredRow | None = None
-    """The origin's reject, if the line could not be read. There are no keys then."""
+    """The row that the origin set aside, if the line could not be read. There are no keys then."""
 
 
 def locate_row(plan: Plan, route: Sequence[PieceStep], query: str) -> RowLocation | None:
@@ -87,7 +91,7 @@ def _locate_by_key(plan: Plan, route: Sequence[PieceStep], key: str) -> RowLocat
 
 
 def _pieces_to_search(plan: Plan, origin: PieceStep, key: str) -> list[Piece]:
-    """The key of a row without an id contains the id of its file, which narrows the search."""
+    """Return the pieces that may have the key. The key of a row without an id has its file's id, which narrows them."""
     pieces = plan.sources.pieces(origin.name)
     likely = []
     for piece in pieces:

@@ -27,7 +27,7 @@ class Trace:
 
     dataset: str
     key: str | None
-    """None for a line that could not be read."""
+    """The row's name, or None for a line that could not be read."""
     file: str
     line: int
     events: list[StepEvent]
@@ -47,7 +47,7 @@ class Trace:
 def trace_row(plan: Plan, route: Sequence[PieceStep], query: str) -> Trace | None:
     """Return the trace of the row with this key, id or `FILE:LINE`, or None if there is no such row.
 
-    `route` has all the steps that the dataset's rows pass through, and they must be fresh.
+    `route` has all the steps that the dataset's rows pass through, and their stored results must be up to date.
     """
     location = locate_row(plan, route, query)
     if location is None:

@@ -2,7 +2,7 @@
 
 A version lists the checksums of the files in its folder. Its shards lie outside that folder, and each is named by its
 own checksum. Beside a shard is its `.idx`, which holds the offset of each sample and then the end of the last one. An
-external shard belongs to a dataset that was prepared elsewhere, and has no checksum.
+external shard belongs to a dataset that dj-assets did not write, and has no checksum.
 """
 
 from collections.abc import Container, Iterator, Sequence
@@ -27,7 +27,9 @@ class SampleText(NamedTuple):
 
     text_hash: int
     number: int
+    """The sample's position in the shard, counted from zero."""
     offset: int
+    """Where the sample starts in the shard, in bytes."""
     key: str
 
 
@@ -69,9 +71,9 @@ def scan_version_files(plan: Plan, version: str) -> list[FileScan]:
 
 
 def scan_shard(plan: Plan, location: str, is_external: bool, wanted_hashes: Container[int] | None) -> FileScan:
-    """Compare a shard with its index and its checksum, and return those of its texts that have a wanted hash.
+    """Compare a shard with its index and its checksum, and return those of its texts whose hash is in `wanted_hashes`.
 
-    With None for `wanted_hashes`, all texts are returned. An external shard is read only if texts are wanted.
+    With None for `wanted_hashes`, all texts are returned. An external shard is not read if `wanted_hashes` is empty.
     """
     storage = plan.resources.storage
     shard = Address(location, is_relative=True)
@@ -140,7 +142,7 @@ def _read_shard(
 
 
 def _batches(offsets: NumpyArray, batch_bytes: int) -> Iterator[tuple[int, int]]:
-    """Yield the number of each batch's first sample, and of the sample after its last. No batch is empty."""
+    """Yield the position of each batch's first sample, and of the sample after its last. No batch is empty."""
     sample_count = len(offsets) - 1
     first = 0
     while first < sample_count:

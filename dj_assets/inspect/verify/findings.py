@@ -2,6 +2,9 @@
 
 The order is: the files in the version's folder, its shards, the texts that its splits share, and loading with Energon.
 A version in whose files or shards an error is found is taken no further.
+
+A version is one published state of a dataset or blend. Energon is the data loader that trainers use, and a member is a
+dataset or a join that a split draws from.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,7 +35,7 @@ class Findings:
     splits: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each split that Energon loaded, each member's requested and delivered share."""
     shared_text: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For each held-out split, how many of its samples have a text that train has too, with examples."""
+    """For each split such as val or test, how many of its samples have a text that train has too, with examples."""
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -67,7 +70,7 @@ def verify_published(plan: Plan, names: Sequence[str], workers: int) -> dict[str
 
 
 class _Verifier:
-    """Fills in the findings for one dataset or blend. Its public methods are called in the order in which they come."""
+    """Fills in the findings for one dataset or blend. Call its public methods in the order written here."""
 
     def __init__(self, plan: Plan, name: str) -> None:
         self._plan = plan

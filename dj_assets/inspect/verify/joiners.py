@@ -1,4 +1,4 @@
-"""Lets Energon load a join on a machine that may not have the trainer's code.
+"""Lets the data loader Energon load a join on a machine that may not have the trainer's code.
 
 A joiner is the user's class or function that merges the samples with the same key from several datasets into one.
 Energon imports it by name when it loads the join.
@@ -24,7 +24,8 @@ def importable_joiners(joiners: Sequence[dict[str, str]], recipe_folder: Path) -
     Modules are also looked for beside the recipe. A joiner whose module is missing is replaced with a stand-in that
     keeps the first dataset's sample. The stand-ins are removed afterwards.
     """
-    missing_modules = {"__main__"}  # To a joiner that is the trainer's script, and here it is another program.
+    # In a joiner's name `__main__` means the trainer's script, but here it is dj-assets itself.
+    missing_modules = {"__main__"}
     missing_joiners = []
     with _on_import_path(recipe_folder), ExitStack() as cleanup:
         for joiner in joiners:

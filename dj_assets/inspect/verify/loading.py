@@ -1,7 +1,8 @@
-"""Draws samples from a published split with Energon itself, and counts how many each member gives.
+"""Draws samples from a published split with the data loader Energon, and counts how many each member gives.
 
-Energon shares samples out by the number of loader workers on all ranks together, which is `workers` here. Each worker
-can therefore be played, in this process, as a rank of its own.
+A member is a dataset or a join that the split draws from, and the metadataset is the YAML file that lists them. Energon
+divides the samples by the number of loader workers on all ranks together, which is `workers` here. Each worker can
+therefore be simulated, in this process, as a rank of its own.
 """
 
 import gc
@@ -29,7 +30,7 @@ SAMPLES_DRAWN = 2000
 """How many samples are drawn from a blend, by all workers together, to measure its mixture."""
 MAX_WHOLE_EPOCH = 10_000
 """An epoch of at most this many samples is drawn to its end instead."""
-MAX_WORKERS_PLAYED = 32
+MAX_WORKERS_SIMULATED = 32
 MAX_SAMPLES_PER_SEQUENCE = 100
 """How many neighbouring samples of a shard Energon may read in a row."""
 
@@ -41,8 +42,9 @@ class Draw:
     sample_types: set[str]
     """The names of the classes that the members' samples load as."""
     counts: list[int]
+    """How many samples each member gave."""
     sizes: list[float]
-    """In the unit that the split is weighted by."""
+    """The total size of those samples, in the unit that the split is weighted by."""
     is_whole_epoch: bool = False
 
 
@@ -58,7 +60,7 @@ def draw_samples(metadataset: str, split_name: str, split: PublishedSplit, worke
         if split_name in HELD_OUT_SPLITS or workers > split.samples:
             return draw
 
-        ranks = random.Random(0).sample(range(workers), min(workers, MAX_WORKERS_PLAYED))
+        ranks = random.Random(0).sample(range(workers), min(workers, MAX_WORKERS_SIMULATED))
         epoch_length = sum(member.get("in_an_epoch", 0) for member in split.members)
         draw.is_whole_epoch = 0 < epoch_length <= MAX_WHOLE_EPOCH and len(ranks) == workers
         if draw.is_whole_epoch:
@@ -145,7 +147,7 @@ def _quiet_energon() -> Iterator[None]:
 
 
 def _make_task_encoder() -> Any:
-    """Return a task encoder that passes crude samples on as they are. Without a cooker, Energon refuses them."""
+    """Return a task encoder that passes crude (undecoded) samples on. Energon refuses them without a cooker."""
 
     def keep_sample(sample: Any, **auxiliary_sources: Any) -> Any:
         return sample

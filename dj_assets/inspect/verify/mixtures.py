@@ -2,6 +2,8 @@
 
 A held-out split, such as val or test, is read once from start to end whatever its weights, so nothing is drawn from
 it. Throughout, `workers` is the number of loader workers on all ranks together.
+
+Energon is the data loader that trainers use. A member is a dataset or a join that the split draws from.
 """
 
 import math
@@ -23,9 +25,10 @@ UNCOOKED_SAMPLE_TYPES = {CRUDE_SAMPLE_TYPE, "dict"}
 """The trainer's own code decides what these samples become, so they may suit any batch."""
 
 EPOCH_TOLERANCE_PERCENT = 1
+"""When a whole epoch is drawn, a member's count of samples may differ by this much from what was due."""
 TOLERATED_DEVIATIONS = 5
 TOLERATED_SAMPLES = 2
-"""A random draw may miss a member's share by `TOLERATED_DEVIATIONS` standard deviations, and then by this many."""
+"""In a random draw, a count may be off by `TOLERATED_DEVIATIONS` standard deviations plus this many samples."""
 
 
 @dataclass

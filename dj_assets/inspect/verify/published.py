@@ -2,6 +2,8 @@
 
 A version is a folder such as `datasets/web/0123456789abcdef`. A member is a dataset or a join that a split draws from.
 A dataset's own splits are read like those of a blend with one member.
+
+A reference is a member's entry in the metadataset, the YAML file that the data loader Energon reads.
 """
 
 import json
@@ -37,9 +39,10 @@ class ShardSelection(NamedTuple):
     member: str
     shard: Address
     sample_numbers: range
+    """The positions of the samples in the shard, counted from zero."""
     excluded_keys: set[str]
     joined_offsets: NumpyArray | None = None
-    """For a join, the byte offsets of the samples that it has. The others are not read."""
+    """For a join, the byte offsets of the only samples that are read. It is None for any other member."""
 
 
 @dataclass

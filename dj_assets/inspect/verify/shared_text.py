@@ -1,4 +1,8 @@
-"""Finds the samples of a held-out split, such as val or test, whose text is in the train split too."""
+"""Finds the samples of a held-out split, such as val or test, whose text is in the train split too.
+
+Texts are compared by their hashes. A member is a dataset or a join that a split draws from, and a key is a sample's
+name.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -68,7 +72,7 @@ def scan_shards(
         locations = sorted(shards)
         return dict(zip(locations, plan.resources.compute.run_tasks(scan_one, locations), strict=True))
 
-    # Held-out shards come first, so that of the many texts in train only those that they have too are remembered.
+    # Held-out shards come first, so that a text in train is remembered only if a held-out shard has it too.
     scans = scan(held_out_shards, wanted_hashes=None)
     held_out_hashes: set[int] = set()
     for shard_scan in scans.values():
@@ -97,7 +101,7 @@ def find_shared_text(splits: Mapping[str, PublishedSplit], scans: Mapping[str, F
 
 
 def _compared_splits(splits: Mapping[str, PublishedSplit]) -> list[str]:
-    """Return the names of the held-out splits, or none if there is no train split to compare them with."""
+    """Return the names of the held-out splits. The list is empty if there is no train split to compare them with."""
     if TRAIN not in splits:
         return []
     return [name for name in splits if name in HELD_OUT_SPLITS]

@@ -17,7 +17,7 @@ from dj_assets.columnar.arrays import NumpyArray
 BLOCK_SIZE = tarfile.BLOCKSIZE
 END_OF_ARCHIVE = bytes(2 * BLOCK_SIZE)
 
-# Where an entry's header has each field.
+# The byte offsets of the fields in an entry's header.
 NAME_END = 100
 SIZE_START = 124
 SIZE_END = 136
@@ -28,6 +28,7 @@ MAGIC = b"ustar"
 
 TEXT_ENTRY_NAME = re.compile(rb"(?P<key>(?:.*/|)[^.]+)\.(?:txt|tokens\.npy)", re.DOTALL)
 PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=(?P<path>.*)\n")
+"""Finds the long name in a PAX header, whose lines have the form `<length> <field>=<value>`."""
 
 
 def are_headers(data: bytes, offsets: NumpyArray) -> bool:
@@ -37,7 +38,7 @@ def are_headers(data: bytes, offsets: NumpyArray) -> bool:
 
 
 def hash_texts(data: bytes, boundaries: list[int]) -> Iterator[tuple[int, bytes, int]]:
-    """Yield the number, the key and the text's hash of each sample that has a text.
+    """Yield the position, the key and the text's hash of each sample that has a text.
 
     Sample `n` lies between `boundaries[n]` and `boundaries[n + 1]`. A header with no valid size raises `ValueError`.
     """
@@ -45,7 +46,7 @@ def hash_texts(data: bytes, boundaries: list[int]) -> Iterator[tuple[int, bytes,
     for number, (header, end) in enumerate(pairwise(boundaries)):
         long_name: bytes | None = None  # A name too long for a header comes in an entry of its own, just before.
         while header + BLOCK_SIZE <= end:
-            size = int(data[header + SIZE_START : header + SIZE_END].rstrip(b"\0 ") or b"0", 8)
+            size = int(data[header + SIZE_START : header + SIZE_END].rstrip(b"\0 ") or b"0", 8)  # It is in octal.
             entry_type = data[header + TYPE_START : header + TYPE_END]
             content_start = header + BLOCK_SIZE
             content = view[content_start : content_start + size]

@@ -3,6 +3,8 @@
 An operator starts out with its own settings, and its name less the last word: `words_num_filter` becomes `words_num`.
 Its function in `ADAPTERS` then changes whatever differs between the two tools. Values are still strings here, as the
 recipe's parser leaves them.
+
+"Native" means in the form of a dj-assets recipe.
 """
 
 import glob

@@ -2,6 +2,9 @@
 
 Data-Juicer runs its operators in the order written. A native dataset runs `qa`, then `filter`, then `dedup`. So an
 operator that comes out of that order starts another dataset, which takes its rows `from` the one before.
+
+"Native" means in the form of a dj-assets recipe. A place is the keys and list indexes that lead to a setting, and its
+origin is the place in the Data-Juicer recipe that it was translated from.
 """
 
 import os
@@ -39,7 +42,8 @@ UNSUPPORTED_KEYS = (
 )
 """These would change the output, and so are refused unless they are off."""
 STAGES_THAT_MAY_NOT_PRECEDE = {"qa": ("qa", "filter", "dedup"), "filter": ("dedup",), "dedup": ("dedup",)}
-"""An operator of a stage cannot join a dataset that already has one of these."""
+"""Maps an operator's stage to the stages that, if the current dataset has one, make the operator start a new
+dataset."""
 DEFAULT_EXPORT_PATH = "outputs/hello_world/hello_world.jsonl"
 
 
