@@ -57,6 +57,14 @@ def private_part(path):
         pytest.fail(energon_changed(f"flavors.webdataset.{path} is gone"))
 
 
+def unpatched(function):
+    """Return Energon's own function, also if an earlier test has loaded a join and so applied the patch."""
+    if "_mend_joins" not in function.__qualname__:
+        return function
+    [original] = inspect.getclosurevars(function).nonlocals.values()
+    return original
+
+
 def test_the_published_patch_is_the_released_one():
     digest = hashlib.sha256(join_patch_source().encode()).hexdigest()
     assert digest == RELEASED_PATCH_SHA256, (
@@ -75,7 +83,7 @@ def test_the_published_patch_is_the_released_one():
     ],
 )
 def test_energon_has_the_private_parts_that_published_code_uses(function, first_parameters):
-    parameters = list(inspect.signature(private_part(function)).parameters)
+    parameters = list(inspect.signature(unpatched(private_part(function))).parameters)
     assert parameters[: len(first_parameters)] == first_parameters, energon_changed(f"{function} takes {parameters}")
 
 

@@ -283,7 +283,10 @@ def test_a_run_with_nothing_to_do_clears_a_failure_and_the_next_does_not_import_
     assert "Nothing was stale" in web.cli("run").err
     assert not any(assert_agreement(web, instance))
     said = web.shell("python", "-X", "importtime", "-m", "dj_assets", "run", web.path)
-    assert (said.code, "dagster" in said.err) == (0, False)
+    imported = {line.rpartition("|")[2].strip() for line in said.err.splitlines()}
+    assert said.code == 0
+    assert "yaml" in imported
+    assert imported.isdisjoint({"dagster", "polars", "pyarrow", "numpy"})
 
 
 def test_each_broken_file_is_named_also_in_the_sensors_tick(web, instance):
