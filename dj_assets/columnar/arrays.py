@@ -3,7 +3,7 @@
 Arrow stores strings, binary values and lists as their items end to end, with *offsets*: where each item starts, and
 then where the last one ends. The functions here take Arrow's "large" types, whose offsets have 64 bits.
 
-They go through buffers because `pa.array` and `to_numpy` import pandas, which takes longer than a small run's work.
+The conversions go through buffers because `pa.array` and `to_numpy` import pandas, which takes longer than a small run.
 """
 
 from collections.abc import Sequence
@@ -29,10 +29,11 @@ def from_numpy(values: NumpyArray) -> pa.Array:
 
 
 def to_numpy(array: pa.Array) -> NumpyArray:
-    """Return numbers as a vector, or fixed-size lists of them as a matrix. The array may have no nulls."""
+    """Return numbers as a vector, or fixed-size lists of them as a matrix. The array must not have nulls."""
     if pa.types.is_fixed_size_list(array.type):
         return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
     dtype = _numpy_dtype(array.type)
+    # Buffer 0 marks the nulls, and buffer 1 has the values. An empty array may have None in its place.
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 
 
@@ -67,6 +68,7 @@ def offsets_from_lengths(sizes: NumpyArray) -> NumpyArray:
 def value_bytes(array: pa.Array) -> NumpyArray:
     """Return the bytes of a string or binary array, end to end."""
     bounds = offsets(array)
+    # Buffer 2 has the bytes. An array without any may have None in its place.
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
@@ -146,7 +148,8 @@ def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
 def copy_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Return a copy that has memory of its own.
 
-    Use it for a few columns that are kept for long. As they were read, they keep their whole batch in memory.
+    Use it for a few columns that are held for a long time. Without the copy, they would keep in memory the whole batch
+    that they were read with.
     """
     return pa.concat_batches([batch])
 

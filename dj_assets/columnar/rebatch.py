@@ -6,7 +6,7 @@ import pyarrow as pa
 
 
 def in_multiples(batches: Iterable[tuple[str, pa.RecordBatch]], rows: int) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """Yield batches whose lengths are multiples of `rows`, and at the end the rows that are left over.
+    """Yield batches whose lengths are multiples of the count `rows`, and at the end each label's leftover rows.
 
     Each batch comes with a label, such as its split. Only batches with the same label are joined.
     """

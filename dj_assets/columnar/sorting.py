@@ -15,14 +15,16 @@ import polars as pl
 from dj_assets.columnar.spill import SpillBuffer
 
 SORT_MEMORY_FACTOR = 5
-"""How many times its rows' size a sort takes: it holds its input, its keys and its output, and the caller then works on
-that."""
+"""A sort needs this many times the size of its rows: it holds its input, its keys and its output, and the caller then
+works on that output."""
 SAMPLES_PER_BATCH = 64
+"""How many keys are drawn from each batch to choose the pivots from."""
 SAMPLES_PER_BUCKET = SAMPLES_PER_BATCH * 3 // 4
 """A bucket is meant to be smaller than a batch, so that one that comes out too large by chance still fits."""
 UNSORTED = -1
 """The bucket in which the batches wait until the pivots are known."""
 PACKED_ROW_BITS = 63
+"""The most bits that a row may need for `sort` to pack it into one number."""
 STRING_VIEW_BYTES = 16
 """What Polars holds for each string besides its bytes, and leaves out of `estimated_size`."""
 
@@ -30,9 +32,9 @@ STRING_VIEW_BYTES = 16
 def sorted_chunks(
     frames: Iterable[pl.DataFrame], by: Sequence[str], memory: int, scratch: Path, descending: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """Yield all rows in order, in chunks that suit `memory`, using the folder `scratch` if they do not fit.
+    """Yield all rows in order, in chunks that suit `memory` bytes, using the folder `scratch` if they do not fit.
 
-    Rows with equal keys come in one chunk, in any order.
+    A row's key is its values in the columns `by`. Rows with equal keys come in one chunk, in any order.
     """
     batches = _gather_batches(frames, memory // SORT_MEMORY_FACTOR)
     # One variable holds every batch in turn, so that no more than one is in memory.
@@ -60,7 +62,7 @@ def sort(frame: pl.DataFrame, by: Sequence[str], descending: bool = False) -> pl
     """Sort a frame in memory.
 
     If its columns are unsigned integers whose ranges fit in 63 bits together, each row is packed into one number, with
-    the keys in the highest bits. NumPy sorts those several times faster.
+    the keys in the highest bits. NumPy sorts those numbers several times faster than Polars sorts the rows.
     """
     if frame.height < 2 or not all(dtype in (pl.UInt32, pl.UInt64) for dtype in frame.dtypes):
         return frame.sort(by, descending=descending)
@@ -118,7 +120,7 @@ def _gather_batches(frames: Iterable[pl.DataFrame], max_bytes: int) -> Iterator[
 
 
 def _cut_into_buckets(sorted_batch: pl.DataFrame, pivots: pl.DataFrame, spill: SpillBuffer) -> None:
-    """Put each row into the bucket whose number is that of the pivots at or below its key."""
+    """Put each row into bucket n, where n is how many pivots are at or below its key."""
     key = pl.col(pivots.columns[0]) if pivots.width == 1 else pl.struct(pivots.columns)
     cuts = sorted_batch.select(key).to_series().search_sorted(pivots.select(key).to_series(), "left")
     for bucket, (start, end) in enumerate(pairwise([0, *cuts, sorted_batch.height])):

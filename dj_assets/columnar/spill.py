@@ -1,4 +1,4 @@
-"""Holds frames for later: in memory up to a limit, and beyond that in a temporary file."""
+"""Holds Polars data frames for later: in memory up to a limit, and beyond that in a temporary file."""
 
 import io
 import tempfile
@@ -12,7 +12,7 @@ import polars as pl
 
 
 class _SpilledFrame(NamedTuple):
-    """Where a frame is in the temporary file."""
+    """Where a frame is in the temporary file, in bytes."""
 
     start: int
     size: int
@@ -21,7 +21,7 @@ class _SpilledFrame(NamedTuple):
 class SpillBuffer:
     """Frames in numbered buckets. Threads may share it.
 
-    The first `memory` bytes of frames that are put stay in memory. All later ones go to one file in `scratch`.
+    The first `memory` bytes of frames that are put stay in memory. All later ones go to a file in the folder `scratch`.
     """
 
     def __init__(self, scratch: Path, memory: int = 0) -> None:

@@ -1,4 +1,8 @@
-"""The `answerable` filter, which has a question-answering model look for each pair's answer in its passage."""
+"""The `answerable` filter, which has a question-answering model look for each pair's answer in its passage.
+
+A pair is a row with a question in `query`, its answer in `response`, and the text that they are about in `_passage`.
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+"""
 
 from __future__ import annotations
 
@@ -27,13 +31,14 @@ class Answerable(BatchFilter):
     models = ("model",)
 
     model: Text = "distilbert/distilbert-base-cased-distilled-squad"
-    """A hub name or a folder. The default knows only English."""
+    """The model's name on the Hugging Face Hub, or its folder. The default knows only English."""
     revision: Text | None = None
-    """The model's revision on the hub."""
+    """The model's revision on the Hub."""
     tokens: Annotated[int, Field(ge=32)] = 384
     """How many tokens the model reads at a time."""
     min_agreement: Share = 0.5
-    """The smallest share of the answer's words that are in the model's answer, or the other way round."""
+    """The smallest agreement to keep. Agreement is the share of the words of the pair's answer that are in the model's
+    answer, or the reverse if that share is higher."""
     _finder: SpanFinder
 
     def prepare(self, supplies: Supplies) -> None:
@@ -48,7 +53,7 @@ class Answerable(BatchFilter):
         pairs = docs.frame.with_columns(extracted=pl.Series(self._finder.find(questions, passages)))
         answer = pl.col("response")
         extracted = pl.col("extracted")
-        # Either may be the longer: an answer is often a whole sentence.
+        # Both directions count, because either text may be the longer one: an answer is often a whole sentence.
         agreement = pl.max_horizontal(word_support(answer, extracted), word_support(extracted, answer))
         return {"agreement": pairs.select(agreement).to_series()}
 

@@ -1,10 +1,13 @@
 """The base classes of rules: cleaners, which rewrite a row's text, and filters, which keep or drop the row.
 
-A filter works in two steps. It first measures *signals*, such as a text's length, which are stored. It then decides by
-*checks*, which compare the signals with its *thresholds*, such as `min_chars`. So a new threshold measures nothing
-again.
+A filter works in two phases. It first measures *signals*, such as a text's length, which are stored. It then decides by
+*checks*, which compare the signals with its *thresholds*, such as `min_chars`. So changing a threshold does not measure
+the rows again.
 
-Every command loads the rules' modules to read the recipe, so they import Polars and NumPy only inside functions.
+Stored results are reused while their *fingerprint*, a hash of everything that they depend on, stays the same.
+
+Every command loads the rules' modules to read the recipe, so those modules import Polars and NumPy only inside
+functions.
 """
 
 from __future__ import annotations
@@ -34,15 +37,15 @@ class Rule(Settings):
     name: ClassVar[str]
     """What a recipe calls the rule."""
     version: ClassVar[int | str] = 1
-    """Raise it when the same settings and text would give another result."""
+    """Increase it when the same settings and text would give another result."""
     needs_pairs: ClassVar[bool] = False
     """Whether it works only on question-answer pairs, whose rows have `query`, `response` and `_passage`."""
     files: ClassVar[tuple[str, ...]] = ()
-    """The settings that name files. Their content is part of the fingerprint."""
+    """The names of the settings that name files. The files' content is part of the fingerprint."""
     models: ClassVar[tuple[str, ...]] = ()
-    """The settings that name a torch model. Its revision is part of the fingerprint."""
+    """The names of the settings that name a torch model. The model's revision is part of the fingerprint."""
     asks: ClassVar[tuple[str, ...]] = ()
-    """The settings that name one of the recipe's language models."""
+    """The names of the settings that name one of the recipe's language models."""
 
     @model_validator(mode="after")
     def _check_bounds_are_in_order(self) -> Self:
@@ -57,7 +60,7 @@ class Rule(Settings):
         return self
 
     def _lower_bound_names(self) -> set[str]:
-        """Return each `min_x` setting that may not exceed its `max_x`."""
+        """Return the name of each `min_x` setting that may not exceed its `max_x`."""
         return {name for name in type(self).model_fields if name.startswith("min_")}
 
 
@@ -103,12 +106,12 @@ class Supplies(Protocol):
 class BatchFilter(Rule):
     """A rule that measures signals for a batch of rows, and then keeps or drops each row by its signals.
 
-    A threshold is a setting that only decides. `signals` cannot read one, so a new value measures nothing again.
+    A threshold is a setting that only decides. `signals` cannot read one, so changing it reuses the signals.
     """
 
     costly: ClassVar[bool] = False
-    """Whether to measure only the rows that earlier filters kept. The signals then have to be the numbers that `checks`
-    names."""
+    """Whether to measure only the rows that earlier filters kept. If so, each signal has to be a number, and `checks`
+    has to have a condition under its name."""
 
     @classmethod
     def thresholds(cls) -> set[str]:

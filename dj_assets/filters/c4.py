@@ -1,4 +1,8 @@
-"""The `c4_quality` rule: the heuristics that made the C4 corpus. It is both a cleaner and a filter."""
+"""The `c4_quality` rule: the heuristics that made the C4 corpus. It is both a cleaner and a filter.
+
+As a filter, it counts things in each text with `signals`, and `checks` returns the bounds on those counts. As a
+cleaner, it removes lines with `rewrite`.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +25,14 @@ SENTENCE_END = rf"""[{char_classes.ENDS_SENTENCE}"'」』]$"""
 SENTENCE_BREAK = r"""(?:(?:\w\w[.]|[!?])["'”’)]*\s+|[。！？।])\S|[\p{Thai}\p{Lao}] [\p{Thai}\p{Lao}]"""
 """Where one sentence ends and another begins. Thai and Lao mark that with a space alone."""
 ABBREVIATION = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
-"""These match `SENTENCE_BREAK` too, and end no sentence."""
+"""Abbreviations, which match `SENTENCE_BREAK` but end no sentence. `(?-u:\\b)` is an ASCII word boundary."""
 
 
 class C4Quality(BatchFilter, BatchCleaner):
-    """Remove lines that are not sentences, and drop what is then short or holds code, as in Raffel et al. (2020).
+    """Remove lines that are not sentences, and drop documents with too few sentences left, filler text or code.
 
-    It is a cleaner too: citation marks go, and so do lines that mention JavaScript or a policy.
+    These are the rules of Raffel et al. (2020). They also remove citation marks, such as `[1]`, and lines that mention
+    JavaScript, terms of use, a privacy policy or the use of cookies.
     """
 
     name = "c4_quality"
@@ -35,15 +40,17 @@ class C4Quality(BatchFilter, BatchCleaner):
     terminal_punctuation: bool = True
     """Remove lines that do not end as a sentence does."""
     line_words: NonNegativeInt = 3
-    """Remove lines with fewer words."""
+    """The fewest words that a line needs. A line with fewer is removed."""
     longest_word: PositiveInt = 1000
-    """Remove lines that have a word of more characters."""
+    """The most characters that a word may have. A line with a longer word is removed."""
     min_sentences: NonNegativeInt = 5
-    """The fewest sentences that have to be left. They are counted by their punctuation."""
+    """The fewest sentences that a document has to have left. They are counted by their punctuation."""
     max_lorem_ipsum: NonNegativeInt | None = 0
-    """The most lines that may have "lorem ipsum"."""
+    """The most lines with "lorem ipsum" that a document may have, or `null` for no limit. Lines that are removed for
+    their punctuation or the number or length of their words do not count."""
     max_curly_brackets: NonNegativeInt | None = 0
-    """The most lines that may have `{`."""
+    """The most lines with `{` that a document may have, or `null` for no limit. Lines count as for `max_lorem_ipsum`,
+    except for those that mention JavaScript."""
 
     def signals(self, docs: Documents) -> Signals:
         import numpy as np
@@ -51,16 +58,17 @@ class C4Quality(BatchFilter, BatchCleaner):
 
         line = pl.col("line")
         breaks = line.str.count_matches(SENTENCE_BREAK).cast(pl.Int64) - line.str.count_matches(ABBREVIATION)
+        # C4 removes a line that mentions JavaScript before it looks for a bracket, so that line's brackets are ignored.
         by_line = self._sentence_lines(docs.text).select(
             "row",
             lorem_ipsum=_line_mentions("lorem ipsum"),
             curly_brackets=line.str.contains("{", literal=True) & ~pl.col("mentions_javascript"),
-            sentences=(1 + breaks).clip(1) * pl.col("is_kept"),
+            sentences=(1 + breaks).clip(1) * pl.col("stays_in_text"),
         )
-        rows = by_line["row"].to_numpy()
+        row_of_line = by_line["row"].to_numpy()
         totals = {}
         for column in by_line.drop("row"):
-            totals[column.name] = np.bincount(rows, column.to_numpy(), minlength=len(docs.text)).astype(np.int64)
+            totals[column.name] = np.bincount(row_of_line, column.to_numpy(), minlength=len(docs.text)).astype(np.int64)
         return totals
 
     def checks(self) -> dict[str, pl.Expr]:
@@ -73,7 +81,7 @@ class C4Quality(BatchFilter, BatchCleaner):
     def rewrite(self, texts: pl.Series) -> pl.Series:
         import polars as pl
 
-        kept_lines = self._sentence_lines(texts).filter("is_kept")
+        kept_lines = self._sentence_lines(texts).filter("stays_in_text")
         by_row = kept_lines.group_by("row", maintain_order=True).agg("line")
         new_texts = by_row["line"].list.join("\n").str.strip_chars()
         return pl.repeat("", len(texts), eager=True).scatter(by_row["row"], new_texts)
@@ -81,8 +89,8 @@ class C4Quality(BatchFilter, BatchCleaner):
     def _sentence_lines(self, texts: pl.Series) -> pl.DataFrame:
         """Return the lines that pass for sentences, without their citation marks.
 
-        The columns are `row`, which is the index of the line's text, `line`, `mentions_javascript`, and `is_kept`,
-        which is false for boilerplate about JavaScript or a policy.
+        The columns are `row` (the index of the line's text), `line`, `mentions_javascript` and `stays_in_text`. The
+        last is false for boilerplate about JavaScript or a policy, which `rewrite` removes but `signals` still reads.
         """
         import polars as pl
 
@@ -91,6 +99,7 @@ class C4Quality(BatchFilter, BatchCleaner):
 
         line = pl.col("line")
         uncited = pl.col("uncited")
+        # In a character class, `--` subtracts: this matches every line break other than a newline.
         lines_by_text = texts.str.replace_all(rf"[{char_classes.LINE_BREAK}--\n]", "\n").str.split("\n")
         lines = (
             pl.DataFrame({"line": lines_by_text})
@@ -102,13 +111,14 @@ class C4Quality(BatchFilter, BatchCleaner):
         )
         if self.terminal_punctuation:
             lines = lines.filter(uncited.str.contains(SENTENCE_END), ~uncited.str.ends_with("..."))
+        # Each line is a text of its own here, so the counts and maxima are by line. CHUNKS cuts words at white space.
         words = Documents.of(lines["line"]).split(CHUNKS)
         has_enough_words = words.counts >= self.line_words
         has_no_long_word = words.max_by_text(words.lengths) <= self.longest_word
         lines = lines.filter(has_enough_words & has_no_long_word)
         return lines.select("row", line=uncited).with_columns(
             mentions_javascript=_line_mentions("javascript"),
-            is_kept=~_line_mentions("javascript", *POLICY_PHRASES),
+            stays_in_text=~_line_mentions("javascript", *POLICY_PHRASES),
         )
 
 

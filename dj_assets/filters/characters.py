@@ -1,4 +1,7 @@
-"""Filters on the characters that a text is made of."""
+"""Filters on the characters that a text is made of.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ class RatioFilter(BatchFilter):
     min_ratio: NonNegativeFloat = 0
     """The smallest share to keep."""
     max_ratio: NonNegativeFloat | None = None
-    """The largest share to keep."""
+    """The largest share to keep, or `null` for no limit."""
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(ratio=(self.min_ratio, self.max_ratio))
@@ -53,7 +56,7 @@ class SpecialCharacters(RatioFilter):
 class CharacterRepetition(RatioFilter):
     """Keep documents by the share of their `rep_len`-character n-grams that the commonest repeated ones make up.
 
-    If a document has n distinct n-grams, its commonest are the first √n by count.
+    If a document has n distinct n-grams, its commonest are the √n that occur most often.
     """
 
     name = "character_repetition"

@@ -2,6 +2,9 @@
 
 The code is either a subclass of one of the base classes, or a plain function of one text. A function's return
 annotation says what kind of rule it is, and its other parameters become the rule's settings.
+
+A rule is a cleaner, which rewrites texts, or a filter. A filter's `signals` measures each row, its `checks` decides by
+those measurements, and its `thresholds` are the settings that only `checks` reads.
 """
 
 from __future__ import annotations
@@ -30,7 +33,7 @@ class _FunctionRule(Rule):
 
     function: ClassVar[Any]
     arguments: ClassVar[tuple[str, ...]]
-    """The settings that are passed to the function. Even one that is called `min_x` is no bound or threshold."""
+    """The settings that are passed to the function. They are not thresholds, even with a name like `min_x`."""
 
     def _lower_bound_names(self) -> set[str]:
         return super()._lower_bound_names() - set(self.arguments)
@@ -76,7 +79,7 @@ class _PredicateFilter(_FunctionRule, BatchFilter):
         return {"value": pl.Series(map(float, results), dtype=pl.Float64)}
 
     def checks(self) -> dict[str, pl.Expr]:
-        return bounded(value=(1, None))
+        return bounded(value=(1, None))  # True is stored as 1.
 
 
 class _ScoreFilter(_PredicateFilter):
@@ -98,9 +101,10 @@ BASE_BY_RETURN_TYPE: dict[Any, type[_FunctionRule]] = {
 
 
 def custom_rule(path: str, folder: Path) -> type[Rule]:
-    """Import the function or class at `path`, looking in `folder` first, and return a new rule class for it.
+    """Import the function or class that `path` names as `module:name`, and return a new rule class for it.
 
-    The rule's version includes the hash of the user's source, so that an edit makes its results stale.
+    The module is looked for in `folder` first. The rule's version includes the hash of the user's source, so that its
+    results are computed again after an edit.
     """
     imported, source_hash = import_object(path, folder)
     if inspect.isfunction(inspect.unwrap(imported)):
@@ -111,7 +115,8 @@ def custom_rule(path: str, folder: Path) -> type[Rule]:
         raise RecipeError(f'"{path}" is not a function, or a subclass of Filter or Cleaner from dj_assets.filters.')
     rule.name = path
     rule.version = f"{rule.version}-{source_hash}"
-    # Stored fingerprints have a user's attribute names. Renaming one changes the source's hash in any case.
+    # A user's setting that has an alias is hashed under its attribute's name, as results already in the store expect.
+    # Renaming the attribute changes the source's hash in any case.
     rule.hashed_names = {field.alias: attribute for attribute, field in rule.model_fields.items() if field.alias}
     return rule
 

@@ -1,4 +1,8 @@
-"""The filter that drops documents which quote an evaluation set, so that a model is not trained on its test."""
+"""The filter that drops documents which quote an evaluation set, so that a model is not trained on its test.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`prepare` loads the evaluation sets before the first row is measured.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from dj_assets.text.phrases import Phrases
 
 RECORDS_SEARCHED_FOR_FIELDS = 100
+"""How many records are looked at to tell the user which fields the evaluation sets have."""
 
 
 class Decontaminate(BatchFilter):
@@ -34,16 +39,17 @@ class Decontaminate(BatchFilter):
     against: Locations
     """The evaluation sets, in any format and compression that a source may have. They are held in memory."""
     fields: StringList = ()
-    """Only the strings under keys or in columns of these names count. Without it, all strings do."""
+    """The keys or columns of the evaluation sets to take strings from. By default, all their strings are taken."""
     ngram: PositiveInt = 13
     """The number of words in a run."""
     shortest: PositiveInt = 8
-    """A text of the set that is shorter than `ngram` is looked for whole, if it has this many words."""
+    """A text of the set that has fewer than `ngram` words is looked for whole, if it has at least this many."""
     max_overlap: Share = 0
-    """The share of a document's words that may lie in such runs."""
+    """The largest share of a document's words that may lie in runs that it shares with an evaluation set."""
     _phrases: Phrases
     _places: pl.Series
-    """The file and line of each text of the sets, and then a null, for the documents that match none."""
+    """The file and line of each text of the sets, and then a null, which a document with no match gets by its index of
+    -1."""
 
     def prepare(self, supplies: Supplies) -> None:
         import numpy as np
@@ -89,8 +95,8 @@ def _check_field_has_text(records: list[Record], field: str) -> None:
     """Raise if no record has a text in the field, which is then probably misspelled."""
     if any(any(strings_in(record.value, (field,))) for record in records):
         return
-    present: dict[str, None] = {}  # A set that keeps its order.
+    field_names: dict[str, None] = {}  # A set that keeps its order.
     for record in records[:RECORDS_SEARCHED_FOR_FIELDS]:
         if isinstance(record.value, dict):
-            present.update(dict.fromkeys(map(str, record.value)))
-    raise RecipeError(f'no record has text in "{field}". They have {quoted(present) or "no fields"}.', "fields")
+            field_names.update(dict.fromkeys(map(str, record.value)))
+    raise RecipeError(f'no record has text in "{field}". They have {quoted(field_names) or "no fields"}.', "fields")

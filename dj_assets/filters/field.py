@@ -1,4 +1,8 @@
-"""The `field` filter, which keeps rows by the value of one of their fields. Every value is read as text."""
+"""The `field` filter, which keeps rows by the value of one of their fields. Every value is read as text.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`thresholds` names the settings that only `checks` reads, which can change without measuring again.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +40,7 @@ class FieldCondition(FieldFilter):
 
     name = "field"
     hashed_names: ClassVar[Mapping[str, str]] = {"name": "field"}
+    """A recipe writes `field` as `name`. Stored results are found by a hash that calls the setting `field`."""
 
     field: Text = Field(alias="name")
     """The field. Dots lead into nested objects, and the text is called `text`, whatever the source calls it."""
@@ -80,14 +85,14 @@ class FieldCondition(FieldFilter):
 
 
 def _as_number(text: pl.Expr) -> pl.Expr:
-    """Return the text as a float, or null if it is no number."""
+    """Return the text as a float, or null if it is not a number."""
     return text.str.strip_chars().cast(float, strict=False).fill_nan(None)
 
 
 def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
     """Return whether the value is one of the choices, or is a JSON list with an item that is.
 
-    They are compared as text, so that long ids and leading zeros count.
+    Values and choices are compared as text, so that long ids and leading zeros count.
     """
     import polars as pl
 

@@ -1,4 +1,7 @@
-"""The `fineweb_quality` filter: the heuristics that the FineWeb corpus adds to those of Gopher and C4."""
+"""The `fineweb_quality` filter: the heuristics that the FineWeb corpus adds to those of Gopher and C4.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ class FinewebQuality(BatchFilter):
     max_repeated_line_chars: Share = 0.01
     """The largest share of characters in lines that repeat an earlier one."""
     max_newlines_per_word: NonNegativeFloat | None = 0.3
-    """The most newlines for each token."""
+    """The most newlines for each word, or `null` for no limit. A punctuation mark counts as a word."""
 
     def signals(self, docs: Documents) -> Signals:
         from dj_assets.text.repetition import count_repeats

@@ -1,6 +1,9 @@
 """The quality and repetition filters of Rae et al., "Scaling Language Models" (2021), the paper on Gopher.
 
-They have the tokens and the defaults that datatrove gives them. A *token* is a word or a punctuation mark.
+They cut texts into tokens as the datatrove library does, and have its defaults. A *token* is a word or a punctuation
+mark.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
 """
 
 from __future__ import annotations
@@ -35,21 +38,22 @@ class GopherQuality(BatchFilter):
     min_words: NonNegativeInt = 50
     """The fewest words."""
     max_words: PositiveInt | None = 100_000
-    """The most words."""
+    """The most words, or `null` for no limit."""
     min_word_length: NonNegativeFloat = 3
-    """The lowest mean length of a word."""
+    """The lowest mean length of a word, in characters."""
     max_word_length: NonNegativeFloat | None = 10
-    """The highest mean length of a word."""
+    """The highest mean length of a word, in characters, or `null` for no limit."""
     max_symbols_per_word: NonNegativeFloat | None = 0.1
-    """The most `#` signs for each token, and also the most ellipses."""
+    """The most `#` signs for each word, and separately the most ellipses, or `null` for no limit. A punctuation mark
+    counts as a word here."""
     max_bullet_lines: Share = 0.9
     """The largest share of lines that start with a bullet."""
     max_ellipsis_lines: Share = 0.3
     """The largest share of lines that end in an ellipsis."""
     min_alphabetic_words: Share = 0.8
-    """The smallest share of tokens that have a letter."""
+    """The smallest share of words that have a letter. A punctuation mark counts as a word here."""
     min_stop_words: NonNegativeInt = 2
-    """How many different `stop_words` have to occur."""
+    """The fewest different `stop_words` that have to occur."""
     stop_words: StringList = ("the", "be", "to", "of", "and", "that", "have", "with")
     """Common words of the language. Set them for a language other than English that has spaces."""
 
@@ -102,6 +106,7 @@ class GopherQuality(BatchFilter):
             alphabetic_words=(self.min_alphabetic_words, 1),
             stop_words=(self.min_stop_words, None),
         )
+        # These two always pass for a text in a script without spaces.
         checks["word_length"] |= signal("unspaced")
         checks["stop_words"] |= signal("unspaced")
         return checks
@@ -110,7 +115,7 @@ class GopherQuality(BatchFilter):
 class GopherRepetition(BatchFilter):
     """Keep documents that repeat few of their paragraphs, lines and phrases.
 
-    In scripts without spaces a token is about half a word, so n-grams there are twice as long.
+    In scripts without spaces a token is about half a word, so an n-gram there has twice as many tokens.
     """
 
     name = "gopher_repetition"
@@ -118,11 +123,11 @@ class GopherRepetition(BatchFilter):
     max_repeated_paragraphs: Share = 0.3
     """The largest share of paragraphs that repeat an earlier one."""
     max_repeated_paragraph_chars: Share = 0.2
-    """The largest share of characters in such paragraphs."""
+    """The largest share of characters in paragraphs that repeat an earlier one."""
     max_repeated_lines: Share = 0.3
     """The largest share of lines that repeat an earlier one."""
     max_repeated_line_chars: Share = 0.2
-    """The largest share of characters in such lines."""
+    """The largest share of characters in lines that repeat an earlier one."""
     max_top_ngram_chars: dict[int, NonNegativeFloat] = Field(default_factory=dict)
     """For each n, the largest share of characters in the commonest n-gram. An n that is left out has its default from
     `{2: 0.2, 3: 0.18, 4: 0.16}`."""

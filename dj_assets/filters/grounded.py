@@ -1,4 +1,9 @@
-"""The `grounded` filter, which judges question-answer pairs by their words alone, with no model."""
+"""The `grounded` filter, which judges question-answer pairs by their words alone, with no model.
+
+A pair is a row with a question in `query`, its answer in `response`, and the text that they are about in `_passage`.
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`thresholds` names the settings that only `checks` reads, which can change without measuring again.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +19,11 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 UNSPACED = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""The scripts other than Chinese that are written without spaces between words."""
 WORD = rf"\p{{Han}}|[\w--[\p{{Han}}{UNSPACED}]]+"
-"""One Chinese character, or a word of a script that has spaces."""
+"""One Chinese character, or a word of a script that has spaces. In a character class, `--` subtracts."""
 FRAGMENT = rf"[{UNSPACED}]{{1,4}}"
-"""Up to four letters of another script that has no spaces, which count as a word."""
+"""Up to four letters of one of the `UNSPACED` scripts, which count as a word."""
 FUNCTION_WORDS = (
     "a an and are as at be been but by can did do does for from had has have he her his in is it its of on or s she "
     "that the their them they this to was were which will with"
@@ -27,7 +33,7 @@ PLACEHOLDER = (
     r"|todo|tbd|(?:问题|答案)\d*|not (?:mentioned|specified|stated|provided|given)\b.*|未提及|没有提到)?[\W_]*$"
     r"|[\[<{](?:insert|your|question|answer)\b[^\]>}]*[\]>}]"
 )
-"""A question or an answer that is none, such as "Question 1", "[insert answer]" or "not mentioned"."""
+"""Filler in the place of a question or an answer, such as "Question 1", "[insert answer]" or "not mentioned"."""
 _SOURCE = "(?:text|passage|excerpt|article|paragraph|document|context)"
 _VERB = "(?:say|mention|describe|state|discuss|suggest|refer|about|talk|imply|implie|provide|indicate|list)"
 REFERENCE = (
@@ -42,7 +48,10 @@ REFERENCE = (
 
 
 class Grounded(BatchFilter):
-    """Keep QA pairs that stand by themselves, and whose passage holds at least `min_support` of the answer's words."""
+    """Keep QA pairs whose passage holds at least `min_support` of the answer's words.
+
+    It also drops pairs with filler, such as "Question 1", and questions that make no sense without the passage.
+    """
 
     name = "grounded"
     needs_pairs = True
@@ -75,7 +84,7 @@ class Grounded(BatchFilter):
 
 
 def word_support(claim: pl.Expr, source: pl.Expr) -> pl.Expr:
-    """Return the share of the claim's distinct words that are in the source, or 0 if it has none.
+    """Return the share of the claim's distinct words that are in the source, or 0 if the claim has no words.
 
     English function words do not count. A Chinese character is a word, and so is every four letters of another script
     that has no spaces.

@@ -1,4 +1,9 @@
-"""The `judge` filter, which asks a language model to score each question-answer pair."""
+"""The `judge` filter, which asks a language model to score each question-answer pair.
+
+A pair is a row with a question in `query`, its answer in `response`, and the text that they are about in `_passage`.
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`thresholds` names the settings that only `checks` reads, which can change without measuring again.
+"""
 
 from __future__ import annotations
 
@@ -31,13 +36,14 @@ Answer: {answer}
 1 means that the answer is wrong, or the passage does not give it.
 Reply with "Score:" and one number from 1 to 5."""
 COLUMN_OF_SLOT = {"{passage}": "_passage", "{question}": "query", "{answer}": "response"}
+"""Maps each placeholder that a prompt may have to the column that fills it."""
 SLOT = re.compile("|".join(map(re.escape, COLUMN_OF_SLOT)))
 NUMBER = r"(\d+(?:\.\d+)?)(?: ?(?:/|out of) ?(\d+))?"
 """A score, and the top of its scale if that is given, as in "4/5" or "4 out of 5"."""
 SCORE = re.compile(rf"(?:(?:score|rating)(?: is| of| ?\([^)]*\))?[\s:：=*\"'\[]*|\A[\s*\[]*){NUMBER}", re.IGNORECASE)
 """A number that follows "score" or "rating", or that opens the reply."""
 FIRST_REPLIES = 20
-"""So many replies are asked for first. If none has a score, the run stops before it pays for more."""
+"""How many replies are asked for before the rest. If none has a score, the run stops before it pays for more."""
 
 
 class Judge(BatchFilter):
@@ -49,7 +55,7 @@ class Judge(BatchFilter):
     asks = ("model",)
 
     model: Text
-    """The name of a model under `models`."""
+    """The name of one of the recipe's `models`."""
     prompt: Text = DEFAULT_PROMPT
     """The prompt may use `{passage}`, `{question}` and `{answer}`, and any scale. The default asks for 1 to 5."""
     max_tokens: PositiveInt = 16

@@ -1,4 +1,8 @@
-"""The `language_id_score` filter, which keeps documents by their language."""
+"""The `language_id_score` filter, which keeps documents by their language.
+
+The languages are told by the model of py3langid, a library for language identification. `signals` gives each text's
+likeliest language and its probability, and `checks` returns the conditions on those two.
+"""
 
 from __future__ import annotations
 
@@ -23,21 +27,22 @@ CODES = (
     "la lb lg lij ln lo lt ltg lv mg mk ml mn mr ms mt my ne nl nn no nso oc om or pa pcm pl ps pt qu ro ru rw sa sdh "
     "se si sk sl sn so sq sr st sv sw ta te tg th tk tl tr tt ug uk ur uz uzs vec vi vo wa wuu xh yo yue zh zu zxx "
 )
-"""The languages that the model knows. They are listed here because it takes too long to load for checking a recipe."""
+"""The languages that the model knows. They are listed here so that checking a recipe need not load the model, which is
+slow."""
 
 
 class LanguageIdScore(BatchFilter):
     """Keep documents whose likeliest language is in `lang`, and has a probability of at least `min_score`.
 
-    py3langid judges by the first 20,000 characters. Its model ships in that package.
+    The py3langid library tells the language from the first 20,000 characters. Its model needs no download.
     """
 
     name = "language_id_score"
 
     lang: StringList = ()
-    """ISO 639 codes, such as `en` and `zh`. Without it, any language will do."""
+    """The languages to keep, as ISO 639 codes such as `en` and `zh`. By default, any language will do."""
     min_score: Share = 0.8
-    """The lowest probability to keep."""
+    """The lowest probability of the likeliest language to keep. It applies even without `lang`."""
     _detector: LanguageDetector
 
     @field_validator("lang")
@@ -52,6 +57,7 @@ class LanguageIdScore(BatchFilter):
 
     @classmethod
     def thresholds(cls) -> set[str]:
+        """Include `lang`, because only `checks` reads it. Changing it then reuses the stored languages."""
         return {"lang", "min_score"}
 
     def prepare(self, supplies: Supplies) -> None:

@@ -1,4 +1,7 @@
-"""Filters on the length of a text and of its lines, in characters."""
+"""Filters on the length of a text and of its lines, in characters.
+
+`signal` or `signals` measures each row, and `keep` or `checks` returns the condition that the measurement must meet.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ class Length(Filter):
     min_chars: NonNegativeInt = 0
     """The fewest characters."""
     max_chars: PositiveInt | None = None
-    """The most characters."""
+    """The most characters, or `null` for no limit."""
 
     def signal(self, text: pl.Expr) -> pl.Expr:
         return text.str.len_chars()
@@ -39,14 +42,14 @@ class _LengthFilter(BatchFilter):
     min_len: NonNegativeFloat = 10
     """The fewest characters."""
     max_len: NonNegativeFloat | None = None
-    """The most characters."""
+    """The most characters, or `null` for no limit."""
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(chars=(self.min_len, self.max_len))
 
 
 class TextLength(_LengthFilter):
-    """Keep documents whose length is within bounds. It is `length` with the settings that Data-Juicer has."""
+    """Keep documents whose length is within bounds. It is `length` under Data-Juicer's names and defaults."""
 
     name = "text_length"
 

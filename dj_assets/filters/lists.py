@@ -1,7 +1,7 @@
 """Takes the entries out of the files that filters name: lists of words, lists of sites, and evaluation sets.
 
-`dj_assets.io.lists` reads the files. It is imported only when it is needed, because it loads Polars and PyArrow, and
-every command loads the filters.
+`dj_assets.io.lists` reads the files. That module loads Polars and PyArrow, and every command loads the filters, so it
+is imported only inside functions.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ ALL_LANGUAGES = "all"
 
 
 def read_as_lines(name: str, content: bytes) -> str:
-    """Return a list in any format as a text with one entry to a line. Comments and blank lines are left in."""
+    """Return a list file, in any format, as a text with one entry to a line. Comments and blank lines are left in."""
     from dj_assets.io.lists import read_list
 
     text, values = read_list(name, content)
@@ -21,9 +21,10 @@ def read_as_lines(name: str, content: bytes) -> str:
 
 
 def read_words(files: Iterable[tuple[str, bytes]], language: str) -> list[str]:
-    """Return the words and phrases in some lists, each given by its name and its content.
+    """Return the words and phrases in some list files, each given as its name and its content.
 
-    Where the words are in a JSON object or in a table, the keys or the columns are taken for languages.
+    Where the words are in a JSON object or in a table, the keys or the columns are taken for languages, and only the
+    words under `language` are returned, unless that is `ALL_LANGUAGES`.
     """
     from dj_assets.io.lists import read_list
 

@@ -1,4 +1,8 @@
-"""Cleaners that remove or mask email addresses, URLs, phone numbers and IP addresses."""
+"""Cleaners that remove or mask email addresses, URLs, phone numbers and IP addresses.
+
+A cleaner's `rewrite` returns the new texts of a batch of rows. Data-Juicer is another tool for cleaning data, and the
+cleaners whose names start with `clean_` follow its rules.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +53,7 @@ class _Replacer(BatchCleaner):
 
     @property
     def _literal_replacement(self) -> str:
-        """`repl` as Polars takes it, which would read `$1` as a group."""
+        """`repl` with each `$` escaped, since Polars would read `$1` as a group."""
         return self.repl.replace("$", "$$")
 
 
@@ -63,11 +67,11 @@ class _PatternReplacer(_Replacer):
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
         pattern = self.pattern or self.default_pattern
-        return texts.str.replace_all(f"(?s){pattern}", self._literal_replacement)
+        return texts.str.replace_all(f"(?s){pattern}", self._literal_replacement)  # `(?s)`: a dot matches a newline.
 
 
 class CleanEmail(_PatternReplacer):
-    """Remove email addresses as Data-Juicer finds them, which misses a domain with capitals."""
+    """Remove email addresses as Data-Juicer does. An address whose domain has capitals is missed."""
 
     name = "clean_email"
     default_pattern = r"[A-Za-z0-9_.+-]+@[a-z0-9_.+-]+\.[a-z]+"
@@ -113,7 +117,8 @@ class _NumberReplacer(_Replacer):
         after = f"($|{separator}|{joiner}(?:$|[^0-9]))"
         pattern = f"{before}(?:{self.number_pattern}){after}"
         replacement = f"${{1}}{self._literal_replacement}${{2}}"
-        # The regex engine cannot look around, so a match uses up its neighbours, and a second pass finds what they hid.
+        # The regex engine cannot look around, so a match uses up the characters beside the number. A second pass finds
+        # any number that needed one of those characters for its own match.
         for _ in range(2):
             texts = texts.str.replace_all(pattern, replacement)
         return texts

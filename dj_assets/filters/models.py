@@ -1,4 +1,8 @@
-"""Filters that run a torch model on the compute resource's device."""
+"""Filters that run a torch model on the compute resource's device.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`prepare` loads the model before the first row is measured.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,9 @@ class _ModelFilter(BatchFilter):
     """The name of the signal."""
 
     model: Text
-    """A hub name or a folder."""
+    """The model's name on the Hugging Face Hub, or its folder."""
     revision: Text | None = None
-    """The model's revision on the hub."""
+    """The model's revision on the Hub."""
     tokens: Annotated[int, Field(ge=2)] = 512
     """How many of a document's first tokens are read."""
     _scorer: Scorer
@@ -44,7 +48,7 @@ class _ModelFilter(BatchFilter):
 class Perplexity(_ModelFilter):
     """Keep documents whose first `tokens` have a perplexity within bounds, under a causal language model.
 
-    KenLM's thresholds do not carry over.
+    Bounds that were chosen for a KenLM model do not suit this one.
     """
 
     name = "perplexity"
@@ -54,7 +58,7 @@ class Perplexity(_ModelFilter):
     min_ppl: NonNegativeFloat = 0
     """The lowest perplexity per token to keep."""
     max_ppl: NonNegativeFloat | None = None
-    """The highest perplexity per token to keep."""
+    """The highest perplexity per token to keep, or `null` for no limit."""
 
     def prepare(self, supplies: Supplies) -> None:
         source, revision = supplies.model("model")
@@ -65,17 +69,17 @@ class Perplexity(_ModelFilter):
 
 
 class Classifier(_ModelFilter):
-    """Keep documents by a text classifier's probability for `label`, or by its one output if it has only one."""
+    """Keep documents by a text classifier's probability for `label`, or by its score if it has only one output."""
 
     name = "classifier"
     measures = "score"
 
     label: Text | None = None
-    """The label to score."""
+    """The label to score. It is required if the model has several."""
     min_score: float | None = 0.5
-    """The lowest score to keep."""
+    """The lowest score to keep, or `null` for no limit."""
     max_score: float | None = None
-    """The highest score to keep."""
+    """The highest score to keep, or `null` for no limit."""
 
     def prepare(self, supplies: Supplies) -> None:
         source, revision = supplies.model("model")

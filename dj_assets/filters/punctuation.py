@@ -25,7 +25,7 @@ ASCII_OF_MARK = {
 
 
 class PunctuationNormalization(BatchCleaner):
-    """Make curly quotes, dashes and full-width punctuation ASCII."""
+    """Replace curly quotes, dashes and full-width punctuation by their ASCII forms."""
 
     name = "punctuation_normalization"
 

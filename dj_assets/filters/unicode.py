@@ -1,4 +1,4 @@
-"""The `fix_unicode` cleaner, which gives the same results as the ftfy library, and faster.
+"""The `fix_unicode` cleaner, which gives the same results as ftfy, a library that repairs text, but faster.
 
 ftfy's replacements of single characters are made in Polars. ftfy itself sees only the texts that may need more.
 """
@@ -39,8 +39,10 @@ class FixUnicode(BatchCleaner):
         fixed = fixed.str.normalize(self.normalization)
 
         # ftfy repeats its repairs until nothing changes, and one can uncover another, so the result is searched too.
-        signs = _needs_ftfy_pattern()
-        needs_ftfy = texts.str.contains(signs) | fixed.str.contains(signs) | fixed.str.contains_any(damaged)
+        damage_pattern = _needs_ftfy_pattern()
+        needs_ftfy = (
+            texts.str.contains(damage_pattern) | fixed.str.contains(damage_pattern) | fixed.str.contains_any(damaged)
+        )
         if not needs_ftfy.any():
             return fixed
         repaired = [ftfy.fix_text(text, normalization=self.normalization) for text in texts.filter(needs_ftfy)]
@@ -63,8 +65,8 @@ def _needs_ftfy_pattern() -> str:
     from ftfy.badness import BADNESS_RE
     from ftfy.chardata import HTML_ENTITY_RE
 
-    # The pattern is a verbose one. Remove its comments and layout as Python does, which keeps what is in brackets.
+    # BADNESS_RE is in verbose syntax. Remove its comments and layout as Python does, which keeps what is in brackets.
     mojibake = re.sub(r"(\[[^\]]*\])|#.*|[ \n]", lambda match: match[1] or "", BADNESS_RE.pattern)
-    # Python's classes are a little wider than Rust's.
+    # Python's classes match a few more characters than those of Rust, whose regex engine Polars uses.
     mojibake = mojibake.replace(r"\s", r"[\s\x1c-\x1f]").replace(r"\w", r"[\w\p{N}]")
     return rf"(?m){mojibake}|{HTML_ENTITY_RE.pattern}|\x1b"

@@ -2,6 +2,9 @@
 
 The list is held as the hashes of its entries, each a host with an optional path. A URL is looked up once for each of
 its parent domains and parent paths: `a.example.org/x/y` also as `example.org/x` and as `example.org`, among others.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+`prepare` loads the list before the first row is measured.
 """
 
 from __future__ import annotations
@@ -27,7 +30,8 @@ HOSTS_FILE_ADDRESS = r"^\s*(0\.0\.0\.0|127\.0\.0\.1)\s+"
 """What a hosts file has before each name that it blocks."""
 SCHEME = r"^(?:[a-z][a-z0-9+.-]*:)?//"
 HOST_AND_PATH = r"^(?:[^/?#]*@)?(?P<host>\[[^\]]*\]|[^/?#:]*)(?::[0-9]*)?(?P<path>[^#]*)"
-"""It passes over a user's name, a port and a fragment."""
+"""Splits a URL that has no scheme into its host and its path with any query. A user's name, a port and a fragment are
+left out."""
 
 
 class UrlBlocklist(FieldFilter):
@@ -37,13 +41,13 @@ class UrlBlocklist(FieldFilter):
     files = ("file",)
 
     file: Locations
-    """Lists with one domain or URL to a line. Hosts files work."""
+    """The files that list the sites, with one domain or URL to a line. They may be in the format of `/etc/hosts`."""
     field: Text = "url"
     """The field with the URL."""
     _entry_hashes: HashSet
     _most_host_dots: int
     _most_path_slashes: int
-    """No entry has more of these, so no longer part of a URL needs to be looked up."""
+    """No entry has more dots in its host, or slashes in its path, so longer parts of a URL need not be looked up."""
 
     def prepare(self, supplies: Supplies) -> None:
         import polars as pl

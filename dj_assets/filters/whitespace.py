@@ -1,4 +1,8 @@
-"""Two cleaners of white space: `normalize_whitespace` tidies the layout, and the other does as Data-Juicer does."""
+"""Two cleaners of white space, whose names are easily confused.
+
+`normalize_whitespace` tidies the layout. `whitespace_normalization` does the same as its counterpart in Data-Juicer,
+another tool for cleaning data.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Filters on a text's words: their number, their repetition, and the share of them that is on a list."""
+"""Filters on a text's words: their number, their repetition, and the share of them that is on a list.
+
+`signals` measures each row, and `checks` returns the conditions that those measurements must meet to keep the row.
+Data-Juicer is another tool for cleaning data, whose way of cutting words `split: spaces` follows.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +25,8 @@ if TYPE_CHECKING:
     from dj_assets.text.spans import Spans
     from dj_assets.text.splitting import Splitter
 
-LONGEST_PHRASE = 64
-"""Of a listed phrase with more words than this, any so many in a row count as a match."""
+MAX_PHRASE_WORDS = 64
+"""A listed phrase that is longer than this matches wherever a text has this many of its words in a row."""
 
 
 class WordFilter(BatchFilter):
@@ -46,7 +50,7 @@ class WordsNum(WordFilter):
     min_num: NonNegativeInt = 10
     """The fewest words."""
     max_num: NonNegativeInt | None = None
-    """The most words."""
+    """The most words, or `null` for no limit."""
 
     def signals(self, docs: Documents) -> Signals:
         return {"words": self.words(docs).counts}
@@ -77,9 +81,9 @@ class _WordListFilter(WordFilter, RatioFilter):
     files = ("file",)
 
     file: Locations
-    """Lists of words and phrases, which match in any case."""
+    """The files that list the words and phrases. With `split: auto`, these match in upper or lower case."""
     lang: Text = "all"
-    """Which language to take from a list that has several."""
+    """Which language to take from a list that has several, or `all`."""
     _phrases_by_splitter: dict[Splitter, Phrases]
     """The list's entries, by how a text has to be cut to find them. The first splitter also counts a text's words."""
 
@@ -101,13 +105,12 @@ class _WordListFilter(WordFilter, RatioFilter):
                 listed_words += words_in_phrases
         first_splitter = next(iter(self._phrases_by_splitter))
         ratio = docs.share(listed_words, docs.split(first_splitter).counts)
-        return {
-            "ratio": ratio.clip(max=1)
-        }  # Two splitters may both find a word, or find what the first does not count.
+        # The ratio can exceed 1: both splitters may find a word, or the second may find what the first does not count.
+        return {"ratio": ratio.clip(max=1)}
 
 
 def _index_phrases(entries: Documents) -> dict[Splitter, Phrases]:
-    """Index the entries that have symbols, such as `c#`, apart from the others, so that they do not match `c`."""
+    """Index the entries that have symbols apart from the others, so that the entry `c#` does not match the word `c`."""
     from dj_assets.text.phrases import Phrases
     from dj_assets.text.splitting import WORDS_AND_NUMBERS, WORDS_WITH_SYMBOLS
 
@@ -117,8 +120,8 @@ def _index_phrases(entries: Documents) -> dict[Splitter, Phrases]:
     plain_entries = stripped.where(~has_symbols.repeat(stripped.counts))
     entries_with_symbols = with_symbols.where(has_symbols.repeat(with_symbols.counts))
     return {
-        WORDS_AND_NUMBERS: Phrases(plain_entries, LONGEST_PHRASE),
-        WORDS_WITH_SYMBOLS: Phrases(entries_with_symbols, LONGEST_PHRASE),
+        WORDS_AND_NUMBERS: Phrases(plain_entries, MAX_PHRASE_WORDS),
+        WORDS_WITH_SYMBOLS: Phrases(entries_with_symbols, MAX_PHRASE_WORDS),
     }
 
 

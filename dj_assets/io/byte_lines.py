@@ -8,6 +8,7 @@ import numpy as np
 from dj_assets.columnar import arrays
 
 EXCERPT_LENGTH = 1000
+"""How much of a rejected record is shown: bytes of raw data, or characters of a string."""
 MIN_BYTES_FOR_NUMPY = 1 << 14
 """From this size on, NumPy counts faster than `bytes.count`. It also releases the GIL."""
 
@@ -21,7 +22,7 @@ def count_lines(block: bytes) -> int:
 
 
 def line_getter(block: bytes) -> Callable[[int], bytes]:
-    """Return a function from a line's number to its bytes. The block is only searched if the function is called."""
+    """Return a function from a line's index to its bytes. The block is only searched if the function is called."""
 
     @cache
     def newline_offsets() -> list[int]:
@@ -40,15 +41,14 @@ def excerpt(raw: bytes) -> str:
 
 
 def blank_invalid_utf8(block: bytes) -> tuple[bytes, list[int]]:
-    """Return the block with each line that is not UTF-8 made blank, and the numbers of those lines."""
+    """Return the block with each line that is not UTF-8 made blank, and the indexes of those lines."""
     try:
-        arrays.strings_from_buffer(np.array([0, len(block)]), block).validate(
-            full=True
-        )  # Unlike `decode`, it copies nothing.
+        # Unlike `decode`, Arrow's validation copies nothing.
+        arrays.strings_from_buffer(np.array([0, len(block)]), block).validate(full=True)
     except ValueError:
         lines = block.split(b"\n")
-        invalid = [number for number, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]
-        for number in invalid:
-            lines[number] = b""
+        invalid = [index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]
+        for index in invalid:
+            lines[index] = b""
         return b"\n".join(lines), invalid
     return block, []

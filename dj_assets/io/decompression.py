@@ -20,7 +20,8 @@ MAX_EXPANSION = 500
 ALWAYS_ALLOWED_BYTES = 512 << 20
 """A file of any size may unpack to this many bytes."""
 MAX_ZSTD_WINDOW_LOG = 31
-"""Dumps of whole sites are made with the longest window, which the decompressor refuses by default."""
+"""The base-2 logarithm of zstd's longest window, in bytes. Dumps of whole sites are made with that window, which the
+decompressor refuses by default."""
 
 
 def decompress(chunks: Iterator[bytes], compression: str, label: str, file_size: int) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Detects a file's compression, encoding and format from its name and its head, which is its first bytes.
 
 A large file is cut into byte ranges that are hashed and read separately. Hashing and reading both ask this module
-whether and how a file is cut, so they always agree.
+whether and how a file is cut, so they always agree. A format's *magic* is the bytes that its files start with.
 """
 
 import codecs
@@ -51,6 +51,7 @@ ENCODING_BY_BOM = {
 JSON_ARRAY_START = re.compile(rb'\[\s*(\{\s*["}]|\]\s*$)')
 """Matches an array of objects, or an empty array."""
 MULTILINE_OBJECT_START = re.compile(rb'\{([^\n]*[^}\s])?[ \t\r]*\n\s*"')
+"""Matches an object that is still open at the end of its first line, and has a string at the start of the next."""
 HTML_START = re.compile(rb"(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
 
 
@@ -78,7 +79,7 @@ def may_be_cut(name: str, options: DetectionOptions) -> bool:
 
 
 def is_read_by_lines(head: bytes, name: str, options: DetectionOptions) -> bool:
-    """Return whether the rows of each range depend only on the lines in that range. `head` is as it is stored."""
+    """Return whether the rows of each range depend only on the lines in that range. `head` is not decompressed."""
     if detect_compression(head) or detect_encoding(head, options) or ends_lines_with_cr(head):
         return False
     return detect_format(head, name, options) in LINE_FORMATS
@@ -135,7 +136,7 @@ def detect_format(head: bytes, name: str, options: DetectionOptions) -> str | No
     """Return a file's format, or None if it cannot be told. `head` is decompressed, and in UTF-8 if it is text.
 
     The content counts for more than the name. The result may contradict `options.format`, or be `zip`, which has no
-    reader; `formats.find_reader` reports both.
+    reader. `formats.find_reader` raises an error in both cases.
     """
     declared = options.format
     if not declared and name.endswith(".jsonl") and head.startswith(b'{"') and _first_line_closes_object(head):
@@ -216,17 +217,17 @@ def _first_line_closes_object(text: bytes) -> bool:
 def _has_csv_header(text: bytes, options: DetectionOptions) -> bool:
     """Return whether the first or the second line is a CSV header that names a field which is to be read."""
     lines = text[: HEAD_BYTES // 4].decode(errors="replace").splitlines(keepends=True)
-    wanted = set(map(normalize_name, options.named))
+    wanted_names = set(map(normalize_name, options.named))
     for index, line in enumerate(lines[:2]):
-        if any(_is_csv_header(line, lines[index + 1 :], delimiter, wanted) for delimiter in ",\t;|"):
+        if any(_is_csv_header(line, lines[index + 1 :], delimiter, wanted_names) for delimiter in ",\t;|"):
             return True
     return False
 
 
-def _is_csv_header(line: str, lines_below: list[str], delimiter: str, wanted: set[str]) -> bool:
+def _is_csv_header(line: str, lines_below: list[str], delimiter: str, wanted_names: set[str]) -> bool:
     names = [normalize_name(cell.strip().strip('"')) for cell in line.split(delimiter)]
     is_prose = f"{delimiter} " in line
-    if len(names) < 2 or wanted.isdisjoint(names) or is_prose:
+    if len(names) < 2 or wanted_names.isdisjoint(names) or is_prose:
         return False
     widths = [len(row) for row in csv.reader(lines_below, delimiter=delimiter) if row]
     return widths.count(len(names)) > len(widths) / 2

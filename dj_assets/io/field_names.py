@@ -8,6 +8,7 @@ from dj_assets.settings import quoted
 from dj_resources.errors import UserError
 
 TURN_FIELDS = ("messages", "conversations", "conversation")
+"""The usual names of a field that holds a conversation as a list of turns."""
 QUESTION_FIELDS = ("instruction", "query", "question", "prompt", "input")
 ANSWER_FIELDS = ("output", "response", "answer", "completion")
 CHAT_FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS, *ANSWER_FIELDS, "context", "system", "system_prompt", "history")
@@ -15,6 +16,7 @@ CHAT_FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS, *ANSWER_FIELDS, "context", "syste
 WRAPPER_FIELDS = {"data", "rows", "items", "records", "results"}
 """The usual names of a list of records inside a JSON object."""
 CRITEO_WIDTHS = range(39, 42)
+"""How many columns Criteo's click logs have: 39 features, and perhaps an id and a label."""
 MAX_NAMES_SHOWN = 20
 MAX_NAME_CHARS_SHOWN = 40
 
@@ -25,17 +27,20 @@ def normalize_name(name: str) -> str:
 
 
 def match_spelling(columns: Sequence[str], options: ReadOptions) -> list[str]:
-    """Return a file's column names, in the recipe's spelling where only letter case or spaces differ.
+    """Return a file's column names, each replaced by the recipe's name if only letter case or spaces differ.
 
     A column is not renamed if another one has the recipe's name exactly.
     """
-    wanted = [*options.named, *options.media_fields, *(options.keep_fields or ())]
-    unmatched = {normalize_name(name): name for name in wanted if name not in columns}
-    return [name if name in wanted else unmatched.pop(normalize_name(name), name) for name in columns]
+    recipe_names = [*options.named, *options.media_fields, *(options.keep_fields or ())]
+    unmatched = {normalize_name(name): name for name in recipe_names if name not in columns}
+    return [name if name in recipe_names else unmatched.pop(normalize_name(name), name) for name in columns]
 
 
 def missing_field_error(label: str, name: str, present: Collection[str], options: ReadOptions) -> UserError:
-    """Return the error for a file that lacks the field `name`, with advice based on the fields that it has."""
+    """Return the error for a file that lacks the field `name`, with advice based on the fields that it has.
+
+    `label` is the file's name in messages, and `present` holds the names of its fields.
+    """
     shown = [field[:MAX_NAME_CHARS_SHOWN] for field in list(present)[:MAX_NAMES_SHOWN]]
     advice = f"Set {options.named.get(name, TEXT_SETTING)}."
     if not WRAPPER_FIELDS.isdisjoint(present):

@@ -1,11 +1,11 @@
-"""The Numba kernel that scans JSON Lines: it validates each line, decodes the named fields, and copies the others.
+"""Scans JSON Lines: validates each line, decodes the fields that the caller names, and copies the others.
 
-A parser that builds typed columns would round large integers and fail on a field whose type changes between rows.
-Copying the text does neither.
+`scan` is a kernel, a loop over arrays that Numba compiles. A parser that builds typed columns would round large
+integers and fail on a field whose type changes between rows. Copying the text does neither.
 
 Throughout, `at` is a position in the input `data`, and `out_at` is one in the output `out`. A helper returns the
-position after what it read, or a negative status. Every line ends in a newline, which no rule accepts, so the loops
-need no other bound.
+position after what it read, or a negative status. Every line ends in a newline, which no value may contain, so the
+loops need no other bound.
 """
 
 from typing import Any
@@ -27,7 +27,9 @@ NESTED = 3  # An object or an array.
 BROKEN_STRING = 4  # A string with half of a surrogate pair.
 
 KEEP_ONLY_NAMED = -1
+"""As `removed_count`, it removes every field from the object except the named ones."""
 NOT_NAMED = -1
+"""The column of a key that is not among the names."""
 MAX_DEPTH = 256
 
 NEWLINE, RETURN, TAB, SPACE, EXCLAMATION, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t !"\\,:'
@@ -44,9 +46,11 @@ LOW_SURROGATES_START = 0xDC00
 SURROGATES_END = 0xE000
 
 LITERALS = tuple(b"true false null NaN Infinity -Infinity ")
-"""Each ends with a space. Python's json module writes NaN and Infinity, so real files have them."""
+"""The bytes of the values that are written as words, with a space after each word. Python's json module writes NaN and
+Infinity, so real files have them."""
 ESCAPE_LETTERS = tuple(b'"\\/bfnrt')
 ESCAPED_BYTES = tuple(b'"\\/\b\f\n\r\t')
+"""What a backslash and the letter at the same index of `ESCAPE_LETTERS` stand for."""
 
 
 @kernel_helper
@@ -58,7 +62,7 @@ def _skip_spaces(data: Any, at: int) -> int:
 
 @kernel_helper
 def _parse_four_hex_digits(data: Any, at: int) -> int:
-    """Return their value, or BAD_SYNTAX."""
+    """Return the value of the four digits at `at`, or BAD_SYNTAX."""
     value = 0
     for digit_at in range(at, at + 4):
         if ZERO <= data[digit_at] <= NINE:
@@ -168,7 +172,7 @@ def _skip_scalar(data: Any, start: int) -> int:
 
 @kernel_helper
 def _decode_key(data: Any, at: int, scratch: Any) -> tuple[int, int]:
-    """Decode a member's key into `scratch`. Return the position of the member's value, and the key's length."""
+    """Decode an object's key into `scratch`. Return the position of its value, and the key's length in bytes."""
     if data[at] != QUOTE:
         return BAD_SYNTAX, 0
     at, length, _ = _decode_string(data, at, scratch, 0)
@@ -249,6 +253,7 @@ def _scan_object(
 ) -> int:  # fmt: skip
     """Write the object at `at` as one row of `scan`'s output. Return the position after it, or a negative status."""
     last_column = len(name_offsets) - 1
+    # These two are where the rows start in the flattened matrices `offsets` and `kinds`.
     this_row = row * (last_column + 1)
     next_row = this_row + last_column + 1
     others_at = _copy(data, at, at + 1, out, offsets[this_row + last_column])
@@ -274,8 +279,8 @@ def _scan_object(
             offsets[next_row + column] = offsets[this_row + column] if is_broken else value_end
             kinds[this_row + column] = BROKEN_STRING if is_broken else _kind_of_value(data[value_start])
 
-        is_kept = is_named if removed_count == KEEP_ONLY_NAMED else not 0 <= column < removed_count
-        if is_kept:
+        stays_in_object = is_named if removed_count == KEEP_ONLY_NAMED else not 0 <= column < removed_count
+        if stays_in_object:
             if others_at > offsets[this_row + last_column] + 1:  # Something follows the opening brace already.
                 out[others_at] = COMMA
                 others_at += 1

@@ -1,4 +1,7 @@
-"""Extracts named fields from JSON Lines as Arrow columns, with the kernel in `json_kernel`."""
+"""Extracts the *named* fields, those that a recipe asks for, from JSON Lines as Arrow columns.
+
+The scanning is done by `json_kernel`, a loop that Numba compiles, which is imported as `kernel`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ REASON_BY_STATUS = {
 
 
 class ScanResult(NamedTuple):
-    """The kernel's output. `status` has an item for each line, and the rest have one for each valid line."""
+    """The kernel's output. `status` has a code for each line, and the other arrays an item for each valid line."""
 
     status: arrays.NumpyArray
     values: list[pa.Array]
@@ -29,15 +32,16 @@ class ScanResult(NamedTuple):
     kinds: arrays.NumpyArray
     """A matrix with the kind of each value, such as `kernel.STRING`, and a column for each named field."""
     other_fields: pa.Array
+    """Each record as a JSON object, less the fields that `scan_fields` was told to remove."""
 
 
 def parse_block(block: bytes, options: ReadOptions) -> ParsedRecords:
     """Return the records of a block of JSON Lines, with a column for each field in `options.named`."""
-    removed = [name for name in options.named if options.moves_to_text(name)]
-    names = list(dict.fromkeys([*removed, *options.named]))
+    removed_names = [name for name in options.named if options.moves_to_text(name)]
+    names = list(dict.fromkeys([*removed_names, *options.named]))
     get_line = line_getter(block)
     valid_block, lines_not_utf8 = blank_invalid_utf8(block)
-    scanned = scan_fields(valid_block, names, len(removed))
+    scanned = scan_fields(valid_block, names, len(removed_names))
 
     parsed = ParsedRecords(
         line_count=len(scanned.status),

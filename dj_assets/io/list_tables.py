@@ -3,6 +3,9 @@
 Such a file often has no header, a single column of prose, or rows of different widths, none of which a source may have.
 So it is read in the standard dialect of its format, unless the delimiter that `csv_header` finds clearly fits better.
 The standard dialects are strict CSV with commas, and TSV in which quotes are only text.
+
+A *wanted name* is the name of a field that is to be read, in the form that `normalize_name` gives. A row's *width* is
+its number of cells.
 """
 
 import csv
@@ -18,7 +21,7 @@ from dj_resources.errors import UserError
 STANDARD_CSV = Dialect(",")
 STANDARD_TSV = Dialect("\t", quotes=False)
 MIN_TABLE_SHARE = 0.5
-"""Rows are a table if more than this share of them have one width."""
+"""Rows are a table if more than this share of them have the same width."""
 UNNAMED = ""
 """The field of a cell that has no header above it."""
 
@@ -27,14 +30,14 @@ def split_table(stream: SourceStream, text: str, format: str) -> list[Row]:
     """Return the rows of `text`, which is the stream's content, in the dialect that fits it best."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text, newline="").readlines()
-    wanted = _wanted_names(stream)
+    wanted_names = _wanted_names(stream)
     best_rows: list[Row] = []
     best_fit = None
-    for dialect in _candidate_dialects(stream, format, wanted):
+    for dialect in _candidate_dialects(stream, format, wanted_names):
         rows = list(split_rows(lines, dialect))
         if dialect.delimiter == "\t":  # Between tabs, a quote that does not close is only text.
             rows = [row._replace(error=None) for row in rows]
-        fit = _fit(rows, wanted)
+        fit = _fit(rows, wanted_names)
         if best_fit is None or fit > best_fit:
             best_rows = rows
             best_fit = fit
@@ -47,7 +50,7 @@ def is_table(rows: Sequence[Row]) -> bool:
 
 
 def table_records(stream: SourceStream, rows: Sequence[Row]) -> Iterator[tuple[int, dict[str, list[str]]]]:
-    """Yield the last line of each row, and its cells by field. Raise at a row whose quotes are broken.
+    """Yield the number of each row's last line, from 1, and its cells by field. Raise at broken quotes.
 
     The header is a record too, with UNNAMED cells, because it may well be the first row of a file that has none.
     """
@@ -70,38 +73,38 @@ def _wanted_names(stream: SourceStream) -> set[str]:
     return set(map(normalize_name, stream.options.named))
 
 
-def _candidate_dialects(stream: SourceStream, format: str, wanted: Collection[str]) -> list[Dialect]:
+def _candidate_dialects(stream: SourceStream, format: str, wanted_names: Collection[str]) -> list[Dialect]:
     """Return the dialects to try, in order of preference."""
     dialects = [STANDARD_TSV if format == "tsv" else STANDARD_CSV]
-    delimiter, sample = find_delimiter(stream, wanted)
+    delimiter, sample = find_delimiter(stream, wanted_names)
     if not sample:
         return dialects
-    header = choose_header_row(sample, wanted)
+    header = choose_header_row(sample, wanted_names)
     if len(header.cells) > 1:
         if delimiter == "\t":
             dialects.append(STANDARD_TSV)
-        dialects.append(Dialect(delimiter, skips_spaces=header.is_spaced and header.has_any_name(wanted)))
+        dialects.append(Dialect(delimiter, skips_spaces=header.is_spaced and header.has_any_name(wanted_names)))
     return list(dict.fromkeys(dialects))
 
 
-def _fit(rows: Sequence[Row], wanted: Collection[str]) -> tuple[bool, float]:
-    """Score rows by whether they have a header with a wanted name, and then by how many have one width."""
-    header = _find_named_header(rows, wanted)
+def _fit(rows: Sequence[Row], wanted_names: Collection[str]) -> tuple[bool, float]:
+    """Score rows by whether they have a header with a wanted name, and then by the share that have the same width."""
+    header = _find_named_header(rows, wanted_names)
     if header is None:
         return False, _table_share(rows)
     return True, sum(len(row.cells) == len(header.cells) for row in rows) / len(rows)
 
 
-def _find_named_header(rows: Sequence[Row], wanted: Collection[str]) -> Row | None:
-    """Return the header, if it has a wanted name."""
+def _find_named_header(rows: Sequence[Row], wanted_names: Collection[str]) -> Row | None:
+    """Return the header, or None if it has no wanted name."""
     if not rows:
         return None
-    header = choose_header_row(rows[:SAMPLE_ROWS], wanted)
-    return header if header.has_any_name(wanted) else None
+    header = choose_header_row(rows[:SAMPLE_ROWS], wanted_names)
+    return header if header.has_any_name(wanted_names) else None
 
 
 def _table_share(rows: Sequence[Row]) -> float:
-    """Return the share of the rows that have the commonest width over one, or 0 if too few have it to be a table."""
+    """Return the share of the rows that have the commonest width of 2 or more, or 0 if that is too few for a table."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and not _is_prose(row))
     share = max(widths.values()) / len(rows) if widths else 0
     return share if share > MIN_TABLE_SHARE else 0

@@ -50,9 +50,10 @@ class ListContent(NamedTuple):
 
 
 def read_records(name: str, content: bytes, fields: Sequence[str] = ()) -> list[Record]:
-    """Return the records of an evaluation set.
+    """Return the records of an evaluation set, given its file's name and content.
 
-    `fields` are the names that are sought. They help to find a table's header, and its columns take their spelling.
+    `fields` are the names of the fields that the caller will read. They help to find a table's header, and a column
+    whose name differs from one only in letter case or spaces is renamed to it.
     """
     stream = _open(name, content, fields)
     format = _choose_format(stream)
@@ -95,17 +96,17 @@ def _open(name: str, content: bytes, fields: Sequence[str]) -> SourceStream:
 def _choose_format(stream: SourceStream) -> str:
     """Return the format to read a list in. `text` means that each line is an entry, unless it is JSON Lines."""
     detected = stream.format or "text"
-    by_name = FORMAT_BY_ENDING.get(ending_of(stream.name))
+    format_by_name = FORMAT_BY_ENDING.get(ending_of(stream.name))
     if detected in BINARY_FORMATS:
         return detected
-    if by_name and by_name not in TEXT_FORMATS:
-        return by_name
-    expects_fields = bool(stream.options.named) or by_name in TABLE_FORMATS
+    if format_by_name and format_by_name not in TEXT_FORMATS:
+        return format_by_name
+    expects_fields = bool(stream.options.named) or format_by_name in TABLE_FORMATS
     if expects_fields and detected in (*JSON_FORMATS, *TABLE_FORMATS):
         return detected
-    if by_name in TABLE_FORMATS and HTML_START.match(stream.head.lstrip()):
+    if format_by_name in TABLE_FORMATS and HTML_START.match(stream.head.lstrip()):
         raise stream.error("this is a web page, as a failed download leaves. Download it again.")
-    return "jsonl" if by_name == "jsonl" else "text"
+    return "jsonl" if format_by_name == "jsonl" else "text"
 
 
 def _read_text(stream: SourceStream) -> str:
@@ -129,7 +130,7 @@ def _is_json_lines(name: str, text: str) -> bool:
 
 
 def _read_json(name: str, content: bytes, text: str, splits_array: bool) -> list[Record]:
-    """Return the records of one JSON document, or of several values. `splits_array` makes each item a record."""
+    """Return the records of one JSON document, or of several values. `splits_array` splits a top-level array."""
     if ending_of(name) in JSON_LINES_ENDINGS or TWO_OBJECT_LINES.match(text):
         return _read_json_values(name, content)
     try:
@@ -167,14 +168,14 @@ def _read_other_format(stream: SourceStream, format: str) -> list[Record]:
 
 
 def _read_columnar(stream: SourceStream, format: str) -> Iterator[Record]:
-    """Yield the rows with their types as they are. As JSON, dates and bytes would turn into strings to look for."""
-    number = 0
+    """Yield the rows with their own types. As JSON, dates and bytes would become strings, and so count as entries."""
+    row_number = 0
     try:
         for batch in read_batches(stream):
             names = match_spelling(batch.schema.names, stream.options)
             for row in pl.DataFrame(batch.rename_columns(names)).iter_rows(named=True):
-                number += 1
-                yield Record(f"{stream.label}:{number}", row)
+                row_number += 1
+                yield Record(f"{stream.label}:{row_number}", row)
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         raise stream.error(f"this {format.capitalize()} file cannot be read: {error}") from None
 
@@ -204,7 +205,7 @@ def _run_reader(stream: SourceStream, format: str) -> Iterator[Record]:
 
 
 def _split_off_texts(records: list[dict[str, Any]]) -> ListContent:
-    """Take each record that has a text for lines of entries, without its other fields, such as a page's URL."""
+    """Read each record's text as lines of entries, and ignore its other fields. A record with no text stays a value."""
     texts = []
     values = []
     for record in records:

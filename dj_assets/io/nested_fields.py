@@ -1,7 +1,7 @@
 """Reads and selects fields by dotted paths, such as `meta.url`, in columns of JSON objects.
 
-Each level of a path is one more pass of the JSON scanner, which copies values as they are written. Parsing and
-encoding them again could change their numbers.
+Each level of a path is one more pass of the JSON scanner, `json_kernel`, which is imported as `kernel`. It copies
+values as they are written, because parsing and encoding them again could round numbers.
 """
 
 import json
@@ -25,11 +25,11 @@ class _Extracted(NamedTuple):
     kinds: arrays.NumpyArray
     """The kind of each value, such as `kernel.STRING`."""
     objects: pl.Series
-    """The objects that held the values, without them if they were to be removed."""
+    """The objects that were searched. If the values were to be removed, these objects lack them."""
 
 
 def fill_nested_columns(parsed: ParsedRecords, options: ReadOptions) -> None:
-    """Fill each column whose name is a dotted path from the records' other fields.
+    """Fill each column whose name is a dotted path, by following that path in the records' `other_fields`.
 
     If a record has a top-level field whose name has the dots in it, that field wins.
     """

@@ -32,7 +32,8 @@ class ReadOptions:
     keep_fields: tuple[str, ...] | None = None
 
     named: Mapping[str, str] = field(default_factory=dict)
-    """The fields to extract as columns, the content first. Each maps to the recipe key that names it."""
+    """Maps each field to extract as a column to the recipe key that names it, such as `source.text`. The text or the
+    arrays come first."""
     text_field: str = "text"
     """The field under which a reader puts a text that has no name in the file, such as a PDF's."""
     media_fields: tuple[str, ...] = ()
@@ -47,7 +48,7 @@ class ReadOptions:
         return self.named[name] == TEXT_SETTING
 
     def moves_to_text(self, name: str) -> bool:
-        """Return whether a named field is removed from the other fields, so that no uncleaned copy of a text stays."""
+        """Return whether a named field is removed from the record's other fields, so that no uncleaned text stays."""
         return self.is_text(name) and name != self.id
 
 
@@ -56,7 +57,7 @@ class ReadContext:
     """The resources that a reader may use. The defaults suit a file that is held in memory."""
 
     batch_bytes: int = MAX_BATCH_BYTES
-    """Roughly how much of a file to hold at once."""
+    """Roughly how many bytes of a file to hold at once."""
     stop_if_cancelled: Callable[[], None] = lambda: None
     """Raises if the run has been cancelled. A reader calls it in a long loop that yields nothing."""
     open_scratch_file: Callable[[], BinaryIO] = io.BytesIO
@@ -64,4 +65,5 @@ class ReadContext:
     custom_reader: CustomReader | None = None
     """The function that `ReadOptions.format` names, if it is not a built-in format."""
     library_versions: dict[str, str] = field(default_factory=dict)
-    """Readers add each optional library that they use, since another version may extract another text."""
+    """The version of each optional library that a reader has used, by package. Readers fill it in, since another
+    version may extract a different text."""

@@ -1,7 +1,8 @@
 """The types that readers return.
 
-A reader yields `Work`. Running it gives a `Block`, which holds records as JSON Lines, or `ParsedRecords`, which holds
-them as columns. Either may also list `Unreadable` records.
+A *record* is one item of a file, such as a line of JSON, before it becomes a row. A reader yields `Work`. Running that
+gives a `Block`, which holds records as JSON Lines, or `ParsedRecords`, which holds them as columns. Either may also
+list `Unreadable` records, which are *rejected*: the user sees them as set aside, each with its reason.
 
 Every record has a line, counted from zero, so that a message can point to it. In a format without lines, such as
 Parquet, the record's position stands in for it.
@@ -30,7 +31,8 @@ class Unreadable(NamedTuple):
     excerpt: str = ""
     """The start of the record as it is written."""
     is_error: bool = True
-    """False for what a sound file may hold any amount of, such as a crawl's redirects."""
+    """Whether the record is a sign of damage. It is false for what a sound file may hold any amount of, such as a
+    crawl's redirects."""
     missing_field: str | None = None
     """The field that the record lacks, if that is the reason."""
 
@@ -40,12 +42,13 @@ class Block:
     """Consecutive records of one file, as JSON Lines.
 
     Most readers convert their format to this, so that one scanner extracts the fields of all of them, and can do so for
-    many small files at once. Lines count from the block's start, which is `line_count` after that of the block before.
+    many small files at once. Lines count from the block's start. The next block starts `line_count` lines later.
     """
 
     data: bytes
     record_lines: Sequence[int] | arrays.NumpyArray | None = None
-    """The line in the file of each line of `data`. None means that they are the same."""
+    """For each line of `data`, the line of the file that it came from. None means that `data` has the file's own
+    lines."""
     line_count: int | None = None
     """How many lines of the file the block covers. None means as many as `data` has.
 
@@ -53,7 +56,7 @@ class Block:
     """
     unreadable: list[Unreadable] = field(default_factory=list)
     media: list[bytes] | None = None
-    """The packed media of each record, in a format that embeds them."""
+    """The media of each record as `rows.media.pack_parts` joins them, or None for a format that embeds no media."""
 
     @classmethod
     def of(cls, records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) -> "Block":
@@ -137,7 +140,7 @@ class Work(NamedTuple):
     """Parsing that is put off. A reader goes through its file in order, and leaves the slow part for any thread."""
 
     size: int
-    """The bytes that it holds in memory."""
+    """How many bytes of input it holds in memory."""
     parse: Callable[[], Block | ParsedRecords]
 
     @classmethod

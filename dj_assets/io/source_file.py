@@ -15,21 +15,23 @@ LINE_SEARCH_BYTES = 1 << 16
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class SourceFile:
     name: str
-    """The file's name in keys and partitions. It is relative, so that they survive a move of the project."""
+    """The name from which its rows' keys and its partition are worked out. It is a relative path, so that those stay
+    the same if the project is moved."""
     id: int
     """The hash of the name. Rows carry it in the column `_file`."""
     label: str
     """The file's name in messages."""
     folder: Folder
     entry: Entry
-    """The file's path in `folder`, and its size and stamp when it was listed."""
+    """The file's path in `folder`, and its size and *stamp* when it was listed. The stamp changes when the file
+    does."""
 
     @contextmanager
     def open(self, until: int | None = None) -> Iterator[BinaryIO]:
         """Open the file, and raise on leaving if it has changed since it was listed.
 
-        That error replaces any error in reading, which the change probably caused. `until` is the offset at which the
-        caller expects to stop, so that a bucket is not read far past it.
+        That error replaces any error in reading, which the change probably caused. `until` is the byte offset at which
+        the caller expects to stop, so that a bucket is not read far past it.
         """
         try:
             with self.folder.open(self.entry.path, self.entry.size, until) as stream:
@@ -60,16 +62,17 @@ class Span(NamedTuple):
 
     file: SourceFile
     number: int
-    """The range's position among those of its file, from zero."""
+    """The range's index among those of its file, from zero."""
     start: int
     end: int
+    """The byte offset at which the range ends, which is not included. `start` is included."""
 
     @property
     def is_whole(self) -> bool:
         return self.end - self.start == self.file.entry.size
 
     def line_bounds(self, stream: BinaryIO) -> tuple[int, int]:
-        """Return the offsets that enclose the lines which start in this span. `stream` is the open file."""
+        """Return the byte offsets that enclose the lines which start in this span. `stream` is the open file."""
         if self.is_whole:
             return self.start, self.end
         return _next_line_start(stream, self.start), _next_line_start(stream, self.end)

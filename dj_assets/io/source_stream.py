@@ -25,8 +25,10 @@ from dj_resources.errors import UserError
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_COMPRESSION_LAYERS = 2
+"""A file that was compressed twice is still read."""
 CHUNK_BYTES = 1 << 16
-"""It is small because the rest of a chunk is copied after each gzip member, and a WET file has one for each page."""
+"""How much is read at once. It is small because the rest of a chunk is copied after each member (a separately
+compressed part) of a gzip file, and a web crawl's WET file has a member for each page."""
 
 MARK_AS_INVALID = "dj_assets.mark_as_invalid"
 """A codec error handler that gives a lone surrogate. That is not valid UTF-8, so only its own line is rejected."""
@@ -41,6 +43,7 @@ class SourceStream:
     head: bytes
     """The first bytes of the content, after the BOM."""
     bom_size: int
+    """How many bytes the BOM takes, or 0 if there is none."""
     format: str | None
     """The detected format, or None if it cannot be told."""
     byte_range: Span | None = None
@@ -49,13 +52,14 @@ class SourceStream:
     def __init__(
         self, raw: BinaryIO, name: str, label: str, size: int, options: ReadOptions, context: ReadContext
     ) -> None:
-        """`name`, `label` and `size` are as in `SourceFile`. `raw` holds the bytes as they are stored."""
+        """`raw` holds the `size` stored bytes. `name` is the file's path, and `label` its name in errors."""
         self.name = name
         self.label = label
         self.options = options
         self.context = context
         self._stored_size = size
         self._is_converted = False
+        """Whether `content` differs from the stored bytes, as after decompression. It then cannot seek."""
         self.content = raw
         self.head = raw.read(HEAD_BYTES)
         raw.seek(0)
@@ -73,7 +77,7 @@ class SourceStream:
 
     @classmethod
     def of_span(cls, raw: BinaryIO, span: Span, options: ReadOptions, context: ReadContext) -> "SourceStream":
-        """Open a span of a source file. If the content shows that the file cannot be cut, `byte_range` is None."""
+        """Open a span: a source file, or a byte range of it. `byte_range` stays None if the file cannot be cut."""
         file = span.file
         stream = cls(raw, file.name, file.label, file.entry.size, options, context)
         if not span.is_whole and not stream._is_converted and stream.format in CUTTABLE_FORMATS:
@@ -86,7 +90,7 @@ class SourceStream:
         return cls(io.BytesIO(content), name, name, len(content), options, ReadContext())
 
     def _replace_content(self, chunks: Iterator[bytes]) -> None:
-        """Read from these converted chunks from here on, and take the head from them."""
+        """Make these converted chunks the file's `content`, and take a new `head` from them."""
         start = b""
         while len(start) < HEAD_BYTES and (chunk := next(chunks, b"")):
             start += chunk
@@ -132,7 +136,7 @@ class SourceStream:
         return copy
 
     def line_blocks(self) -> Iterator[bytes]:
-        """Yield the lines to read, in blocks of about a batch. Each ends with a newline, which the kernels rely on."""
+        """Yield the lines to read, in blocks of about `batch_bytes`. Each ends with a newline, as parsers expect."""
         advice = "Is it one record a line?"
         remaining = self._seek_to_first_line()
         unfinished_line = b""

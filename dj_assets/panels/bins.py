@@ -1,6 +1,7 @@
 """Chooses the bins of a histogram from a sample of the values, and then puts any value into its bin.
 
-Both kinds of bins number theirs from 0, and give the next number, `len(bins)`, to a missing value.
+`NumberBins` and `NameBins` both number their bins from 0, and give the next index, `len(bins)`, to a missing value. A
+*threshold* is a value at which a filter goes from keeping rows to dropping them.
 """
 
 import math
@@ -16,13 +17,14 @@ from dj_assets.panels.threshold import Threshold
 TARGET_BINS = 40
 MIN_BINS = 8
 MAX_NAMES = 8
+"""How many of the commonest values get a bin of their own in `NameBins`."""
 MAX_NAME_CHARS = 200
 OUTLIER_SHARE = 0.002
 """This share of the values at each end may lie beyond the axis."""
-NEAR_THRESHOLD_SPANS = 4
-"""A threshold is near the values if it is within this many times their range of them."""
+NEAR_THRESHOLD_RANGES = 4
+"""A threshold is near the values if its distance from them is at most this many times their range."""
 LOG_SCALE_SKEW = 10
-"""The axis is logarithmic if its end is more than this many times the median."""
+"""The axis may be logarithmic only if its end is more than this many times the median."""
 LOG_SCALE_MARGIN = 1.2
 """A logarithmic axis goes on by this factor at each end."""
 LINEAR_TICKS = 5
@@ -50,7 +52,7 @@ class NumberBins:
         return len(self.edges) - 1
 
     def assign(self, numbers: NumpyArray) -> NumpyArray:
-        """Return the bin of each number."""
+        """Return the index of each number's bin."""
         inner_edges = self.edges[1:-1]
         return np.where(np.isnan(numbers), len(self), np.searchsorted(inner_edges, numbers, "right"))
 
@@ -88,7 +90,7 @@ def _linear_ticks(low: float, high: float, is_integer: bool) -> list[float]:
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
-    """Return powers of ten. A short axis also gets three times each, and a long one skips some."""
+    """Return powers of ten. A short axis also gets 3, 30 and so on, and a long one skips some powers."""
     exponents = range(math.floor(math.log10(low or 1)), math.ceil(math.log10(high)) + 1)
     factors = (1, 3) if len(exponents) < 5 else (1,)
     values = []
@@ -100,7 +102,10 @@ def _log_ticks(low: float, high: float) -> list[float]:
 
 
 def choose_number_bins(sample: NumpyArray, is_integer: bool, thresholds: Sequence[Threshold] = ()) -> NumberBins:
-    """Return bins for values like the sample's, which must be finite and at least one. No bin spans a threshold."""
+    """Return bins for values like the sample's. No bin spans a threshold.
+
+    The sample must not be empty, and its values must be finite.
+    """
     low, median, high = np.quantile(sample, [OUTLIER_SHARE, 0.5, 1 - OUTLIER_SHARE], method="nearest").tolist()
     shown_thresholds = _thresholds_to_show(thresholds, low, high)
     for threshold in shown_thresholds:
@@ -119,8 +124,8 @@ def choose_number_bins(sample: NumpyArray, is_integer: bool, thresholds: Sequenc
 
 
 def _thresholds_to_show(thresholds: Sequence[Threshold], low: float, high: float) -> Sequence[Threshold]:
-    """A threshold far from the values would squeeze them together, so it is left out if there is a near one."""
-    reach = NEAR_THRESHOLD_SPANS * (high - low)
+    """Return the thresholds near the values, or all if none is near. A far one would squeeze the values together."""
+    reach = NEAR_THRESHOLD_RANGES * (high - low)
     near = [threshold for threshold in thresholds if low - reach <= threshold.value <= high + reach]
     return near or thresholds
 
@@ -163,11 +168,11 @@ def _move_edges_to_thresholds(edges: NumpyArray, thresholds: Sequence[Threshold]
     return np.union1d(np.delete(edges, list(replaced)), new_edges)
 
 
-def _round_step(wanted: float, is_integer: bool) -> float:
-    """Return the least round number, such as 0.2 or 50, that is no more than a fifth below the wanted step."""
-    power = 10.0 ** math.floor(math.log10(wanted or 1))
+def _round_step(ideal_step: float, is_integer: bool) -> float:
+    """Return the least round number, such as 0.2 or 50, that is no more than a fifth below `ideal_step`."""
+    power = 10.0 ** math.floor(math.log10(ideal_step or 1))
     round_steps = [factor * power for factor in (1, 2, 2.5, 5, 10)]
-    step = next(step for step in round_steps if step >= wanted * 0.8)
+    step = next(step for step in round_steps if step >= ideal_step * 0.8)
     return max(math.floor(step), 1) if is_integer else step
 
 
@@ -181,12 +186,12 @@ class NameBins:
         return len(self.names) + 1
 
     def assign(self, values: pl.Series) -> NumpyArray:
-        """Return the bin of each value."""
+        """Return the index of each value's bin."""
         names = _as_names(values)
-        other_values = len(self.names)
-        bins = np.where(names.is_null().to_numpy(), len(self), other_values)
-        for number, name in enumerate(self.names):
-            bins[names.eq_missing(name).to_numpy()] = number
+        bin_of_other_values = len(self.names)
+        bins = np.where(names.is_null().to_numpy(), len(self), bin_of_other_values)
+        for index, name in enumerate(self.names):
+            bins[names.eq_missing(name).to_numpy()] = index
         return bins
 
 

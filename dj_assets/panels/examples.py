@@ -2,6 +2,10 @@
 
 Panels ask for rows by their position, which they can find in small tables, and get back empty examples. After all
 panels have asked, `Examples.fetch` fills these in, so that each large table of rows is read only once.
+
+A *piece* is one of the parts that a source is cut into: a group of small files, a file, or a byte range of a large
+file. Each file or range in it is a *span*. A step stores a result for each piece, and a piece that has no result for
+the current files and settings is *stale*. A row's *origin* is the step at which it entered its dataset.
 """
 
 from collections import defaultdict
@@ -24,6 +28,7 @@ MAX_TEXT_CHARS = 20_000
 BYTES_SEARCHED = 1 << 30
 """`Examples.pieces_to_search` picks pieces with about this many bytes of rows."""
 TEXT_COLUMNS = ("text", "query", "response", "_passage", "_raw", "_reply")
+"""A document's text; a question, its answer and their passage; an unreadable record as written; and a model's reply."""
 
 
 @dataclass
@@ -33,9 +38,11 @@ class Example:
     value: object = None
     """What the panel wants to show beside the row, such as the measurement that it was dropped for."""
     key: str | None = None
+    """The row's identifier, or None for a record that could not be read."""
     file: str = ""
     line: int | None = None
-    """It stays None if an earlier part of the file is stale, so that the lines there cannot be counted."""
+    """The line in the file. It stays None if an earlier piece of the file is stale, since its lines cannot be
+    counted."""
     texts: dict[str, str] = field(default_factory=dict)
     """The start of each of `TEXT_COLUMNS` that has a value in the row."""
     lengths: dict[str, int] = field(default_factory=dict)
@@ -48,7 +55,7 @@ class _Request(NamedTuple):
 
 
 class _SourceDocument(NamedTuple):
-    """A document as the step that read it from its file stored it, before any pool renamed it."""
+    """Where a document was first stored: the step that read its file, and its piece and key there."""
 
     step: PieceStep
     piece: Piece
@@ -64,7 +71,10 @@ class Examples:
         self._requests: dict[tuple[PieceStep, Piece, str], list[_Request]] = defaultdict(list)
 
     def request(self, step: PieceStep, piece: Piece, table: str, position: int, value: object = None) -> Example:
-        """Return an example that will hold the row at this position of a step's `rows` or `rejects`."""
+        """Return an example that will hold the row at this position, from 0, of one of a step's tables.
+
+        `table` is `rows` for the rows that the step kept, or `rejects` for those that it set aside.
+        """
         example = Example(value)
         self._requests[step, piece, table].append(_Request(position, example))
         return example
@@ -123,7 +133,7 @@ class Examples:
     def _number_lines(self, origin: PieceStep, piece: Piece, keyed_examples: Sequence[tuple[str, Example]]) -> None:
         """Set the line of each example, given the key of its document in one piece of the step that read it."""
         lines_before = self._count_lines_before(origin, piece)
-        # Only a line that could not be read has its number in its own row.
+        # Only an unreadable record has its line number in its own row. The others' are in the table `origins`.
         keys_without_line = {key for key, example in keyed_examples if example.line is None}
         line_by_key = self._find_lines(origin, piece, keys_without_line)
         for key, example in keyed_examples:
@@ -152,15 +162,15 @@ class Examples:
         span = piece.spans[0]
         if span.number == 0:
             return 0
-        lines = 0
+        line_count = 0
         for other in self._plan.sources.pieces(origin.name):
             other_span = other.spans[0]
             if other_span.file is span.file and other_span.number < span.number:
                 result = self._plan.result(origin, other)
                 if result is None:
                     return None
-                lines += result.facts_as(OriginFacts)["lines"]
-        return lines
+                line_count += result.facts_as(OriginFacts)["lines"]
+        return line_count
 
 
 def _fill_in(example: Example, piece: Piece, row: pl.DataFrame) -> None:
@@ -186,7 +196,10 @@ def _document_key(row: pl.DataFrame) -> str:
 
 
 def _source_document(step: PieceStep, piece: Piece, key: str) -> _SourceDocument:
-    """Follow a document back through any pools, each of which put its member's name in front of the key."""
+    """Follow a document back through any pools to the step that read it from its file.
+
+    A pool is a dataset that puts together the rows of others, its members, and starts each key with the member's name.
+    """
     while piece.member is not None:
         key = key.removeprefix(f"{piece.member.dataset}-")
         step, piece = origin_of(step).input_of(piece)

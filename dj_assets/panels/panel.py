@@ -1,4 +1,9 @@
-"""What a step is given to make its panel of the report, and what it gives back."""
+"""What a step is given to make its panel of the report, and what it gives back.
+
+A step stores a result for each *piece*, one of the parts that a source is cut into. A piece is *fresh* if it has a
+result for the current files and settings, and *stale* if not. The *funnel* is the report's table of how many rows each
+step kept and dropped.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +32,7 @@ class PanelContext:
     results: Mapping[Piece, Result]
     """The step's own fresh results. A piece that is fresh here is fresh in every step before it."""
     stale_pieces: int
+    """How many pieces are missing from `results`."""
     examples: Examples
 
     @property
@@ -35,7 +41,7 @@ class PanelContext:
         return f"at-{self.step.name}-{self.step.stage}"
 
     def read_frames(self, table: Table, *columns: str) -> Iterator[tuple[int, pl.DataFrame]]:
-        """Return each batch of a stored table, as the position of its first row and its rows."""
+        """Return each batch of a stored table as a pair: the index of its first row in the table, and its rows."""
         return read_frames(self.step_context.output, table, *columns)
 
 
@@ -51,6 +57,7 @@ class FunnelPart(NamedTuple):
 
     link: Link
     dropped: int
+    """How many rows this part dropped."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Reads stored results for the report, a batch at a time, and samples their rows."""
+"""Reads stored results for the report, a batch at a time, and samples their rows.
+
+A step stores a result for each *piece*, one of the parts that a source is cut into. A result is *fresh* if it is for
+the current files and settings.
+"""
 
 from collections.abc import Iterator
 
@@ -18,12 +22,12 @@ GOLDEN_RATIO_STEP = 0x9E3779B97F4A7C15
 
 
 def fresh_results(plan: Plan, step: PieceStep) -> dict[Piece, Result]:
-    """Return the step's result for each piece that is not stale, in order."""
+    """Return the step's result for each piece that has a fresh one, in the pieces' order."""
     return {piece: result for piece, result in plan.results(step).items() if piece and result}
 
 
 def read_frames(folder: Folder, table: Table, *columns: str) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Yield each batch of a table, as the position of its first row and its rows."""
+    """Yield each batch of a table as a pair: the index of its first row in the table, and its rows."""
     start = 0
     for batch in read_table(folder, table, *columns):
         yield start, to_frame(batch)

@@ -1,4 +1,7 @@
-"""The hook through which a step adds a panel to the report. Every command loads this module, so it stays light."""
+"""The hook through which a step adds a panel to the report.
+
+A panel is the step's own part of the page. Every command loads this module, so it must not import Polars or NumPy.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,11 @@ if TYPE_CHECKING:
 
 
 class PanelStep(PieceStep):
-    """A step with a panel of its own. For any other step, the report lists the rejected rows by their reason."""
+    """A step with a panel of its own. For any other step, the report lists the rows set aside, by reason."""
 
     @abstractmethod
     def read_panel(self, context: PanelContext) -> Panel | None:
-        """Return the panel for the step's fresh results, or None if there is nothing to show.
+        """Return the panel for the step's up-to-date results, or None if there is nothing to show.
 
-        Import the code that does this inside the method, so that only `dj-assets report` loads it.
+        Import the code that builds the panel inside this method, so that only `dj-assets report` loads it.
         """

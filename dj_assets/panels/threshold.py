@@ -17,7 +17,7 @@ class Threshold:
 
     @property
     def value(self) -> float:
-        """The one that the user most likely wrote: the integer that is kept, or the float with fewer digits."""
+        """The bound that the user most likely wrote: the integer that is kept, or the float with fewer digits."""
         if isinstance(self.above, int):
             return self._kept_value
         if 0 in (self.below, self.above):

@@ -9,11 +9,13 @@ INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-
 """Control characters, marks that change the direction of text, and lone surrogates."""
 UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 SCIENTIFIC_FROM = 1e15
+"""A float of at least this size is written with an exponent."""
 PREVIEW_CHARS = 360
 PREVIEW_LINES = 5
 MIN_HIDDEN_CHARS = 40
 """A preview that would hide fewer characters than this shows the whole text."""
 MAX_WORD_CHARS = 30
+"""A preview is cut back to its last space only if that space is within this many characters of its end."""
 
 
 def escape_invisible(value: object) -> object:
@@ -44,7 +46,7 @@ def _write_float(value: float, digits: int) -> str:
     needs_decimals = digits > 4 and not value.is_integer()
     if is_large and not needs_decimals:
         return f"{value:,.0f}"
-    return f"{value:z,.{digits}g}"
+    return f"{value:z,.{digits}g}"  # `z` writes -0 as 0.
 
 
 def abbreviated(value: float) -> str:

@@ -1,6 +1,7 @@
 """Writes blobs: files in the store whose path only ever has one content, usually because it is the content's hash.
 
-So a blob that is already there and undamaged is never written again. A *draft* is a local file that is being written.
+The store is the results that are kept in the output folder, which is `folder` here. A blob that is already there and
+undamaged is never written again. A *draft* is a local file that is being written.
 """
 
 from pathlib import Path
@@ -59,7 +60,7 @@ class BlobWriter:
         return written
 
     def finish(self, suffix: str = "", directory: str = WORK_BLOBS) -> Blob:
-        """Store what was written in `directory`, under its hash."""
+        """Store what was written as a blob in `directory`, named by its hash and then `suffix`."""
         self._file.close()
         digest = self._hash.hexdigest()
         return move_blob(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)

@@ -1,8 +1,9 @@
 """Keeps garbage collection from deleting files while a run may be using them. Any number of runs may overlap.
 
-Each run, and each collection, keeps a file of its own under `PRESENT`. A collection also writes `COLLECTING`. Each
-writes its file first and then looks for the other's, so if both start at once, at least one of them sees the other. A
-run that sees a collection waits, and a collection that sees a run gives up.
+Each run, and each garbage collection, keeps a file of its own under `PRESENT` in the output folder. A collection also
+writes the file `COLLECTING`. A run and a collection each write their file first and then look for the other's, so if
+both start at once, at least one of them sees the other. A run that sees a collection waits, and a collection that sees
+a run gives up.
 """
 
 import uuid
@@ -21,7 +22,7 @@ DONE = b"done "
 
 @contextmanager
 def run_lock(folder: Folder) -> Iterator[bytes | None]:
-    """Keep collections out, after waiting for any that is under way. It yields `last_collection`."""
+    """Keep collections out, after waiting for any that is under way. Yield the value of `last_collection`."""
     with _announce_presence(folder):
         state = last_collection(folder)
         while state and not state.startswith(DONE):
@@ -33,7 +34,7 @@ def run_lock(folder: Folder) -> Iterator[bytes | None]:
 
 @contextmanager
 def gc_lock(folder: Folder) -> Iterator[None]:
-    """Keep runs and other collections out. It raises UserError if one is under way."""
+    """Keep runs and other collections out. Raise UserError if either is under way."""
     with _announce_presence(folder) as presence_name:
         _require_no_one_else(folder, presence_name)  # Of two collections that start together, neither gets past this.
         try:
@@ -45,12 +46,12 @@ def gc_lock(folder: Folder) -> Iterator[None]:
 
 
 def last_collection(folder: Folder) -> bytes | None:
-    """Return a value that changes whenever files may have been collected."""
+    """Return a value that changes whenever files may have been collected, or None before the first collection."""
     return folder.read(COLLECTING)
 
 
 def other_runs_are_active(folder: Folder) -> bool:
-    """Return whether anyone is present besides the caller, who has to hold `run_lock`.
+    """Return whether any run or collection is present besides the caller, who has to hold `run_lock`.
 
     A run that was killed counts until the next collection.
     """

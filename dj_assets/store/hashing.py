@@ -1,4 +1,7 @@
-"""The hashes that are stored, such as fingerprints. All are XXH3, whose values are frozen by its specification."""
+"""The hashes that are stored, such as the fingerprints by which results are found and reused.
+
+All are XXH3, whose values are frozen by its specification, so a new release of the library does not change them.
+"""
 
 import json
 from typing import Any, BinaryIO

@@ -1,6 +1,8 @@
 """The order in which the versions of a dataset or a blend were published.
 
-Garbage collection reads it to tell which versions are old, and a slow run to notice that another has published since.
+A *version* is one complete, unchanging state of a dataset or of a blend, which is a mixture of datasets. Garbage
+collection reads the history to tell which versions are old. A slow run reads it to notice that another run has
+published in the meantime. It is kept in *notes*, small JSON files in the output folder.
 """
 
 from collections.abc import Mapping
@@ -12,12 +14,14 @@ from dj_resources.storage import Folder
 
 class History(NamedTuple):
     versions: list[str]
-    """The published versions, oldest first. One that was published again appears only at its latest place."""
+    """The folders of the published versions, relative to the output, oldest first. A version that was published again
+    appears only at its latest place."""
     changes: int
     """A count that goes up whenever a run publishes, or finds the published version current while another run is at
     work."""
     newest: Mapping[str, int]
-    """For each source dataset, when the newest source file of the published version was written."""
+    """Maps each dataset that the published version has source files from to when the newest of those was written, in
+    nanoseconds by the storage's clock."""
 
 
 def read_history(folder: Folder, name: str) -> History:
@@ -27,7 +31,7 @@ def read_history(folder: Folder, name: str) -> History:
 
 
 def add_to_history(folder: Folder, name: str, version: str, newest: Mapping[str, int]) -> None:
-    """Note that `version` is the published one."""
+    """Record that `version` is the published one of the dataset or blend `name`. `newest` is as in `History`."""
     history = read_history(folder, name)
     write_note(folder, _latest_path(name), {"changes": history.changes + 1, "newest": newest})
     if history.versions[-1:] != [version]:
@@ -40,5 +44,5 @@ def _versions_path(name: str) -> str:
 
 
 def _latest_path(name: str) -> str:
-    """Return a path among the working files, since this note differs between two outputs of the same data."""
+    """Return a path among the working files, since this note can differ between two outputs with the same data."""
     return f".work/latest/{name}.json"

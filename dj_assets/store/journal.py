@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dj_resources.storage import Folder
 
 SEGMENT_BYTES = 256_000
-"""The size at which a segment in a bucket is closed. There, every write sends the whole of the open segment again."""
+"""The size at which a segment in a bucket is closed. A bucket cannot append, so each write sends the segment again."""
 
 
 class Journal:
@@ -25,10 +25,10 @@ class Journal:
         self._write_lock = threading.Lock()
         self._segment_path = self._new_segment_path()
         self._segment_content = b""
-        """What the open segment holds. It is kept only for a folder that cannot append."""
+        """What the open segment holds. It stays empty in a folder that can append."""
 
     def read(self) -> Iterator[tuple[str, bytes]]:
-        """Yield each line after the location of its segment. A line may come twice, if another run is writing.
+        """Yield pairs of a segment's location and one of its lines. A line may come twice, if another run is writing.
 
         A killed run may have left half a line, which is passed over.
         """
@@ -46,7 +46,7 @@ class Journal:
                     needs_listing = True
 
     def add(self, line: bytes) -> None:
-        """Store a line, and return once that is done. Lines that other threads add during one write share the next."""
+        """Store a line, and return once it is written. Lines that are added during a write share the next write."""
         with self._queue_lock:
             self._queue.append(line + b"\n")
         with self._write_lock:

@@ -13,15 +13,19 @@ from dj_assets.store import liveness
 from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
-SAFE_SHARE = 0.8
-"""The owner counts on its lease for this share of the time that others wait, which leaves it time to finish a write."""
+SAFE_SHARE_OF_TIMEOUT = 0.8
+"""After a renewal, the owner counts on its lease for this share of the time that other runs wait before taking over.
+The rest of that time lets it finish a write."""
 
 
 @contextmanager
 def lease(folder: Folder, name: str) -> Iterator[Callable[[], None]]:
-    """Wait for the lease on `name`, and hold it. It yields a function that raises if the lease may have expired."""
+    """Wait for the lease on the dataset or blend `name`, and hold it. `folder` is the output folder.
+
+    Yield a function that raises if the lease may have expired.
+    """
     path = _acquire(folder, name)
-    safe_seconds = liveness.TIMEOUT * SAFE_SHARE
+    safe_seconds = liveness.TIMEOUT * SAFE_SHARE_OF_TIMEOUT
     valid_until = time.monotonic() + safe_seconds
 
     def extend(renewal_began: float) -> None:
@@ -49,7 +53,7 @@ def _acquire(folder: Folder, name: str) -> str:
     while True:
         path = f".work/leases/{name}.{number}"
         expiry_marker = f"{path}.expired"
-        if folder.size(expiry_marker) is not None:
+        if folder.size(expiry_marker) is not None:  # The marker exists.
             number += 1
         elif folder.create(path, liveness.new_token()):
             return path

@@ -1,8 +1,8 @@
-"""Tells whether the process that owns a lock file in the store is still alive.
+"""Tells whether the process that owns a lock file in the output folder is still alive.
 
-The file holds a *token*: the owner's machine, its process id and a random part. The owner keeps writing new tokens. It
+The file holds a *token*: the owner's machine, its process id and a random part. The owner keeps writing new tokens, and
 counts as dead once the token has stayed the same for `TIMEOUT` seconds, or at once if its process is known to be gone.
-Whoever waits does the timing, so the machines' clocks need not agree.
+The process that waits does the timing, so the machines' clocks need not agree.
 """
 
 import os
@@ -28,7 +28,7 @@ POLL_INTERVAL = 0.1
 def _machine_id() -> str:
     """Return a string that is the same for two processes only if process ids mean the same to both.
 
-    It includes the PID namespace, because containers share their host's boot, and may share its name.
+    It includes the PID namespace, because containers share their host's boot id, and may share its host name.
     """
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -52,7 +52,7 @@ def heartbeat(folder: Folder, path: str, on_renewal: Callable[[float], None] | N
     def beat() -> None:
         while not ended.wait(TIMEOUT / HEARTBEATS_PER_TIMEOUT):
             began = time.monotonic()
-            with suppress(OSError, UserError):  # The work itself meets the same fault, and reports it.
+            with suppress(OSError, UserError):  # The main work will meet the same fault, and report it.
                 folder.overwrite_in_place(path, new_token())
                 if on_renewal:
                     on_renewal(began)

@@ -1,4 +1,7 @@
-"""Reads and writes notes: the store's JSON files. Each starts with a checksum of the rest, and says its format."""
+"""Reads and writes *notes*: the JSON files that dj-assets keeps for itself in the output folder, which is its store.
+
+Each note starts with a checksum of the rest, and has the number of the store's format under `format`.
+"""
 
 import json
 import re
@@ -9,14 +12,15 @@ from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
 FORMAT = 1
-"""The format of the store that this release writes. A change that an older one would misread has to raise it."""
+"""The format of the store that this release writes. Increase it for any change that an older release would misread."""
 FORMAT_NOTE = ".format.json"
+"""The path of the note that has the format of the store as a whole."""
 CHECKSUM = re.compile(rb'\{"check":"([0-9a-f]{32})",')
 
 
 def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
-    """Return a note, or None if it is missing or damaged, in which case it is made again."""
-    data = folder.read(path) or b""
+    """Return a note, or None if it is missing or damaged, so that the caller can make it again."""
+    data = folder.read(path) or b""  # A missing file is read as None, and then fails to parse like a damaged one.
     checksum = CHECKSUM.match(data)
     if checksum and checksum[1].decode() != hash_bytes(data[checksum.end() :]):
         return None
@@ -30,8 +34,8 @@ def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
 
 
 def write_note(folder: Folder, path: str, note: dict[str, Any]) -> None:
-    members = canonical_json({"format": FORMAT, **note}).removeprefix(b"{")
-    folder.write(path, b'{"check":"%s",%s' % (hash_bytes(members).encode(), members))
+    after_opening_brace = canonical_json({"format": FORMAT, **note}).removeprefix(b"{")
+    folder.write(path, b'{"check":"%s",%s' % (hash_bytes(after_opening_brace).encode(), after_opening_brace))
 
 
 def check_format(note: dict[str, Any], place: str) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The pointer to a published version: `<name>.yaml` at the top of the output folder.
 
-It is the Energon metadataset that a training job opens. Its first line is a comment that names the version's folder.
+A *version* is one complete, unchanging state of a dataset or blend. The pointer is what a training job opens with
+Megatron-Energon, the data loader. It is a *metadataset*, Energon's YAML file that lists datasets by split. Its first
+line is a comment that names the version's folder.
 """
 
 import re
@@ -15,6 +17,7 @@ def pointer_path(name: str) -> str:
 
 
 def pointer_text(version: str, metadataset: str) -> str:
+    """Return a pointer's content, given the version's folder and the metadataset's YAML."""
     return f"# version: {version}\n{metadataset}"
 
 

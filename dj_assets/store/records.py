@@ -1,7 +1,8 @@
-"""Stored results. A result is some files, and a small JSON record that names them.
+"""Stored results. A *result* is what a step computed: some files, and a small JSON *record* that names them.
 
-The record's path holds the result's fingerprint. It is written after the files, so a result either exists whole or not
-at all, and writers need no lock.
+The record's path holds the result's *fingerprint*, a hash of everything that the result depends on. The record is
+written after the files, so a result either exists whole or not at all, and writers need no lock. It also has each
+file's *stamp*, a string that changes whenever the file may have. `folder` is always the output folder.
 """
 
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,9 @@ class Blob(NamedTuple):
     """A file in the output folder."""
 
     path: str
+    """Its path, relative to the output folder."""
     size: int
+    """Its size in bytes."""
     digest: str = ""
     """The hash of its bytes. Some records of format 1 have none."""
 
@@ -32,10 +35,11 @@ class Table(NamedTuple):
     digest: str = ""
     """A hash of the rows' values, which does not depend on the batches that they were written in."""
     rows: int = 0
+    """How many rows the table has, not counting those that it skips."""
     stream: Blob | None = None
-    """An Arrow IPC stream."""
+    """The file with the rows, as an Arrow IPC stream. It is None if the table has no rows."""
     skip: Blob | None = None
-    """The positions of the stream's rows that are not in this table."""
+    """The file that lists the positions of the stream's rows that are not in this table. It is None if all are."""
 
     def blobs(self) -> list[Blob]:
         return [blob for blob in (self.stream, self.skip) if blob]
@@ -43,10 +47,11 @@ class Table(NamedTuple):
 
 @dataclass
 class Result:
-    """What a step computed for one piece, or for a whole dataset."""
+    """What a step computed for a whole dataset, or for one piece: one of the parts that a source is cut into."""
 
     rows: int = 0
     rejected: int = 0
+    """How many rows the step set aside."""
     tables: dict[str, Table] = field(default_factory=dict)
     files: dict[str, Blob] = field(default_factory=dict)
     facts: Mapping[str, object] = field(default_factory=dict)
@@ -57,7 +62,7 @@ class Result:
         return cast(Facts, self.facts)
 
     def table(self, name: str = "rows") -> Table:
-        """Return a table, or an empty one: a table without rows is not stored."""
+        """Return the table of this name, or an empty table if there is none: a table without rows is not stored."""
         return self.tables.get(name, Table())
 
     def blobs(self) -> Iterator[Blob]:
@@ -90,7 +95,7 @@ def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) ->
 def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = False) -> Result | None:
     """Return the result with this fingerprint, or None if it was never made or one of its files is lost or damaged.
 
-    Only files with a new stamp are read to check them. `refresh` saves the new stamps, so that this happens once.
+    Only files with a new stamp are read to check them. `refresh` saves the new stamps, so the next load need not.
     """
     record = read_note(folder, record_path(stage, fingerprint))
     if record is None:

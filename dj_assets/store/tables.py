@@ -1,6 +1,6 @@
-"""Writes and reads the store's tables, a batch at a time.
+"""Writes and reads tables, the rows that steps store in the output folder, a batch at a time.
 
-A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are no part of the
+A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are not in the
 table. Filters and dedup write only a new skip list, and so copy no rows. A table's *digest* is a hash of its values.
 """
 
@@ -121,27 +121,27 @@ class SubsetWriter:
         if self._digest.rows == parent.rows:
             return parent
         already_skipped = _read_skip_list(self._folder, parent)
-        dropped_rows = np.flatnonzero(~np.concatenate(self._keep_masks))
+        dropped_indexes = np.flatnonzero(~np.concatenate(self._keep_masks))
         # A row's position in the stream is its index in the parent, plus the rows before it that the parent skips.
         parent_rows_before_skip = already_skipped - np.arange(len(already_skipped))
-        dropped_positions = dropped_rows + np.searchsorted(parent_rows_before_skip, dropped_rows, "right")
+        dropped_positions = dropped_indexes + np.searchsorted(parent_rows_before_skip, dropped_indexes, "right")
         skip_list = np.union1d(already_skipped, dropped_positions).astype(SKIP_LIST_DTYPE)
         skip = put_work_blob(self._folder, skip_list.tobytes(), ".skip")
         return Table(self._digest.hexdigest(), self._digest.rows, parent.stream, skip)
 
 
 class RowCursor:
-    """Hands out a table's rows in batches of any size, to read it in step with a table whose batches end elsewhere."""
+    """Hands out a table's rows in batches of any size, to read it alongside a table whose batches end elsewhere."""
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
         self._batches = batches
         self._unread: pa.RecordBatch | None = None
 
     def take(self, count: int) -> pa.RecordBatch:
-        """Return the next `count` rows, which the table has to have."""
+        """Return the next `count` rows. The table must have that many left."""
         parts = []
         while count:
-            batch = self._unread or next(self._batches)
+            batch = self._unread or next(self._batches)  # A batch without rows is false.
             part = batch[:count]
             parts.append(part)
             self._unread = batch[len(part) :]
@@ -175,7 +175,7 @@ def _read_skip_list(folder: Folder, table: Table) -> arrays.NumpyArray:
 
 
 def _unskipped_mask(skip_list: arrays.NumpyArray, start: int, end: int) -> arrays.NumpyArray:
-    """Return for each position from `start` up to `end` whether the sorted skip list lacks it."""
+    """Return for each position from `start` to just before `end` whether the sorted skip list lacks it."""
     first, last = np.searchsorted(skip_list, (start, end))
     mask = np.ones(end - start, bool)
     mask[skip_list[first:last] - start] = False

@@ -1,6 +1,7 @@
 """The character classes that filters share. Each is a string to put between the brackets of a regular expression.
 
-The syntax is that of Rust's regex crate, which Polars uses. A leading `^` negates a class.
+The syntax is that of Rust's regex crate, which Polars uses. A leading `^` negates a class, `&&` intersects two
+classes, and `--` subtracts one from another.
 """
 
 import re
@@ -45,4 +46,5 @@ def _class_from_hex(hex_ranges: str) -> str:
 
 
 SPECIAL = r"[:punct:][:digit:][:space:][\p{Emoji}--\p{Regional_Indicator}]" + _class_from_hex(_OTHER_SPECIAL_HEX)
-"""The characters that Data-Juicer counts as special, a few letters among them. Its thresholds depend on the list."""
+"""The characters that Data-Juicer, another tool for cleaning data, counts as special. A few are letters, and they stay
+in the list because thresholds that were tuned with Data-Juicer depend on it."""

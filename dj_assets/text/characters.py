@@ -1,6 +1,8 @@
 """A batch of texts as one array of Unicode code points, and lookup tables that have an entry for every code point.
 
 A *character class* is a string that could stand between the brackets of a regular expression, such as `0-9` or `^,`.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
 
 from functools import cache
@@ -22,7 +24,8 @@ SAMPLED_RANGES = (
     (0xF0000, 0xF0001),
     (CODE_POINT_COUNT - 1, CODE_POINT_COUNT),
 )
-"""The code points that a class is tested on: all that are assigned, and both ends of each stretch that is not."""
+"""The code points that a class is tested on, as (start, end) without the end: all that are assigned, and both ends of
+each stretch that is not. Such a stretch is in a class if both its ends are."""
 
 
 class Characters(NamedTuple):

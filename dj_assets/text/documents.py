@@ -57,7 +57,7 @@ class Documents:
         return Characters.of(self.text)
 
     def split(self, splitter: Splitter) -> Spans:
-        """Return the parts that `splitter` cuts the texts into."""
+        """Return the spans, such as words or lines, that `splitter` cuts the texts into."""
         if splitter not in self._spans_by_splitter:
             self._spans_by_splitter[splitter] = splitter(self.characters)
         return self._spans_by_splitter[splitter]
@@ -76,7 +76,7 @@ class Documents:
     def paragraphs(self) -> Spans:
         """The groups of lines that have no empty line between them."""
         lines = self.lines
-        gaps = lines.starts[1:] - lines.ends[:-1]
+        gaps = lines.starts[1:] - lines.ends[:-1]  # How many line-break characters lie between neighbouring lines.
         gap_is_crlf = (gaps == 2) & (self.characters.code_points[lines.ends[:-1]] == ord("\r"))
         # Entry `i` says whether a paragraph ends before line `i`. One more stands for the end of the last line.
         is_boundary = np.ones(len(lines.starts) + 1, bool)
@@ -98,7 +98,7 @@ class Documents:
 
     @cached_property
     def is_unspaced(self) -> NumpyArray:
-        """Whether over a third of the letters are of scripts that have no spaces between words, such as Chinese."""
+        """Whether over a third of each text's letters are of scripts without spaces between words, such as Chinese."""
         unspaced_letters = self.characters.count_class(char_classes.UNSPACED)
         if not unspaced_letters.any():
             return np.zeros(len(unspaced_letters), bool)
@@ -106,7 +106,7 @@ class Documents:
         return is_unspaced
 
     def share(self, part: NumpyArray, total: NumpyArray | None = None) -> NumpyArray:
-        """Return `part` divided by `total`, or else by the number of characters. Zero out of zero is 0."""
+        """Return `part` divided by `total`, which defaults to each text's length in characters. 0 out of 0 is 0."""
         if total is None:
             total = self.characters.lengths
         shares: NumpyArray = part / np.maximum(total, 1)

@@ -1,6 +1,8 @@
-"""Replacements in a batch of texts that a regular expression over the whole texts would make slowly.
+"""Two kinds of replacement in a batch of texts, each faster than a regular expression over the whole texts.
 
 Both work on the texts' UTF-8: `data` is the bytes of all texts, and text `i` is `data[bounds[i] : bounds[i + 1]]`.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
 
 from collections.abc import Mapping
@@ -27,7 +29,7 @@ class _Replacements(NamedTuple):
     is_first_byte: NumpyArray
     """For each byte value, whether a character that is replaced starts with it."""
     numbers: NumpyArray
-    """For each code point, the number of its replacement, counted from 1, or else 0."""
+    """For each code point, which replacement it has, counted from 1, or 0 if it has none."""
     bounds: NumpyArray
     """Replacement `n` is `data[bounds[n - 1] : bounds[n]]`."""
     data: NumpyArray
@@ -142,7 +144,7 @@ def replace_in_words(texts: pl.Series, marks: str, pattern: str, replacement: st
 
 @kernel(interpreted_rate=10_000_000)
 def _find_marked_words(data: NumpyArray, bounds: NumpyArray, is_mark: NumpyArray, edges: NumpyArray) -> int:
-    """Write the start and the end of each marked word to `edges`, and return how many numbers that is."""
+    """Write the start and end offsets of each word that has a mark to `edges`, and return how many were written."""
     count = 0
     for text in range(len(bounds) - 1):
         text_bytes = data[bounds[text] : bounds[text + 1]]

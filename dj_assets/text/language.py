@@ -1,7 +1,9 @@
-"""Language identification for a batch of texts, with py3langid's model and the same answers as that library gives.
+"""Language identification for a batch of texts, with the model of the py3langid library and the same answers.
 
 The model is naive Bayes. Its *features* are byte n-grams, which a finite automaton finds in one pass over a text. It
 has a weight for each feature and class, where a *class* is a language in one script.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
 
 import numpy as np
@@ -15,7 +17,7 @@ from dj_assets.kernels import kernel
 CHARS_READ = 20_000
 """A text is judged by this many of its first characters."""
 TEXTS_AT_ONCE = 8192
-"""This bounds the memory for scores, of which each text has one for every class."""
+"""How many texts are scored together. It bounds the memory, since each text has a score for every class."""
 
 
 class LanguageDetector:
@@ -33,7 +35,7 @@ class LanguageDetector:
 
     def identify(self, texts: pl.Series) -> tuple[pl.Series, NumpyArray]:
         """Return the code of each text's likeliest language, and its probability."""
-        head = pl.first().str.head(CHARS_READ)
+        head = pl.first().str.head(CHARS_READ)  # `pl.first()` is the first column, whatever its name.
         has_no_lowercase = ~head.str.contains(r"\p{Lowercase}")
         heads = texts.to_frame().select(pl.when(has_no_lowercase).then(head.str.to_lowercase()).otherwise(head))
         languages = []
@@ -54,7 +56,7 @@ class LanguageDetector:
         return by_language
 
     def _log_scores(self, texts: pl.Series) -> NumpyArray:
-        """Return a row for each text, with each class's log probability over the square root of the text's size."""
+        """Return a row for each text, with each class's log probability divided by √(the text's bytes)."""
         data, bounds = arrays.utf8_bytes(texts.str.normalize("NFC"))
         feature_count = len(self._weights)
         scores = np.zeros((len(texts), len(self._priors)), np.float32)
@@ -94,17 +96,17 @@ def _add_feature_weights(
     class_count = len(weights) // len(feature_counts)
     for text in range(len(bounds) - 1):
         state = 0
-        distinct = 0
+        distinct_count = 0
         for byte in data[bounds[text] : bounds[text + 1]]:
             state = transitions[row_of_state[state] * 256 + byte] + 0
             feature = feature_of_state[state]
             if feature >= 0:
                 if not feature_counts[feature]:
-                    seen_features[distinct] = feature
-                    distinct += 1
+                    seen_features[distinct_count] = feature
+                    distinct_count += 1
                 feature_counts[feature] += 1
         text_scores = scores[text * class_count : (text + 1) * class_count]
-        for feature in seen_features[:distinct]:
+        for feature in seen_features[:distinct_count]:
             feature_weights = weights[feature * class_count : (feature + 1) * class_count]
             strength = np.float32(np.log1p(feature_counts[feature]))
             for class_index in range(class_count):

@@ -1,4 +1,7 @@
-"""Finds the words and phrases of a list in a batch of texts, by comparing the hashes of word n-grams."""
+"""Finds the words and phrases of a list in a batch of texts, by comparing the hashes of word n-grams.
+
+An *entry* is one item of the list, and a *window* is the hash of some consecutive words of a text or an entry.
+"""
 
 from typing import NamedTuple
 
@@ -7,10 +10,11 @@ import numpy as np
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.text.spans import NO_WINDOW, Spans
 
+# These count the low bits of a hash that index a `HashSet`'s bitmap, so n bits mean 2**n flags.
 MIN_BITMAP_BITS = 12
 MAX_BITMAP_BITS = 26
 SPARE_BITMAP_BITS = 4
-"""Within its bounds, a bitmap has at least 2**4 times as many entries as its set has members."""
+"""Within its bounds, a bitmap has at least 2**4 times as many flags as its set has members."""
 
 
 class HashSet:
@@ -28,7 +32,7 @@ class HashSet:
         self._bitmap[hashes & self._low_bits] = True
 
     def find(self, hashes: NumpyArray) -> tuple[NumpyArray, NumpyArray]:
-        """Return the indexes of the `hashes` that are members, and the first index of each in the set's own array."""
+        """Return the indexes of the `hashes` that are members, and where each first is in the constructor's array."""
         candidates = np.flatnonzero(self._bitmap[hashes & self._low_bits])
         ranks = np.searchsorted(self._sorted, hashes[candidates]).clip(max=len(self._sorted) - 1)
         is_member = self._sorted[ranks] == hashes[candidates]
@@ -63,7 +67,10 @@ class Phrases:
         return bool(self._by_size)
 
     def search(self, words: Spans) -> tuple[NumpyArray, NumpyArray]:
-        """Return for each text how many of its words lie in a phrase, and the lowest index of an entry in it, or -1."""
+        """Return for each text how many of its words lie in a phrase, and the index of the first entry that it matches.
+
+        That index is -1 for a text that matches no entry.
+        """
         is_covered = np.zeros(len(words.starts), bool)
         first_entries = np.full(len(words.counts), np.iinfo(np.int64).max)
         for size, phrases in self._by_size.items():

@@ -1,8 +1,8 @@
 """Measures how much each text repeats itself, by counting its n-grams of words, lines or characters.
 
-An n-gram is known by a rolling hash. Both kernels count those in an open-addressing hash table, which they clear for
-each text. A slot of the table is one integer: 0 if it is free, and otherwise the high bits of an n-gram's hash, with a
-*payload* in the low bits that leads to the n-gram's count.
+An n-gram, or *gram*, is known by a rolling hash. The two kernels, loops that Numba compiles, count those hashes in an
+open-addressing hash table, which they clear for each text. A slot of the table is one integer: 0 if it is free, and
+otherwise the high bits of an n-gram's hash, with a *payload* in the low bits that leads to the n-gram's count.
 """
 
 from typing import NamedTuple
@@ -19,10 +19,12 @@ OCCUPIED = PAYLOAD_MASK + 1
 """This bit is set in every n-gram's hash, so that a slot that is in use is never 0."""
 MIN_SLOTS = 64
 MAX_SLOTS_PER_GRAM = 8
+"""The most that `_clear_table` uses: 4 slots for each n-gram, rounded up to a power of two."""
 SMALL_TABLE_GRAMS = 1 << 14
 """A table for fewer n-grams than this fits in the processor's cache even if most of its slots are free."""
 GRAMS_PER_PASS = 1 << 21
-"""A longer text is read several times, for a share of its n-grams each time, so that the table stays small."""
+"""A text with more n-grams than this is read several times, for a share of them each time, so that the table stays
+small."""
 
 
 class Repeats(NamedTuple):
@@ -37,13 +39,15 @@ class Repeats(NamedTuple):
     repeated: NumpyArray
     """The n-grams that occur more than once, including the first occurrence of each."""
     top_count: NumpyArray
-    """How often the most frequent n-gram occurs. Of several, that is the earliest."""
+    """How often the most frequent n-gram occurs. In a tie, the earliest counts as the most frequent."""
     top_chars: NumpyArray
     """The characters in the most frequent n-gram, not counting what lies between spans."""
 
 
 def count_repeats(spans: Spans, size: int | NumpyArray, lowercase: bool = False, overlapping: bool = True) -> Repeats:
-    """Count each text's n-grams of `size` spans. `size` is one number, or an array with one for each text.
+    """Count each text's n-grams of `size` spans, such as words or lines.
+
+    `size` is one number, or an array with one for each text.
 
     Without `overlapping`, the search resumes after the end of each duplicate, so no span counts in two of them.
     """
@@ -89,9 +93,9 @@ def _allocate_table(gram_count: int) -> NumpyArray:
 
 @kernel_helper
 def _clear_table(table: NumpyArray, gram_count: int) -> int:
-    """Free enough slots at the start of `table` for so many n-grams, and return the mask that gives a slot's index.
+    """Free enough slots at the start of `table` for `gram_count` n-grams, and return the mask for a slot's index.
 
-    Probes are few when most slots are free, but a large table misses the cache, so a large one is filled further.
+    Probes are few when most slots are free, but a large table misses the cache, so a large table has fewer free slots.
     """
     slot_count = MIN_SLOTS
     while slot_count < gram_count * (4 if gram_count < SMALL_TABLE_GRAMS else 1.5):
@@ -228,19 +232,19 @@ def _keep_possible_repeats(grams: NumpyArray, gram_count: int, bitmap: NumpyArra
     """Move to the front of `grams` those that may occur more than once, and return how many they are.
 
     Most n-grams occur once. `bitmap`, which has to be clear, shows which without the mispredicted branches of a hash
-    table. Each of its words has 16 pairs of bits, where the lower means "seen" and the higher "seen again". Bits 1 to 4
-    of a hash choose the pair, and the bits above them the word.
+    table. Each of its integers, or *words*, has 16 pairs of bits, where the lower means "seen" and the higher "seen
+    again". Bits 1 to 4 of a hash choose the pair, and the bits above them the word.
     """
     for gram in grams[:gram_count]:
         word = np.uint32((gram >> 5) & word_mask)
         seen_bit = 1 << (gram & 0b11110)
         bitmap[word] |= seen_bit | ((bitmap[word] & seen_bit) << 1)
-    kept = 0
+    repeat_count = 0
     for gram in grams[:gram_count]:
         word = np.uint32((gram >> 5) & word_mask)
-        grams[np.uint32(kept)] = gram
-        kept += (bitmap[word] >> ((gram & 0b11110) + 1)) & 1
-    return kept
+        grams[np.uint32(repeat_count)] = gram
+        repeat_count += (bitmap[word] >> ((gram & 0b11110) + 1)) & 1
+    return repeat_count
 
 
 @kernel(interpreted_rate=300_000)

@@ -1,6 +1,8 @@
 """`Spans`: the parts of a batch of texts, such as their words or lines, held as positions and not as strings.
 
 A `char_class` is a string that could stand between the brackets of a regular expression, such as `0-9` or `^,`.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
 
 from dataclasses import dataclass, field
@@ -21,7 +23,7 @@ class Spans:
 
     characters: Characters
     bounds: NumpyArray
-    """Text `i` has the spans from `bounds[i]` up to `bounds[i + 1]`."""
+    """Text `i` has the spans from `bounds[i]` up to, but not including, `bounds[i + 1]`."""
     starts: NumpyArray
     ends: NumpyArray
     _hashes_by_lowercase: dict[bool, NumpyArray] = field(default_factory=dict)
@@ -103,7 +105,7 @@ def _mix_bits(value: int) -> int:
 
 @kernel(interpreted_rate=2_000_000)
 def _trim(starts: NumpyArray, ends: NumpyArray, code_points: NumpyArray, is_kept: NumpyArray) -> None:
-    """Move each start and end inwards, in place, to the nearest character that the table `is_kept` has."""
+    """Move each start and end inwards, in place, to the nearest character for which `is_kept` is not 0."""
     for span in range(len(starts)):
         start = starts[span] + 0
         end = ends[span] + 0

@@ -1,4 +1,7 @@
-"""The ways of cutting texts into spans, such as lines and words. Each is a `Splitter`, and one kernel runs them all."""
+"""The ways of cutting texts into *spans*, which are parts such as lines and words, held as positions.
+
+Each way is a `Splitter`. They all run the kernel `_split`, a loop over arrays that Numba compiles.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -11,10 +14,10 @@ from dj_assets.text import char_classes
 from dj_assets.text.characters import CODE_POINT_COUNT, Characters, membership_table
 from dj_assets.text.spans import Spans
 
-# The roles that a character can have. The kernel relies on their order: from SEPARATOR on, they end the span before.
+# The roles that a character can have. `_split` relies on their order: from SEPARATOR on, they end the span before.
 ORDINARY = 0
-TRIMMED = 1
-ENDS_SPAN = 2
+TRIMMED = 1  # It is left off the ends of a span, and kept inside one.
+ENDS_SPAN = 2  # The span ends after the last such character in a row.
 SEPARATOR = 3
 STANDS_ALONE = 4
 STARTS_SPAN = 5
@@ -51,15 +54,16 @@ LINES = Splitter(at=char_classes.LINE_BREAK)
 CLAUSES = Splitter(at=r"\p{P}", trim=char_classes.SPACE)
 """The text between punctuation marks."""
 CHARACTERS = Splitter(alone=r"\s\S")
+"""Each character by itself: the class matches white space and everything else."""
 CHUNKS = Splitter(at=char_classes.SPACE, by_script=True)
 """Words with their punctuation still attached."""
 WORDS = Splitter(at=char_classes.SPACE, trim=r"^\p{L}\p{M}", by_script=True)
-"""Words from their first letter to their last, so a number is no word."""
+"""Words from their first letter to their last, so a number is not a word."""
 WORDS_AND_NUMBERS = Splitter(at=char_classes.SPACE, trim=r"^\p{L}\p{M}\p{N}", by_script=True)
 WORDS_WITH_SYMBOLS = Splitter(at=char_classes.SPACE, trim=r"\p{P}--[#%&*@]", alone=r"\p{So}", by_script=True)
 """Words that keep their symbols, such as `18+` and `c#`. An emoji is a word."""
 DATA_JUICER_WORDS = Splitter(at=r" \n\t", trim=char_classes.SPECIAL)
-"""Words as Data-Juicer cuts them without a tokenizer."""
+"""Words as Data-Juicer, another tool for cleaning data, cuts them without a tokenizer."""
 TERMS = Splitter(at=r"^\p{L}\p{M}\p{N}", by_script=True)
 """Unbroken stretches of letters and digits, for comparing texts whatever their punctuation and layout."""
 

@@ -1,8 +1,10 @@
 """Cuts words and punctuation marks into separate tokens, nearly as spaCy cuts English.
 
-The thresholds of Gopher and FineWeb were tuned on such tokens, where `(don't!)` is five. As in spaCy, the text is first
-cut at spaces into *chunks*. Each chunk then loses its prefixes and its suffixes, and what is left is cut at its
-infixes, such as the hyphen in `well-known`, unless it is a web address.
+The thresholds of the Gopher and FineWeb filters were tuned on such tokens, of which `(don't!)` has five. As in spaCy,
+the text is first cut at spaces into *chunks*. Each chunk's prefixes and suffixes, such as brackets, then become tokens.
+What is left, unless it is a web address, is cut at its infixes, such as the hyphen in `well-known`.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
 
 from functools import cache
@@ -80,7 +82,7 @@ def _count_dots(code_points: NumpyArray, start: int, stop: int, step: int) -> in
 
 @kernel_helper
 def _is_lowercase(flags: int) -> bool:
-    """Return whether these are the flags of a letter that is no capital."""
+    """Return whether these are the flags of a letter that is not a capital."""
     return (flags & (LETTER | UPPER)) == LETTER
 
 

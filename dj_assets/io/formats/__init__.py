@@ -1,7 +1,7 @@
 """The readers, with a module for each entry of `format_table.FORMATS`.
 
-A reader is a function `read(stream)` that takes a `SourceStream` and yields `records.Work`. Its module is imported only
-when a file of its format is met.
+A reader is a function `read(stream)` that takes a `SourceStream` and yields `records.Work`, which is parsing that
+any thread can finish. A reader's module is imported only when a file of its format is met.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ Reader = Callable[[SourceStream], Iterator[Work]]
 
 COLUMNAR_FORMATS = ("parquet", "arrow")
 FORMATS_WITHOUT_NULS = (None, "jsonl", "csv", "tsv", "text", "lines")
+"""The formats in which NUL bytes suggest a wrong encoding. None is a format that could not be told."""
 NUL_SAMPLE_BYTES = 64
 
 
@@ -51,7 +52,7 @@ def check_is_data_file(stream: SourceStream) -> None:
 
 
 def looks_like_utf16(stream: SourceStream) -> bool:
-    """Return whether a third of a text's first bytes are NUL, as in UTF-16 that has no byte order mark."""
+    """Return whether at least a third of a text's first bytes are NUL, as in UTF-16 that has no byte order mark."""
     sample = stream.head.lstrip()[:NUL_SAMPLE_BYTES]
     return stream.format in FORMATS_WITHOUT_NULS and sample.count(0) >= max(len(sample) // 3, 1)
 

@@ -18,12 +18,15 @@ from dj_assets.store.tables import READ_OPTIONS
 PARQUET_BUFFER_BYTES = 1 << 20
 MAX_BATCH_ROWS = 1 << 16
 SAMPLE_ROWS = 256
-"""How many rows are decoded to measure their size, where the metadata may hide it."""
+"""How many rows are decoded to measure their size, where the file's metadata may understate it."""
 MIN_VALUE_BYTES = 8
 """The least that a decoded value is taken to need, however well it is encoded."""
 SMALL_ENCODED_VALUE_BYTES = 64
+"""A column whose encoded values average fewer bytes than this may hold only indexes into a dictionary."""
 MIN_GROUP_FILL = 0.75
+"""The share of its target size at which `_regroup` closes a group of batches. Parquet's row groups are unrelated."""
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+"""The marker with which an Arrow IPC stream ends."""
 
 
 def read(stream: SourceStream) -> Iterator[Work]:
@@ -46,7 +49,7 @@ def read_batches(stream: SourceStream) -> Iterator[pa.RecordBatch]:
 
 
 def _read_parquet(stream: SourceStream) -> Iterator[pa.RecordBatch]:
-    """Yield the rows of the row groups that start in the stream's byte range."""
+    """Yield the rows of the row groups that start in the stream's byte range, or of all if it has none."""
     import pyarrow.parquet as pq
 
     file = pq.ParquetFile(stream.seekable_content(), buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False)
@@ -68,11 +71,11 @@ def _rows_per_batch(file: Any, group_index: int, batch_bytes: int) -> int:
     columns = [group.column(index) for index in range(group.num_columns)]
     value_count = sum(column.num_values for column in columns)
     decoded_size = max(group.total_byte_size, MIN_VALUE_BYTES * value_count, 1)
-    rows: int = batch_bytes * group.num_rows // decoded_size
-    if rows > SAMPLE_ROWS and any(map(_may_repeat_long_texts, columns)):
+    row_count: int = batch_bytes * group.num_rows // decoded_size
+    if row_count > SAMPLE_ROWS and any(map(_may_repeat_long_texts, columns)):
         sample = next(file.iter_batches(SAMPLE_ROWS, [group_index], use_threads=False))
-        rows = min(rows, batch_bytes * len(sample) // max(sample.nbytes, 1))
-    return min(max(rows, 1), MAX_BATCH_ROWS)
+        row_count = min(row_count, batch_bytes * len(sample) // max(sample.nbytes, 1))
+    return min(max(row_count, 1), MAX_BATCH_ROWS)
 
 
 def _may_repeat_long_texts(column: Any) -> bool:

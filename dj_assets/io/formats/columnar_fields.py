@@ -1,7 +1,7 @@
 """Turns Arrow record batches into records like those that JSON Lines gives.
 
-The fields that the recipe names become columns, and the other fields become a JSON object for each row. The content
-is the named columns that make the sample itself: its text, or its arrays.
+The fields that the recipe names become columns, and the other fields become a JSON object for each row. The *content*
+is those named columns that a model is trained on: the text, or the arrays.
 """
 
 import base64
@@ -53,7 +53,7 @@ def _is_number_list(data_type: pa.DataType) -> bool:
 
 
 def _content_columns(schema: pa.Schema, options: ReadOptions) -> list[str]:
-    """Return the content's names. If the recipe names none and the file has no text, its arrays are the content."""
+    """Return the content columns' names. If the recipe names none and the file has no text, they are its arrays."""
     content = [name for name, setting in options.named.items() if setting in (TEXT_SETTING, ARRAYS_SETTING)]
     is_default = content == ["text"] and not options.text and not options.media
     is_chat = any(field.name in (*TURN_FIELDS, *ANSWER_FIELDS) and not _is_number_list(field.type) for field in schema)
@@ -63,7 +63,7 @@ def _content_columns(schema: pa.Schema, options: ReadOptions) -> list[str]:
 
 
 def _array_columns(schema: pa.Schema) -> list[str]:
-    """Return the columns of lists of numbers, unless they look like the embeddings of a text under another name."""
+    """Return the columns of lists of numbers, or none if they look like the embeddings of a column of strings."""
     number_lists = [field for field in schema if _is_number_list(field.type)]
     has_strings = any("string" in str(data_type) for data_type in schema.types)
     has_integers = any(pa.types.is_integer(field.type.value_type) for field in number_lists)
@@ -73,23 +73,23 @@ def _array_columns(schema: pa.Schema) -> list[str]:
 
 
 def _named_columns(batch: pa.RecordBatch, content: list[str], options: ReadOptions, label: str) -> dict[str, pa.Array]:
-    present = batch.schema.names
-    wanted = [*content, *options.table_columns]
+    column_names = batch.schema.names
+    needed_names = [*content, *options.table_columns]
     if options.id:
-        wanted.append(options.id)
+        needed_names.append(options.id)
     columns = {}
-    for name in dict.fromkeys(wanted):
-        if name in present:
+    for name in dict.fromkeys(needed_names):
+        if name in column_names:
             is_whole_content = name in content and len(options.text) <= 1
             columns[name] = _cast_column(batch[name], name, is_whole_content, label)
-        elif name.partition(".")[0] in present or options.is_text(name):
+        elif name.partition(".")[0] in column_names or options.is_text(name):
             # A nested field is filled in later, and a row without a text may turn out to be a conversation.
             columns[name] = pa.nulls(len(batch), pa.large_string())
         else:
-            raise missing_field_error(label, name, present, options)
+            raise missing_field_error(label, name, column_names, options)
     for name in options.arrays:
         if not _is_number_list(columns[name].type):
-            actual = batch[name].type if name in present else "no column"
+            actual = batch[name].type if name in column_names else "no column"
             raise UserError(f'{label}: "{name}" holds {actual}. source.arrays takes lists of numbers.')
     return columns
 
@@ -127,8 +127,8 @@ def _may_be_kept(name: str, content: list[str], options: ReadOptions) -> bool:
         return False
     if options.keep_fields is None:
         return True
-    wanted = (*options.keep_fields, *options.media_fields, *CHAT_FIELDS)
-    return _top_level_name(name) in map(_top_level_name, wanted)
+    kept_paths = (*options.keep_fields, *options.media_fields, *CHAT_FIELDS)
+    return _top_level_name(name) in map(_top_level_name, kept_paths)
 
 
 def _top_level_name(path: str) -> str:

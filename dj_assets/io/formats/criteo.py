@@ -1,7 +1,7 @@
 """Reads Criteo's click logs.
 
 A line has an optional id, an optional label, 13 numbers (the dense features), and 26 categories in hexadecimal (the
-sparse features).
+sparse features). The lines are parsed by `criteo_kernel`, a loop that Numba compiles, which is imported as `kernel`.
 """
 
 from collections import Counter
@@ -23,6 +23,7 @@ LABEL_VALUES = {b"0", b"1", b"-1", b"0.0", b"1.0"}
 SAMPLE_BYTES = 1 << 14
 """How much of a file is looked at to find its layout."""
 MIN_DISTINCT_SHARE_OF_IDS = 0.9
+"""A first column may hold ids only if more than this share of its values are distinct."""
 
 
 class Layout(NamedTuple):
@@ -52,7 +53,7 @@ def _detect_layout(stream: SourceStream) -> Layout:
     complete_lines = lines[:-1] or lines  # The sample may end inside the last one.
     rows = [line.split(delimiter) for line in complete_lines]
     [(width, _)] = Counter(map(len, rows)).most_common(1)
-    leading_count = width - FEATURE_COUNT
+    leading_count = width - FEATURE_COUNT  # The columns before the features: an id, a label, both or neither.
     if not 0 <= leading_count <= 2:
         expected = f"{DENSE_COUNT} integers and {SPARSE_COUNT} categories, after an optional id and label"
         raise stream.error(f"its lines have {width} columns. Criteo's have {expected}, between tabs or commas.")
@@ -76,7 +77,7 @@ def _look_like_ids(cells: list[bytes]) -> bool:
 
 
 def _blank_header(block: bytes) -> bytes:
-    """Empty the first line that has anything in it. The line stays, so that the others keep their numbers."""
+    """Empty the first line that has anything in it. It stays as a blank, so that no line's number changes."""
     header_start = len(block) - len(block.lstrip(b"\r\n"))
     return block[:header_start] + block[block.find(b"\n", header_start) :]
 
@@ -124,5 +125,5 @@ def _describe_error(status: int, line: str, layout: Layout) -> str:
     cells = line.split(layout.delimiter.decode())
     if status == kernel.WRONG_COLUMN_COUNT or len(cells) != len(expected):
         return f"{len(cells)} columns, where there should be {len(expected)}"
-    column = status
+    column = status  # A positive status is the column, counted from 1, that could not be read.
     return f'column {column} is "{cells[column - 1]}", where there should be {expected[column - 1]}'

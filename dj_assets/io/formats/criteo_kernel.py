@@ -1,4 +1,4 @@
-"""The Numba kernel that parses Criteo's click logs.
+"""The kernel, a loop over arrays that Numba compiles, that parses Criteo's click logs.
 
 Throughout, `at` is a position in the input `data`. Every line ends in a newline, which ends any value, so the loops
 need no other bound. The argument `digits` is always DIGIT_VALUES.
@@ -10,8 +10,8 @@ import numpy as np
 
 from dj_assets.kernels import kernel, kernel_helper
 
-DENSE_COUNT = 13
-SPARSE_COUNT = 26
+DENSE_COUNT = 13  # The decimal numbers in a line.
+SPARSE_COUNT = 26  # The hexadecimal categories in a line.
 MAX_HEX_DIGITS = 8
 MAX_NUMBER_CHARS = 32
 
@@ -31,7 +31,7 @@ DIGIT_VALUES = np.array(
 
 @kernel_helper
 def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
-    """Return the position after a decimal number, and its value. That is NaN if there is no number."""
+    """Return the position after a decimal number, and its value, which is NaN if there is no number."""
     at = start
     sign = 1.0
     value = 0.0
@@ -54,7 +54,7 @@ def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
 
 @kernel_helper
 def _parse_category(data: Any, at: int, digits: Any) -> tuple[int, int]:
-    """Return the position after a hexadecimal number, and its value. That is 0 if there is no number."""
+    """Return the position after a hexadecimal number, and its value, which is 0 if there is no number."""
     code = 0
     # Nearly all categories have eight digits, and a loop of known length is far quicker.
     if at + MAX_HEX_DIGITS < len(data):
@@ -63,7 +63,7 @@ def _parse_category(data: Any, at: int, digits: Any) -> tuple[int, int]:
             digit = digits[data[at + index]]
             code = code << 4 | digit
             all_bits |= digit
-        if all_bits < NOT_A_DIGIT:
+        if all_bits < NOT_A_DIGIT:  # No digit has the one bit that NOT_A_DIGIT has.
             at += MAX_HEX_DIGITS
         else:
             code = 0

@@ -1,4 +1,8 @@
-"""Reads CSV and TSV. Every value is a string, so leading zeros and long numbers stay as they are."""
+"""Reads CSV and TSV. Every value is a string, so leading zeros and long numbers stay as they are.
+
+The kernel in `csv_kernel`, a loop that Numba compiles, turns the records into JSON Lines. A large file is cut into byte
+*ranges* that are read separately, and a record belongs to the range in which it starts.
+"""
 
 import codecs
 import json
@@ -20,15 +24,18 @@ from dj_assets.io.source_file import SourceFile, Span
 from dj_assets.io.source_stream import SourceStream
 
 END_OF_FILE = sys.maxsize
+"""An offset or a size, in bytes, that lies beyond the end of any file."""
 MIN_JSON_GROWTH = 4
 """JSON repeats the names in each row, so it is taken to be at least this many times the size of the CSV."""
 READ_AHEAD_BYTES = 4096
 """How far to read past the end of a range, in the hope of finishing its last record."""
 RECORD_END = b'"}'
+"""The JSON that closes a record's last value, and the record."""
 BACKSLASHED_QUOTE = re.compile(r'\\"[^"]')
 
 _range_starts_by_file: WeakKeyDictionary[SourceFile, list[int]] = WeakKeyDictionary()
-"""Shared by all the ranges of a file. A `SourceFile` belongs to one listing of one source, so its options are fixed."""
+"""What `_range_starts` found, which all ranges of a file share. The read options need not be in the key, because a
+`SourceFile` belongs to one listing of one source."""
 _range_starts_lock = threading.Lock()
 
 
@@ -49,11 +56,11 @@ def read(stream: SourceStream) -> Iterator[Work]:
 
 
 def _range_starts(stream: SourceStream, byte_range: Span, header: Header) -> list[int]:
-    """Return the offset of the first record of each range of the file, and then END_OF_FILE."""
+    """Return the byte offset of the first record of each range of the file, and then END_OF_FILE."""
     file = byte_range.file
     with _range_starts_lock:
         if file not in _range_starts_by_file:
-            # All ranges but the last have one size.
+            # All ranges but the last have the same size.
             range_size = byte_range.start // byte_range.number if byte_range.number else byte_range.end
             _range_starts_by_file[file] = _find_range_starts(stream, file, range_size, header)
         return _range_starts_by_file[file]
@@ -84,7 +91,7 @@ class _Converter:
         self._prefixes = [prefix.encode() for prefix in prefixes] if writes_json else []
         self._header_as_record = _header_as_record(header, prefixes)
         self.bytes_converted = 0
-        """How far the last call of `convert` got. The next record starts there."""
+        """How many bytes the last call of `convert` used up. The next record starts after them."""
 
     def convert(self, content: BinaryIO, size: int) -> Iterator[Block]:
         """Yield the records that start within the next `size` bytes."""
@@ -109,7 +116,7 @@ class _Converter:
             yield block
 
     def _convert_lines(self, data: bytes, lines_end: int, stop: int, is_last: bool) -> tuple[int, Block]:
-        """Run the kernel on `data[:lines_end]`. Return how many bytes it read, and its records."""
+        """Convert the records in `data[:lines_end]` that start before `stop`. Return the bytes read and a block."""
         header = self._header
         options = self._stream.options
         prefixes = np.frombuffer(b"".join(self._prefixes), np.uint8)
@@ -117,17 +124,17 @@ class _Converter:
 
         # The arrays allow for the worst case. Pages that are never written take no memory.
         max_records = lines_end // max(len(self._prefixes), 2) + 2
-        max_size = kernel.MAX_ESCAPE_BYTES * lines_end + max_records * (len(prefixes) + len(RECORD_END) + 1)
-        out = np.empty(max_size if self._prefixes else 0, np.uint8)
+        max_output_bytes = kernel.MAX_ESCAPE_BYTES * lines_end + max_records * (len(prefixes) + len(RECORD_END) + 1)
+        out = np.empty(max_output_bytes if self._prefixes else 0, np.uint8)
         record_lines = np.empty(max_records, np.int64)
         errors = np.empty((lines_end // 2 + 1, kernel.ERROR_WIDTH), np.int64)
-        bytes_read, line_count, size, record_count, error_count = kernel.convert(
+        bytes_read, line_count, bytes_written, record_count, error_count = kernel.convert(
             np.frombuffer(data, np.uint8, lines_end), stop, is_last,
             len(header.names), header.delimiter, options.quotes, options.backslashes, header.is_spaced,
             prefixes, prefix_offsets, out, record_lines, errors.ravel(),
         )  # fmt: skip
 
-        block = Block(out[:size].tobytes(), record_lines[:record_count].copy(), line_count)
+        block = Block(out[:bytes_written].tobytes(), record_lines[:record_count].copy(), line_count)
         for line, offset, cell_count in errors[:error_count].tolist():
             first_line = excerpt(data[offset : offset + EXCERPT_LENGTH].splitlines()[0])
             block.unreadable.append(Unreadable(line, self._describe_error(cell_count, first_line), first_line))

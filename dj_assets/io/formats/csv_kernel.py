@@ -1,8 +1,8 @@
-"""The Numba kernel that turns CSV into JSON Lines in which every value is a string.
+"""The kernel, a loop over arrays that Numba compiles, that turns CSV into JSON Lines with string values.
 
 Arrow's and Polars' readers tell neither a record's line nor its offset, and one stray quote costs them the rest of the
-file. Here a quote opens a cell only if the cell then closes properly. The same kernel finds where the ranges of a large
-file start, so cutting and reading agree.
+file. Here a quote opens a cell only if the cell then closes properly. The same kernel finds where the byte ranges of a
+large file start, so cutting and reading agree.
 
 Throughout, `at` is a position in the input `data`, which ends with a line break, and `out_at` is one in the output.
 """
@@ -21,7 +21,7 @@ NEEDS_MORE_DATA = -1
 NOT_CLOSED = -2
 """A cell has no proper closing quote."""
 ERROR_WIDTH = 3
-"""How many numbers describe a bad record: its line, its offset, and its number of cells or else NOT_CLOSED."""
+"""How many items of `errors` describe a bad record: its line, its byte offset, and its cell count or NOT_CLOSED."""
 
 
 @kernel_helper
@@ -81,12 +81,14 @@ def convert(
     width: int, delimiter: int, quotes: bool, backslashes: bool, skips_spaces: bool,
     prefixes: Any, prefix_offsets: Any, out: Any, record_lines: Any, errors: Any,
 ) -> tuple[int, int, int, int, int]:  # fmt: skip
-    """Convert the records that start before `stop`. `is_last` says that `data` ends where the file does.
+    """Convert the records that start before position `stop`. `is_last` says that `data` ends where the file does.
 
     `width` is the header's number of columns. `prefixes`, cut at `prefix_offsets`, holds the JSON that goes before each
     column's value. Without prefixes, nothing is written, and the kernel only finds where the records end.
 
-    Return the bytes read, the lines read, the bytes written, the records written and the number of bad records.
+    `record_lines` gets the line of each record that is written, counted from 0, and `errors` describes the bad ones.
+
+    Return five counts: bytes read, lines read, bytes written, records written and bad records.
     """
     written_width = len(prefix_offsets) - 1
     at = 0

@@ -16,30 +16,32 @@ def read(stream: SourceStream) -> Iterator[Work]:
     assert custom_reader is not None
     file = stream.seekable_content()
     file.seek(stream.bom_size)
-    number = 0
+    record_index = 0
     try:
         records = custom_reader(file)
         if isinstance(records, str | Mapping):  # The function returned its only record.
             records = [records]
         for record in records:
             fields = {stream.options.text_field: record} if isinstance(record, str) else record
-            yield Work.done(_to_block(number, fields))
-            number += 1
+            yield Work.done(_to_block(record_index, fields))
+            record_index += 1
     except UserError:
         raise
     except Exception as error:
-        raise stream.error(f"at record {number + 1:,}, {stream.format} raised {describe_failure(error)}") from error
+        raise stream.error(
+            f"at record {record_index + 1:,}, {stream.format} raised {describe_failure(error)}"
+        ) from error
 
 
-def _to_block(number: int, record: Any) -> Block:
+def _to_block(record_index: int, record: Any) -> Block:
     if not isinstance(record, Mapping):
-        return _unreadable_block(number, record, f"the reader gave {type(record).__name__}, not str or dict")
+        return _unreadable_block(record_index, record, f"the reader gave {type(record).__name__}, not str or dict")
     media = {name: value for name, value in record.items() if _is_media(name, value)}
     fields = {name: value for name, value in record.items() if name not in media}
     try:
-        block = Block.of([(number, fields)])
+        block = Block.of([(record_index, fields)])
     except (TypeError, ValueError) as error:
-        return _unreadable_block(number, record, f"the record cannot be written as JSON: {error}")
+        return _unreadable_block(record_index, record, f"the record cannot be written as JSON: {error}")
     block.media = [pack_parts(media)]
     return block
 
@@ -49,5 +51,5 @@ def _is_media(name: Any, value: Any) -> bool:
     return isinstance(value, bytes) and media_kind_of(str(name)) is not None and "/" not in name
 
 
-def _unreadable_block(number: int, record: Any, reason: str) -> Block:
-    return Block.of([Unreadable(number, reason, repr(record)[:EXCERPT_LENGTH])])
+def _unreadable_block(record_index: int, record: Any, reason: str) -> Block:
+    return Block.of([Unreadable(record_index, reason, repr(record)[:EXCERPT_LENGTH])])

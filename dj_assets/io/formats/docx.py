@@ -29,7 +29,7 @@ def _parse(stream: SourceStream, docx: ModuleType, data: bytes) -> Block:
         text = "\n".join(_lines_of(docx.Document(io.BytesIO(data))))
     except UserError:
         raise
-    except Exception as error:  # noqa: BLE001 (zipfile, lxml and python-docx each have their own)
+    except Exception as error:  # noqa: BLE001 (zipfile, lxml and python-docx each have their own errors)
         return Block.of([Unreadable(0, f"the document is damaged ({type(error).__name__}: {error})")])
     return document_block(stream, text.strip())
 

@@ -1,4 +1,4 @@
-"""Reads a web page's main text, without its menus and comments, as one document."""
+"""Reads a web page's main text, without its menus and comments, as one document. The trafilatura library finds it."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def extract_main_text(trafilatura: ModuleType, page: bytes, content_type: str = 
 
 
 def _decode(page: bytes, content_type: str) -> bytes | str:
-    """Decode a page as UTF-8, or else as the server or the page declares. Otherwise trafilatura has to guess."""
+    """Decode a page as UTF-8, or else as the server or the page declares. Failing both, return its bytes."""
     declarations = [CHARSET.search(content_type.encode()), CHARSET.search(page, 0, CHARSET_SEARCH_BYTES)]
     declared_encodings = [match[1].decode() for match in declarations if match]
     for encoding in ["utf-8", *declared_encodings]:
@@ -39,4 +39,4 @@ def _decode(page: bytes, content_type: str) -> bytes | str:
             return page.decode("cp1252" if encoding.lower() == "iso-8859-1" else encoding)  # As browsers do.
         except (LookupError, ValueError):
             continue
-    return page
+    return page  # trafilatura then guesses the encoding.

@@ -1,7 +1,8 @@
 """Reads JSON arrays, and objects that run over several lines, without holding the whole file in memory.
 
-An element is an item of a top-level array, or a top-level object. A kernel puts each on a line of its own, which turns
-the file into JSON Lines. It only follows strings and brackets, and leaves validation to the scanner of JSON Lines.
+An *element* is an item of a top-level array, or a top-level object. The kernel `flatten`, a loop that Numba compiles,
+puts each element on a line of its own, which turns the file into JSON Lines. It only follows strings and brackets, and
+leaves validation to `io.json_scan`.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 UNCLOSED_STRING = -1
 
 # The kernel carries its state from one chunk to the next in an array, at these positions.
-LINE = 0
+LINE = 0  # The current line of the file, counted from 0.
 DEPTH = 1  # The number of open brackets in the current element.
 IN_ARRAY = 2
 IN_ELEMENT = 3
@@ -34,16 +35,16 @@ STATE_SIZE = 8
 def read(stream: SourceStream) -> Iterator[Work]:
     state = np.zeros(STATE_SIZE, np.int64)
     unfinished_element = b""
-    element_lines = np.empty(0, np.int64)  # Where each element starts, for those that are not yielded yet.
+    element_lines = np.empty(0, np.int64)  # The first line of each element that is not yielded yet.
     stream.skip_bom()
     while chunk := stream.content.read(max(stream.context.batch_bytes, len(unfinished_element))):
         out = np.empty(2 * len(chunk), np.uint8)
-        new_lines = np.empty(len(chunk), np.int64)
-        size, new_count = flatten(np.frombuffer(chunk, np.uint8), state, out, new_lines)
-        if size == UNCLOSED_STRING:
+        new_element_lines = np.empty(len(chunk), np.int64)
+        bytes_written, new_count = flatten(np.frombuffer(chunk, np.uint8), state, out, new_element_lines)
+        if bytes_written == UNCLOSED_STRING:
             raise stream.error(f"the string on line {state[LINE] + 1:,} is not closed, so what follows cannot be read.")
-        data = unfinished_element + out[:size].tobytes()
-        element_lines = np.concatenate([element_lines, new_lines[:new_count]])
+        data = unfinished_element + out[:bytes_written].tobytes()
+        element_lines = np.concatenate([element_lines, new_element_lines[:new_count]])
 
         finished_end = data.rfind(b"\n") + 1
         finished_count = count_lines(data)

@@ -16,7 +16,10 @@ def read(stream: SourceStream) -> Iterator[Work]:
 
 
 def records_of_values(values: Block, records_path: str | None) -> Work:
-    """Return the work that gives the records in a block of JSON values. Without a path, each value is a record."""
+    """Return the deferred parsing that gives the records in a block of JSON values.
+
+    `records_path` is the dotted path to the records inside each value. Without it, each value is a record.
+    """
     if not records_path:
         return Work.done(values)
     return Work(len(values.data), partial(_unnest, values, records_path.split(".")))

@@ -27,7 +27,7 @@ def _parse(data: bytes, text_field: str) -> Block:
     lines = pl.Series("text", valid_data.decode().split("\n")[:-1]).str.strip_suffix("\r")
     has_text = lines.str.contains(r"\S")
     objects = lines.filter(has_text).to_frame().to_struct().struct.json_encode()
-    # The key is swapped in afterwards, because Polars takes some column names for patterns.
+    # The JSON key "text" is replaced by `text_field` afterwards, because Polars reads some column names as patterns.
     objects = "{" + json.dumps(text_field) + objects.str.strip_prefix('{"text"')
     json_lines, _ = arrays.utf8_bytes(objects + "\n")
     return Block(json_lines.tobytes(), np.flatnonzero(has_text.to_numpy()), len(lines), unreadable)

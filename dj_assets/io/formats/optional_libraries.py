@@ -8,7 +8,10 @@ from dj_assets.io.source_stream import SourceStream
 
 
 def import_library(stream: SourceStream, module: str, extra: str, package: str | None = None) -> ModuleType:
-    """Import a module and note its version in the stream's context. `package` is its name on PyPI, if that differs."""
+    """Import a module, and note its version in the stream's context.
+
+    `extra` is the extra of dj-assets that installs it. `package` is its name on PyPI, if that differs from `module`.
+    """
     try:
         library = import_module(module)
     except ImportError as error:

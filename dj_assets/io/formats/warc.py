@@ -21,6 +21,7 @@ HEADER_BY_FIELD = {
     "language": "WARC-Identified-Content-Language",
 }
 MAX_FIRST_LINE_BYTES = 1 << 16
+"""The most that is read of a record's first line, which is `WARC/1.0` or the like unless the file is damaged."""
 
 
 class _NoText(Exception):
@@ -30,16 +31,16 @@ class _NoText(Exception):
 def read(stream: SourceStream) -> Iterator[Work]:
     loader = ArcWarcRecordLoader(verify_http=False)
     text_field = stream.options.text_field
-    for number, (record, body) in enumerate(_read_records(stream, loader)):
+    for record_index, (record, body) in enumerate(_read_records(stream, loader)):
         fields = _fields_of(record)
         if record.rec_type == "conversion":
-            yield Work(len(body), partial(_parse_conversion, number, fields, text_field, body))
+            yield Work(len(body), partial(_parse_conversion, record_index, fields, text_field, body))
         elif record.rec_type == "response":
             record.raw_stream = io.BytesIO(body)
             url = fields.get("url", "")
             record.http_headers = loader.load_http_headers("response", url, record.raw_stream, len(body))
             trafilatura = html.import_trafilatura(stream)
-            yield Work(len(body), partial(_parse_response, number, fields, text_field, record, trafilatura))
+            yield Work(len(body), partial(_parse_response, record_index, fields, text_field, record, trafilatura))
 
 
 def _read_records(stream: SourceStream, loader: Any) -> Iterator[tuple[Any, bytes]]:
@@ -69,22 +70,22 @@ def _fields_of(record: Any) -> dict[str, str]:
     return {field: value for field, value in values.items() if value}
 
 
-def _parse_conversion(number: int, fields: dict[str, str], text_field: str, body: bytes) -> Block:
+def _parse_conversion(record_index: int, fields: dict[str, str], text_field: str, body: bytes) -> Block:
     """Parse a record of a WET file, whose body is the page's text."""
     try:
-        return Block.of([(number, fields | {text_field: body.decode()})])
+        return Block.of([(record_index, fields | {text_field: body.decode()})])
     except UnicodeDecodeError:
-        return Block.of([Unreadable(number, NOT_UTF8, excerpt(body))])
+        return Block.of([Unreadable(record_index, NOT_UTF8, excerpt(body))])
 
 
 def _parse_response(
-    number: int, fields: dict[str, str], text_field: str, response: Any, trafilatura: ModuleType
+    record_index: int, fields: dict[str, str], text_field: str, response: Any, trafilatura: ModuleType
 ) -> Block:
     """Parse a record of a WARC file, whose body is an HTTP response."""
     try:
-        return Block.of([(number, fields | {text_field: _page_text(response, trafilatura)})])
+        return Block.of([(record_index, fields | {text_field: _page_text(response, trafilatura)})])
     except _NoText as reason:
-        return Block.of([Unreadable(number, str(reason), fields.get("url", ""), is_error=False)])
+        return Block.of([Unreadable(record_index, str(reason), fields.get("url", ""), is_error=False)])
 
 
 def _page_text(response: Any, trafilatura: ModuleType) -> str:

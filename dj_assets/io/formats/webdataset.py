@@ -1,7 +1,8 @@
 """Reads WebDataset tars as a stream, without extracting anything to disk.
 
-A member's name up to its first dot is its key, and the rest, such as `jpg`, is its part. A sample is a run of adjacent
-members with one key. Its JSON and text parts become the record's fields, and its other parts become its media.
+A *member* is a file in the tar. Its path up to the first dot of its name is its *key*, and the rest, such as `jpg`, is
+its *part*. A *sample* is a run of adjacent members with the same key, and becomes one record. Its JSON and text parts
+become the record's fields, and its other parts become its media.
 """
 
 import json
@@ -20,8 +21,9 @@ from dj_assets.settings import quoted
 
 TEXT_ENDINGS = ("txt", "text", "md")
 DATA_FILE_ENDINGS = ("jsonl", "jsonl.gz", "json.gz", "csv", "tsv", "parquet", "arrow")
-"""A member with one of these holds many records, so the tar is an ordinary archive."""
+"""A member with one of these endings holds many records, so the tar is an ordinary archive and not a WebDataset."""
 KEY_FIELD = "__key__"
+"""The field under which a recipe can ask for a sample's key."""
 
 
 class _BadSample(Exception):
@@ -39,17 +41,17 @@ class _Member(NamedTuple):
 def read(stream: SourceStream) -> Iterator[Work]:
     seen_keys: set[str] = set()
     samples = groupby(_read_members(stream), lambda member: member.key)
-    for number, (key, members) in enumerate(samples):
+    for sample_index, (key, members) in enumerate(samples):
         if key in seen_keys:
             raise stream.error(f'the parts of "{key}" are not next to one another. Pack it with `tar --sort=name`.')
         seen_keys.add(key)
         try:
             parts = _collect_parts(stream, members)
             fields = _pop_fields(key, parts, stream.options)
-            block = Block.of([(number, fields)])
+            block = Block.of([(sample_index, fields)])
             block.media = [pack_parts(parts)]
         except _BadSample as error:
-            block = Block.of([Unreadable(number, str(error), key)])
+            block = Block.of([Unreadable(sample_index, str(error), key)])
         yield Work.done(block)
 
 
@@ -93,7 +95,7 @@ def _pop_fields(key: str, parts: dict[str, bytes], options: ReadOptions) -> dict
 
 
 def _text_parts(parts: dict[str, bytes], options: ReadOptions) -> dict[str, str]:
-    """Return the parts that are to be read as text, each with the field that it becomes."""
+    """Map the name of each part that is to be read as text to the field that it becomes."""
     field_by_part = {name: name for name in options.text if name in parts}
     candidates = [part for part in parts if part.rpartition(".")[2] in TEXT_ENDINGS]
     if candidates and not field_by_part:
