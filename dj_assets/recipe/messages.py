@@ -28,7 +28,7 @@ EXPECTED_BY_ERROR_TYPE = {
     "byte_size": "a size such as 512MB",
     "byte_size_unit": "a size such as 512MB",
 }
-LITERAL_CHOICE = re.compile(r"-?\w+(?<!\bor)")
+LITERAL_CHOICE = re.compile(r"-?\b(?!or\b)\w+")
 """Finds the choices in Pydantic's wording of a `Literal`, such as "'next' or -1"."""
 
 

@@ -122,11 +122,15 @@ class SourceConfig(Settings):
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
-        if isinstance(data, dict) and str(data.get("format")).lower() in CHAT_LAYOUTS:
-            return data | {"format": None, "chat": True}
-        if isinstance(data, dict) and data.get("text", ()) is None:
-            return data | {"text": ()}
-        return {"path": data} if isinstance(data, str | list) else data
+        if isinstance(data, str | list):
+            return {"path": data}
+        if not isinstance(data, dict):
+            return data
+        if str(data.get("format")).lower() in CHAT_LAYOUTS:
+            data = data | {"format": None, "chat": True}
+        if "text" in data and data["text"] is None:
+            data = data | {"text": ()}
+        return data
 
     @property
     def has_own_reader(self) -> bool:

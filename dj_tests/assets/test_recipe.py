@@ -28,6 +28,7 @@ MISTAKES = [
         WEB + "    qa: {model: smal}\nmodels: {small: {local: x}}\n",
         '4: datasets.web.qa.model: no model is called "smal". Did you mean "small"?',
     ),
+    (WEB + "    qa: {model: m, format: xml}\n", 'no choice is called "xml". Choose from "json", "text".'),
     (WEB + "    qa: {pairs: 2}\n", '4: datasets.web.qa: "model" is missing'),
     (WEB + "    vocabulary: {modulus: 5}\n", "4: datasets.web.vocabulary: text takes one of"),
     (WEB + "  web:\n    source: other\n", "4: datasets.web: this key is given twice"),

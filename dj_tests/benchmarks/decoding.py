@@ -14,7 +14,7 @@ from dj_tests.benchmarks.qa import LOCAL
 
 PASSAGES = 12
 OUR_MODE = "ours:32"
-LIBRARY_MODES = ("continuous:128", "cached-prefix:8", "padded:4")
+LIBRARY_MODES = ("continuous:64", "cached-prefix:8", "padded:4")
 """See `peers/generate_batched.py`. Small batches suit `generate`, which waits for the longest reply."""
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
-from dj_assets.recipe import Qa
+from dj_assets.stages.qa.config import QaConfig
 from dj_assets.stages.qa.prompt import Prompt as QaPrompt
 from dj_resources.models import LocalModel
 from dj_resources.models.decoding import decoder_for
@@ -31,7 +31,7 @@ def qa_prompts(model_name, tokenizer, count):
     """Return the default QA prompt for `count` evenly spaced XQuAD paragraphs, sorted by length."""
     texts = paragraphs(Path(os.environ["DJ_TEST_DATA"]), "en")
     texts = texts[:: len(texts) // count][:count]
-    template = QaPrompt(Qa(model="m"), LocalModel(model_name))
+    template = QaPrompt(QaConfig(model="m"), LocalModel(model_name))
     prompts = [Prompt(request, prompt_ids(tokenizer, request)) for request in map(template.request, texts)]
     return sorted(prompts, key=lambda prompt: len(prompt.ids))
 
