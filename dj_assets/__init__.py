@@ -1,4 +1,4 @@
-"""One recipe file becomes a Dagster asset graph that turns raw files into Energon training data."""
+"""One recipe file becomes a Dagster asset graph that turns raw files into training data for the Energon loader."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,7 @@
 """The code location for Dagster's own commands: `DJ_RECIPE=recipe.yaml dagster ... -m dj_assets.definitions`.
 
 Importing this module loads the recipe. `DJ_WATCH=1` switches on the sensor that runs stale work, and the schedule.
-`DJ_PARTITIONS_PER_RUN` spreads the partitions over several runs, as a cluster needs.
+`DJ_PARTITIONS_PER_RUN` is the most partitions that one run takes, as a cluster needs. Unset, one run takes them all.
 """
 
 import os

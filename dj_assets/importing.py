@@ -1,6 +1,7 @@
 """Imports a user's function or class by the path that a recipe gives, and hashes its source for fingerprints.
 
-The hash covers the module and every module that it imports, directly or not, from the recipe's folder. For an installed
+A fingerprint is the hash that a result is stored under, so an edit to the code makes its results stale. The source's
+hash covers the module and every module that it imports, directly or not, from the recipe's folder. For an installed
 module it covers those from the same top-level package. Imports are found by reading the source, without running it.
 """
 
@@ -28,7 +29,7 @@ class _Source(NamedTuple):
 
 
 _loaded_sources: dict[str, _Source] = {}
-"""For each of the users' modules, by name, the source that `sys.modules` has it from."""
+"""Maps the name of each user's module to the source from which it was last imported."""
 _import_lock = threading.Lock()
 
 
@@ -119,7 +120,7 @@ def _is_name_taken(package: str, recipe_folder: Path) -> bool:
 
 
 def _collect_sources(module_name: str, root: Path, only_same_package: bool) -> dict[str, _Source]:
-    """Return by name the sources of a module, of its parent packages, and of all under `root` that those import."""
+    """Return by name the sources of a module, of its parent packages, and of their imports under `root`."""
     sources: dict[str, _Source] = {}
     pending = [module_name]
     while pending:
@@ -172,7 +173,7 @@ def _import_current_code(module_name: str, root: Path, sources: dict[str, _Sourc
             sys.modules.pop(_top_package(name), None)
     _loaded_sources.update(sources)
     importlib.invalidate_caches()
-    # Python trusts bytecode by its source's size and second, which a quick edit can leave as they were.
+    # Python trusts bytecode if its source has the same size and mtime in seconds, as after a quick edit it may.
     previous_bytecode_setting = sys.dont_write_bytecode
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(root))

@@ -19,22 +19,23 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-NUMBA_OPTIONS = {"_nrt": False}  # Kernels allocate nothing, and counting references would halve their speed.
+NUMBA_OPTIONS = {"_nrt": False}
+"""Turns off Numba's memory management. Kernels allocate nothing, and counting references would halve their speed."""
 
 HASH_MASK = 2**63 - 1
-"""The bits that a kernel's hash has."""
+"""Keeps the low 63 bits of a hash, so that it fits a signed 64-bit integer."""
 HASH_FACTOR = 0x5851F42D4C957F2D
 """The multiplier of kernels' hashes: an odd number that spreads bits well."""
 
 interpreter_seconds_left = 0.4
-"""The seconds that kernels may still spend in the interpreter. Once it reaches zero, they are all compiled."""
+"""The estimated seconds that kernels may still spend in the interpreter. After that, each is compiled when called."""
 
 _unregistered_helpers: list[Callable[..., Any]] = []
 _compile_lock = threading.Lock()
 
 
 def kernel_helper(function: F) -> F:
-    """Mark a function that kernels call. Keep it in their file, because Numba's cache notices only changes there."""
+    """Mark a function that kernels call. Keep it in the kernels' file, as Numba's cache notices only changes there."""
     _unregistered_helpers.append(function)
     return function
 

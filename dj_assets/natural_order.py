@@ -9,5 +9,5 @@ DIGITS = re.compile("([0-9]+)")
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """Return a key for `sorted`. Names that differ only in leading zeros are ordered as text."""
     parts: list[Any] = DIGITS.split(name)
-    parts[1::2] = map(int, parts[1::2])
+    parts[1::2] = map(int, parts[1::2])  # Splitting on a group leaves the digits at the odd indexes.
     return parts, name

@@ -1,4 +1,8 @@
-"""Loads a recipe, and turns each of its datasets and blends into steps, through the registry of stages."""
+"""Loads a recipe, and turns each of its datasets and blends into steps, through the registry of stages.
+
+A *stage* is a kind of work that a recipe can ask for, such as `dedup`. It adds one or more *steps* to a dataset, each
+of which is one Dagster asset. A *blend* is a mixture of datasets, which are its members.
+"""
 
 import os
 from dataclasses import dataclass
@@ -28,9 +32,12 @@ class Pipeline:
 
     publish: PublishStep
     last: Step
-    """The publish step, or a step that follows it."""
+    """The final step: `publish`, unless a step follows that to write the file that `export.file` asks for."""
     kept: PieceStep | None = None
-    """The step that has the rows that a dataset keeps, which `from` takes. A blend has none."""
+    """The step whose rows are the dataset's after filters and dedup. Another dataset's `from` reads those rows.
+
+    It is None for a blend.
+    """
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -44,7 +51,10 @@ class Pipeline:
 
     @cached_property
     def route(self) -> list[PieceStep]:
-        """All steps that a dataset's rows pass through, from the origin step on. Some may belong to its parents."""
+        """All steps that a dataset's rows pass through, from the one that reads files or pools several datasets.
+
+        Unlike `row_steps`, it includes the steps of a parent, the dataset that this one takes its rows `from`.
+        """
         steps = [self.row_steps[-1]]
         while not isinstance(steps[0], OriginStep):
             steps.insert(0, steps[0].upstream)
@@ -71,12 +81,12 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
     dataset = recipe_file.recipe.datasets[name]
     needed = {other: built[other] for other in recipe_file.recipe.needs(name)}
     kept_steps = {other: pipeline.kept for other, pipeline in needed.items() if pipeline.kept}
-    other_steps = {other: pipeline.steps for other, pipeline in needed.items()}
+    steps_of_needed = {other: pipeline.steps for other, pipeline in needed.items()}
 
     def add_stages(phase: Phase, previous: Step | None) -> Step:
         for stage in stages_of(dataset):
             if stage.phase is phase:
-                previous = stage.build(BuildContext(recipe_file, name, previous, kept_steps, other_steps))
+                previous = stage.build(BuildContext(recipe_file, name, previous, kept_steps, steps_of_needed))
                 if isinstance(previous, PieceStep):
                     previous.transform_schema = stage.gives
         assert previous is not None
@@ -90,7 +100,8 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
     publish = DatasetPublishStep(recipe_file, name, packaged, partial(_reload_publish_step, recipe_file, name))
     pipeline = Pipeline(publish, add_stages(Phase.AFTER_PUBLISH, publish), kept)
 
-    # Whichever step runs first once the source is read tests the preconditions, so every step has them.
+    # Preconditions fail if the dataset as a whole is invalid. Whichever step runs first once the source is read tests
+    # them, so every step has them.
     preconditions: list[DatasetStep] = list(origin_of(kept).preconditions)
     for parent in dataset.from_:
         preconditions += needed[parent].publish.preconditions
@@ -100,5 +111,6 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
 
 
 def _reload_publish_step(recipe_file: RecipeFile, name: str) -> PublishStep | None:
+    """Return the publish step as the recipe on disk has it now, or None if the recipe has lost that name."""
     pipeline = build_pipelines(load_recipe(recipe_file.path)).get(name)
     return pipeline.publish if pipeline else None

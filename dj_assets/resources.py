@@ -1,4 +1,4 @@
-"""Makes the resources that a recipe asks for. The graph wraps the same arguments in Dagster's resources."""
+"""Makes the storage, compute and models that a recipe asks for. `graph/` makes them as Dagster's resources too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,11 @@ def compute_arguments(recipe_file: RecipeFile) -> dict[str, Any]:
 def build_model(
     recipe_file: RecipeFile, name: str, local: Callable[..., Any] = LocalModel, served: Callable[..., Any] = ServerModel
 ) -> Any:
-    """Make one of the recipe's models with the class `local` or `served`, or with the backend that the user wrote."""
+    """Make the recipe's model of this name.
+
+    `local` is the class for a model that runs in this process, and `served` the class for one behind a server. A model
+    with a `backend` is made by the user's own code instead.
+    """
     model = recipe_file.recipe.models[name]
     if model.backend:
         try:
@@ -35,6 +39,7 @@ def build_model(
 
 
 def plan_without_dagster(recipe_file: RecipeFile, read_only: bool) -> Plan:
+    """Return a plan, the engine's view of the source files and the stored results, for a command to use directly."""
     models = {name: build_model(recipe_file, name) for name in recipe_file.recipe.models}
     resources = Resources(Storage(), Compute(**compute_arguments(recipe_file)), models)
     return Plan(recipe_file, resources, read_only)

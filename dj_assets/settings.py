@@ -1,8 +1,9 @@
 """`Settings`, the base class of every section of a recipe, and the error that its validators raise.
 
 A setting has up to three names. Its *key* is what a recipe writes. Its *attribute* is what Python code reads, and
-differs from the key only if the field has an alias. Its *hashed name* is what goes into a fingerprint. That is the key,
-unless `Settings.hashed_names` says otherwise, so an attribute can be renamed without making any stored result stale.
+differs from the key only if the field has an alias. Its *hashed name* is what goes into a fingerprint, the hash that a
+result is stored under. The hashed name is the key, unless `Settings.hashed_names` says otherwise, so an attribute can
+be renamed without making any stored result stale.
 """
 
 from collections.abc import Iterable, Mapping
@@ -85,8 +86,8 @@ class Settings(BaseModel):
         """
         hashed_name_of = self._hashed_name_by_attribute()
         attribute_of = {hashed_name: attribute for attribute, hashed_name in hashed_name_of.items()}
-        wanted = {attribute_of[name] for name in names}
-        values = self.model_dump(include=wanted or None)
+        named_attributes = {attribute_of[name] for name in names}
+        values = self.model_dump(include=named_attributes or None)
         # A user's rule may dump more than its fields, such as a computed one.
         renamed = {hashed_name_of.get(attribute, attribute): value for attribute, value in values.items()}
         dumped: dict[str, Any] = to_jsonable_python(_with_sorted_sets(renamed), bytes_mode="hex")

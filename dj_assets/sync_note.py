@@ -1,4 +1,4 @@
-"""A small file beside Dagster's database, which records that the database shows all of a recipe as fresh.
+"""A small file beside Dagster's database, which records that the database shows all of a recipe as up to date.
 
 With this note, a `dj-assets run` that finds nothing to do knows that the UI agrees, and need not import Dagster. The
 note holds a *state*: a hash of the recipe and its published versions. `home` is the folder of the Dagster instance.
@@ -11,13 +11,13 @@ from dj_assets.store.hashing import hash_name
 
 
 def is_synced(home: Path, file: RecipeFile, state: str) -> bool:
-    """Return whether Dagster is known to show the recipe as fresh in this state."""
+    """Return whether Dagster is known to show the recipe as up to date in this state."""
     path = _note_path(home, file)
     return path.exists() and path.read_text() == state
 
 
 def remember_sync(home: Path, file: RecipeFile, state: str) -> None:
-    """Record that Dagster shows the recipe as fresh in this state."""
+    """Record that Dagster shows the recipe as up to date in this state."""
     _note_path(home, file).write_text(state)
 
 

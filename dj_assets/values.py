@@ -35,7 +35,7 @@ def _check_location(location: str) -> str:
 
 
 def _check_pattern(pattern: str) -> str:
-    try:  # Pydantic has the same engine as Polars, and is loaded already.
+    try:  # Pydantic has the same regex engine as Polars, which will run the pattern, and is loaded already.
         SchemaValidator(core_schema.str_schema(pattern=pattern))
     except SchemaError as error:
         cause = str(error).rpartition("error: ")[2]
@@ -87,7 +87,7 @@ Name = Annotated[str, AfterValidator(_check_name)]
 Text = Annotated[str, Field(min_length=1)]
 """A string that is not empty."""
 StringList = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
-"""A list of such strings, for which one string may stand."""
+"""A list of strings that are not empty. A single string counts as a list of one."""
 Location = Annotated[Text, AfterValidator(_check_location)]
 """A path, a glob or a URL."""
 Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list), Field(min_length=1)]

@@ -1,4 +1,4 @@
-"""`dj-assets check` validates a recipe without reading any data, and lists the steps that it gives."""
+"""`dj-assets check` validates a recipe without reading any data, and lists each dataset's and blend's steps."""
 
 from dj_assets.cli.messages import print_warning
 from dj_assets.pipeline import build_pipelines, load_recipe

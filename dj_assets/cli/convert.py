@@ -1,4 +1,4 @@
-"""`dj-assets convert` prints the native recipe that a Data-Juicer recipe is translated to when it is loaded."""
+"""`dj-assets convert` prints a Data-Juicer recipe in dj-assets' own format, into which loading it translates it."""
 
 import re
 from pathlib import Path
@@ -38,6 +38,7 @@ class _RecipeDumper(yaml.SafeDumper):
     That is safe because the recipe's loader reads all other scalars as text, until a setting converts them.
     """
 
+    # These are the patterns by which PyYAML takes unquoted text for another type. Only null's is added back, below.
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 

@@ -1,4 +1,8 @@
-"""`dj-assets explain`: prints what each stage did to one row."""
+"""`dj-assets explain`: prints what each stage did to one row.
+
+That account is the row's *trace*. Only fresh datasets are searched: those whose stored results match the current files
+and settings.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +23,12 @@ from dj_resources.errors import UserError
 if TYPE_CHECKING:
     from dj_assets.inspect.explain.trace import Trace
 
-DEFAULT_COLUMNS = 160
-MIN_DETAIL_COLUMNS = 40
+FALLBACK_TERMINAL_WIDTH = 160
+MIN_DETAIL_WIDTH = 40
 GAP = "  "
 
 Route = list[PieceStep]
-"""The steps that a dataset's rows pass through. The last is the dataset's own."""
+"""The steps that a dataset's rows pass through. Earlier ones may belong to a dataset that it is made from."""
 
 
 def explain(recipe: str, key: str, as_json: bool) -> int:
@@ -56,12 +60,12 @@ def explain(recipe: str, key: str, as_json: bool) -> int:
 def _routes(recipe_file: RecipeFile) -> list[Route]:
     pipelines = build_pipelines(recipe_file)
     routes = [pipeline.route for name, pipeline in pipelines.items() if name in recipe_file.recipe.datasets]
-    # A Data-Juicer recipe may be translated into a chain of datasets. Its user knows them as one, which is the last.
+    # A Data-Juicer recipe may be translated into a chain of datasets. Its user knows only the last of them.
     return routes[-1:] if recipe_file.translated else routes
 
 
 def _find_traces(plan: Plan, routes: Sequence[Route], key: str) -> Iterator[Trace]:
-    """Leave out a dataset that the row never reaches, because its parent's trace says the same."""
+    """Yield the row's traces. A dataset that the row never reaches has none, as its parent's trace says the same."""
     from dj_assets.inspect.explain.trace import trace_row
 
     for route in routes:
@@ -75,13 +79,13 @@ def _format_trace(trace: Trace) -> str:
     lines = [f"{trace.dataset}: {trace.key or 'an unreadable row'}, from {trace.file}:{trace.line}"]
     name_width = max(len(str(step)) for step, _ in trace.events)
     margin = GAP + " " * name_width + GAP
-    terminal_columns = shutil.get_terminal_size((DEFAULT_COLUMNS, 0)).columns
-    detail_columns = max(MIN_DETAIL_COLUMNS, terminal_columns - len(margin))
+    terminal_width = shutil.get_terminal_size((FALLBACK_TERMINAL_WIDTH, 0)).columns
+    detail_width = max(MIN_DETAIL_WIDTH, terminal_width - len(margin))
     for step, event in trace.events:
         headline = f"{event.headline}, in {short_path(event.file)}" if event.file else event.headline
         lines.append(GAP + str(step).ljust(name_width) + GAP + headline)
         for detail in event.details:
-            # It is escaped first, or wrapping would turn its line breaks and tabs into spaces.
-            wrapped = textwrap.wrap(printable(detail), detail_columns, subsequent_indent=GAP)
+            # A detail is escaped first, or wrapping would turn its line breaks and tabs into spaces.
+            wrapped = textwrap.wrap(printable(detail), detail_width, subsequent_indent=GAP)
             lines += [margin + line for line in wrapped]
     return "\n".join(printable(line) for line in lines)

@@ -12,6 +12,7 @@ SIZE_UNITS = ("B", "kB", "MB", "GB", "TB")
 
 
 def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
+    """`keep_latest` is how many of each dataset's and blend's latest versions stay, even if nothing else needs them."""
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
 
     def print_report(report: GarbageReport) -> None:

@@ -37,7 +37,7 @@ def has_dagster_home(recipe_file: RecipeFile) -> bool:
 def dagster_home(recipe_file: RecipeFile) -> Path:
     """Return `$DAGSTER_HOME`, or else `.dj-assets` beside the recipe. The folder is made if it is missing.
 
-    Only the default home gets a `dagster.yaml`. The settings in `$DAGSTER_HOME` are left to its owner.
+    Only the default home gets a `dagster.yaml`. The settings in `$DAGSTER_HOME` are left to the user.
     """
     if chosen_home := os.environ.get("DAGSTER_HOME"):
         home = Path(chosen_home).expanduser().absolute()

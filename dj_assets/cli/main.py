@@ -64,6 +64,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _import_command(name: str) -> Callable[..., int]:
-    """Import only the subcommand that was chosen, so that it does not wait for the others' imports."""
+    """Import only the subcommand that was chosen, so that start-up does not wait for the other subcommands' imports."""
     command: Callable[..., int] = getattr(import_module(f"dj_assets.cli.{name}"), name)
     return command

@@ -6,7 +6,7 @@ from dj_resources.errors import UserError
 
 
 def describe_error(error: UserError | OSError) -> str:
-    """Return the message for an error that the user can mend. It leaves out the number of an `OSError`."""
+    """Return the message for an error that the user can mend. It leaves out an `OSError`'s `[Errno N]`."""
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     if error.filename:

@@ -1,4 +1,4 @@
-"""Settings that affect the whole process. The command may change them, but the library, being a guest, may not."""
+"""Settings that affect the whole process. Only the command changes them, never a program's import of dj_assets."""
 
 import ctypes
 import gc
@@ -15,7 +15,7 @@ M_MMAP_THRESHOLD = -3
 
 MIB = 1 << 20
 INTERRUPT_EXCEPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
-"""They are known by name, so that Dagster need not be imported."""
+"""The exceptions that Ctrl-C raises. They are matched by name, so that Dagster need not be imported."""
 RESEND_DELAY_SECONDS = 0.01
 """Long enough for the finalizer that dropped an interrupt to have returned."""
 
@@ -25,20 +25,20 @@ def collect_garbage_rarely() -> None:
 
     Imports create hundreds of thousands of objects and little garbage. Scanning them would take a fifth of start-up.
     """
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)  # The first is how many new objects there may be between two collections.
 
 
 def reuse_memory() -> None:
     """Make glibc keep freed memory for the next batch.
 
-    By default it hands each batch's arrays back to the kernel, and faulting them in again can cost as much as the work.
+    By default glibc hands each batch's memory back to Linux, and faulting it in again can cost as much as the work.
     """
     libc_name, _ = platform.libc_ver()
     if libc_name == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
-        mallopt(M_TRIM_THRESHOLD, 128 * MIB)
-        mallopt(M_TOP_PAD, 64 * MIB)
+        mallopt(M_MMAP_THRESHOLD, 32 * MIB)  # Smaller blocks come from the heap, where they can be reused.
+        mallopt(M_TRIM_THRESHOLD, 128 * MIB)  # The heap shrinks only when this much is free at its top.
+        mallopt(M_TOP_PAD, 64 * MIB)  # The heap grows by this much more than is asked for.
 
 
 def resend_dropped_interrupts() -> None:

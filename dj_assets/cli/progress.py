@@ -1,4 +1,7 @@
-"""Shows a run's progress on standard error: a live bar on a terminal, and plain lines in a log."""
+"""Shows a run's progress on standard error: a live bar on a terminal, and plain lines in a log.
+
+Progress is counted in results: one for each piece of the source, or one in all for a step on the whole dataset.
+"""
 
 import sys
 import threading
@@ -16,23 +19,23 @@ class ProgressDisplay(Progress):
 
     def __init__(self) -> None:
         self.outcomes: dict[str, StepOutcome] = {}
-        """By the step's name, such as `web/filter`."""
+        """The outcome of each finished step by its name, such as `web/filter`."""
         self.errors: list[Exception] = []
         self._lock = threading.Lock()
         self._bar: _ProgressBar | None = None
 
         # The step that is running.
         self._step_name = ""
-        self._stale = 0
-        self._computed = 0
+        self._stale_count = 0
+        self._computed_count = 0
         self._note = ""
         self._started_at = 0.0
         self._logged_at = 0.0
 
     def started(self, step: Step, stale: int) -> None:
         self._step_name = str(step)
-        self._stale = stale
-        self._computed = 0
+        self._stale_count = stale
+        self._computed_count = 0
         self._note = ""
         self._started_at = time.monotonic()
         self._logged_at = self._started_at
@@ -42,7 +45,7 @@ class ProgressDisplay(Progress):
 
     def advanced(self) -> None:
         with self._lock:
-            self._computed += 1
+            self._computed_count += 1
             self._refresh()
 
     def note(self, text: str) -> None:
@@ -52,12 +55,12 @@ class ProgressDisplay(Progress):
 
     def _refresh(self) -> None:
         if self._bar:
-            self._bar.update(self._computed, self._note)
+            self._bar.update(self._computed_count, self._note)
             return
         is_line_due = time.monotonic() - self._logged_at > LOG_INTERVAL_SECONDS
-        if is_line_due and self._computed < self._stale:
+        if is_line_due and self._computed_count < self._stale_count:
             self._logged_at = time.monotonic()
-            line = f"  {self._step_name}: {self._computed:,} of {self._stale:,}  {self._note}"
+            line = f"  {self._step_name}: {self._computed_count:,} of {self._stale_count:,}  {self._note}"
             print(line.rstrip(), file=sys.stderr)
 
     def finished(self, step: Step, outcome: StepOutcome) -> None:
@@ -65,13 +68,13 @@ class ProgressDisplay(Progress):
         self.outcomes[str(step)] = outcome
         if outcome.computed:
             seconds = time.monotonic() - self._started_at
-            print(f"  {step}: {self._stale:,} computed in {seconds:.1f} s", file=sys.stderr)
+            print(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s", file=sys.stderr)
 
     def failed(self, step: Step, error: Exception) -> None:
         self.close()
         only_lacks_inputs = isinstance(error, IncompleteStep) and not error.broken
         if only_lacks_inputs and self.errors:  # The earlier error is the cause, and the only one to report.
-            print(f"  {step}: {self._computed:,} computed, and the rest waits for what failed", file=sys.stderr)
+            print(f"  {step}: {self._computed_count:,} computed, and the rest waits for what failed", file=sys.stderr)
             return
         self.errors.append(error)
         print(f"  {step}: failed", file=sys.stderr)

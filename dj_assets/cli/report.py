@@ -18,12 +18,15 @@ from dj_resources.storage import Storage, is_url
 
 STANDARD_OUTPUT = "-"
 GENERATOR_TAG = b'<meta name="generator" content="dj-assets">'
-"""Every report has this within its first `HEAD_BYTES`, which tells it from a file of the user's."""
+"""Every report has this within its first `HEAD_BYTES`, which tells a report from any other file."""
 HEAD_BYTES = 1000
 
 
 def report(recipe: str, output: str | None, trial: int | None = None) -> int:
-    """Write the page to `output`, or else beside the recipe. With `trial`, describe the run that had that `--limit`."""
+    """Write the page to the file `output`, or else beside the recipe.
+
+    `trial` is a number of rows. With it, the page describes the results of `dj-assets run --limit` with that number.
+    """
     recipe_file = load_recipe(recipe)
     if trial is not None:
         recipe_file = as_trial(recipe_file, trial)

@@ -1,4 +1,8 @@
-"""`dj-assets run` computes what is stale, publishes it, and prints a summary."""
+"""`dj-assets run` computes what is stale, publishes it, and prints a summary.
+
+A step is *fresh* if the output folder has its results for the current files and settings, and otherwise *stale*. A
+*trial* is a run on `trial_rows` rows of each source, which publishes nothing.
+"""
 
 import sys
 import time
@@ -58,9 +62,9 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
 
 
 def _require_inputs(plan: Plan, steps: Sequence[Step]) -> None:
-    """Raise `UserError`, before any source file is read, if a path matches nothing or a list or model is missing."""
+    """Raise `UserError`, before any data is read, if a source has no files or a word list or model is missing."""
     for name in plan.recipe.datasets:
-        plan.sources.files(name)
+        plan.sources.files(name)  # This call and the next are made for the errors that they raise.
     for step in steps:
         plan.step_fingerprint(step)
 

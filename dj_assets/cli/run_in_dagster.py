@@ -1,6 +1,10 @@
 """The part of `dj-assets run` that goes through Dagster, so that its UI shows the run and agrees with the store.
 
-Dagster takes a second to import, so it is imported only when there is something to compute or to tell it.
+The store is the results saved in the output folder, and it alone decides what is fresh, or up to date. To *sync* is to
+make Dagster's database show the same.
+
+Dagster takes a second to import, so it is imported only if there is something to compute or to sync. `sync_note`
+records the last sync in a small file, which can be read without Dagster.
 """
 
 import sys
@@ -20,19 +24,19 @@ from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
 
-def run_in_dagster(plan: Plan, names: Sequence[str], stale_steps: list[Step]) -> dict[str, StepOutcome]:
+def run_in_dagster(plan: Plan, all_names: Sequence[str], stale_steps: list[Step]) -> dict[str, StepOutcome]:
     """Materialize the stale steps, and return the outcome of each by its name.
 
-    `names` are all of the recipe's datasets and blends. One may have become fresh without any work, as when a change
-    is undone. Dagster is told of that too.
+    `all_names` names every dataset and blend of the recipe. Those with no stale step are synced, because a dataset
+    can become fresh without any work, as when an edit to the recipe is undone.
     """
     if not stale_steps and not has_dagster_home(plan.recipe_file):
         return {}
-    home = dagster_home(plan.recipe_file)
+    home = dagster_home(plan.recipe_file)  # This creates the folder if it is missing.
 
     stale_names = {step.name for step in stale_steps}
-    fresh_names = [name for name in names if name not in stale_names]
-    needs_sync = bool(fresh_names) and not is_synced(home, plan.recipe_file, _published_state(plan, names))
+    fresh_names = [name for name in all_names if name not in stale_names]
+    needs_sync = bool(fresh_names) and not is_synced(home, plan.recipe_file, _published_state(plan, all_names))
     if needs_sync:
         from dj_assets.graph.launch import sync_without_run
 
@@ -40,21 +44,25 @@ def run_in_dagster(plan: Plan, names: Sequence[str], stale_steps: list[Step]) ->
 
     outcomes = _materialize(plan, stale_steps, home) if stale_steps else {}
     if stale_steps or needs_sync:
-        remember_sync(home, plan.recipe_file, _published_state(plan, names))
+        remember_sync(home, plan.recipe_file, _published_state(plan, all_names))
     return outcomes
 
 
-def _published_state(plan: Plan, names: Sequence[str]) -> str:
+def _published_state(plan: Plan, all_names: Sequence[str]) -> str:
     """Return a hash that changes with the recipe's text and with each publication."""
-    versions = [published_version(plan.store.output, name) for name in names]
+    versions = [published_version(plan.store.output, name) for name in all_names]
     return hash_json([plan.recipe_file.content.hex(), versions])
 
 
 def _materialize(plan: Plan, steps: list[Step], home: Path) -> dict[str, StepOutcome]:
-    """Run the steps in Dagster. If any fail, raise one `UserError` with all of their messages."""
+    """Run the steps in Dagster. If any fail, raise one `UserError` that gives each distinct message once.
+
+    Dagster's own messages are used only if no step recorded an error. An error that is a bug is raised as it is.
+    """
     from dj_assets.graph.launch import materialize
 
-    # Standard output is kept for the summary, whatever a user's function prints.
+    # Standard output is reserved for the summary, so what a user's function writes to `sys.stdout` goes to stderr.
+    # Besides showing progress, the display collects each step's outcome or error.
     with closing(ProgressDisplay()) as display, redirect_stdout(sys.stderr):
         dagster_failures = materialize(plan, steps, home, display)
 

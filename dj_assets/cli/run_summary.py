@@ -1,4 +1,12 @@
-"""What `dj-assets run` prints at its end: each step's counts, what was spent, and where the output is."""
+"""What `dj-assets run` prints at its end: each step's counts, its use of language models, and where the output is.
+
+A *pipeline* is the steps of one dataset, or of one blend, which is a mixture of datasets. Its output is a *version*, a
+folder that never changes, and the *pointer* `<name>.yaml`, which names that folder. Trainers open the pointer with the
+Energon data loader, whose word for such a file is "metadataset".
+
+The counts "computed" and "reused" are of stored results: one for each piece of the source, or one in all for a step
+that works on the whole dataset. The rows that the table calls "set aside" are `rejected` in the JSON.
+"""
 
 import json
 from collections.abc import Mapping
@@ -32,7 +40,7 @@ class RunSummary:
         print()
         self._print_steps()
         self._print_model_usage()
-        if self._plan.recipe_file.trial:
+        if self._plan.recipe_file.trial:  # A run with --limit, which publishes nothing.
             self._print_trial_commands()
         else:
             self._print_versions()
@@ -58,7 +66,7 @@ class RunSummary:
         output = self._plan.store.output
         publication = self._outcome(pipeline.publish).dataset_result.facts_as(PublishFacts)
         description: dict[str, Any] = {
-            "path": short_path(output.locate(publication["version"])),
+            "path": short_path(output.locate(publication["version"])),  # The path of the version's folder.
             "metadataset": short_path(output.locate(pointer_path(name))),
             "splits": publication["splits"],
             "stages": {step.stage: self._describe_step(step) for step in pipeline.steps},
@@ -75,7 +83,8 @@ class RunSummary:
         return description
 
     def _exported_files(self, pipeline: Pipeline) -> list[str]:
-        step = pipeline.last
+        """Return the paths of the files that `export.file` asks for, if the recipe has that setting."""
+        step = pipeline.last  # The step that writes them follows `pipeline.publish`, which is otherwise the last.
         result = self._outcome(step).dataset_result
         return [short_path(location) for location in step.exported_files(self._plan.context(step), result)]
 
@@ -88,14 +97,14 @@ class RunSummary:
                 counts = self._outcome(step).counts()
                 name_cell = name if step is pipeline.steps[0] else ""
                 row_cells: list[str | int] = ["", "", ""]
-                if step in pipeline.row_steps:
+                if step in pipeline.row_steps:  # Other steps, such as a merge or a publish, pass no rows on.
                     row_cells = [self._rows_in(step), counts.rows, counts.rejected]
                 rows.append([name_cell, step.stage, *row_cells, counts.computed, counts.reused])
         print_table(["name", "stage", "rows in", "rows out", "set aside", "computed", "reused"], rows)
         print()
 
     def _rows_in(self, step: Step) -> int:
-        if isinstance(step, OriginStep):  # It has no one step above it whose rows could be counted.
+        if isinstance(step, OriginStep):  # It reads files or several datasets, so it has no single upstream step.
             counts = self._outcome(step).counts()
             return counts.rows + counts.rejected
         return self._outcome(step.upstream).counts().rows

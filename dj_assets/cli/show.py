@@ -1,4 +1,9 @@
-"""`dj-assets show` prints the rows that a dataset has after a stage, or the rows that its stages set aside."""
+"""`dj-assets show` prints the rows that a dataset has after a stage, or the rows that its stages set aside.
+
+A stage is one kind of processing, such as `filter`, and is carried out by one or more steps. `--stage` takes a step's
+`stage` attribute. A `PieceStep` stores one result for each piece, which is a part of the source. The rows that it drops
+are "set aside" to the user, and are in the result's table `rejects`.
+"""
 
 import json
 import sys
@@ -22,14 +27,19 @@ MAX_CELL_CHARS = 500
 MAX_CELL_ITEMS = 100
 
 LEADING_COLUMNS = (
+    # Which row it is, and where it is.
     *("_key", "_file", "_line", "_split", "_stage"),
+    # Why it was set aside: the measure that failed a filter and its value, or the key and the dataset of the row that
+    # dedup kept in its place.
     *("_reason", "_signal", "_value", "_duplicate_of", "_duplicate_in"),
+    # What it says. `_raw` is the start of an unreadable line, and `_reply` is a model's reply that could not be used.
     *("query", "response", "text", "_raw", "_reply"),
 )
-"""The table starts with those of these that the rows have: where a row is, why it was set aside, and what it says."""
+"""The columns that the printed table starts with, where the rows have them."""
 JSON_ONLY_COLUMNS = ("messages", "_passage", "_document", "_model", "_prompt")
+"""Only `--json` prints a chat's messages, and the passage, document, model and prompt behind a generated question."""
 UNCUT_COLUMNS = ("_key", "_line")
-"""These are never cut to fit the terminal, because `dj-assets explain` takes them."""
+"""These are never cut to fit the terminal, because users copy them into `dj-assets explain`."""
 
 
 def show(
@@ -41,6 +51,10 @@ def show(
     trial_rows: int | None,
     as_json: bool,
 ) -> int:
+    """Print at most `limit` rows. Without a limit, a table has `DEFAULT_TABLE_ROWS` and JSON has all of them.
+
+    `trial_rows` is unrelated to `limit`. It selects the results of a trial, `dj-assets run --limit N`, by its N.
+    """
     recipe_file = load_recipe(recipe)
     _require_dataset(recipe_file, dataset)
     if trial_rows is not None:
@@ -74,6 +88,7 @@ def _require_dataset(recipe_file: RecipeFile, name: str) -> None:
     recipe = recipe_file.recipe
     if name in recipe.blends:
         members = " or ".join(recipe.needs(name))
+        # If the blend needs nothing in this recipe, it mixes only datasets that it names by path, made by other means.
         advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
         raise UserError(f'"{name}" is a blend, which has no rows of its own. {advice}')
     if name not in recipe.datasets:
@@ -87,7 +102,7 @@ def _require_stage(pipeline: Pipeline, stage: str | None) -> None:
 
 
 def _step_with_rows(pipeline: Pipeline, stage: str | None) -> PieceStep:
-    """Return the step that stores the rows as they are after a stage, or else after the last."""
+    """Return the step that stores the rows as they are after `stage`, or after the last stage if that is None."""
     *earlier_steps, last_step = pipeline.row_steps
     for step in earlier_steps:
         if step.stage == stage:
@@ -96,14 +111,15 @@ def _step_with_rows(pipeline: Pipeline, stage: str | None) -> PieceStep:
 
 
 def _steps_with_rejects(recipe_file: RecipeFile, pipeline: Pipeline, stage: str | None) -> list[PieceStep]:
-    # A Data-Juicer recipe's operators may have been shared out between this dataset and its parents.
+    # A recipe in Data-Juicer's format is translated when it is loaded, and may become a chain of datasets that its user
+    # knows as one. `route` has the steps of that whole chain, and `row_steps` only those of this dataset.
     steps = pipeline.route if recipe_file.translated else pipeline.row_steps
     return [step for step in steps if stage is None or step.stage == stage]
 
 
 def _require_fresh(plan: Plan, steps: Sequence[PieceStep]) -> None:
     run_command = f"dj-assets run {plan.recipe_file.label}"
-    if plan.recipe_file.trial:
+    if plan.recipe_file.trial:  # The N of `run --limit N`, if this is a trial.
         run_command += f" --limit {plan.recipe_file.trial}"
     for step in steps:
         if not plan.is_fresh(step):
@@ -140,7 +156,7 @@ def _print_rows(rows: Sequence[dict[str, Any]]) -> None:
 def _choose_columns(rows: Sequence[dict[str, Any]]) -> list[str]:
     hidden = set(JSON_ONLY_COLUMNS)
     if all(row.keys() >= PAIR_COLUMNS for row in rows):
-        hidden.add("text")  # It only repeats the question and the answer.
+        hidden.add("text")  # In generated question-answer pairs, it only repeats `query` and `response`.
     present = [column for column in dict.fromkeys(chain.from_iterable(rows)) if column not in hidden]
 
     leading = [column for column in LEADING_COLUMNS if column in present]

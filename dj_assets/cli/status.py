@@ -1,4 +1,8 @@
-"""`dj-assets status` says which steps are stale, and why. It writes nothing."""
+"""`dj-assets status` says which steps are stale, and why. It writes nothing.
+
+A step stores one result for each piece of the source, or one for the whole dataset. A result is *fresh* if it is stored
+for the current files and settings, and otherwise *stale*. The columns of those names count results.
+"""
 
 import json
 from typing import Any, NamedTuple
@@ -20,7 +24,7 @@ class _StepReport(NamedTuple):
     reason: str | None = None
     """Why it is stale, if it is."""
     estimate: Usage | None = None
-    """The most that it would spend on a language model, if it is stale and can tell."""
+    """The most requests and tokens that it would spend on a language model, if it is stale and can estimate them."""
 
 
 def status(recipe: str, as_json: bool, fail_if_stale: bool) -> int:

@@ -21,7 +21,7 @@ UNPRINTABLE = re.compile(
 COLUMN_GAP = "  "
 FALLBACK_TERMINAL_WIDTH = 160
 MIN_SHRINKABLE_WIDTH = 12
-"""A column of this width or less is not narrowed further, even if the table does not fit."""
+"""A column of this many characters or fewer is not narrowed further, even if the table does not fit."""
 BOLD = "\x1b[1m"
 RESET = "\x1b[0m"
 
@@ -40,7 +40,7 @@ def short_path(location: str) -> str:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = ()) -> None:
-    """Print a table whose columns of numbers are aligned right. Those named in `shrink` are cut to fit the terminal."""
+    """Print a table whose columns of numbers are aligned right. The columns in `shrink` are cut to fit the terminal."""
     columns = range(len(header))
     header_cells = [printable(name) for name in header]
     body = [[_format_cell(value) for value in row] for row in rows]

@@ -18,7 +18,10 @@ from dj_resources.errors import UserError
 
 
 def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
-    """Return the recipe of a trial. Its results go to a folder of their own, and it has no blends or exported files."""
+    """Return the recipe of a trial on `rows` rows of each source.
+
+    A trial's results go to a folder of their own, and it makes no blends and no exported files.
+    """
     if not rows:
         raise UserError("A trial needs at least one row.")
     datasets = {}
@@ -30,7 +33,7 @@ def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
 
 
 def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, StepOutcome]:
-    """Run the steps in order, and return the outcome of each by its name."""
+    """Run the steps in order, and return the outcome of each by the step's name."""
     # As under Dagster, SIGTERM acts like Ctrl-C, so that a model's replies in flight are awaited and kept.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

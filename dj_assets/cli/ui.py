@@ -17,6 +17,7 @@ IGNORE_SUPERSEDED_WARNING = ("-W", "ignore:Function `dev_command` is superseded"
 
 
 def ui(recipe: str, port: int, watch: bool) -> int:
+    """With `watch`, the sensor that runs stale work and the schedule start switched on."""
     recipe_file = load_recipe(recipe)
     _require_free_port(port)
     _prepare_instance(recipe_file)
@@ -45,13 +46,13 @@ def _prepare_instance(recipe_file: RecipeFile) -> None:
     from dj_assets.resources import plan_without_dagster
 
     graph = build_graph(recipe_file, owns_location=True)
-    # A mistake is raised here, because Dagster would report it with a traceback and stay up with no graph.
+    # This raises any mistake in the recipe now. Dagster would report it with a traceback, and stay up with no graph.
     definitions_of(graph, {})
     with open_instance(dagster_home(recipe_file)) as instance:
         fail_abandoned_runs(instance)
         if graph.uses_gpu_pool:
             limit_gpu_pool(instance)
-        for name in graph.partitions.named_schemes:
+        for name in graph.partitions.named_schemes:  # The datasets whose partitions `partition_by` names.
             try:
                 graph.partitions.register(instance, plan_without_dagster(recipe_file, read_only=True), name)
             except UserError as error:

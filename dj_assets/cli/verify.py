@@ -1,4 +1,8 @@
-"""`dj-assets verify` checks the published files, loads them with Energon, and measures each blend's mixture."""
+"""`dj-assets verify` checks the published files, loads them with Energon, and measures each blend's mixture.
+
+Energon is the data loader that trainers use. A *blend* is a weighted mixture of datasets, which are its *members*.
+`world_size` is the number of training processes, or *ranks*, each of which has its own loader workers.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """All the Dagster wiring: a recipe's steps as assets, with their checks, resources, jobs, sensors and schedule.
 
 The engine decides what is stale and computes it. This package runs the engine inside Dagster, and keeps Dagster's UI in
-agreement with the store. Start at `build.py`. Each line below imports only from those under it:
+agreement with the *store*, which is the results saved in the output folder. Start at `build.py`. Each line below
+imports only from those under it:
 
 - `launch.py` runs steps for `dj-assets run`, and `coordinator.py` is the run queue for Kubernetes.
 - `build.py` assembles the `Definitions`.

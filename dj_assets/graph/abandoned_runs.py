@@ -1,4 +1,4 @@
-"""Ends the runs whose process was killed. Dagster leaves them started, where they block the sensors and their pool."""
+"""Ends the runs whose process was killed. Dagster leaves them started, so they block sensors and hold pool slots."""
 
 import os
 

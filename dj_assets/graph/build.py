@@ -47,7 +47,7 @@ def build_definitions(
         key_prefix: Goes in front of every asset key.
         resources: Replacements for `storage`, `compute` or `model_<name>`, as the plain classes of `dj_resources`
             or as Dagster resources that create them. `storage` may also be dagster-gcp's `GCSResource`.
-        deps: By the name of a dataset, your assets that write its source files, in any form that `dg.asset` takes.
+        deps: Maps a dataset's name to your assets that write its source files, in any form that `dg.asset` takes.
         backfill_policy: One run for all partitions by default, which suits one machine. With `multi_run`, the sensor
             and backfills spread partitions over runs, and keep work for a GPU in runs of its own.
         watch: Whether the sensor that runs stale work, and the schedule, start switched on.
@@ -110,7 +110,10 @@ def ignoring_beta_warnings() -> AbstractContextManager[object]:
 
 
 def _materialize_jobs(graph: RecipeGraph, step_assets: Mapping[Step, dg.AssetsDefinition]) -> list[Any]:
-    """Return one asset job for each partition scheme. Dagster does not export their type."""
+    """Return one asset job for each partition scheme, which is a set of partitions that assets have in common.
+
+    They are typed `Any` because Dagster does not export the type of an unresolved asset job.
+    """
     assets_by_scheme: dict[PartitionScheme, list[dg.AssetsDefinition]] = {}
     for step, asset in step_assets.items():
         assets_by_scheme.setdefault(graph.partitions.scheme(step), []).append(asset)
@@ -122,7 +125,7 @@ def _materialize_jobs(graph: RecipeGraph, step_assets: Mapping[Step, dg.AssetsDe
 
 
 def _catch_up_jobs(graph: RecipeGraph, schedules: Sequence[dg.ScheduleDefinition]) -> list[dg.JobDefinition]:
-    """Return the catch-up job, and a copy of it if the schedule calls it by another name."""
+    """Return the catch-up job, which runs all that is stale, and a copy if the schedule uses another name for it."""
     job_names = {graph.names.catch_up_job}
     if any(schedule.job_name == graph.names.scheduled_catch_up_job for schedule in schedules):
         job_names.add(graph.names.scheduled_catch_up_job)

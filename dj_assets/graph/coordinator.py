@@ -18,7 +18,7 @@ K8S_CONFIG_TAG = "dagster-k8s/config"
 
 
 def limit_gpu_pool(instance: dg.DagsterInstance) -> None:
-    """Give the GPU pool its default limit now. Dagster would first let any number of queued runs through."""
+    """Give the GPU pool its default limit now. Until it has one, Dagster lets any number of queued runs through."""
     set_default_pool_limit(instance, GPU_POOL)
 
 

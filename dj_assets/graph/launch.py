@@ -1,4 +1,8 @@
-"""Runs steps as Dagster runs inside this process, for `dj-assets run`. It needs no daemon and no webserver."""
+"""Runs steps as Dagster runs inside this process, for `dj-assets run`. It needs no daemon and no webserver.
+
+`home` is the folder of the Dagster instance. The *store* is the results that are saved in the output folder, and a
+`Plan` is the engine's view of the store and the source files.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

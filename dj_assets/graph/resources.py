@@ -2,7 +2,8 @@
 
 `storage`, `compute`, `progress` and each `model_<name>` can be replaced by the caller of `build_definitions`. Two more
 are built from those: the *plan* that all ops of a run share, and a factory of read-only plans for whatever only looks.
-A plan is the engine's view of the source files and the store. Every key has the recipe's namespace in front.
+A plan is the engine's view of the source files and the *store*, the results that are saved in the output folder. Every
+resource's key has the recipe's namespace in front.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -83,7 +84,7 @@ def get_progress(context: Context, graph: RecipeGraph) -> Progress:
 
 
 def new_read_only_plan(context: Context, graph: RecipeGraph, reads_sources: bool = False) -> Plan:
-    """Return a plan that writes nothing. Without `reads_sources`, it takes a file that no run has hashed for stale.
+    """Return a plan that writes nothing. Without `reads_sources`, a file that no run has hashed counts as stale.
 
     Each call makes a new one, because a plan lists a source only once, and a sensor's resources may outlive a tick.
     """
@@ -156,7 +157,7 @@ def _tag_run(context: dg.InitResourceContext, tags: dict[str, str]) -> None:
 
 
 def _allow_run_without_partition(run: dg.DagsterRun, instance: dg.DagsterInstance, graph: RecipeGraph) -> None:
-    """If a run has partitioned assets but names no partition, which Dagster refuses, make it a run of them all."""
+    """If a run has partitioned assets but names no partition, which Dagster refuses, make it cover all partitions."""
     if has_partition_tags(run):
         return
     for step in graph.steps:

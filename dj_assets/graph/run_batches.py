@@ -1,4 +1,7 @@
-"""Groups stale steps into Dagster runs. One run can hold only steps that have the same partition scheme."""
+"""Groups stale steps into Dagster runs. One run can hold only steps that have the same partition scheme.
+
+A *scheme* is a set of partitions: either the recipe's numbered ones, or those that one dataset's `partition_by` names.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ class RunBatch:
     scheme: PartitionScheme
     steps: list[Step]
     keys: Sequence[str] = ()
-    """Consecutive partitions. If there are none, the run covers all partitions."""
+    """The keys of consecutive partitions. If there are none, the run covers all partitions."""
 
 
 def batch_by_scheme(graph: RecipeGraph, stale: Collection[Step], skipped: Collection[Step] = ()) -> list[RunBatch]:

@@ -19,9 +19,9 @@ from dj_assets.graph.compat.tags import (
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 
 RECIPE_TAG = "dj_assets/recipe"
-"""On a run that may change a recipe's store. Its value is the recipe's namespace."""
+"""On a run that may change a recipe's output. Its value is the recipe's namespace, the prefix of its jobs' names."""
 HOST_TAG = "dj_assets/host"
-"""The machine that the run's process is on, where one can tell whether that process is still alive."""
+"""The name of the machine that the run's process is on. Only that machine can tell whether the process is alive."""
 UNATTENDED_TAG = "dj_assets/unattended"
 """On the runs of a backfill that no person started."""
 ALL_PARTITIONS_TAG = "dj_assets/whole"
@@ -37,12 +37,12 @@ def host_tags() -> dict[str, str]:
 
 
 def writing_run_tags(graph: RecipeGraph) -> dict[str, str]:
-    """Return the tags of a run on this machine that may change the recipe's store."""
+    """Return the tags of a run on this machine that may change the recipe's output."""
     return {RECIPE_TAG: graph.names.namespace} | host_tags()
 
 
 def partition_range_tags(keys: Sequence[str]) -> dict[str, str]:
-    """Return the tags of a run of these consecutive partitions. Without any, the run names no partition."""
+    """Return the tags of a run of these consecutive partitions. With no keys, the run names no partition."""
     if not keys:
         return {}
     if len(keys) == 1:
@@ -61,7 +61,7 @@ def covers_all_partitions(run: dg.DagsterRun) -> bool:
 
 def is_unattended(run: dg.DagsterRun) -> bool:
     """Return whether automation started the run, and not a person."""
-    # "Re-execute" in the UI copies the tags of the first run. So do Dagster's own retries, but they add their number.
+    # "Re-execute" in the UI copies the tags of the first run. So do Dagster's own retries, but they add a retry count.
     is_reexecuted_by_hand = run.parent_run_id is not None and RETRY_NUMBER_TAG not in run.tags
     if is_reexecuted_by_hand:
         return False
@@ -78,7 +78,7 @@ def listing_tags(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> dict
 
 
 def parse_listing_tags(graph: RecipeGraph, run: dg.DagsterRun) -> dict[str, ListingSnapshot]:
-    """Return, by dataset, the listings that a run has to keep to."""
+    """Return, by dataset, the snapshot of source files that a run is limited to."""
     snapshots = {}
     for name in graph.file.recipe.datasets:
         if text := run.tags.get(_listing_tag(graph, name)):

@@ -42,16 +42,16 @@ class GarbageReport:
     """What stays in an output folder and what can go. All paths are relative to that folder."""
 
     file_sizes: dict[str, int]
-    """The size of every file in the output."""
+    """The size in bytes of every file in the output."""
     kept_versions: dict[str, str]
-    """Each version that stays, with the reason."""
+    """Maps the folder of each version that stays to the reason."""
     dropped_versions: list[str]
     garbage: dict[str, list[str]]
     """The files that can go, by their kind and in the order in which to delete them."""
     pointers_outside_recipe: list[str]
     """The `<name>.yaml` files of datasets and blends that the recipe does not have. Their versions stay."""
     input_bytes: int
-    """The size of the recipe's source files, to compare the output's with."""
+    """The total size of the recipe's source files, for comparison with the size of the output."""
 
     def bytes_of(self, paths: Iterable[str]) -> int:
         return sum(self.file_sizes[path] for path in paths)
@@ -68,14 +68,13 @@ class GarbageReport:
 def collect_garbage(plan: Plan, keep_latest: int, before_deleting: Callable[[GarbageReport], None]) -> GarbageReport:
     """Find the garbage and delete it, while no run can write. Raise `UserError` if a run is in progress."""
     output = plan.store.output
-    plan.store.open()  # A store of a newer format is refused before the lock is written into it.
+    plan.store.open()  # This refuses an output in a newer release's format, before the lock is written into it.
     with gc_lock(output):
         report = find_garbage(plan, keep_latest)
         before_deleting(report)
         for paths in report.garbage.values():
-            list(
-                read_ahead(output.remove, paths, output.parallel_requests)
-            )  # Each kind is gone before the next is begun.
+            # `list` waits for the parallel removals, so that each kind is gone before the next is begun.
+            list(read_ahead(output.remove, paths, output.parallel_requests))
         for folder in (*report.dropped_versions, TRIAL_FOLDER, SOURCE_HASHES_FOLDER):
             output.prune(folder)
     return report
@@ -129,7 +128,7 @@ def _records_of_next_run(plan: Plan) -> set[str]:
 
 
 def _working_files(plan: Plan, names: set[str], paths: Iterable[str]) -> set[str]:
-    """Return the records that these names were last published from, and the files with their sources' hashes."""
+    """Return the records behind each named dataset's or blend's last publication, and its files of source hashes."""
     working_files: set[str] = set()
     for name in names:
         if publication := plan.publications.last_note(name):
@@ -145,9 +144,9 @@ def _shard_files(output: Folder, version: str) -> Iterator[str]:
     """Yield the shards that a dataset's version reads, and their indexes. They lie outside the version's folder."""
     if not version.startswith("datasets/"):
         return
-    info_path = f"{version}/.nv-meta/.info.json"
+    info_path = f"{version}/.nv-meta/.info.json"  # The list of shards that the Energon loader reads.
     try:
-        shards = json.loads(output.read(info_path) or b"")["shard_counts"]
+        shards = json.loads(output.read(info_path) or b"")["shard_counts"]  # A missing file fails as empty JSON does.
     except (ValueError, KeyError, TypeError):
         message = "cannot be read, so the shards that its version needs are unknown. Run, or delete that version."
         raise UserError(f"{output.locate(info_path)} {message}") from None
@@ -157,7 +156,7 @@ def _shard_files(output: Folder, version: str) -> Iterator[str]:
 
 
 def _read_records(output: Folder, paths: Iterable[str]) -> dict[str, set[str]]:
-    """Return the files that each record among these paths names. A damaged record names none."""
+    """Map each path that is a record to the files of its result. A damaged record has none."""
 
     def read_record(path: str) -> set[str]:
         record = read_note(output, path)
@@ -183,7 +182,7 @@ def _records_with_only_needed_files(files_by_record: Mapping[str, set[str]], nee
 
 
 def _files_written_into(output: Folder, version: str, paths: Sequence[str]) -> set[str]:
-    """Return the files that dj-assets wrote in a version's folder, going by their names if it was never finished."""
+    """Return the files that dj-assets wrote in a version's folder, by their names if the version is unfinished."""
     checksums_path = f"{version}/{CHECKSUMS}"
     if checksums := read_note(output, checksums_path):
         written = {f"{version}/{name}" for name in checksums.get("files", ())}

@@ -3,9 +3,9 @@
 A version is a folder such as `datasets/web/0123456789abcdef`. It is kept for the first of these reasons that applies:
 
 1. It is published: the pointer `<name>.yaml` names it.
-2. Another YAML file at the top of the output mentions it, as a pin does, or the recipe mentions it.
+2. Another YAML file at the top of the output mentions it, as a copy made by `dj-assets pin` does, or the recipe does.
 3. It is one of the latest versions of a published dataset or blend.
-4. A kept blend reads it.
+4. A kept version of a blend, which is a mixture of datasets, reads it.
 """
 
 import posixpath
@@ -67,10 +67,10 @@ def _texts_that_may_mention_versions(plan: Plan, paths: Iterable[str]) -> Iterat
 
 
 def _is_complete(version: str, files: Sequence[str]) -> bool:
-    """Return False for what a killed run began, and for a folder in which a collection left only the user's files."""
+    """Return False for what a killed run began, and for a folder in which gc left only the user's files."""
     section, name, _ = version.split("/")
-    markers = [f"{name}.yaml"] if section == "blends" else ["counts.json", ".nv-meta/.info.json"]
-    return any(f"{version}/{marker}" in files for marker in markers)
+    telltale_files = [f"{name}.yaml"] if section == "blends" else ["counts.json", ".nv-meta/.info.json"]
+    return any(f"{version}/{file_name}" in files for file_name in telltale_files)
 
 
 def _newest_first(output: Folder, name: str, versions: set[str]) -> list[str]:
@@ -83,7 +83,7 @@ def _newest_first(output: Folder, name: str, versions: set[str]) -> list[str]:
 
 
 def _add_members_of_blends(output: Folder, version_files: VersionFiles, reasons: dict[str, str]) -> None:
-    """Add to `reasons` each version that a blend in it reads, directly or not. The reason is that blend's version."""
+    """Add to `reasons` each version that a kept blend reads, directly or not. The reason is that blend's version."""
     version_by_hash = {posixpath.basename(version): version for version in version_files}
     unvisited = list(reasons)
     while unvisited:
@@ -101,7 +101,7 @@ def _version_hashes_in(output: Folder, blend_files: Sequence[str]) -> Iterator[s
     """Yield everything in a blend's YAML and JSON files that looks like the last part of a version's path.
 
     Only that part is looked for, because a blend may reach a version by a relative path, by an absolute one, or
-    through a view that reads its shards.
+    through a view, a dataset folder of the blend's own that lists the version's shards.
     """
     for path in blend_files:
         if path.endswith((".yaml", ".json")):

@@ -21,6 +21,7 @@ DELETABLE_KINDS = {
     "versions": re.compile(f"{VERSION_FOLDER.pattern}/.*"),
     "shards": re.compile(rf"datasets/\w+/shards/{HASH}\.tar(\.idx)?"),
     "intermediate results": re.compile(rf"\.work/blobs/{HASH}(\.\w+)?|{SOURCE_HASHES.pattern}"),
+    # A trial is a run with --limit.
     "trials": re.compile(rf"{re.escape(TRIAL_FOLDER)}/.*"),
     "unfinished files": re.compile(rf"\.work/tmp/({HASH}|tmp\w+)(-journal)?"),
 }
@@ -31,7 +32,7 @@ They are deleted in this order, so that a collection that is cut short leaves no
 
 
 def group_by_version(paths: Iterable[str]) -> dict[str, list[str]]:
-    """Return the paths that lie in each version's folder."""
+    """Map each version's folder to the paths that lie in it."""
     version_files: dict[str, list[str]] = {}
     for path in paths:
         if match := VERSION_FOLDER.match(path):

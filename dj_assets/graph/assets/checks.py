@@ -1,4 +1,4 @@
-"""Shows a dataset's checks as asset checks of its `publish` asset, which makes them just before it publishes."""
+"""Shows a dataset's checks as asset checks of its `publish` asset, whose op evaluates them just before publishing."""
 
 import inspect
 
@@ -20,6 +20,7 @@ def asset_check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     description = inspect.cleandoc(check.__doc__ or "")
     if check.blocks:
         description += " A failure stops publication."
+    # `bound` is the name of the setting that holds the check's limit, if it has one.
     metadata = {check.bound: getattr(check.settings, check.bound)} if check.bound else {}
     return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=metadata)
 
@@ -36,7 +37,7 @@ def asset_check_result(check: Check, result: CheckResult) -> dg.AssetCheckResult
 
 
 def report_check_without_run(instance: dg.DagsterInstance, asset: dg.AssetKey, result: dg.AssetCheckResult) -> None:
-    """Report a check that was made outside its own op: by another asset's op, or by the catch-up job."""
+    """Report a check that was evaluated outside its own op: by another asset's op, or by the catch-up job."""
     assert result.check_name is not None
     evaluation = dg.AssetCheckEvaluation(
         asset,

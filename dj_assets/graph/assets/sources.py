@@ -1,4 +1,7 @@
-"""The source asset that each dataset and blend starts with. Observing it makes the UI show what is stale."""
+"""The source asset that each dataset and blend starts with. Observing it makes the UI show what is stale.
+
+Observing runs a *sync*, which makes Dagster's event log agree with the results that are saved in the output folder.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,10 @@
-"""Runs steps inside one op of a Dagster run, and reports to Dagster what came of each."""
+"""Runs steps inside one op of a Dagster run, and reports to Dagster what came of each.
+
+A step is the work of one asset. A `PieceStep` has a result for each piece of the source, and so has partitions. A
+`DatasetStep` has one result. To *catch up on* a step is to run it from an op that is not its own.
+
+An argument called `keys` holds Dagster's partition keys, and None stands for all partitions.
+"""
 
 import time
 from collections.abc import Collection, Iterable
@@ -43,7 +49,7 @@ class StepRunner:
         self.plan = get_plan(context, graph)
         self.reporter = MaterializationReporter(graph, self.plan, context.instance, context)
         self.check_results: dict[Step, list[dg.AssetCheckResult]] = {}
-        """The results of the checks that were made before each publish, until they are reported."""
+        """The results of the checks that were evaluated before each publish, until they are reported."""
         self._progress = get_progress(context, graph)
         self._history = self.plan.memo.get(_RunHistory, _RunHistory)
 
@@ -110,7 +116,7 @@ class StepRunner:
         """Return whether the step has a stale result whose inputs are fresh."""
         self.plan.invalidate()
         if isinstance(step, DatasetStep):
-            # A missing fingerprint would prove nothing here: it may wait for checks that the step runs itself.
+            # The test below would fail here: the step may have no fingerprint until it has run its own preconditions.
             return all(self.plan.is_fresh(dep) for dep in step.deps) and not self.plan.is_fresh(step)
         results = self.plan.results(step, self.graph.partitions.to_engine(step, keys))
         return any(result is None and self.plan.fingerprint(step, unit) for unit, result in results.items())
@@ -127,7 +133,7 @@ class StepRunner:
             set_partition_in_memory(run, partitions.any_key(self.context.instance, scheme), {})
 
     def _make_checks(self, step: Step) -> None:
-        """Make the checks that come before a publish, and raise if a blocking one fails."""
+        """Evaluate the checks that come before a publish, and raise if a blocking one fails."""
         evaluated = evaluate_checks(self.plan, checks_of_step(self.graph, step), is_unattended(self.context.run))
         self.check_results[step] = [asset_check_result(check, result) for check, result in evaluated]
         blocking_failures = [(check, result) for check, result in evaluated if check.blocks and not result.passed]
@@ -135,7 +141,10 @@ class StepRunner:
             raise blocked_error(blocking_failures)
 
     def _reason_to_compute(self, step: Step) -> str:
-        """Return why an unpartitioned step is about to be computed. Afterwards, a publish has replaced the evidence."""
+        """Return why an unpartitioned step is about to be computed, or else an empty string.
+
+        It has to be asked beforehand, because a publish replaces the earlier state that the reason is worked out from.
+        """
         if isinstance(step, DatasetStep) and self.plan.fingerprint(step) and not self.plan.result(step):
             return why_computed(self.plan, step)
         return ""

@@ -1,4 +1,8 @@
-"""One asset for each step. Its op runs the step, and then reports to Dagster what the store holds."""
+"""One asset for each step. Its op runs the step, and then reports to Dagster what the store holds.
+
+The store is the results that are saved in the output folder, and to *sync* is to make Dagster's UI agree with it. A
+`PieceStep` has a result for each piece of the source, and only such a step's asset is partitioned.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -25,7 +29,10 @@ from dj_resources.errors import UserError
 NO_VALUE: Any = dg.Nothing
 """The type of every asset's output. Results are in the store, so no I/O manager is asked to keep one."""
 CATCH_UP_LEASE = "catch-up"
-"""Other leases are named after datasets, and no dataset has a dash in its name."""
+"""The name of the lock that an op holds while it runs stale upstream steps.
+
+Other leases are named after datasets, and no dataset has a dash in its name.
+"""
 
 
 def step_asset(graph: RecipeGraph, step: Step) -> dg.AssetsDefinition:
@@ -55,8 +62,8 @@ def step_asset(graph: RecipeGraph, step: Step) -> dg.AssetsDefinition:
 
 
 def _materialize(runner: StepRunner, step: Step) -> Iterator[dg.Output[None] | dg.AssetCheckResult]:
-    selected_keys = assets_in_job(runner.context.job_def)
-    selected_steps = [other for other in runner.graph.steps if runner.graph.names.step_key(other) in selected_keys]
+    selected_assets = assets_in_job(runner.context.job_def)
+    selected_steps = [other for other in runner.graph.steps if runner.graph.names.step_key(other) in selected_assets]
     errors = _run_own_step(runner, step, selected_steps)
     names_to_sync = _names_to_sync(runner, step, selected_steps, has_failed=bool(errors))
     if names_to_sync:
@@ -72,18 +79,18 @@ def _materialize(runner: StepRunner, step: Step) -> Iterator[dg.Output[None] | d
 def _run_own_step(runner: StepRunner, step: Step, selected_steps: Collection[Step]) -> list[StepError]:
     """Run the step of the op's asset in the run's partitions, and return the errors."""
     context = runner.context
-    keys = None
+    partition_keys = None
     if isinstance(step, PieceStep) and not covers_all_partitions(context.run):
-        keys = context.partition_keys
+        partition_keys = context.partition_keys
     try:
         if _should_catch_up_first(runner) and (errors := _catch_up_on_ancestors(runner, step)):
             return errors
-        runner.run(step, keys)
+        runner.run(step, partition_keys)
         _share_listing(runner, step)
     except IncompleteStep as error:
         # Dagster skips all that depends on a failed op, so take the partitions that did not fail onward from here.
         downstream = [later for later in selected_steps if isinstance(later, PieceStep) and step in later.ancestors]
-        return [error, *runner.catch_up(downstream, keys)]
+        return [error, *runner.catch_up(downstream, partition_keys)]
     except UserError as error:
         return [error]
     return []
@@ -92,8 +99,8 @@ def _run_own_step(runner: StepRunner, step: Step, selected_steps: Collection[Ste
 def _should_catch_up_first(runner: StepRunner) -> bool:
     """Return whether this is a person's run on one machine that names no partition.
 
-    Such a run first does what is stale upstream of its assets. That makes "Materialize unsynced" work, although it
-    never selects a partitioned asset for being stale.
+    Such a run first does what is stale upstream of its assets. That makes "Materialize unsynced" work, although that
+    button never selects a partitioned asset for being stale.
     """
     run = runner.context.run
     # In a backfill, the runs of unpartitioned assets name no partition either, though the person chose some.
@@ -107,7 +114,7 @@ def _catch_up_on_ancestors(runner: StepRunner, step: Step) -> list[StepError]:
     plan.invalidate()
     if all(plan.is_fresh(dep) for dep in step.deps):
         return []
-    # Ops in other processes may need the same work, and it may cost tokens.
+    # Ops in other processes may need the same work, which may cost a language model's tokens.
     with lease(plan.store.output, CATCH_UP_LEASE):
         return runner.catch_up(step.ancestors)
 

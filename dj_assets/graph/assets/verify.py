@@ -1,4 +1,8 @@
-"""The asset check `verify` on each `publish`, which does what `dj-assets verify` does."""
+"""The asset check `verify` on each `publish`, which does what `dj-assets verify` does.
+
+It tests the published files' checksums, loads them with Energon, the trainers' data loader, and measures each blend's
+mixture. An argument called `names` holds names of datasets and blends.
+"""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -26,7 +26,7 @@ def find_runs(instance: dg.DagsterInstance, filters: dg.RunsFilter, limit: int |
 
 
 def latest_run_id(instance: dg.DagsterInstance, graph: RecipeGraph) -> str | None:
-    """Return the id of the latest run that may have changed the recipe's store."""
+    """Return the id of the latest run that may have changed the recipe's output, or None if there is none."""
     runs = find_runs(instance, dg.RunsFilter(tags={RECIPE_TAG: graph.names.namespace}), limit=1)
     return runs[0].run_id if runs else None
 
@@ -38,7 +38,7 @@ def find_work_in_progress(instance: dg.DagsterInstance, graph: RecipeGraph) -> s
     """
     fail_abandoned_runs(instance)
     for run in find_runs(instance, dg.RunsFilter(statuses=UNFINISHED_STATUSES)):
-        if OBSERVING_TAG in run.tags:
+        if OBSERVING_TAG in run.tags:  # Such a run only shows what is stale.
             continue
         has_recipe_tag = run.tags.get(RECIPE_TAG) == graph.names.namespace
         if has_recipe_tag or _targets_recipe(graph, run.job_name, run.asset_selection):
@@ -54,7 +54,7 @@ def _targets_recipe(graph: RecipeGraph, job_name: str | None, selection: Collect
     if job_name in _job_names_to_wait_for(graph):
         return True
     if selection is None:
-        return job_name == IMPLICIT_ASSET_JOB  # It has every asset of the code location.
+        return job_name == IMPLICIT_ASSET_JOB  # That job has every asset of the code location.
     step_keys = {graph.names.step_key(step) for step in graph.steps}
     return not step_keys.isdisjoint(selection)
 

@@ -1,7 +1,10 @@
 """What each sensor carries from one tick to the next. Dagster stores it as the sensor's *cursor*, here in JSON.
 
-Losing a cursor costs only one more look at the store. A field's alias is its name in the stored JSON. A step is named
-as `<dataset>/<stage>`, and times are seconds since the epoch.
+Losing a cursor costs only one more look at the store, the results that are saved in the output folder. A *survey* is a
+run that takes that look when it is too slow for a tick.
+
+A field's alias is its name in the stored JSON. A step is named as `<dataset>/<stage>`, and times are seconds since the
+epoch.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,13 +17,13 @@ from dj_assets.recipe.automation import WatchConfig
 
 BACKOFF_FACTOR = 4
 """Each wait before a retry is this many times the one before it."""
-MAX_BACKOFF_STEPS = 4
+MAX_BACKOFF_EXPONENT = 4
 
 
 class JsonCursor(BaseModel):
     @classmethod
     def parse(cls, text: str | None) -> Self:
-        """Read a stored cursor. One that was edited in the UI, or is an earlier release's, may give an empty one."""
+        """Read a stored cursor. If it is invalid, as after an edit in the UI or an upgrade, return an empty cursor."""
         try:
             return cls.model_validate_json(text or "{}")
         except ValidationError:
@@ -34,28 +37,30 @@ class ObserverCursor(JsonCursor):
     """The cursor of the sensor that shows what is stale."""
 
     inputs_hash: str = Field(default="", alias="inputs")
-    """A hash of the sources' listings and the settings, when it last looked."""
+    """A hash of the sources' listings and the settings, when the sensor last looked."""
     synced_state: str = Field(default="", alias="situation")
     """A hash of the inputs, the published versions and Dagster's events, when the UI last agreed with the store."""
     message: str = Field(default="", alias="said")
-    """What it found when it last looked, which each tick repeats."""
+    """What the sensor found when it last looked, which each tick repeats."""
     next_look_at: float = Field(default=0, alias="next_look")
     next_recheck_at: float = Field(default=0, alias="next_recheck")
     """When to ask the store even if nothing seems to have changed, in order to notice lost files."""
     last_survey_run_id: str = Field(default="", alias="survey")
-    """The last of its survey runs whose end it has seen."""
+    """The id of the last survey run that the sensor has seen end."""
 
 
 class UnchangedInputs(BaseModel):
     inputs: str
     """A hash of all that a dataset or a blend is made from."""
     since: float
+    """When a tick first saw this hash."""
 
 
 class UnsettledSource(BaseModel):
     """A source whose files have not yet stayed the same for long enough."""
 
     since: float
+    """When the sensor began to wait for the source."""
     last_listing: ListingSnapshot
 
 
@@ -77,7 +82,7 @@ class SensorCursor(JsonCursor):
     launched_steps: list[str] = Field(default=[], alias="launched")
     """The steps of the last round, until the store has been asked what came of them."""
     round_id: str = Field(default="", alias="wave")
-    """The tag on the runs of the last round."""
+    """The value of the tag that the runs of the last round share."""
     failures: dict[str, StepFailures] = {}
     has_survey_failed: bool = Field(default=False, alias="lost")
     """Whether the survey job has used up its retries."""
@@ -122,7 +127,7 @@ class SensorCursor(JsonCursor):
             earlier_count = self.failures.get(step, StepFailures()).count
             retry_at = None
             if earlier_count < watch.retries and step not in canceled:
-                retry_at = now + watch.interval * BACKOFF_FACTOR ** min(earlier_count, MAX_BACKOFF_STEPS)
+                retry_at = now + watch.interval * BACKOFF_FACTOR ** min(earlier_count, MAX_BACKOFF_EXPONENT)
             self.failures[step] = StepFailures(count=earlier_count + 1, retry_at=retry_at, error=errors.get(step, ""))
         self.launched_steps = []
 

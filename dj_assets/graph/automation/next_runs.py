@@ -1,8 +1,10 @@
-"""Chooses the runs that the source sensor can start now. When those have ended, it asks the store again.
+"""Chooses the runs that the source sensor can start now, which make up one *round*.
 
 On one machine, a run takes every step that it can, in all partitions, and reuses what is fresh. On a cluster, each run
-has a few partitions. A step for the whole dataset, such as a merge, makes every partition after it look stale until it
-has run. So the partitions after it wait for a later round, when the store knows which of them have really changed.
+has a few partitions. Until a step for the whole dataset (a `DatasetStep`) has run, every partition of the steps after
+it looks stale. So those wait for a later round, when it is known which of them have really changed.
+
+A *scheme* is a set of partitions that steps have in common, and one run can hold only one. A *key* names a partition.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -76,23 +78,28 @@ def _split_by_partitions(
     return batches
 
 
-def _consecutive_ranges(all_keys: Sequence[str], wanted: Collection[str], max_length: int | None) -> list[list[str]]:
-    """Split the wanted keys into ranges of neighbours, because a Dagster run can name only a range."""
+def _consecutive_ranges(
+    all_keys: Sequence[str], stale_keys: Collection[str], max_length: int | None
+) -> list[list[str]]:
+    """Split the stale keys into ranges of neighbours, because a Dagster run can name only a range.
+
+    A range has at most `max_length` keys, or any number if that is None.
+    """
     ranges: list[list[str]] = []
-    is_previous_wanted = False
+    is_previous_stale = False
     for key in all_keys:
-        if key in wanted:
-            if not is_previous_wanted or len(ranges[-1]) == max_length:
+        if key in stale_keys:
+            if not is_previous_stale or len(ranges[-1]) == max_length:
                 ranges.append([])
             ranges[-1].append(key)
-        is_previous_wanted = key in wanted
+        is_previous_stale = key in stale_keys
     return ranges
 
 
 def _append_dataset_steps(
     graph: RecipeGraph, batches: Sequence[RunBatch], candidates: Iterable[Step], stale_work: StaleWork
 ) -> None:
-    """Add each unpartitioned step that waits for just one unpartitioned run to that run, which saves a round."""
+    """If an unpartitioned step waits for only one run, itself unpartitioned, add it to that run. This saves a round."""
     batched_steps = {step for batch in batches for step in batch.steps}
     for step in candidates:
         if step in batched_steps or not isinstance(step, DatasetStep):

@@ -1,7 +1,8 @@
 """The sensor that keeps the UI's picture of what is stale current. It is on from the start, and runs no step.
 
-Each *look* lists the inputs. If they have changed, or anything else that could affect what is stale, it then asks the
-store and reports the answer to Dagster's event log.
+Each *look* lists the inputs. If they have changed, or anything else that could affect what is stale, the sensor then
+asks the *store*, the results that are saved in the output folder, and *syncs*: it reports the answer to Dagster's event
+log. A look that is too slow for one evaluation of the sensor, a *tick*, is left to a run of the *survey* job.
 """
 
 import time
@@ -34,13 +35,13 @@ from dj_resources.errors import UserError
 LOOK_SECONDS = 20
 """How long a tick may list the sources and ask the store. Dagster allows it 60 seconds in all."""
 REPORT_SECONDS = 15
-"""How long it may then write to the event log."""
+"""How long the tick may then write to the event log."""
 LOOK_PAUSE_FACTOR = 9
-"""After listing the sources, it pauses for this many times as long, so that a large source is listed less often."""
+"""The sensor pauses this many times as long as listing the sources took, so a large source is listed less often."""
 RECHECK_SECONDS = 60
-"""With no sign of a change, it still asks a small store after this long, in order to notice lost files."""
+"""With no sign of a change, the sensor still asks a small store after this long, in order to notice lost files."""
 RECHECK_PAUSE_FACTOR = 100
-"""It waits longer for that if need be: this many times as long as asking took."""
+"""The wait for that recheck is also at least this many times as long as the last look took."""
 
 
 def observer_sensor(
@@ -124,7 +125,7 @@ class _Look:
         self._started_at = time.monotonic()
 
     def try_to_sync(self) -> bool:
-        """Make the UI agree with the store. Return False if that is needed and takes too long for a tick."""
+        """Make the UI agree with the store. Return False if a survey has to do it, because a tick is too short."""
         listing = self._list_in_time()
         if listing is None:
             return False
@@ -175,7 +176,7 @@ class _Look:
         return [latest_run_id(self.instance, self.graph), sorted(latest_materialization_ids(self.instance, assets))]
 
     def _load_results_in_time(self, names: Collection[str]) -> bool:
-        """Fill the plan's cache with all results, so that the sync is quick. Return False if that takes too long."""
+        """Fill the plan's cache with all results, so that the sync is quick. Return False if time runs out."""
         seconds_left = LOOK_SECONDS - self._elapsed_seconds()
         is_loaded = call_with_timeout(seconds_left, self.plan, partial(self._load_results, names))
         pause = max(RECHECK_SECONDS, RECHECK_PAUSE_FACTOR * self._elapsed_seconds())

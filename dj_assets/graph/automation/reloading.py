@@ -1,4 +1,4 @@
-"""Has Dagster load the code location again when the recipe, or the code of one of its rules, has changed on disk."""
+"""Makes Dagster reload the code location when the recipe, or the code of a filter or cleaner, changes on disk."""
 
 from collections.abc import Callable
 

@@ -13,6 +13,7 @@ def recipe_schedules(graph: RecipeGraph, starts_running: bool) -> list[dg.Schedu
     settings = graph.file.recipe.schedule
     if settings is None:
         return []
+    # One run cannot mix numbered partitions with those that `partition_by` names, and a cluster needs many runs.
     fits_in_one_asset_run = not graph.partitions.named_schemes and not graph.is_distributed
 
     @dg.schedule(

@@ -3,6 +3,9 @@
 It waits until a dataset's inputs have *settled*, which is when they have stayed the same for a while. Then it launches
 the stale work in *rounds*: a round is the runs that can start at once, and the next begins when they have all ended.
 A step that fails is retried a few times, with growing waits.
+
+One evaluation of the sensor is a *tick*. It learns what is stale from the *store*, the results that are saved in the
+output folder. If that is too slow for a tick, it launches a *survey*, a run that finds out for a later tick.
 """
 
 import logging
@@ -89,7 +92,7 @@ class _Tick:
         self.watch = graph.file.recipe.watch
         self.now = time.time()
         self.waits: list[str] = []
-        """Messages about what it is waiting for, which time will put right."""
+        """Messages about what the sensor is waiting for, which time will put right."""
         self.problems: list[str] = []
         """Messages about what a person may have to put right."""
 

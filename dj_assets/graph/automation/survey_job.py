@@ -1,7 +1,8 @@
 """The *survey*: the job that asks the store what is stale, when that is too much work for a sensor's tick.
 
-For the source sensor it lists the stale partitions in its output's metadata, where a later tick reads them. For the
-observer sensor it shows them in the UI.
+The store is the results that are saved in the output folder, and a tick is one evaluation of a sensor. For the sensor
+that runs stale work, the survey lists the stale partitions in the metadata of its op's output, where a later tick reads
+them. For the sensor that only observes, it shows them in the UI.
 """
 
 from collections.abc import Collection
@@ -17,6 +18,7 @@ from dj_assets.graph.staleness.stale_partitions import StaleWork, find_stale_par
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 
 STALE_LABEL = "stale"
+"""The metadata entry that maps the name of each stale step to its stale partition keys."""
 
 
 def survey_job(graph: RecipeGraph) -> dg.JobDefinition:

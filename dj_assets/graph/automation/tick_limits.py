@@ -1,4 +1,7 @@
-"""Keeps a sensor's tick within its time. One that Dagster cuts off leaves no trace, so the next would do the same."""
+"""Keeps a tick, one evaluation of a sensor, within the time that Dagster allows.
+
+A tick that Dagster cuts off leaves no trace, so the next tick would try the same work and be cut off too.
+"""
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,7 +14,7 @@ from dj_assets.graph.structure.recipe_graph import RecipeGraph
 T = TypeVar("T")
 
 MAX_LOOKUPS_PER_TICK = 2_000
-"""Looking up one result takes up to four requests to a bucket."""
+"""The most stored results that a tick looks up. Each takes up to four requests to a bucket."""
 
 
 def fits_in_tick(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> bool:
@@ -19,12 +22,12 @@ def fits_in_tick(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> bool
     lookups = 0
     for step in graph.steps:
         if step.name in names and isinstance(step, PieceStep):
-            lookups += len(plan.pieces(step))
+            lookups += len(plan.pieces(step))  # It has one result for each piece of the source.
     return lookups <= MAX_LOOKUPS_PER_TICK
 
 
 def call_with_timeout(seconds: float, plan: Plan, function: Callable[[], T]) -> T | None:
-    """Return what `function` returns. If it takes too long, cancel the work of its `plan` and return None."""
+    """Return what `function` returns. If the call outlasts `seconds`, cancel the work of `plan` and return None."""
     if seconds <= 0:
         return None
     executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="dj-survey")

@@ -1,4 +1,4 @@
-"""Patches Alembic, with which Dagster reads all its migration scripts again for each database that it creates."""
+"""Patches Alembic, the migration tool. Unpatched, it rereads all of Dagster's scripts for each new database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -10,12 +10,13 @@ IMPLICIT_ASSET_JOB = "__ASSET_JOB"
 """The job in which Dagster runs assets that were selected in the UI or on its command line."""
 IN_PROCESS_EXECUTORS = ("in_process", "execute_in_process_executor")
 OUTPUT_NAME = "result"
+"""Dagster's default name for an op's output."""
 
 
 def unreported_output() -> dg.Output[None]:
     """Return an output that lets the downstream ops run, but for which Dagster reports no materialization.
 
-    Dagster would report every partition of the run, all with the same data version. Our assets report their own.
+    Dagster would report every partition of the run, all with the same data version. Our ops report each one.
     """
     return dg.Output(None, OUTPUT_NAME, metadata={SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
 

@@ -18,7 +18,7 @@ IDS_PER_QUERY = 500
 class AssetSummary(NamedTuple):
     latest_materialization: dg.AssetMaterialization | None
     unfulfilled_run_id: str | None
-    """The last run that planned the asset, unless the latest materialization is that run's."""
+    """The last run that planned the asset. None if there is none, or if it made the latest materialization."""
 
 
 def read_asset_summary(instance: dg.DagsterInstance, asset: dg.AssetKey) -> AssetSummary:
@@ -34,7 +34,7 @@ def read_asset_summary(instance: dg.DagsterInstance, asset: dg.AssetKey) -> Asse
 
 
 def latest_materialization_ids(instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]) -> list[int]:
-    """Return the id of the latest materialization, or 0, for each of these assets that has any event. One query."""
+    """Return the id of the latest materialization, or 0, for each of these assets that has any event, in one query."""
     return [record.asset_entry.last_materialization_storage_id or 0 for record in instance.get_asset_records(assets)]
 
 
@@ -45,8 +45,8 @@ def latest_materialization(
     if partition is None:
         event = instance.get_latest_materialization_event(asset)
         return event.asset_materialization if event else None
-    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition])
-    records = instance.fetch_materializations(wanted, limit=1).records
+    records_filter = dg.AssetRecordsFilter(asset, asset_partitions=[partition])
+    records = instance.fetch_materializations(records_filter, limit=1).records
     return records[0].asset_materialization if records else None
 
 
@@ -62,8 +62,8 @@ def observations_with_ids(
     ordered_ids = sorted(event_ids)
     observations = []
     for start in range(0, len(ordered_ids), IDS_PER_QUERY):
-        wanted = dg.AssetRecordsFilter(asset, storage_ids=ordered_ids[start : start + IDS_PER_QUERY])
-        for record in instance.fetch_observations(wanted, IDS_PER_QUERY, ascending=True).records:
+        records_filter = dg.AssetRecordsFilter(asset, storage_ids=ordered_ids[start : start + IDS_PER_QUERY])
+        for record in instance.fetch_observations(records_filter, IDS_PER_QUERY, ascending=True).records:
             assert record.asset_observation is not None
             observations.append(record.asset_observation)
     return observations
@@ -83,7 +83,7 @@ def data_versions_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey)
 
 
 def unfulfilled_plans(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dict[str, str]:
-    """Return the partitions that have not been materialized since a run planned them, each with that run's id."""
+    """Map each partition that has not been materialized since a run planned it to that run's id."""
     storage = instance.event_log_storage
     attempts = storage.get_latest_asset_partition_materialization_attempts_without_materializations(asset)
     return {partition: run_id for partition, (run_id, _) in attempts.items()}

@@ -13,7 +13,7 @@ class ExtensibleRunQueue(dg.QueuedRunCoordinator[dg.DagsterInstance]):
     extra_config: ClassVar[Mapping[str, dg.Field]] = {}
     """The subclass's settings, which stand beside the queue's in dagster.yaml."""
     settings: Mapping[str, Any]
-    """The values of all settings."""
+    """The values of all settings, both the queue's and the subclass's."""
 
     def before_queueing(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         """Called for each run that is submitted, whoever started it."""

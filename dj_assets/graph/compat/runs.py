@@ -24,7 +24,7 @@ def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> 
 
 
 def set_partition_in_memory(run: dg.DagsterRun, key: str, extra_tags: Mapping[str, str]) -> None:
-    """Make this process take the run for a run of one partition. The stored run does not change.
+    """Make the run name the partition `key`, in this process only. The stored run does not change.
 
     Dagster cannot start the op of a partitioned asset in a run that names no partition.
     """

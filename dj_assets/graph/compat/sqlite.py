@@ -2,10 +2,11 @@
 
 For each event, Dagster creates engines, opens and closes connections, and asks the database which tables and columns it
 has. That is most of an event's cost. Closing the last connection also syncs the disk, and that sync waits behind the
-gigabytes that a run is writing. The store is the truth and this database only a view of it, so nothing is lost if a
-power cut takes its last events.
+gigabytes that a run is writing. The results in the output folder are the truth and this database only a view of them,
+so nothing is lost if a power cut takes the last events.
 
-Dagster keeps one database file for each run and one index for all runs, and calls each file a *shard*.
+Dagster keeps one database file for each run and one index for all runs, and calls each file a *shard*. These have
+nothing to do with a dataset's shards.
 """
 
 from collections.abc import Iterator, Mapping
@@ -111,6 +112,6 @@ class _OpenConnections(ExitStack):
         self.callback(engine.dispose)
         connection = self.enter_context(engine.connect())
         with connection.begin():
-            # Dagster turns on the write-ahead log, with which fewer syncs cannot corrupt the database.
+            # Dagster turns on the write-ahead log, with which NORMAL syncs less than the default and is still safe.
             connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
         return connection

@@ -24,7 +24,7 @@ class InputVersion(NamedTuple):
 
     data_version: str
     event_id: int | None
-    """The dependency's event that it was made from. Without one, Dagster sees no change in a partitioned dependency."""
+    """The id of the dependency's event that was used. With None, Dagster sees no change in a partitioned dependency."""
 
 
 def provenance_tags(data_version: str, code_version: str, inputs: Mapping[dg.AssetKey, InputVersion]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The job that brings all that is stale up to date, in every partition scheme.
+"""The job that brings all that is stale up to date, even in assets whose partitions differ.
 
 On one machine its only op does the work itself. On a cluster that op starts a backfill of the stale partitions.
 """
@@ -99,7 +99,7 @@ def _backfill_stale_work(
     unpartitioned = set()
     for step, keys in stale_work.items():
         asset = graph.names.step_key(step)
-        if keys:
+        if keys:  # These are partition keys, of which an unpartitioned step has none.
             partitioned[asset] = AssetPartitions(graph.partitions.definition(step), keys)
         else:
             unpartitioned.add(asset)

@@ -40,7 +40,7 @@ def find_file_job(graph: RecipeGraph) -> dg.JobDefinition:
 
 
 def _log_matches(context: dg.OpExecutionContext, graph: RecipeGraph, path_part: str) -> None:
-    """Log the matches in all datasets that can be listed. Then fail if one could not be, or if nothing matched."""
+    """Log the matching files of every dataset. Then fail if a source could not be listed, or if nothing matched."""
     plan = new_read_only_plan(context, graph)
     matches = []
     errors = []

@@ -1,4 +1,4 @@
-"""What the UI says about assets and jobs before anything has run: their descriptions, in Markdown, and their kinds."""
+"""What the UI says about assets and jobs before anything has run: their descriptions, in Markdown, and their icons."""
 
 import inspect
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from dj_assets.graph.structure.recipe_graph import RecipeGraph
 
 NAMES_SHOWN = 10
 KIND_BY_PROTOCOL = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
+"""A "kind" is Dagster's word for a label on an asset that the UI shows as an icon."""
 
 
 def describe_recipe(graph: RecipeGraph) -> str:
@@ -22,6 +23,7 @@ def describe_recipe(graph: RecipeGraph) -> str:
 
 
 def describe_materialize_job(graph: RecipeGraph, scheme: PartitionScheme) -> str:
+    """`scheme` is the dataset whose `partition_by` names the job's partitions, or None if they are numbered."""
     recipe = describe_recipe(graph)
     if scheme:
         sentences = [f"The assets that have the partitions of {escape_markdown(scheme)}, in {recipe}."]
@@ -70,7 +72,7 @@ def _how_to_catch_up(graph: RecipeGraph) -> str:
 
 
 def _describe_step(step: Step) -> str:
-    """Return the first paragraph of the step's docstring, followed by its rules, its method or its models."""
+    """Return the first paragraph of the step's docstring, followed by its cleaners and filters, method or models."""
     first_paragraph = inspect.cleandoc(step.__doc__ or "").partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
     if rule_names := step.rule_names():

@@ -2,6 +2,9 @@
 
 Each partition's materialization has the figures of that partition. An asset's Overview in the UI shows only its latest
 materialization, so that one also carries the *totals* of the whole dataset.
+
+A `PieceStep` has one result for each of the pieces, the parts that a source is cut into, and a partition is a group of
+pieces. "computed" and "reused" count results. "rejected" counts the rows that the commands call set aside.
 """
 
 from collections.abc import Iterable, Mapping
@@ -160,14 +163,14 @@ def _row_counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) ->
 def _count_rows_in(plan: Plan, step: PieceStep, pieces: Iterable[Piece]) -> int:
     """Return the number of rows that a step read for these pieces."""
     if step.reads_files or step.name in plan.recipe.blends:
-        # No single result comes before it: it reads files, or lists what the members of a blend have.
+        # The step has no single upstream result: it reads files, or lists what the members of a blend have.
         results = [plan.require_result(step, piece) for piece in pieces]
         return sum(result.rows + result.rejected for result in results)
     return sum(plan.require_result(*step.input_of(piece)).rows for piece in pieces)
 
 
 def _drops_by_rule(step: PieceStep, results: Mapping[Piece, Result]) -> dg.TableMetadataValue | None:
-    """Return a table of the rows that each of a step's rules was given and dropped, or None if it has no rules."""
+    """Return a table of how many rows each cleaner or filter was given and dropped, or None if the step has none."""
     rows = []
     for rule, rows_in, dropped in step.drops_by_rule(list(results.values())):
         share = dropped / rows_in if rows_in else 0

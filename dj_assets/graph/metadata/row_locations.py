@@ -1,4 +1,8 @@
-"""Finds the file and the line that a few example rows came from."""
+"""Finds the file and the line that a few example rows came from.
+
+A *piece* is a part of a source, and has a *span* for each file or range of a file in it. The *origin* is the step at
+which a dataset's rows start, and records each row's line within its span. *Rejects* are rows that a step set aside.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -37,7 +41,7 @@ def _lines_in_piece(plan: Plan, origin: OriginStep, piece: Piece, rows: Sequence
 
 
 def _document_key(row: Mapping[str, Any]) -> str:
-    """Return the key of the source's document that a row is, or that it was made from."""
+    """Return the key of the source's document behind a row: the row's own key, unless a stage generated it."""
     key: str = row.get("_document") or row["_key"]
     return key
 
@@ -47,14 +51,14 @@ def _count_earlier_lines(plan: Plan, origin: OriginStep, piece: Piece) -> int | 
 
     That piece may be stale, or be in a partition that this run does not cover.
     """
-    earlier_count = piece.spans[0].number
-    if earlier_count == 0:
+    earlier_piece_count = piece.spans[0].number  # The span's index within its file.
+    if earlier_piece_count == 0:
         return 0
     pieces = plan.sources.pieces(origin.name)
     indexes = plan.memo.get(("piece indexes", origin), lambda: {other: index for index, other in enumerate(pieces)})
     index = indexes[piece]
     results = {}
-    for piece_of_file in pieces[index - earlier_count : index + 1]:
+    for piece_of_file in pieces[index - earlier_piece_count : index + 1]:
         result = plan.result(origin, piece_of_file)
         if result is None:
             return None

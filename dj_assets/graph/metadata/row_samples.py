@@ -1,6 +1,7 @@
-"""Example rows for the UI: a step's first rows, their columns, and a few of the rows that it rejected.
+"""Example rows for the UI: a step's first rows, their columns, and a few of the rows that it set aside.
 
-Each table reads only the first batches of a result, so its cost does not grow with the data.
+A step has a result for each piece of the source, with the tables `rows` and `rejects`. The rows that were set aside are
+the rejects. Only the first batches are read, so the cost does not grow with the data.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ ROWS_SHOWN = 3
 EXAMPLES_PER_REASON = 3
 REASONS_SHOWN = 12
 REJECT_BATCHES_SEARCHED = 4
-CELL_CHARS = 160
+MAX_CELL_CHARS = 160
 LIST_ITEMS_SHOWN = 16
 
 LOCATION_COLUMN = "place"
@@ -61,7 +62,7 @@ def column_schema(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) 
 
 
 def rejected_examples(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dg.TableMetadataValue:
-    """Return a few rejected rows for each reason that occurs among the first rejects. There has to be a reject."""
+    """Return a few rejected rows for each reason that occurs among the first rejects. The results must have one."""
     examples_by_reason: dict[str, list[Row]] = {}
     counts = Counter[str]()
     for piece, batch in islice(_read_batches(plan, results, "rejects"), REJECT_BATCHES_SEARCHED):
@@ -125,9 +126,9 @@ def _columns_worth_showing(step: PieceStep, rows: Sequence[Row]) -> list[str]:
     hidden = {column.name for column in _known_columns(step) if not column.is_in_examples}
     if "_reason" in columns:
         if "text" in columns:
-            hidden.add("_fields")  # The reason and the text need the width.
+            hidden.add("_fields")  # It has the source's other fields. The reason and the text need the width.
     elif PAIR_COLUMNS.issubset(columns):
-        hidden.add("text")  # It repeats the question and the answer.
+        hidden.add("text")  # In generated question-answer pairs, it only repeats the question and the answer.
     return [name for name in columns if name not in hidden]
 
 
@@ -147,6 +148,6 @@ def _format_cell(value: Any) -> str:
         items = " ".join(_format_cell(item) for item in value[:LIST_ITEMS_SHOWN])
         return f"{items} …" if len(value) > LIST_ITEMS_SHOWN else items
     text = str(value)
-    if len(text) > CELL_CHARS:
-        text = f"{text[:CELL_CHARS]}…"
+    if len(text) > MAX_CELL_CHARS:
+        text = f"{text[:MAX_CELL_CHARS]}…"
     return escape_unstorable(text)

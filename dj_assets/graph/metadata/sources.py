@@ -1,4 +1,7 @@
-"""The metadata of a source asset's observations: what is stale and why, and which partition holds each file."""
+"""The metadata of a source asset's observations: what is stale and why, and which partition holds each file.
+
+Each dataset and blend has one source asset, which stands for its inputs. A *key* is Dagster's name for a partition.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +17,9 @@ from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.natural_order import natural_order
 
 FILES_IN_SUMMARY = 1_000
+"""The most files that the source asset's Overview lists. With more, it lists none."""
 FILES_IN_PARTITION = 10_000
+"""The most files that one partition's metadata names."""
 PARTITIONS_SHOWN = 20
 
 FileSizes = Mapping[str, int]
@@ -30,7 +35,7 @@ class StaleStep(NamedTuple):
 
 
 def files_by_partition(graph: RecipeGraph, plan: Plan, name: str) -> dict[str, dict[str, int]]:
-    """Return a dataset's source files by partition key. A large file is cut into ranges, and is in several."""
+    """Return a dataset's source files by partition key. A large file is cut into ranges, and may be in several."""
     first_step = graph.pipelines[name].steps[0]
     if not first_step.reads_files:
         return {}
@@ -68,7 +73,7 @@ def source_summary(graph: RecipeGraph, stale: Sequence[StaleStep], files: Mappin
 
 
 def problem_summary(problem: str, previous: dg.AssetObservation | None) -> dict[str, Any]:
-    """Return the summary for a source or a store that cannot be read. It keeps what was last known to be stale."""
+    """Return the summary for a source or an output that cannot be read. It keeps what was last known to be stale."""
     summary: dict[str, Any] = {"status": escape_unstorable(f"What is stale cannot be told. {problem}")}
     if previous and "stale" in previous.metadata:
         summary["stale"] = previous.metadata["stale"]

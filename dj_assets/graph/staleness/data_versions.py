@@ -1,7 +1,7 @@
-"""The tags that make Dagster's UI call "unsynced" exactly what the store calls stale.
+"""The tags that make Dagster's UI call "unsynced" exactly what is stale: what has no up-to-date stored result.
 
 Dagster calls a partition unsynced if its asset has a new code version, or if a direct dependency has had a new data
-version since the event that the partition's materialization points at. It passes nothing on to the assets further
+version since the event that the partition's materialization points at. Dagster passes nothing on to assets further
 downstream. We work with that as follows:
 
 - A step's code version covers the settings of all the steps before it.
@@ -36,18 +36,18 @@ DataVersions = Mapping[dg.AssetKey, str]
 
 
 class VersionStamp(NamedTuple):
-    """What one materialization was reported with. While it would come out the same, there is nothing to report.
+    """What one materialization was reported with. While its stamp would be the same, there is nothing to report.
 
-    Its text is a partition's data version, which is the one tag that Dagster can read for all partitions at once.
+    A stamp's text is a partition's data version, which is the one tag that Dagster can read for all partitions at once.
     """
 
     code_version: str
     results_hash: str
-    """A hash of the fingerprints of its results."""
+    """A hash of the fingerprints that the partition's results are stored under."""
     inputs_hash: str
     """A hash of the data versions of its unpartitioned dependencies."""
     source_event_id: int
-    """The event of the source asset that it points at."""
+    """The id of the source asset's event that the materialization points at."""
 
     def __str__(self) -> str:
         return ".".join(str(part) for part in self)
@@ -66,7 +66,7 @@ class VersionStamp(NamedTuple):
         return marker is not None and self.source_event_id <= marker
 
     def points_correctly_for(self, marker: Marker) -> bool:
-        """Return whether it points where a fresh one should: past the marker, or at the start if there is none."""
+        """Return whether the stamp points past the marker, or at the start if there is none, as a fresh one should."""
         if marker is None:
             return self.source_event_id == BEFORE_ALL_MARKERS
         return self.source_event_id > marker
@@ -114,7 +114,7 @@ def _choose_data_version(step: Step, stamp: VersionStamp) -> str:
         return str(stamp)
     if isinstance(step, PublishStep):
         return stamp.results_hash  # It changes just when the published data does, so users can trigger training on it.
-    # A version that followed the result would unsync every partition downstream, also those that it did not change.
+    # A version that followed the result would unsync every partition downstream, even the unchanged ones.
     return stamp.code_version
 
 

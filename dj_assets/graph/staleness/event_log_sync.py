@@ -1,7 +1,11 @@
 """Makes Dagster's UI agree with the store on what is stale. It computes no step and writes nothing to the store.
 
-For each dataset or blend, it sets and clears the markers on the source asset, says there what is stale and why, and
-reports the partitions that are fresh but are not shown so. `data_versions.py` explains the markers.
+The *store* is the results that are saved in the output folder. A partition is fresh if the store has all its results
+for the current inputs and settings, and otherwise stale. A *marker* is a data version on a partition of the source
+asset, which makes Dagster show what depends on that partition as unsynced. `data_versions.py` explains markers.
+
+For each dataset or blend, a sync sets and clears the markers, says on the source asset what is stale and why, and
+reports the partitions that are fresh but are not shown so. A *key* is a partition's, unless it is an `AssetKey`.
 """
 
 import math
@@ -139,7 +143,7 @@ class _PipelineSync:
         """Return the marker that each partition of the source should have.
 
         A partition loses its marker when nothing that depends on it is stale. It needs a new one if a stale partition
-        would otherwise show as fresh, which one that is missing or has an old code version does not.
+        would otherwise show as fresh. A partition that was never materialized, or has an old code version, never does.
         """
         markers: dict[str, Marker] = dict.fromkeys(source_partitions)
         in_need_of_marker = set()
@@ -157,7 +161,7 @@ class _PipelineSync:
     def _observe_source(
         self, markers: Mapping[str, Marker], stale_steps: Sequence[StaleStep], always_observe: bool
     ) -> bool:
-        """Observe the source's partitions whose marker or files have changed. Return whether the summary has."""
+        """Observe the source's partitions whose marker or files have changed. Return whether the summary changed."""
         files = files_by_partition(self.graph, self.plan, self.name)
         file_hashes = {key: short_hash(files.get(key, {})) for key in markers}
         summary_hash = short_hash([stale_steps, file_hashes])
@@ -198,9 +202,9 @@ class _PipelineSync:
         source_partitions: Sequence[str],
         deadline: float,
     ) -> None:
-        after_markers = self.source.latest_event_id
+        event_after_markers = self.source.latest_event_id
         if any(marker is not None for marker in markers.values()):
-            after_markers = read_reported_source(self.instance, self.source_key).latest_event_id
+            event_after_markers = read_reported_source(self.instance, self.source_key).latest_event_id
         previously_stale = steps_listed_as_stale(self.source.latest)
         for state in states:
             if time.monotonic() > deadline:
@@ -211,7 +215,7 @@ class _PipelineSync:
                 key: markers[self._source_partition_of(step, key, source_partitions)] for key in state.fresh
             }
             forced_keys = self._keys_explained_as_stale(step) if str(step) in previously_stale else set()
-            self.reporter.report_fresh(state, step_markers, after_markers, forced_keys)
+            self.reporter.report_fresh(state, step_markers, event_after_markers, forced_keys)
 
     def _keys_explained_as_stale(self, step: Step) -> set[str]:
         """Return the partitions whose pages still give a reason for being stale, until they are reported again."""

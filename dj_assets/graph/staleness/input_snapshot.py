@@ -25,7 +25,7 @@ class InputSnapshot:
 
 
 def snapshot_inputs(graph: RecipeGraph, plan: Plan) -> InputSnapshot:
-    """Return the present state of the recipe's inputs. A source that cannot be read leaves out only what needs it."""
+    """Return the present state of the recipe's inputs. A source that cannot be read leaves out only its dependents."""
     snapshot = InputSnapshot()
     for name, pipeline in graph.pipelines.items():
         upstream_hashes = [snapshot.hashes.get(upstream) for upstream in graph.file.recipe.needs(name)]
@@ -43,7 +43,10 @@ def snapshot_inputs(graph: RecipeGraph, plan: Plan) -> InputSnapshot:
 
 
 def _hash_listings(graph: RecipeGraph, plan: Plan, name: str) -> str:
-    """Return a hash of the names and stamps of a dataset's source files, and of the files that its steps watch."""
+    """Return a hash of the names and stamps of a dataset's source files, and of the files that its steps watch.
+
+    A file's stamp is a string from the listing that changes whenever its content may have changed.
+    """
     digest = xxhash.xxh3_128()
     if graph.has_source_files(name):
         digest.update(ListingSnapshot.of(plan.sources.files(name)).digest.encode())
@@ -58,8 +61,8 @@ def _hash_listings(graph: RecipeGraph, plan: Plan, name: str) -> str:
 
 
 def _hash_step(plan: Plan, step: Step) -> str | None:
-    """Return a hash of a step's code and settings, and of the lists and models that they name."""
+    """Return a hash of a step's code and settings, and of the word lists and models that they name."""
     if isinstance(step, DatasetStep) and not step.deps:
-        # All its inputs come from outside the store, such as a file that the recipe names.
+        # All its inputs come from outside the output folder, such as a file that the recipe names.
         return plan.fingerprint(step)
     return plan.step_fingerprint(step)

@@ -1,7 +1,11 @@
-"""Reports a step's fresh partitions to Dagster as materialized, and leaves alone those that it shows correctly.
+"""Reports a step's fresh partitions to Dagster as materialized, and leaves alone those that the UI shows correctly.
 
-Each event costs time, so a run over all partitions reports only those that changed. `data_versions.py` explains stamps
-and markers.
+Each event costs time, so a run over all partitions reports only those that changed.
+
+A partition is *fresh* if all its results are in the *store*, in the output folder. A *unit* is what one result is for:
+a piece of the source, or None for the whole dataset. A *key* names a partition, and is None for an unpartitioned step.
+A *stamp* records what a materialization was reported with, and a *marker* on the source asset makes it show as
+unsynced. `data_versions.py` explains both.
 """
 
 from collections import defaultdict
@@ -52,7 +56,7 @@ class StepState:
     fresh: dict[PartitionKey, dict[Unit, Result]]
     """The results of each partition that has nothing stale."""
     stale: dict[PartitionKey, list[Unit]]
-    """The stale pieces of each other partition."""
+    """The stale pieces of each remaining partition."""
     has_all_pieces: bool
     """Whether these partitions hold all the step's pieces."""
     reported: ReportedStep
@@ -148,7 +152,7 @@ class MaterializationReporter:
         self._report(state, source_event_ids, versions)
 
     def report_failed(self, step: Step, keys: Iterable[PartitionKey]) -> None:
-        """Plan these partitions in the current run, so that they show as failed once the run has failed."""
+        """Log that this run plans to materialize these partitions, so that they show as failed once it has failed."""
         self._already_reported.pop(step, None)
         for key in keys:
             report_planned(self.instance, self._context, self.graph.names.step_key(step), key)
@@ -197,7 +201,7 @@ class MaterializationReporter:
         work: CompletedWork | None = None,
         worked_keys: Collection[PartitionKey] = (),
     ) -> None:
-        """Report the partitions in `source_event_ids`, each pointing at its event, and update `state.reported`."""
+        """Report the partitions in `source_event_ids`, each pointing at its event id, and update `state.reported`."""
         step = state.step
         asset = self.graph.names.step_key(step)
         keys = _in_reporting_order(state, source_event_ids)

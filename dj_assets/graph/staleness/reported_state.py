@@ -1,6 +1,7 @@
 """Reads back from Dagster's event log what the UI shows of a step's asset and of a source asset.
 
-`data_versions.py` explains stamps and markers.
+A *stamp* records what a materialization was reported with. A *marker* on a partition of the source asset makes what
+depends on that partition show as unsynced. `data_versions.py` explains both.
 """
 
 from collections.abc import Collection
@@ -36,6 +37,7 @@ class ReportedSource:
     latest: dg.AssetObservation | None
     """The latest observation of any partition, whose metadata is on the asset's Overview."""
     latest_event_id: int
+    """The id of `latest`, or `BEFORE_ALL_MARKERS` if the asset has never been observed."""
 
     def marker(self, key: str) -> Marker:
         observation = self.observations.get(key)

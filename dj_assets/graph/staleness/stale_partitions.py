@@ -1,4 +1,8 @@
-"""Asks the store which partitions of which steps are stale, in the form that launching runs needs."""
+"""Asks the store which partitions of which steps are stale, in the form that launching runs needs.
+
+A partition is a group of pieces, the parts that a source is cut into. It is stale if the store, the results that are
+saved in the output folder, has no up-to-date result for one of them.
+"""
 
 from collections.abc import Collection, Mapping
 
@@ -16,6 +20,7 @@ def find_stale_partitions(graph: RecipeGraph, plan: Plan, names: Collection[str]
     for step in graph.steps:
         if step.name not in names:
             continue
+        # A unit is a piece, or None for the one result of a step on the whole dataset.
         stale_units = [unit for unit, result in plan.results(step).items() if result is None]
         if stale_units:
             stale_work[step] = {graph.partitions.key_of(step, piece) for piece in stale_units if piece}

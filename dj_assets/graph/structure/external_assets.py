@@ -1,8 +1,8 @@
 """The assets that a recipe depends on but does not make.
 
 There are two kinds. *Upstream assets* are a team's own Dagster assets, which write a dataset's source files and are
-given as the `deps` of `build_definitions`. *External members* are datasets that were prepared elsewhere, and that a
-blend names by their path.
+given as the `deps` of `build_definitions`. *External members* are datasets that this recipe did not make, and that a
+blend, which is a mixture of datasets, names by their path.
 """
 
 import re
@@ -62,7 +62,7 @@ class ExternalMembers:
 
 
 def _member_locations(file: RecipeFile, blend: str) -> list[str]:
-    """Return the locations of a blend's external members, followed by those of its members' auxiliary data."""
+    """Return the locations of a blend's external members, and then of the files that any member's `aux` names."""
     members = [member for _, member, _ in file.recipe.blends[blend].walk(blend)]
     paths = [member.path for member in members]
     for member in members:

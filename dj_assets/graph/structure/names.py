@@ -53,7 +53,10 @@ class DagsterNames:
         return base_name if self.owns_location else self.scoped(base_name)
 
     def materialize_job(self, named_by: str | None) -> str:
-        """Return the name of the job of the assets that have one dataset's named partitions, or else the numbered."""
+        """Return the name of the job for the assets whose partitions come from the dataset `named_by`.
+
+        That dataset has a `partition_by`. With None, it is the job for the assets that have numbered partitions.
+        """
         return self.scoped(f"materialize_{named_by}" if named_by else "materialize")
 
     @property

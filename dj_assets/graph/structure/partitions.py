@@ -1,8 +1,9 @@
 """Maps the engine's partitions to Dagster's.
 
-A step's partitions are *numbered*, from 0 up to the recipe's `partitions`, or *named* after its files by a dataset's
-`partition_by`. Numbered partitions are static in Dagster, and named ones are dynamic. One Dagster run can hold only
-assets that have the same partitions, that is, the same *scheme*.
+A partition is a group of *pieces*, the parts that a source is cut into. A step's partitions are *numbered*, from 0 to
+the recipe's `partitions` minus one, or *named* after its files by a dataset's `partition_by`. Numbered partitions are
+static in Dagster, and named ones are dynamic. One Dagster run can hold only assets that have the same partitions, that
+is, the same *scheme*.
 """
 
 import re
@@ -20,7 +21,7 @@ from dj_assets.recipe import RecipeFile
 
 PLACEHOLDER_KEY = "(files not listed yet)"
 KEYS_PER_INSERT = 10_000
-"""SQLite limits the number of values in one statement."""
+"""How many partition keys are added at a time, because SQLite limits the number of values in one statement."""
 UNSTORABLE_CHARACTER = re.compile("[\\x00-\\x1f\\ud800-\\udfff]")
 """A control character, or the surrogate that stands for a byte of a file name that is not UTF-8."""
 
@@ -41,7 +42,7 @@ class RecipePartitions:
         """The datasets whose `partition_by` is in use."""
 
     def scheme(self, step: Step) -> PartitionScheme:
-        """Return a step's scheme. A step without partitions has its dataset's, so that it can share their runs."""
+        """Return a step's scheme. A step without partitions has its dataset's, so that both fit in one run."""
         return self._schemes[step]
 
     @cached_property
@@ -76,7 +77,10 @@ class RecipePartitions:
         return self.keys(instance, scheme)[-1]
 
     def register(self, instance: dg.DagsterInstance, plan: Plan, dataset: str, remove: bool = True) -> set[str]:
-        """Make a dataset's named partitions in Dagster those of its files, and return the keys that were removed."""
+        """Add to Dagster the partitions that a dataset's files have, and return the keys that were removed.
+
+        With `remove`, partitions that have no file any more are deleted.
+        """
         definition_name = self._definition_name(dataset)
         current_keys = checked_partition_names(plan, dataset)
         registered_keys = set(instance.get_dynamic_partitions(definition_name))

@@ -1,7 +1,8 @@
 """A recipe's steps as an asset graph: each asset's dependencies, code version and concurrency pool.
 
 Every step is one asset. Every dataset and blend also has a *source asset*, which is observed and never materialized.
-All its steps depend directly on that asset, for reasons that `staleness/data_versions.py` gives.
+All its steps depend directly on that asset, for reasons that `staleness/data_versions.py` gives. A `PieceStep` has
+partitions, and a `DatasetStep` works on the whole dataset. A *scheme* is a set of partitions that assets share.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,7 +58,7 @@ class RecipeGraph:
         return self._deps[step]
 
     def code_version(self, step: Step) -> str:
-        """Return the asset's code version. It covers all upstream steps, so a new setting unsyncs all that follows."""
+        """Return the asset's code version. It covers all upstream steps, so a new setting unsyncs all later assets."""
         return self._code_versions[step]
 
     def concurrency_pool(self, step: Step) -> str | None:
@@ -124,7 +125,7 @@ class RecipeGraph:
 
     def _external_deps(self, step: Step) -> Sequence[dg.AssetDep]:
         if step.reads_files:
-            # Through the source asset alone, a run that has both would not wait for the upstream assets.
+            # Without this direct dependency, a run of both the step and the team's assets would not wait for them.
             return self.upstream_deps.get(step.name, ())
         if step is self.pipelines[step.name].publish:
             return [dg.AssetDep(key) for key in self.external_members.keys_read_by(step.name)]
