@@ -1,7 +1,7 @@
-"""Our decoding loop beside transformers' batching: `python -m dj_tests.benchmarks.decoding [PASSAGES]`
+"""Our decoding loop beside transformers' batching: `python -m dj_tests.benchmarks.decoding [MODE:SIZE ...]`
 
-The default is a short run on a partly filled batch. Use 32 passages to fill a batch of the default size, as a real
-dataset does. The loop's lead is larger there.
+`peers/generate_batched.py` has the library's modes. The default is the fastest one, which keeps the run under five
+minutes. The others worth naming are `continuous:64` and `padded:4`.
 """
 
 import json
@@ -12,15 +12,16 @@ import sys
 from dj_tests.benchmarks.measuring import PEER_SCRIPTS, verdict
 from dj_tests.benchmarks.qa import LOCAL
 
-PASSAGES = 12
+PASSAGES = 32
+"""They fill one batch of the default size, as a real dataset does."""
 OUR_MODE = "ours:32"
-LIBRARY_MODES = ("continuous:64", "cached-prefix:8", "padded:4")
-"""See `peers/generate_batched.py`. Small batches suit `generate`, which waits for the longest reply."""
+FASTEST_LIBRARY_MODE = "cached-prefix:8"
+"""Small batches suit `generate`, which waits for the longest reply in each."""
 
 
-def beside_library_batching(folder, passages=PASSAGES):
+def beside_library_batching(folder, *library_modes):
     script = PEER_SCRIPTS / "generate_batched.py"
-    command = [sys.executable, script, LOCAL, str(passages), OUR_MODE, *LIBRARY_MODES]
+    command = [sys.executable, script, LOCAL, str(PASSAGES), OUR_MODE, *(library_modes or [FASTEST_LIBRARY_MODE])]
     # Threads that spin while they wait would count another process's load as CPU time.
     environment = os.environ | {"OMP_WAIT_POLICY": "passive"}
     results = []
@@ -31,7 +32,7 @@ def beside_library_batching(folder, passages=PASSAGES):
             equal_count = sum(text == ours for text, ours in zip(result["texts"], results[0]["texts"], strict=True))
             print(
                 f"  {result['mode']}: {result['seconds']:.1f} s, {result['cpu_seconds']:.1f} CPU s,"
-                f" load average {result['load_average']:.1f}, {equal_count} of {passages} replies equal to ours",
+                f" load average {result['load_average']:.1f}, {equal_count} of {PASSAGES} replies equal to ours",
                 flush=True,
             )
     if process.returncode:
