@@ -176,7 +176,7 @@ class SourceConfig(Settings):
             return RowSchema(RowKind.CATEGORY_TABLE, columns, table_columns=self.columns, categorical=self.categorical)
         if self.arrays:
             return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))
-        return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not (self.text or self.chat))
+        return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not self.chat)
 
     @cached_property
     def named(self) -> dict[str, str]:

@@ -34,7 +34,7 @@ class RowSchema:
     columns: frozenset[str]
     """The columns of content that every row has."""
     may_be_arrays: bool = False
-    """Whether the rows may turn out to be arrays instead, as in a Parquet source whose recipe names no text field."""
+    """Whether the rows may turn out to be arrays instead, as in a Parquet file that has token ids for its text."""
     table_columns: tuple[str, ...] = ()
     """The source's names for a table's label, numbers and categories."""
     categorical: tuple[str, ...] = ()

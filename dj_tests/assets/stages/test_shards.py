@@ -223,3 +223,11 @@ def test_a_split_names_a_file_of_an_absolute_source_by_its_whole_path(project):
     project.dataset(str(folder), splits={"val": {"files": [f"{folder}/b.jsonl", "test"]}, "train": "rest"})
     project.build()
     assert [row["_split"] for row in project.show()] == ["train", "val"]
+
+
+@pytest.mark.parametrize("source", [{"path": "data"}, {"path": "data", "text": "tokens"}])
+def test_tokens_that_only_the_file_shows_can_be_packed(project, source):
+    pq.write_table(pa.table({"tokens": [[1, 2, 3], [4]]}), project.write("data/a.parquet", b""))
+    project.dataset(source, shards={"pack": 2})
+    project.build()
+    assert [sample["tokens.npy"].tolist() for sample in project.samples().values()] == [[1, 2], [3, 4]]
