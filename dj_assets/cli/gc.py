@@ -3,7 +3,7 @@
 import json
 import sys
 
-from dj_assets.cli.terminal import print_table
+from dj_assets.cli.terminal import print_table, printing_results
 from dj_assets.maintenance.gc import GarbageReport, collect_garbage, find_garbage
 from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
@@ -16,13 +16,13 @@ def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
     plan = plan_without_dagster(load_recipe(recipe), read_only=True)
 
     def print_report(report: GarbageReport) -> None:
-        if as_json:
-            _print_json(report, delete)
-        else:
-            _print_versions(report)
-            _print_garbage(report)
-            _print_totals(report)
-        sys.stdout.flush()
+        with printing_results():
+            if as_json:
+                _print_json(report, delete)
+            else:
+                _print_versions(report)
+                _print_garbage(report)
+                _print_totals(report)
 
     if delete:
         report = collect_garbage(plan, keep_latest, before_deleting=print_report)

@@ -15,6 +15,11 @@ from dj_resources.errors import UserError
 
 EXIT_FAILED = 2
 EXIT_INTERRUPTED = 130
+COMMANDS_THAT_MUST_FINISH = ("run", "status", "verify", "gc")
+"""These still have work to do or a verdict to give after they print, so they fail if a closed pipe cuts them short.
+
+They carry on when only standard output is closed: see `terminal.printing_results`.
+"""
 
 
 def start() -> NoReturn:
@@ -42,9 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         exit_code = _import_command(command_name)(**arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as after `| head`. Python would fail again when it flushes the output at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        from dj_assets.cli.terminal import discard_output
+
+        discard_output()  # The reader has gone, as after `| head`.
+        return EXIT_FAILED if command_name in COMMANDS_THAT_MUST_FINISH else 0
     except (UserError, OSError) as error:
         print(describe_error(error), file=sys.stderr)
         return EXIT_FAILED

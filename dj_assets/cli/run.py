@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dj_assets.cli.messages import print_warning
 from dj_assets.cli.run_in_dagster import run_in_dagster
 from dj_assets.cli.run_summary import RunSummary
+from dj_assets.cli.terminal import printing_results
 from dj_assets.cli.trial import as_trial, run_trial
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
@@ -46,11 +47,11 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
         outcomes |= run_in_dagster(plan, list(pipelines), stale_steps)
 
     summary = RunSummary(plan, pipelines, outcomes)
-    if as_json:
-        summary.print_json()
-    else:
-        summary.print_tables()
-    sys.stdout.flush()
+    with printing_results():
+        if as_json:
+            summary.print_json()
+        else:
+            summary.print_tables()
     summary.print_warnings()
     for check, verdict in evaluate_checks(plan, checks, unattended=False):
         if not verdict.passed:

@@ -7,7 +7,7 @@ for the current files and settings, and otherwise *stale*. The columns of those 
 import json
 from typing import Any, NamedTuple
 
-from dj_assets.cli.terminal import print_table, short_path
+from dj_assets.cli.terminal import print_table, printing_results, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
 from dj_assets.engine.replies import Usage
@@ -38,13 +38,14 @@ def status(recipe: str, as_json: bool, fail_if_stale: bool) -> int:
         all_reports += reports
 
     is_stale = any(report.status.stale for report in all_reports)
-    if as_json:
-        print(json.dumps({"stale": is_stale, **sections}))
-    elif is_stale:
-        _print_steps(all_reports)
-        _print_estimates(plan, all_reports)
-    else:
-        print("Everything is up to date.")
+    with printing_results():
+        if as_json:
+            print(json.dumps({"stale": is_stale, **sections}))
+        elif is_stale:
+            _print_steps(all_reports)
+            _print_estimates(plan, all_reports)
+        else:
+            print("Everything is up to date.")
     return 1 if is_stale and fail_if_stale else 0
 
 

@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich.cells import cell_len, set_cell_size
 
@@ -37,6 +38,21 @@ def short_path(location: str) -> str:
         return location
     relative = os.path.relpath(location)
     return location if relative.startswith("..") else relative
+
+
+@contextmanager
+def printing_results() -> Iterator[None]:
+    """Flush what the block prints. If the output's reader has gone, as after `| head`, leave the block and carry on."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+
+
+def discard_output() -> None:
+    """Send standard output nowhere. On a closed pipe every write fails, and so does Python's own flush at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = ()) -> None:

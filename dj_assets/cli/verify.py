@@ -16,7 +16,7 @@ from pydantic import ByteSize
 
 from dj_assets.blends.card import format_percent
 from dj_assets.cli.messages import print_warning
-from dj_assets.cli.terminal import print_table, printable, short_path
+from dj_assets.cli.terminal import print_table, printable, printing_results, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
@@ -46,12 +46,12 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
         sections[pipelines[name].publish.section][name] = {"path": path, **asdict(findings)}
 
     passed = not any(findings.errors for findings in findings_by_name.values())
-    if as_json:
-        print(json.dumps({"passed": passed, **sections}))
-    else:
-        _print_versions(sections["datasets"] | sections["blends"])
-        _print_mixtures(sections["blends"])
-    sys.stdout.flush()
+    with printing_results():
+        if as_json:
+            print(json.dumps({"passed": passed, **sections}))
+        else:
+            _print_versions(sections["datasets"] | sections["blends"])
+            _print_mixtures(sections["blends"])
 
     _print_problems(findings_by_name)
     verdict = "Passed" if passed else "Failed"

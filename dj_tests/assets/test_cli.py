@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -87,6 +88,31 @@ def test_status_says_what_is_stale_and_why_and_writes_nothing(web):
     assert reasons()["filter"] == "waits for web/ingest"
     web.dataset({"path": "data", "pack_under": 0}, filter=["length"])
     assert reasons()["filter"] == "filter.length.min_chars changed from 5 to 0"
+
+
+def exit_code_into_closed_pipe(project, *arguments, streams=("stdout",)):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with open(write_end, "wb") as pipe:
+        env = os.environ | {"PYTHONUNBUFFERED": "1"}
+        command = [BIN / "dj-assets", *arguments]
+        return subprocess.run(command, cwd=project.folder, env=env, **dict.fromkeys(streams, pipe)).returncode
+
+
+def test_a_closed_pipe_does_not_turn_a_failure_into_success(web):
+    assert exit_code_into_closed_pipe(web, "status", "recipe.yaml", "--check") == 1
+    assert exit_code_into_closed_pipe(web, "verify", "recipe.yaml") == 1
+    assert exit_code_into_closed_pipe(web, "run", "recipe.yaml", streams=("stdout", "stderr")) == 2
+
+
+def test_a_closed_pipe_is_no_failure_and_does_not_stop_a_deletion(web):
+    web.build()
+    old_version = web.version()
+    web.delete("data/b.jsonl")
+    web.build()
+    assert exit_code_into_closed_pipe(web, "show", "recipe.yaml", "web") == 0
+    assert exit_code_into_closed_pipe(web, "gc", "recipe.yaml", "--delete", "--keep", "0") == 0
+    assert not old_version.exists()
 
 
 def test_show_prints_twenty_rows_or_all_as_json(web):
