@@ -40,8 +40,9 @@ def write_token_index(path: Path, store: Folder, length_blobs: Sequence[Blob], t
     """Write the `.idx` file at `path` from blobs that each hold some documents' lengths, as `LENGTH_DTYPE`."""
 
     def read_lengths() -> Iterator[NumpyArray]:
-        # `read` gives None only for a missing file. The blobs are expected to exist, so `or b""` just narrows the type.
-        return (np.frombuffer(store.read(blob.path) or b"", LENGTH_DTYPE) for blob in length_blobs)
+        for blob in length_blobs:
+            with store.open(blob.path, blob.size) as lengths:
+                yield np.frombuffer(lengths.read(), LENGTH_DTYPE)
 
     total_bytes = sum(blob.size for blob in length_blobs)
     documents = total_bytes // LENGTH_DTYPE.itemsize

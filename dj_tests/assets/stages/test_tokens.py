@@ -7,8 +7,11 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
+from dj_assets.publish.megatron import write_token_index
 from dj_assets.stages.vocabulary import bpe
+from dj_assets.store.records import Blob
 from dj_resources.errors import UserError
+from dj_resources.storage.disk import DiskFolder
 from dj_tests.loaders import energon
 from dj_tests.project import docs
 
@@ -97,3 +100,9 @@ def test_megatron_reads_the_bin_and_idx(corpus):
         expected = [row["tokens"] for row in corpus.show() if row["_split"] == split]
         assert [dataset[n].tolist() for n in range(len(dataset))] == expected
         assert dataset.document_indices.tolist() == list(range(len(expected) + 1))
+
+
+def test_a_missing_file_of_megatron_lengths_is_named(tmp_path):
+    lost = Blob("lost.lengths", 8)
+    with pytest.raises(FileNotFoundError, match=r"lost\.lengths"):
+        write_token_index(tmp_path / "train.idx", DiskFolder(str(tmp_path)), [lost], "uint16")
