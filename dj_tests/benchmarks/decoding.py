@@ -10,8 +10,9 @@ import subprocess
 import sys
 
 from dj_tests.benchmarks.measuring import PEER_SCRIPTS, verdict
-from dj_tests.benchmarks.qa import LOCAL
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+"""With the starter's larger model, the run can take over five minutes."""
 PASSAGES = 32
 """They fill one batch of the default size, as a real dataset does."""
 OUR_MODE = "ours:32"
@@ -21,7 +22,7 @@ FASTEST_LIBRARY_MODE = "cached-prefix:8"
 
 def beside_library_batching(folder, *library_modes):
     script = PEER_SCRIPTS / "generate_batched.py"
-    command = [sys.executable, script, LOCAL, str(PASSAGES), OUR_MODE, *(library_modes or [FASTEST_LIBRARY_MODE])]
+    command = [sys.executable, script, MODEL, str(PASSAGES), OUR_MODE, *(library_modes or [FASTEST_LIBRARY_MODE])]
     # Threads that spin while they wait would count another process's load as CPU time.
     environment = os.environ | {"OMP_WAIT_POLICY": "passive"}
     results = []
