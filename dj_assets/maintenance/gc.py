@@ -35,6 +35,7 @@ CHECKSUMS = "checksums.json"
 """The file in which a finished version lists its other files."""
 EXPORTED_ROWS = re.compile(r"(jsonl|parquet|tsv)/\w+/\d{5,}\.\1|megatron/\w+\.(bin|idx)")
 """The files that a version gets before its list of checksums. No record names them until the version is finished."""
+UNKNOWN_SHARDS = "so the shards that its version needs are unknown. Run, or delete that version."
 
 
 @dataclass(frozen=True)
@@ -145,11 +146,13 @@ def _shard_files(output: Folder, version: str) -> Iterator[str]:
     if not version.startswith("datasets/"):
         return
     info_path = f"{version}/.nv-meta/.info.json"  # The list of shards that the Energon loader reads.
+    content = output.read(info_path)
+    if content is None:
+        raise UserError(f"{output.locate(info_path)} is missing, {UNKNOWN_SHARDS}")
     try:
-        shards = json.loads(output.read(info_path) or b"")["shard_counts"]  # A missing file fails as empty JSON does.
+        shards = json.loads(content)["shard_counts"]
     except (ValueError, KeyError, TypeError):
-        message = "cannot be read, so the shards that its version needs are unknown. Run, or delete that version."
-        raise UserError(f"{output.locate(info_path)} {message}") from None
+        raise UserError(f"{output.locate(info_path)} cannot be read, {UNKNOWN_SHARDS}") from None
     for shard in shards:
         yield posixpath.normpath(f"{version}/{shard}")
         yield posixpath.normpath(f"{version}/{shard}.idx")

@@ -109,4 +109,4 @@ def _version_hashes_in(output: Folder, blend_files: Sequence[str]) -> Iterator[s
 
 
 def _read_text(output: Folder, path: str) -> str:
-    return (output.read(path) or b"").decode(errors="replace")
+    return output.read_required(path).decode(errors="replace")

@@ -27,7 +27,7 @@ def pin_published_version(plan: Plan, name: str, label: str) -> str:
 
     pin_path = pointer_path(f"{name}.{label}")
     with plan.writing():
-        pointer = output.read(pointer_path(name)) or b""  # `read` gives None for a missing file.
+        pointer = output.read_required(pointer_path(name))
         was_created = output.create(pin_path, pointer)
         if not was_created and output.read(pin_path) != pointer:
             raise UserError(f"{output.locate(pin_path)} pins another version. Choose another label, or delete it.")

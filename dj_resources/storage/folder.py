@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from dj_resources.errors import UserError
+
 UNREACHABLE = "unreachable"
 """The stamp of a symbolic link whose target is missing."""
 
@@ -140,6 +142,13 @@ class Folder(ABC):
                 return file.read()
         except FileNotFoundError:
             return None
+
+    def read_required(self, path: str) -> bytes:
+        """Return the content of a file that was there a moment ago. Raise `UserError` if it has gone."""
+        data = self.read(path)
+        if data is None:
+            raise UserError(f"{self.locate(path)} was deleted or moved while it was in use. Run the command again.")
+        return data
 
     def read_unchanged(self, entry: Entry) -> bytes | None:
         """Return the content of a listed file, or None if it has changed or gone since it was listed."""

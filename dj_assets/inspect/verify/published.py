@@ -7,6 +7,7 @@ A reference is a member's entry in the metadataset, the YAML file that the data 
 """
 
 import json
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -73,12 +74,13 @@ def read_version_json(plan: Plan, version: str, name: str) -> dict[str, Any]:
     """Return one of a version's JSON files. Raise `RecipeError` if it is missing or damaged."""
     path = f"{version}/{name}"
     location = plan.store.output.locate(path)
+    content = plan.store.output.read(path)
+    if content is None:
+        raise RecipeError(f"{location} is missing, or the version is from an earlier release. Run again.")
     try:
-        return check_format(json.loads(plan.store.output.read(path) or b""), location)
+        return check_format(json.loads(content), location)
     except ValueError:
-        advice = "Delete it if it is there, and run again."
-        message = f"{location} is missing or damaged, or the version is from an earlier release. {advice}"
-        raise RecipeError(message) from None
+        raise RecipeError(f"{location} is damaged. Delete it, and run again.") from None
 
 
 def read_splits(plan: Plan, version: str) -> dict[str, PublishedSplit]:
@@ -123,8 +125,13 @@ def _read_blend_splits(plan: Plan, version: str, name: str) -> dict[str, Publish
     return splits
 
 
+def _read_required(plan: Plan, address: Address) -> bytes:
+    parent, name = posixpath.split(address.location)
+    return plan.resources.storage.folder(parent).read_required(name)
+
+
 def _read_metadataset_splits(plan: Plan, metadataset: Address) -> dict[str, Any]:
-    splits: dict[str, Any] = yaml.safe_load(metadataset.read(plan.resources.storage) or b"")["splits"]
+    splits: dict[str, Any] = yaml.safe_load(_read_required(plan, metadataset))["splits"]
     return splits
 
 
@@ -156,7 +163,7 @@ def _find_join_index(plan: Plan, version: str, join_path: str) -> Address:
 def _join_selections(plan: Plan, member: str, index: Address, join: dict[str, Any]) -> Iterator[ShardSelection]:
     """Yield what Energon reads from each of the datasets that a join is made of."""
     references = list(join["join"].values()) if isinstance(join["join"], dict) else join["join"]
-    index_values = np.frombuffer(index.read(plan.resources.storage) or b"", "<i8", offset=JOIN_INDEX_HEADER.size)
+    index_values = np.frombuffer(_read_required(plan, index), "<i8", offset=JOIN_INDEX_HEADER.size)
     joined_samples = index_values.reshape(-1, len(references), JOIN_INDEX_FIELDS)
     if subset := join.get("subset", {}).get("range"):
         start, end = subset
