@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dj_assets
 import dj_resources
-from dj_tests.benchmarks import arrays, criteo, decoding, filtering, ingest, overhead, qa, recall, startup, text
+from dj_tests.benchmarks import arrays, criteo, decoding, filtering, ingest, memory, overhead, qa, recall, startup, text
 
 
 def unattended(name):
@@ -33,6 +33,7 @@ BENCHMARKS = {
     "minhash": filtering.minhash_beside_both,
     "scaling": filtering.with_workers_and_one_more_file,
     "extremes": filtering.with_extreme_input,
+    "memory": memory.with_awkward_inputs,
     "recall": recall.against_exact_jaccard,
     "qa-server": qa.against_a_server,
     "qa-local": qa.beside_one_call_each,

@@ -1,0 +1,40 @@
+"""The peak memory of a whole run on awkward inputs, with `memory: 256MB`."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from dj_tests.benchmarks.measuring import first_run, summary, verdict
+
+COMPUTE = {"memory": "256MB"}
+TARGET_MB = 700
+
+# Each case has the function of `memory_inputs` that writes its source, its rows, and the dataset's other settings.
+CASES = {
+    "Parquet export of 200 kB documents": ("long_documents", 4000, {"export": {"formats": ["parquet"]}}),
+    "A tiny Parquet file that unpacks to 1 GB": ("parquet_bomb", 1000, {}),
+    "Parquet with 1,000 columns": ("wide_parquet", 50_000, {}),
+    "One line of 50 MB": ("long_line", 1, {"dedup": "exact"}),
+    "A Feather file with one large batch": ("feather_batch", 200_000, {}),
+    "Three images of 100 MB": ("large_images", 3, {"dedup": "exact"}),
+    "5 M tiny rows": ("tiny_rows", 5_000_000, {"dedup": "exact"}),
+    "Parquet whose row sizes are skewed": ("skewed_parquet", 200_300, {}),
+}
+
+
+def measure(label: str, folder: Path, dataset: dict, rows: int) -> None:
+    """Run a recipe with this one dataset, which should publish `rows` rows, and print the peak. Delete the folder."""
+    timing = first_run(folder, dataset, compute=COMPUTE)
+    assert summary(timing)["stages"]["shards"]["rows"] == rows
+    verdict(f"{label}, in {timing.seconds:.0f} s: peak in MB", timing.peak * 1000, at_most=TARGET_MB)
+    shutil.rmtree(folder)
+
+
+def with_awkward_inputs(folder):
+    for label, (kind, rows, settings) in CASES.items():
+        # In a process of its own: a child's peak memory starts at its parent's.
+        subprocess.run(
+            [sys.executable, "-m", "dj_tests.benchmarks.memory_inputs", kind, folder / kind / "data"], check=True
+        )
+        measure(label, folder / kind, {"source": "data", **settings}, rows)
