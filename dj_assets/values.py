@@ -1,5 +1,6 @@
 """The types of value that several settings share, such as `Share` and `StringList`, each with its validation."""
 
+import codecs
 import json
 import re
 from typing import Annotated, Any
@@ -32,6 +33,17 @@ def _check_location(location: str) -> str:
     if re.match(r"\w+://[^/]*:[^/]*@", location):
         raise RecipeError("a password in a URL would reach the logs. Put credentials in the environment.")
     return location
+
+
+def _check_encoding(name: str) -> str | None:
+    """Return Python's usual name for the encoding, or None for UTF-8, which is the default."""
+    try:
+        # Unlike `codecs.lookup`, this refuses codecs that do not give text, such as `hex`.
+        b"\0\0\0\0".decode(name)
+    except (LookupError, ValueError):
+        raise RecipeError(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
+    usual_name = codecs.lookup(name).name
+    return None if usual_name.startswith("utf-8") else usual_name
 
 
 def _check_pattern(pattern: str) -> str:
@@ -92,6 +104,8 @@ Location = Annotated[Text, AfterValidator(_check_location)]
 """A path, a glob or a URL."""
 Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list), Field(min_length=1)]
 """One location, or a list of at least one."""
+Encoding = Annotated[Text, AfterValidator(_check_encoding)]
+"""The name of a text file's encoding."""
 Pattern = Annotated[Text, AfterValidator(_check_pattern)]
 """A regular expression in the syntax that Polars reads, which is Rust's."""
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -56,6 +56,7 @@ class StepContext:
     """Only the language models in `Step.models`."""
     _reply_caches: ReplyCaches
     _memo: Memo
+    _running_step_memo: Memo
 
     @property
     def recipe(self) -> Recipe:
@@ -73,3 +74,7 @@ class StepContext:
     def memoize(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return something that is costly to make, such as a tokenizer. All steps share it for the rest of the run."""
         return self._memo.get(key, make)
+
+    def memoize_for_step(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Like `memoize`, for something large. It is freed when the step has run, to leave later steps their memory."""
+        return self._running_step_memo.get(key, make)

@@ -25,3 +25,7 @@ class Memo:
 
     def set(self, key: Hashable, value: object) -> None:
         self._values[key] = value
+
+    def clear(self) -> None:
+        """Forget every value. No other thread may be using the memo."""
+        self._values.clear()

@@ -47,6 +47,7 @@ class Plan:
         """For values that the plan's users, such as steps and the graph, make once for each run."""
         self._reads_sources = reads_sources
         self._per_step = Memo()
+        self._running_step_memo = Memo()
         self._fingerprints: dict[tuple[Step, Unit], str | None] = {}
         self._results: dict[tuple[Step, Unit], Result | None] = {}
         resources.compute.limit_libraries()
@@ -70,6 +71,7 @@ class Plan:
             models={name: self.resources.models[name] for name in step.models},
             _reply_caches=self.replies,
             _memo=self.memo,
+            _running_step_memo=self._running_step_memo,
         )
 
     # Fingerprints.
@@ -167,12 +169,15 @@ class Plan:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold off garbage collection while results are written."""
+        """Hold off garbage collection while a step writes its results. Afterwards, free what it kept for itself."""
         with self.store.lock_for_writing() as was_collected:
             if was_collected:  # It may have deleted results that were looked up before.
                 self._fingerprints = {}
                 self._results = {}
-            yield
+            try:
+                yield
+            finally:
+                self._running_step_memo.clear()
 
     def commit(self, step: Step, unit: Unit, result: Result) -> None:
         fingerprint = self.fingerprint(step, unit)

@@ -6,14 +6,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
-from dj_assets.filters.lists import strings_in
+from dj_assets.filters.lists import Lists, strings_in
 from dj_assets.settings import RecipeError, quoted
-from dj_assets.values import Locations, Share, StringList
+from dj_assets.values import Encoding, Locations, Share, StringList
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 
 RECORDS_SEARCHED_FOR_FIELDS = 100
 """How many records are looked at to tell the user which fields the evaluation sets have."""
+STRING_VIEW_BYTES = 16
+"""What Polars needs for each string, besides its characters."""
 
 
 class Decontaminate(BatchFilter):
@@ -34,10 +39,11 @@ class Decontaminate(BatchFilter):
     """
 
     name = "decontaminate"
+    version = 2
     files = ("against",)
 
     against: Locations
-    """The evaluation sets, in any format and compression that a source may have. They are held in memory."""
+    """The evaluation sets, in any format and compression that a source may have. Their hashes are held in memory."""
     fields: StringList = ()
     """The keys or columns of the evaluation sets to take strings from. By default, all their strings are taken."""
     ngram: PositiveInt = 13
@@ -46,37 +52,36 @@ class Decontaminate(BatchFilter):
     """A text of the set that has fewer than `ngram` words is looked for whole, if it has at least this many."""
     max_overlap: Share = 0
     """The largest share of a document's words that may lie in runs that it shares with an evaluation set."""
+    encoding: Encoding | None = None
+    """Set this for text files that are not UTF-8 and have no byte order mark. An example is `windows-1252`."""
     _phrases: Phrases
     _places: pl.Series
-    """The file and line of each text of the sets, and then a null, which a document with no match gets by its index of
-    -1."""
+    """The file and line of each text that is long enough to be looked for, and then a null, which a document with no
+    match gets by its index of -1."""
 
     def prepare(self, supplies: Supplies) -> None:
-        import numpy as np
         import polars as pl
 
-        from dj_assets.io.lists import read_records
         from dj_assets.text.documents import Documents
-        from dj_assets.text.phrases import Phrases
+        from dj_assets.text.phrases import PhrasesBuilder
         from dj_assets.text.splitting import TERMS
 
-        records = []
-        for name, content in supplies.read("against"):
-            records += read_records(name, content, self.fields)
-        for field in self.fields:
-            _check_field_has_text(records, field)
-
-        texts = []
-        places = []
-        for record in records:
-            for text in strings_in(record.value, self.fields):
-                texts.append(text)
-                places.append(record.place)
-        words = Documents.of(texts).split(TERMS)
+        lists = Lists(supplies, "against", self.encoding)
+        texts_with_places = _texts_with_places(lists.records(self.fields), self.fields)
         shortest = min(self.shortest, self.ngram)
-        is_in_long_text = np.repeat(words.counts >= shortest, words.counts)
-        self._phrases = Phrases(words.where(is_in_long_text), self.ngram)
-        self._places = pl.Series([*places, None], dtype=pl.String)
+        places = []
+        places_size = 0
+        with closing(PhrasesBuilder(self.ngram)) as builder:
+            for batch in lists.in_batches(texts_with_places, lambda text_and_place: len(text_and_place[0])):
+                words = Documents.of([text for text, _ in batch]).split(TERMS)
+                is_long = words.counts >= shortest
+                builder.add(words, is_long)
+                batch_places = [place for _, place in compress(batch, is_long)]
+                places.append(pl.Series(batch_places, dtype=pl.String))
+                places_size += sum(map(len, batch_places)) + STRING_VIEW_BYTES * len(batch_places)
+                lists.reserve_memory(builder.memory_needed + places_size)
+            self._phrases = builder.build()
+        self._places = pl.concat([*places, pl.Series([None], dtype=pl.String)], rechunk=True)
         if not self._phrases:
             raise RecipeError(f"no text here has {shortest} words, so nothing could match. Lower shortest.", "against")
 
@@ -91,12 +96,17 @@ class Decontaminate(BatchFilter):
         return bounded(overlap=(0, self.max_overlap))
 
 
-def _check_field_has_text(records: list[Record], field: str) -> None:
-    """Raise if no record has a text in the field, which is then probably misspelled."""
-    if any(any(strings_in(record.value, (field,))) for record in records):
-        return
+def _texts_with_places(records: Iterable[Record], fields: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Yield the texts. At the end, raise if no record had a text in one of the fields, which is probably misspelled."""
+    fields_without_text = list(fields)
     field_names: dict[str, None] = {}  # A set that keeps its order.
-    for record in records[:RECORDS_SEARCHED_FOR_FIELDS]:
-        if isinstance(record.value, dict):
-            field_names.update(dict.fromkeys(map(str, record.value)))
-    raise RecipeError(f'no record has text in "{field}". They have {quoted(field_names) or "no fields"}.', "fields")
+    for index, (place, value) in enumerate(records):
+        if fields_without_text:
+            fields_without_text = [field for field in fields_without_text if not any(strings_in(value, (field,)))]
+        if index < RECORDS_SEARCHED_FOR_FIELDS and isinstance(value, dict):
+            field_names.update(dict.fromkeys(map(str, value)))
+        for text in strings_in(value, fields):
+            yield text, place
+    if fields_without_text:
+        known = quoted(field_names) or "no fields"
+        raise RecipeError(f'no record has text in "{fields_without_text[0]}". They have {known}.', "fields")

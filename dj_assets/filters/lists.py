@@ -4,44 +4,114 @@
 is imported only inside functions.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+from dj_assets.filters.base import Supplies
+from dj_assets.io.list_files import ListFile
 from dj_assets.settings import RecipeError, unknown_name_message
 
+if TYPE_CHECKING:
+    from dj_assets.io.lists import Record
+
+T = TypeVar("T")
+
 ALL_LANGUAGES = "all"
+BATCH_CHARACTERS = 1 << 20
+MAX_BATCH_ENTRIES = 1 << 16
+MAX_LANGUAGES = 1000
+"""No more keys than about this many are remembered, to suggest one in place of a misspelt language."""
+MEMORY_PER_CHARACTER = 64
+"""Cutting a text into words and hashing them takes up to this many bytes for each character, for a moment."""
 
 
-def read_as_lines(name: str, content: bytes) -> str:
-    """Return a list file, in any format, as a text with one entry to a line. Comments and blank lines are left in."""
-    from dj_assets.io.lists import read_list
+class ListSupplies(Supplies, Protocol):
+    """What the built-in filters need of their supplies, beyond what a user's filter is offered."""
 
-    text, values = read_list(name, content)
-    return "\n".join([text, *strings_in(values)])
+    @property
+    def list_memory(self) -> int:
+        """How many bytes the lists of all the dataset's filters may take together."""
+
+    def list_files(self, setting: str) -> list[ListFile]:
+        """Return the files that a setting listed in `files` names."""
+
+    def reserve_memory(self, setting: str, size: int) -> None:
+        """Note that the filter's lists now need this many bytes in all. Raise if that does not fit."""
 
 
-def read_words(files: Iterable[tuple[str, bytes]], language: str) -> list[str]:
-    """Return the words and phrases in some list files, each given as its name and its content.
+class Lists:
+    """The files that one setting of a filter names, which are read a batch at a time."""
 
-    Where the words are in a JSON object or in a table, the keys or the columns are taken for languages, and only the
-    words under `language` are returned, unless that is `ALL_LANGUAGES`.
-    """
-    from dj_assets.io.lists import read_list
+    def __init__(self, supplies: Supplies, setting: str, encoding: str | None) -> None:
+        from dj_assets.io.lists import ListReader
 
-    words: list[str] = []
-    languages: dict[str, None] = {}  # A set that keeps its order.
-    for name, content in files:
-        text, values = read_list(name, content)
-        words += _entries_of(text)
-        for value in values:
-            if isinstance(value, dict):
-                languages.update(dict.fromkeys(filter(None, value)))
-                words += strings_in(value if language == ALL_LANGUAGES else value.get(language))
-            else:
-                words += strings_in(value)
-    if languages and language != ALL_LANGUAGES and language not in languages:
-        raise RecipeError(unknown_name_message("language in the list", language, languages), "lang")
-    return words
+        self._supplies = cast(ListSupplies, supplies)
+        self._setting = setting
+        self._max_record_size = max(self._supplies.list_memory // MEMORY_PER_CHARACTER, 2 * BATCH_CHARACTERS)
+        files = self._supplies.list_files(setting)
+        self._readers = [ListReader(file, encoding, self._max_record_size) for file in files]
+
+    def reserve_memory(self, size: int) -> None:
+        """Raise if what has been read so far, which takes this many bytes once it is hashed, does not fit."""
+        self._supplies.reserve_memory(self._setting, size)
+
+    def records(self, fields: tuple[str, ...]) -> Iterator[Record]:
+        """Yield the records of evaluation sets."""
+        for reader in self._readers:
+            yield from reader.records(fields)
+
+    def lines(self) -> Iterator[str]:
+        """Yield texts that have one entry to a line, whatever the format. Comments and blank lines are left in."""
+        from dj_assets.io.lists import Lines
+
+        for reader in self._readers:
+            for part in reader.entries():
+                yield from strings_in(part.text if isinstance(part, Lines) else part)
+
+    def words(self, language: str) -> Iterator[str]:
+        """Yield the words and phrases.
+
+        Where the words are in a JSON object or in a table, the keys or the columns are taken for languages, and only
+        the words under `language` are yielded, unless that is `ALL_LANGUAGES`.
+        """
+        from dj_assets.io.lists import Lines
+
+        languages: dict[str, None] = {}  # A set that keeps its order.
+        for reader in self._readers:
+            for part in reader.entries():
+                if isinstance(part, Lines):
+                    yield from _entries_of(part.text)
+                elif isinstance(part, dict) and language != ALL_LANGUAGES:
+                    if language in part or len(languages) < MAX_LANGUAGES:
+                        languages.update(dict.fromkeys(filter(None, part)))
+                    yield from strings_in(part.get(language))
+                else:
+                    yield from strings_in(part)
+        if languages and language not in languages:
+            raise RecipeError(unknown_name_message("language in the list", language, languages), "lang")
+
+    def in_batches(self, items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+        """Yield the items in lists that are small enough to work on. `size_of` counts an item's characters."""
+        batch = []
+        batch_size = 0
+        for item in items:
+            size = size_of(item)
+            if size > self._max_record_size:
+                raise RecipeError(
+                    f"a text here has over {self._max_record_size:,} characters. Split it up, or raise compute.memory.",
+                    self._setting,
+                )
+            batch.append(item)
+            batch_size += size
+            if batch_size >= BATCH_CHARACTERS or len(batch) == MAX_BATCH_ENTRIES:
+                self._supplies.compute.stop_if_cancelled()
+                yield batch
+                batch = []
+                batch_size = 0
+        if batch:
+            yield batch
 
 
 def strings_in(value: Any, fields: tuple[str, ...] = ()) -> Iterator[str]:

@@ -9,13 +9,14 @@ its parent domains and parent paths: `a.example.org/x/y` also as `example.org/x`
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from dj_assets.filters.base import Supplies, signal
 from dj_assets.filters.field import FieldFilter
-from dj_assets.filters.lists import read_as_lines
+from dj_assets.filters.lists import Lists
 from dj_assets.settings import RecipeError
-from dj_assets.values import Locations, Text
+from dj_assets.values import Encoding, Locations, Text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,34 +39,42 @@ class UrlBlocklist(FieldFilter):
     """Drop rows whose URL is at a listed site or its subdomains, or below a listed path. A row with no URL is kept."""
 
     name = "url_blocklist"
+    version = 2
     files = ("file",)
 
     file: Locations
     """The files that list the sites, with one domain or URL to a line. They may be in the format of `/etc/hosts`."""
     field: Text = "url"
     """The field with the URL."""
+    encoding: Encoding | None = None
+    """Set this for text files that are not UTF-8 and have no byte order mark. An example is `windows-1252`."""
     _entry_hashes: HashSet
     _most_host_dots: int
     _most_path_slashes: int
     """No entry has more dots in its host, or slashes in its path, so longer parts of a URL need not be looked up."""
 
     def prepare(self, supplies: Supplies) -> None:
-        import polars as pl
+        import numpy as np
 
-        from dj_assets.text.phrases import HashSet
+        from dj_assets.text.phrases import HashSetBuilder
 
-        lines = pl.Series([read_as_lines(*file) for file in supplies.read("file")]).str.split("\n").explode()
-        entries = lines.str.replace(COMMENT, "").str.replace(HOSTS_FILE_ADDRESS, "")
-        entries = entries.str.strip_chars().str.strip_prefix("*").str.strip_prefix(".")
-        hosts, paths = _split_urls(entries)
-        has_host = hosts != ""
-        hosts = hosts.filter(has_host)
-        paths = paths.filter(has_host)
-        if hosts.is_empty():
-            raise RecipeError("this has no sites. Write one domain or URL to a line.", "file")
-        self._entry_hashes = HashSet(_hash_texts(hosts + paths))
-        self._most_host_dots = int(hosts.str.count_matches(r"\.").to_numpy().max())
-        self._most_path_slashes = int(paths.str.count_matches("/").to_numpy().max())
+        lists = Lists(supplies, "file", self.encoding)
+        host_dots = []
+        path_slashes = []
+        with closing(HashSetBuilder()) as builder:
+            for texts in lists.in_batches(lists.lines(), len):
+                hosts, paths = _parse_entries(texts)
+                if hosts.is_empty():
+                    continue
+                builder.add(_hash_texts(hosts + paths), labels=np.zeros(len(hosts), np.uint32))
+                lists.reserve_memory(builder.memory_needed)
+                host_dots.append(int(hosts.str.count_matches(r"\.").to_numpy().max()))
+                path_slashes.append(int(paths.str.count_matches("/").to_numpy().max()))
+            if not host_dots:
+                raise RecipeError("this has no sites. Write one domain or URL to a line.", "file")
+            self._entry_hashes = builder.build()
+        self._most_host_dots = max(host_dots)
+        self._most_path_slashes = max(path_slashes)
 
     def signals(self, docs: Documents) -> Signals:
         """Return each row's URL as `value`, and as `listed` the entry that it matches, or null."""
@@ -93,6 +102,18 @@ class UrlBlocklist(FieldFilter):
 
     def checks(self) -> dict[str, pl.Expr]:
         return {"listed": signal("listed").is_null()}
+
+
+def _parse_entries(texts: list[str]) -> tuple[pl.Series, pl.Series]:
+    """Return the host and the path of each entry in some texts that have one to a line."""
+    import polars as pl
+
+    lines = pl.Series(texts).str.split("\n").explode()
+    entries = lines.str.replace(COMMENT, "").str.replace(HOSTS_FILE_ADDRESS, "")
+    entries = entries.str.strip_chars().str.strip_prefix("*").str.strip_prefix(".")
+    hosts, paths = _split_urls(entries)
+    has_host = hosts != ""
+    return hosts.filter(has_host), paths.filter(has_host)
 
 
 def _split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:

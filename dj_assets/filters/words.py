@@ -6,15 +6,16 @@ Data-Juicer is another tool for cleaning data, whose way of cutting words `split
 
 from __future__ import annotations
 
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.filters.characters import RatioFilter
-from dj_assets.filters.lists import read_words
+from dj_assets.filters.lists import Lists
 from dj_assets.settings import RecipeError
-from dj_assets.values import Locations, Text
+from dj_assets.values import Encoding, Locations, Text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,20 +79,35 @@ class WordRepetition(WordFilter, RatioFilter):
 class _WordListFilter(WordFilter, RatioFilter):
     """The base of filters on the share of a text's words that are on a list, or in a phrase that is."""
 
+    version = 2
     files = ("file",)
 
     file: Locations
     """The files that list the words and phrases. With `split: auto`, these match in upper or lower case."""
     lang: Text = "all"
     """Which language to take from a list that has several, or `all`."""
+    encoding: Encoding | None = None
+    """Set this for text files that are not UTF-8 and have no byte order mark. An example is `windows-1252`."""
     _phrases_by_splitter: dict[Splitter, Phrases]
     """The list's entries, by how a text has to be cut to find them. The first splitter also counts a text's words."""
 
     def prepare(self, supplies: Supplies) -> None:
         from dj_assets.text.documents import Documents
+        from dj_assets.text.phrases import PhrasesBuilder
 
-        entries = Documents.of(read_words(supplies.read("file"), self.lang))
-        self._phrases_by_splitter = _index_phrases(entries) if self.split == "auto" else _index_single_words(entries)
+        lists = Lists(supplies, "file", self.encoding)
+        is_auto = self.split == "auto"
+        split_entries = _split_phrases if is_auto else _split_as_single_words
+        builders: dict[Splitter, PhrasesBuilder] = {}
+        with ExitStack() as stack:
+            for entries in lists.in_batches(lists.words(self.lang), len):
+                for splitter, words in split_entries(Documents.of(entries)).items():
+                    if splitter not in builders:
+                        builder = PhrasesBuilder(MAX_PHRASE_WORDS if is_auto else 1, lowercase=is_auto)
+                        builders[splitter] = stack.enter_context(closing(builder))
+                    builders[splitter].add(words)
+                lists.reserve_memory(sum(builder.memory_needed for builder in builders.values()))
+            self._phrases_by_splitter = {splitter: builder.build() for splitter, builder in builders.items()}
         if not any(self._phrases_by_splitter.values()):
             raise RecipeError("this has no words. Write one word or phrase to a line.", "file")
 
@@ -109,28 +125,24 @@ class _WordListFilter(WordFilter, RatioFilter):
         return {"ratio": ratio.clip(max=1)}
 
 
-def _index_phrases(entries: Documents) -> dict[Splitter, Phrases]:
-    """Index the entries that have symbols apart from the others, so that the entry `c#` does not match the word `c`."""
-    from dj_assets.text.phrases import Phrases
+def _split_phrases(entries: Documents) -> dict[Splitter, Spans]:
+    """Cut the entries that have symbols apart from the others, so that the entry `c#` does not match the word `c`."""
     from dj_assets.text.splitting import WORDS_AND_NUMBERS, WORDS_WITH_SYMBOLS
 
     stripped = entries.split(WORDS_AND_NUMBERS)
     with_symbols = entries.split(WORDS_WITH_SYMBOLS)
     has_symbols = stripped.sum_by_text(stripped.lengths) != with_symbols.sum_by_text(with_symbols.lengths)
-    plain_entries = stripped.where(~has_symbols.repeat(stripped.counts))
-    entries_with_symbols = with_symbols.where(has_symbols.repeat(with_symbols.counts))
     return {
-        WORDS_AND_NUMBERS: Phrases(plain_entries, MAX_PHRASE_WORDS),
-        WORDS_WITH_SYMBOLS: Phrases(entries_with_symbols, MAX_PHRASE_WORDS),
+        WORDS_AND_NUMBERS: stripped.where(~has_symbols.repeat(stripped.counts)),
+        WORDS_WITH_SYMBOLS: with_symbols.where(has_symbols.repeat(with_symbols.counts)),
     }
 
 
-def _index_single_words(entries: Documents) -> dict[Splitter, Phrases]:
-    """Index the entries as Data-Juicer matches them: each, as it is written, has to equal one word in lower case."""
-    from dj_assets.text.phrases import Phrases
+def _split_as_single_words(entries: Documents) -> dict[Splitter, Spans]:
+    """Leave the entries as Data-Juicer matches them: each, as it is written, has to equal one word in lower case."""
     from dj_assets.text.splitting import DATA_JUICER_WORDS, WHOLE_TEXT
 
-    return {DATA_JUICER_WORDS: Phrases(entries.split(WHOLE_TEXT), longest=1, lowercase=False)}
+    return {DATA_JUICER_WORDS: entries.split(WHOLE_TEXT)}
 
 
 class FlaggedWords(_WordListFilter):

@@ -11,10 +11,12 @@ its number of cells.
 import csv
 import io
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from dj_assets.io.field_names import match_spelling, normalize_name
 from dj_assets.io.formats.csv_header import SAMPLE_ROWS, Dialect, Row, choose_header_row, find_delimiter, split_rows
+from dj_assets.io.list_text import ListText
 from dj_assets.io.source_stream import SourceStream
 from dj_resources.errors import UserError
 
@@ -26,47 +28,80 @@ UNNAMED = ""
 """The field of a cell that has no header above it."""
 
 
-def split_table(stream: SourceStream, text: str, format: str) -> list[Row]:
-    """Return the rows of `text`, which is the stream's content, in the dialect that fits it best."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = io.StringIO(text, newline="").readlines()
-    wanted_names = _wanted_names(stream)
-    best_rows: list[Row] = []
-    best_fit = None
-    for dialect in _candidate_dialects(stream, format, wanted_names):
-        rows = list(split_rows(lines, dialect))
-        if dialect.delimiter == "\t":  # Between tabs, a quote that does not close is only text.
-            rows = [row._replace(error=None) for row in rows]
-        fit = _fit(rows, wanted_names)
-        if best_fit is None or fit > best_fit:
-            best_rows = rows
-            best_fit = fit
-    return best_rows
+class ListTable:
+    """A file's rows. Its dialect and its header are told from those in the text's first chunk."""
+
+    def __init__(self, stream: SourceStream, text: ListText, format: str, has_comments: bool) -> None:
+        """With `has_comments`, a row that starts with `#` is left out."""
+        self._stream = stream
+        self._text = text
+        self._has_comments = has_comments
+        self._wanted_names = _wanted_names(stream)
+        lines = _split_lines(text.start)
+        if not text.start_is_whole and len(lines) > 1:
+            lines.pop()  # It may be cut short.
+        dialects = _candidate_dialects(stream, format, self._wanted_names)
+        self._dialect = max(dialects, key=lambda dialect: _fit(self._sample(lines, dialect), self._wanted_names))
+        sample = self._without_comments(self._sample(lines, self._dialect))
+        self.has_columns = _table_share(list(sample)) > 0
+        """False if the rows are lines of text, in which a delimiter only happens to occur."""
+
+    def records(self) -> Iterator[tuple[int, dict[str, list[str]]]]:
+        """Yield the number of each row's last line, from 1, and its cells by field. Raise at broken quotes.
+
+        The header is a record too, with UNNAMED cells, because it may well be the first row of a file that has none.
+        """
+        rows = self._without_comments(self._rows())
+        first_rows = list(islice(rows, SAMPLE_ROWS))
+        if not first_rows:
+            return
+        header = _find_named_header(first_rows, self._wanted_names) or first_rows[0]
+        header_names = match_spelling(header.cells, self._stream.options)
+        for row in chain(first_rows, rows):
+            if row.error and self._dialect.delimiter != "\t":  # Between tabs, a quote that does not close is only text.
+                line, message = row.error
+                raise UserError(f"{self._text.name}:{line}: this is not valid CSV: {message}. Check the quotes above.")
+            names = header_names if row.last_line > header.last_line else []
+            record = defaultdict(list)
+            for index, cell in enumerate(row.cells):
+                record[names[index] if index < len(names) else UNNAMED].append(cell)
+            yield row.last_line, record
+
+    def _sample(self, lines: list[str], dialect: Dialect) -> list[Row]:
+        return list(_split_rows(lines, dialect, lines_above=0, is_partial=not self._text.start_is_whole))
+
+    def _rows(self) -> Iterator[Row]:
+        lines: list[str] = []  # Those of a row whose quotes are still open, and then those of the next block.
+        lines_above = 0
+        for _, block in self._text.line_blocks():
+            lines += _split_lines(block)
+            last_line = lines_above
+            for row in _split_rows(lines, self._dialect, lines_above, is_partial=True):
+                last_line = row.last_line
+                yield row
+            del lines[: last_line - lines_above]
+            lines_above = last_line
+            self._text.check_record_size(sum(map(len, lines)), lines_above + 1)
+        yield from _split_rows(lines, self._dialect, lines_above, is_partial=False)
+
+    def _without_comments(self, rows: Iterable[Row]) -> Iterator[Row]:
+        return (row for row in rows if not (self._has_comments and row.cells[0].startswith("#")))
 
 
-def is_table(rows: Sequence[Row]) -> bool:
-    """Return whether the rows have columns, and are not lines of text in which a delimiter happens to occur."""
-    return _table_share(rows) > 0
+def _split_lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
 
 
-def table_records(stream: SourceStream, rows: Sequence[Row]) -> Iterator[tuple[int, dict[str, list[str]]]]:
-    """Yield the number of each row's last line, from 1, and its cells by field. Raise at broken quotes.
-
-    The header is a record too, with UNNAMED cells, because it may well be the first row of a file that has none.
-    """
-    if not rows:
-        return
-    header = _find_named_header(rows, _wanted_names(stream)) or rows[0]
-    header_names = match_spelling(header.cells, stream.options)
-    for row in rows:
-        if row.error:
-            line, message = row.error
-            raise UserError(f"{stream.label}:{line}: this is not valid CSV: {message}. Check the quotes above.")
-        names = header_names if row.last_line > header.last_line else []
-        record = defaultdict(list)
-        for index, cell in enumerate(row.cells):
-            record[names[index] if index < len(names) else UNNAMED].append(cell)
-        yield row.last_line, record
+def _split_rows(lines: list[str], dialect: Dialect, lines_above: int, is_partial: bool) -> Iterator[Row]:
+    """Yield the rows, with their lines counted from the top of the file. If `is_partial`, leave out an open one."""
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
+    # `split_rows` never takes the row on its first line to be open, so it is given a blank line first.
+    offset = lines_above - 1
+    for cells, last_line, is_spaced, error in split_rows(["\n", *lines], dialect, is_partial):
+        if error:
+            error_line, message = error
+            error = error_line + offset, message
+        yield Row(cells, last_line + offset, is_spaced, error)
 
 
 def _wanted_names(stream: SourceStream) -> set[str]:

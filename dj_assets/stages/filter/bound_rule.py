@@ -13,15 +13,20 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
 from dj_assets.filters import BatchCleaner, BatchFilter, Rule
 from dj_assets.importing import describe_failure, is_import_path
+from dj_assets.io.list_files import ListFile, copy_files
 from dj_assets.recipe.serialize import serialize
 from dj_assets.settings import KeyPath, RecipeError
-from dj_assets.store.hashing import hash_bytes
 from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
 from dj_resources.models.hub import model_revision
 
 ProgressReporter = Callable[[str], None]
+
+LIST_MEMORY_SHARE = 0.75
+"""The share of `compute.memory` that a dataset's lists may take. The rest is for the batches of rows."""
+MIN_LIST_MEMORY = 64_000_000
+"""Lists may take this many bytes however low `compute.memory` is."""
 
 
 class BoundRule:
@@ -96,7 +101,7 @@ class BoundRule:
     def _file_hashes(self) -> list[tuple[str, str]]:
         hashes = []
         for setting in self.rule.files:
-            hashes += [(file_name, hash_bytes(content)) for file_name, content in self.read(setting)]
+            hashes += [(file.name, file.content_hash()) for file in self.list_files(setting)]
         return hashes
 
     @cached_property
@@ -111,18 +116,38 @@ class BoundRule:
             versions.append(language_model.identity())
         return versions
 
-    # The methods of `Supplies`, the protocol through which a filter loads its inputs.
+    # The methods of `Supplies` and `ListSupplies`, the protocols through which a filter loads its inputs.
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
-        """Return the name and the content of each file that a setting names. A run reads them only once."""
+        """Return the name and the content of each file that a setting names."""
+        return [(file.name, file.read()) for file in self.list_files(setting)]
+
+    def list_files(self, setting: str) -> list[ListFile]:
+        """Return a copy of each file that a setting names. A run makes those only once."""
         value = getattr(self.rule, setting)
         paths = (value,) if isinstance(value, str) else tuple(value)
 
-        def read_files() -> list[tuple[str, bytes]]:
+        def copy() -> list[ListFile]:
             files = list_paths(self._context.recipe_file, paths, (*self.place, setting), self._context.storage)
-            return [(file.label, file.folder.read(file.entry.path) or b"") for file in files]
+            with self.locate_errors(setting):
+                return copy_files(files)
 
-        return self._context.memoize(("named files", paths), read_files)
+        return self._context.memoize(("named files", paths), copy)
+
+    @property
+    def list_memory(self) -> int:
+        """How many bytes the lists of all the dataset's filters may take together."""
+        return max(int(self.compute.memory * LIST_MEMORY_SHARE), MIN_LIST_MEMORY)
+
+    def reserve_memory(self, setting: str, size: int) -> None:
+        """Note that the rule's lists now need this many bytes in all. Raise if that does not fit."""
+        size_by_rule: dict[int, int] = self._context.memoize_for_step(("list sizes", self._step_name), dict)
+        size_by_rule[self.index] = size
+        if sum(size_by_rule.values()) <= self.list_memory:
+            return
+        subject = "this list needs" if len(size_by_rule) == 1 else "this list and those of the filters above it need"
+        limit = f"the {self.list_memory / 1e6:,.0f} MB that lists may take"
+        raise RecipeError(f"{subject} more than {limit}. Raise compute.memory, or use a shorter list.", setting)
 
     def model(self, setting: str) -> tuple[str, str]:
         """Return the folder or the hub name of the torch model that a setting names, and its exact revision."""
@@ -142,14 +167,15 @@ class BoundRule:
     # Running it.
 
     def prepared_filter(self) -> BatchFilter:
-        """Return the filter ready to measure: its lists and models loaded, once in a run, and its thresholds hidden."""
+        """Return the filter ready to measure: its lists and models loaded once, and its thresholds hidden."""
 
         def prepare() -> BatchFilter:
             prepared = self.as_filter.without_thresholds()
             prepared.prepare(self)
             return prepared
 
-        return self._context.memoize(("prepared", self.place), prepare)
+        memoize = self._context.memoize_for_step if self.rule.files else self._context.memoize
+        return memoize(("prepared", self.place), prepare)
 
     @contextmanager
     def locate_errors(self, *setting: str) -> Iterator[None]:
