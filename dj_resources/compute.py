@@ -80,13 +80,16 @@ class Compute:
         workers_that_fit = memory // (BATCHES_PER_WORKER * MB)
         self.workers = max(1, min(workers or cores, cores, workers_that_fit))
         self.memory = memory
-        batch_bytes_that_fit = memory // (BATCHES_PER_WORKER * self.workers)
-        self.batch_bytes = min(MAX_BATCH_BYTES, max(batch_bytes_that_fit, MIN_BATCH_BYTES))
+        self.batch_bytes = self.batch_bytes_within(memory)
         """How much data a task should process at a time to stay within `memory`."""
         self._device = device
         self._dtype = dtype
         self._idle_workers = threading.Semaphore(self.workers)
         self._cancelled = threading.Event()
+
+    def batch_bytes_within(self, memory: int) -> int:
+        """Return how much data each worker should process at a time for all of them to stay within some memory."""
+        return min(MAX_BATCH_BYTES, max(memory // (BATCHES_PER_WORKER * self.workers), MIN_BATCH_BYTES))
 
     def limit_libraries(self) -> None:
         """Limit the thread pools of Polars, tokenizers and torch to `workers`, unless the environment sets a size.

@@ -33,12 +33,22 @@ def reuse_memory() -> None:
 
     By default glibc hands each batch's memory back to Linux, and faulting it in again can cost as much as the work.
     """
-    libc_name, _ = platform.libc_ver()
-    if libc_name == "glibc":
+    if _has_glibc():
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 * MIB)  # Smaller blocks come from the heap, where they can be reused.
         mallopt(M_TRIM_THRESHOLD, 128 * MIB)  # The heap shrinks only when this much is free at its top.
         mallopt(M_TOP_PAD, 64 * MIB)  # The heap grows by this much more than is asked for.
+
+
+def return_freed_memory() -> None:
+    """Hand the memory that glibc has kept back to Linux. The next step may need it for Arrow, which cannot reuse it."""
+    if _has_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _has_glibc() -> bool:
+    libc_name, _ = platform.libc_ver()
+    return libc_name == "glibc"
 
 
 def resend_dropped_interrupts() -> None:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+from dj_assets.cli.process import return_freed_memory
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import IncompleteStep
 from dj_assets.engine.step import Step
@@ -67,6 +68,7 @@ class ProgressDisplay(Progress):
         self.close()
         self.outcomes[str(step)] = outcome
         if outcome.computed:
+            return_freed_memory()
             seconds = time.monotonic() - self._started_at
             print(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s", file=sys.stderr)
 

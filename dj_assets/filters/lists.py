@@ -6,15 +6,19 @@ is imported only inside functions.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-from dj_assets.filters.base import Supplies
+from dj_assets.filters.base import Rule, Supplies
 from dj_assets.io.list_files import ListFile
 from dj_assets.settings import RecipeError, unknown_name_message
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from dj_assets.io.lists import Record
+    from dj_resources.compute import Compute
 
 T = TypeVar("T")
 
@@ -25,14 +29,34 @@ MAX_LANGUAGES = 1000
 """No more keys than about this many are remembered, to suggest one in place of a misspelt language."""
 MEMORY_PER_CHARACTER = 64
 """Cutting a text into words and hashing them takes up to this many bytes for each character, for a moment."""
+LIST_MEMORY_SHARE = 2 / 3
+"""The share of `compute.memory` that a dataset's lists may take. The rest is for the batches of rows."""
+MIN_LIST_MEMORY = 64_000_000
+"""Lists may take this many bytes however low `compute.memory` is."""
+
+
+def list_memory(compute: Compute) -> int:
+    """Return how many bytes the lists of all of a dataset's filters may take together."""
+    return max(int(compute.memory * LIST_MEMORY_SHARE), MIN_LIST_MEMORY)
+
+
+def leave_room_for_lists(
+    batches: Iterable[pa.RecordBatch], rules: Iterable[Rule], compute: Compute
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows that these rules are to run on, in batches that fit in the memory which their lists leave."""
+    if not any(rule.files for rule in rules):
+        yield from batches
+        return
+    max_bytes = compute.batch_bytes_within(int(compute.memory * (1 - LIST_MEMORY_SHARE)))
+    for batch in batches:
+        part_count = max(1, round(batch.nbytes / max_bytes))
+        part_rows = math.ceil(len(batch) / part_count)
+        for start in range(0, len(batch), part_rows):
+            yield batch.slice(start, part_rows)
 
 
 class ListSupplies(Supplies, Protocol):
     """What the built-in filters need of their supplies, beyond what a user's filter is offered."""
-
-    @property
-    def list_memory(self) -> int:
-        """How many bytes the lists of all the dataset's filters may take together."""
 
     def list_files(self, setting: str) -> list[ListFile]:
         """Return the files that a setting listed in `files` names."""
@@ -49,7 +73,7 @@ class Lists:
 
         self._supplies = cast(ListSupplies, supplies)
         self._setting = setting
-        self._max_record_size = max(self._supplies.list_memory // MEMORY_PER_CHARACTER, 2 * BATCH_CHARACTERS)
+        self._max_record_size = max(list_memory(supplies.compute) // MEMORY_PER_CHARACTER, 2 * BATCH_CHARACTERS)
         files = self._supplies.list_files(setting)
         self._readers = [ListReader(file, encoding, self._max_record_size) for file in files]
 

@@ -12,7 +12,7 @@ import csv
 import io
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 from dj_assets.io.field_names import match_spelling, normalize_name
 from dj_assets.io.formats.csv_header import SAMPLE_ROWS, Dialect, Row, choose_header_row, find_delimiter, split_rows
@@ -79,8 +79,10 @@ class ListTable:
             for row in _split_rows(lines, self._dialect, lines_above, is_partial=True):
                 last_line = row.last_line
                 yield row
-            del lines[: last_line - lines_above]
-            lines_above = last_line
+            # After the last row come blank ones, and then perhaps an open one, whose first line has a quote.
+            open_lines = list(dropwhile(lambda line: '"' not in line, lines[last_line - lines_above :]))
+            lines_above += len(lines) - len(open_lines)
+            lines = open_lines
             self._text.check_record_size(sum(map(len, lines)), lines_above + 1)
         yield from _split_rows(lines, self._dialect, lines_above, is_partial=False)
 

@@ -12,6 +12,7 @@ from typing import Any
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
 from dj_assets.filters import BatchCleaner, BatchFilter, Rule
+from dj_assets.filters.lists import list_memory
 from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.io.list_files import ListFile, copy_files
 from dj_assets.recipe.serialize import serialize
@@ -22,11 +23,6 @@ from dj_resources.models import Reply, Request
 from dj_resources.models.hub import model_revision
 
 ProgressReporter = Callable[[str], None]
-
-LIST_MEMORY_SHARE = 0.75
-"""The share of `compute.memory` that a dataset's lists may take. The rest is for the batches of rows."""
-MIN_LIST_MEMORY = 64_000_000
-"""Lists may take this many bytes however low `compute.memory` is."""
 
 
 class BoundRule:
@@ -134,20 +130,16 @@ class BoundRule:
 
         return self._context.memoize(("named files", paths), copy)
 
-    @property
-    def list_memory(self) -> int:
-        """How many bytes the lists of all the dataset's filters may take together."""
-        return max(int(self.compute.memory * LIST_MEMORY_SHARE), MIN_LIST_MEMORY)
-
     def reserve_memory(self, setting: str, size: int) -> None:
         """Note that the rule's lists now need this many bytes in all. Raise if that does not fit."""
         size_by_rule: dict[int, int] = self._context.memoize_for_step(("list sizes", self._step_name), dict)
         size_by_rule[self.index] = size
-        if sum(size_by_rule.values()) <= self.list_memory:
+        limit = list_memory(self.compute)
+        if sum(size_by_rule.values()) <= limit:
             return
         subject = "this list needs" if len(size_by_rule) == 1 else "this list and those of the filters above it need"
-        limit = f"the {self.list_memory / 1e6:,.0f} MB that lists may take"
-        raise RecipeError(f"{subject} more than {limit}. Raise compute.memory, or use a shorter list.", setting)
+        message = f"{subject} more than the {limit / 1e6:,.0f} MB that lists may take."
+        raise RecipeError(f"{message} Raise compute.memory, or use a shorter list.", setting)
 
     def model(self, setting: str) -> tuple[str, str]:
         """Return the folder or the hub name of the torch model that a setting names, and its exact revision."""

@@ -12,13 +12,13 @@ import docx
 import pyarrow as pa
 import pytest
 
-from dj_assets.filters.lists import read_words, strings_in
+from dj_assets.filters.lists import strings_in
 from dj_assets.io.format_table import FORMATS
-from dj_assets.io.lists import read_records
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.settings import RecipeError
 from dj_resources.errors import UserError
+from dj_tests.assets.filters.list_reading import read_records, read_words
 from dj_tests.assets.stages.test_documents import archive, pdf
 from dj_tests.assets.stages.test_formats import ROWS, SAME, as_csv, as_parquet, zstd
 
@@ -193,3 +193,23 @@ def test_a_bad_record_is_an_error_with_its_file_and_line(name, content, message)
         read_records(name, as_bytes(content))
     with pytest.raises(UserError, match=message):
         read_words([(name, as_bytes(content))], "all")
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16-le"])
+def test_each_rule_reads_its_list_in_the_encoding_that_it_names(project, encoding):
+    project.write("words.txt", "déjà\n".encode(encoding))
+    project.write("sites.csv", "site,note\ncafé.example,spam\n".encode(encoding))
+    project.write("eval.jsonl", '{"q": "Où est la gare?"}\n'.encode(encoding))
+    rows = [{"text": "déjà vu"}, {"text": "buy", "url": "https://café.example/"}, {"text": "où est la gare"}, "fine"]
+    rules = [
+        {"flagged_words": {"file": "words.txt", "encoding": encoding}},
+        {"url_blocklist": {"file": "sites.csv", "encoding": encoding}},
+        {"decontaminate": {"against": "eval.jsonl", "shortest": 4, "encoding": encoding}},
+    ]
+    assert project.sift(rows, *rules) == ["fine"]
+
+
+def test_a_list_in_another_encoding_is_told_of_the_setting(project):
+    project.write("words.txt", "a\ndéjà\n".encode("windows-1252"))
+    with pytest.raises(UserError, match=r"words.txt:2: this is not UTF-8. .* set encoding"):
+        project.sift(["a"], {"stopwords": {"file": "words.txt"}})
