@@ -1,21 +1,36 @@
-"""The cases of the memory benchmark in which a rule loads a large list.
+"""The cases of the benchmark `memory` in which a rule loads a large list. One document in ten is on the list.
 
-Each function writes a seeded source and a list into a folder, and returns the dataset that uses them. One document in
-ten is on the list.
+`python -m dj_tests.benchmarks.memory_lists KIND FOLDER` writes the seeded source and list of one case.
 """
 
 import json
 import random
 import string
+import subprocess
+import sys
+from pathlib import Path
 
+from dj_tests.benchmarks import memory
+
+# Each case has the function that writes its files, and its rule.
+CASES = {
+    "A blocklist of 4.5 M domains": ("blocklist", {"url_blocklist": {"file": "domains.txt"}}),
+    "A decontamination set of 50 MB": ("evaluation_set", {"decontaminate": {"against": "evaluation.jsonl"}}),
+}
 DOCUMENTS = 20_000
 DOMAINS = 4_500_000
 EVALUATION_BYTES = 50_000_000
 VOCABULARY = 50_000
 
 
+def with_large_lists(folder):
+    for label, (kind, rule) in CASES.items():
+        # In a process of its own: a child's peak memory starts at its parent's.
+        subprocess.run([sys.executable, "-m", __name__, kind, folder / kind], check=True)
+        memory.measure(label, folder / kind, {"source": "data", "filter": [rule]}, rows=DOCUMENTS * 9 // 10)
+
+
 def blocklist(folder):
-    """A blocklist of 4.5 M domains"""
     chance = random.Random(1)
     listed = []
     with (folder / "domains.txt").open("w") as file:
@@ -30,11 +45,9 @@ def blocklist(folder):
         host = listed[number // 10] if number % 10 == 0 else f"other-{number}.example.com"
         rows.append({"text": _text(chance, words, 400), "url": f"https://www.{host}/{number}"})
     _write_source(folder, rows)
-    return {"source": "data", "filter": [{"url_blocklist": {"file": "domains.txt"}}]}
 
 
 def evaluation_set(folder):
-    """A decontamination set of 50 MB"""
     chance = random.Random(1)
     words = _vocabulary(chance)
     questions = []
@@ -47,7 +60,6 @@ def evaluation_set(folder):
         quote = chance.choice(questions) if number % 10 == 0 else ""
         rows.append({"text": f"{_text(chance, words, 400)} {quote}"})
     _write_source(folder, rows)
-    return {"source": "data", "filter": [{"decontaminate": {"against": "evaluation.jsonl"}}]}
 
 
 def _vocabulary(chance):
@@ -60,10 +72,12 @@ def _text(chance, words, count):
 
 
 def _write_source(folder, rows):
-    (folder / "data").mkdir(parents=True, exist_ok=True)
     for part in range(2):  # One for each of two workers.
         with (folder / f"data/part_{part}.jsonl").open("w") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows[part::2])
 
 
-CASES = (blocklist, evaluation_set)
+if __name__ == "__main__":
+    kind, folder = sys.argv[1:]
+    Path(folder, "data").mkdir(parents=True, exist_ok=True)
+    {"blocklist": blocklist, "evaluation_set": evaluation_set}[kind](Path(folder))
