@@ -6,9 +6,11 @@ second member for trailing padding and end there without an error, so this modul
 
 import bz2
 import lzma
+import os
 import sys
+import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from isal import igzip_lib
 
@@ -54,6 +56,13 @@ def check_expansion(label: str, file_size: int, unpacked_size: int) -> None:
         raise UserError(
             f"{label}: it unpacks to over {MAX_EXPANSION} times its size. If that is meant, unpack it first."
         )
+
+
+def check_zip_expansion(label: str, file: BinaryIO) -> None:
+    """Like `check_expansion`, for a zip archive. zipfile unpacks no more of a member than the archive lists."""
+    with zipfile.ZipFile(file) as archive:
+        unpacked_size = sum(member.file_size for member in archive.infolist())
+    check_expansion(label, file.seek(0, os.SEEK_END), unpacked_size)
 
 
 def _skip_padding(pending: bytes, chunks: Iterator[bytes]) -> bytes:

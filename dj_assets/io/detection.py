@@ -24,7 +24,7 @@ CUTTABLE_FORMATS = tuple(name for name, format in FORMATS.items() if format.cut 
 JSON_FORMATS = ("json", "jsonl")
 
 COMPRESSED_ENDINGS = (".gz", ".gzip", ".tgz", ".zst", ".zstd", ".bz2", ".xz")
-UNCUTTABLE_ENDINGS = (*COMPRESSED_ENDINGS, ".arrow", ".tar", ".warc", ".wet", ".pdf", ".docx")
+UNCUTTABLE_ENDINGS = (*COMPRESSED_ENDINGS, ".arrow", ".tar", ".warc", ".wet", ".pdf", ".docx", ".xlsx")
 FORMAT_BY_ENDING = {f".{ending}": name for name, format in FORMATS.items() for ending in format.endings.split()}
 URL_QUERY = re.compile(r"(?<=\.\w\w)(\w*)\?\w+=.*")
 """Matches the query after a file's extension. The group is the rest of that extension."""
@@ -39,7 +39,12 @@ MAGIC_BY_FORMAT = {"zip": rb"PK\x03\x04"} | {name: format.magic for name, format
 FORMAT_MAGIC = re.compile(
     b"|".join(b"(?P<%s>%s)" % (name.encode(), magic) for name, magic in MAGIC_BY_FORMAT.items()), re.DOTALL
 )
-BINARY_FORMATS = (*MAGIC_BY_FORMAT, "docx")
+BINARY_FORMATS = (*MAGIC_BY_FORMAT, "docx", "xlsx")
+OFFICE_FORMATS = {"docx": b"word/", "xlsx": b"xl/"}
+"""The formats that are zip archives, each with the folder that it has inside."""
+
+ZIP_MEMBER_HEADER = rb"PK\x03\x04.{26}"
+"""Matches what comes before the name of a file in a zip archive."""
 
 ENCODING_BY_BOM = {
     codecs.BOM_UTF32_LE: "utf-32",  # It starts with the BOM of UTF-16, so it has to come first.
@@ -144,8 +149,7 @@ def detect_format(head: bytes, name: str, options: DetectionOptions) -> str | No
     if declared and (declared in ("text", "lines") or is_import_path(declared)):
         return declared
     if magic := FORMAT_MAGIC.match(head):
-        is_docx = magic.lastgroup == "zip" and (b"word/" in head or name.lower().endswith(".docx"))
-        return "docx" if is_docx else magic.lastgroup
+        return _detect_zip_format(head, name) if magic.lastgroup == "zip" else magic.lastgroup
 
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if not declared:
@@ -155,6 +159,16 @@ def detect_format(head: bytes, name: str, options: DetectionOptions) -> str | No
     if declared in BINARY_FORMATS and declared != "webdataset":  # Only an old tar file may lack its magic bytes.
         return None
     return declared
+
+
+def _detect_zip_format(head: bytes, name: str) -> str:
+    ending = ending_of(name).removeprefix(".")
+    if ending in OFFICE_FORMATS:
+        return ending
+    for format, folder in OFFICE_FORMATS.items():
+        if re.search(ZIP_MEMBER_HEADER + folder, head, re.DOTALL):
+            return format
+    return "zip"
 
 
 def _detect_text_format(text: bytes, name: str, options: DetectionOptions) -> str | None:

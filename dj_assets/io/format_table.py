@@ -35,7 +35,11 @@ FORMATS = {
         cut="by lines",
         other_names="ndjson",
     ),
-    "json": Format("an element", "An array, or objects over several lines. It is streamed"),
+    "json": Format(
+        "an element",
+        "An array, or objects over several lines, is streamed. One object that holds a table, keyed by id or"
+        " as pandas writes it, is parsed whole",
+    ),
     "csv": Format(
         "a record",
         "Commas, semicolons, tabs or bars. The header is the first row with a field that the recipe names, in any"
@@ -44,6 +48,11 @@ FORMATS = {
         cut="by its reader",
     ),
     "tsv": Format("a record", "As `csv`", endings="tsv tab", cut="by its reader", module="csv"),
+    "xlsx": Format(
+        "a row",
+        "As `csv`, by openpyxl. A formula gives the result that was saved with it, and a date is written as"
+        " `2024-05-01`",
+    ),
     "parquet": Format(
         "a row",
         "Binary values among the other fields become base64",
@@ -70,7 +79,11 @@ FORMATS = {
     "lines": Format("a line", "Plain text. It has to be named", cut="by lines"),
     "html": Format(WHOLE_FILE, "Its main text, by trafilatura. Needs the `html` extra", endings="html htm xhtml"),
     "pdf": Format(WHOLE_FILE, "Its text layer, by pypdf. Needs the `pdf` extra", magic=rb"%PDF-\d"),
-    "docx": Format(WHOLE_FILE, "Paragraphs and tables, by python-docx. Needs the `docx` extra"),
+    "docx": Format(
+        WHOLE_FILE,
+        "What Word shows with all changes accepted, and then the footnotes. Headers and comments are left out. Needs"
+        " the `docx` extra",
+    ),
     "warc": Format(
         "a page",
         "WET and WARC, with `id`, `url`, `date` and `language`. A WARC needs the `html` extra",
@@ -79,8 +92,8 @@ FORMATS = {
     ),
     "webdataset": Format(
         "a sample",
-        "`txt`, or else `caption`, is the text, and `json` has the fields. Other parts stay parts. `id: __key__` keeps"
-        " the keys",
+        "`txt`, or else `caption`, is the text, and `json` has the fields. Other parts stay parts. A part such as"
+        " `txt.gz` is unpacked. `id: __key__` keeps the keys",
         endings="tar",
         magic=rb".{257}ustar[\0 ][0 ][0\0]",
         other_names="tar",

@@ -18,13 +18,13 @@ BLANK = -1
 BAD_SYNTAX = -2
 NOT_OBJECT = -3
 TOO_DEEP = -4
+LONE_SURROGATE = -5  # An escape gives half of a surrogate pair, which UTF-8 cannot hold.
 
 # The kind of a value. Callers rely on the order: a field that allows one kind allows all that come before it.
 ABSENT = 0  # Also for null.
 STRING = 1
 SCALAR = 2  # A number, true or false.
 NESTED = 3  # An object or an array.
-BROKEN_STRING = 4  # A string with half of a surrogate pair.
 
 KEEP_ONLY_NAMED = -1
 """As `removed_count`, it removes every field from the object except the named ones."""
@@ -113,10 +113,9 @@ def _write_utf8(code: int, out: Any, out_at: int) -> int:
 
 
 @kernel_helper
-def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int, bool]:
-    """Decode the string at `at` into `out`. Return both new positions, and whether it had half a surrogate pair."""
+def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int]:
+    """Decode the string at `at` into `out`, and return both new positions."""
     at += 1
-    is_broken = False
     while True:
         byte = data[at]
         # This is any byte but a control character, a quote or a backslash. It is the hottest loop, so the commonest
@@ -127,13 +126,14 @@ def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int,
             at += 1
             byte = data[at]
         if byte == QUOTE:
-            return at + 1, out_at, is_broken
+            return at + 1, out_at
         if byte != BACKSLASH:
-            return BAD_SYNTAX, out_at, is_broken
+            return BAD_SYNTAX, out_at
         at, code = _decode_escape(data, at)
         if at < 0:
-            return BAD_SYNTAX, out_at, is_broken
-        is_broken = is_broken or HIGH_SURROGATES_START <= code < SURROGATES_END
+            return BAD_SYNTAX, out_at
+        if HIGH_SURROGATES_START <= code < SURROGATES_END:
+            return LONE_SURROGATE, out_at
         out_at = _write_utf8(code, out, out_at)
 
 
@@ -175,9 +175,9 @@ def _decode_key(data: Any, at: int, scratch: Any) -> tuple[int, int]:
     """Decode an object's key into `scratch`. Return the position of its value, and the key's length in bytes."""
     if data[at] != QUOTE:
         return BAD_SYNTAX, 0
-    at, length, _ = _decode_string(data, at, scratch, 0)
+    at, length = _decode_string(data, at, scratch, 0)
     if at < 0:
-        return BAD_SYNTAX, 0
+        return at, 0
     at = _skip_spaces(data, at)
     if data[at] != COLON:
         return BAD_SYNTAX, 0
@@ -267,17 +267,16 @@ def _scan_object(
         column = _find_column(scratch, key_length, names, name_offsets)
         is_named = column >= 0
 
-        is_broken = False
         if is_named and data[value_start] == QUOTE:
-            at, value_end, is_broken = _decode_string(data, value_start, out, offsets[this_row + column])
+            at, value_end = _decode_string(data, value_start, out, offsets[this_row + column])
         else:
             at = _skip_value(data, value_start, scratch, closers)
             value_end = _copy(data, value_start, at, out, offsets[this_row + column]) if is_named and at > 0 else 0
         if at < 0:
             return at
         if is_named:
-            offsets[next_row + column] = offsets[this_row + column] if is_broken else value_end
-            kinds[this_row + column] = BROKEN_STRING if is_broken else _kind_of_value(data[value_start])
+            offsets[next_row + column] = value_end
+            kinds[this_row + column] = _kind_of_value(data[value_start])
 
         stays_in_object = is_named if removed_count == KEEP_ONLY_NAMED else not 0 <= column < removed_count
         if stays_in_object:

@@ -4,6 +4,7 @@ The scanning is done by `json_kernel`, a loop that Numba compiles, which is impo
 """
 
 import json
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,13 +15,18 @@ from dj_assets.columnar import arrays
 from dj_assets.io import json_kernel as kernel
 from dj_assets.io.byte_lines import blank_invalid_utf8, count_lines, excerpt, line_getter
 from dj_assets.io.field_names import TURN_FIELDS
+from dj_assets.io.notices import NoticeKind
 from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import HALF_SURROGATE, NOT_UTF8, ParsedRecords
+from dj_assets.io.records import IS_NUMBER_SUFFIX, NOT_UTF8, ParsedRecords
 
 REASON_BY_STATUS = {
     kernel.NOT_OBJECT: "not a JSON object",
     kernel.TOO_DEEP: f"nested more than {kernel.MAX_DEPTH} deep",
 }
+SURROGATE_ESCAPE = re.compile(
+    rb"(?P<sound>\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
+)
+"""Matches half of a surrogate pair. It first passes over what is sound: an escaped backslash, or a whole pair."""
 
 
 class ScanResult(NamedTuple):
@@ -42,6 +48,9 @@ def parse_block(block: bytes, options: ReadOptions) -> ParsedRecords:
     get_line = line_getter(block)
     valid_block, lines_not_utf8 = blank_invalid_utf8(block)
     scanned = scan_fields(valid_block, names, len(removed_names))
+    has_lone_surrogate = scanned.status == kernel.LONE_SURROGATE
+    if has_lone_surrogate.any():
+        scanned = scan_fields(SURROGATE_ESCAPE.sub(_replace_if_lone, valid_block), names, len(removed_names))
 
     parsed = ParsedRecords(
         line_count=len(scanned.status),
@@ -59,27 +68,32 @@ def parse_block(block: bytes, options: ReadOptions) -> ParsedRecords:
 
     kinds = scanned.kinds
     for index, name in enumerate(names):
-        is_kept = reject_wrong_kinds(parsed, name, kinds[:, index], options)
+        is_kept = apply_kinds(parsed, name, kinds[:, index], options)
         kinds = kinds[is_kept]
+    parsed.notice(has_lone_surrogate[parsed.record_lines], NoticeKind.LONE_SURROGATE)
     return parsed
 
 
-def reject_wrong_kinds(
-    parsed: ParsedRecords, name: str, kinds: arrays.NumpyArray, options: ReadOptions
-) -> arrays.NumpyArray:
-    """Reject the records in which a named field has a kind of value that it may not have. Return a mask of the rest."""
+def _replace_if_lone(escape: re.Match[bytes]) -> bytes:
+    return escape["sound"] or rb"\ufffd"
+
+
+def apply_kinds(parsed: ParsedRecords, name: str, kinds: arrays.NumpyArray, options: ReadOptions) -> arrays.NumpyArray:
+    """Reject the records in which a named field has a kind of value that it may not have. Return a mask of the rest.
+
+    For a table's column, also note which of its values are numbers.
+    """
+    if name in options.table_columns:
+        parsed.columns[name + IS_NUMBER_SUFFIX] = pa.array(kinds == kernel.SCALAR)
     is_text = options.is_text(name)
     # A number may be one of several fields that make the text, as a year is beside a title.
     must_be_string = is_text and len(options.text) <= 1
     is_wrong: arrays.NumpyArray = kinds > (kernel.STRING if must_be_string else kernel.SCALAR)
 
-    reason = f'"{name}" is not a string' if is_text else f'"{name}" is not a single value'
+    reason = f'"{name}" is not a string' if is_text else f'"{name}" is a list or an object, not a single value'
     if is_text and name in TURN_FIELDS:
         reason += " (for conversations, remove source.text)"
-    reason_by_index = {}
-    for index in np.flatnonzero(is_wrong).tolist():
-        reason_by_index[index] = HALF_SURROGATE if kinds[index] == kernel.BROKEN_STRING else reason
-    parsed.reject_each(reason_by_index)
+    parsed.reject(is_wrong, reason)
     return ~is_wrong
 
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io import json_kernel as kernel
-from dj_assets.io.json_scan import ScanResult, reject_wrong_kinds, scan_fields
+from dj_assets.io.json_scan import ScanResult, apply_kinds, scan_fields
 from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import ParsedRecords
+from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
 from dj_assets.rows.serialize import merge_json_objects
 
 
@@ -40,11 +40,13 @@ def fill_nested_columns(parsed: ParsedRecords, options: ReadOptions) -> None:
             continue
         top_level = pl.Series(parsed.columns[name])
         nested = _extract(pl.Series(parsed.other_fields), name.split("."), remove=options.moves_to_text(name))
-        kinds = np.where(top_level.is_null().to_numpy(), nested.kinds, kernel.STRING)
+        is_number = parsed.columns.get(name + IS_NUMBER_SUFFIX)
+        top_level_kinds = np.where(False if is_number is None else pl.Series(is_number), kernel.SCALAR, kernel.STRING)
+        kinds = np.where(top_level.is_null().to_numpy(), nested.kinds, top_level_kinds)
         uses_nested = top_level.is_null() & pl.Series(kinds != kernel.ABSENT)
         parsed.columns[name] = arrays.to_array(nested.values.zip_with(uses_nested, top_level.cast(pl.String)))
         parsed.other_fields = arrays.to_array(nested.objects)
-        reject_wrong_kinds(parsed, name, kinds, options)
+        apply_kinds(parsed, name, kinds, options)
 
 
 def rows_that_may_have(objects: pa.Array, names: Sequence[str]) -> list[int]:

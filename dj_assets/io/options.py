@@ -22,8 +22,9 @@ class ReadOptions:
     encoding: str | None = None
     delimiter: str | None = None
     header: tuple[str, ...] = ()
-    quotes: bool = True
+    quotes: bool | None = None
     backslashes: bool = False
+    sheets: tuple[str, ...] = ()
     records: str | None = None
     id: str | None = None
     text: tuple[str, ...] = ()
@@ -40,6 +41,8 @@ class ReadOptions:
     """The fields that may hold or name media: `media`, or else the default ones."""
     table_columns: tuple[str, ...] = ()
     """The label, numeric and categorical columns. It is empty unless the rows are a table."""
+    partition_fields: tuple[str, ...] = ()
+    """The fields that the file's folders give, as in `lang=en/`, and which the file therefore need not have."""
     requires_content: bool = False
     """Whether a record is useless without a text, a conversation or media."""
 

@@ -2,7 +2,8 @@
 
 A *record* is one item of a file, such as a line of JSON, before it becomes a row. A reader yields `Work`. Running that
 gives a `Block`, which holds records as JSON Lines, or `ParsedRecords`, which holds them as columns. Either may also
-list `Unreadable` records, which are *rejected*: the user sees them as set aside, each with its reason.
+list `Unreadable` records, which are *rejected*: the user sees them as set aside, each with its reason. A
+`Notice` is about a record that is kept.
 
 Every record has a line, counted from zero, so that a message can point to it. In a format without lines, such as
 Parquet, the record's position stands in for it.
@@ -18,9 +19,11 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.notices import Notice, NoticeKind
 
 NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
-HALF_SURROGATE = "half of a surrogate pair, which UTF-8 cannot hold"
+IS_NUMBER_SUFFIX = "\0is number"
+"""After the name of a table's column, it names a column that says which values the file had as numbers, not as text."""
 
 
 class Unreadable(NamedTuple):
@@ -57,6 +60,11 @@ class Block:
     unreadable: list[Unreadable] = field(default_factory=list)
     media: list[bytes] | None = None
     """The media of each record as `rows.media.pack_parts` joins them, or None for a format that embeds no media."""
+    array_columns: dict[str, pa.Array] = field(default_factory=dict)
+    """The columns that `source.arrays` names, with a row for each record. They are not in `data`."""
+    notices: list[Notice] = field(default_factory=list)
+    has_types: bool = True
+    """False for a format such as CSV, in which numbers are written as any other text is."""
 
     @classmethod
     def of(cls, records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) -> "Block":
@@ -100,6 +108,9 @@ class ParsedRecords:
     """Returns the start of a line as it is written."""
     field_names_at: Callable[[int], list[str]] = lambda line: []
     """Returns the names of all the fields of the record on a line."""
+    notices: list[Notice] = field(default_factory=list)
+    has_types: bool = True
+    """As in `Block`."""
 
     @property
     def count(self) -> int:
@@ -109,6 +120,12 @@ class ParsedRecords:
     def note_unreadable(self, line: int, reason: str, missing_field: str | None = None) -> None:
         """Add a line to `unreadable`, and leave the columns as they are."""
         self.unreadable.append(Unreadable(line, reason, self.excerpt_at(line), missing_field=missing_field))
+
+    def notice(self, mask: arrays.NumpyArray, kind: NoticeKind, subject: str = "", example: str = "") -> None:
+        """Add one notice for all the records where `mask` is true, if there are any."""
+        lines = self.record_lines[mask]
+        if len(lines):
+            self.notices.append(Notice(int(lines[0]), kind, subject, example, len(lines)))
 
     def reject(self, mask: arrays.NumpyArray, reason: str, missing_field: str | None = None) -> None:
         """Reject the records where `mask` is true."""
@@ -147,4 +164,5 @@ class Work(NamedTuple):
     def done(cls, block: Block) -> "Work":
         """Wrap a block that needs no more parsing."""
         media_size = sum(map(len, block.media or ()))
-        return cls(len(block.data) + media_size, lambda: block)
+        array_size = sum(column.nbytes for column in block.array_columns.values())
+        return cls(len(block.data) + media_size + array_size, lambda: block)

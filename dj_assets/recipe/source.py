@@ -78,13 +78,18 @@ class SourceConfig(Settings):
     detected."""
     header: StringList = ()
     """For CSV files without a header line, this lists the names of the columns in order."""
-    quotes: bool = True
-    """Set this to false if the quotation marks in CSV files are ordinary text, and do not enclose values."""
+    quotes: bool | None = None
+    """Set this to false if the quotation marks in CSV files are ordinary text, and do not enclose values. By default
+    they enclose values, but in a TSV file a pair that encloses whole rows is in doubt, and the run warns of it. Set
+    this to true if they always enclose values."""
     backslashes: bool = False
     """Set this to true if CSV files put a backslash before a quotation mark inside a quoted value, as Spark does."""
+    sheets: StringList = ()
+    """In Excel files, this names the sheets to read. By default, it is the first that has the fields to be read."""
     records: Text | None = None
     """If the rows are in lists inside each JSON value, this gives the keys that lead to them, such as
-    `data.paragraphs`. Each value is parsed whole, which takes about eight times its size in memory."""
+    `data.paragraphs`. A `*` stands for every key of an object. Each value is parsed whole, which takes about eight
+    times its size in memory."""
 
     id: Text | None = None
     """This names the field that identifies a row. Its value becomes the key of the row and of its sample."""
@@ -110,6 +115,12 @@ class SourceConfig(Settings):
     """In a table, this lists the columns that hold numbers."""
     categorical: StringList = ()
     """In a table, this lists the columns that hold categories. A table needs at least one."""
+    decimal: Literal[".", ","] | None = None
+    """In a table, this is the sign before a number's fraction, and the other one may separate thousands. By default,
+    each number is read in whichever way it allows, and one that allows both, such as `1,234`, is set aside."""
+    missing: StringList = ()
+    """In a table, these values count as missing in any column. Among numbers, the usual ones such as `NA`, `NULL` and
+    `\\N` always do."""
 
     max_unreadable: Share | None = None
     """Up to this share of a file's rows may be set aside as unreadable, and more is an error. By default, the limit
@@ -207,6 +218,9 @@ class SourceConfig(Settings):
             raise RecipeError("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
         if self.columns and not self.categorical:
             raise RecipeError("a table needs at least one column under categorical.")
+        for name in ("decimal", "missing"):
+            if getattr(self, name) and not self.columns:
+                raise RecipeError("this is for a table's label, numeric and categorical columns. Remove it.", name)
         if self.media and self.kind != "text":
             raise RecipeError("media go with text, and these rows have none. Remove it.", "media")
         for names in (self.columns, self.arrays, self.text, self.header):

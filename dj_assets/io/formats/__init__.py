@@ -18,6 +18,7 @@ COLUMNAR_FORMATS = ("parquet", "arrow")
 FORMATS_WITHOUT_NULS = (None, "jsonl", "csv", "tsv", "text", "lines")
 """The formats in which NUL bytes suggest a wrong encoding. None is a format that could not be told."""
 NUL_SAMPLE_BYTES = 64
+OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
 def find_reader(stream: SourceStream) -> Reader:
@@ -34,7 +35,9 @@ def find_reader(stream: SourceStream) -> Reader:
     if stream.format is None:
         raise stream.error(_explain_unknown_format(stream))
     if stream.options.arrays and stream.format not in COLUMNAR_FORMATS:
-        raise stream.error("arrays are read from Parquet and Arrow files. Convert this one.")
+        raise stream.error(
+            "arrays are read from Parquet and Arrow files, or by a reader of your own. Convert this one."
+        )
     return reader_of(stream.format)
 
 
@@ -48,7 +51,9 @@ def check_is_data_file(stream: SourceStream) -> None:
     if stream.head.lstrip().startswith(b"version https://git-lfs."):
         raise stream.error("this is a Git LFS pointer, and not the file. Run `git lfs pull`.")
     if stream.format == "zip":
-        raise stream.error("this is a zip archive. Unpack it, or save a spreadsheet as CSV.")
+        raise stream.error("this is a zip archive, which is read only if it is a source named *.zip. Unpack it.")
+    if stream.head.startswith(OLD_OFFICE_MAGIC):
+        raise stream.error("this is an old or password-protected Office file. Save it as a plain .xlsx or .docx.")
 
 
 def looks_like_utf16(stream: SourceStream) -> bool:

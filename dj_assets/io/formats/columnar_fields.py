@@ -15,7 +15,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS, TURN_FIELDS, match_spelling, missing_field_error
 from dj_assets.io.options import ARRAYS_SETTING, TEXT_SETTING, ReadOptions
-from dj_assets.io.records import ParsedRecords
+from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
 from dj_assets.rows.serialize import merge_json_objects
 from dj_resources.errors import UserError
 
@@ -82,8 +82,10 @@ def _named_columns(batch: pa.RecordBatch, content: list[str], options: ReadOptio
         if name in column_names:
             is_whole_content = name in content and len(options.text) <= 1
             columns[name] = _cast_column(batch[name], name, is_whole_content, label)
-        elif name.partition(".")[0] in column_names or options.is_text(name):
-            # A nested field is filled in later, and a row without a text may turn out to be a conversation.
+            if name in options.table_columns and pa.types.is_decimal(batch[name].type):
+                columns[name + IS_NUMBER_SUFFIX] = pa.repeat(True, len(batch))
+        elif name.partition(".")[0] in column_names or name in options.partition_fields or options.is_text(name):
+            # A nested field or a folder's is filled in later, and a row without a text may be a conversation.
             columns[name] = pa.nulls(len(batch), pa.large_string())
         else:
             raise missing_field_error(label, name, column_names, options)
@@ -104,6 +106,9 @@ def _cast_column(column: pa.Array, name: str, is_whole_content: bool, label: str
         item = pa.field("item", data_type.value_type)
         is_fixed_size = pa.types.is_fixed_size_list(data_type)
         return column.cast(pa.list_(item, data_type.list_size) if is_fixed_size else pa.large_list(item))
+    if pa.types.is_nested(data_type) and not is_whole_content:
+        cause = f'"{name}" holds {data_type}. Lists and objects are not supported here, only one value for each row.'
+        raise UserError(f"{label}: {cause} Name another field.")
     not_text = f'{label}: "{name}" holds {data_type}, which cannot be read as UTF-8 text. Name another field.'
     if is_whole_content and _is_number(data_type):
         raise UserError(not_text)

@@ -19,6 +19,7 @@ from dj_assets.columnar import arrays
 from dj_assets.io.byte_lines import EXCERPT_LENGTH, excerpt
 from dj_assets.io.formats import csv_kernel as kernel
 from dj_assets.io.formats.csv_header import Header, find_header
+from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_file import SourceFile, Span
 from dj_assets.io.source_stream import SourceStream
@@ -32,6 +33,10 @@ READ_AHEAD_BYTES = 4096
 RECORD_END = b'"}'
 """The JSON that closes a record's last value, and the record."""
 BACKSLASHED_QUOTE = re.compile(r'\\"[^"]')
+NOTICE_BY_DOUBT = {
+    kernel.DOUBTFUL_CELL: NoticeKind.QUOTES_READ_AS_CELL,
+    kernel.DOUBTFUL_ROWS: NoticeKind.QUOTES_READ_AS_TEXT,
+}
 
 _range_starts_by_file: WeakKeyDictionary[SourceFile, list[int]] = WeakKeyDictionary()
 """What `_range_starts` found, which all ranges of a file share. The read options need not be in the key, because a
@@ -50,7 +55,10 @@ def read(stream: SourceStream) -> Iterator[Work]:
         stream.content.read(stream.bom_size + header.size)
         size = END_OF_FILE
     # This block has no records. It makes the lines of the first record count from below the header.
-    yield Work.done(Block(b"", [], line_count=header.line_count if stream.is_first_range else 0))
+    top = Block(b"", [], line_count=header.line_count if stream.is_first_range else 0, has_types=False)
+    if header.delimiter == ord(";") and stream.options.table_columns:
+        top.notices.append(Notice(0, NoticeKind.SEMICOLONS))
+    yield Work.done(top)
     for block in _Converter(stream, header, writes_json=True).convert(stream.content, size):
         yield Work.done(block)
 
@@ -119,6 +127,8 @@ class _Converter:
         """Convert the records in `data[:lines_end]` that start before `stop`. Return the bytes read and a block."""
         header = self._header
         options = self._stream.options
+        quotes = options.quotes is not False
+        doubts_quotes = options.quotes is None and header.delimiter == kernel.TAB
         prefixes = np.frombuffer(b"".join(self._prefixes), np.uint8)
         prefix_offsets = arrays.offsets_from_lengths(np.array([len(prefix) for prefix in self._prefixes], np.int64))
 
@@ -130,12 +140,15 @@ class _Converter:
         errors = np.empty((lines_end // 2 + 1, kernel.ERROR_WIDTH), np.int64)
         bytes_read, line_count, bytes_written, record_count, error_count = kernel.convert(
             np.frombuffer(data, np.uint8, lines_end), stop, is_last,
-            len(header.names), header.delimiter, options.quotes, options.backslashes, header.is_spaced,
+            len(header.names), header.delimiter, quotes, doubts_quotes, options.backslashes, header.is_spaced,
             prefixes, prefix_offsets, out, record_lines, errors.ravel(),
         )  # fmt: skip
 
-        block = Block(out[:bytes_written].tobytes(), record_lines[:record_count].copy(), line_count)
+        block = Block(out[:bytes_written].tobytes(), record_lines[:record_count].copy(), line_count, has_types=False)
         for line, offset, cell_count in errors[:error_count].tolist():
+            if cell_count in NOTICE_BY_DOUBT:
+                block.notices.append(Notice(line, NOTICE_BY_DOUBT[cell_count]))
+                continue
             first_line = excerpt(data[offset : offset + EXCERPT_LENGTH].splitlines()[0])
             block.unreadable.append(Unreadable(line, self._describe_error(cell_count, first_line), first_line))
         if len(self._prefixes) > 1:

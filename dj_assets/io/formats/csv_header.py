@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from dj_assets.io.detection import HEAD_BYTES
 from dj_assets.io.field_names import CHAT_FIELDS, match_spelling, normalize_name
+from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import NOT_UTF8
 from dj_assets.io.source_stream import SourceStream
 
@@ -81,10 +82,7 @@ class Header(NamedTuple):
 def find_header(stream: SourceStream) -> Header:
     """Return the file's header, or one that is made from `source.header` if the recipe gives that."""
     options = stream.options
-    wanted_names = set(map(normalize_name, options.named))
-    if not options.text and not options.table_columns:
-        # The recipe names neither a text nor a table's columns, so the rows may turn out to be conversations.
-        wanted_names.update(CHAT_FIELDS)
+    wanted_names = wanted_names_of(options)
     delimiter, rows = find_delimiter(stream, wanted_names)
     if options.header:
         return Header(options.header, ord(delimiter) if len(options.header) > 1 else NO_DELIMITER, options.header)
@@ -99,10 +97,23 @@ def find_header(stream: SourceStream) -> Header:
         )
     if any(map(INVALID_BYTE.search, row.cells)):
         raise stream.error(f"the header is {NOT_UTF8}.")
-    names = _make_unique(match_spelling([cell.strip() for cell in row.cells], options))
+    names = column_names(row, options)
     is_one_column = len(row.cells) == 1 and not options.delimiter
     delimiter_byte = NO_DELIMITER if is_one_column else ord(delimiter)
     return Header(names, delimiter_byte, row.cells, size, row.last_line, row.is_spaced)
+
+
+def wanted_names_of(options: ReadOptions) -> set[str]:
+    wanted_names = set(map(normalize_name, [*options.named, *(options.media or ())]))
+    if not options.text and not options.table_columns:
+        # The recipe names neither a text nor a table's columns, so the rows may turn out to be conversations.
+        wanted_names.update(CHAT_FIELDS)
+    return wanted_names
+
+
+def column_names(header: Row, options: ReadOptions) -> list[str]:
+    """Return the `names` of a `Header`, given its row."""
+    return _make_unique(match_spelling([cell.strip() for cell in header.cells], options))
 
 
 def find_delimiter(stream: SourceStream, wanted_names: Collection[str]) -> tuple[str, list[Row]]:
@@ -114,7 +125,7 @@ def find_delimiter(stream: SourceStream, wanted_names: Collection[str]) -> tuple
     candidates = options.delimiter or ("\t,;|" if stream.format == "tsv" else ",;\t|")
     rows_by_delimiter = {}
     for delimiter in candidates:
-        dialect = Dialect(delimiter, options.quotes, options.backslashes, skips_spaces=delimiter != " ")
+        dialect = Dialect(delimiter, options.quotes is not False, options.backslashes, skips_spaces=delimiter != " ")
         rows_by_delimiter[delimiter] = list(islice(split_rows(lines, dialect, is_partial), SAMPLE_ROWS))
     best = max(candidates, key=lambda delimiter: _score(rows_by_delimiter[delimiter], wanted_names))
     return best, rows_by_delimiter[best]
@@ -202,6 +213,9 @@ def _make_unique(names: list[str]) -> list[str]:
     for number, name in enumerate(names, 1):
         if name and name not in unique:
             unique.append(name)
-        else:
-            unique.append(f"{name or 'column'} {number}")
+            continue
+        numbered_name = f"{name or 'column'} {number}"
+        while numbered_name in names or numbered_name in unique:
+            numbered_name += f" {number}"
+        unique.append(numbered_name)
     return unique

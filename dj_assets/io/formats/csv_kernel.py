@@ -12,7 +12,7 @@ from typing import Any
 from dj_assets.kernels import kernel, kernel_helper
 
 NEWLINE, RETURN, SPACE, TAB, QUOTE, BACKSLASH, CLOSE_OBJECT = b'\n\r \t"\\}'
-LOWER_N, LOWER_U, ZERO = b"nu0"
+LOWER_N, LOWER_U, ZERO, NINE = b"nu09"
 HEX_DIGITS = tuple(b"0123456789abcdef")
 MAX_ESCAPE_BYTES = len("\\u0000")
 
@@ -20,8 +20,12 @@ NEEDS_MORE_DATA = -1
 """A quoted cell goes on past the end of `data`."""
 NOT_CLOSED = -2
 """A cell has no proper closing quote."""
+DOUBTFUL_CELL = -3
+"""Quotes are taken to enclose one cell, though its lines could be rows. The record is kept."""
+DOUBTFUL_ROWS = -4
+"""Quotes are taken for text, though they could enclose one cell of several lines. The record is kept."""
 ERROR_WIDTH = 3
-"""How many items of `errors` describe a bad record: its line, its byte offset, and its cell count or NOT_CLOSED."""
+"""How many items of `errors` describe a record: its line, its byte offset, and its cell count or one of the above."""
 
 
 @kernel_helper
@@ -35,15 +39,11 @@ def _is_backslash_escape(data: Any, at: int, backslashes: bool) -> bool:
 
 
 @kernel_helper
-def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, width: int, is_last: bool) -> int:
+def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, is_last: bool) -> int:
     """Return the position of the quote that closes the one at `at`, or NOT_CLOSED, or NEEDS_MORE_DATA."""
     at += 1
-    tabs = 0
-    newlines = 0
     while at < len(data):
         if data[at] != QUOTE:
-            tabs += data[at] == TAB
-            newlines += data[at] == NEWLINE
             at += 2 if _is_backslash_escape(data, at, backslashes) else 1
         elif data[at + 1] == QUOTE:
             at += 2
@@ -51,10 +51,39 @@ def _find_closing_quote(data: Any, at: int, delimiter: int, backslashes: bool, w
             after = at + 1
             while data[after] == SPACE and delimiter != SPACE:
                 after += 1
-            # Whole rows of a TSV file between two quotes are far more likely rows with stray quotes than one cell.
-            encloses_rows = delimiter == TAB and newlines > 0 and tabs == newlines * (width - 1)
-            return at if _ends_cell(data[after], delimiter) and not encloses_rows else NOT_CLOSED
+            return at if _ends_cell(data[after], delimiter) else NOT_CLOSED
     return NOT_CLOSED if is_last else NEEDS_MORE_DATA
+
+
+@kernel_helper
+def _doubt_about_quotes(data: Any, record_start: int, opening_quote: int, closing_quote: int, width: int) -> int:
+    """Return DOUBTFUL_CELL or DOUBTFUL_ROWS if two quotes in a TSV file could be stray ones, and otherwise 0.
+
+    Many TSV files are written without any quoting. In those, one row's text may start with a quote and a later row's
+    end with one, so that there are just as many tabs between them as whole rows have.
+    """
+    tabs = 0
+    newlines = 0
+    lines_with_numbers = 0
+    for at in range(opening_quote + 1, closing_quote):
+        is_indented = data[at] == NEWLINE and data[at + 1] == TAB and data[record_start] != TAB
+        if data[at] == QUOTE or is_indented:  # Only a writer that quotes its cells doubles the quotes in them.
+            return 0
+        tabs += data[at] == TAB
+        newlines += data[at] == NEWLINE
+        lines_with_numbers += data[at] == NEWLINE and ZERO <= data[at + 1] <= NINE
+    if newlines == 0 or tabs != newlines * (width - 1):
+        return 0
+    rows_are_numbered = ZERO <= data[record_start] <= NINE
+    return DOUBTFUL_CELL if rows_are_numbered and lines_with_numbers < newlines else DOUBTFUL_ROWS
+
+
+@kernel_helper
+def _note_record(errors: Any, error_count: int, line: int, offset: int, cause: int) -> int:
+    errors[error_count * ERROR_WIDTH] = line
+    errors[error_count * ERROR_WIDTH + 1] = offset
+    errors[error_count * ERROR_WIDTH + 2] = cause
+    return error_count + 1
 
 
 @kernel_helper
@@ -78,7 +107,7 @@ def _write_escaped(byte: int, out: Any, out_at: int) -> int:
 @kernel(interpreted_rate=4_000_000)
 def convert(
     data: Any, stop: int, is_last: bool,
-    width: int, delimiter: int, quotes: bool, backslashes: bool, skips_spaces: bool,
+    width: int, delimiter: int, quotes: bool, doubts_quotes: bool, backslashes: bool, skips_spaces: bool,
     prefixes: Any, prefix_offsets: Any, out: Any, record_lines: Any, errors: Any,
 ) -> tuple[int, int, int, int, int]:  # fmt: skip
     """Convert the records that start before position `stop`. `is_last` says that `data` ends where the file does.
@@ -87,8 +116,9 @@ def convert(
     column's value. Without prefixes, nothing is written, and the kernel only finds where the records end.
 
     `record_lines` gets the line of each record that is written, counted from 0, and `errors` describes the bad ones.
+    With `doubts_quotes`, it also describes those that could be read in two ways.
 
-    Return five counts: bytes read, lines read, bytes written, records written and bad records.
+    Return five counts: bytes read, lines read, bytes written, records written and records in `errors`.
     """
     written_width = len(prefix_offsets) - 1
     at = 0
@@ -101,6 +131,7 @@ def convert(
         record_line = line
         record_out_start = out_at
         cell_count = 0
+        record_doubt = 0
         used_count = 0  # The cells up to the last one that is not empty.
         while True:
             while skips_spaces and data[at] == SPACE:
@@ -113,9 +144,14 @@ def convert(
             opens_quote = quotes and data[at] == QUOTE
             closing_quote = NOT_CLOSED
             if opens_quote:
-                closing_quote = _find_closing_quote(data, at, delimiter, backslashes, width, is_last)
+                closing_quote = _find_closing_quote(data, at, delimiter, backslashes, is_last)
             if closing_quote == NEEDS_MORE_DATA:
                 return record_start, record_line, record_out_start, record_count, error_count
+            if doubts_quotes and closing_quote >= 0:
+                doubt = _doubt_about_quotes(data, record_start, at, closing_quote, width)
+                record_doubt = min(record_doubt, doubt)
+                if doubt == DOUBTFUL_ROWS:
+                    closing_quote = NOT_CLOSED
             cell_count += 1
 
             if closing_quote >= 0:
@@ -157,11 +193,10 @@ def convert(
             out_at += 3
             record_lines[record_count] = record_line
             record_count += 1
+            if record_doubt:
+                error_count = _note_record(errors, error_count, record_line, record_start, record_doubt)
         else:
             out_at = record_out_start
             if written_width and used_count:  # A row of empty cells is skipped like a blank line.
-                errors[error_count * ERROR_WIDTH] = record_line
-                errors[error_count * ERROR_WIDTH + 1] = record_start
-                errors[error_count * ERROR_WIDTH + 2] = cell_count
-                error_count += 1
+                error_count = _note_record(errors, error_count, record_line, record_start, cell_count)
     return at, line, out_at, record_count, error_count

@@ -10,6 +10,8 @@ from dj_assets.io.records import Work
 from dj_assets.io.source_stream import SourceStream
 
 NO_MAIN_TEXT = "the page has no main text"
+DELETED = "//del"
+"""Text that a page shows struck out. Among plain text it would read as if it still held."""
 CHARSET = re.compile(rb"""charset=["']?([\w-]+)""", re.IGNORECASE)
 CHARSET_SEARCH_BYTES = 4096
 
@@ -26,7 +28,7 @@ def import_trafilatura(stream: SourceStream) -> ModuleType:
 
 def extract_main_text(trafilatura: ModuleType, page: bytes, content_type: str = "") -> str | None:
     """Return a page's main text, if it has any. `content_type` is the HTTP header that the page came with."""
-    text: str | None = trafilatura.extract(_decode(page, content_type), include_comments=False)
+    text: str | None = trafilatura.extract(_decode(page, content_type), include_comments=False, prune_xpath=DELETED)
     return text
 
 

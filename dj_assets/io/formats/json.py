@@ -33,6 +33,10 @@ STATE_SIZE = 8
 
 
 def read(stream: SourceStream) -> Iterator[Work]:
+    yield from records_of_values(stream, _read_elements(stream))
+
+
+def _read_elements(stream: SourceStream) -> Iterator[Block]:
     state = np.zeros(STATE_SIZE, np.int64)
     unfinished_element = b""
     element_lines = np.empty(0, np.int64)  # The first line of each element that is not yielded yet.
@@ -52,8 +56,7 @@ def read(stream: SourceStream) -> Iterator[Work]:
         advice = "Write the records as one array, or as JSON Lines."
         stream.check_record_size(len(unfinished_element), "one value", advice)
         if finished_count:
-            block = Block(data[:finished_end], element_lines[:finished_count], line_count=0)
-            yield records_of_values(block, stream.options.records)
+            yield Block(data[:finished_end], element_lines[:finished_count], line_count=0)
         element_lines = element_lines[finished_count:]
 
     if state[IN_ARRAY] or state[IN_ELEMENT]:

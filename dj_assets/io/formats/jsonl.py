@@ -6,23 +6,25 @@ from functools import partial
 from typing import Any
 
 from dj_assets.io.byte_lines import excerpt
+from dj_assets.io.formats.json_tables import expand_table
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 
 
 def read(stream: SourceStream) -> Iterator[Work]:
-    for data in stream.line_blocks():
-        yield records_of_values(Block(data), stream.options.records)
+    yield from records_of_values(stream, map(Block, stream.line_blocks()))
 
 
-def records_of_values(values: Block, records_path: str | None) -> Work:
-    """Return the deferred parsing that gives the records in a block of JSON values.
+def records_of_values(stream: SourceStream, values: Iterator[Block]) -> Iterator[Work]:
+    """Yield the deferred parsing that gives the records in a file's JSON values.
 
-    `records_path` is the dotted path to the records inside each value. Without it, each value is a record.
+    Each value is a record, unless `source.records` has a path to the records inside it, or the file is one table.
     """
-    if not records_path:
-        return Work.done(values)
-    return Work(len(values.data), partial(_unnest, values, records_path.split(".")))
+    if records_path := stream.options.records:
+        for block in values:
+            yield Work(len(block.data), partial(_unnest, block, records_path.split(".")))
+    else:
+        yield from map(Work.done, expand_table(stream, values))
 
 
 def _unnest(values: Block, path: list[str]) -> Block:
@@ -49,6 +51,8 @@ def _values_at(value: Any, path: list[str]) -> Iterator[Any]:
             yield from _values_at(item, path)
     elif not path:
         yield value
+    elif isinstance(value, dict) and path[0] == "*" and "*" not in value:
+        yield from _values_at(list(value.values()), path[1:])
     elif isinstance(value, dict):
         yield from _values_at(value[path[0]], path[1:])
     else:

@@ -23,6 +23,4 @@ def _parse(stream: SourceStream, pypdf: ModuleType, data: bytes) -> Block:
     except Exception as error:  # noqa: BLE001 (a damaged PDF raises anything)
         return Block.of([Unreadable(0, f"the PDF is damaged or locked ({type(error).__name__}: {error})")])
     text = "\n\n".join(page for page in pages if page)
-    # A font can map a glyph to half of a surrogate pair. This joins the halves that match and replaces the others.
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return document_block(stream, text, "the PDF has no text layer, as a scan has none")

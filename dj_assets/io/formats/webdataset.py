@@ -7,21 +7,27 @@ become the record's fields, and its other parts become its media.
 
 import json
 import posixpath
+import re
 import tarfile
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
+from dj_assets.io.decompression import decompress
+from dj_assets.io.detection import COMPRESSED_ENDINGS, detect_compression
 from dj_assets.io.field_names import CHAT_FIELDS
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts
 from dj_assets.settings import quoted
+from dj_resources.errors import UserError
 
 TEXT_ENDINGS = ("txt", "text", "md")
-DATA_FILE_ENDINGS = ("jsonl", "jsonl.gz", "json.gz", "csv", "tsv", "parquet", "arrow")
+DATA_FILE_ENDINGS = ("jsonl", "csv", "tsv", "parquet", "arrow")
 """A member with one of these endings holds many records, so the tar is an ordinary archive and not a WebDataset."""
+MANY_JSON_RECORDS = re.compile(rb"\s*\{[^\n]*\}\s*\n\{")
+"""Matches JSON Lines, which is often what a file named `*.json.gz` holds."""
 KEY_FIELD = "__key__"
 """The field under which a recipe can ask for a sample's key."""
 
@@ -119,15 +125,43 @@ def _read_members(stream: SourceStream) -> Iterator[_Member]:
                 if info.isdir() or name.startswith(".") or name == "_SUCCESS" or folder.startswith("__MACOSX"):
                     continue
                 stem, _, part = name.partition(".")
-                if part.lower() in DATA_FILE_ENDINGS:
-                    raise stream.error(f'this is an archive of files such as "{name}", and no WebDataset. Unpack it.')
+                if _unpacked_name(part.lower()) in DATA_FILE_ENDINGS:
+                    raise _not_a_webdataset(stream, name)
                 if info.size > MAX_MEDIA_BYTES:
                     raise stream.error(f'"{info.name}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
                 problem = _problem_with(info, part)
                 file = None if problem else tar.extractfile(info)
-                yield _Member(posixpath.join(folder, stem), part.lower(), file.read() if file else b"", problem)
+                member = _Member(posixpath.join(folder, stem), part.lower(), file.read() if file else b"", problem)
+                yield _unpack(stream, member)
     except tarfile.TarError as error:
         raise stream.error(f"the archive is cut short or damaged ({error}).") from None
+
+
+def _not_a_webdataset(stream: SourceStream, name: str) -> UserError:
+    return stream.error(f'this is an archive of files such as "{name}", and no WebDataset. Unpack it.')
+
+
+def _unpacked_name(part: str) -> str:
+    """Return `txt` for `txt.gz`, and any other part's name as it is."""
+    stem, ending = posixpath.splitext(part)
+    return stem if ending in COMPRESSED_ENDINGS else part
+
+
+def _unpack(stream: SourceStream, member: _Member) -> _Member:
+    """Decompress a part that is read here or loaded as media. Any other, such as `nii.gz`, is passed on as it is."""
+    part = _unpacked_name(member.part)
+    compression = detect_compression(member.content)
+    is_read = part in ("json", *stream.options.text) or part.rpartition(".")[2] in TEXT_ENDINGS
+    if part == member.part or not compression or not (is_read or part == "cls" or media_kind_of(part)):
+        return member
+    name = f"{member.key}.{member.part}"
+    try:
+        content = b"".join(decompress(iter([member.content]), compression, f'"{name}"', len(member.content)))
+    except UserError as error:
+        return member._replace(problem=str(error).removesuffix("."))
+    if part == "json" and MANY_JSON_RECORDS.match(content):
+        raise _not_a_webdataset(stream, name)
+    return member._replace(part=part, content=content)
 
 
 def _problem_with(info: tarfile.TarInfo, part: str) -> str | None:

@@ -12,11 +12,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.hive_partitions import add_partition_fields
 from dj_assets.io.json_scan import parse_block
 from dj_assets.io.nested_fields import fill_nested_columns
+from dj_assets.io.notices import Notice
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, ParsedRecords, Unreadable, Work
 from dj_assets.recipe import SourceConfig
@@ -43,6 +46,8 @@ class Batch:
     """How many lines of its file each segment covers."""
     segment_unreadable: Sequence[Sequence[Unreadable]] = ()
     """The records that each segment's reader had rejected already, with segment lines."""
+    segment_notices: Sequence[Sequence[Notice]] = ()
+    """The notices of each segment's reader, with segment lines."""
     filled_fields: set[str] = field(default_factory=set)
     """The fields that the recipe names and that have a value in some record."""
     example_fields: list[str] = field(default_factory=list)
@@ -71,10 +76,11 @@ def group_work(works: Iterable[SpanWork], batch_bytes: int) -> Iterator[list[Spa
 
 def parse_group(group: Sequence[SpanWork], source: SourceConfig, options: ReadOptions) -> list[Batch]:
     """Run a group's work, and return its records as batches of rows. Any thread may call this."""
-    # A table's files stay in separate batches, because each file is checked for the columns that it has.
-    batches = list(_parse_segments(group, options, joins_files=source.kind != "table"))
+    # The files of a table or of arrays stay in separate batches, because each is checked for the columns that it has.
+    batches = list(_parse_segments(group, options, joins_files=source.kind == "text"))
     for batch in batches:
         records = batch.records
+        add_partition_fields(records, batch.segment_stats[0].partition_fields, options)
         fill_nested_columns(records, options)
         for name, column in records.columns.items():
             if name in source.named and column.null_count < records.count:
@@ -92,7 +98,8 @@ def _parse_segments(group: Sequence[SpanWork], options: ReadOptions, joins_files
     for stats, work in group:
         segment = work.parse()
         if blocks:
-            continues_run = isinstance(segment, Block) and (joins_files or stats is block_stats[-1])
+            may_join = joins_files and stats.partition_fields == block_stats[-1].partition_fields
+            continues_run = isinstance(segment, Block) and (may_join or stats is block_stats[-1])
             if not continues_run:
                 yield _scan_blocks(blocks, block_stats, options)
                 blocks = []
@@ -134,5 +141,10 @@ def _scan_blocks(blocks: Sequence[Block], block_stats: Sequence[ReadStats], opti
         for block, count in zip(blocks, json_line_counts, strict=True):
             media_by_line += block.media or [b""] * count
         records.columns[MEDIA] = arrays.from_bytes([media_by_line[line] for line in records.record_lines.tolist()])
+    for name in options.arrays:
+        if columns := [block.array_columns[name] for block in blocks if block.array_columns]:
+            records.columns[name] = pa.concat_arrays(columns).take(records.record_lines)
     unreadable = [block.unreadable for block in blocks]
-    return Batch(records, segment_line_of, block_stats, starts, file_line_counts, unreadable)
+    notices = [block.notices for block in blocks]
+    records.has_types = blocks[0].has_types  # Only a table's rows depend on this, and its files are never joined.
+    return Batch(records, segment_line_of, block_stats, starts, file_line_counts, unreadable, notices)

@@ -5,10 +5,10 @@ in separate fields (as in Alpaca). `dj_assets.io.field_names` lists the names th
 """
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS, QUESTION_FIELDS, TURN_FIELDS
-from dj_assets.io.records import HALF_SURROGATE
 from dj_assets.rows.chats import Message, encode_chat
 
 ROLE_ALIASES = {
@@ -21,6 +21,8 @@ ROLE_ALIASES = {
 }
 PUBLISHED_FIELDS = ("query", "response", "messages")
 """A conversation is published with these fields, so a leftover field of such a name becomes `source.<name>`."""
+SURROGATE = re.compile("[\ud800-\udfff]")
+REPLACEMENT_CHARACTER = "\ufffd"
 
 
 class BadConversation(Exception):
@@ -33,6 +35,7 @@ class Conversation(NamedTuple):
     """The row's `_chat`."""
     other_fields: str
     """The fields that are not part of the conversation, as JSON."""
+    had_lone_surrogate: bool
 
 
 def read_conversation(fields: str) -> Conversation | None:
@@ -43,13 +46,14 @@ def read_conversation(fields: str) -> Conversation | None:
         if messages is None:
             return None
         text, chat = encode_chat(messages)
-        chat.encode()  # This raises for half of a surrogate pair.
-    except UnicodeEncodeError:
-        raise BadConversation(HALF_SURROGATE) from None
     except ValueError as error:
         raise BadConversation(f"the conversation cannot be read: {error}") from None
     other_fields = json.dumps(record.remaining_fields(), ensure_ascii=False)
-    return Conversation(text, chat, other_fields.encode(errors="backslashreplace").decode())
+    # The scanner has replaced lone surrogates, except in turns that were JSON inside a string.
+    chat, replaced_count = SURROGATE.subn(REPLACEMENT_CHARACTER, chat)
+    if replaced_count:
+        text = SURROGATE.sub(REPLACEMENT_CHARACTER, text)
+    return Conversation(text, chat, other_fields, had_lone_surrogate=replaced_count > 0)
 
 
 class _Record:

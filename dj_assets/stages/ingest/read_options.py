@@ -12,6 +12,7 @@ def read_options_of(source: SourceConfig) -> ReadOptions:
         header=source.header,
         quotes=source.quotes,
         backslashes=source.backslashes,
+        sheets=source.sheets,
         records=source.records,
         id=source.id,
         text=source.text,

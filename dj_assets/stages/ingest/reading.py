@@ -8,6 +8,7 @@ import io
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, groupby
 from operator import itemgetter
@@ -15,7 +16,7 @@ from operator import itemgetter
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
 from dj_assets.io.formats import find_reader
-from dj_assets.io.options import CustomReader, ReadContext
+from dj_assets.io.options import CustomReader, ReadContext, ReadOptions
 from dj_assets.io.source_file import Span
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.recipe import SourceConfig
@@ -73,6 +74,8 @@ def ingest_piece(
         fields=sorted(seen_fields),
         reasons=dict(writer.reject_reasons.most_common(1)),
     )
+    if notices := writer.notices.to_store():
+        facts["notices"] = notices
     if reader.context.library_versions:
         facts["libraries"] = reader.context.library_versions
     task.result.facts = facts
@@ -120,13 +123,18 @@ class _PieceReader:
                 self.file_by_format.setdefault("media", span.file.name)
                 continue
             with span.file.open(span.end) if content is None else io.BytesIO(content) as raw:
-                stream = SourceStream.of_span(raw, span, self.options, self.context)
+                stream = SourceStream.of_span(raw, span, self._options_for(stats), self.context)
                 if not _has_records(stream, span):
                     continue
                 read = find_reader(stream)
                 self.file_by_format.setdefault(str(stream.format), span.file.name)
                 for work in read(stream):
                     yield stats, work
+
+    def _options_for(self, stats: ReadStats) -> ReadOptions:
+        if not stats.partition_fields:
+            return self.options
+        return replace(self.options, partition_fields=tuple(stats.partition_fields))
 
     def _prefetch(self, spans: Sequence[Span]) -> Iterator[bytes | None]:
         """Yield the content of each span that is a small file, and None for any other."""

@@ -78,8 +78,7 @@ class ReferencedFiles:
     def are_unchanged(self, saved: Blob) -> bool:
         """Return whether all files in a list from `save` are as they were. Only those with a new stamp are read."""
         output = self._context.output
-        # `read` gives None for a list that has been deleted, and `json.loads` then raises.
-        references = [_Reference(*fields) for fields in json.loads(output.read(saved.path) or b"")]
+        references = [_Reference(*fields) for fields in json.loads(output.read_required(saved.path))]
         # Files that were touched and found unchanged have their new stamps in a note, so that they are read only once.
         note_path = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
         note = read_note(output, note_path) or {}
@@ -138,4 +137,5 @@ def _has_same_content(reference: _Reference, folder: Folder, entry: Entry | None
         return False
     if reference.digest in (ABSENT, UNREAD):
         return entry.stamp == reference.stamp
-    return hash_bytes(folder.read(reference.path) or b"") == reference.digest
+    content = folder.read(reference.path)
+    return content is not None and hash_bytes(content) == reference.digest

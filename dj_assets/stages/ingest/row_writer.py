@@ -25,6 +25,7 @@ from dj_assets.recipe import SourceConfig
 from dj_assets.rows.layout import describe_layout, mixed_rows_error
 from dj_assets.stages.ingest.batching import Batch
 from dj_assets.stages.ingest.media_loading import BadMedia, RowMedia, load_media
+from dj_assets.stages.ingest.notice_warnings import NoticeTotals
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_resources.compute import read_ahead
 
@@ -49,6 +50,7 @@ class RowWriter:
         self._referenced_files = referenced_files
         self._file_by_shape: dict[tuple[str, ...], str] = {}
         self.reject_reasons: Counter[str] = Counter()
+        self.notices = NoticeTotals()
         self.seen_fields: set[str] = set()
         """The fields that the recipe names and some record has."""
 
@@ -59,6 +61,7 @@ class RowWriter:
             records.keep(np.arange(records.count) < max_rows)
             last_line = records.record_lines[-1]
             records.unreadable = [record for record in records.unreadable if record.line < last_line]
+            records.notices = [notice for notice in records.notices if notice.line <= last_line]
         self._note_seen_fields(batch)
 
         first_lines = []  # The line within its span at which each segment starts.
@@ -72,6 +75,19 @@ class RowWriter:
                 self._write_rows(batch, rows, np.array(first_lines))
         if records.unreadable or any(batch.segment_unreadable):
             self._write_rejects(batch, first_lines)
+        self._count_notices(batch, first_lines)
+
+    def _count_notices(self, batch: Batch, first_lines: list[int]) -> None:
+        located = [(segment, notice) for segment, notices in enumerate(batch.segment_notices) for notice in notices]
+        batch_lines = np.array([notice.line for notice in batch.records.notices], np.int64)
+        segments = batch.segments_of(batch_lines).tolist()
+        segment_lines = batch.segment_line_of[batch_lines].tolist()
+        for notice, segment, line in zip(batch.records.notices, segments, segment_lines, strict=True):
+            located.append((segment, notice._replace(line=line)))
+        for segment, notice in sorted(located):
+            self.notices.add(
+                batch.segment_stats[segment].span, notice._replace(line=first_lines[segment] + notice.line)
+            )
 
     def _note_seen_fields(self, batch: Batch) -> None:
         self.seen_fields |= batch.filled_fields

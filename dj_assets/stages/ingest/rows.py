@@ -13,10 +13,12 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io.nested_fields import rows_that_may_have
+from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.records import ParsedRecords
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.keys import escape_key
 from dj_assets.stages.ingest.conversations import BadConversation, read_conversation
+from dj_assets.stages.ingest.table_values import read_numbers, unify_category
 
 MAX_ID_BYTES = 4096
 
@@ -25,7 +27,6 @@ MAX_ID_BYTES = 4096
 TEXT = "\0text"
 CHAT = "\0chat"
 MEDIA = "\0media"
-NUMBER_SUFFIX = "\0number"
 
 
 class _Content(NamedTuple):
@@ -58,7 +59,7 @@ def _build_content(records: ParsedRecords, source: SourceConfig) -> _Content:
         return _criteo_content(records)
     if source.kind == "table":
         return _table_content(records, source)
-    if any(pa.types.is_nested(column.type) for column in records.columns.values()):
+    if source.arrays or any(pa.types.is_nested(column.type) for column in records.columns.values()):
         return _array_content(records, source)
     return _text_content(records, source)
 
@@ -133,7 +134,9 @@ def _read_conversations(records: ParsedRecords, other_fields: pa.Array) -> None:
             reason_by_index[index] = str(error)
             continue
         if conversation:
-            texts[index], chats[index], fields[index] = conversation
+            texts[index], chats[index], fields[index], had_lone_surrogate = conversation
+            if had_lone_surrogate:
+                records.notices.append(Notice(int(records.record_lines[index]), NoticeKind.LONE_SURROGATE))
     records.columns[TEXT] = _string_array(texts)
     records.columns[CHAT] = _string_array(chats)
     records.other_fields = _string_array(fields)
@@ -161,6 +164,8 @@ def _give_media_an_empty_text(records: ParsedRecords, source: SourceConfig) -> N
 def _array_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     """Build the columns of rows that are lists of numbers, such as tokens. The first list is the identity."""
     names = [name for name in records.columns if name != source.id]
+    if records.count == 0:
+        return _Content({}, pl.Series([], dtype=pl.Binary))
     for name in names:
         _reject_nulls(records, name, name)
         if records.columns[name].flatten().null_count:
@@ -180,34 +185,19 @@ def _criteo_content(records: ParsedRecords) -> _Content:
 
 def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     """Build a table's `label`, `dense` (its numeric columns) and `sparse` (its categorical columns)."""
-    numbers = _number_matrix(records, source)
+    numbers = read_numbers(records, source)
     columns = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
     if source.numeric:
         columns["dense"] = arrays.from_numpy(numbers[:, 1:])
 
     # An empty string is a missing category, and so is NaN, which is how pandas writes one.
-    categories = pl.DataFrame({name: pl.Series(records.columns[name]) for name in source.categorical})
-    categories = categories.fill_nan(None).cast(pl.String).fill_null("")
-    row_major_order = np.arange(records.count * categories.width).reshape(categories.width, records.count).T.ravel()
-    flat_categories = pl.concat(categories.get_columns()).gather(row_major_order).to_arrow()
-    columns["sparse"] = pa.FixedSizeListArray.from_arrays(flat_categories, categories.width)
+    written = pl.DataFrame({name: pl.Series(records.columns[name]) for name in source.categorical})
+    written = written.fill_nan(None).cast(pl.String).fill_null("")
+    categories = [unify_category(records, column, source) for column in written.get_columns()]
+    row_major_order = np.arange(records.count * written.width).reshape(written.width, records.count).T.ravel()
+    flat_categories = pl.concat(categories).gather(row_major_order).to_arrow()
+    columns["sparse"] = pa.FixedSizeListArray.from_arrays(flat_categories, written.width)
 
-    category_bytes = categories.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()
+    # The identity has the categories as they are written, so that rows stay in the splits that earlier releases chose.
+    category_bytes = written.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()
     return _Content(columns, pl.Series(arrays.row_bytes(numbers)) + category_bytes)
-
-
-def _number_matrix(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyArray:
-    """Return the label and then the numeric columns, with NaN for a missing value. Reject what is not a number."""
-    names = [name for name in source.columns if name not in source.categorical]
-    for name in names:
-        values = pl.Series(records.columns[name])
-        if values.dtype == pl.String:
-            values = values.str.strip_chars().replace({"": None, "true": "1", "false": "0"})
-        numbers = values.cast(pl.Float64, strict=False)
-        records.columns[name + NUMBER_SUFFIX] = numbers.to_arrow()  # The original stays, since it may be the id too.
-        records.reject((numbers.is_null() & values.is_not_null()).to_numpy(), f'"{name}" is not a number')
-    matrix = np.full((records.count, 1 + len(source.numeric)), np.nan)
-    # The matrix's first column is for the label, and stays NaN if the source names none.
-    for index, name in enumerate(names, start=0 if source.label else 1):
-        matrix[:, index] = pl.Series(records.columns[name + NUMBER_SUFFIX]).fill_null(np.nan).to_numpy()
-    return matrix

@@ -19,6 +19,7 @@ from dj_assets.recipe import RecipeFile, SourceConfig
 from dj_assets.rows.schema import RowSchema
 from dj_assets.settings import RecipeError
 from dj_assets.stages.ingest.facts import IngestFacts
+from dj_assets.stages.ingest.notice_warnings import NoticeTotals
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.store.records import Result
 
@@ -36,7 +37,7 @@ class IngestStep(OriginStep):
     """
 
     stage = "ingest"
-    version = 2
+    version = 3
     facts_type = IngestFacts
     recipe_keys = ("source",)
     asset_kinds = ("polars",)
@@ -100,6 +101,8 @@ class IngestStep(OriginStep):
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]
+        notices = NoticeTotals(total for result in results for total in result.facts_as(IngestFacts).get("notices", ()))
+        warnings += notices.warnings(row_count=sum(result.rows for result in results))
         return [f"{self.name}: {warning}" for warning in warnings]
 
     def _warn_of_rejects(self, results: list[Result]) -> list[str]:

@@ -69,7 +69,7 @@ def test_a_text_field_comes_first_unless_chat_is_set_and_broken_chats_are_set_as
         {"text": "as it was", "instruction": "a", "output": "b"},
         {"messages": MESSAGES[:2]},
         {"messages": [{"speaker": "me"}]},
-        {"instruction": "a", "output": "\ud800"},
+        {"instruction": "a", "output": ["c"]},
     ]
     project.write("data/a.jsonl", rows)
     project.dataset()
@@ -78,7 +78,7 @@ def test_a_text_field_comes_first_unless_chat_is_set_and_broken_chats_are_set_as
     assert [row["_reason"][:25] for row in project.show("--rejected")] == [
         "the conversation has no t",
         'a turn has neither "role"',
-        "half of a surrogate pair,",
+        '"output" is not a string',
     ]
     project.dataset({"path": "data", "format": "alpaca"})
     project.build()

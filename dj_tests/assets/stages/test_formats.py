@@ -271,7 +271,7 @@ def test_a_damaged_archive_fails_and_the_published_version_stays(project, compre
     [
         ("a.jsonl", "<!DOCTYPE html><p>Not found", "a web page, as a failed download leaves"),
         ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        ("a.xlsx", b"PK\x03\x04....xl/", "zip archive"),
+        ("a.epub", b"PK\x03\x04....", "zip archive"),
         ("a.csv", "id,body\n1,x\n", 'no field "text". It has "id", "body". Set source.text.'),
         ("a.csv", ",type,content\n0,text,hello\n", 'no field "text". It has "column 1", "type", "content"'),
         ("a.csv", 'id,text\n1,"a \\"b\\" c"\n', "Set source.backslashes: true"),

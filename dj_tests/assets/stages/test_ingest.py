@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -38,7 +39,7 @@ def test_the_scanner_agrees_with_pythons_parser(both_kernels, fields, text, only
     *texts, following = parsed.columns["text"].to_pylist()
     assert following == "next"
     try:
-        expected = json.loads(line)
+        expected = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(json.loads(line), ensure_ascii=False)))
         content = expected.pop("text", None)
         assert content is None or content.encode() is not None
     except (ValueError, AttributeError, TypeError):
@@ -81,19 +82,18 @@ def test_other_fields_arrive_as_they_came(project):
 
 
 def test_unreadable_lines_are_set_aside_with_file_line_and_cause(project, both_kernels):
-    bad = [b'{"text": "cut', b"[1]", b'{"text": 5}', b'{"other": 1}', b'{"text": "\xff"}', b'{"text": "\\ud800"}']
+    bad = [b'{"text": "cut', b"[1]", b'{"text": 5}', b'{"other": 1}', b'{"text": "\xff"}']
     project.write("data/a.jsonl", LINES + b"\n".join([*bad, b'{"a":' + b"[" * 300]) + b"\n" + LINES)
     project.dataset({"path": "data", "piece_size": "5kB"})
     [warning] = project.build()["web/ingest"].warnings
-    assert "7 unreadable rows set aside" in warning
+    assert "6 unreadable rows set aside" in warning
     assert [(row["_file"], row["_line"], row["_reason"]) for row in project.show("--rejected")] == [
         ("data/a.jsonl", 201, "not valid JSON: Unterminated string starting at column 10"),
         ("data/a.jsonl", 202, "not a JSON object"),
         ("data/a.jsonl", 203, '"text" is not a string'),
         ("data/a.jsonl", 204, 'no field "text"'),
         ("data/a.jsonl", 205, "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"),
-        ("data/a.jsonl", 206, "half of a surrogate pair, which UTF-8 cannot hold"),
-        ("data/a.jsonl", 207, "nested more than 256 deep"),
+        ("data/a.jsonl", 206, "nested more than 256 deep"),
     ]
     assert len(project.show()) == 400
 

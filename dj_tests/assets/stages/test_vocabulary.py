@@ -101,7 +101,9 @@ def test_a_tables_faults_are_named(project):
     project.write("data/a", [{"y": 1, "price": "2", "city": "a", "shop": 1}, {"y": 1, "price": "2 EUR", "city": "a"}])
     project.dataset(TABLE, vocabulary={"log_numeric": False})
     project.build()
-    assert [(row["_line"], row["_reason"]) for row in project.show("--rejected")] == [(2, '"price" is not a number')]
+    [rejected] = project.show("--rejected")
+    assert rejected["_line"] == 2
+    assert rejected["_reason"].startswith('"price" has "2 EUR", which is not a number')
     assert project.show()[0]["dense"] == [2]
     project.dataset(TABLE | {"categorical": ["town"]}, vocabulary={})
     with pytest.raises(UserError, match=r'no column is called "town"\. Choose from "city", '):

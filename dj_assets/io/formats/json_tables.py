@@ -1,0 +1,123 @@
+"""Finds the records in a JSON file that is one object with a whole table in it.
+
+| Layout | Example | Written by |
+|---|---|---|
+| By column | `{"text": {"0": "a"}}` or `{"text": ["a"]}` | pandas by default; `to_dict` in `datasets` |
+| By id | `{"a1": {"text": "a"}}` | pandas with `orient="index"`, and many others |
+| Split | `{"columns": ["text"], "data": [["a"]]}` | pandas with `orient="split"` |
+| With a schema | `{"schema": {"fields": []}, "data": [{"text": "a"}]}` | pandas with `orient="table"` |
+
+An object is taken for a table only if it could not be a record itself.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, count
+from typing import Any
+
+from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.detection import HEAD_BYTES
+from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS
+from dj_assets.io.options import ReadOptions
+from dj_assets.io.records import Block
+from dj_assets.io.source_stream import SourceStream
+
+Record = dict[str, Any]
+
+TABLE_START = re.compile(rb'\s*\{\s*"(?:[^"\\]|\\.)*"\s*:\s*[{\[]')
+"""Matches an object whose first value is an object or a list, as in all the layouts."""
+
+
+def expand_table(stream: SourceStream, values: Iterator[Block]) -> Iterator[Block]:
+    """Yield the records of the table if the file's only value is one, and otherwise the blocks as they are."""
+    if not stream.is_first_range or not TABLE_START.match(stream.head):
+        yield from values
+        return
+    leading = []
+    value_count = 0
+    for block in values:
+        leading.append(block)
+        value_count += count_lines(block.data.rstrip() + b"\n") if block.data.strip() else 0
+        if value_count > 1:
+            break
+    # The file may go on after the byte range that is being read.
+    is_only_value = value_count == 1 and not stream.content.read(HEAD_BYTES).strip()
+    records = _parse_table(stream, leading[0].data) if is_only_value else None
+    if records is None:
+        yield from chain(leading, values)
+        return
+    for position, record in enumerate(records):  # A record's position stands in for its line.
+        yield Block.of([(position, record)])
+
+
+def _parse_table(stream: SourceStream, text: bytes) -> Iterable[Any] | None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None  # The scanner then says what is wrong with it.
+    return _records_in(value, stream.options)
+
+
+def _records_in(value: Record, options: ReadOptions) -> Iterable[Any] | None:
+    wanted = [*options.named, *(options.media or ())]
+    if not options.text and not options.table_columns:
+        wanted += CHAT_FIELDS
+    wanted_parents = {name.partition(".")[0] for name in wanted} | set(wanted)
+
+    if _is_by_column(value, options):
+        return _records_by_column(value, options)
+    if not wanted_parents.isdisjoint(value):
+        return None
+    data = value.get("data")
+    if isinstance(data, list) and isinstance(value.get("schema"), dict) and "fields" in value["schema"]:
+        return data
+    if isinstance(data, list) and _is_split(value):
+        rows = (dict(zip(map(str, value["columns"]), row, strict=True)) for row in data)
+        return _with_keys(rows, value.get("index", ()), "index", options)
+    objects = [item for item in value.values() if isinstance(item, dict)]
+    if len(objects) == len(value) and any(not wanted_parents.isdisjoint(item) for item in objects):
+        has_ids = any("id" in item for item in objects)
+        return _with_keys(objects, value, "__key__" if has_ids else "id", options)
+    return None
+
+
+def _is_by_column(value: Record, options: ReadOptions) -> bool:
+    """Return whether all values are columns of one length, and one of them is a field that must be a single value."""
+    columns = list(value.values())
+    are_objects = all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns)
+    are_lists = all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns)
+    if not are_objects and not are_lists:
+        return False
+    if not options.named.keys().isdisjoint(value):
+        return True
+    if options.text or options.table_columns:
+        return False
+    if are_objects:
+        return not value.keys().isdisjoint(CHAT_FIELDS)
+    # A single conversation has lists too, but those hold its turns.
+    return any(isinstance(answer, str) for name in ANSWER_FIELDS for answer in value.get(name, ())[:1])
+
+
+def _records_by_column(value: Record, options: ReadOptions) -> Iterator[Record]:
+    first_column = next(iter(value.values()))
+    if isinstance(first_column, list):
+        return (dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True))
+    rows = ({name: column[key] for name, column in value.items()} for key in first_column)
+    return _with_keys(rows, first_column, "index", options)
+
+
+def _is_split(value: Record) -> bool:
+    columns = value.get("columns")
+    index = value.get("index", value["data"])
+    if not isinstance(columns, list) or not isinstance(index, list) or len(index) != len(value["data"]):
+        return False
+    return all(isinstance(row, list) and len(row) == len(columns) for row in value["data"])
+
+
+def _with_keys(records: Iterable[Record], keys: Collection[Any], field: str, options: ReadOptions) -> Iterator[Record]:
+    """Give each record its key as a field, unless the keys only count from 0, as pandas' default index does."""
+    only_count = all(str(key) == str(position) for key, position in zip(keys, count()))
+    if not keys or (only_count and field != options.id):
+        return iter(records)
+    return ({field: key} | record for key, record in zip(keys, records, strict=True))

@@ -1,0 +1,93 @@
+"""Adds up the notices about kept records (see `dj_assets.io.notices`), and words them as warnings."""
+
+from collections.abc import Iterable
+
+from dj_assets.io.notices import Notice, NoticeKind
+from dj_assets.io.source_file import Span
+from dj_assets.stages.ingest.facts import NoticeTotal
+
+MAX_EXAMPLE_CHARS = 120
+LEFT_WITHOUT_MEDIA = "Such rows are published without it, and dedup compares only their text."
+DOWNLOAD_ADVICE = "Download the files and give their paths, or set source.media: [] if you want only the text."
+QUOTES_ADVICE = "Set source.quotes to true if quotes enclose cells, or to false if they are text."
+
+WARNINGS = {
+    NoticeKind.LONE_SURROGATE: "in {rows}, half of a surrogate pair became U+FFFD, as at {place}.",
+    NoticeKind.QUOTES_READ_AS_CELL: (
+        "in {rows}, as at {place}, quotes enclose lines that could be rows of their own. They are read as one cell. "
+        + QUOTES_ADVICE
+    ),
+    NoticeKind.QUOTES_READ_AS_TEXT: (
+        "in {rows}, as at {place}, quotes could enclose one cell of several lines. Each line is read as a row. "
+        + QUOTES_ADVICE
+    ),
+    NoticeKind.SHEET_NOT_READ: "only one sheet of {file} is read, and not {example}. Choose with source.sheets.",
+    NoticeKind.EMBEDDED_DOCUMENT: "{file} has another document inserted in it, which is not read. Save it with Word.",
+    NoticeKind.NO_LABEL: 'in {rows}, as at {place}, the label "{subject}" is missing. It is published as NaN.',
+    NoticeKind.POINT_MAY_GROUP: (
+        '"{subject}" has "{example}" at {place}, which is read as a fraction, as in {rows} in all. If the point'
+        ' separates thousands, set source.decimal: ",". If not, set source.decimal: ".".'
+    ),
+    NoticeKind.MEDIA_NOT_ATTACHED: (
+        'in {rows}, "{subject}" names media that cannot be attached, as at {place}: {example}. '
+        + LEFT_WITHOUT_MEDIA
+        + " See source.media_folder, or set source.media: [] if you want only the text."
+    ),
+    NoticeKind.MEDIA_LINK: (
+        'in {rows}, "{subject}" has a link to media, which is not fetched, such as "{example}" at {place}. '
+        + f"{LEFT_WITHOUT_MEDIA} {DOWNLOAD_ADVICE}"
+    ),
+    NoticeKind.MEDIA_NOT_DECODED: (
+        "in {rows}, as at {place}, there is a .{subject} file. Energon gives those as bytes, and does not decode them."
+        " Convert the files, or decode them in your task encoder."
+    ),
+}
+WARNINGS[NoticeKind.PAGE_IS_MEDIA] = WARNINGS[NoticeKind.MEDIA_LINK]
+
+
+class NoticeTotals:
+    """The number of records for each kind and subject of notice, with the first example of each."""
+
+    def __init__(self, stored: Iterable[NoticeTotal] = ()) -> None:
+        self._totals: dict[tuple[str, str], NoticeTotal] = {}
+        for total in stored:
+            self._add_total(total)
+
+    def add(self, span: Span, notice: Notice) -> None:
+        """Count a notice, whose line is within its span. Add them in the order of the records."""
+        name = span.file.name
+        total = NoticeTotal(
+            kind=notice.kind.value,
+            subject=notice.subject,
+            records=notice.records,
+            file=name,
+            place=f"{name} (from byte {span.start:,})" if span.start else f"{name}:{notice.line}",
+            example=notice.example[:MAX_EXAMPLE_CHARS],
+        )
+        self._add_total(total)
+
+    def _add_total(self, total: NoticeTotal) -> None:
+        key = (total["kind"], total["subject"])
+        if key in self._totals:
+            self._totals[key]["records"] += total["records"]
+        else:
+            self._totals[key] = total.copy()
+
+    def to_store(self) -> list[NoticeTotal]:
+        return [self._totals[key] for key in sorted(self._totals)]
+
+    def warnings(self, row_count: int) -> list[str]:
+        """Return the warnings for a dataset with this many rows."""
+        warnings = []
+        for total in self.to_store():
+            if self._deserves_warning(total, row_count):
+                rows = "1 row" if total["records"] == 1 else f"{total['records']:,} rows"
+                warnings.append(WARNINGS[NoticeKind(total["kind"])].format(rows=rows, **total))
+        return warnings
+
+    def _deserves_warning(self, total: NoticeTotal, row_count: int) -> bool:
+        if total["kind"] == NoticeKind.POINT_MAY_GROUP:
+            return any(kind in (NoticeKind.SEMICOLONS, NoticeKind.DECIMAL_COMMA) for kind, _ in self._totals)
+        if total["kind"] == NoticeKind.PAGE_IS_MEDIA:  # A crawl of web pages has a few such addresses too.
+            return total["records"] > row_count / 2
+        return total["kind"] in WARNINGS
