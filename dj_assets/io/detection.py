@@ -78,7 +78,7 @@ def may_be_cut(name: str, options: DetectionOptions) -> bool:
 
     If its content then shows that it cannot be cut, its first range reads all of it and the others read nothing.
     """
-    if options.encoding or name.lower().endswith(UNCUTTABLE_ENDINGS):
+    if options.encoding or name.lower().endswith(UNCUTTABLE_ENDINGS) or ".zip/" in name.lower():
         return False
     return options.format in (None, "json", *CUTTABLE_FORMATS)  # A file that is called JSON may be JSON Lines.
 

@@ -13,6 +13,19 @@ QUESTION_FIELDS = ("instruction", "query", "question", "prompt", "input")
 ANSWER_FIELDS = ("output", "response", "answer", "completion")
 CHAT_FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS, *ANSWER_FIELDS, "context", "system", "system_prompt", "history")
 
+DATA_JUICER_MEDIA_FIELDS = ("images", "audios", "videos")
+USUAL_MEDIA_FIELDS = (
+    *(
+        f"{kind}{suffix}"
+        for kind in ("image", "img", "audio", "video")
+        for suffix in ("", "s", "_path", "_paths", "_file", "_files", "_filepath", "_url", "_urls")
+    ),
+    *("jpg", "jpeg", "png", "webp"),
+)
+"""The fields in which media are looked for if the recipe names none."""
+FILE_NAME_FIELDS = ("file_name", "file_names", "filename", "filenames")
+"""A field whose name ends like one of these has media if its value has the extension of a media file."""
+
 WRAPPER_FIELDS = {"data", "rows", "items", "records", "results"}
 """The usual names of a list of records inside a JSON object."""
 CRITEO_WIDTHS = range(39, 42)
@@ -31,7 +44,8 @@ def match_spelling(columns: Sequence[str], options: ReadOptions) -> list[str]:
 
     A column is not renamed if another one has the recipe's name exactly.
     """
-    recipe_names = [*options.named, *options.media_fields, *(options.keep_fields or ())]
+    media_fields = DATA_JUICER_MEDIA_FIELDS if options.media is None else options.media
+    recipe_names = [*options.named, *media_fields, *(options.keep_fields or ())]
     unmatched = {normalize_name(name): name for name in recipe_names if name not in columns}
     return [name if name in recipe_names else unmatched.pop(normalize_name(name), name) for name in columns]
 
@@ -45,6 +59,9 @@ def missing_field_error(label: str, name: str, present: Collection[str], options
     advice = f"Set {options.named.get(name, TEXT_SETTING)}."
     if not WRAPPER_FIELDS.isdisjoint(present):
         advice += " For rows that are in a list inside it, set source.records."
+    media_field = next((field for field in present if field in (*USUAL_MEDIA_FIELDS, *FILE_NAME_FIELDS)), None)
+    if media_field and options.requires_content:
+        advice += f" For media without a text, set source.media: {media_field}."
     if len(present) in CRITEO_WIDTHS:
         advice += " For click logs, set source.format: criteo."
     return UserError(f'{label}: no field "{name}". It has {quoted(shown) or "no others"}. {advice}')

@@ -25,8 +25,8 @@ class NoticeKind(StrEnum):
 
     MEDIA_NOT_ATTACHED = auto()
     MEDIA_LINK = auto()
-    PAGE_IS_MEDIA = auto()
-    """The field `url` ends like the name of a media file."""
+    LOOKS_LIKE_MEDIA = auto()
+    """A field that is not one of the usual ones for media ends like the name of a media file."""
     MEDIA_NOT_DECODED = auto()
 
 

@@ -22,6 +22,7 @@ from dj_assets.io.detection import (
 from dj_assets.io.options import ReadContext, ReadOptions
 from dj_assets.io.source_file import Span
 from dj_resources.errors import UserError
+from dj_resources.storage.zip_folder import ZipFolder
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_COMPRESSION_LAYERS = 2
@@ -80,6 +81,8 @@ class SourceStream:
         """Open a span: a source file, or a byte range of it. `byte_range` stays None if the file cannot be cut."""
         file = span.file
         stream = cls(raw, file.name, file.label, file.entry.size, options, context)
+        if isinstance(file.folder, ZipFolder):  # Seeking is slow there, and would skip the comparison of checksums.
+            stream._is_converted = True
         if not span.is_whole and not stream._is_converted and stream.format in CUTTABLE_FORMATS:
             stream.byte_range = span
         return stream

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ByteSize, model_validator
 
 from dj_assets.importing import is_import_path
+from dj_assets.io.field_names import FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
 from dj_assets.io.format_table import FORMATS
 from dj_assets.rows.schema import RowKind, RowSchema
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
@@ -99,8 +100,9 @@ class SourceConfig(Settings):
     chat: bool = False
     """Set this to true to read every row as a conversation, even a row that has a `text` field."""
     media: StringList | None = None
-    """This lists the fields that hold media or the paths of media files. By default they are `images`, `audios` and
-    `videos`. Write `[]` to read no media."""
+    """This lists the fields that hold media or the paths of media files. A row is set aside if such a file cannot be
+    read. By default, media are attached from the usual fields, such as `image`, `images` and `file_name`. Write
+    `[]` to read no media."""
     media_folder: Location | None = None
     """The paths of media files start at this folder. By default, they start at the folder of the file that the row
     is in."""
@@ -159,8 +161,8 @@ class SourceConfig(Settings):
 
     @property
     def media_fields(self) -> tuple[str, ...]:
-        """The fields that hold or name media. The default ones are those that Data-Juicer uses."""
-        return ("images", "audios", "videos") if self.media is None else self.media
+        """The fields that may hold or name media."""
+        return (*USUAL_MEDIA_FIELDS, *FILE_NAME_FIELDS) if self.media is None else self.media
 
     @property
     def columns(self) -> tuple[str, ...]:

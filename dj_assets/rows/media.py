@@ -2,10 +2,12 @@
 
 Each attachment is a *part* of the row's sample, and is named by its extension in the shard, such as `jpg` or `1.png`.
 A value of `_media` is one line of JSON with each part's name and size in bytes, and then the parts end to end. It is
-empty for a row without any.
+empty for a row without any. It starts with `INFERRED_MARK` if the media were attached without being asked for.
 """
 
+import base64
 import json
+import re
 from collections.abc import Collection, Mapping
 
 EXTENSIONS_BY_KIND = {
@@ -18,6 +20,14 @@ _KIND_BY_EXTENSION = {extension: kind for kind in EXTENSIONS_BY_KIND for extensi
 
 MAX_MEDIA_BYTES = 1 << 30
 """The most bytes that the parts of one row may take together."""
+NOT_DECODED_BY_ENERGON = frozenset({"avif", "ogg", "opus", "m4a", "aac", "m4v"})
+"""The extensions of media that Energon, the data loader, gives as bytes."""
+
+INFERRED_MARK = b"?"
+"""Marks media that were found in one of the usual layouts, though the recipe does not name their field. Where such
+media cannot go, they are left out with a warning, and the run does not fail."""
+HEADER_LINE = re.compile(rb"\??([^\n]*)\n")
+PLACEHOLDER_START = "<part:"
 
 
 def media_kind_of(name: str) -> str | None:
@@ -43,22 +53,41 @@ def sample_form(part_names: Collection[str], has_text: bool, is_chat: bool) -> s
     return "mixed" if kinds else "text"
 
 
-def pack_parts(parts: Mapping[str, bytes]) -> bytes:
+def pack_parts(parts: Mapping[str, bytes], is_inferred: bool = False) -> bytes:
     """Return the value of `_media` for these parts, which are given by name."""
     if not parts:
         return b""
     header = json.dumps({name: len(content) for name, content in parts.items()})
-    return b"".join([header.encode(), b"\n", *parts.values()])
+    return b"".join([INFERRED_MARK if is_inferred else b"", header.encode(), b"\n", *parts.values()])
 
 
-def unpack_parts(packed: bytes) -> dict[str, memoryview]:
+def part_sizes(packed: bytes | memoryview) -> dict[str, int]:
+    """Return the size of each part in a value of `_media`, by name."""
+    header = HEADER_LINE.match(packed)
+    sizes: dict[str, int] = json.loads(header[1]) if header else {}
+    return sizes
+
+
+def unpack_parts(packed: bytes | memoryview) -> dict[str, memoryview]:
     """Return the parts in a value of `_media` by name, without copying them."""
-    if not packed:
-        return {}
-    start = packed.index(b"\n") + 1
-    sizes = json.loads(packed[:start])
+    sizes = part_sizes(packed)
+    start = len(packed) - sum(sizes.values())
     parts = {}
     for name, size in sizes.items():
         parts[name] = memoryview(packed)[start : start + size]
         start += size
     return parts
+
+
+def placeholder_for(part_name: str) -> str:
+    """Return what stands in a row's JSON in place of a file's base64, once that file is a part."""
+    return f"{PLACEHOLDER_START}{part_name}>"
+
+
+def restore_embedded(fields: str, packed: bytes) -> str:
+    """Return a row's JSON with the base64 of its media back in it, for a file that has no other place for media."""
+    for name, content in unpack_parts(packed).items():
+        value_end = f'{placeholder_for(name)}"'
+        if value_end in fields:
+            fields = fields.replace(value_end, f'{base64.b64encode(content).decode()}"', 1)
+    return fields

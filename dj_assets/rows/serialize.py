@@ -9,6 +9,8 @@ from collections.abc import Collection
 
 import polars as pl
 
+from dj_assets.rows.media import PLACEHOLDER_START, restore_embedded
+
 PAIR_TEXT = pl.concat_str(pl.lit("Question: "), "query", pl.lit("\nAnswer: "), "response")
 """The `text` of a generated question and answer."""
 PAIR_MESSAGES = pl.concat_list(
@@ -45,12 +47,19 @@ def merge_json_objects(first: pl.Series, second: pl.Series) -> pl.Series:
 
 
 def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
-    """Add the members of each `_chat` to the row's `_fields`, and drop the internal columns `_chat` and `_media`."""
+    """Add the members of each `_chat` to the row's `_fields`, and drop the internal columns `_chat` and `_media`.
+
+    Media that were embedded in the source's JSON go back there.
+    """
     if "_chat" in rows.columns:
         is_chat = rows["_chat"] != ""
         if is_chat.any():
             chat_fields = merge_json_objects(rows["_fields"], rows["_chat"])
             rows = rows.with_columns(_fields=chat_fields.zip_with(is_chat, rows["_fields"]))
+    if "_media" in rows.columns and rows["_media"].bin.size().sum():
+        positions = rows["_fields"].str.contains(PLACEHOLDER_START, literal=True).arg_true()
+        restored = map(restore_embedded, rows["_fields"].gather(positions), rows["_media"].gather(positions))
+        rows = rows.with_columns(rows["_fields"].clone().scatter(positions, pl.Series(restored, dtype=pl.String)))
     return rows[[name for name in rows.columns if name not in ("_chat", "_media")]]
 
 

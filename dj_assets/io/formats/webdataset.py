@@ -20,6 +20,7 @@ from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts
+from dj_assets.rows.media_content import describe_impostor
 from dj_assets.settings import quoted
 from dj_resources.errors import UserError
 
@@ -54,8 +55,11 @@ def read(stream: SourceStream) -> Iterator[Work]:
         try:
             parts = _collect_parts(stream, members)
             fields = _pop_fields(key, parts, stream.options)
-            block = Block.of([(sample_index, fields)])
-            block.media = [pack_parts(parts)]
+            if failure := _failed_download(key, parts):
+                block = Block.of([Unreadable(sample_index, failure, key, is_error=False)])
+            else:
+                block = Block.of([(sample_index, fields)])
+                block.media = [pack_parts(parts)]
         except _BadSample as error:
             block = Block.of([Unreadable(sample_index, str(error), key)])
         yield Work.done(block)
@@ -72,6 +76,14 @@ def _collect_parts(stream: SourceStream, members: Iterable[_Member]) -> dict[str
         if sum(map(len, parts.values())) > MAX_MEDIA_BYTES:
             raise stream.error(f'"{member.key}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
     return parts
+
+
+def _failed_download(key: str, parts: dict[str, bytes]) -> str | None:
+    """Return why a sample is rejected, if a part that has the name of media is something else."""
+    for name, content in parts.items():
+        if media_kind_of(name) and (impostor := describe_impostor(content)):
+            return f'"{key}.{name}" is {impostor}, and no {media_kind_of(name)}'
+    return None
 
 
 def _pop_fields(key: str, parts: dict[str, bytes], options: ReadOptions) -> dict[str, Any]:

@@ -1,31 +1,44 @@
-"""Loads the images, audio and video that a row's fields name by path, or hold as base64."""
+"""Loads the images, audio and video that one row names by path or holds as base64.
+
+`media_references` finds them, and says what *required* and *inferred* references are.
+"""
 
 import base64
-import binascii
 import json
-import os
-import posixpath
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dj_assets.io.notices import NoticeKind
 from dj_assets.io.source_file import SourceFile
 from dj_assets.recipe import SourceConfig
-from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts
+from dj_assets.rows.media import MAX_MEDIA_BYTES, media_kind_of, pack_parts, placeholder_for
+from dj_assets.rows.media_content import describe_impostor, detect_media_extension
+from dj_assets.stages.ingest.media_files import BadMedia, is_link, read_media_file
+from dj_assets.stages.ingest.media_references import (
+    DATA_URL,
+    Reference,
+    find_references,
+    img2dataset_paths,
+    is_failed_download,
+)
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
-from dj_resources.storage import is_url
 
 BASE64 = re.compile("[A-Za-z0-9+/]{64,}=*")
 """A value is taken for base64 only from 64 characters on, since a shorter one may well be a path."""
-INVALID_IN_PATH = re.compile("[\0\ud800-\udfff]")
-"""NUL, and halves of surrogate pairs, which JSON can carry and a file name cannot."""
-SIGNATURE_BYTES = 8192
-"""How many bytes at the start of a file the library `filetype` needs to tell the file's type."""
-NO_ROOM = -1
-"""A limit in bytes that even an empty file is over. With it, a file is noted but not read."""
+FILE_ENDING = re.compile(r"\.[A-Za-z]\w{1,4}$")
 
 
-class BadMedia(Exception):
-    """A row is set aside for its media. The message says why."""
+class NotMedia(BadMedia):
+    """What should be a row's media is something else, as after a failed download. A sound source may have many."""
+
+
+class Unattached(NamedTuple):
+    """Something in a row that looks like media and is not attached."""
+
+    kind: NoticeKind
+    field: str
+    example: str
 
 
 class RowMedia(NamedTuple):
@@ -33,127 +46,153 @@ class RowMedia(NamedTuple):
     """The row's `_media`: all its files, packed into one value."""
     fields: str
     """The row's other fields as JSON, without any media that were embedded in them."""
+    chat: str
+    """The row's `_chat`, likewise."""
+    unattached: tuple[Unattached, ...] = ()
 
 
 class _MediaFile(NamedTuple):
-    path: str
+    extension: str
     content: bytes
+    is_required: bool
+    embedded_at: Reference | None = None
 
 
-def load_media(fields: str, file: SourceFile, source: SourceConfig, referenced_files: ReferencedFiles) -> RowMedia:
-    """Load the media of one row. `fields` is its other fields as JSON, and `file` is the file that it is in."""
+def load_media(
+    fields: str, chat: str, file: SourceFile, source: SourceConfig, referenced_files: ReferencedFiles
+) -> RowMedia:
+    """Load the media of one row, or raise `BadMedia` if it has to be set aside. `file` is the file that it is in."""
     try:
         row = json.loads(fields)
     except ValueError as error:
-        raise BadMedia(f"its media cannot be looked up: {error}") from None
-    media: list[_MediaFile] = []
-    had_embedded_media = False
-    for name in source.media_fields:
-        for item in _media_items(row, name, file, source):
-            path = item.get("path") if isinstance(item, dict) else item
-            if isinstance(item, dict) and item.get("bytes"):  # Hugging Face's datasets keep the file in the row.
-                media.append(_MediaFile(path or "", _decode_base64(item.pop("bytes"), name)))
-                had_embedded_media = True
-            elif path:
-                if not isinstance(path, str):
-                    raise BadMedia(f'"{name}" is not a path or a list of paths')
-                room = MAX_MEDIA_BYTES - sum(len(earlier.content) for earlier in media)
-                media.append(_MediaFile(path, _read_file(path, file, referenced_files, room)))
-    return RowMedia(pack_parts(_name_parts(media)), json.dumps(row) if had_embedded_media else fields)
+        if source.media:
+            raise BadMedia(f"its media cannot be looked up: {error}") from None
+        row = json.loads(fields, parse_int=str)  # An integer has more digits than Python converts.
+    if is_failed_download(row):
+        raise NotMedia("img2dataset did not get its image")
+    conversation = json.loads(chat) if chat else None
+
+    loader = _RowLoader(file, referenced_files)
+    for reference in find_references(row, conversation, source):
+        loader.load(reference)
+    if source.media is None:
+        loader.load_first_found(img2dataset_paths(row, file.name))
+
+    parts = _name_parts(loader.files)
+    embedded = [(name, media.embedded_at) for name, media in zip(parts, loader.files, strict=True) if media.embedded_at]
+    for name, reference in embedded:
+        _remove_embedded(reference, name)
+    if any(not reference.is_in_chat for _, reference in embedded):
+        fields = json.dumps(row)
+    if any(reference.is_in_chat for _, reference in embedded):
+        chat = json.dumps(conversation, ensure_ascii=False, separators=(",", ":"))
+    is_inferred = not any(media.is_required for media in loader.files)
+    return RowMedia(pack_parts(parts, is_inferred), fields, chat, tuple(loader.unattached.values()))
 
 
-def _media_items(row: dict[str, Any], name: str, file: SourceFile, source: SourceConfig) -> list[Any]:
-    """Return the items of a media field. Each should be a path, or an object with a `path` or `bytes`."""
-    value = row[name] if name in row else _get_nested(row, name)
-    if source.media and name in row and isinstance(value, str) and BASE64.fullmatch(value):
-        value = {"bytes": value}  # This is what a Parquet column of bytes has become.
-        row[name] = value
-    items = value if isinstance(value, list) else [value]
-    if source.media is not None:
-        return items
-    # Unless the recipe names the field, it may as well hold links or counts.
-    return [item for item in items if isinstance(item, str) and media_kind_of(item) and not _is_web_link(item, file)]
+class _RowLoader:
+    """Gathers the files of one row."""
+
+    def __init__(self, file: SourceFile, referenced_files: ReferencedFiles) -> None:
+        self._file = file
+        self._referenced_files = referenced_files
+        self._field_by_path: dict[str, str] = {}
+        self.files: list[_MediaFile] = []
+        self.unattached: dict[tuple[NoticeKind, str], Unattached] = {}
+
+    def load(self, reference: Reference) -> None:
+        value = reference.value
+        if not isinstance(value, str):
+            raise BadMedia(f'"{reference.field}" is not a path or a list of paths')
+        if is_link(value, self._file) and not reference.is_named:
+            self._note_unattached(NoticeKind.MEDIA_LINK, reference, value)
+            return
+        try:
+            if not self._load_embedded(reference):
+                self._load_path(reference)
+        except BadMedia as error:
+            has_media_name = media_kind_of(value) is not None or bool(DATA_URL.match(value))
+            if reference.is_required or (isinstance(error, NotMedia) and has_media_name):
+                raise
+            # A field called `image` may as well hold a word, an id or the name of a container.
+            if reference.is_in_chat or has_media_name or reference.key == "bytes" or FILE_ENDING.search(value):
+                self._note_unattached(NoticeKind.MEDIA_NOT_ATTACHED, reference, str(error))
+
+    def load_first_found(self, paths: list[str]) -> None:
+        for path in paths:
+            with suppress(BadMedia):  # The next ending is tried.
+                self.files.append(_media_file(path, self._read(path), is_required=False))
+                return
+        if paths:
+            raise NotMedia(f'there is no image "{paths[0]}" beside it')
+
+    def _note_unattached(self, kind: NoticeKind, reference: Reference, example: str) -> None:
+        self.unattached.setdefault((kind, reference.field), Unattached(kind, reference.field, example))
+
+    def _load_embedded(self, reference: Reference) -> bool:
+        """Load a value that is a file in base64, and return True. Return False if it is something else."""
+        value = reference.value
+        data_url = DATA_URL.match(value)
+        is_declared = bool(data_url) or reference.key == "bytes"
+        if not is_declared and not BASE64.fullmatch(value):
+            return False
+        encoded = value[data_url.end() :] if data_url else value
+        try:
+            content = base64.b64decode("".join(encoded.split()), validate=True)
+        except ValueError:
+            if is_declared:
+                raise BadMedia(f'the bytes in "{reference.field}" are not base64') from None
+            return False
+        if not is_declared and not detect_media_extension(content):
+            return False  # It may be a file that is named by its hash.
+        media = _media_file(reference.file_name, content, reference.is_required, what=f'what "{reference.field}" holds')
+        self.files.append(media._replace(embedded_at=reference))
+        return True
+
+    def _load_path(self, reference: Reference) -> None:
+        path = reference.value
+        first_field = self._field_by_path.setdefault(path, reference.field)
+        if not reference.is_required:
+            if first_field != reference.field:
+                return  # The row has the same file in two places, such as `image` and a content part.
+            if not self._referenced_files.can_list(self._file):
+                raise BadMedia("its folder cannot be listed, so name the field in source.media")
+        self.files.append(_media_file(path, self._read(path), reference.is_required))
+
+    def _read(self, path: str) -> bytes:
+        room = MAX_MEDIA_BYTES - sum(len(earlier.content) for earlier in self.files)
+        return read_media_file(path, self._file, self._referenced_files, room)
 
 
-def _get_nested(row: dict[str, Any], dotted_path: str) -> Any:
-    value: Any = row
-    for key in dotted_path.split("."):
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
-    return value
+def _media_file(path: str, content: bytes, is_required: bool, what: str = "") -> _MediaFile:
+    """Give a file its path's extension, unless the content is another kind of media. Loaders decode by extension."""
+    what = what or f'"{path}"'
+    if impostor := describe_impostor(content):
+        raise NotMedia(f"{what} is {impostor}, and no image, audio or video")
+    detected = detect_media_extension(content)
+    kind_by_path = media_kind_of(path)
+    if kind_by_path and (detected is None or media_kind_of(detected) == kind_by_path):
+        return _MediaFile(path.rpartition(".")[2].lower(), content, is_required)
+    if detected is None:
+        raise BadMedia(f"{what} is no image, audio or video in a format that is supported")
+    return _MediaFile(detected, content, is_required)
 
 
-def _is_web_link(path: str, file: SourceFile) -> bool:
-    """Return whether a path is a URL outside the source's own folder, which may itself be in a bucket."""
-    return (is_url(path) or path.startswith("//")) and not path.startswith(file.folder.locate(""))
-
-
-def _decode_base64(encoded: Any, field: str) -> bytes:
-    try:
-        return base64.b64decode(encoded, validate=True)
-    except (binascii.Error, TypeError, ValueError):
-        raise BadMedia(f'the bytes in "{field}" are not base64') from None
-
-
-def _read_file(path: str, file: SourceFile, referenced_files: ReferencedFiles, max_bytes: int) -> bytes:
-    """Read a file that a row names. It has to be inside the media folder, since a row may come from anyone."""
-    if INVALID_IN_PATH.search(path):
-        raise BadMedia(f"{json.dumps(path)} cannot be the name of a file")
-    folder, start = referenced_files.home(file)
-    root = folder.locate("")
-    is_outside = f'"{path}" is outside the source folder (see source.media_folder)'
-    relative_path = _path_within(root, start, path.replace("\\", "/"))
-    if relative_path is None:
-        raise BadMedia(is_outside)
-    if _escapes_by_symlink(root, relative_path):
-        # This only notes the path, so that the rows are read again once a file takes the link's place.
-        referenced_files.read(file, relative_path, NO_ROOM)
-        raise BadMedia(is_outside)
-    content = referenced_files.read(file, relative_path, max_bytes)
-    if content is not None:
-        return content
-    if folder.size(relative_path) is None:
-        raise BadMedia(f'there is no file "{path}"')
-    raise BadMedia(f"its media are over {MAX_MEDIA_BYTES >> 30} GiB")
-
-
-def _path_within(root: str, start: str, path: str) -> str | None:
-    """Return a path relative to `root`, or None if it leads outside. A relative `path` begins at `root/start`."""
-    if path.startswith(root):
-        relative_path = posixpath.normpath(path.removeprefix(root))
-    elif is_url(path):
-        return None
-    else:
-        relative_path = posixpath.normpath(posixpath.join(start, path))
-    if relative_path.startswith(("/", "../")) or relative_path == "..":
-        return None
-    return relative_path
-
-
-def _escapes_by_symlink(root: str, relative_path: str) -> bool:
-    if is_url(root):
-        return False
-    real_root = os.path.join(os.path.realpath(root), "")
-    return not os.path.realpath(root + relative_path).startswith(real_root)
-
-
-def _name_parts(media: list[_MediaFile]) -> dict[str, bytes]:
+def _name_parts(files: list[_MediaFile]) -> dict[str, bytes]:
     """Name a row's files for its shard: `jpg` for a single file, and `0.jpg`, `1.png` and so on for several."""
-    if len(media) == 1:
-        return {_choose_extension(media[0]): media[0].content}
-    return {f"{number}.{_choose_extension(file)}": file.content for number, file in enumerate(media)}
+    if len(files) == 1:
+        return {files[0].extension: files[0].content}
+    return {f"{number}.{file.extension}": file.content for number, file in enumerate(files)}
 
 
-def _choose_extension(file: _MediaFile) -> str:
-    """Return the path's extension, unless the content is another kind of media. Loaders decode by extension."""
-    import filetype
-
-    detected: str = filetype.guess_extension(file.content[:SIGNATURE_BYTES]) or ""
-    kind_by_path = media_kind_of(file.path)
-    kind_by_content = media_kind_of(detected)
-    if kind_by_path and kind_by_content in (None, kind_by_path) and file.content:
-        return file.path.rpartition(".")[2].lower()
-    if not kind_by_content:
-        raise BadMedia(f'"{file.path}" is no image, audio or video')
-    return detected
+def _remove_embedded(reference: Reference, part_name: str) -> None:
+    """Take a file's base64 out of the row's JSON, now that it is a part."""
+    container: Any = reference.container
+    if data_url := DATA_URL.match(reference.value):
+        container[reference.key] = data_url[0] + placeholder_for(part_name)
+    elif not reference.is_named:
+        container[reference.key] = placeholder_for(part_name)
+    elif reference.key == "bytes":
+        del container["bytes"]
+    else:
+        container[reference.key] = {}

@@ -7,6 +7,9 @@ from dj_assets.io.source_file import Span
 from dj_assets.stages.ingest.facts import NoticeTotal
 
 MAX_EXAMPLE_CHARS = 120
+MAX_SUBJECTS = 200
+"""Past this many totals, fields that only look like media are not counted. Each row may have its own names."""
+UNATTACHED_KINDS = (NoticeKind.MEDIA_LINK, NoticeKind.MEDIA_NOT_ATTACHED)
 LEFT_WITHOUT_MEDIA = "Such rows are published without it, and dedup compares only their text."
 DOWNLOAD_ADVICE = "Download the files and give their paths, or set source.media: [] if you want only the text."
 QUOTES_ADVICE = "Set source.quotes to true if quotes enclose cells, or to false if they are text."
@@ -41,8 +44,13 @@ WARNINGS = {
         "in {rows}, as at {place}, there is a .{subject} file. Energon gives those as bytes, and does not decode them."
         " Convert the files, or decode them in your task encoder."
     ),
+    NoticeKind.LOOKS_LIKE_MEDIA: (
+        'in {rows}, "{subject}" looks like media that is not attached, such as "{example}" at {place}. '
+        + LEFT_WITHOUT_MEDIA
+        + " If those are files here, name the field in source.media. Links are not fetched."
+        + " If you want only the text, set source.media: []."
+    ),
 }
-WARNINGS[NoticeKind.PAGE_IS_MEDIA] = WARNINGS[NoticeKind.MEDIA_LINK]
 
 
 class NoticeTotals:
@@ -70,7 +78,7 @@ class NoticeTotals:
         key = (total["kind"], total["subject"])
         if key in self._totals:
             self._totals[key]["records"] += total["records"]
-        else:
+        elif total["kind"] != NoticeKind.LOOKS_LIKE_MEDIA or len(self._totals) < MAX_SUBJECTS:
             self._totals[key] = total.copy()
 
     def to_store(self) -> list[NoticeTotal]:
@@ -88,6 +96,8 @@ class NoticeTotals:
     def _deserves_warning(self, total: NoticeTotal, row_count: int) -> bool:
         if total["kind"] == NoticeKind.POINT_MAY_GROUP:
             return any(kind in (NoticeKind.SEMICOLONS, NoticeKind.DECIMAL_COMMA) for kind, _ in self._totals)
-        if total["kind"] == NoticeKind.PAGE_IS_MEDIA:  # A crawl of web pages has a few such addresses too.
-            return total["records"] > row_count / 2
+        if total["kind"] == NoticeKind.LOOKS_LIKE_MEDIA:
+            is_reported = any((kind, total["subject"]) in self._totals for kind in UNATTACHED_KINDS)
+            # A crawl of web pages has a few such addresses too.
+            return total["records"] > row_count / 2 and not is_reported
         return total["kind"] in WARNINGS

@@ -21,6 +21,7 @@ from dj_assets.io.source_file import Span
 from dj_assets.io.source_stream import SourceStream
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import media_kind_of
+from dj_assets.rows.media_content import detect_media_extension
 from dj_assets.stages.ingest.batching import Batch, SpanWork, group_work, parse_group
 from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.read_options import read_options_of
@@ -125,6 +126,9 @@ class _PieceReader:
             with span.file.open(span.end) if content is None else io.BytesIO(content) as raw:
                 stream = SourceStream.of_span(raw, span, self._options_for(stats), self.context)
                 if not _has_records(stream, span):
+                    continue
+                if stream.format is None and not self.options.format and detect_media_extension(stream.head):
+                    self.file_by_format.setdefault("media", span.file.name)
                     continue
                 read = find_reader(stream)
                 self.file_by_format.setdefault(str(stream.format), span.file.name)

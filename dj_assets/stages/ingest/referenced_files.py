@@ -10,6 +10,7 @@ the hash of its content.
 import json
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from dj_assets.engine.context import StepContext
@@ -18,7 +19,10 @@ from dj_assets.store.blobs import put_work_blob
 from dj_assets.store.hashing import canonical_json, hash_bytes, hash_json
 from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.records import Blob
+from dj_resources.errors import UserError
 from dj_resources.storage import Entry, Folder
+from dj_resources.storage.cloud_errors import is_access_denied
+from dj_resources.storage.zip_folder import ZipFolder
 
 ABSENT = "absent"
 """The stamp and the digest of a file that does not exist."""
@@ -68,6 +72,15 @@ class ReferencedFiles:
         self._references[source_file.id, path] = reference
         return data
 
+    def exists(self, source_file: SourceFile, path: str) -> bool:
+        folder, _ = self.home(source_file)
+        return self._stat(folder, path) is not None
+
+    def can_list(self, source_file: SourceFile) -> bool:
+        """Return False for a web server, or for a bucket that refuses a listing. Each file costs a request there."""
+        folder, _ = self.home(source_file)
+        return folder.parallel_requests == 1 or self._listing(folder) is not None
+
     def save(self) -> Blob | None:
         """Store the list of the files that `read` was asked for, if there were any."""
         if not self._references:
@@ -106,14 +119,23 @@ class ReferencedFiles:
         return self._context.memoize(("files by id", self._dataset), lambda: {file.id: file for file in files})
 
     def _stat(self, folder: Folder, path: str) -> Entry | None:
-        if folder.parallel_requests == 1:
-            return folder.stat(path)
-
         # In a bucket, listing the folder is cheaper than asking for each file: one request lists a thousand.
-        def list_folder() -> dict[str, Entry]:
-            return {entry.path: entry for entry in folder.walk(lambda _: True)}
+        listing = self._listing(folder) if folder.parallel_requests > 1 else None
+        return folder.stat(path) if listing is None else listing.get(path)
 
-        return self._context.memoize(("listing", folder.location), list_folder).get(path)
+    def _listing(self, folder: Folder) -> dict[str, Entry] | None:
+        return self._context.memoize(("listing", folder.location), partial(_list_if_allowed, folder))
+
+
+def _list_if_allowed(folder: Folder) -> dict[str, Entry] | None:
+    if folder.location.startswith(("http://", "https://")) and not isinstance(folder, ZipFolder):
+        return None
+    try:
+        return {entry.path: entry for entry in folder.walk(lambda _: True)}
+    except UserError as error:
+        if is_access_denied(error):
+            return None
+        raise
 
 
 def _trusted_stamp(entry: Entry | None) -> str | None:

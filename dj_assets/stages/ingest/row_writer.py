@@ -8,8 +8,6 @@ of one span. A *batch line* is an index among the lines of all the segments of a
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,15 +22,13 @@ from dj_assets.io.records import ParsedRecords, Unreadable
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.layout import describe_layout, mixed_rows_error
 from dj_assets.stages.ingest.batching import Batch
-from dj_assets.stages.ingest.media_loading import BadMedia, RowMedia, load_media
+from dj_assets.stages.ingest.media_batches import with_media
 from dj_assets.stages.ingest.notice_warnings import NoticeTotals
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
-from dj_resources.compute import read_ahead
 
 REJECTS_SCHEMA = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": pl.UInt64}
 ROW_NUMBER_DIGITS = 7
 """In the key of a row without an id, the row's number is padded with zeros to this many digits."""
-MAX_PARALLEL_MEDIA_READS = 8
 NOT_IN_BATCH = -1
 
 
@@ -70,7 +66,7 @@ class RowWriter:
             stats.line_count += line_count
             stats.filled_fields |= batch.filled_fields
             stats.example_fields = stats.example_fields or batch.example_fields
-        for rows in self._with_media(batch):
+        for rows in with_media(batch, self._source, self._referenced_files, self._task.compute):
             if rows.count:
                 self._write_rows(batch, rows, np.array(first_lines))
         if records.unreadable or any(batch.segment_unreadable):
@@ -98,53 +94,6 @@ class RowWriter:
         for name in named - self.seen_fields:
             if rows_that_may_have(other_fields, [name]):
                 self.seen_fields.add(name)
-
-    def _with_media(self, batch: Batch) -> Iterator[ParsedRecords]:
-        """Yield the rows with the media that they name, and reject those whose media cannot be read.
-
-        They come in slices that fit in memory, since a short line can name a large file.
-        """
-        records = batch.records
-        may_name_media = []
-        if "_media" in records.columns:
-            may_name_media = rows_that_may_have(records.columns["_fields"], self._source.media_fields)
-        if not may_name_media:
-            yield records
-            return
-        media_by_row: dict[int, RowMedia] = {}
-        size = 0
-        for row, loaded in enumerate(self._load_media(batch, set(may_name_media))):
-            if isinstance(loaded, BadMedia):
-                records.note_unreadable(int(records.record_lines[row]), str(loaded))
-                continue
-            media_by_row[row] = loaded
-            size += len(loaded.media)
-            if size >= self._task.compute.batch_bytes:
-                yield _slice_with_media(records, media_by_row)
-                self._task.compute.stop_if_cancelled()
-                media_by_row = {}
-                size = 0
-        if media_by_row:
-            yield _slice_with_media(records, media_by_row)
-
-    def _load_media(self, batch: Batch, may_name_media: set[int]) -> Iterator[RowMedia | BadMedia]:
-        """Yield the media of each row of the batch, or the reason why they cannot be read."""
-        records = batch.records
-        segments = batch.segments_of(records.record_lines).tolist()
-        files = [batch.segment_stats[segment].span.file for segment in segments]
-        other_fields = records.columns["_fields"].to_pylist()
-        embedded_media = records.columns["_media"].to_pylist()
-
-        def load(row: int) -> RowMedia | BadMedia:
-            if row not in may_name_media or embedded_media[row]:
-                return RowMedia(embedded_media[row], other_fields[row])
-            try:
-                return load_media(other_fields[row], files[row], self._source, self._referenced_files)
-            except BadMedia as error:
-                return error
-
-        folder, _ = self._referenced_files.home(files[0])
-        return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests))
 
     def _write_rows(self, batch: Batch, records: ParsedRecords, first_lines: arrays.NumpyArray) -> None:
         """Write some or all of a batch's records to `rows` and `origins`."""
@@ -182,15 +131,6 @@ class RowWriter:
                 table.append((record.line, reason, _escape_surrogates(record.excerpt), stats.span.file.id))
         self.reject_reasons.update(reason for _, reason, _, _ in table)
         self._task.write(arrays.to_batch(pl.DataFrame(table, REJECTS_SCHEMA, orient="row")), "rejects")
-
-
-def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia]) -> ParsedRecords:
-    """Return a copy of the records that has only these rows, with their media."""
-    selected = replace(records)
-    selected.keep(np.isin(np.arange(records.count), list(media_by_row)))
-    selected.columns["_media"] = arrays.from_bytes([loaded.media for loaded in media_by_row.values()])
-    selected.columns["_fields"] = arrays.to_array(pl.Series([loaded.fields for loaded in media_by_row.values()]))
-    return selected
 
 
 def _count_kept_rows(batch: Batch, segments: arrays.NumpyArray) -> arrays.NumpyArray:

@@ -93,6 +93,9 @@ def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     _reject_nulls(records, TEXT, "messages" if source.chat else source.text_field)
 
     identity = pl.Series(records.columns[TEXT])
+    if source.media and MEDIA not in records.columns:
+        # A row without a text is known by its other fields, which name its media.
+        identity = pl.Series(records.other_fields).zip_with(identity == "", identity)
     if MEDIA in records.columns:
         media = records.columns[MEDIA]
         # A row without a text is known by its media, or all images without a caption would fall in one split.
