@@ -186,7 +186,13 @@ class SourceConfig(Settings):
         if self.columns:
             # A table without a label still has the column, with NaN in it.
             columns = frozenset({"label", "dense", "sparse"} if self.numeric else {"label", "sparse"})
-            return RowSchema(RowKind.CATEGORY_TABLE, columns, table_columns=self.columns, categorical=self.categorical)
+            return RowSchema(
+                RowKind.CATEGORY_TABLE,
+                columns,
+                table_columns=self.columns,
+                categorical=self.categorical,
+                numeric=self.numeric,
+            )
         if self.arrays:
             return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))
         return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not self.chat)

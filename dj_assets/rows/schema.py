@@ -11,6 +11,8 @@ from enum import Enum
 
 PAIR_COLUMNS = frozenset({"query", "response", "_passage"})
 """The columns of a generated question and answer."""
+WHOLE_NUMBER_WITH_FRACTION = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
+"""Matches a number such as 7.0. As a category, it is the same as the 7 that the group captures."""
 
 
 class RowKind(Enum):
@@ -39,6 +41,8 @@ class RowSchema:
     """The source's names for a table's label, numbers and categories."""
     categorical: tuple[str, ...] = ()
     """The names of a table's columns of categories."""
+    numeric: tuple[str, ...] = ()
+    """The source's names for a table's numeric columns."""
     is_criteo: bool = False
     """Whether it is a table in Criteo's format, whose categories are hexadecimal numbers."""
 

@@ -1,4 +1,4 @@
-"""Reads each published file once, to compare it with its checksum and to hash the texts in it.
+"""Reads each published file once, to compare it with its checksum, to hash its texts and to decode its images.
 
 A version lists the checksums of the files in its folder. Its shards lie outside that folder, and each is named by its
 own checksum. Beside a shard is its `.idx`, which holds the offset of each sample and then the end of the last one. An
@@ -14,12 +14,14 @@ import xxhash
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.address import Address
 from dj_assets.engine.plan import Plan
+from dj_assets.inspect.verify.images import find_broken_images, may_have_images
 from dj_assets.inspect.verify.published import read_version_json
 from dj_assets.inspect.verify.tar_texts import BLOCK_SIZE, END_OF_ARCHIVE, are_headers, hash_texts
 from dj_assets.publish.version_writer import CHECKSUMS_FILE
 from dj_assets.store.hashing import hash_file
 
 OFFSET_TYPE = np.dtype("<i8")
+MAX_BROKEN_IMAGES_SHOWN = 3
 
 
 class SampleText(NamedTuple):
@@ -49,6 +51,7 @@ class _ShardContent(NamedTuple):
     """False if the index was seen to point at something other than the start of a sample."""
     trailer: bytes
     """What follows the last sample."""
+    broken_images: list[str]
 
 
 def scan_version_files(plan: Plan, version: str) -> list[FileScan]:
@@ -99,7 +102,18 @@ def scan_shard(plan: Plan, location: str, is_external: bool, wanted_hashes: Cont
             return FileScan(size, f"{location} does not match its checksum. {advice}", content.texts)
         if offsets[0] != 0 or content.trailer != END_OF_ARCHIVE:
             agrees_with_index = False
-    return FileScan(size, None if agrees_with_index else index_error, content.texts)
+    if not agrees_with_index:
+        return FileScan(size, index_error, content.texts)
+    return FileScan(size, _broken_images_error(location, content.broken_images), content.texts)
+
+
+def _broken_images_error(location: str, broken_images: list[str]) -> str | None:
+    if not broken_images:
+        return None
+    count = "1 image that does" if len(broken_images) == 1 else f"{len(broken_images):,} images that do"
+    examples = ", ".join(broken_images[:MAX_BROKEN_IMAGES_SHOWN])
+    advice = "`dj-assets explain` finds a sample's source by its key. Mend or remove the image there, and run again."
+    return f"{location} has {count} not decode: {examples}. {advice}"
 
 
 def _wants_texts(wanted_hashes: Container[int] | None) -> bool:
@@ -120,6 +134,7 @@ def _read_shard(
     compute = plan.resources.compute
     checksum = xxhash.xxh3_128()
     texts: list[SampleText] = []
+    broken_images: list[str] = []
     has_samples_at_offsets = True
     with shard.open(plan.resources.storage) as file:
         checksum.update(file.read(int(offsets[0])))
@@ -131,14 +146,16 @@ def _read_shard(
             # An external shard may be in a tar format whose headers have no magic bytes.
             if not is_external and not are_headers(data, batch_offsets[:-1] - batch_offsets[0]):
                 has_samples_at_offsets = False
-            if has_samples_at_offsets and _wants_texts(wanted_hashes):
-                try:
+            try:
+                if has_samples_at_offsets and _wants_texts(wanted_hashes):
                     texts += _batch_texts(data, batch_offsets, first, wanted_hashes)
-                except ValueError:
-                    has_samples_at_offsets = False
+                if has_samples_at_offsets and not is_external and may_have_images(data):
+                    broken_images += find_broken_images(data, (batch_offsets - batch_offsets[0]).tolist())
+            except ValueError:
+                has_samples_at_offsets = False
         trailer = file.read()
         checksum.update(trailer)
-    return _ShardContent(checksum.hexdigest(), texts, has_samples_at_offsets, trailer)
+    return _ShardContent(checksum.hexdigest(), texts, has_samples_at_offsets, trailer, broken_images)
 
 
 def _batches(offsets: NumpyArray, batch_bytes: int) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Finds the text of each sample in a WebDataset tar, and hashes it. The standard `tarfile` is far slower at this.
+"""Goes through the entries of a WebDataset tar, and hashes each sample's text. `tarfile` is far slower at this.
 
 A sample is a series of tar entries whose names share a key, such as `42.txt` and `42.json`. Its text is the entry
 `<key>.txt` or `<key>.tokens.npy`, whichever comes first.
@@ -8,6 +8,7 @@ import re
 import tarfile
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -31,6 +32,13 @@ PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=(?P<path>.*)\n")
 """Finds the long name in a PAX header, whose lines have the form `<length> <field>=<value>`."""
 
 
+class TarEntry(NamedTuple):
+    sample: int
+    """The position of the sample that it is a part of."""
+    name: bytes
+    content: memoryview
+
+
 def are_headers(data: bytes, offsets: NumpyArray) -> bool:
     """Return whether a tar header starts at each of these offsets."""
     magic_positions = offsets[:, None] + np.arange(MAGIC_START, MAGIC_START + len(MAGIC))
@@ -38,9 +46,18 @@ def are_headers(data: bytes, offsets: NumpyArray) -> bool:
 
 
 def hash_texts(data: bytes, boundaries: list[int]) -> Iterator[tuple[int, bytes, int]]:
-    """Yield the position, the key and the text's hash of each sample that has a text.
+    """Yield the position, the key and the text's hash of each sample that has a text."""
+    last_sample = -1
+    for sample, name, content in read_entries(data, boundaries):
+        if sample != last_sample and content and (match := TEXT_ENTRY_NAME.fullmatch(name)):
+            yield sample, bytes(match["key"]), xxhash.xxh3_64_intdigest(content)
+            last_sample = sample
 
-    Sample `n` lies between `boundaries[n]` and `boundaries[n + 1]`. A header with no valid size raises `ValueError`.
+
+def read_entries(data: bytes, boundaries: list[int]) -> Iterator[TarEntry]:
+    """Yield the entries of all samples. A header with no valid size raises `ValueError`.
+
+    Sample `n` lies between `boundaries[n]` and `boundaries[n + 1]`.
     """
     view = memoryview(data)
     for number, (header, end) in enumerate(pairwise(boundaries)):
@@ -57,11 +74,7 @@ def hash_texts(data: bytes, boundaries: list[int]) -> Iterator[tuple[int, bytes,
             elif entry_type == tarfile.GNUTYPE_LONGNAME:
                 long_name = bytes(content).rstrip(b"\0")
             else:
-                name = long_name or data[header : header + NAME_END].rstrip(b"\0")
-                match = TEXT_ENTRY_NAME.fullmatch(name)
-                if match and size:
-                    yield number, bytes(match["key"]), xxhash.xxh3_64_intdigest(content)
-                    break
+                yield TarEntry(number, long_name or data[header : header + NAME_END].rstrip(b"\0"), content)
                 long_name = None
 
             padding = -size % BLOCK_SIZE

@@ -60,7 +60,7 @@ def _parse_table(stream: SourceStream, text: bytes) -> Iterable[Any] | None:
 
 
 def _records_in(value: Record, options: ReadOptions) -> Iterable[Any] | None:
-    wanted = [*options.named, *(options.media or ())]
+    wanted = [name for name in (*options.named, *(options.media or ())) if name != options.id]
     if not options.text and not options.table_columns:
         wanted += CHAT_FIELDS
     wanted_parents = {name.partition(".")[0] for name in wanted} | set(wanted)

@@ -11,6 +11,7 @@ from dj_assets.columnar import arrays
 from dj_assets.io.notices import NoticeKind
 from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
 from dj_assets.recipe import SourceConfig
+from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
 
 PARSED_SUFFIX = "\0parsed"
 """After a column's name, it names the column of its parsed numbers. The original stays, since it may be the id too."""
@@ -21,7 +22,6 @@ MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 BOOLEANS = {"true": "1", "false": "0"}
 POINT_MAY_GROUP = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 INDIAN_GROUPING = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
-WHOLE_NUMBER_WITH_FRACTION = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
 
 
 def read_numbers(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyArray:

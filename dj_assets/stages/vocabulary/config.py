@@ -39,7 +39,7 @@ class VocabularyConfig(Settings):
     """If true, the categories of the published vocabulary keep their ids, and new ones are added after them."""
     log_numeric: bool = True
     """If true, each number x in a table becomes log(max(x, 0) + 1), and a missing one becomes 0. If false, numbers stay
-    as they are, and a missing one is NaN."""
+    as they are, and a missing one is NaN. Unless you set it, a run warns if a named column has negative numbers."""
 
     bpe_size: Annotated[int, Field(ge=257)] | None = None
     """This trains a byte-level BPE tokenizer on the text, with up to this many tokens. Its id 0 is `<|endoftext|>`."""

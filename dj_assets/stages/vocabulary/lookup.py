@@ -10,11 +10,13 @@ A function marked `@kernel` is compiled with Numba when there is enough work for
 import tempfile
 
 import numpy as np
+import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.engine.task import TaskContext
 from dj_assets.kernels import kernel, kernel_helper
-from dj_assets.stages.vocabulary.categories import codec_for
+from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
+from dj_assets.stages.vocabulary.categories import StringCodec, codec_for
 from dj_assets.stages.vocabulary.columns import read_lines
 from dj_assets.stages.vocabulary.description import ColumnDescription
 from dj_assets.stages.vocabulary.files import VocabularyFiles
@@ -40,13 +42,25 @@ class IdLookup:
         self._files = files
         self._codec = codec_for(description["modulus"])
 
-        sizes = np.array([column["size"] for column in columns])
+        self._aliases = [self._read_aliases(column) for column in columns]
+        sizes = np.array([column["size"] for column in columns]) + [len(aliases) for aliases in self._aliases]
         spare_slots = np.minimum(SPARE_SLOTS_PER_VALUE * sizes, MAX_SPARE_SLOTS)
         self._table_starts = offsets_from_lengths((SLOTS_PER_VALUE * sizes + spare_slots + 1).astype(np.int64))
         """The first slot of each column's table, and then the number of slots."""
         slot_count = int(self._table_starts[-1])
         self._slots = _allocate_words(task, slot_count * (self._codec.code_words + 1), memory)
         task.compute.run_subtasks(lambda index: self._load_column(index, columns[index]), range(len(columns)))
+
+    def _read_aliases(self, column: ColumnDescription) -> pl.DataFrame:
+        """Return the `line` "7" with the `id` of "7.0", for each such line. Ingest reads the number 7.0 as 7."""
+        found = [pl.DataFrame(schema={"id": pl.UInt32, "line": pl.String})]
+        if isinstance(self._codec, StringCodec):
+            lines_read = 0
+            for lines in read_lines(self._files, column["file"]):
+                whole_numbers = lines.str.extract(WHOLE_NUMBER_WITH_FRACTION).to_frame("line")
+                found.append(whole_numbers.with_row_index("id", lines_read).drop_nulls())
+                lines_read += len(lines)
+        return pl.concat(found).unique("line", keep="first", maintain_order=True)
 
     def _load_column(self, index: int, column: ColumnDescription) -> None:
         start, end = self._table_starts[index : index + 2].tolist()
@@ -66,6 +80,13 @@ class IdLookup:
             if bad_index != -1:
                 message = "this value is unreadable, or cannot be told from an earlier one."
                 raise UserError(f"{column['file']}:{ids[bad_index] + 1}: {message}")
+
+        aliases = self._aliases[index]
+        if len(aliases):
+            codes = self._codec.lines_to_codes(aliases["line"])
+            is_free = self.find_in_column(codes.to_numpy(), index) < 0
+            ids = aliases["id"].to_numpy().astype(np.int32)[is_free]
+            _insert(ids, codes.to_numpy()[is_free].view(np.uint32), self._codec.code_words, start, end, self._slots)
 
     def find(self, codes: NumpyArray) -> NumpyArray:
         """Return each code's id, or -1 if absent. `codes` is a matrix with a column for each categorical column."""

@@ -18,6 +18,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import AttachmentStep, PieceStep, QualityMeasure
 from dj_assets.panels.step import PanelStep
+from dj_assets.rows.schema import RowKind
 from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
 from dj_assets.stages.vocabulary.spec import VocabularySpec
@@ -29,14 +30,20 @@ if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
     from dj_assets.panels.panel import Panel, PanelContext
 
+CATEGORY_TABLE_VERSION = 2
+"""Like a step's `version`, but only for tables of named columns. Raising it does not have texts tokenized again."""
+MAX_COLUMNS_SHOWN = 5
+
 
 class EncodingFacts(TypedDict, total=False):
-    """What is noted beside a piece's encoded rows. A table with rows has both counts, and text has neither."""
+    """What is noted beside a piece's encoded rows. A table with rows has the two counts, and text has nothing."""
 
     values: int
     """How many categorical values are not missing."""
     unknown: int
     """How many of those are not in the vocabulary."""
+    clamped: dict[str, int]
+    """How many negative numbers became 0, for each named column that had any."""
 
 
 class VocabularySummaryStep(PieceStep):
@@ -95,7 +102,10 @@ class VocabularyStep(PanelStep):
         return [self.merge]
 
     def fingerprint_settings(self) -> Any:
-        return [self.spec.columns, self.spec.config.dump("log_numeric", "append_eos", "modulus", "unknown")]
+        settings = [self.spec.columns, self.spec.config.dump("log_numeric", "append_eos", "modulus", "unknown")]
+        if self.spec.rows.kind is RowKind.CATEGORY_TABLE:
+            return [*settings, CATEGORY_TABLE_VERSION]
+        return settings
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The stored `vocabulary.json` is named by its content, which includes a hash of each of the other files.
@@ -124,10 +134,29 @@ class VocabularyStep(PanelStep):
         encoder = task.context.memoize(("encoder", self), lambda: TableEncoder(task, self.spec, files))
         encode = partial(encoder.encode, self.input_schema(piece))
         counts = Counter[str]()
-        for batch, batch_counts in task.compute.map(encode, self.batches(task, piece)):
-            task.write(batch)
-            counts.update(batch_counts)
-        task.result.facts = counts
+        clamped = Counter[str]()
+        for encoded in task.compute.map(encode, self.batches(task, piece)):
+            task.write(encoded.batch)
+            counts.update(encoded.counts)
+            clamped.update(encoded.clamped)
+        task.result.facts = {**counts, "clamped": dict(sorted(clamped.items()))} if clamped else counts
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        if "log_numeric" in self.spec.config.model_fields_set:
+            return []
+        clamped = Counter[str]()
+        for result in results:
+            if result.facts:
+                clamped.update(result.facts_as(EncodingFacts).get("clamped", {}))
+        if not clamped:
+            return []
+        columns = ", ".join(f'{count:,} in "{name}"' for name, count in clamped.most_common(MAX_COLUMNS_SHOWN))
+        if len(clamped) > MAX_COLUMNS_SHOWN:
+            columns += " and more"
+        return [
+            f"{self.name}: negative numbers become 0 ({columns}), as each number x becomes log(max(x, 0) + 1)."
+            " Set vocabulary.log_numeric to false to keep the numbers as they are, or to true if this is meant."
+        ]
 
     def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
         facts = [result.facts_as(EncodingFacts) for result in results]

@@ -3,6 +3,9 @@
 `sparse` holds all of a row's categorical columns, and `dense` all of its numeric ones.
 """
 
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +17,14 @@ from dj_assets.stages.vocabulary.columns import check_compatible
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_assets.stages.vocabulary.lookup import IdLookup
 from dj_assets.stages.vocabulary.spec import VocabularySpec
+
+
+class EncodedRows(NamedTuple):
+    batch: pa.RecordBatch
+    counts: dict[str, int]
+    """The numbers of `values` that are not missing, and of the `unknown` ones."""
+    clamped: Counter[str]
+    """How many negative numbers became 0, for each column that had any."""
 
 
 class TableEncoder:
@@ -29,8 +40,7 @@ class TableEncoder:
         self._missing_ids = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
         self._log_numeric = spec.config.log_numeric
 
-    def encode(self, schema: RowSchema, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, int]]:
-        """Return the encoded rows, with counts of the `values` that are not missing and of the `unknown` ones."""
+    def encode(self, schema: RowSchema, batch: pa.RecordBatch) -> EncodedRows:
         ids = self._lookup.find(self._codec.codes(batch))
         is_unknown = ids < 0
         np.copyto(ids, self._unknown_ids, where=is_unknown)
@@ -45,7 +55,15 @@ class TableEncoder:
         if "dense" in schema.columns:
             columns["dense"] = self._scale_numbers(batch["dense"])
         counts = {"values": value_count, "unknown": int(np.count_nonzero(is_unknown))}
-        return arrays.with_columns(batch, **columns), counts
+        return EncodedRows(arrays.with_columns(batch, **columns), counts, self._count_clamped(schema, batch))
+
+    def _count_clamped(self, schema: RowSchema, batch: pa.RecordBatch) -> Counter[str]:
+        # Criteo's logs have a few negative numbers, which are customarily clamped. Their columns have no names here.
+        if not self._log_numeric or not schema.numeric:
+            return Counter()
+        negative_counts = np.count_nonzero(arrays.to_numpy(batch["dense"]) < 0, axis=0)
+        count_by_column = zip(schema.numeric, negative_counts.tolist(), strict=True)
+        return Counter({name: count for name, count in count_by_column if count})
 
     def _scale_numbers(self, dense: pa.Array) -> pa.Array:
         numbers = arrays.to_numpy(dense)

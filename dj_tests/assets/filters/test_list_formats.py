@@ -21,6 +21,7 @@ from dj_resources.errors import UserError
 from dj_tests.assets.filters.list_reading import read_records, read_words
 from dj_tests.assets.stages.test_documents import archive, pdf
 from dj_tests.assets.stages.test_formats import ROWS, SAME, as_csv, as_parquet, zstd
+from dj_tests.assets.stages.test_spreadsheets import workbook
 
 QUESTION = "A farmer has seventeen sheep and all but nine run away, so how many sheep are left in the field?"
 COMPRESSORS = {"gz": gzip.compress, "xz": lzma.compress, "bz2": bz2.compress, "zst": zstd}
@@ -69,6 +70,7 @@ def file_of_each_format(text):
         "a.html": f"<html><body><article><p>{text}</p></article></body></html>",
         "a.pdf": pdf(text),
         "a.docx": as_docx(text),
+        "a.xlsx": workbook(Sheet=[["n", "text"], [1, text]]),
         "a.warc.gz": archive(("response", b"", "301 Moved", []), ("conversion", text.encode())),
         "a.tar": as_tar({"1.txt": text, "1.json": "{}"}),
     }

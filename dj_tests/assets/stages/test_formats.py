@@ -13,7 +13,7 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dj_resources.errors import UserError
@@ -101,7 +101,6 @@ CELLS = st.text('a,;"\n\r\\ é\t\x01', max_size=6)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=8), st.sampled_from(",;\t"), st.integers(20, 90))
 def test_csv_agrees_with_pythons_writer_wherever_it_is_cut(project, both_kernels, cells, delimiter, size):
     rows = [{"n": str(n), "text": text, "other": other} for n, (text, other) in enumerate(cells)]
-    assume(delimiter != "\t" or not any(0 < cell.count("\t") == 2 * cell.count("\n") for row in cells for cell in row))
     assert rows_of(project, "a.csv", as_csv(rows, delimiter=delimiter), piece_size=size) == rows
 
 
