@@ -66,7 +66,7 @@ class ZipFolder(Folder):
         archive = self._parent.open(self._archive.path, self._archive.size, end)
         return io.BufferedReader(_MemberReader(archive, member, self.locate(path)))
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise UserError(f"{self.location} is a zip archive, which can only be read.")
 
     child = scratch = move_into_place = copy = create = remove = _refuse

@@ -28,13 +28,13 @@ def find_broken_images(data: bytes, boundaries: list[int]) -> Iterator[str]:
 
 
 def _why_not_decoded(content: memoryview) -> str | None:
-    from PIL import Image  # It comes with Energon, which the command asks for first.
+    from PIL import Image, UnidentifiedImageError  # It comes with Energon, which the command asks for first.
 
     try:
         with Image.open(io.BytesIO(content)) as image:
             image.draft(None, (1, 1))  # A JPEG is then read to its end, at an eighth of its width and height.
             image.load()
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return "its format cannot be told"
     except Exception as error:  # noqa: BLE001 (each of Pillow's formats has its own errors)
         return str(error) or type(error).__name__
