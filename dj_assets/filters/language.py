@@ -6,12 +6,13 @@ likeliest language and its probability, and `checks` returns the conditions on t
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded, signal
 from dj_assets.settings import RecipeError, unknown_name_message
+from dj_assets.text.language_codes import CODES, wanted_varieties
 from dj_assets.values import Share, StringList
 
 if TYPE_CHECKING:
@@ -21,29 +22,23 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
     from dj_assets.text.language import LanguageDetector
 
-CODES = (
-    "ace af am an ar ary arz as az ba bcl be bg bn br bs ca crh cs cy da de dz el en eo es et eu ext fa fi fo fr fuv "
-    "fy ga gcf gcr gd gl gom grc gu gug guw ha hbo he hi hr ht hu hy id ig is it ja jv ka kab kik kk km kn ko ku ky "
-    "la lb lg lij ln lo lt ltg lv mg mk ml mn mr ms mt my ne nl nn no nso oc om or pa pcm pl ps pt qu ro ru rw sa sdh "
-    "se si sk sl sn so sq sr st sv sw ta te tg th tk tl tr tt ug uk ur uz uzs vec vi vo wa wuu xh yo yue zh zu zxx "
-)
-"""The languages that the model knows. They are listed here so that checking a recipe need not load the model, which is
-slow."""
-
 
 class LanguageIdScore(BatchFilter):
     """Keep documents whose likeliest language is in `lang`, and has a probability of at least `min_score`.
 
-    The py3langid library tells the language from the first 20,000 characters. Its model needs no download.
+    The py3langid library tells the language from the first 20,000 characters. Its model needs no download. The
+    probabilities of close varieties, such as Mandarin and Wu, are added up.
     """
 
     name = "language_id_score"
+    version = 2
 
     lang: StringList = ()
     """The languages to keep, as ISO 639 codes such as `en` and `zh`. By default, any language will do."""
     min_score: Share = 0.8
     """The lowest probability of the likeliest language to keep. It applies even without `lang`."""
     _detector: LanguageDetector
+    _wanted_varieties: list[str]
 
     @field_validator("lang")
     @classmethod
@@ -57,8 +52,21 @@ class LanguageIdScore(BatchFilter):
 
     @classmethod
     def thresholds(cls) -> set[str]:
-        """Include `lang`, because only `checks` reads it. Changing it then reuses the stored languages."""
+        """Include `lang`, so that changing it reuses the stored languages, unless its varieties change."""
         return {"lang", "min_score"}
+
+    def dump(self, *names: str) -> dict[str, Any]:
+        """Add the varieties in `lang`, which are the only part of it that the signals depend on."""
+        settings = super().dump(*names)
+        varieties = wanted_varieties(self.lang)
+        if varieties and not names:
+            settings["varieties"] = varieties
+        return settings
+
+    def without_thresholds(self) -> Self:
+        copy = super().without_thresholds()
+        copy._wanted_varieties = wanted_varieties(self.lang)
+        return copy
 
     def prepare(self, supplies: Supplies) -> None:
         from dj_assets.text.language import LanguageDetector
@@ -66,7 +74,7 @@ class LanguageIdScore(BatchFilter):
         self._detector = LanguageDetector()
 
     def signals(self, docs: Documents) -> Signals:
-        languages, probabilities = self._detector.identify(docs.text)
+        languages, probabilities = self._detector.identify(docs.text, self._wanted_varieties)
         return {"language": languages, "score": probabilities}
 
     def checks(self) -> dict[str, pl.Expr]:

@@ -1,10 +1,12 @@
-"""Language identification for a batch of texts, with the model of the py3langid library and the same answers.
+"""Language identification for a batch of texts, with the model of the py3langid library.
 
 The model is naive Bayes. Its *features* are byte n-grams, which a finite automaton finds in one pass over a text. It
 has a weight for each feature and class, where a *class* is a language in one script.
 
 A function marked `@kernel` is a loop over arrays that Numba compiles. In one, `+ 0` widens an array's item to 64 bits.
 """
+
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
+from dj_assets.text.varieties import pool_varieties
 
 CHARS_READ = 20_000
 """A text is judged by this many of its first characters."""
@@ -25,34 +28,37 @@ class LanguageDetector:
 
     def __init__(self) -> None:
         model = LanguageIdentifier.from_model_file(MODEL_FILE)
-        self._codes: list[str] = model.labels
-        self._language_of_class = [self._codes.index(code) for code in model.nb_classes]
+        self.codes: list[str] = model.labels
+        self._language_of_class = [self.codes.index(code) for code in model.nb_classes]
         self._transitions = np.asarray(model.tk_nextmove)
         self._row_of_state = np.asarray(model.tk_row)
         self._feature_of_state = np.array(model.tk_output, np.int32)
         self._weights = model.nb_ptc.astype(np.float32)
         self._priors = model.nb_pc
 
-    def identify(self, texts: pl.Series) -> tuple[pl.Series, NumpyArray]:
-        """Return the code of each text's likeliest language, and its probability."""
-        head = pl.first().str.head(CHARS_READ)  # `pl.first()` is the first column, whatever its name.
-        has_no_lowercase = ~head.str.contains(r"\p{Lowercase}")
-        heads = texts.to_frame().select(pl.when(has_no_lowercase).then(head.str.to_lowercase()).otherwise(head))
+    def identify(self, texts: pl.Series, wanted_varieties: Collection[str] = ()) -> tuple[pl.Series, NumpyArray]:
+        """Return the code of each text's likeliest language, and its probability with that of its close varieties."""
         languages = []
-        probabilities = []
+        scores = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            likelihoods = self._likelihoods(heads.to_series()[start : start + TEXTS_AT_ONCE])
-            languages.append(likelihoods.argmax(axis=1))
-            probabilities.append(likelihoods.max(axis=1) / likelihoods.sum(axis=1))
-        return pl.Series(self._codes).gather(np.concatenate(languages)), np.concatenate(probabilities)
+            heads = texts[start : start + TEXTS_AT_ONCE].str.head(CHARS_READ)
+            probabilities = self.probabilities(heads)
+            pool_varieties(probabilities, self.codes, heads, wanted_varieties)
+            languages.append(probabilities.argmax(axis=1))
+            scores.append(probabilities.max(axis=1).clip(max=1))
+        return pl.Series(self.codes).gather(np.concatenate(languages)), np.concatenate(scores)
 
-    def _likelihoods(self, texts: pl.Series) -> NumpyArray:
-        """Return a row for each text, with a number for each language that is in proportion to its probability."""
-        scores = self._log_scores(texts)
+    def probabilities(self, texts: pl.Series) -> NumpyArray:
+        """Return a row for each text, with the probability that py3langid gives each language in `codes`."""
+        text = pl.first()  # The first column, whatever its name.
+        has_no_lowercase = ~text.str.contains(r"\p{Lowercase}")
+        cased = texts.to_frame().select(pl.when(has_no_lowercase).then(text.str.to_lowercase()).otherwise(text))
+        scores = self._log_scores(cased.to_series())
         by_class = np.exp(scores - scores.max(axis=1, keepdims=True))
-        by_language = np.zeros((len(texts), len(self._codes)))
+        by_language = np.zeros((len(texts), len(self.codes)))
         for class_index, language in enumerate(self._language_of_class):
             by_language[:, language] += by_class[:, class_index]
+        by_language /= by_language.sum(axis=1, keepdims=True)
         return by_language
 
     def _log_scores(self, texts: pl.Series) -> NumpyArray:

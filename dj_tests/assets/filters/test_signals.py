@@ -7,10 +7,10 @@ import pytest
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from dj_assets.filters import RULES
-from dj_assets.filters.language import CODES
 from dj_assets.text import repetition
 from dj_assets.text.documents import Documents
 from dj_assets.text.language import LanguageDetector
+from dj_assets.text.language_codes import CODES
 from dj_tests.pages import paragraphs, real_pages
 
 PARTS = ["a", "b", "ab", "B", " ", " ", "\n", "\r\n", "\n\n", "\t", ".", "1", "é", "語", "😀", "\u2028"]
@@ -110,7 +110,7 @@ def test_a_heuristic_names_the_check_that_failed(project, rule, text, signal, va
     assert project.drops() == [(2, signal, pytest.approx(value))]
 
 
-@pytest.mark.parametrize("language", ["en", "zh", "th"])
+@pytest.mark.parametrize("language", ["en", "zh", "th", "ru"])
 def test_prose_is_kept_whether_or_not_it_has_spaces(project, real_data, language):
     found = paragraphs(real_data, language)
     articles = ["\n".join(found[start : start + 5]) for start in range(0, len(found), 5)]
@@ -129,10 +129,11 @@ def test_japanese_is_counted_without_spaces_and_splitting_at_spaces_is_warned_of
 def test_languages_are_those_that_py3langid_gives(real_data):
     texts = [page[:3000] for page in real_pages()[3300:3700]] + ["", "OK THEN, LET US GO"]
     library = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    codes, scores = LanguageDetector().identify(Documents.of(texts).text)
+    detector = LanguageDetector()
+    probabilities = detector.probabilities(Documents.of(texts).text)
     expected = list(map(library.classify, texts))
-    assert codes.to_list() == [code for code, _ in expected]
-    assert list(scores) == pytest.approx([score for _, score in expected], abs=1e-3)
+    assert [detector.codes[index] for index in probabilities.argmax(axis=1)] == [code for code, _ in expected]
+    assert list(probabilities.max(axis=1)) == pytest.approx([score for _, score in expected], abs=1e-3)
     assert sorted(library.labels) == CODES.split()
 
 
