@@ -24,6 +24,7 @@ class FinewebQuality(BatchFilter):
     """Drop lists and boilerplate by the shape of their lines, as in Penedo et al., "The FineWeb Datasets" (2024)."""
 
     name = "fineweb_quality"
+    version = 2
 
     min_punctuated_lines: Share = 0.12
     """The smallest share of lines that end as a sentence does."""
@@ -41,7 +42,9 @@ class FinewebQuality(BatchFilter):
 
         is_not_blank = docs.lines.has_class(f"^{char_classes.SPACE}")
         lines = docs.lines.where(is_not_blank)
-        punctuated_lines = lines.sum_by_text(lines.has_class_at(-1, char_classes.ENDS_SENTENCE))
+        # Thai and Lao have no full stop, so a sentence may as well end in a number, a bracket or a space.
+        ends_in_thai = lines.trim_to(char_classes.LETTER).has_class_at(-1, r"\p{Thai}\p{Lao}")
+        punctuated_lines = lines.sum_by_text(lines.has_class_at(-1, char_classes.ENDS_SENTENCE) | ends_in_thai)
         short_lines = lines.sum_by_text(lines.lengths <= self.short_line_chars)
         repeated_line_chars = count_repeats(lines, size=1).duplicate_chars
         newlines = docs.count_literal("\n")

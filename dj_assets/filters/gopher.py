@@ -31,9 +31,14 @@ MAX_REPEATED_NGRAM_CHARS = {5: 0.15, 6: 0.14, 7: 0.13, 8: 0.12, 9: 0.11, 10: 0.1
 
 
 class GopherQuality(BatchFilter):
-    """Keep documents that look like prose. Word length and stop words are not checked in scripts without spaces."""
+    """Keep documents that look like prose. Word length and stop words are not checked in scripts without spaces.
+
+    Unless `stop_words` is set, a document's stop words tell its language. Word length is then not checked in Korean,
+    Tamil, Telugu, Kannada and Malayalam either.
+    """
 
     name = "gopher_quality"
+    version = 2
 
     min_words: NonNegativeInt = 50
     """The fewest words."""
@@ -51,18 +56,22 @@ class GopherQuality(BatchFilter):
     max_ellipsis_lines: Share = 0.3
     """The largest share of lines that end in an ellipsis."""
     min_alphabetic_words: Share = 0.8
-    """The smallest share of words that have a letter. A punctuation mark counts as a word here."""
+    """The smallest share of words that have a letter. A punctuation mark counts as a word here, except for one that
+    touches a word in a language other than English."""
     min_stop_words: NonNegativeInt = 2
     """The fewest different `stop_words` that have to occur."""
-    stop_words: StringList = ("the", "be", "to", "of", "and", "that", "have", "with")
-    """Common words of the language. Set them for a language other than English that has spaces."""
+    stop_words: StringList | None = None
+    """Common words to look for in every document, which is then measured as if it were English. By default, those of
+    the document's own language are used: there are lists for English and over 60 other languages."""
 
     def signals(self, docs: Documents) -> Signals:
+        from dj_assets.text.stop_words import count_by_language, count_listed
+
         tokens = docs.tokens
+        stop_words = count_by_language(tokens) if self.stop_words is None else count_listed(tokens, self.stop_words)
         is_word = tokens.has_class(f"^{char_classes.PUNCTUATION}")
         words = tokens.sum_by_text(is_word)
         word_chars = tokens.sum_by_text(tokens.lengths * is_word)
-        alphabetic_words = tokens.sum_by_text(tokens.has_class(char_classes.LETTER))
         ellipses = docs.count_literal("...") + docs.count_literal("…")
 
         lines = docs.lines.trim_to(f"^{char_classes.SPACE}")
@@ -76,24 +85,33 @@ class GopherQuality(BatchFilter):
             "ellipses_per_word": docs.share(ellipses, tokens.counts),
             "bullet_lines": docs.share(bullet_lines, docs.line_counts),
             "ellipsis_lines": docs.share(ellipsis_lines, docs.line_counts),
-            "alphabetic_words": docs.share(alphabetic_words, tokens.counts),
-            "stop_words": self._count_distinct_stop_words(docs),
+            "alphabetic_words": self._alphabetic_share(docs, stop_words.in_other_language),
+            "stop_words": stop_words.distinct,
             "unspaced": docs.is_unspaced,
+            "syllabic": stop_words.syllabic,
         }
 
-    def _count_distinct_stop_words(self, docs: Documents) -> NumpyArray:
+    @staticmethod
+    def _alphabetic_share(docs: Documents, in_other_language: NumpyArray) -> NumpyArray:
+        """Return the share of tokens that have a letter, or in other languages that of words with their punctuation.
+
+        The default threshold allows for English's share of punctuation marks. Russian, for one, says the same in fewer
+        words and with more commas.
+        """
         import numpy as np
 
-        from dj_assets.text.phrases import HashSet
-        from dj_assets.text.splitting import WHOLE_TEXT
-
-        stop_words = docs.of(list(self.stop_words)).split(WHOLE_TEXT)
-        stop_word_hashes = HashSet(stop_words.hashes(lowercase=False))
-        token_indexes, stop_word_indexes = stop_word_hashes.find(docs.tokens.hashes(lowercase=False))
-        text_has_stop_word = np.zeros((len(docs.text), len(self.stop_words)), bool)
-        text_has_stop_word[docs.tokens.text_indexes(token_indexes), stop_word_indexes] = True
-        counts: NumpyArray = text_has_stop_word.sum(axis=1)
-        return counts
+        tokens = docs.tokens
+        has_letter = tokens.has_class(char_classes.LETTER)
+        alphabetic = tokens.sum_by_text(has_letter)
+        if not in_other_language.any():
+            return docs.share(alphabetic, tokens.counts)
+        touches_next = tokens.ends[:-1] == tokens.starts[1:]
+        touches_next[tokens.bounds[(tokens.bounds > 0) & (tokens.bounds < len(has_letter))] - 1] = False
+        touches_word = np.zeros(len(has_letter), bool)
+        touches_word[:-1] = touches_next & has_letter[1:]
+        touches_word[1:] |= touches_next & has_letter[:-1]
+        attached_marks = tokens.sum_by_text(touches_word & ~has_letter)
+        return docs.share(alphabetic, tokens.counts - attached_marks * in_other_language)
 
     def checks(self) -> dict[str, pl.Expr]:
         checks = bounded(
@@ -106,8 +124,7 @@ class GopherQuality(BatchFilter):
             alphabetic_words=(self.min_alphabetic_words, 1),
             stop_words=(self.min_stop_words, None),
         )
-        # These two always pass for a text in a script without spaces.
-        checks["word_length"] |= signal("unspaced")
+        checks["word_length"] |= signal("unspaced") | signal("syllabic")
         checks["stop_words"] |= signal("unspaced")
         return checks
 

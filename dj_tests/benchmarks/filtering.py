@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from dj_assets.text.stop_word_lists import ENGLISH
 from dj_tests.benchmarks.measuring import (
     BIN,
     PEER_SCRIPTS,
@@ -96,7 +97,9 @@ def beside_datatrove(folder):
     _write_real_pages((real := folder / "real") / "data/pages.jsonl")
     _datatrove("datatrove_filters.py", real)
     theirs = {row["id"]: row["metadata"]["filter_reason"] for row in _rows(real, "theirs/dropped/*/*")}
-    first_run(real, {"source": "data", "filter": HEURISTICS})
+    as_english = {"gopher_quality": {"stop_words": ENGLISH}}  # datatrove takes every page for English.
+    rules = [as_english if rule == "gopher_quality" else rule for rule in HEURISTICS]
+    first_run(real, {"source": "data", "filter": rules})
     shown = timed(BIN / "dj-assets", "show", "recipe.yaml", "data", "--rejected", "--json", cwd=real).output
     ours = {row["id"]: row["_signal"] for row in map(json.loads, shown.split("\n")[:-1])}
     differing = Counter(theirs.get(key) or f"ours alone: {ours[key]}" for key in theirs.keys() ^ ours.keys())
