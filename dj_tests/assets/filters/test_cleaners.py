@@ -20,6 +20,37 @@ def test_whitespace_is_normalized_and_paragraphs_are_kept():
 
 
 @pytest.mark.parametrize(
+    "block",
+    [
+        "```python\ndef f():\n    return  1\n\n\n\n\tpass  \n```",
+        "~~~\n  a\n```\n  b\n~~~",
+        "````md\n```\n    inner\n```\n  outer\n````",
+        "1. ```sh\n   if a; then\n     b\n   ```",
+        "   ```\n   in a list\n   ```",
+        "> ```\n>     quoted\n> ```",
+    ],
+)
+def test_a_fenced_block_keeps_its_white_space(block):
+    text = f"  Try  this: \n\n\n{block}\n\n\n  Or   this:\n{block}\n"
+    expected = f"Try this:\n\n{block}\n\nOr this:\n{block}"
+    texts = [" a  b", text, block, text.replace("\n", "\r\n")]
+    assert cleaned("normalize_whitespace", texts) == ["a b", expected, block, expected]
+
+
+def test_only_backticks_open_a_block_that_is_never_closed():
+    texts = ["So:\n```c\nif (a)\n    b;\n", "Title\n~~~~~\n  a  b", "```x```  y\n  z", "a  ```\n  b"]
+    expected = ["So:\n```c\nif (a)\n    b;", "Title\n~~~~~\na b", "```x``` y\nz", "a ```\nb"]
+    assert cleaned("normalize_whitespace", texts) == expected
+
+
+def test_code_in_a_chat_keeps_its_indentation(project):
+    code = "```python\ndef f():\n    return 1\n```"
+    chat = {"messages": [{"role": "user", "content": " Code,  please"}, {"role": "assistant", "content": code}]}
+    project.sift([chat], "normalize_whitespace")
+    assert [message["content"] for message in project.show()[0]["messages"]] == ["Code, please", code]
+
+
+@pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
         ("whitespace_normalization", "\n a\t\tb\u00a0c\n\n\nd\u3000", "a  b c\n\n\nd"),
