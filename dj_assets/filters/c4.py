@@ -21,11 +21,19 @@ if TYPE_CHECKING:
 
 CITATION = r"\[(?:\d*|edit|citation needed)\]"
 POLICY_PHRASES = ["terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies"]
-SENTENCE_END = rf"""[{char_classes.ENDS_SENTENCE}"'」』]$"""
-SENTENCE_BREAK = r"""(?:(?:\w\w[.]|[!?])["'”’)]*\s+|[。！？।])\S|[\p{Thai}\p{Lao}] [\p{Thai}\p{Lao}]"""
-"""Where one sentence ends and another begins. Thai and Lao mark that with a space alone."""
-ABBREVIATION = r"(?-u:\b)(?:Mrs?|Ms|Dr|St|Prof|Inc|Co|Jr|vs)\.\s"
-"""Abbreviations, which match `SENTENCE_BREAK` but end no sentence. `(?-u:\\b)` is an ASCII word boundary."""
+CLOSING_QUOTES = "\"'”’»«“›」』"
+"""German closes a quotation with the marks that open one in English and French."""
+SENTENCE_END = rf"[{char_classes.ENDS_SENTENCE}{CLOSING_QUOTES}]$"
+SENTENCE_BREAK = (
+    rf"\p{{Sentence_Terminal}}[{CLOSING_QUOTES})\]]*\s"
+    rf"|[。！？।][{CLOSING_QUOTES}）]*[^。！？।{CLOSING_QUOTES}）]"
+    r"|[\p{Thai}\p{Lao}] [\p{Thai}\p{Lao}]"
+)
+"""Where one sentence ends and another begins, in a trimmed line. Thai and Lao mark that with a space alone."""
+ABBREVIATIONS = r"(?:^|[\s(])(?:(?:Mrs?|Ms|Dr|St|Prof|Inc|Ltd|Co|Jr|vs|Jan|Feb|Aug|Sept|Oct|Nov|Dec|\p{L})\.\s?)+"
+"""One or more abbreviations or initials, as in "Dr. J. Smith" and "U.S."."""
+SENTENCE_OPENER = "(?:The|This|That|These|There|It|He|She|They|We|You|In|But|And|However|If|When)[ ,]"
+"""A word that begins a sentence even after an abbreviation, since it is no name."""
 
 
 class C4Quality(BatchFilter, BatchCleaner):
@@ -36,6 +44,7 @@ class C4Quality(BatchFilter, BatchCleaner):
     """
 
     name = "c4_quality"
+    version = 2
 
     terminal_punctuation: bool = True
     """Remove lines that do not end as a sentence does."""
@@ -57,13 +66,14 @@ class C4Quality(BatchFilter, BatchCleaner):
         import polars as pl
 
         line = pl.col("line")
-        breaks = line.str.count_matches(SENTENCE_BREAK).cast(pl.Int64) - line.str.count_matches(ABBREVIATION)
+        unabbreviated = line.str.replace_all(rf"\.\s{SENTENCE_OPENER}", "! ").str.replace_all(ABBREVIATIONS, " ")
+        breaks = unabbreviated.str.count_matches(SENTENCE_BREAK)
         # C4 removes a line that mentions JavaScript before it looks for a bracket, so that line's brackets are ignored.
         by_line = self._sentence_lines(docs.text).select(
             "row",
             lorem_ipsum=_line_mentions("lorem ipsum"),
             curly_brackets=line.str.contains("{", literal=True) & ~pl.col("mentions_javascript"),
-            sentences=(1 + breaks).clip(1) * pl.col("stays_in_text"),
+            sentences=(1 + breaks) * pl.col("stays_in_text"),
         )
         row_of_line = by_line["row"].to_numpy()
         totals = {}
@@ -106,7 +116,7 @@ class C4Quality(BatchFilter, BatchCleaner):
             .with_row_index("row")
             .explode("line")
             .with_columns(line.str.strip_chars())
-            .with_columns(uncited=line.str.replace_all(CITATION, ""))
+            .with_columns(uncited=line.str.replace_all(CITATION, "").str.strip_chars())
             .filter(line != "")
         )
         if self.terminal_punctuation:
