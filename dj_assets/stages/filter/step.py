@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
+NEARLY_ALL = 0.9
+"""A run warns of a rule that drops at least this share of the rows that reach it."""
+
 
 class FilterStep(PanelStep, ExplainingStep):
     """Runs the cleaners and filters in order. A dropped row is kept aside with the rule and the value that failed."""
@@ -109,16 +112,16 @@ class FilterStep(PanelStep, ExplainingStep):
         return {"_signal": signal_and_value} | super().present_reject(others)
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
-        rows_in = sum(result.rows + result.rejected for result in results)
-        if rows_in == 0:
-            return []
         counts = total_counts(results)
         warnings = []
-        for index, rule in enumerate(self.rules):
+        for index, (rule, drops) in enumerate(zip(self.rules, self.drops_by_rule(results), strict=True)):
+            _, rows_in, dropped = drops
+            if rows_in == 0:
+                break
             if isinstance(rule, FieldFilter) and counts[count_key("with field", index)] == 0:
                 warnings.append(f'{rule.name} reads the field "{rule.field}", which no row has.')
-            elif counts[count_key("dropped", index)] == rows_in:
-                warnings.append(f"{rule.name} dropped every row. See: {self.show_command} --rejected")
+            elif dropped >= NEARLY_ALL * rows_in:
+                warnings.append(self._describe_heavy_loss(context, results, index, drops))
             if unspaced := counts[count_key("unspaced", index)]:
                 noun = "row" if unspaced == 1 else "rows"
                 warnings.append(
@@ -126,6 +129,15 @@ class FilterStep(PanelStep, ExplainingStep):
                     " To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
                 )
         return [f"{self.name}: {warning}" for warning in warnings]
+
+    def _describe_heavy_loss(self, context: StepContext, results: list[Result], index: int, drops: RuleDrops) -> str:
+        from dj_assets.stages.filter.failed_signals import commonest_failed_signal
+
+        name, rows_in, dropped = drops
+        signal = commonest_failed_signal(context.output, results, index, name)
+        amount = "every row" if dropped == rows_in else f"{dropped:,} of the {rows_in:,} rows"
+        cause = f', most often for the signal "{signal}"' if signal else ""
+        return f"{name} dropped {amount} that reached it{cause}. See: {self.show_command} --rejected"
 
     def read_panel(self, context: PanelContext) -> Panel | None:
         from dj_assets.stages.filter.report.panel import read_filter_panel

@@ -37,6 +37,32 @@ def test_rules_run_in_order(project):
     assert project.sift(["a    b"], length, "normalize_whitespace") == ["a b"]
 
 
+def test_every_run_warns_of_a_rule_that_drops_nearly_all_that_reaches_it(project):
+    prose = "The keeper of the old mill went to town with a cart and came back late."
+    texts = ["a"] * 200 + ["lamp " * 60] * 17 + ["too short"] * 2 + [prose * 5]
+    project.sift(texts, {"length": {"min_chars": 1}}, {"words_num": {"min_num": 2, "max_num": 1000}}, "gopher_quality")
+    expected = [
+        'words_num dropped 200 of the 220 rows that reached it, most often for the signal "words". See:',
+        'gopher_quality dropped 19 of the 20 rows that reached it, most often for the signal "stop_words". See:',
+    ]
+    for _ in range(2):
+        said = project.cli("run")
+        assert said.code == 0
+        assert [line for line in expected if line in " ".join(said.err.split())] == expected
+        assert "length dropped" not in said.err
+
+
+def test_a_users_rule_is_warned_of_too_but_only_when_it_drops_nearly_all(project, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    project.write("sizes.py", "def size(text: str) -> float:\n    return len(text)\n")
+    texts = ["a" * size for size in range(1, 21)]
+    project.sift(texts, {"sizes:size": {"max_value": 3}})
+    assert project.warnings() == []
+    project.sift(texts, {"sizes:size": {"max_value": 1}})
+    [warning] = project.warnings()
+    assert 'sizes:size dropped 19 of the 20 rows that reached it, most often for the signal "value"' in warning
+
+
 def test_a_dropped_row_has_the_first_rule_that_failed_and_the_text_which_that_rule_saw(project):
     project.sift(["a     b", " c", "d e f g"], {"length": {"min_chars": 3}}, "normalize_whitespace", "text_length")
     found = [(row["_reason"], row["_value"], row["text"]) for row in project.show("--rejected")]
