@@ -1,7 +1,7 @@
 """Cleaners that remove or mask email addresses, URLs, phone numbers and IP addresses.
 
 A cleaner's `rewrite` returns the new texts of a batch of rows. Data-Juicer is another tool for cleaning data, and the
-cleaners whose names start with `clean_` follow its rules.
+cleaners whose names start with `clean_` follow its rules, and so change only the text.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from dj_assets.filters.base import BatchCleaner
-from dj_assets.values import Pattern
+from dj_assets.text import personal_data
+from dj_assets.values import Pattern, StringList
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,29 +21,6 @@ _LINK_CHAR = r"[^\s()<>]"
 _BRACKETED = rf"\((?:{_LINK_CHAR}|\({_LINK_CHAR}+\))*\)"
 _LINK_END = r"""[^\s()<>\[\]{}`!?.,:;'"«»“”‘’]"""
 LINK = rf"(?i)\b(?:{_LINK_START})(?:{_LINK_CHAR}|{_BRACKETED})+(?:{_BRACKETED}|{_LINK_END})"
-
-_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
-_HEX_GROUP = "[0-9A-Fa-f]{1,4}"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
-# The short form of IPv6 needs a full first group, or code such as `a::b` would pass for one.
-_FIRST_HEX_GROUP = "(?:[0-9][0-9A-Fa-f]{3}|[Ff][C-Fc-f][0-9A-Fa-f]{2})"
-_MORE_HEX_GROUPS = f"(?::{_HEX_GROUP}){{0,5}}"
-_SHORT_IPV6 = f"{_FIRST_HEX_GROUP}{_MORE_HEX_GROUPS}::(?:{_HEX_GROUP}{_MORE_HEX_GROUPS})?"
-
-PHONE_FORMATS = (
-    # With a country code: +44 20 7946 0000
-    r"\+[1-9][0-9]{0,2}[ .-]?(?:\([0-9]{1,4}\)[ .-]?[0-9](?:[ .-]?[0-9]){4,9}|[0-9](?:[ .-]?[0-9]){7,11})",
-    # North American: (202) 555-0100
-    r"(?:1[ .-]?)?\([2-9][0-9]{2}\)[ .-]?[0-9]{3}[ .-][0-9]{4}",
-    # North American: 202-555-0100
-    r"(?:1[ .-])?[2-9][0-9]{2}(?:-[0-9]{3}-|\.[0-9]{3}\.| [0-9]{3}[ -])[0-9]{4}",
-    # With a leading 0: 020 7946 0000
-    r"(?:0[1-9][0-9]{0,3}[ -]|\(0[1-9][0-9]{0,3}\) ?)[0-9]{3,4}[ -]?[0-9]{3,4}",
-    # In pairs: 01 23 45 67 89
-    r"0[1-9](?:[ .][0-9]{2}){4}",
-    # A Chinese mobile
-    r"1[3-9][0-9]{9}",
-)
 
 
 class _Replacer(BatchCleaner):
@@ -56,6 +34,9 @@ class _Replacer(BatchCleaner):
         """`repl` with each `$` escaped, since Polars would read `$1` as a group."""
         return self.repl.replace("$", "$$")
 
+    def _replace_pattern(self, texts: pl.Series, pattern: str) -> pl.Series:
+        return texts.str.replace_all(f"(?s){pattern}", self._literal_replacement)  # `(?s)`: a dot matches a newline.
+
 
 class _PatternReplacer(_Replacer):
     """The base of cleaners whose regular expression a recipe may replace."""
@@ -66,8 +47,7 @@ class _PatternReplacer(_Replacer):
     """A regular expression to use in place of the built-in one."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
-        pattern = self.pattern or self.default_pattern
-        return texts.str.replace_all(f"(?s){pattern}", self._literal_replacement)  # `(?s)`: a dot matches a newline.
+        return self._replace_pattern(texts, self.pattern or self.default_pattern)
 
 
 class CleanEmail(_PatternReplacer):
@@ -91,60 +71,61 @@ class CleanLinks(_PatternReplacer):
         return replace_in_words(texts, ":/.", LINK, self._literal_replacement)
 
 
-class MaskEmails(_PatternReplacer):
-    """Replace email addresses.
+class Mask(_Replacer):
+    """The base of cleaners that hide personal data. They reach a row's other fields too, and not only its text."""
 
-    It also finds capitals and accents, which `clean_email` misses.
-    """
+    version = 2
+    finders: ClassVar[tuple[personal_data.Finder, ...]]
 
-    name = "mask_emails"
-    default_pattern = r"[\p{Latin}0-9_][\p{Latin}0-9_.%+'-]*@(?:[\p{Latin}0-9-]+\.)+[A-Za-z]{2,}"
-
-    repl: str = "<EMAIL>"
-
-
-class _NumberReplacer(_Replacer):
-    """The base of cleaners that replace a kind of number, unless it is a part of a longer word or number."""
-
-    number_pattern: ClassVar[str]
-    joiners: ClassVar[str]
-    """The characters that make one longer number when they stand between digits."""
+    skip_fields: StringList = ()
+    """Fields to leave as they are, besides ids, links and the paths of files. Dots lead into nested objects."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
-        separator = f"[^0-9A-Za-z_{self.joiners}]"
-        joiner = f"[{self.joiners}]"
-        before = f"(^|{separator}|(?:^|[^0-9]){joiner})"
-        after = f"($|{separator}|{joiner}(?:$|[^0-9]))"
-        pattern = f"{before}(?:{self.number_pattern}){after}"
-        replacement = f"${{1}}{self._literal_replacement}${{2}}"
-        # The regex engine cannot look around, so a match uses up the characters beside the number. A second pass finds
-        # any number that needed one of those characters for its own match.
-        for _ in range(2):
-            texts = texts.str.replace_all(pattern, replacement)
+        for finder in self.finders:
+            texts = finder.replace(texts, self.repl)
         return texts
 
 
-class MaskPhones(_NumberReplacer):
-    """Replace phone numbers: those with a country code, and the usual national forms.
+class MaskEmails(Mask):
+    """Replace email addresses, in the text and in the row's other fields.
 
-    The national forms are North American ones, grouped ones with a leading 0, and Chinese mobiles.
+    It also finds capitals and accents, which `clean_email` misses, and leaves file names such as `logo@2x.png`.
+    """
+
+    name = "mask_emails"
+    finders = (personal_data.EMAIL,)
+
+    repl: str = "<EMAIL>"
+    pattern: Pattern | None = None
+    """A regular expression to use in place of the built-in one."""
+
+    def rewrite(self, texts: pl.Series) -> pl.Series:
+        if self.pattern:
+            return self._replace_pattern(texts, self.pattern)
+        return super().rewrite(texts)
+
+
+class MaskPhones(Mask):
+    """Replace phone numbers, in the text and in the row's other fields.
+
+    It finds numbers with a country code, North American ones, grouped ones with a leading 0, Chinese mobiles, and any
+    number beside a word such as "phone" or "fax". It leaves decimals, amounts, dates and file names.
     """
 
     name = "mask_phones"
-    number_pattern = rf"(?:{'|'.join(PHONE_FORMATS)})(?: ?(?:x|ext\.? ?)[0-9]{{1,5}})?"
-    joiners = ".-"
+    finders = (personal_data.PHONE_BY_SHAPE, personal_data.PHONE_AFTER_WORD, personal_data.PHONE_BEFORE_WORD)
 
     repl: str = "<PHONE>"
 
 
-class MaskIps(_NumberReplacer):
-    """Replace IPv4 and IPv6 addresses.
+class MaskIps(Mask):
+    """Replace IPv4 and IPv6 addresses, in the text and in the row's other fields.
 
-    A version number such as `1.2.3.4` looks the same, and is replaced too.
+    It leaves what the words around it show to be a version. It also leaves a number with only small parts, such as
+    `1.2.3.4`, unless it has a port or follows a word such as "IP" or "server".
     """
 
     name = "mask_ips"
-    number_pattern = rf"{_IPV4}|{_HEX_GROUP}(?::{_HEX_GROUP}){{7}}|{_SHORT_IPV6}"
-    joiners = "."
+    finders = (personal_data.IP_ADDRESS,)
 
     repl: str = "<IP>"

@@ -15,7 +15,6 @@ import polars as pl
 from dj_assets.stages.filter import rules
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
-from dj_assets.text.documents import Documents
 from dj_assets.tracing.event import Event, basic_event, format_value
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import row_at
@@ -53,7 +52,7 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
         if isinstance(rule_pass, CleaningPass):
             for cleaner in rule_pass.cleaners:
                 cleaned = rules.clean(cleaner, frame, has_pairs=has_pairs)
-                yield _cleaner_event(cleaner, frame["text"][0], cleaned["text"][0])
+                yield _cleaner_event(cleaner, frame, cleaned)
                 frame = cleaned
         else:
             signals = _signals_of(row, rule_pass, frame)
@@ -70,13 +69,19 @@ def _signals_of(row: TracedRow, measuring_pass: MeasuringPass, frame: pl.DataFra
     input_rows = row.step_context.results.require(row.step.upstream, row.piece).table()
     table = measuring_pass.load(output, input_rows)
     stored = row_at(output, table, row.input.position).frame if table else None
-    return rules.measure(measuring_pass.filter, Documents(frame), is_kept=np.ones(1, bool), stored=stored)
+    docs = rules.with_source_fields(frame, row.input.frame)
+    return rules.measure(measuring_pass.filter, docs, is_kept=np.ones(1, bool), stored=stored)
 
 
-def _cleaner_event(cleaner: BoundRule, before: str, after: str) -> _RuleEvent:
+def _cleaner_event(cleaner: BoundRule, row: pl.DataFrame, cleaned_row: pl.DataFrame) -> _RuleEvent:
     name = cleaner.rule.name
-    is_changed = before != after
-    change = f"changed it, from {len(before):,} characters to {len(after):,}" if is_changed else "no change"
+    before = row["text"][0]
+    after = cleaned_row["text"][0]
+    is_changed = not row.equals(cleaned_row)
+    if before != after:
+        change = f"changed it, from {len(before):,} characters to {len(after):,}"
+    else:
+        change = "changed its other fields" if is_changed else "no change"
     return _RuleEvent({"rule": name, "changed": is_changed, "chars": [len(before), len(after)]}, f"{name}: {change}")
 
 

@@ -11,25 +11,37 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.filters.masking import Mask
 from dj_assets.rows.chats import rewrite_chats
 from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.settings import RecipeError
 from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.stages.filter.other_text import mask_other_text
 from dj_assets.text.documents import Documents
 
 
 def clean(cleaner: BoundRule, rows: pl.DataFrame, *, has_pairs: bool) -> pl.DataFrame:
     """Return the rows with their text cleaned. `has_pairs` says that they are questions and answers.
 
-    A pair or a chat is cleaned one part at a time, and its `text` is then put together from the parts again.
+    A pair or a chat is cleaned one part at a time, and its `text` is then put together from the parts again. A
+    mask also cleans whatever else of the row is text.
     """
     rewrite = partial(_rewrite, cleaner)
+    if isinstance(cleaner.rule, Mask):
+        rows = mask_other_text(rows, rewrite, cleaner.rule.skip_fields)
     if has_pairs:
         parts = [rewrite(rows[column]) for column in ("query", "response", "_passage")]
         return rows.with_columns(parts).with_columns(text=PAIR_TEXT)
     if "_chat" in rows.columns and (rows["_chat"] != "").any():
         return _clean_rows_with_chats(rows, rewrite)
     return rows.with_columns(rewrite(rows["text"]))
+
+
+def with_source_fields(cleaned: pl.DataFrame, uncleaned: pl.DataFrame) -> Documents:
+    """Return cleaned rows for a filter to measure. Their fields are unmasked, so that `field` can still test them."""
+    if "_fields" not in cleaned.columns:
+        return Documents(cleaned)
+    return Documents(cleaned.with_columns(uncleaned["_fields"]))
 
 
 def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:

@@ -92,18 +92,20 @@ class _FilteredBatch:
         self.rejects: list[pl.DataFrame] = []
         """The rows that each check dropped. The column `_row` has their positions in the batch."""
         self.counts = Counter[str]()
-        self._docs = Documents(arrays.to_frame(rows))
+        self._frame = arrays.to_frame(rows)
+        self._docs = Documents(self._frame)
 
     def clean(self, cleaners: Sequence[BoundRule], stored: pa.RecordBatch | None, has_pairs: bool) -> None:
         if stored is None:
-            frame = self._docs.frame
+            frame = self._frame
             for cleaner in cleaners:
                 frame = rules.clean(cleaner, frame, has_pairs=has_pairs)
             self.rows = arrays.to_batch(frame)
         else:
             frame = arrays.to_frame(stored)
             self.rows = stored
-        self._docs = Documents(frame)
+        self._frame = frame
+        self._docs = rules.with_source_fields(frame, self._docs.frame)
         self.pass_tables.append(self.rows)
 
     def filter(self, bound_filter: BoundRule, stored: pa.RecordBatch | None) -> None:
@@ -119,7 +121,7 @@ class _FilteredBatch:
 
     def _drop(self, positions: arrays.NumpyArray, bound_filter: BoundRule, signal: pl.Series) -> None:
         self.is_kept[positions] = False
-        rejects = self._docs.frame[positions].with_columns(
+        rejects = self._frame[positions].with_columns(
             _row=positions,
             _reason=pl.lit(bound_filter.rule.name),
             _signal=pl.lit(signal.name),

@@ -1,0 +1,97 @@
+"""Applies a mask to the text that a row has besides its main one.
+
+That is the strings in the source's other fields, those in a chat's messages besides their content, and the parts of a
+WebDataset sample that are text. Values that identify or locate something are left, since a masked one is of no use.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from dj_assets.rows.media import media_kind_of, pack_parts, unpack_parts
+from dj_assets.text.json_strings import IsExempt, Path, Rewrite, is_json, rewrite_strings
+
+ID_NAME = re.compile(r"(?i:(?:.*[_.-])?(?:ids?|uu?id|guid)|_*key_*)|.*[a-z]I[dD]s?")
+"""Names such as `id`, `doc_id`, `userId` and `__key__`."""
+LOCATION_NAME = re.compile(
+    r"(?i)(?:.*[_.-])?(?:images?|img|audios?|videos?|files?|file_?name|(?:file)?paths?|ur[il]s?|links?|href|src|source)"
+)
+LINK = re.compile(r"[a-z][a-z0-9+]*://\S+")
+DATA_URL = re.compile(r"data:[^\s,]*;base64,\S*")
+CHAT_CONTENT = ("query", "response", "messages.role", "messages.content.type", "messages.content.text")
+"""These members of `_chat` are cleaned with the row's text, or are no text. So is `messages.content`, if a string."""
+TEXT_PART_EXTENSIONS = frozenset(
+    {"txt", "text", "md", "json", "jsonl", "html", "htm", "xml", "csv", "tsv", "srt", "vtt", "yaml", "yml", "caption"}
+)
+
+
+def mask_other_text(rows: pl.DataFrame, rewrite: Rewrite, skip_fields: Sequence[str]) -> pl.DataFrame:
+    """Return the rows with `rewrite` applied to their other text, except in the fields and parts of `skip_fields`."""
+    is_exempt = partial(_is_exempt, skip_fields)
+    columns = []
+    if "_fields" in rows.columns:
+        columns.append(rewrite_strings(rows["_fields"], rewrite, is_exempt))
+    if "_chat" in rows.columns:
+        columns.append(rewrite_strings(rows["_chat"], rewrite, partial(_is_exempt_in_chat, skip_fields)))
+    if "_media" in rows.columns:
+        columns.append(_mask_text_parts(rows["_media"], rewrite, skip_fields))
+    return rows.with_columns(columns)
+
+
+def _is_within(path: Path, fields: Sequence[str]) -> bool:
+    dotted = ".".join(path)
+    return any(dotted == field or dotted.startswith(f"{field}.") for field in fields)
+
+
+def _is_exempt(skip_fields: Sequence[str], path: Path, text: str) -> bool:
+    name = path[-1] if path else ""
+    if _is_within(path, skip_fields) or ID_NAME.fullmatch(name) or DATA_URL.fullmatch(text):
+        return True
+    is_one_word = len(text.split(maxsplit=1)) == 1
+    ends_as_media_file = "." in text and media_kind_of(text) is not None
+    if LOCATION_NAME.fullmatch(name):
+        return ends_as_media_file or bool(LINK.fullmatch(text)) or (is_one_word and "/" in text)
+    return ends_as_media_file and is_one_word
+
+
+def _is_exempt_in_chat(skip_fields: Sequence[str], path: Path, text: str) -> bool:
+    is_content = path == ("messages", "content") or ".".join(path) in CHAT_CONTENT
+    return is_content or _is_exempt(skip_fields, path, text)
+
+
+def _mask_text_parts(media: pl.Series, rewrite: Rewrite, skip_fields: Sequence[str]) -> pl.Series:
+    positions = []
+    masked_media = []
+    for position in (media.bin.size() > 0).arg_true():
+        parts = unpack_parts(media[position])
+        masked_parts = {}
+        for name, content in parts.items():
+            extension = name.rpartition(".")[2]
+            if extension in TEXT_PART_EXTENSIONS and name not in skip_fields:
+                masked = _mask_part(bytes(content), extension, rewrite, partial(_is_exempt, skip_fields))
+                if masked != content:
+                    masked_parts[name] = masked
+        if masked_parts:
+            positions.append(position)
+            masked_media.append(pack_parts({name: bytes(part) for name, part in parts.items()} | masked_parts))
+    if not positions:
+        return media
+    return media.clone().scatter(positions, pl.Series(masked_media, dtype=pl.Binary))
+
+
+def _mask_part(content: bytes, extension: str, rewrite: Rewrite, is_exempt: IsExempt) -> bytes:
+    try:
+        encoding = "utf-8"
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        encoding = "latin-1"  # It gives back any bytes as they were, and the masks' ASCII is the same in it.
+        text = content.decode(encoding)
+    values = text.split("\n") if extension == "jsonl" else [text]
+    texts = pl.Series(values, dtype=pl.String)
+    if extension in ("json", "jsonl") and all(is_json(value) for value in values if value.strip()):
+        masked = rewrite_strings(texts, rewrite, is_exempt)
+    else:
+        masked = rewrite(texts)
+    return "\n".join(masked).encode(encoding, errors="replace")
