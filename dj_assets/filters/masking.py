@@ -113,7 +113,7 @@ class MaskPhones(Mask):
     """
 
     name = "mask_phones"
-    finders = (personal_data.PHONE_BY_SHAPE, personal_data.PHONE_AFTER_WORD, personal_data.PHONE_BEFORE_WORD)
+    finders = (personal_data.PHONE_AFTER_WORD, personal_data.PHONE_BEFORE_WORD, personal_data.PHONE_BY_SHAPE)
 
     repl: str = "<PHONE>"
 

@@ -65,16 +65,17 @@ _PHONE_SHAPE = _any_of(
     # With a country code: +44 20 7946 0000
     rf"\+[1-9][0-9]{{0,2}}{_GAP}?\([0-9]{{1,4}}\){_GAP}?[0-9](?:{_GAP}?[0-9]){{4,9}}",
     rf"\+[1-9][0-9]{{0,2}}{_GAP}?[0-9](?:{_GAP}?[0-9]){{7,11}}",
-    # With 00 for the plus: 0044 20 7946 0000
+    # With 00 for the plus, and eleven digits or more: 0044 20 7946 0000
     r"00[1-9][0-9]{0,2}(?:[ -][0-9]{2,4}){1,3}[ -][0-9]{2,8}(?<=(?:[0-9][ -]?){11})",
     # North American: (202) 555-0100
     rf"(?:1{_GAP}?)?\([2-9][0-9]{{2}}\){_GAP}?[0-9]{{3}}{_GAP}[0-9]{{4}}",
     # North American: 202-555-0100
     rf"(?:1{_GAP})?[2-9][0-9]{{2}}(?:-[0-9]{{3}}-|\.[0-9]{{3}}\.|{_SPACE}[0-9]{{3}}[ \xa0-])[0-9]{{4}}",
-    # Brazilian: (11) 4000-0100
-    r"\([1-9]{2}\) ?[0-9]{4,5}-[0-9]{4}(?<! ?(?:19|20)[0-9]{2}-[0-9]{4})",
-    # With a leading 0, ending in pairs: 01 23 45 67 89, 044 668 18 00
+    # Brazilian: (11) 4000-0100, but not a span of years
+    r"\([1-9]{2}\) ?[0-9]{4,5}-[0-9]{4}(?<!(?:19|20)[0-9]{2}-[0-9]{4})",
+    # In five pairs, and no more: 01 23 45 67 89
     r"0[1-9](?:(?: [0-9]{2}){4}|(?:\.[0-9]{2}){4})(?<!(?:[0-9]{2} ){5}[0-9]{2})(?! [0-9]{2}\b)",
+    # With a leading 0, nine digits or more, and two pairs at the end: 044 668 18 00
     r"0[1-9][0-9]{0,2}[ -][0-9]{2,3} [0-9]{2} [0-9]{2}(?<=(?:[0-9][ -]?){9})",
     # With a leading 0: 020 7946 0000, but not as a part of a code such as DOC-05-2015-0026
     rf"(?<![A-Za-z]-)(?:0[1-9][0-9]{{0,3}}[ \xa0-]|\(0[1-9][0-9]{{0,3}}\){_SPACE}?)[0-9]{{3,4}}[ \xa0-]?[0-9]{{3,4}}",
@@ -103,7 +104,6 @@ _DATE = _any_of(
     r"(?:19|20)[0-9]{2}[.-][01]?[0-9][.-][0-3]?[0-9]",
     r"[0-3]?[0-9][.-][0-3]?[0-9][.-](?:19|20)[0-9]{2}",
     r"(?:19|20)[0-9]{2}[ -](?:19|20)[0-9]{2}",  # Two years
-    r"[01][0-9][ -](?:19|20)[0-9]{2}[ -][0-9]{1,2}",
 )
 _DECIMAL = r"\+?[0-9]++\.[0-9]++(?![.-][0-9]| [0-9]{2,4}\b(?!\.[0-9]))"
 _UNIT = _any_of(
@@ -111,14 +111,16 @@ _UNIT = _any_of(
     r"(?:USD|EUR|GBP|RMB|CNY|JPY|(?i:dollars|euros?|yuan)|руб|kg|km|[kKMGT]B|bytes)\b",
     "[元円圆圓]|[万萬亿億](?![先女小])|美元|欧元|日元|港元|人民币|字节",
 )
-_NO_AMOUNT_AFTER = rf"(?!{_SPACE}?(?:{_UNIT})(?!{_SPACE}?[0-9])|,[0-9]{{1,2}}(?![0-9]))"
+_NO_AMOUNT_AFTER = rf"(?!{_SPACE}?(?:{_UNIT})(?!{_SPACE}?[0-9])|(?<=(?:[ .][0-9]{{3}}){{3}}),[0-9]{{1,2}}\b)"
+"""A unit or a currency that no other number follows, or a decimal comma after groups of thousands."""
 _NUMBER_STARTS = r"(?<![0-9A-Za-z_]|[0-9][.-])"
 _EXTENSION_AND_END = rf"(?: ?(?:x|ext\.? ?)[0-9]{{1,5}})?(?![0-9A-Za-z_]|[.-][0-9]|\.{_FILE_EXTENSION})"
-_NO_AMOUNT_BEFORE = rf"(?<!\p{{Sc}}{_SPACE}?|[0-9],(?=0)|[)\]](?=\+[0-9]{{9}}))"
-"""A currency, the first part of a number, or a term of a sum."""
-_NOT_ROUND = rf"(?<!0(?:{_GAP}?0){{5}})"
+_NO_AMOUNT_BEFORE = rf"(?<!\p{{Sc}}{_SPACE}?|[)\]](?=\+[0-9]{{9}}))"
+"""A currency, or the bracket before a term of a sum."""
+_NOT_ROUND = r"(?<!000[ \xa0\u202f.]?000)"
 _MANY_DIGITS = r"[0-9+(](?:[ \xa0\u202f.()-]{0,3}[0-9]){6}"
 # These are three searches because the last two are slow in a table of numbers, which their hints pass over.
+# Those two take only a whole run of digits, so that they do not cut into a second number.
 PHONE_BY_SHAPE = Finder(
     hint=_MANY_DIGITS,
     pattern=(
@@ -130,13 +132,13 @@ PHONE_AFTER_WORD = Finder(
     hint=rf"(?:(?i:{_PHONE_WORD}|{_PHONE_VERB})|{_CHINESE_PHONE_WORD})[^0-9]{{0,24}}{_MANY_DIGITS}",
     pattern=(
         rf"(?={_MANY_DIGITS}){_NUMBER_STARTS}(?<![0-9] )(?<={_WORD_BEFORE})(?!{_DATE}\b)"
-        rf"{_ANY_DIGITS}{_EXTENSION_AND_END}{_NO_AMOUNT_AFTER}"
+        rf"{_ANY_DIGITS}{_EXTENSION_AND_END}(?!{_SPACE}\(?[0-9]{{2}}){_NO_AMOUNT_AFTER}"
     ),
 )
 PHONE_BEFORE_WORD = Finder(
     hint=rf"[0-9]{_WORD_AFTER}",
     pattern=(
-        rf"(?={_MANY_DIGITS}){_NUMBER_STARTS}(?!{_DATE}\b|{_DECIMAL})"
+        rf"(?={_MANY_DIGITS}){_NUMBER_STARTS}(?<![0-9)] )(?!{_DATE}\b|{_DECIMAL})"
         rf"{_ANY_DIGITS}{_EXTENSION_AND_END}(?={_WORD_AFTER})"
     ),
 )
