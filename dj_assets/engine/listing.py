@@ -80,7 +80,8 @@ def list_paths(recipe_file: RecipeFile, paths: Sequence[str], place: KeyPath, st
     URLs, it is relative to the folder that all of those share.
     """
     output = recipe_file.locate(recipe_file.recipe.output).rstrip("/")
-    patterns = [PathPattern(path, recipe_file, storage) for path in paths]
+    open_folder = cache(storage.folder)  # Paths in one folder share what it has learned from its server.
+    patterns = [PathPattern(path, recipe_file, open_folder) for path in paths]
     absolute_roots = [pattern.absolute_root for pattern in patterns if pattern.is_absolute]
     shared_root = posixpath.commonpath(absolute_roots) if absolute_roots else ""
 
@@ -118,4 +119,4 @@ def _location(file: SourceFile) -> str:
 def would_list(recipe_file: RecipeFile, paths: Sequence[str], location: str, storage: Storage) -> bool:
     """Return whether these paths would match a new file at `location`, whose links must be resolved."""
     output = resolve_links(recipe_file.locate(recipe_file.recipe.output)).rstrip("/")
-    return any(PathPattern(path, recipe_file, storage).would_match(location, output) for path in paths)
+    return any(PathPattern(path, recipe_file, storage.folder).would_match(location, output) for path in paths)

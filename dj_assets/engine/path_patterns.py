@@ -3,12 +3,15 @@
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import cache
 
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import quoted
 from dj_resources.errors import UserError
-from dj_resources.storage import UNREACHABLE, Entry, Folder, Storage, is_url
+from dj_resources.storage import UNREACHABLE, Entry, Folder, is_url
+from dj_resources.storage.clouds import cloud_of
 
 WILDCARD = re.compile(r"[*?\[]")
 CHAINED_URL = re.compile(r"(\w+://[^\[]*?)::(.+)")
@@ -42,12 +45,19 @@ def resolve_links(location: str) -> str:
     return location if is_url(location) else os.path.realpath(location)
 
 
+def canonical_location(location: str) -> str:
+    """Return one string for all spellings of a location, such as `gs://a/b/` and `gcs://a/b`, to compare it by."""
+    if is_url(location):
+        return f"{cloud_of(location)}://{location.partition('://')[2].rstrip('/')}"
+    return os.path.realpath(location)
+
+
 class PathPattern:
     """One path of a source, taken apart into a root folder without wildcards and a pattern for what is below it."""
 
-    def __init__(self, pattern: str, recipe_file: RecipeFile, storage: Storage) -> None:
+    def __init__(self, pattern: str, recipe_file: RecipeFile, open_folder: Callable[[str], Folder]) -> None:
         self._recipe_file = recipe_file
-        self._storage = storage
+        self._folder_at = open_folder
         self.is_absolute = is_url(pattern) or pattern.startswith(("/", "~"))
         self._archive_suffix = ""
         if chained := CHAINED_URL.fullmatch(pattern):
@@ -74,24 +84,28 @@ class PathPattern:
         names_a_bucket = parent.endswith(":") and not self._archive_suffix
         if not file_name or names_a_bucket:
             return None
-        return self._open_folder(parent or ".").stat(file_name)
+        folder = self._open_folder(parent or ".")
+        entry = folder.stat(file_name)
+        if entry and not is_url(folder.location):
+            return entry._replace(is_symlink=os.path.islink(folder.locate(file_name)))
+        return entry
 
     def _open_folder(self, location: str) -> Folder:
         if self._is_url:  # Splitting `zip://name` as a path takes the slashes off the protocol.
             location = re.sub(r":/?$", "://", location)
-        return self._storage.folder(self._recipe_file.locate(location) + self._archive_suffix)
+        return self._folder_at(self._recipe_file.locate(location) + self._archive_suffix)
 
     def matches(self, output: str) -> list[Entry]:
         """Return the files that match, except those in the recipe's `output` folder."""
         if self._single_file:
             return [self._single_file]
-        output_below_root = output.removeprefix(self.folder.locate(""))
+        is_output = self._output_test(output)
 
         def may_match(path: str) -> bool:
             parts = path.split("/")
-            if parts[-1].startswith(IGNORED_PREFIXES) or parts[-1] in IGNORED_NAMES or path == output_below_root:
+            if parts[-1].startswith(IGNORED_PREFIXES) or parts[-1] in IGNORED_NAMES:
                 return False
-            return path_matches(self._pattern_parts, parts, accept_parents=True)
+            return path_matches(self._pattern_parts, parts, accept_parents=True) and not is_output(path)
 
         walked = self.folder.walk(may_match)
         entries = [entry for entry in walked if path_matches(self._pattern_parts, entry.path.split("/"))]
@@ -101,6 +115,22 @@ class PathPattern:
         if any(entry.path.endswith(".arrow") for entry in entries):
             return [entry for entry in entries if not SAVE_TO_DISK_EXTRAS.search(entry.path)]
         return entries
+
+    def _output_test(self, output: str) -> Callable[[str], bool]:
+        """Return a function that says whether a path below the root is the output's, whatever links lead to it."""
+        canonical_output = canonical_location(output)
+        if canonical_location(self.folder.location) == canonical_output:
+            # The user's own files share the folder, so only those that runs write are left out.
+            recipe = self._recipe_file.recipe
+            names = "|".join([*recipe.datasets, *recipe.blends])
+            written = re.compile(rf"({names})(\.[\w-]+)?\.yaml|(datasets|blends)/({names})/([0-9a-f]{{16}}|shards)")
+            return lambda path: written.fullmatch(path) is not None
+
+        @cache
+        def is_output_folder(directory: str) -> bool:
+            return canonical_location(self.folder.locate(directory)) == canonical_output
+
+        return lambda path: is_output_folder(path.rpartition("/")[0])
 
     def would_match(self, location: str, output: str) -> bool:
         """Return whether a new file at `location` would match. Links in both arguments must be resolved."""

@@ -54,7 +54,7 @@ class VersionWriter:
         copy = blob._replace(path=f"{self.folder}/{name}")
         self._files[name] = copy
         if not is_intact(output, copy):
-            output.copy(blob.path, copy.path)
+            output.copy(blob.path, copy.path, blob.size)
 
     def write_or_reuse(self, name: str, inputs: Any, write: Callable[[Path], Summary]) -> Summary:
         """Add a file that is costly to make, by copying it from an earlier version that had the same `inputs`.

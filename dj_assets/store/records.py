@@ -80,7 +80,8 @@ def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) ->
     stamps = {}
     for blob in result.blobs():
         if entry := folder.stat(blob.path):
-            stamps[blob.path] = entry.stamp
+            # A checksum stays the same when another run writes the same file again.
+            stamps[blob.path] = entry.checksum_stamp or entry.stamp
     record = {
         "rows": result.rows,
         "rejected": result.rejected,

@@ -42,12 +42,11 @@ class Storage:
         """Return the folder at a local path or a URL. The folder does not have to exist yet."""
         if not is_url(location):
             return DiskFolder(location)
-        from dj_resources.storage.bucket import BucketFolder  # It imports fsspec, which a local run does not need.
-
-        options = self._gcs_options(location) if cloud_of(location) == "gcs" else {}
+        cloud = cloud_of(location)
+        options = self._gcs_options(location) if cloud == "gcs" else {}
         protocol = location.partition("://")[0]
         options.update(self._options_by_protocol.get(protocol, {}))
-        return BucketFolder(location, options)
+        return _folder_class(cloud)(location, options)
 
     def _gcs_options(self, location: str) -> dict[str, Any]:
         options = gcs_options(self._project, self._gcp_credentials)
@@ -57,3 +56,18 @@ class Storage:
             return options | gcs_options_from_client(self._get_gcs_client())
         except Exception as error:
             raise UserError(f"{location}: {describe_error('gcs', error)}") from error
+
+
+def _folder_class(cloud: str) -> Callable[[str, Mapping[str, Any]], Folder]:
+    """Import the class only now, because a local run needs neither fsspec nor the hub's client."""
+    if cloud == "hf":
+        from dj_resources.storage.hub import HubFolder
+
+        return HubFolder
+    if cloud in ("http", "https"):
+        from dj_resources.storage.web import WebFolder
+
+        return WebFolder
+    from dj_resources.storage.bucket import BucketFolder
+
+    return BucketFolder

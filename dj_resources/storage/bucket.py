@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
@@ -14,10 +14,21 @@ import fsspec
 
 from dj_resources.errors import UserError
 from dj_resources.storage.cloud_errors import describe_error, is_access_denied
-from dj_resources.storage.clouds import BUCKET_CLOUDS, UPLOAD_OPTIONS, checksum_of, cloud_of, time_written, version_of
+from dj_resources.storage.clouds import (
+    BUCKET_CLOUDS,
+    checksum_of,
+    cloud_of,
+    copy_options,
+    gcs_download_options,
+    generation_in_place_of_checksum,
+    time_written,
+    upload_options,
+    version_of,
+)
 from dj_resources.storage.folder import Entry, Folder
 from dj_resources.storage.ranges import RangeReader
-from dj_resources.storage.s3_compat import is_lost_race, use_fast_timestamp_parser
+from dj_resources.storage.s3_compat import is_lost_race, list_one_object, use_fast_timestamp_parser
+from dj_resources.storage.size_check import SizeCheckingReader
 
 T = TypeVar("T")
 
@@ -38,16 +49,31 @@ class BucketFolder(Folder):
         self.location = location
         self._options = options
         self._cloud = cloud_of(location)
+        self._fs, root = self._connect(options)
+        self._root = f"{root.rstrip('/')}/" if root else ""
+
+    def _connect(self, options: Mapping[str, Any]) -> tuple[Any, str]:
+        """Return fsspec's file system, and its name for this folder."""
         # A cached listing would hide what other machines have written.
         no_caching = {"skip_instance_cache": True} if self._cloud == "hf" else {"use_listings_cache": False}
         try:
-            self._fs, root = fsspec.url_to_fs(location, **{**no_caching, **options})
+            return cast(tuple[Any, str], fsspec.url_to_fs(self.location, **{**no_caching, **options}))
         except ImportError as error:
             advice = f" Install dj-assets with its [{self._cloud}] extra." if self._cloud in BUCKET_CLOUDS else ""
-            raise UserError(f"{location}: {str(error).rstrip('.')}.{advice}") from error
+            raise UserError(f"{self.location}: {str(error).rstrip('.')}.{advice}") from error
         except Exception as error:
-            raise UserError(f"{location}: {describe_error(self._cloud, error)}") from error
-        self._root = f"{root.rstrip('/')}/" if root else ""
+            raise UserError(f"{self.location}: {describe_error(self._cloud, error)}") from error
+
+    @cached_property
+    def _download_fs(self) -> Any:
+        """The file system that gives an object's bytes as they are stored."""
+        if self._cloud != "gcs":
+            return self._fs
+        filesystem, _ = self._connect(gcs_download_options(self._options))
+        return filesystem
+
+    def _full_path(self, path: str) -> str:
+        return self._root + path
 
     def locate(self, path: str) -> str:
         # In a chained URL, such as `zip://inside::s3://bucket/a.zip`, the path belongs to the first part.
@@ -57,44 +83,60 @@ class BucketFolder(Folder):
         return _join_url(self.location, path)
 
     def child(self, path: str) -> Folder:
-        return BucketFolder(self.locate(path), self._options)
+        return type(self)(self.locate(path), self._options)
 
     def walk(self, include: Callable[[str], bool]) -> Iterator[Entry]:
+        for path, info in self._list(include):
+            yield self._entry(path, info)
+
+    def _list(self, include: Callable[[str], bool]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+        """Yield the path of each object that `walk` gives, with what fsspec says of it."""
         try:
             info_by_full_path = self._call_with_retries("", self._list_recursively)
         except FileNotFoundError:
             info_by_full_path = {}
         if not info_by_full_path:
             self._require_bucket()
+            return
+        root_length = len(self._full_path(""))
         for full_path, info in info_by_full_path.items():
-            path = full_path[len(self._root) :]
+            path = full_path[root_length:]
             if not path or path.endswith("/"):  # Some tools write an empty object to stand for a folder.
                 continue
             if all(include(prefix) for prefix in _path_prefixes(path)):
-                yield self._entry(path, info)
+                yield path, info
 
     def stat(self, path: str) -> Entry | None:
-        # Without these options, the Hugging Face hub gives no checksum.
-        options = {"refresh": True, "expand_info": True} if self._cloud == "hf" else {}
         try:
-            info = self._call_with_retries(path, partial(self._fs.info, **options))
+            info = self._call_with_retries(path, self._info)
         except FileNotFoundError:
             return None
         return self._entry(path, info) if info["type"] == "file" else None
 
+    def _info(self, full_path: str) -> Mapping[str, Any]:
+        return cast(Mapping[str, Any], self._fs.info(full_path))
+
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         if not self._fs.async_impl:
-            # This is not a network store. It may be an archive, where each range would be unpacked from the start.
+            # It may be an archive, where each range would be unpacked from the start.
             file = self._call_with_retries(path, partial(self._fs.open, mode="rb"))
+            if size is not None:
+                file = SizeCheckingReader(file, size, self.locate(path), partial(self._explaining_errors, path))
             return io.BufferedReader(file)  # The buffer adds a full `readline`, which not every such file has.
         file_size: int = self._call_with_retries(path, self._fs.size) if size is None else size
         return io.BufferedReader(RangeReader(self._range_fetcher(path, file_size), file_size, until))
 
     def read(self, path: str) -> bytes | None:
+        return self._download(self._fs, path)
+
+    def _read_stored(self, path: str) -> bytes | None:
+        return self._download(self._download_fs, path)
+
+    def _download(self, filesystem: Any, path: str) -> bytes | None:
         # By default s3fs downloads in parallel parts, and spends a request on learning the size.
         options = {"max_concurrency": 1} if self._cloud == "s3" else {}
         try:
-            return cast(bytes, self._call_with_retries(path, partial(self._fs.cat_file, **options)))
+            return cast(bytes, self._call_with_retries(path, partial(filesystem.cat_file, **options)))
         except FileNotFoundError:
             return None
 
@@ -102,7 +144,7 @@ class BucketFolder(Folder):
         return Path(tempfile.gettempdir())
 
     def move_into_place(self, draft: Path, path: str) -> None:
-        upload = partial(self._fs.put_file, str(draft), **UPLOAD_OPTIONS.get(self._cloud, {}))
+        upload = partial(self._fs.put_file, str(draft), **upload_options(self._cloud, draft.stat().st_size))
         try:
             self._call_with_retries(path, upload)
         except (FileNotFoundError, UserError):
@@ -111,8 +153,8 @@ class BucketFolder(Folder):
         finally:
             draft.unlink(missing_ok=True)
 
-    def copy(self, source: str, path: str) -> None:
-        self._call_with_retries(path, partial(self._fs.cp_file, self._root + source))
+    def copy(self, source: str, path: str, size: int) -> None:
+        self._call_with_retries(path, partial(self._fs.cp_file, self._root + source, **copy_options(self._cloud, size)))
 
     def create(self, path: str, data: bytes) -> bool:
         # There are no retries here: if only the response was lost, a retry would find our own object and return False.
@@ -141,16 +183,15 @@ class BucketFolder(Folder):
 
     def _call_with_retries(self, path: str, request: Callable[[str], T]) -> T:
         """Call `request` with the object's full path, and retry if it fails. It must be safe to repeat."""
-        full_path = self._root + path
         with self._explaining_errors(path):
             for delay in RETRY_DELAYS:
                 try:
-                    return request(full_path)
+                    return request(self._full_path(path))
                 except Exception as error:
                     if isinstance(error, FileNotFoundError | UserError) or is_access_denied(error):
                         raise
                 time.sleep(delay)
-            return request(full_path)
+            return request(self._full_path(path))
 
     def _list_recursively(self, full_path: str) -> dict[str, Any]:
         if self._cloud == "s3":
@@ -166,10 +207,10 @@ class BucketFolder(Folder):
             nonlocal whole_file
             if whole_file is not None:
                 return whole_file[start:end]
-            data: bytes = self._fs.cat_file(full_path, start=start, end=end)
+            data: bytes = self._download_fs.cat_file(full_path, start=start, end=end)
             expected_size = end - start
             if len(data) == file_size and file_size > expected_size:
-                # A web server that does not support ranges sends everything, so it is asked only once.
+                # A server that does not support ranges sends everything, so it is asked only once.
                 whole_file = data
                 return data[start:end]
             if len(data) != expected_size:
@@ -183,26 +224,38 @@ class BucketFolder(Folder):
 
     def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
         size = info["size"]
-        if size is None:  # A web server need not say how large a file is.
-            size = len(self._fs.cat_file(self._root + path))
+        if size is None:
+            size = len(self.read_required(path))
         checksum = checksum_of(self._cloud, info)
-        version = checksum or version_of(info)
+        generation = generation_in_place_of_checksum(self._cloud, info)
+        version = generation or checksum or version_of(info)
         return Entry(
             path,
             size,
             stamp=f"{size}:{version}",
             settled=bool(version),
-            is_checksum=bool(checksum),
+            is_checksum=bool(generation or checksum),
             written=time_written(info),
+            checksum_stamp=f"{size}:{checksum}" if generation and checksum else "",
+            is_gzip_encoded=info.get("contentEncoding") == "gzip",
         )
 
     def _require_bucket(self) -> None:
-        """Raise a `UserError` if the bucket does not exist, which the clients do not tell from an empty folder."""
+        """Raise a `UserError` if the bucket does not exist, which the clients do not tell from an empty folder.
+
+        It asks for a listing of this folder. Asking about the bucket itself takes a permission that many roles lack.
+        """
         if self._cloud not in BUCKET_CLOUDS:
             return
-        bucket = self._root.partition("/")[0]
-        if not self._call_with_retries("", lambda _: self._fs.exists(bucket)):
-            raise UserError(f'{self.location}: there is no bucket "{bucket}". Check its name, or create it.')
+        bucket, _, prefix = self._root.partition("/")
+        if self._cloud == "s3":
+            list_one = partial(list_one_object, self._fs, bucket, prefix)
+        else:
+            list_one = partial(self._fs.call, "GET", "b/{}/o", bucket, prefix=prefix or None, maxResults=1)
+        try:
+            self._call_with_retries("", lambda _: list_one())
+        except FileNotFoundError:
+            raise UserError(f'{self.location}: there is no bucket "{bucket}". Check its name, or create it.') from None
 
 
 def _join_url(url: str, path: str) -> str:

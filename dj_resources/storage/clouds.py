@@ -6,6 +6,7 @@ An `info` is the dictionary that fsspec returns for one object.
 
 import base64
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -17,11 +18,13 @@ from dj_resources.storage.gcs_compat import credentials_of
 CLOUD_BY_PROTOCOL = {"gs": "gcs", "gcs": "gcs", "s3": "s3", "s3a": "s3"}
 BUCKET_CLOUDS = ("s3", "gcs")
 """The clouds whose paths begin with a bucket. Each is also the name of the extra that installs its client."""
-UPLOAD_OPTIONS: dict[str, dict[str, int]] = {
-    "s3": {"chunksize": 16 << 20, "max_concurrency": 4},
-    "gcs": {"chunksize": 16 << 20},
-}
+UPLOAD_PART_BYTES = 16 << 20
 """With the clients' own defaults, each upload would hold 500 MB in memory."""
+S3_PARALLEL_PARTS = 4
+S3_COPY_PART_BYTES = 50 << 20
+S3_MAX_PARTS = 10_000
+GCS_ENCRYPTION_FIELDS = ("kmsKeyName", "customerEncryption")
+"""An object has one of these if it is encrypted with the customer's key. GCS then lists it without its checksums."""
 CHECKSUM_FIELDS = {"gcs": ("md5Hash", "crc32c"), "s3": ("ETag",), "hf": ("blob_id",)}
 VERSION_FIELDS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "updated", "mtime", "created")
 """Fields that change when an object is written, best first. They stand in where a store gives no checksum."""
@@ -70,6 +73,54 @@ def gcs_options_from_client(client: Any) -> dict[str, Any]:
     if client.project:
         options["project"] = client.project
     return options
+
+
+def gcs_download_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments for a gcsfs that downloads each object as it is stored.
+
+    GCS lists an object that has `Content-Encoding: gzip` with its compressed size. It sends those bytes, and honours
+    ranges, only to a client that accepts gzip. That client must then not unpack them by itself.
+    """
+    session = dict(options.get("session_kwargs") or {})
+    session["headers"] = {**session.get("headers", {}), "Accept-Encoding": "gzip"}
+    session["auto_decompress"] = False
+    return {**options, "session_kwargs": session}
+
+
+def upload_options(cloud: str, size: int) -> dict[str, int]:
+    """Return the arguments for fsspec's `put_file`, for a file of `size` bytes."""
+    if cloud == "gcs":
+        return {"chunksize": UPLOAD_PART_BYTES}
+    if cloud != "s3":
+        return {}
+    part_bytes = _s3_part_bytes(size, UPLOAD_PART_BYTES)
+    # Fewer large parts are sent at once, so that they take no more memory than the usual ones.
+    parallel_parts = max(1, S3_PARALLEL_PARTS * UPLOAD_PART_BYTES // part_bytes)
+    return {"chunksize": part_bytes, "max_concurrency": parallel_parts}
+
+
+def copy_options(cloud: str, size: int) -> dict[str, int]:
+    """Return the arguments for fsspec's `cp_file`, for an object of `size` bytes."""
+    part_bytes = _s3_part_bytes(size, S3_COPY_PART_BYTES)
+    if cloud == "s3" and part_bytes > S3_COPY_PART_BYTES:
+        return {"block": part_bytes}
+    return {}
+
+
+def _s3_part_bytes(size: int, usual_part_bytes: int) -> int:
+    return max(usual_part_bytes, math.ceil(size / S3_MAX_PARTS))
+
+
+def generation_in_place_of_checksum(cloud: str, info: Mapping[str, Any]) -> str:
+    """Return the generation of a GCS object that listings give no checksum for, or else an empty string.
+
+    Each write of an object's content makes a new generation, and a change to its metadata does not.
+    """
+    if cloud != "gcs" or not info.get("generation"):
+        return ""
+    if checksum_of(cloud, info) and not _first_value(info, GCS_ENCRYPTION_FIELDS):
+        return ""
+    return f"generation {info['generation']}"
 
 
 def checksum_of(cloud: str, info: Mapping[str, Any]) -> str:

@@ -6,15 +6,17 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from dj_resources.storage.folder import UNREACHABLE, Entry, Folder
+from dj_resources.storage.folder import UNREACHABLE, Entry, Folder, size_mismatch_error
 
 SECOND_NS = 1_000_000_000
 # A file system's clock moves in ticks, and two writes within one tick get the same times. These are upper limits.
 FINE_TICK_NS = SECOND_NS // 20
 COARSE_TICK_NS = 2 * SECOND_NS
+COUNT_BYTES = 1 << 20
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -23,7 +25,7 @@ def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _entry(path: str, status: os.stat_result) -> Entry:
+def _entry(path: str, status: os.stat_result, is_symlink: bool = False) -> Entry:
     counts_whole_seconds = status.st_ctime_ns % SECOND_NS == 0
     tick_ns = COARSE_TICK_NS if counts_whole_seconds else FINE_TICK_NS
     age_ns = time.time_ns() - status.st_ctime_ns
@@ -34,6 +36,7 @@ def _entry(path: str, status: os.stat_result) -> Entry:
         settled=age_ns > tick_ns,
         is_linked=status.st_nlink > 1,
         written=status.st_ctime_ns,
+        is_symlink=is_symlink,
     )
 
 
@@ -65,7 +68,7 @@ class DiskFolder(Folder):
                 if child.is_dir():
                     yield from self._walk(f"{path}/", include, ancestors | {real_path})
                 elif child.is_file():
-                    yield _entry(path, child.stat())
+                    yield _entry(path, child.stat(), child.is_symlink())
                 elif child.is_symlink():
                     yield Entry(path, size=0, stamp=UNREACHABLE)
 
@@ -79,7 +82,13 @@ class DiskFolder(Folder):
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
-        return open(self.locate(path), "rb")
+        file = open(self.locate(path), "rb")  # noqa: SIM115 (the caller closes it)
+        # A mounted bucket, for one, can give more or fewer bytes than it lists.
+        if size and len(os.pread(file.fileno(), 2, size - 1)) != 1:
+            with file:
+                bytes_read = sum(map(len, iter(partial(file.read, COUNT_BYTES), b"")))
+            raise size_mismatch_error(self.locate(path), size, bytes_read)
+        return file
 
     def read_unchanged(self, entry: Entry) -> bytes | None:
         # This uses a bare descriptor, because making a file object costs more than reading a small file.
@@ -88,16 +97,19 @@ class DiskFolder(Folder):
         except FileNotFoundError:
             return None
         try:
-            data = b""
+            data = os.read(descriptor, entry.size + 1)  # One byte more reveals a file that is longer than listed.
             while len(data) < entry.size:
-                chunk = os.read(descriptor, entry.size - len(data))
+                chunk = os.read(descriptor, entry.size + 1 - len(data))
                 if not chunk:
                     break
                 data += chunk
-            is_unchanged = _stamp(os.fstat(descriptor)) == entry.stamp
-            return data if is_unchanged else None
+            if _stamp(os.fstat(descriptor)) != entry.stamp:
+                return None
         finally:
             os.close(descriptor)
+        if len(data) != entry.size:
+            raise size_mismatch_error(self.locate(entry.path), entry.size, len(data))
+        return data
 
     def scratch(self) -> Path:
         if self._scratch is None:
@@ -122,7 +134,7 @@ class DiskFolder(Folder):
             finally:
                 hidden_copy.unlink(missing_ok=True)
 
-    def copy(self, source: str, path: str) -> None:
+    def copy(self, source: str, path: str, size: int) -> None:
         draft = self.draft()
         try:
             os.link(self.locate(source), draft)

@@ -28,24 +28,39 @@ class Entry(NamedTuple):
     """False if a write could leave the stamp unchanged, because the file was written within the last tick of the
     file system's clock, or because its store gives no version."""
     is_checksum: bool = False
-    """Whether the stamp is computed from the content, so that writing the same bytes again leaves it unchanged."""
+    """Whether the stamp identifies the content, so that it can stand in for a hash of it."""
     is_linked: bool = False
     """Whether the file has more than one hard link."""
     written: int = 0
     """When the file was last written or moved into place, in nanoseconds by the storage's clock, or 0 if unknown."""
+    is_symlink: bool = False
+    """Whether the path's last part is a symbolic link. Only `Folder.walk` sets it."""
+    checksum_stamp: str = ""
+    """A second stamp, from a checksum that `Folder.stat` is given and a listing is not. It is usually empty."""
+    is_gzip_encoded: bool = False
+    """Whether the listing says that it is stored with `Content-Encoding: gzip`. Only GCS's listings say so."""
 
     def matches_stamp(self, stamp: str) -> bool:
         """Return whether the file is unchanged since it had this stamp.
 
         Adding a hard link changes a file's ctime and not its content, so the ctime of a linked file is ignored.
         """
-        if stamp == self.stamp:
+        if stamp == self.stamp or (self.checksum_stamp and stamp == self.checksum_stamp):
             return True
         return self.is_linked and _without_ctime(stamp) == _without_ctime(self.stamp)
 
 
 def _without_ctime(stamp: str) -> str:
     return stamp.rpartition(":")[0]
+
+
+def size_mismatch_error(location: str, listed_size: int, bytes_read: int) -> UserError:
+    """Return the error for a file that has not changed, and whose content is not as long as its listing says."""
+    amount = "more" if bytes_read > listed_size else f"only {bytes_read:,}"
+    return UserError(
+        f"{location} is listed with {listed_size:,} bytes, but {amount} were read. A proxy or a mounted file system may"
+        " be compressing or unpacking it on the way. Read it from its own storage, or copy it to a disk."
+    )
 
 
 class Folder(ABC):
@@ -86,10 +101,10 @@ class Folder(ABC):
 
     @abstractmethod
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
-        """Open a file for reading.
+        """Open a file, to read the bytes that its `Entry` counts. Those are compressed if the object is stored so.
 
-        The other arguments are hints for a bucket. Passing the file's `size` saves a request, and `until` is the offset
-        at which to stop reading ahead. Reading past it still works.
+        If the file's `size` is given, a content of another length raises `UserError`, and a bucket saves a request.
+        `until` is the offset at which a bucket stops reading ahead. Reading past it still works.
         """
 
     @abstractmethod
@@ -101,8 +116,8 @@ class Folder(ABC):
         """Move a finished draft to a path in this folder, replacing any file that is there."""
 
     @abstractmethod
-    def copy(self, source: str, path: str) -> None:
-        """Copy a file within this folder. The copy may be a hard link, so neither file may be edited afterwards."""
+    def copy(self, source: str, path: str, size: int) -> None:
+        """Copy a file of `size` bytes within this folder. The copy may be a hard link, so neither may be edited."""
 
     @abstractmethod
     def create(self, path: str, data: bytes) -> bool:
@@ -151,12 +166,18 @@ class Folder(ABC):
         return data
 
     def read_unchanged(self, entry: Entry) -> bytes | None:
-        """Return the content of a listed file, or None if it has changed or gone since it was listed."""
-        data = self.read(entry.path)
+        """Return the bytes that `open` gives for a listed file, or None if it has changed or gone since then."""
+        data = self._read_stored(entry.path)
         current = self.stat(entry.path)  # After the read, to catch a change during it too.
-        if current is None or current.stamp != entry.stamp:
+        if data is None or current is None or current.stamp != entry.stamp:
             return None
+        if len(data) != entry.size:
+            raise size_mismatch_error(self.locate(entry.path), entry.size, len(data))
         return data
+
+    def _read_stored(self, path: str) -> bytes | None:
+        """Like `read`, but leave an object compressed if it is stored so."""
+        return self.read(path)
 
     def write(self, path: str, data: bytes) -> None:
         """Write a file atomically, replacing any that is there."""

@@ -25,6 +25,12 @@ def _parse_timestamp(value: object) -> datetime:
     return parsed
 
 
+def list_one_object(filesystem: Any, bucket: str, prefix: str) -> None:
+    """Ask S3 for the shortest listing. It raises `FileNotFoundError` for a missing bucket, but not an empty one."""
+    # `req_kw` says that the requester pays, if the file system was set up so.
+    filesystem.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1, **filesystem.req_kw)
+
+
 def is_lost_race(error: OSError) -> bool:
     """Return whether a write that must not overwrite failed because another writer created the object first.
 

@@ -2,14 +2,11 @@
 
 import base64
 import http.client
-import json
 import os
 import posixpath
 import random
-import threading
 from functools import partial
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 
 import fsspec
 import pytest
@@ -18,10 +15,7 @@ from dj_assets.io.source_file import SourceFile
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 from dj_tests.project import docs
-
-
-def lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+from dj_tests.web_servers import lines
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -48,21 +42,6 @@ class Relay(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
-
-
-@pytest.fixture
-def serve():
-    servers = []
-
-    def start(handler):
-        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        servers[-1].socket.listen(128)
-        threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        server.shutdown()
 
 
 @pytest.fixture
@@ -183,44 +162,3 @@ def test_a_bucket_that_goes_down_during_a_run_keeps_a_whole_version(project, buc
         assert published() == [9, 0]
     proxy.fault = lambda *request: None
     assert (project.computed(), published()) == ({"web/publish": 1}, [0, 9])
-
-
-class Hub(BaseHTTPRequestHandler):
-    """The four calls of the Hugging Face hub that a source needs, for the dataset `o/d`."""
-
-    def answer(self):
-        files, path = self.server.files, unquote(urlsplit(self.path).path)
-        asked = parse_qs(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()).get("paths", [])
-        listed = [
-            {"type": "file", "path": name, "size": len(data), "oid": str(hash(data))} for name, data in files.items()
-        ]
-        listed.append({"type": "directory", "path": "data", "oid": "0"})
-        if "/resolve/main/" in path:
-            self.server.downloads += 1
-            first, last = map(int, self.headers.get("Range", "0-999").removeprefix("bytes=").split("-"))
-            body = files[path.partition("/resolve/main/")[2]][first : last + 1]
-        elif "/paths-info/" in path:
-            body = json.dumps([entry for entry in listed if entry["path"] in asked]).encode()
-        elif "/tree/" in path:
-            folder = path.partition("/tree/main")[2].strip("/")
-            body = json.dumps([entry for entry in listed if posixpath.dirname(entry["path"]) == folder]).encode()
-        else:
-            body = b'{"id": "o/d"}'
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_GET = do_POST = answer
-
-
-def test_the_hugging_face_hub_is_a_source(project, serve, monkeypatch):
-    hub = serve(Hub)
-    hub.files, hub.downloads = {"data/a.jsonl": lines(docs("a", 3)), "data/b.md": b"not this"}, 0
-    monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": f"http://127.0.0.1:{hub.server_port}", "token": False})
-    for pattern, label in (("data/*.jsonl", "a"), ("data/a.jsonl", "b")):
-        hub.files["data/a.jsonl"], before = lines(docs(label, 3)), hub.downloads
-        project.dataset(f"hf://datasets/o/d/{pattern}")
-        assert (project.cli("status", "--check").code, hub.downloads) == (1, before)
-        project.build()
-        assert project.texts() == [doc["text"] for doc in docs(label, 3)]

@@ -1,0 +1,1 @@
+from dj_tests.web_servers import serve  # noqa: F401
