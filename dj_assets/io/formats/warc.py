@@ -11,6 +11,7 @@ from warcio.recordloader import ArcWarcRecordLoader
 
 from dj_assets.io.byte_lines import excerpt
 from dj_assets.io.formats import html
+from dj_assets.io.formats.http_body import UndecodableBody, decode_body
 from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
 from dj_assets.io.source_stream import MAX_RECORD_BYTES, SourceStream
 
@@ -97,7 +98,10 @@ def _page_text(response: Any, trafilatura: ModuleType) -> str:
     content_type = headers.get_header("Content-Type", "text/html")
     if "html" not in content_type.lower():
         raise _NoText(f"the response is {content_type.partition(';')[0]}")
-    page = response.content_stream().read(MAX_RECORD_BYTES + 1)
+    try:
+        page = decode_body(response.raw_stream.read(), headers.headers, MAX_RECORD_BYTES + 1)
+    except UndecodableBody as reason:
+        raise _NoText(str(reason)) from None
     if len(page) > MAX_RECORD_BYTES:
         raise _NoText(f"the page is over {MAX_RECORD_BYTES >> 20} MiB")
     text = html.extract_main_text(trafilatura, page, content_type)
