@@ -3,6 +3,7 @@
 import json
 import sys
 
+from dj_assets.cli.messages import print_warning
 from dj_assets.cli.terminal import print_table, printing_results
 from dj_assets.maintenance.gc import GarbageReport, collect_garbage, find_garbage
 from dj_assets.pipeline import load_recipe
@@ -30,6 +31,9 @@ def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
         report = find_garbage(plan, keep_latest)
         print_report(report)
 
+    for error in dict.fromkeys(report.missing_inputs.values()):
+        names = ", ".join(name for name, its_error in report.missing_inputs.items() if its_error == error)
+        print_warning(f"{names}: only what has been published is kept, because an input cannot be read. {error}")
     if report.pointers_outside_recipe:
         pointers = ", ".join(report.pointers_outside_recipe)
         advice = "Where no other recipe makes it, delete the file to let gc free its versions."
@@ -64,6 +68,10 @@ def _print_garbage(report: GarbageReport) -> None:
 
 
 def _print_totals(report: GarbageReport) -> None:
+    if report.missing_inputs:  # A comparison with a part of the input would mislead.
+        needed = _format_size(report.output_bytes - report.garbage_bytes) if report.garbage else "All"
+        print(f"The output has {_format_size(report.output_bytes)}. {needed} of it is needed.")
+        return
     input_bytes = max(report.input_bytes, 1)
     output_ratio = report.output_bytes / input_bytes
     total = f"The output has {_format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."

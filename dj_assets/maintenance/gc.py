@@ -53,6 +53,8 @@ class GarbageReport:
     """The `<name>.yaml` files of datasets and blends that the recipe does not have. Their versions stay."""
     input_bytes: int
     """The total size of the recipe's source files, for comparison with the size of the output."""
+    missing_inputs: dict[str, str]
+    """Maps each dataset or blend whose inputs cannot be read to the error. What it last published from stays."""
 
     def bytes_of(self, paths: Iterable[str]) -> int:
         return sum(self.file_sizes[path] for path in paths)
@@ -85,7 +87,7 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
     """Work out what can be deleted, and delete nothing. The last `keep_latest` versions of each name stay."""
     output = plan.store.output
     plan.store.open()
-    needed = _records_of_next_run(plan)
+    needed, missing_inputs = _records_of_next_run(plan)
 
     file_sizes = {entry.path: entry.size for entry in output.walk(lambda path: True)}
     version_files = group_by_version(file_sizes)
@@ -116,16 +118,21 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
         dropped_versions=sorted(version for version, paths in version_files.items() if not needed.issuperset(paths)),
         garbage=_deletable_by_kind(file_sizes.keys() - needed),
         pointers_outside_recipe=[pointer_path(name) for name in published_names if name not in recipe_names],
-        input_bytes=_input_bytes(plan),
+        input_bytes=_input_bytes(plan, plan.recipe.datasets.keys() - missing_inputs.keys()),
+        missing_inputs=missing_inputs,
     )
 
 
-def _records_of_next_run(plan: Plan) -> set[str]:
-    """Return the records that a run of the recipe, as it is, would look for."""
-    steps = []
-    for pipeline in build_pipelines(plan.recipe_file).values():
-        steps += pipeline.steps
-    return set(record_paths(plan, steps))
+def _records_of_next_run(plan: Plan) -> tuple[set[str], dict[str, str]]:
+    """Return the records that a run of the recipe, as it is, would look for, and the `missing_inputs` of the report."""
+    records: set[str] = set()
+    missing_inputs = {}
+    for name, pipeline in build_pipelines(plan.recipe_file).items():
+        try:
+            records.update(record_paths(plan, pipeline.steps))
+        except (UserError, OSError) as error:
+            missing_inputs[name] = str(error)
+    return records, missing_inputs
 
 
 def _working_files(plan: Plan, names: set[str], paths: Iterable[str]) -> set[str]:
@@ -207,10 +214,10 @@ def _deletable_by_kind(unneeded: Iterable[str]) -> dict[str, list[str]]:
     return garbage
 
 
-def _input_bytes(plan: Plan) -> int:
+def _input_bytes(plan: Plan, datasets: Iterable[str]) -> int:
     size_by_file = {}  # A file that several datasets read counts once.
-    for name, dataset in plan.recipe.datasets.items():
-        if dataset.source:
+    for name in datasets:
+        if plan.recipe.datasets[name].source:
             for file in plan.sources.files(name):
                 size_by_file[file.label] = file.entry.size
     return sum(size_by_file.values())

@@ -198,3 +198,26 @@ def test_it_says_how_to_free_what_has_left_the_recipe(project):
     publish(project, "a")
     project.recipe({"web": {"source": "a.jsonl"}}, blends={"mix": {"train": {"dataset": "web", "subset": [0, 2]}}})
     assert project.cli("gc").err.startswith("Kept, though not in this recipe: inner.yaml. ")
+
+
+@pytest.mark.parametrize("gone", ["a.jsonl", "words.txt"])
+def test_without_its_inputs_it_keeps_what_was_published_from_them(project, gone):
+    project.write("words.txt", "zebra\n")
+    project.write("b.jsonl", docs("other", 2))
+    web = {"source": "a.jsonl", "filter": [{"flagged_words": {"file": "words.txt"}}]}
+    project.recipe({"web": web, "other": {"source": "b.jsonl"}}, blends={"mix": {"train": {"dataset": "web"}}})
+    for label in "ab":
+        project.write("a.jsonl", docs(label, 5))
+        project.build()
+    garbage = collect(project, "--keep", 1)
+    published = project.published()
+
+    (project.folder / gone).rename(project.folder / "away")
+    assert collect(project, "--keep", 1) == garbage != set()
+    said = project.cli("gc", "--keep", 1, "--delete")
+    assert said.code == 0
+    assert "web, mix: only what has been published is kept, because an input cannot be read." in said.err
+    assert f'no file matches "{gone}"' in said.err
+    assert "byte of input" not in said.out
+    (project.folder / "away").rename(project.folder / gone)
+    assert (project.computed(), project.published()) == ({}, published)
