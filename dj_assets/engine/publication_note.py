@@ -5,6 +5,7 @@ Later runs compare with the note to say what has changed. `publications.py` desc
 
 import json
 
+from dj_assets.engine.path_patterns import canonical_location
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.publications import PublicationNote, StepIngredients, publication_note_path
 from dj_assets.engine.status import record_paths
@@ -24,6 +25,8 @@ def write_publication_note(plan: Plan, publish: Step) -> None:
         sources={name: hash_json(plan.sources.file_hashes(name)) for name in source_datasets(publish)},
         files=plan.sources.file_hashes(publish.name) if has_own_files else {},
         records=record_paths(plan, steps),
+        recipe=str(plan.recipe_file.path),
+        output=canonical_location(plan.store.root.location),
     )
     write_note(plan.store.output, publication_note_path(publish.name), dict(note))
 

@@ -38,6 +38,10 @@ class PublicationNote(TypedDict):
     """A hash of each of the dataset's own source files, by the file's name."""
     records: NotRequired[list[str]]
     """The paths of the records (the JSON files of stored results) that it depends on, which `gc` keeps."""
+    recipe: NotRequired[str]
+    """The absolute path of the recipe file that published it."""
+    output: NotRequired[str]
+    """Where the output folder was then, with its links resolved."""
 
 
 def publication_note_path(name: str) -> str:

@@ -7,11 +7,13 @@ a chain is called the root. It either has a source, or is a pool that puts toget
 from collections import defaultdict
 from collections.abc import Iterable
 
+from dj_assets.engine.aliases import without_aliases
 from dj_assets.engine.content_hashes import ContentHashes
 from dj_assets.engine.listing import list_source
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.memo import Memo
 from dj_assets.engine.output_store import OutputStore
+from dj_assets.engine.own_exports import without_own_exports
 from dj_assets.engine.pieces import Piece, cut_pieces, pooled_file, pooled_piece, trial_piece
 from dj_assets.engine.publications import Publications
 from dj_assets.io.source_file import SourceFile
@@ -33,6 +35,7 @@ class Sources:
         self._store = store
         self._publications = publications
         self._memo = Memo()
+        self._warnings: dict[str, list[str]] = {}
         self.snapshots: dict[str, ListingSnapshot] = {}
         """Earlier listings to keep to, by root dataset. Files that have arrived since one was taken are left out."""
 
@@ -46,9 +49,33 @@ class Sources:
             return [pooled_file(member, file) for member in members for file in self.files(member)]
         self._publications.histories_at_start()
         files = list_source(self._recipe_file, root, self._storage)
+        files, export_warnings = without_own_exports(files, self._recipe_file, self._store.root)
+        files, link_warnings = without_aliases(files, self._split_patterns(root))
+        self._warnings[root] = export_warnings + link_warnings
         if snapshot := self.snapshots.get(root):
             return snapshot.select(files, lambda: self._publications.published_files(root)) or files
         return files
+
+    def _split_patterns(self, root: str) -> list[str]:
+        """Return the patterns by which a dataset, or any pool that its rows go into, assigns files to splits."""
+        patterns: list[str] = []
+        for name in self._recipe.datasets:
+            if root in self._source_datasets(name):
+                for split in self._recipe.splits(name).values():
+                    patterns += split.files
+        return patterns
+
+    def _source_datasets(self, dataset: str) -> set[str]:
+        root = self._recipe.root(dataset)
+        members = self._recipe.datasets[root].pooled
+        if not members:
+            return {root}
+        return {name for member in members for name in self._source_datasets(member)}
+
+    def warnings(self, dataset: str) -> list[str]:
+        """Return what there is to say about the files that a dataset's own source matches, and that are not read."""
+        self.files(dataset)
+        return self._warnings.get(dataset, [])
 
     def pieces(self, dataset: str) -> list[Piece]:
         """Return the dataset's pieces, in the order of their first rows."""
@@ -107,6 +134,7 @@ class Sources:
                 continue
             files = earlier.files(name)
             self._memo.set(("files", name), files)
+            self._warnings[name] = earlier.warnings(name)
             self._memo.set(("pieces", name), earlier.pieces(name))
             # A file that was written a moment ago can change again without getting a new stamp.
             if all(file.entry.settled for file in files):

@@ -98,7 +98,7 @@ class DatasetPublishStep(PublishStep):
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         counts = results[0].facts_as(PublishFacts)["splits"]
-        warnings = []
+        warnings = [f"{self.name}: {warning}" for warning in context.sources.warnings(self.name)]
         for name, split in self.recipe.splits(self.name).items():
             for pattern in self._unmatched_patterns(context, split.files):
                 warnings.append(f'{self.name}: "{pattern}", in the split "{name}", matches no file.')

@@ -21,6 +21,7 @@ from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.importing import import_object, is_import_path
 from dj_assets.publish.facts import PublishFacts
+from dj_assets.publish.other_recipe import other_recipe_warnings
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import RecipeError
@@ -86,6 +87,7 @@ class PublishStep(PublishingStep):
             facts = self.write_version(task, f"{self.section}/{self.name}/{task.fingerprint[:VERSION_NAME_LENGTH]}")
             task.result.facts = facts
             task.result.rows = sum(counts["rows"] for counts in facts["splits"].values())
+        task.warnings += other_recipe_warnings(task.context, self, task.result.facts_as(PublishFacts)["version"])
         self.before_replacing(task)
 
     def make_current(self, plan: Plan, result: Result) -> None:
