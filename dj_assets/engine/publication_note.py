@@ -25,10 +25,13 @@ def write_publication_note(plan: Plan, publish: Step) -> None:
         sources={name: hash_json(plan.sources.file_hashes(name)) for name in source_datasets(publish)},
         files=plan.sources.file_hashes(publish.name) if has_own_files else {},
         records=record_paths(plan, steps),
-        recipe=str(plan.recipe_file.path),
-        output=canonical_location(plan.store.root.location),
     )
-    write_note(plan.store.output, publication_note_path(publish.name), dict(note))
+    write_note(plan.store.output, publication_note_path(publish.name), {**note, **publisher_of(plan)})
+
+
+def publisher_of(plan: Plan) -> dict[str, str]:
+    """Return the note's `recipe` and `output`."""
+    return {"recipe": str(plan.recipe_file.path), "output": canonical_location(plan.store.root.location)}
 
 
 def step_ingredients(plan: Plan, step: Step) -> StepIngredients:

@@ -10,10 +10,12 @@ from typing import cast
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.path_patterns import canonical_location
+from dj_assets.engine.plan import Plan
+from dj_assets.engine.publication_note import publisher_of
 from dj_assets.engine.publications import PublicationNote, publication_note_path
 from dj_assets.engine.step import Step
 from dj_assets.recipe.changes import plain_settings
-from dj_assets.store.notes import read_note
+from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.pointer import pointer_path, published_version
 
 
@@ -35,6 +37,22 @@ def other_recipe_warnings(context: StepContext, publish: Step, new_version: str)
         f" run replaces it. Unless that is an earlier copy of this recipe, change the name or the output in one of the"
         f" two. Its version, {old_version}, stays until gc deletes it."
     ]
+
+
+def needs_new_recipe_path(plan: Plan, name: str) -> bool:
+    """Return whether the note of the last publication names no recipe that is still there, as after a move."""
+    note = plan.publications.last_note(name)
+    if note is None:
+        return False
+    return note.get("output") != canonical_location(plan.store.root.location) or not os.path.exists(note["recipe"])
+
+
+def note_recipe_path(plan: Plan, name: str) -> None:
+    """Note that the published version is this recipe's. The caller must hold the lease."""
+    path = publication_note_path(name)
+    if note := read_note(plan.store.output, path):
+        note.pop("check", None)
+        write_note(plan.store.output, path, note | publisher_of(plan))
 
 
 def _is_from_another_recipe(note: PublicationNote, publish: Step) -> bool:

@@ -21,7 +21,7 @@ from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.importing import import_object, is_import_path
 from dj_assets.publish.facts import PublishFacts
-from dj_assets.publish.other_recipe import other_recipe_warnings
+from dj_assets.publish.other_recipe import needs_new_recipe_path, note_recipe_path, other_recipe_warnings
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import RecipeError
@@ -117,15 +117,23 @@ class PublishStep(PublishingStep):
                 return
 
     def confirm_current(self, plan: Plan) -> None:
-        """Add to the history, which tells a slower run that a later one has found this version to be the right one."""
-        if self.recipe_file.trial or not other_runs_are_active(plan.store.root):
+        """Tell any slower run, through the history, that this version is the right one. Note a moved recipe's path."""
+        if self.recipe_file.trial:
+            return
+        has_other_runs = other_runs_are_active(plan.store.root)
+        has_moved = needs_new_recipe_path(plan, self.name)
+        if not (has_other_runs or has_moved):
             return
         output = plan.store.output
         with lease(output, self.name):
             history = read_history(output, self.name)
             result = plan.require_result(self)
-            if self.is_still_valid(plan.context(self), result):
+            if not self.is_still_valid(plan.context(self), result):
+                return
+            if has_other_runs:
                 add_to_history(output, self.name, result.facts_as(PublishFacts)["version"], history.newest)
+            if has_moved:
+                note_recipe_path(plan, self.name)
 
     def _newest_file_times(self, plan: Plan) -> dict[str, int]:
         """Return when the newest file of each source was written, in nanoseconds, by the dataset's name."""

@@ -55,3 +55,17 @@ def test_a_copy_of_a_project_with_its_output_is_not_warned(project):
     copy = Project(shutil.copytree(original.folder, project.folder / "copy"))
     copy.write("data/a.jsonl", docs("b", 2))
     assert copy.warnings() == []
+
+
+def test_a_run_with_nothing_to_do_notes_a_renamed_recipe_but_not_a_copy(project):
+    project.write("data/a.jsonl", docs("a", 2))
+    project.dataset()
+    project.build()
+    renamed = project.path.rename(project.folder / "renamed.yaml")
+    project.path = renamed
+    assert project.computed() == {}
+    project.path = shutil.copy(renamed, project.folder / "recipe.yaml")
+    assert project.computed() == {}
+    project.dataset(export="jsonl")
+    [warning] = project.warnings()
+    assert f"was last published by {renamed}," in warning
