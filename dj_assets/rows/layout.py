@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from dj_assets.rows.schema import PAIR_COLUMNS
+from dj_assets.rows.schema import INTERNAL_COLUMNS, PAIR_COLUMNS
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-IGNORED_COLUMNS = PAIR_COLUMNS | {"_key", "_file", "_draw", "_chat", "_media", "_document", "_model", "_prompt"}
+IGNORED_COLUMNS = PAIR_COLUMNS | INTERNAL_COLUMNS | {"_key", "_file", "_draw", "_document", "_model", "_prompt"}
 """Documents, chats and generated pairs differ only in these columns, and can share a dataset."""
 
 

@@ -11,6 +11,8 @@ from enum import Enum
 
 PAIR_COLUMNS = frozenset({"query", "response", "_passage"})
 """The columns of a generated question and answer."""
+INTERNAL_COLUMNS = frozenset({"_chat", "_media", "_texts"})
+"""The columns of text rows that are never written out as they are."""
 WHOLE_NUMBER_WITH_FRACTION = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
 """Matches a number such as 7.0. As a category, it is the same as the 7 that the group captures."""
 

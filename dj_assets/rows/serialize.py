@@ -10,6 +10,7 @@ from collections.abc import Collection
 import polars as pl
 
 from dj_assets.rows.media import PLACEHOLDER_START, restore_embedded
+from dj_assets.rows.schema import INTERNAL_COLUMNS
 
 PAIR_TEXT = pl.concat_str(pl.lit("Question: "), "query", pl.lit("\nAnswer: "), "response")
 """The `text` of a generated question and answer."""
@@ -47,7 +48,7 @@ def merge_json_objects(first: pl.Series, second: pl.Series) -> pl.Series:
 
 
 def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
-    """Add the members of each `_chat` to the row's `_fields`, and drop the internal columns `_chat` and `_media`.
+    """Add the members of each `_chat` to the row's `_fields`, and drop the internal columns.
 
     Media that were embedded in the source's JSON go back there.
     """
@@ -60,7 +61,7 @@ def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
         positions = rows["_fields"].str.contains(PLACEHOLDER_START, literal=True).arg_true()
         restored = map(restore_embedded, rows["_fields"].gather(positions), rows["_media"].gather(positions))
         rows = rows.with_columns(rows["_fields"].clone().scatter(positions, pl.Series(restored, dtype=pl.String)))
-    return rows[[name for name in rows.columns if name not in ("_chat", "_media")]]
+    return rows[[name for name in rows.columns if name not in INTERNAL_COLUMNS]]
 
 
 def rename_clashing_fields(fields: pl.Series, taken_names: Collection[str]) -> pl.Series:

@@ -16,6 +16,7 @@ from dj_assets.io.nested_fields import rows_that_may_have
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.records import ParsedRecords
 from dj_assets.recipe import SourceConfig
+from dj_assets.rows.joined_texts import join_texts
 from dj_assets.rows.keys import escape_key
 from dj_assets.stages.ingest.conversations import BadConversation, read_conversation
 from dj_assets.stages.ingest.table_values import read_numbers, unify_category
@@ -25,6 +26,7 @@ MAX_ID_BYTES = 4096
 # Columns that are being built are kept among the records' own, so that rejecting a record removes it from them too.
 # The NUL sets their names apart from any field that a recipe names.
 TEXT = "\0text"
+TEXTS = "\0texts"
 CHAT = "\0chat"
 MEDIA = "\0media"
 
@@ -81,8 +83,12 @@ def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     """Build the columns of documents and conversations."""
     if source.chat:
         records.columns[TEXT] = pa.nulls(records.count, pa.large_string())
+    elif len(source.texts) == 1:
+        records.columns[TEXT] = records.columns[source.text_field]
     else:
-        records.columns[TEXT] = _join_texts([records.columns[name] for name in source.texts])
+        joined, lengths = join_texts([pl.Series(records.columns[name]) for name in source.texts])
+        records.columns[TEXT] = arrays.to_array(joined)
+        records.columns[TEXTS] = arrays.to_array(lengths)
     records.columns[CHAT] = arrays.empty_values(records.count, pa.large_string())
     if records.other_fields is None:
         records.other_fields = _empty_objects(records.count)
@@ -103,18 +109,10 @@ def _text_content(records: ParsedRecords, source: SourceConfig) -> _Content:
         identity = (text_bytes + pl.Series(media)).zip_with(identity == "", text_bytes)
     else:
         media = arrays.empty_values(records.count, arrays.BINARY)
-    return _Content({"text": records.columns[TEXT], "_chat": records.columns[CHAT], "_media": media}, identity)
-
-
-def _join_texts(columns: list[pa.Array]) -> pa.Array:
-    """Join each row's texts that are not empty, with an empty line between. The result is null if all are null."""
-    if len(columns) == 1:
-        return columns[0]
-    frame = pl.DataFrame({str(index): pl.Series(column) for index, column in enumerate(columns)})
-    parts = [pl.col(name) for name in frame.columns]
-    joined = pl.concat_str([part.replace("", None) for part in parts], separator="\n\n", ignore_nulls=True)
-    has_any_part = pl.coalesce(parts).is_not_null()
-    return arrays.to_array(frame.select(pl.when(has_any_part).then(joined)).to_series())
+    columns = {"text": records.columns[TEXT], "_chat": records.columns[CHAT], "_media": media}
+    if TEXTS in records.columns:
+        columns["_texts"] = records.columns[TEXTS]
+    return _Content(columns, identity)
 
 
 def _empty_objects(count: int) -> pa.Array:
