@@ -29,7 +29,11 @@ def flatten_split(context: StepContext, builder: LeafBuilder, blend_name: str, s
     if mixture.has_epochs:
         _refuse_endless_or_absent_leaves(leaves)
     if not blend.mixed_types:
-        _refuse_mixed_sample_types(leaves)
+        # A dataset whose type comes from media that the recipe did not ask for gets only a warning, from the caller.
+        clash = find_type_clash([leaf for leaf in leaves if not leaf.has_inferred_media])
+        if clash:
+            leaf, message = clash
+            raise leaf.location.error(message)
     return Mixture(mixture.mode, leaves)
 
 
@@ -88,13 +92,15 @@ def _refuse_endless_or_absent_leaves(leaves: list[Leaf]) -> None:
             raise leaf.location.error(f"{message} Give it more, or remove it.")
 
 
-def _refuse_mixed_sample_types(leaves: list[Leaf]) -> None:
+def find_type_clash(leaves: list[Leaf]) -> tuple[Leaf, str] | None:
+    """Return the first leaf that loads as another type than those before it, with a message that says so."""
     # The trainer's own code gives the other leaves their type.
     typed_leaves = [leaf for leaf in leaves if leaf.sample_type not in (None, CRUDE_SAMPLE_TYPE)]
     for leaf in typed_leaves:
         first = typed_leaves[0]
         if leaf.sample_type != first.sample_type:
-            raise leaf.location.error(
+            return leaf, (
                 f'"{leaf.name}" loads as {leaf.sample_type} and "{first.name}" as {first.sample_type}, which cannot'
                 " share a batch. If your task encoder makes them alike, set mixed_types: true beside the splits."
             )
+    return None

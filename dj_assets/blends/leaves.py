@@ -58,6 +58,7 @@ class LeafBuilder:
             shuffle_multiplier=settings.shuffle_multiplier,
             selection=selection,
             is_from_recipe=member.dataset is not None,
+            has_inferred_media=member.dataset is not None and self._selector.has_inferred_media(member.dataset),
             notes=[f"{left_out:,} left out"] if left_out else [],
         )
 

@@ -50,6 +50,8 @@ class Leaf:
     """Whether its samples are all from the recipe's own datasets."""
     notes: list[str]
     """Remarks for the version's README.md, such as how many samples a subset or an exclusion has removed."""
+    has_inferred_media: bool = False
+    """Whether it has media that were attached without the recipe asking for them."""
     factor: float = 1.0
     """In a blend by weights, the fraction of all drawn samples that come from it. In a blend with epochs, how many
     passes over it an epoch makes. `Mixture.shares` gives the fraction in both cases."""

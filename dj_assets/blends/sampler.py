@@ -18,6 +18,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe.blend import BlendExport
+from dj_assets.rows.media import has_required_media
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 
@@ -123,7 +124,7 @@ class RowSampler:
 
     def _to_export_columns(self, leaf: Leaf, rows: pl.DataFrame, has_pairs: bool) -> pl.DataFrame:
         """Return the rows with the exported columns. `has_pairs` says whether they are questions with answers."""
-        if "_media" in rows.columns and rows["_media"].bin.size().sum():
+        if "_media" in rows.columns and has_required_media(rows["_media"]):
             raise leaf.location.error(f'"{leaf.name}" has media, which lines cannot hold. Remove jsonl and parquet.')
         other_columns = with_chat_in_fields(rows).drop("_key", "_file", "_draw", *self._content_columns, strict=False)
         if not other_columns.columns:

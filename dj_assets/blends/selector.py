@@ -17,6 +17,7 @@ from dj_assets.energon.address import Address
 from dj_assets.energon.index_reader import SampleIndex
 from dj_assets.energon.meta_files import INDEX_FILE, META_FOLDER, excluded_keys_by_shard
 from dj_assets.energon.prepared import PreparedDataset
+from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.facts import PublishFacts
@@ -44,6 +45,11 @@ class SampleSelector:
 
     def _publish_facts(self, dataset_name: str) -> PublishFacts:
         return self._task.context.results.require(self._publish_steps[dataset_name]).facts_as(PublishFacts)
+
+    def has_inferred_media(self, dataset_name: str) -> bool:
+        """Return whether one of the recipe's datasets has media that were attached without being asked for."""
+        results = self._task.context.results.require_all(self._publish_steps[dataset_name].shards).values()
+        return any(result.facts_as(ShardFacts).get("has_inferred_media") for result in results)
 
     def index_of(self, dataset: PreparedDataset) -> SampleIndex:
         """Return a dataset's index, which is downloaded first if it is in a bucket."""

@@ -11,7 +11,7 @@ from typing import Any
 from dj_assets.blends.card import blend_card
 from dj_assets.blends.export_formats import write_megatron_list, write_rows
 from dj_assets.blends.facts import BlendFacts, BlendWarning, SplitSummary
-from dj_assets.blends.flatten import flatten_split
+from dj_assets.blends.flatten import find_type_clash, flatten_split
 from dj_assets.blends.leaves import LeafBuilder
 from dj_assets.blends.mixture import MIXTURE_FILE, Leaf, Mixture
 from dj_assets.blends.sampler import RowSampler, rows_to_draw
@@ -25,7 +25,7 @@ from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance
 from dj_assets.publish.version_writer import VersionWriter
-from dj_assets.recipe.blend import BlendExport
+from dj_assets.recipe.blend import Blend, BlendExport
 from dj_assets.store.pointer import pointer_text
 
 PublishSteps = Mapping[str, DatasetPublishStep]
@@ -83,7 +83,22 @@ def _flatten_splits(
         # Another blend that this one names has warned of its own members already.
         warnings += [(message, place) for message, place in selector.warnings if place[:2] == ("blends", name)]
         warnings += _vocabulary_warnings(context, datasets, mixtures[split])
+        warnings += _inferred_media_warnings(context.recipe.blends[name], mixtures[split])
     return mixtures, list(dict.fromkeys(warnings))
+
+
+def _inferred_media_warnings(blend: Blend, mixture: Mixture) -> list[BlendWarning]:
+    """Warn where media that were attached without being asked for do not suit the blend. Other media are refused."""
+    warnings = []
+    clash = None if blend.mixed_types else find_type_clash(mixture.leaves)
+    if clash:
+        leaf, message = clash
+        warnings.append((f"{message} To leave a dataset's media out, set its source.media: [].", leaf.location.place))
+    for leaf in mixture.leaves:
+        if leaf.has_inferred_media and blend.export.has_rows:
+            message = f'"{leaf.name}" has media, which the exported lines do not hold unless the source embeds them.'
+            warnings.append((message, leaf.location.place))
+    return warnings
 
 
 def _vocabulary_warnings(context: StepContext, datasets: PublishSteps, mixture: Mixture) -> list[BlendWarning]:

@@ -9,6 +9,10 @@ import base64
 import json
 import re
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
 
 EXTENSIONS_BY_KIND = {
     "image": ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "avif"),
@@ -77,6 +81,11 @@ def unpack_parts(packed: bytes | memoryview) -> dict[str, memoryview]:
         parts[name] = memoryview(packed)[start : start + size]
         start += size
     return parts
+
+
+def has_required_media(media: "pl.Series") -> bool:
+    """Return whether a column `_media` has any media that lack `INFERRED_MARK`."""
+    return bool(((media.bin.size() > 0) & ~media.bin.starts_with(INFERRED_MARK)).any())
 
 
 def placeholder_for(part_name: str) -> str:
