@@ -190,6 +190,8 @@ def _likely_json_format(text: bytes) -> str | None:
     """Return `json` or `jsonl` if the text looks like either, even with damaged lines."""
     if JSON_ARRAY_START.match(text):
         return "json"
+    if ends_lines_with_cr(text):
+        text = text.replace(b"\r", b"\n")
     lines = _nonblank_lines(text)
     is_multiline = MULTILINE_OBJECT_START.match(text) or text.startswith((b"[\n", b"[\r"))
     if is_multiline and not _most_lines_open_objects(lines) and not _first_line_closes_object(text):

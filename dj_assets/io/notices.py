@@ -17,6 +17,7 @@ class NoticeKind(StrEnum):
     EMBEDDED_DOCUMENT = auto()
 
     NO_LABEL = auto()
+    INFINITE_NUMBER = auto()
     SEMICOLONS = auto()
     """A CSV file has semicolons, as it has in countries that write a decimal comma."""
     DECIMAL_COMMA = auto()

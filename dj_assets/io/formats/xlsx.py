@@ -101,16 +101,19 @@ def _read_sheet(sheet: Any, stream: SourceStream) -> Iterator[Block]:
     if not top_rows:
         return
     names = list(options.header)
+    empty_record = dict.fromkeys(names, "")
     if not names:
         header = _header_of(top_rows, options)
         names = column_names(header, options)
+        # A column without a heading, such as one to the left of the table, is left out where it is empty.
+        empty_record = {name: "" for name, cell in zip(names, header.cells, strict=False) if cell.strip()}
         top_rows = [row for row in top_rows if row.number > header.last_line]
 
     rows_covered = 0
     records = []
     size = 0
     for row in chain(top_rows, rows):
-        records.append((row.number - 1, _to_record(row.values, names, options)))
+        records.append((row.number - 1, empty_record | _to_record(row.values, names, options)))
         size += sum(len(value) for value in row.values if isinstance(value, str))
         rows_covered = row.number
         if len(records) == ROWS_PER_BLOCK or size >= stream.context.batch_bytes:
@@ -123,14 +126,13 @@ def _read_sheet(sheet: Any, stream: SourceStream) -> Iterator[Block]:
 
 
 def _to_record(values: list[Any], names: list[str], options: ReadOptions) -> dict[str, Any]:
-    """Return a row's fields as strings, like a CSV file's. Only a table's numbers stay numbers."""
-    record: dict[str, Any] = dict.fromkeys(names, "")
+    """Return a row's filled cells as strings, like a CSV file's. Only a table's numbers stay numbers."""
+    record = {}
     for index, value in enumerate(values):
-        if index < len(names):
-            is_table_number = names[index] in options.table_columns and isinstance(value, int | float)
-            record[names[index]] = value if is_table_number else _as_text(value)
-        elif value is not None:
-            record[f"column {index + 1}"] = _as_text(value)
+        name = names[index] if index < len(names) else f"column {index + 1}"
+        if value is not None:
+            is_table_number = name in options.table_columns and isinstance(value, int | float)
+            record[name] = value if is_table_number else _as_text(value)
     return record
 
 

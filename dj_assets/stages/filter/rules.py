@@ -13,6 +13,7 @@ import polars as pl
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.filters.masking import Mask
 from dj_assets.rows.chats import rewrite_chats
+from dj_assets.rows.joined_texts import rewrite_parts
 from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.settings import RecipeError
 from dj_assets.stages.filter.bound_rule import BoundRule
@@ -34,7 +35,10 @@ def clean(cleaner: BoundRule, rows: pl.DataFrame, *, has_pairs: bool) -> pl.Data
         return rows.with_columns(parts).with_columns(text=PAIR_TEXT)
     if "_chat" in rows.columns and (rows["_chat"] != "").any():
         return _clean_rows_with_chats(rows, rewrite)
-    return rows.with_columns(rewrite(rows["text"]))
+    texts = rewrite(rows["text"])
+    if "_texts" in rows.columns:
+        rows = rows.with_columns(rewrite_parts(rows, texts, rewrite))
+    return rows.with_columns(texts)
 
 
 def with_source_fields(cleaned: pl.DataFrame, uncleaned: pl.DataFrame) -> Documents:

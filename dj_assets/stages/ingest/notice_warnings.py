@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.source_file import Span
 from dj_assets.stages.ingest.facts import NoticeTotal
+from dj_resources.errors import UserError
 
 MAX_EXAMPLE_CHARS = 120
 MAX_SUBJECTS = 200
@@ -27,6 +28,10 @@ WARNINGS = {
     NoticeKind.SHEET_NOT_READ: "only one sheet of {file} is read, and not {example}. Choose with source.sheets.",
     NoticeKind.EMBEDDED_DOCUMENT: "{file} has another document inserted in it, which is not read. Save it with Word.",
     NoticeKind.NO_LABEL: 'in {rows}, as at {place}, the label "{subject}" is missing. It is published as NaN.',
+    NoticeKind.INFINITE_NUMBER: (
+        'in {rows}, as at {place}, "{subject}" is infinite or too large for 32 bits. If such a value means that there'
+        " is none, add it to source.missing."
+    ),
     NoticeKind.POINT_MAY_GROUP: (
         '"{subject}" has "{example}" at {place}, which is read as a fraction, as in {rows} in all. If the point'
         ' separates thousands, set source.decimal: ",". If not, set source.decimal: ".".'
@@ -83,6 +88,17 @@ class NoticeTotals:
 
     def to_store(self) -> list[NoticeTotal]:
         return [self._totals[key] for key in sorted(self._totals)]
+
+    def check_decimal_signs(self) -> None:
+        """Raise if a file mostly has decimal commas, and also a number such as `1.200`, which is then hardly 1.2."""
+        totals = self.to_store()
+        for point in (total for total in totals if total["kind"] == NoticeKind.POINT_MAY_GROUP):
+            for comma in (total for total in totals if total["kind"] == NoticeKind.DECIMAL_COMMA):
+                if comma["file"] == point["file"] and comma["records"] >= point["records"]:
+                    raise UserError(
+                        f'{point["place"]}: "{point["subject"]}" has "{point["example"]}", whose point may separate'
+                        f' thousands, since "{comma["subject"]}" has "{comma["example"]}". Set source.decimal: ",".'
+                    )
 
     def warnings(self, row_count: int) -> list[str]:
         """Return the warnings for a dataset with this many rows."""

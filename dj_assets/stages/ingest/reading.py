@@ -62,6 +62,7 @@ def ingest_piece(
             writer.write(batch)
         for stats in all_stats:
             stats.check(reader.options)
+    writer.notices.check_decimal_signs()
 
     if referenced_list := referenced_files.save():
         task.result.files["named"] = referenced_list

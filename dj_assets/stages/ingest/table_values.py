@@ -20,6 +20,9 @@ MAX_VALUE_CHARS_SHOWN = 40
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 """How R, Excel, pandas and databases write a missing number, in lower case."""
 BOOLEANS = {"true": "1", "false": "0"}
+ASCII_BY_VARIANT = dict(zip("０１２３４５６７８９．，－−", "0123456789.,--", strict=True))
+ACCOUNTING_NEGATIVE = r"^(?:\(([0-9].*)\)|([0-9].*)-)$"
+"""Matches `(3.5)` and `3.5-`."""
 POINT_MAY_GROUP = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 INDIAN_GROUPING = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 
@@ -33,6 +36,7 @@ def read_numbers(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyAr
     # The matrix's first column is for the label, and stays NaN if the source names none.
     for index, name in enumerate(names, start=0 if source.label else 1):
         matrix[:, index] = pl.Series(records.columns[name + PARSED_SUFFIX]).fill_null(np.nan).to_numpy()
+        records.notice(np.abs(matrix[:, index]) > np.finfo(np.float32).max, NoticeKind.INFINITE_NUMBER, name)
     if source.label:
         records.notice(np.isnan(matrix[:, 0]), NoticeKind.NO_LABEL, source.label)
     return matrix
@@ -108,7 +112,8 @@ def _read_with_care(values: pl.Series, decimal: str | None) -> pl.DataFrame:
     value = pl.col("value")
     with_point = pl.col("with_point")
     with_comma = pl.col("with_comma")
-    spelled = values.str.to_lowercase().str.replace("\N{MINUS SIGN}", "-", literal=True).replace(BOOLEANS)
+    spelled = values.str.to_lowercase().str.replace_many(ASCII_BY_VARIANT).replace(BOOLEANS)
+    spelled = spelled.str.replace(ACCOUNTING_NEGATIVE, "-${1}${2}")
     readings = spelled.to_frame("value").with_columns(with_point=_reading(value, "."), with_comma=_reading(value, ","))
     if decimal:
         number = with_point if decimal == "." else with_comma

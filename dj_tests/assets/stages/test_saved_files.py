@@ -22,6 +22,7 @@ def test_json_in_each_of_pandas_layouts(project, orient, indent):
     content = FRAME.to_json(orient=orient, indent=indent, **options)
     assert rows_of(project, "a.json", content) == ROWS
     assert rows_of(project, "a.json", content, piece_size="200B") == ROWS
+    assert rows_of(project, "a.json", content.replace("\n", "\r")) == ROWS
 
 
 def test_an_index_or_a_key_that_means_something_becomes_a_field(project):

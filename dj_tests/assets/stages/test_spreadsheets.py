@@ -33,7 +33,7 @@ def edited(content, old, new):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "download"])
 def test_a_sheet_gives_the_rows_of_a_csv_file_with_their_row_numbers(project, name):
-    table = [["Export of May"], [], ["id", " Text "], *([row["id"], row["text"]] for row in ROWS), []]
+    table = [["Export of May"], [], [None, "id", " Text "], *([None, row["id"], row["text"]] for row in ROWS), []]
     assert rows_of(project, name, workbook(Sheet=table)) == ROWS
     assert [row["_line"] for row in project.show()] == list(range(4, 16))
     assert project.warnings() == []

@@ -47,6 +47,9 @@ def test_a_number_that_can_be_read_in_only_one_way_is_read(project):
         "\u22123": -3,
         "1,5E+03": 1500,
         "True": 1,
+        "(1,234.5)": -1234.5,
+        "3,5-": -3.5,
+        "１２．５": 12.5,
         " 2.5 ": 2.5,
     }
     assert prices(project, expected) == list(expected.values())
@@ -68,11 +71,13 @@ def test_a_comma_that_could_be_either_names_the_column_the_value_and_the_setting
 
 def test_a_point_that_could_mark_thousands_is_warned_of_only_in_a_file_that_looks_european(project):
     assert (prices(project, ["950", "1.200"]), project.warnings()) == ([950, 1.2], [])
-    for values, delimiter in ((["950", "1.200"], ";"), (["0,5", "1.200"], "\t")):
+    for values, delimiter in ((["950", "1.200"], ";"), (["0,5", "1.200", "3.400"], "\t")):
         prices(project, values, delimiter)
         [warning] = project.warnings()
         assert warning.startswith('web: "price" has "1.200" at data/a.csv:3, which is read as a fraction')
         assert "source.decimal" in warning
+    with pytest.raises(UserError, match=r'a.csv:3: "price" has "1.200", whose point may separate thousands'):
+        prices(project, ["0,5", "1.200"], ";")
 
 
 def test_the_decimal_setting_leaves_real_numbers_alone(project):
@@ -104,6 +109,15 @@ def test_a_missing_label_is_warned_of(project):
     assert project.warnings() == [
         'web: in 2 rows, as at data/a.csv:3, the label "y" is missing. It is published as NaN.'
     ]
+
+
+def test_an_infinite_number_is_warned_of_until_it_is_called_missing(project):
+    prices(project, ["1", "inf", "1e300"])
+    assert 'in 2 rows, as at data/a.csv:3, "price" is infinite or too large' in project.warnings()[0]
+    assert (prices(project, ["1", "inf", "1e300"], missing=["inf", "1e300"]), project.warnings()) == (
+        [1, None, None],
+        [],
+    )
 
 
 def test_seven_is_one_category_however_pandas_wrote_it(project):
