@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
+from dj_assets.engine.packaged_files import expand_zip_archives, is_zip_archive, without_img2dataset_extras
 from dj_assets.engine.path_patterns import PathPattern, path_matches, resolve_links
 from dj_assets.io.source_file import SourceFile
 from dj_assets.natural_order import natural_order
-from dj_assets.recipe import RecipeFile
+from dj_assets.recipe import RecipeFile, SourceConfig
 from dj_assets.settings import KeyPath
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
@@ -20,21 +21,35 @@ class NotReady(UserError):
 
 
 def list_source(recipe_file: RecipeFile, dataset: str, storage: Storage) -> list[SourceFile]:
-    """Return the files of a dataset's `source`, less those that are excluded or not ready."""
+    """Return the files of a dataset's `source`, less those that are excluded or not ready.
+
+    A zip archive gives the files in it, unless the source has a reader of the user's own.
+    """
     source = recipe_file.recipe.source(dataset)
     place = ("datasets", dataset, "source")
-    files = list_paths(recipe_file, source.path, (*place, "path"), storage)
-    if source.exclude or source.ready:
-        files = [file for file in files if not any(_is_excluded_by(pattern, file) for pattern in source.exclude)]
-        files = [file for file in files if posixpath.basename(file.name) != source.ready]
-        if not files:
-            raise recipe_file.error("this leaves no file. Narrow it.", *place, "exclude")
-    if source.ready:
+    listed = list_paths(recipe_file, source.path, (*place, "path"), storage)
+    files = _without_excluded(listed, source)
+    if files and source.ready:
         files = _files_with_marker(files, source.ready)
         if not files:
             error = recipe_file.error(f'no folder has "{source.ready}" yet, so no file is read.', *place, "ready")
             raise NotReady(str(error))
+    if not source.has_own_reader:
+        files = without_img2dataset_extras(files, listed)
+        if any(map(is_zip_archive, files)):
+            files = _without_excluded(expand_zip_archives(files), source)
+    if not files and (source.exclude or source.ready):
+        raise recipe_file.error("this leaves no file. Narrow it.", *place, "exclude")
+    if not files:
+        raise recipe_file.error(f"{listed[0].label} has no file in it.", *place, "path")
     return files
+
+
+def _without_excluded(files: list[SourceFile], source: SourceConfig) -> list[SourceFile]:
+    if not source.exclude and not source.ready:
+        return files
+    files = [file for file in files if not any(_is_excluded_by(pattern, file) for pattern in source.exclude)]
+    return [file for file in files if posixpath.basename(file.name) != source.ready]
 
 
 def _files_with_marker(files: Sequence[SourceFile], marker: str) -> list[SourceFile]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dj_assets.engine.path_patterns import IGNORED_NAMES, IGNORED_PREFIXES
+from dj_assets.engine.path_patterns import IGNORED_NAMES, IGNORED_PREFIXES, without_save_to_disk_extras
 from dj_assets.io.decompression import check_expansion
 from dj_assets.io.source_file import SourceFile
 from dj_assets.natural_order import natural_order
@@ -18,11 +18,15 @@ from dj_resources.storage.zip_folder import ZipFolder
 IMG2DATASET_STATS = re.compile(r"(?P<shard>(?:.*/)?\d+)_stats\.json")
 
 
+def is_zip_archive(file: SourceFile) -> bool:
+    return file.name[-4:].lower() == ".zip" and file.entry.size > 0
+
+
 def expand_zip_archives(files: Sequence[SourceFile]) -> list[SourceFile]:
     """Return the files, with each one named `*.zip` replaced by those in it, such as `data/all.zip/train.csv`."""
     expanded: list[SourceFile] = []
     for file in files:
-        if file.name[-4:].lower() == ".zip" and file.entry.size > 0:
+        if is_zip_archive(file):
             expanded += sorted(_files_in_archive(file), key=lambda member: natural_order(member.name))
         else:
             expanded.append(file)
@@ -31,7 +35,7 @@ def expand_zip_archives(files: Sequence[SourceFile]) -> list[SourceFile]:
 
 def _files_in_archive(archive: SourceFile) -> Iterator[SourceFile]:
     folder = ZipFolder(archive.folder, archive.entry)
-    entries = list(folder.walk(_may_hold_rows))
+    entries = without_save_to_disk_extras(list(folder.walk(_may_hold_rows)))
     check_expansion(archive.label, archive.entry.size, sum(entry.size for entry in entries))
     for entry in entries:
         name = f"{archive.name}/{entry.path}"

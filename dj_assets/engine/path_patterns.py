@@ -52,6 +52,12 @@ def canonical_location(location: str) -> str:
     return os.path.realpath(location)
 
 
+def without_save_to_disk_extras(entries: list[Entry]) -> list[Entry]:
+    if any(entry.path.endswith(".arrow") for entry in entries):
+        return [entry for entry in entries if not SAVE_TO_DISK_EXTRAS.search(entry.path)]
+    return entries
+
+
 class PathPattern:
     """One path of a source, taken apart into a root folder without wildcards and a pattern for what is below it."""
 
@@ -112,9 +118,7 @@ class PathPattern:
         for entry in entries:
             if entry.stamp == UNREACHABLE:
                 raise UserError(f"{self.folder.locate(entry.path)} is a link to nothing. Mend it, or remove it.")
-        if any(entry.path.endswith(".arrow") for entry in entries):
-            return [entry for entry in entries if not SAVE_TO_DISK_EXTRAS.search(entry.path)]
-        return entries
+        return without_save_to_disk_extras(entries)
 
     def _output_test(self, output: str) -> Callable[[str], bool]:
         """Return a function that says whether a path below the root is the output's, whatever links lead to it."""

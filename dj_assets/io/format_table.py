@@ -86,7 +86,8 @@ FORMATS = {
     ),
     "warc": Format(
         "a page",
-        "WET and WARC, with `id`, `url`, `date` and `language`. A WARC needs the `html` extra",
+        "WET and WARC, with `id`, `url`, `date` and `language`. A response may be compressed with gzip, deflate,"
+        " Brotli or zstd. A WARC needs the `html` extra",
         magic=rb"WARC/\d\.\d+\r?\n",
         other_names="wet",
     ),

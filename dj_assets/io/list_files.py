@@ -4,6 +4,7 @@ A list is hashed when a run starts, and read when a rule first needs it, which m
 sure that the rule gets the content that was hashed, and fetches a URL only once. Large copies are kept on disk.
 """
 
+import gzip
 import io
 import shutil
 import threading
@@ -11,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.hashing import hash_file
@@ -40,7 +41,9 @@ def copy_files(files: Iterable[SourceFile]) -> list[ListFile]:
     copies = []
     for file in files:
         with file.open() as stream:
-            start, end = spool.append(stream)
+            # A user's own rule gets these bytes, and expects the file as it was before it was uploaded.
+            content = cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if file.entry.is_gzip_encoded else stream
+            start, end = spool.append(content)
         copies.append(ListFile(file.label, end - start, partial(spool.open, start, end)))
     return copies
 

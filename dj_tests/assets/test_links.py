@@ -1,5 +1,7 @@
 """Symbolic links must not make a run read a file twice, or read what an earlier run wrote."""
 
+import shutil
+
 import pytest
 
 from dj_tests.project import docs
@@ -51,6 +53,14 @@ def test_a_link_is_read_if_it_is_the_only_way_to_a_file(project, source, expecte
     link(project, "other/b.jsonl", "../data/latest/a.jsonl")
     project.dataset(source)
     assert files_read(project) == [expected]
+
+
+def test_a_link_to_an_archive_of_the_source_adds_no_rows(project):
+    project.write("packed/a.jsonl", docs("a", 1))
+    shutil.make_archive(project.folder / "data/2024", "zip", project.folder / "packed")
+    link(project, "data/1.zip", "2024.zip")
+    project.dataset()
+    assert files_read(project) == ["data/2024.zip/a.jsonl"]
 
 
 def test_links_to_a_store_of_contents_are_separate_files(project):

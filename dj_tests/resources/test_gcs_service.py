@@ -2,13 +2,17 @@
 
 import gzip
 import http.client
+import io
 import json
 import os
 import random
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from PIL import Image
 
+from dj_assets.io.list_files import copy_files
+from dj_assets.io.source_file import SourceFile
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 from dj_tests.project import docs
@@ -114,3 +118,20 @@ def test_an_empty_bucket_is_not_missing_for_a_role_that_sees_only_objects(servic
     assert list(Storage().folder("gs://bucket/out").walk(lambda path: True)) == []
     with pytest.raises(UserError, match='there is no bucket "other"'):
         list(Storage().folder("gs://other/out").walk(lambda path: True))
+
+
+def test_a_media_file_stored_with_gzip_encoding_is_attached_as_it_was_uploaded(project, gcs, service):
+    Image.new("RGB", (4, 4), "red").save(image := io.BytesIO(), "png")
+    service.put_gzipped("data/dot.png", image.getvalue())
+    gcs.pipe_file("bucket/data/a.jsonl", lines([{"text": "A dot.", "images": ["dot.png"]}]))
+    project.dataset("gs://bucket/data/*.jsonl")
+    project.build()
+    [shard] = project.shards()
+    assert image.getvalue() in shard.read_bytes()
+
+
+def test_a_rule_gets_a_file_stored_with_gzip_encoding_as_it_was_uploaded(service):
+    service.put_gzipped("words.txt", b"zebra\n")
+    folder = Storage().folder("gs://bucket")
+    [copy] = copy_files([SourceFile("words.txt", 0, "words.txt", folder, folder.stat("words.txt"))])
+    assert copy.read() == b"zebra\n"

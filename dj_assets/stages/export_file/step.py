@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 from typing_extensions import TypedDict
 
 from dj_assets.engine.context import StepContext
+from dj_assets.engine.own_exports import export_note_path
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.recipe import ExportConfig, RecipeFile
 from dj_assets.stages.export_file.clashes import ExportTarget
-from dj_assets.store.hashing import hash_file, hash_json
+from dj_assets.store.hashing import hash_file
 from dj_assets.store.notes import read_note, write_note
 from dj_assets.store.records import Result
 from dj_resources.storage import Folder
@@ -108,7 +109,7 @@ class ExportFileStep(DatasetStep):
 
         A part that the user has edited is left alone.
         """
-        note_path = f".exported/{hash_json(self._config.file)}.json"
+        note_path = export_note_path(str(self._config.file))
         earlier_files = (read_note(task.output, note_path) or {}).get("files", {})
         for name, (stamp, digest) in earlier_files.items():
             if name not in files and _is_as_written(folder, name, stamp, digest):
@@ -133,7 +134,7 @@ def _is_as_written(folder: Folder, name: str, stamp: str | None, digest: str) ->
     entry = folder.stat(name)
     if entry is None:
         return False
-    if entry.stamp == stamp:
+    if stamp in (entry.stamp, entry.checksum_stamp):
         return True
     with folder.open(name) as file:
         return hash_file(file) == digest

@@ -14,6 +14,8 @@ from functools import partial
 from typing import NamedTuple
 
 from dj_assets.engine.context import StepContext
+from dj_assets.io.decompression import decompress
+from dj_assets.io.detection import detect_compression
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.blobs import put_work_blob
 from dj_assets.store.hashing import canonical_json, hash_bytes, hash_json
@@ -70,7 +72,7 @@ class ReferencedFiles:
             data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
             reference = _Reference(source_file.id, path, _trusted_stamp(entry), hash_bytes(data))
         self._references[source_file.id, path] = reference
-        return data
+        return _unpack(data, folder.locate(path), max_bytes) if data else data
 
     def exists(self, source_file: SourceFile, path: str) -> bool:
         folder, _ = self.home(source_file)
@@ -138,6 +140,19 @@ def _list_if_allowed(folder: Folder) -> dict[str, Entry] | None:
         raise
 
 
+def _unpack(data: bytes, label: str, max_bytes: int) -> bytes | None:
+    """Undo the `Content-Encoding` that a bucket may store a file with. Return None if it is then too large."""
+    compression = detect_compression(data)
+    if compression is None:
+        return data
+    content = bytearray()
+    for chunk in decompress(iter([data]), compression, label, len(data)):
+        content += chunk
+        if len(content) > max_bytes:
+            return None
+    return bytes(content)
+
+
 def _trusted_stamp(entry: Entry | None) -> str | None:
     if entry is None:
         return ABSENT
@@ -159,5 +174,5 @@ def _has_same_content(reference: _Reference, folder: Folder, entry: Entry | None
         return False
     if reference.digest in (ABSENT, UNREAD):
         return entry.stamp == reference.stamp
-    content = folder.read(reference.path)
+    content = folder.read_unchanged(entry)
     return content is not None and hash_bytes(content) == reference.digest

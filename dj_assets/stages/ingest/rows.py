@@ -187,7 +187,8 @@ def _criteo_content(records: ParsedRecords) -> _Content:
 def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:
     """Build a table's `label`, `dense` (its numeric columns) and `sparse` (its categorical columns)."""
     numbers = read_numbers(records, source)
-    columns = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
+    with np.errstate(over="ignore"):  # `read_numbers` has added a notice of such labels.
+        columns = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
     if source.numeric:
         columns["dense"] = arrays.from_numpy(numbers[:, 1:])
 

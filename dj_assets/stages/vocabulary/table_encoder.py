@@ -70,4 +70,5 @@ class TableEncoder:
         if self._log_numeric:
             # This is in double precision, so that what differs between processors' logarithms is rounded away.
             numbers = np.log(np.fmax(numbers, 0) + 1)  # fmax makes a missing number 0 as well.
-        return arrays.from_numpy(numbers.astype(np.float32))
+        with np.errstate(over="ignore"):  # Ingest has warned of such numbers.
+            return arrays.from_numpy(numbers.astype(np.float32))
