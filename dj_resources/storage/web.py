@@ -14,6 +14,8 @@ from dj_resources.storage.bucket import BucketFolder
 from dj_resources.storage.folder import Entry, size_mismatch_error
 from dj_resources.storage.ranges import MIN_RANGE_BYTES, RangeReader
 
+MISSING_STATUSES = (404, 410)
+
 
 class _LocalCopy(NamedTuple):
     """Where a downloaded file lies in the temporary file that holds all of a folder's downloads."""
@@ -47,6 +49,17 @@ class WebFolder(BucketFolder):
         # A page of links gives only the files' names.
         paths = [path for path, _ in self._list(include)]
         return filter(None, read_ahead(self.stat, paths, self.parallel_requests))
+
+    def _info(self, full_path: str) -> Mapping[str, Any]:
+        try:
+            return super()._info(full_path)
+        except FileNotFoundError as error:
+            # fsspec reports every failure as a missing file. A pattern is tried as a name too, and may be refused.
+            cause = error.__cause__
+            is_missing = getattr(cause, "status", None) in MISSING_STATUSES or "*" in full_path
+            if cause is None or is_missing:
+                raise
+            raise cause from None
 
     def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
         if not info["size"]:  # Some servers that make a file on demand give a length of 0 until it is downloaded.

@@ -11,6 +11,7 @@ import pytest
 
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
+from dj_tests.assets.stages.test_media import image
 from dj_tests.project import docs
 from dj_tests.web_servers import Handler, lines
 
@@ -129,3 +130,28 @@ def test_any_file_system_is_held_to_the_listed_size(tmp_path, protocol, listed_s
 def test_a_file_that_has_vanished_is_named(tmp_path):
     with pytest.raises(UserError, match=f"{tmp_path}/gone was deleted or moved"):
         Storage().folder(str(tmp_path)).read_required("gone")
+
+
+@pytest.mark.parametrize(("status", "message"), [(403, "access was refused"), (500, "500"), (404, "no file matches")])
+def test_a_servers_refusal_is_not_reported_as_a_missing_file(project, serve, monkeypatch, status, message):
+    class Refusing(Handler):
+        def answer(self):
+            self.reply(b"", status)
+
+        do_GET = do_HEAD = answer
+
+    monkeypatch.setattr("dj_resources.storage.bucket.RETRY_DELAYS", ())
+    project.dataset(f"{serve(Refusing).url}/a.jsonl")
+    with pytest.raises(UserError, match=message):
+        project.build()
+
+
+def test_images_beside_a_web_address_are_fetched_only_if_the_recipe_names_their_field(project, serve):
+    project.write("site/a.png", image(5))
+    project.write("site/rows.jsonl", [{"text": "Red", "image": "a.png"}])
+    url = serve(partial(SimpleHTTPRequestHandler, directory=project.folder / "site")).url
+    project.dataset(f"{url}/rows.jsonl")
+    assert "its folder cannot be listed, so name the field in source.media" in project.warnings()[0]
+    project.dataset({"path": f"{url}/rows.jsonl", "media": "image"})
+    assert project.warnings() == []
+    assert image(5) in project.shards()[0].read_bytes()

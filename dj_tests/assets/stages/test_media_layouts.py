@@ -167,7 +167,7 @@ def test_an_imagefolder_without_captions_is_told_the_setting_and_is_split_by_ima
     with pytest.raises(UserError, match=r"For media without a text, set source.media: file_name"):
         build(project)
     build(project, {"path": "data", "media": "file_name"}, splits={"train": 0.5, "val": 0.5})
-    assert 5 < len(project.samples()) < 25
+    assert 5 < len(media_of(project)) < 25
 
 
 @pytest.mark.parametrize("layout", ["webdataset", "files", "parquet"])
