@@ -1,14 +1,13 @@
 """The cores, memory and accelerators that a run may use, and the ways to spread work over threads."""
 
-import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import Any, TypeVar
 
+from dj_resources import cgroups
 from dj_resources.errors import UserError
 
 T = TypeVar("T")
@@ -23,6 +22,10 @@ BATCHES_PER_WORKER = 32
 
 A batch is held in several forms at once, and tar headers can make one of them ten times its size.
 """
+LIBRARY_BYTES = 400_000_000
+"""What Python and the libraries take, besides `memory`."""
+PEAK_PER_MEMORY = 1.25
+MIN_LOWERED_MEMORY = 64_000_000
 INTERRUPT_POLL_SECONDS = 0.5
 """Polars handles SIGINT in a way that does not end a wait without a timeout, so Ctrl-C needs polling."""
 FIRST_CUDA_CAPABILITY_WITH_BFLOAT16 = 8
@@ -38,12 +41,12 @@ def available_cores() -> int:
     cores = os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
         cores = len(os.sched_getaffinity(0))
-    quota_file = Path("/sys/fs/cgroup/cpu.max")
-    if quota_file.exists():
-        quota, period = quota_file.read_text().split()
-        if quota != "max":
-            cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return min(cores, cgroups.core_limit() or cores)
+
+
+def _memory_that_fits(limit: int) -> int:
+    """Return the highest `memory` with which a process stays within a limit, in bytes."""
+    return max(int((limit - LIBRARY_BYTES) / PEAK_PER_MEMORY), MIN_LOWERED_MEMORY)
 
 
 def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
@@ -67,7 +70,8 @@ def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Itera
 class Compute:
     """A budget of threads and memory, and the device for local models. Changing it causes nothing to be recomputed.
 
-    `workers` defaults to all cores, and is lowered to what the cores and `memory`, in bytes, can support.
+    `workers` defaults to all cores, and is lowered to what the cores and `memory`, in bytes, can support. `memory`
+    is lowered to what fits in the container, if that has a limit.
 
     Work is spread at two levels. `run_tasks` gives each worker a long task. Inside a task, `map` and `run_subtasks`
     put to use the workers that have no task of their own.
@@ -76,6 +80,11 @@ class Compute:
     def __init__(
         self, workers: int | None = None, memory: int = 2_000_000_000, device: str = "auto", dtype: str = "auto"
     ) -> None:
+        self.requested_memory = memory
+        self.container_memory = cgroups.memory_limit()
+        """The most bytes that the process may use before it is killed, or None if only the machine limits it."""
+        if self.container_memory is not None:
+            memory = min(memory, _memory_that_fits(self.container_memory))
         cores = available_cores()
         workers_that_fit = memory // (BATCHES_PER_WORKER * MB)
         self.workers = max(1, min(workers or cores, cores, workers_that_fit))
@@ -86,6 +95,15 @@ class Compute:
         self._dtype = dtype
         self._idle_workers = threading.Semaphore(self.workers)
         self._cancelled = threading.Event()
+
+    def describe_lowered_memory(self) -> str | None:
+        """Return a sentence for the user if `memory` is less than was asked for."""
+        if self.container_memory is None or self.memory == self.requested_memory:
+            return None
+        return (
+            f"compute.memory is lowered from {self.requested_memory / 1e6:,.0f} MB to {self.memory / 1e6:,.0f} MB,"
+            f" to fit this container's limit of {self.container_memory / 1e6:,.0f} MB."
+        )
 
     def batch_bytes_within(self, memory: int) -> int:
         """Return how much data each worker should process at a time for all of them to stay within some memory."""

@@ -32,6 +32,8 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
         print_warning(note)
 
     plan = plan_without_dagster(recipe_file, read_only=False)
+    if lowered_memory := plan.resources.compute.describe_lowered_memory():
+        print(lowered_memory, file=sys.stderr)
     pipelines = build_pipelines(recipe_file)
     steps = []
     checks = []

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from dj_assets.recipe.yaml_limits import PLACE_PARTS_SHOWN, TOO_DEEP, YamlLimitError, check_yaml_limits
 from dj_assets.settings import KeyPath, RecipeError
 from dj_assets.values import Quoted
 
@@ -18,7 +19,6 @@ VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 MERGE_KEY = "<<"
 """The YAML key that copies the entries of another mapping into this one."""
 
-# YAML's anchors can make a small file stand for a huge or endless value.
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
@@ -50,13 +50,21 @@ class YamlDocument:
         return self._lines.get(place, 1)
 
     def parse(self, content: bytes) -> Any:
+        try:
+            check_yaml_limits(content, yaml.SafeLoader)
+        except YamlLimitError as error:
+            self._lines[error.at] = error.line
+            raise
         root = yaml.compose(content, yaml.SafeLoader)
         return {} if root is None else self._convert(root, ())
 
     def _convert(self, node: yaml.Node, place: KeyPath) -> Any:
         self._lines.setdefault(place, node.start_mark.line + 1)
-        if len(place) > MAX_DEPTH or len(self._lines) > MAX_VALUES:
-            raise RecipeError("this is nested or repeated without end. Does an anchor contain itself?", *place[:2])
+        if len(place) > MAX_DEPTH:
+            raise RecipeError(TOO_DEEP, *place[:PLACE_PARTS_SHOWN])
+        if len(self._lines) > MAX_VALUES:
+            message = f"there are over {MAX_VALUES:,} values up to here. Split the file, or name files by a pattern."
+            raise RecipeError(message, *place[:PLACE_PARTS_SHOWN])
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

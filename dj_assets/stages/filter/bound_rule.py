@@ -139,7 +139,9 @@ class BoundRule:
             return
         subject = "this list needs" if len(size_by_rule) == 1 else "this list and those of the filters above it need"
         message = f"{subject} more than the {limit / 1e6:,.0f} MB that lists may take."
-        raise RecipeError(f"{message} Raise compute.memory, or use a shorter list.", setting)
+        lowered = self.compute.describe_lowered_memory()
+        advice = f"{lowered} Raise that limit" if lowered else "Raise compute.memory"
+        raise RecipeError(f"{message} {advice}, or use a shorter list.", setting)
 
     def model(self, setting: str) -> tuple[str, str]:
         """Return the folder or the hub name of the torch model that a setting names, and its exact revision."""
