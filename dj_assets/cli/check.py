@@ -1,6 +1,6 @@
 """`dj-assets check` validates a recipe without reading any data, and lists each dataset's and blend's steps."""
 
-from dj_assets.cli.messages import print_warning
+from dj_assets.cli.messages import print_result, print_warning
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.publish.checks import checks_of
 
@@ -13,8 +13,8 @@ def check(recipe: str) -> int:
 
     for note in recipe_file.notes:
         print_warning(note)
-    print(f"{recipe_file.label} is valid.")
+    print_result(f"{recipe_file.label} is valid.")
     for name, pipeline in pipelines.items():
         stages = " → ".join(step.stage for step in pipeline.steps)
-        print(f"  {name}: {stages}")
+        print_result(f"  {name}: {stages}")
     return 0

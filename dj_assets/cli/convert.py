@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import yaml
 
-from dj_assets.cli.terminal import printable
+from dj_assets.cli.messages import print_result
 from dj_assets.pipeline import load_recipe
 from dj_assets.values import Quoted
+from dj_resources.control_codes import printable, printable_lines
 from dj_resources.errors import UserError
 
 
@@ -21,8 +22,8 @@ def convert(recipe: str) -> int:
     folder = "the working directory" if recipe_file.base == Path.cwd() else str(recipe_file.base)
     comments = [f"Save this in {folder}, where its relative paths start.", *recipe_file.notes]
     for comment in comments:
-        print(f"# {printable(comment)}")
-    print(_to_yaml(recipe_file.translated), end="")
+        print_result(f"# {printable(comment)}")
+    print_result(_to_yaml(recipe_file.translated).removesuffix("\n"))
     return 0
 
 
@@ -44,11 +45,17 @@ class _RecipeDumper(yaml.SafeDumper):
 
 def _represent_text(dumper: _RecipeDumper, text: str) -> yaml.ScalarNode:
     """Escape `${`, which the recipe's loader would take for the start of an environment variable."""
-    return dumper.represent_str(text.replace("${", "$${"))
+    return _represent_string(dumper, text.replace("${", "$${"), style=None)
 
 
 def _represent_quoted(dumper: _RecipeDumper, text: Quoted) -> yaml.ScalarNode:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="'")
+    return _represent_string(dumper, str(text), style="'")
+
+
+def _represent_string(dumper: _RecipeDumper, text: str, style: str | None) -> yaml.ScalarNode:
+    """Put control codes in double quotes, where YAML reads the escapes that they are printed as."""
+    has_control_codes = printable_lines(text) != text
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if has_control_codes else style)
 
 
 _RecipeDumper.add_implicit_resolver(

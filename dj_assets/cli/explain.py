@@ -12,12 +12,14 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from dj_assets.cli.terminal import printable, short_path
+from dj_assets.cli.messages import print_result
+from dj_assets.cli.terminal import short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
+from dj_resources.control_codes import printable
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ def explain(recipe: str, key: str, as_json: bool) -> int:
     if as_json:
         print("\n".join(json.dumps(trace.as_json()) for trace in traces))
     else:
-        print("\n\n".join(_format_trace(trace) for trace in traces))
+        print_result("\n\n".join(_format_trace(trace) for trace in traces))
     return 0
 
 

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+from dj_assets.cli.messages import print_result
 from dj_assets.cli.starter import STARTER_FOLDER
 from dj_resources.errors import UserError
 
@@ -19,5 +20,5 @@ def init(directory: str) -> int:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
     recipe_path = str(Path(directory, "recipe.yaml"))
-    print(f"Wrote a recipe and sample data. Next: dj-assets run {shlex.quote(recipe_path)}")
+    print_result(f"Wrote a recipe and sample data. Next: dj-assets run {shlex.quote(recipe_path)}")
     return 0

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from dj_assets.cli.arguments import add_commands
-from dj_assets.cli.messages import describe_error
+from dj_assets.cli.messages import describe_error, print_message
 from dj_resources.errors import UserError
 
 EXIT_FAILED = 2
@@ -28,6 +28,7 @@ def start() -> NoReturn:
 
     process.collect_garbage_rarely()
     process.reuse_memory()
+    process.escape_logs_and_tracebacks()
     process.resend_dropped_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -52,10 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         discard_output()  # The reader has gone, as after `| head`.
         return EXIT_FAILED if command_name in COMMANDS_THAT_MUST_FINISH else 0
     except (UserError, OSError) as error:
-        print(describe_error(error), file=sys.stderr)
+        print_message(describe_error(error))
         return EXIT_FAILED
     except KeyboardInterrupt:
-        print("Interrupted. What was finished is kept.", file=sys.stderr)
+        print_message("Interrupted. What was finished is kept.")
         return EXIT_INTERRUPTED
     return exit_code
 

@@ -1,8 +1,23 @@
-"""How the commands word errors and warnings."""
+"""How the commands print text for people. All of it comes through here, where control codes are escaped."""
 
 import sys
+from collections.abc import Iterable
 
+from dj_resources.control_codes import printable_lines
 from dj_resources.errors import UserError
+
+
+def print_result(text: str) -> None:
+    print(printable_lines(text))
+
+
+def print_message(text: str) -> None:
+    """Print progress, a remark or an error, on standard error."""
+    print(printable_lines(text), file=sys.stderr, flush=True)
+
+
+def print_warning(text: str) -> None:
+    print_message(f"Warning: {text}")
 
 
 def describe_error(error: UserError | OSError) -> str:
@@ -14,5 +29,11 @@ def describe_error(error: UserError | OSError) -> str:
     return error.strerror
 
 
-def print_warning(text: str) -> None:
-    print(f"Warning: {text}", file=sys.stderr, flush=True)
+def describe_failures(errors: Iterable[Exception]) -> list[str]:
+    """Return each distinct message once. An error that is a bug is raised as it is, because it needs its traceback."""
+    messages = []
+    for error in errors:
+        if not isinstance(error, UserError | OSError):
+            raise error
+        messages.append(describe_error(error))
+    return list(dict.fromkeys(messages))

@@ -2,11 +2,16 @@
 
 import ctypes
 import gc
+import logging
 import os
 import platform
 import signal
 import sys
 import threading
+import traceback
+from typing import Any
+
+from dj_resources.control_codes import EscapingFormatter, printable_lines
 
 # The parameters of glibc's `mallopt`, from <malloc.h>.
 M_TRIM_THRESHOLD = -1
@@ -49,6 +54,17 @@ def return_freed_memory() -> None:
 def _has_glibc() -> bool:
     libc_name, _ = platform.libc_ver()
     return libc_name == "glibc"
+
+
+def escape_logs_and_tracebacks() -> None:
+    """Escape control codes in what libraries log and in the traceback of a bug. Either may quote a user's file."""
+
+    def print_traceback(*exception_info: Any) -> None:
+        sys.stderr.write(printable_lines("".join(traceback.format_exception(*exception_info))))
+
+    sys.excepthook = print_traceback
+    assert logging.lastResort is not None
+    logging.lastResort.setFormatter(EscapingFormatter())  # It prints the records of a library that has no handler.
 
 
 def resend_dropped_interrupts() -> None:

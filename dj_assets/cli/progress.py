@@ -7,10 +7,12 @@ import sys
 import threading
 import time
 
+from dj_assets.cli.messages import print_message
 from dj_assets.cli.process import return_freed_memory
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import IncompleteStep
 from dj_assets.engine.step import Step
+from dj_resources.control_codes import printable
 
 LOG_INTERVAL_SECONDS = 10.0
 
@@ -51,7 +53,7 @@ class ProgressDisplay(Progress):
 
     def note(self, text: str) -> None:
         with self._lock:
-            self._note = text
+            self._note = printable(text)
             self._refresh()
 
     def _refresh(self) -> None:
@@ -62,7 +64,7 @@ class ProgressDisplay(Progress):
         if is_line_due and self._computed_count < self._stale_count:
             self._logged_at = time.monotonic()
             line = f"  {self._step_name}: {self._computed_count:,} of {self._stale_count:,}  {self._note}"
-            print(line.rstrip(), file=sys.stderr)
+            print_message(line.rstrip())
 
     def finished(self, step: Step, outcome: StepOutcome) -> None:
         self.close()
@@ -70,16 +72,16 @@ class ProgressDisplay(Progress):
         if outcome.computed:
             return_freed_memory()
             seconds = time.monotonic() - self._started_at
-            print(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s", file=sys.stderr)
+            print_message(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s")
 
     def failed(self, step: Step, error: Exception) -> None:
         self.close()
         only_lacks_inputs = isinstance(error, IncompleteStep) and not error.broken
         if only_lacks_inputs and self.errors:  # The earlier error is the cause, and the only one to report.
-            print(f"  {step}: {self._computed_count:,} computed, and the rest waits for what failed", file=sys.stderr)
+            print_message(f"  {step}: {self._computed_count:,} computed, and the rest waits for what failed")
             return
         self.errors.append(error)
-        print(f"  {step}: failed", file=sys.stderr)
+        print_message(f"  {step}: failed")
 
     def close(self) -> None:
         """Remove the bar from the terminal, if there is one."""

@@ -5,7 +5,8 @@ import posixpath
 import sys
 from pathlib import Path
 
-from dj_assets.cli.terminal import printable, short_path
+from dj_assets.cli.messages import print_result, print_warning
+from dj_assets.cli.terminal import short_path
 from dj_assets.cli.trial import as_trial
 from dj_assets.engine.listing import would_list
 from dj_assets.engine.path_patterns import resolve_links
@@ -13,6 +14,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import load_recipe
 from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
+from dj_resources.control_codes import printable
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage, is_url
 
@@ -46,7 +48,7 @@ def report(recipe: str, output: str | None, trial: int | None = None) -> int:
     if stale_names:
         _warn_of_stale(recipe_file, stale_names)
     if target != STANDARD_OUTPUT:
-        print(printable(short_path(target)))
+        print_result(printable(short_path(target)))
     return 0
 
 
@@ -90,5 +92,4 @@ def _warn_of_stale(recipe_file: RecipeFile, names: list[str]) -> None:
     command = f"dj-assets run {recipe_file.label}"
     if recipe_file.trial:
         command += f" --limit {recipe_file.trial}"
-    warning = f"Warning: the page leaves out what is stale in {', '.join(names)}. For all of it: {command}"
-    print(warning, file=sys.stderr)
+    print_warning(f"the page leaves out what is stale in {', '.join(names)}. For all of it: {command}")

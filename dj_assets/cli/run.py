@@ -7,8 +7,10 @@ A step is *fresh* if the output folder has its results for the current files and
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import closing, redirect_stdout
 
-from dj_assets.cli.messages import print_warning
+from dj_assets.cli.messages import print_message, print_warning
+from dj_assets.cli.progress import ProgressDisplay
 from dj_assets.cli.run_in_dagster import run_in_dagster
 from dj_assets.cli.run_summary import RunSummary
 from dj_assets.cli.terminal import printing_results
@@ -18,7 +20,7 @@ from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import run_step
 from dj_assets.engine.step import Step
 from dj_assets.pipeline import build_pipelines, load_recipe
-from dj_assets.publish.checks import checks_of, evaluate_checks
+from dj_assets.publish.checks import checks_of
 from dj_assets.resources import plan_without_dagster
 
 
@@ -27,40 +29,39 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
     recipe_file = load_recipe(recipe)
     if trial_rows is not None:
         recipe_file = as_trial(recipe_file, trial_rows)
-    print(f"{recipe_file.label}: looking for stale work", file=sys.stderr, flush=True)
+    print_message(f"{recipe_file.label}: looking for stale work")
     for note in recipe_file.notes:
         print_warning(note)
 
     plan = plan_without_dagster(recipe_file, read_only=False)
     if lowered_memory := plan.resources.compute.describe_lowered_memory():
-        print(lowered_memory, file=sys.stderr)
+        print_message(lowered_memory)
     pipelines = build_pipelines(recipe_file)
-    steps = []
-    checks = []
-    for pipeline in pipelines.values():
-        steps += pipeline.steps
-        checks += [check for check in checks_of(pipeline.publish) if check.is_asked_for]
+    steps = [step for pipeline in pipelines.values() for step in pipeline.steps]
+    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline.publish) if check.is_asked_for]
     _require_inputs(plan, steps)
 
-    outcomes, stale_steps = _reuse_fresh_steps(plan, steps)
-    if recipe_file.trial:
-        outcomes |= run_trial(plan, stale_steps)
-    else:
-        outcomes |= run_in_dagster(plan, list(pipelines), stale_steps)
-
-    summary = RunSummary(plan, pipelines, outcomes)
-    with printing_results():
-        if as_json:
-            summary.print_json()
-        else:
-            summary.print_tables()
-    summary.print_warnings()
-    for check, verdict in evaluate_checks(plan, checks, unattended=False):
-        if not verdict.passed:
-            print_warning(f"{check.dataset}: the check {check.name} failed: {verdict.finding}")
+    fresh_outcomes, stale_steps = _reuse_fresh_steps(plan, steps)
+    display = ProgressDisplay()
+    try:
+        # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
+        with closing(display), redirect_stdout(sys.stderr):
+            if recipe_file.trial:
+                run_trial(plan, stale_steps, display)
+            else:
+                run_in_dagster(plan, list(pipelines), stale_steps, display)
+    finally:  # A run that fails or is interrupted may still have published some datasets.
+        summary = RunSummary(plan, pipelines, fresh_outcomes | display.outcomes)
+        if summary.has_output:
+            with printing_results():
+                if as_json:
+                    summary.print_json()
+                else:
+                    summary.print_tables()
+        summary.print_warnings(checks)
 
     ending = "Done" if stale_steps else "Nothing was stale. Done"
-    print(f"{ending} in {time.monotonic() - started_at:.1f} s.", file=sys.stderr)
+    print_message(f"{ending} in {time.monotonic() - started_at:.1f} s.")
     return 0
 
 

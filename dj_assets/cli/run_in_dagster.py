@@ -7,16 +7,13 @@ Dagster takes a second to import, so it is imported only if there is something t
 records the last sync in a small file, which can be read without Dagster.
 """
 
-import sys
 from collections.abc import Sequence
-from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 from dj_assets.cli.home import dagster_home, has_dagster_home
-from dj_assets.cli.messages import describe_error
+from dj_assets.cli.messages import describe_failures
 from dj_assets.cli.progress import ProgressDisplay
 from dj_assets.engine.plan import Plan
-from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.step import Step
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.pointer import published_version
@@ -24,14 +21,14 @@ from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
 
-def run_in_dagster(plan: Plan, all_names: Sequence[str], stale_steps: list[Step]) -> dict[str, StepOutcome]:
-    """Materialize the stale steps, and return the outcome of each by its name.
+def run_in_dagster(plan: Plan, all_names: Sequence[str], stale_steps: list[Step], display: ProgressDisplay) -> None:
+    """Materialize the stale steps. Besides showing progress, `display` collects each step's outcome or error.
 
     `all_names` names every dataset and blend of the recipe. Those with no stale step are synced, because a dataset
     can become fresh without any work, as when an edit to the recipe is undone.
     """
     if not stale_steps and not has_dagster_home(plan.recipe_file):
-        return {}
+        return
     home = dagster_home(plan.recipe_file)  # This creates the folder if it is missing.
 
     stale_names = {step.name for step in stale_steps}
@@ -42,10 +39,10 @@ def run_in_dagster(plan: Plan, all_names: Sequence[str], stale_steps: list[Step]
 
         sync_without_run(plan, fresh_names, home)
 
-    outcomes = _materialize(plan, stale_steps, home) if stale_steps else {}
+    if stale_steps:
+        _materialize(plan, stale_steps, home, display)
     if stale_steps or needs_sync:
         remember_sync(home, plan.recipe_file, _published_state(plan, all_names))
-    return outcomes
 
 
 def _published_state(plan: Plan, all_names: Sequence[str]) -> str:
@@ -54,24 +51,14 @@ def _published_state(plan: Plan, all_names: Sequence[str]) -> str:
     return hash_json([plan.recipe_file.content.hex(), versions])
 
 
-def _materialize(plan: Plan, steps: list[Step], home: Path) -> dict[str, StepOutcome]:
+def _materialize(plan: Plan, steps: list[Step], home: Path, display: ProgressDisplay) -> None:
     """Run the steps in Dagster. If any fail, raise one `UserError` that gives each distinct message once.
 
     Dagster's own messages are used only if no step recorded an error. An error that is a bug is raised as it is.
     """
     from dj_assets.graph.launch import materialize
 
-    # Standard output is reserved for the summary, so what a user's function writes to `sys.stdout` goes to stderr.
-    # Besides showing progress, the display collects each step's outcome or error.
-    with closing(ProgressDisplay()) as display, redirect_stdout(sys.stderr):
-        dagster_failures = materialize(plan, steps, home, display)
-
-    step_failures = []
-    for error in display.errors:
-        if not isinstance(error, UserError | OSError):
-            raise error  # It is a bug, which needs its traceback.
-        step_failures.append(describe_error(error))
-    failures = step_failures or dagster_failures
+    dagster_failures = materialize(plan, steps, home, display)
+    failures = describe_failures(display.errors) or dagster_failures
     if failures:
         raise UserError("\n".join(dict.fromkeys(failures)))
-    return display.outcomes

@@ -9,32 +9,40 @@ that works on the whole dataset. The rows that the table calls "set aside" are `
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from dj_assets.cli.messages import print_warning
-from dj_assets.cli.terminal import print_table, printable, short_path
+from dj_assets.cli.messages import print_result, print_warning
+from dj_assets.cli.terminal import print_table, short_path
 from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.step import Step
 from dj_assets.pipeline import Pipeline
+from dj_assets.publish.checks import Check, evaluate_checks
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.store.pointer import pointer_path
+from dj_resources.control_codes import printable
 
 
 class RunSummary:
-    """The summary of a run in which every step has succeeded."""
+    """The summary of a run. If it failed, the summary has the datasets and blends that were published all the same."""
 
     def __init__(self, plan: Plan, pipelines: Mapping[str, Pipeline], outcomes: Mapping[str, StepOutcome]) -> None:
-        """`outcomes` has every step's outcome by the step's name, such as `web/filter`."""
+        """`outcomes` has the outcome of each step that succeeded, by the step's name, such as `web/filter`."""
         self._plan = plan
-        self._pipelines = pipelines
         self._outcomes = outcomes
+        self._pipelines = {name: pipeline for name, pipeline in pipelines.items() if str(pipeline.publish) in outcomes}
+        self._unfinished = [name for name, pipeline in pipelines.items() if str(pipeline.last) not in outcomes]
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._pipelines) or not self._unfinished
 
     def print_json(self) -> None:
-        print(json.dumps(self._describe_run()))
+        unfinished = {"unfinished": self._unfinished} if self._unfinished else {}
+        print(json.dumps(self._describe_run() | unfinished))
 
     def print_tables(self) -> None:
         print()
@@ -45,11 +53,22 @@ class RunSummary:
         else:
             self._print_versions()
             self._print_exported_files()
+        if self._unfinished:
+            print_result(f"Not finished: {', '.join(self._unfinished)}.")
+            print()
 
-    def print_warnings(self) -> None:
+    def print_warnings(self, checks: Sequence[Check]) -> None:
+        """Print the warnings of every step that succeeded, and those of the checks that a published dataset fails."""
         for outcome in self._outcomes.values():
             for warning in outcome.warnings:
                 print_warning(warning)
+        published_checks = [check for check in checks if check.dataset in self._pipelines]
+        for check, verdict in evaluate_checks(self._plan, published_checks, unattended=False):
+            if not verdict.passed:
+                print_warning(f"{check.dataset}: the check {check.name} failed: {verdict.finding}")
+
+    def _finished_steps(self, pipeline: Pipeline) -> list[Step]:
+        return [step for step in pipeline.steps if str(step) in self._outcomes]
 
     def _outcome(self, step: Step) -> StepOutcome:
         return self._outcomes[str(step)]
@@ -69,7 +88,7 @@ class RunSummary:
             "path": short_path(output.locate(publication["version"])),  # The path of the version's folder.
             "metadataset": short_path(output.locate(pointer_path(name))),
             "splits": publication["splits"],
-            "stages": {step.stage: self._describe_step(step) for step in pipeline.steps},
+            "stages": {step.stage: self._describe_step(step) for step in self._finished_steps(pipeline)},
         }
         if files := self._exported_files(pipeline):
             description["files"] = files
@@ -85,6 +104,8 @@ class RunSummary:
     def _exported_files(self, pipeline: Pipeline) -> list[str]:
         """Return the paths of the files that `export.file` asks for, if the recipe has that setting."""
         step = pipeline.last  # The step that writes them follows `pipeline.publish`, which is otherwise the last.
+        if str(step) not in self._outcomes:
+            return []
         result = self._outcome(step).dataset_result
         return [short_path(location) for location in step.exported_files(self._plan.context(step), result)]
 
@@ -93,7 +114,7 @@ class RunSummary:
     def _print_steps(self) -> None:
         rows: list[list[str | int]] = []
         for name, pipeline in self._pipelines.items():
-            for step in pipeline.steps:
+            for step in self._finished_steps(pipeline):
                 counts = self._outcome(step).counts()
                 name_cell = name if step is pipeline.steps[0] else ""
                 row_cells: list[str | int] = ["", "", ""]
@@ -115,12 +136,12 @@ class RunSummary:
             if outcome.usage and outcome.usage.requests:
                 lines.append(f"{step_name} spent {outcome.usage}.")
         if lines:
-            print("\n".join(lines))
+            print_result("\n".join(lines))
             print()
 
     def _print_trial_commands(self) -> None:
-        print("This was a trial, so nothing is published. Its rows:")
-        print("\n".join(f"  {pipeline.publish.show_command}" for pipeline in self._pipelines.values()))
+        print_result("This was a trial, so nothing is published. Its rows:")
+        print_result("\n".join(f"  {pipeline.publish.show_command}" for pipeline in self._pipelines.values()))
         print()
 
     def _print_versions(self) -> None:
@@ -138,5 +159,5 @@ class RunSummary:
             if not files:
                 continue
             others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-            print(printable(f"The rows of {name} are in {files[0]}{others}."))
+            print_result(printable(f"The rows of {name} are in {files[0]}{others}."))
             print()

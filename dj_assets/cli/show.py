@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from dj_assets.cli.messages import print_result
 from dj_assets.cli.terminal import print_table
 from dj_assets.cli.trial import as_trial
 from dj_assets.engine.plan import Plan
@@ -20,6 +21,7 @@ from dj_assets.recipe import RecipeFile
 from dj_assets.resources import plan_without_dagster
 from dj_assets.rows.schema import PAIR_COLUMNS
 from dj_assets.settings import unknown_name_message
+from dj_resources.control_codes import printable_json
 from dj_resources.errors import UserError
 
 DEFAULT_TABLE_ROWS = 20
@@ -69,6 +71,8 @@ def show(
     json_lines = _read_json_lines(plan, steps, rejected)
     if as_json:
         sys.stdout.flush()
+        if sys.stdout.isatty():  # JSON escapes only some control codes by itself.
+            json_lines = map(printable_json, json_lines)
         for line in islice(json_lines, limit):
             sys.stdout.buffer.write(line.encode() + b"\n")
         return 0
@@ -77,7 +81,7 @@ def show(
     if rows:
         _print_rows(rows)
     what = "rows set aside" if rejected else "rows"
-    print(f"{len(rows):,} of {_count_rows(plan, steps, rejected):,} {what}.")
+    print_result(f"{len(rows):,} of {_count_rows(plan, steps, rejected):,} {what}.")
     return 0
 
 

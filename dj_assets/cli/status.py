@@ -7,6 +7,7 @@ for the current files and settings, and otherwise *stale*. The columns of those 
 import json
 from typing import Any, NamedTuple
 
+from dj_assets.cli.messages import print_result
 from dj_assets.cli.terminal import print_table, printing_results, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
@@ -45,7 +46,7 @@ def status(recipe: str, as_json: bool, fail_if_stale: bool) -> int:
             _print_steps(all_reports)
             _print_estimates(plan, all_reports)
         else:
-            print("Everything is up to date.")
+            print_result("Everything is up to date.")
     return 1 if is_stale and fail_if_stale else 0
 
 
@@ -106,4 +107,4 @@ def _print_estimates(plan: Plan, reports: list[_StepReport]) -> None:
         lines.append(f"{report.step} would spend about {report.estimate} at most{caveat}.")
     if lines:
         print()
-        print("\n".join(lines))
+        print_result("\n".join(lines))

@@ -1,7 +1,6 @@
 """Prints tables, paths and users' text for people. That text is never read as markup, and cannot move the cursor."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -9,27 +8,15 @@ from contextlib import contextmanager
 
 from rich.cells import cell_len, set_cell_size
 
+from dj_resources.control_codes import printable
 from dj_resources.storage import is_url
 
-UNPRINTABLE = re.compile(
-    "["
-    "\x00-\x1f\x7f-\x9f"  # Control characters.
-    "\u2028\u2029"  # Line and paragraph separators.
-    "\u202a-\u202e\u2066-\u2069"  # Marks that change the direction of the text.
-    "\ud800-\udfff"  # Surrogates, which cannot be encoded.
-    "]"
-)
 COLUMN_GAP = "  "
 FALLBACK_TERMINAL_WIDTH = 160
 MIN_SHRINKABLE_WIDTH = 12
 """A column of this many characters or fewer is not narrowed further, even if the table does not fit."""
 BOLD = "\x1b[1m"
 RESET = "\x1b[0m"
-
-
-def printable(text: str) -> str:
-    """Return the text with each character that a terminal would act on written as a Python escape."""
-    return UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def short_path(location: str) -> str:

@@ -5,12 +5,11 @@ A trial runs without Dagster, so that Dagster's history holds only real output.
 
 import signal
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 
+from dj_assets.cli.messages import describe_failures
 from dj_assets.cli.progress import ProgressDisplay
 from dj_assets.engine.plan import Plan
-from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.runner import run_step
 from dj_assets.engine.step import Step
 from dj_assets.recipe import RecipeFile
@@ -32,14 +31,23 @@ def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
     return replace(recipe_file, recipe=recipe, trial=rows)
 
 
-def run_trial(plan: Plan, steps: Sequence[Step]) -> dict[str, StepOutcome]:
-    """Run the steps in order, and return the outcome of each by the step's name."""
+def run_trial(plan: Plan, steps: Sequence[Step], display: ProgressDisplay) -> None:
+    """Run the steps in order. As in any run, one that fails stops only those that depend on it.
+
+    Besides showing progress, `display` collects each step's outcome or error.
+    """
+    failed_steps: set[Step] = set()
     # As under Dagster, SIGTERM acts like Ctrl-C, so that a model's replies in flight are awaited and kept.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with closing(ProgressDisplay()) as display:
-            return {str(step): run_step(plan, step, None, display) for step in steps}
-    except UserError as error:
-        raise UserError(f"{error}\nThis was a trial, with --limit {plan.recipe_file.trial}.") from None
+        for step in steps:
+            if failed_steps.isdisjoint(step.ancestors):
+                try:
+                    run_step(plan, step, None, display)
+                except (UserError, OSError):
+                    failed_steps.add(step)
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
+    if failed_steps:
+        ending = f"This was a trial, with --limit {plan.recipe_file.trial}."
+        raise UserError("\n".join([*describe_failures(display.errors), ending]))

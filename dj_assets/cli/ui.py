@@ -5,7 +5,7 @@ import socket
 import sys
 
 from dj_assets.cli.home import dagster_home
-from dj_assets.cli.messages import print_warning
+from dj_assets.cli.messages import print_message, print_warning
 from dj_assets.pipeline import load_recipe
 from dj_assets.recipe import RecipeFile
 from dj_resources.errors import UserError
@@ -26,7 +26,7 @@ def ui(recipe: str, port: int, watch: bool) -> int:
     if watch:
         environment["DJ_WATCH"] = "1"
     options = ["--host", HOST, "--port", str(port), "--log-level", "warning"]
-    print(f"Starting Dagster's UI at http://{HOST}:{port}/asset-groups  (Ctrl-C stops it)", file=sys.stderr, flush=True)
+    print_message(f"Starting Dagster's UI at http://{HOST}:{port}/asset-groups  (Ctrl-C stops it)")
     os.execve(sys.executable, [sys.executable, *IGNORE_SUPERSEDED_WARNING, *DAGSTER_DEV, *options], environment)
 
 

@@ -7,7 +7,6 @@ Energon is the data loader that trainers use. A *blend* is a weighted mixture of
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -15,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ByteSize
 
 from dj_assets.blends.card import format_percent
-from dj_assets.cli.messages import print_warning
-from dj_assets.cli.terminal import print_table, printable, printing_results, short_path
+from dj_assets.cli.messages import print_message, print_warning
+from dj_assets.cli.terminal import print_table, printing_results, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster
+from dj_resources.control_codes import printable
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
     recipe_file = load_recipe(recipe)
     plan = plan_without_dagster(recipe_file, read_only=True)
     pipelines = build_pipelines(recipe_file)
-    print(f"{recipe_file.label}: reading what is published", file=sys.stderr, flush=True)
+    print_message(f"{recipe_file.label}: reading what is published")
 
     from dj_assets.inspect.verify.findings import verify_published
 
@@ -56,7 +56,7 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
     _print_problems(findings_by_name)
     verdict = "Passed" if passed else "Failed"
     noun = "worker" if workers == 1 else "workers"
-    print(f"{verdict}, for {workers:,} loader {noun}.", file=sys.stderr)
+    print_message(f"{verdict}, for {workers:,} loader {noun}.")
     return 0 if passed else 1
 
 
@@ -76,7 +76,7 @@ def _print_problems(findings_by_name: Mapping[str, Findings]) -> None:
             print_warning(printable(f"{name}: {warning}"))
     for name, findings in findings_by_name.items():
         for error in findings.errors:
-            print(printable(f"Error: {name}: {error}"), file=sys.stderr)
+            print_message(printable(f"Error: {name}: {error}"))
 
 
 def _print_versions(entries: Mapping[str, Any]) -> None:

@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ALL_LANGUAGES = "all"
-BATCH_CHARACTERS = 1 << 20
+BATCH_CHARACTERS = 1 << 19
+MIN_RECORD_LIMIT = 1_000_000
+"""A record may have this many characters however low `compute.memory` is."""
 MAX_BATCH_ENTRIES = 1 << 16
 MAX_LANGUAGES = 1000
 """No more keys than about this many are remembered, to suggest one in place of a misspelt language."""
-MEMORY_PER_CHARACTER = 64
+MEMORY_PER_CHARACTER = 128
 """Cutting a text into words and hashing them takes up to this many bytes for each character, for a moment."""
 LIST_MEMORY_SHARE = 2 / 3
 """The share of `compute.memory` that a dataset's lists may take. The rest is for the batches of rows."""
@@ -73,7 +75,7 @@ class Lists:
 
         self._supplies = cast(ListSupplies, supplies)
         self._setting = setting
-        self._max_record_size = max(list_memory(supplies.compute) // MEMORY_PER_CHARACTER, 2 * BATCH_CHARACTERS)
+        self._max_record_size = max(list_memory(supplies.compute) // MEMORY_PER_CHARACTER, MIN_RECORD_LIMIT)
         files = self._supplies.list_files(setting)
         self._readers = [ListReader(file, encoding, self._max_record_size) for file in files]
 

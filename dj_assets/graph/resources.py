@@ -30,6 +30,7 @@ from dj_assets.resources import build_model, compute_arguments
 from dj_assets.settings import unknown_name_message
 from dj_assets.sync_note import forget_sync
 from dj_resources.configurable import ComputeResource, LocalModelResource, ServerModelResource, StorageResource
+from dj_resources.control_codes import escape_log_record
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 
@@ -93,6 +94,9 @@ def new_read_only_plan(context: Context, graph: RecipeGraph, reads_sources: bool
 
 
 def _get_resource(context: Context, graph: RecipeGraph, name: str) -> Any:
+    if isinstance(context, dg.OpExecutionContext | dg.AssetCheckExecutionContext):
+        # Every op starts by getting a resource. Dagster prints its log, which quotes users' files, as it is.
+        context.log.addFilter(escape_log_record)
     return getattr(context.resources, graph.names.scoped(name))
 
 

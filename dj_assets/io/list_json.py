@@ -17,18 +17,27 @@ JsonPath = tuple[str | int, ...]
 
 DECODER = json.JSONDecoder()
 NOT_SPACE = re.compile(r"[^ \t\n\r]")
+PLAIN_STRING = r'"[^"\\\x00-\x1f]*+"'
+PLAIN_STRINGS = re.compile(rf"{PLAIN_STRING}(?:[ \t\n\r]*+,[ \t\n\r]*+{PLAIN_STRING})*+")
+"""Matches consecutive items that are strings without escapes. Parsing them in one go makes long lists much faster."""
 LONGEST_ESCAPE = len(r"\ud83d\ude00")
 MAX_SPLIT_DEPTH = 100
 """How many arrays and objects that are each larger than the buffer may lie within one another."""
 
 
+class Items(list[Any]):
+    """Consecutive items of an array, which come with the path of the first."""
+
+
 def json_parts(text: ListText) -> Iterator[tuple[JsonPath, Any]]:
-    """Yield values that together make up the text's JSON, in order, each with its path."""
+    """Yield values and `Items` that together make up the text's JSON, in order, each with its path."""
     return _Parser(text).all_parts()
 
 
 def nest(path: JsonPath, value: Any) -> Any:
-    """Return a value inside the arrays and objects that its path leads through, as their only item."""
+    """Return a part inside the arrays and objects that its path leads through, as their only content."""
+    if isinstance(value, Items):
+        path = path[:-1]
     for key in reversed(path):
         value = [value] if isinstance(key, int) else {key: value}
     return value
@@ -91,10 +100,22 @@ class _Parser:
         while self._peek() != closing:
             if index > 0:
                 self._skip(",")
+            if opening == "[" and (strings := self._read_plain_strings()):
+                yield (*path, index), strings
+                index += len(strings)
+                continue
             key = index if opening == "[" else self._read_key()
             yield from self._parts((*path, key))
             index += 1
         self._position += 1
+
+    def _read_plain_strings(self) -> Items:
+        self._peek()
+        match = PLAIN_STRINGS.match(self._buffer, self._position)
+        if match is None:
+            return Items()
+        self._position = match.end()
+        return Items(json.loads(f"[{match[0]}]"))
 
     def _read_key(self) -> str:
         if self._peek() != '"':

@@ -47,25 +47,14 @@ class ListTable:
         """False if the rows are lines of text, in which a delimiter only happens to occur."""
 
     def records(self) -> Iterator[tuple[int, dict[str, list[str]]]]:
-        """Yield the number of each row's last line, from 1, and its cells by field. Raise at broken quotes.
+        """Yield what `table_records` does. Raise at broken quotes."""
+        return table_records(self._stream, map(self._check_quotes, self._without_comments(self._rows())))
 
-        The header is a record too, with UNNAMED cells, because it may well be the first row of a file that has none.
-        """
-        rows = self._without_comments(self._rows())
-        first_rows = list(islice(rows, SAMPLE_ROWS))
-        if not first_rows:
-            return
-        header = _find_named_header(first_rows, self._wanted_names) or first_rows[0]
-        header_names = match_spelling(header.cells, self._stream.options)
-        for row in chain(first_rows, rows):
-            if row.error and self._dialect.delimiter != "\t":  # Between tabs, a quote that does not close is only text.
-                line, message = row.error
-                raise UserError(f"{self._text.name}:{line}: this is not valid CSV: {message}. Check the quotes above.")
-            names = header_names if row.last_line > header.last_line else []
-            record = defaultdict(list)
-            for index, cell in enumerate(row.cells):
-                record[names[index] if index < len(names) else UNNAMED].append(cell)
-            yield row.last_line, record
+    def _check_quotes(self, row: Row) -> Row:
+        if row.error and self._dialect.delimiter != "\t":  # Between tabs, a quote that does not close is only text.
+            line, message = row.error
+            raise UserError(f"{self._text.name}:{line}: this is not valid CSV: {message}. Check the quotes above.")
+        return row
 
     def _sample(self, lines: list[str], dialect: Dialect) -> list[Row]:
         return list(_split_rows(lines, dialect, lines_above=0, is_partial=not self._text.start_is_whole))
@@ -88,6 +77,24 @@ class ListTable:
 
     def _without_comments(self, rows: Iterable[Row]) -> Iterator[Row]:
         return (row for row in rows if not (self._has_comments and row.cells[0].startswith("#")))
+
+
+def table_records(stream: SourceStream, rows: Iterator[Row]) -> Iterator[tuple[int, dict[str, list[str]]]]:
+    """Yield the number of each row's last line, from 1, and its cells by field.
+
+    The header is a record too, with UNNAMED cells, because it may well be the first row of a file that has none.
+    """
+    first_rows = list(islice(rows, SAMPLE_ROWS))
+    if not first_rows:
+        return
+    header = _find_named_header(first_rows, _wanted_names(stream)) or first_rows[0]
+    header_names = match_spelling(header.cells, stream.options)
+    for row in chain(first_rows, rows):
+        names = header_names if row.last_line > header.last_line else []
+        record = defaultdict(list)
+        for index, cell in enumerate(row.cells):
+            record[names[index] if index < len(names) else UNNAMED].append(cell)
+        yield row.last_line, record
 
 
 def _split_lines(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import chain
 from dj_assets.io.source_stream import SourceStream
 from dj_resources.errors import UserError
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 19
 """It does not follow `compute.memory`, because the first chunk decides how a file is read."""
 NOT_UTF8_ADVICE = "this is not UTF-8. Save the file as UTF-8, or set encoding."
 

@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
@@ -22,10 +23,12 @@ from dj_assets.io.field_names import match_spelling
 from dj_assets.io.format_table import FORMATS, WHOLE_FILE
 from dj_assets.io.formats import COLUMNAR_FORMATS, check_is_data_file, looks_like_utf16, reader_of
 from dj_assets.io.formats.columnar import read_batches
+from dj_assets.io.formats.csv_header import Row
 from dj_assets.io.list_files import ListFile
-from dj_assets.io.list_json import json_error, json_parts, nest, starts_with_several_values
-from dj_assets.io.list_tables import ListTable
+from dj_assets.io.list_json import Items, json_error, json_parts, nest, starts_with_several_values
+from dj_assets.io.list_tables import ListTable, table_records
 from dj_assets.io.list_text import CHUNK_BYTES, NOT_UTF8_ADVICE, ListText
+from dj_assets.io.notices import NoticeKind
 from dj_assets.io.options import ReadContext, ReadOptions
 from dj_assets.io.records import NOT_UTF8, Block
 from dj_assets.io.source_stream import SourceStream
@@ -127,6 +130,8 @@ class ListReader:
         for path, value in json_parts(text):
             if splits_array and not path and isinstance(value, list):
                 yield from (Record(f"{name}[{index}]", item) for index, item in enumerate(value))
+            elif splits_array and len(path) == 1 and isinstance(path[0], int) and isinstance(value, Items):
+                yield from (Record(f"{name}[{index}]", item) for index, item in enumerate(value, path[0]))
             elif splits_array and path and isinstance(path[0], int):
                 yield Record(f"{name}[{path[0]}]", nest(path[1:], value))
             else:
@@ -182,10 +187,21 @@ def _read_other_format(stream: SourceStream, format: str) -> Iterator[Record]:
     """Yield the records of any format that is not one of TEXT_FORMATS, each as a dictionary."""
     if format in COLUMNAR_FORMATS:
         return _read_columnar(stream, format)
+    if format == "xlsx":
+        return (Record(f"{stream.label}:{line}", cells) for line, cells in table_records(stream, _sheet_rows(stream)))
     records = _run_reader(stream, format)
     if FORMATS[format].row == WHOLE_FILE:  # The reader adds the file's path, which is not part of the content.
         return (Record(place, {"text": document["text"]}) for place, document in records)
     return records
+
+
+def _sheet_rows(stream: SourceStream) -> Iterator[Row]:
+    """Yield all of a workbook's rows. Given a header, its reader takes none for one, and numbers the other columns."""
+    stream.options = replace(stream.options, header=("column 1",))
+    for place, record in _run_reader(stream, "xlsx"):
+        cell_by_number = {int(name.removeprefix("column ")): cell for name, cell in record.items()}
+        cells = [cell_by_number.get(number, "") for number in range(1, max(cell_by_number) + 1)]
+        yield Row(cells, last_line=int(place.rpartition(":")[2]), is_spaced=False, error=None)
 
 
 def _read_columnar(stream: SourceStream, format: str) -> Iterator[Record]:
@@ -208,6 +224,9 @@ def _run_reader(stream: SourceStream, format: str) -> Iterator[Record]:
     for work in reader_of(format)(stream):
         block = work.parse()
         assert isinstance(block, Block)
+        for notice in block.notices:
+            if notice.kind == NoticeKind.SHEET_NOT_READ:
+                raise stream.error(f"it has more sheets: {notice.example}. Save each as a file of its own.")
         for record in block.unreadable:
             # Every crawl has responses without a text, such as redirects, and nothing is lost with them.
             if record.is_error or format != "warc":

@@ -28,12 +28,16 @@ EXPECTED_BY_ERROR_TYPE = {
     "byte_size": "a size such as 512MB",
     "byte_size_unit": "a size such as 512MB",
 }
+MISTAKES_SHOWN = 50
 LITERAL_CHOICE = re.compile(r"-?\b(?!or\b)\w+")
 """Finds the choices in Pydantic's wording of a `Literal`, such as "'next' or -1"."""
 
 
 def recipe_error(label: str, document: YamlDocument, mistakes: Iterable[RecipeError]) -> UserError:
-    return UserError("\n".join(locate_mistakes(label, document, mistakes)))
+    lines = locate_mistakes(label, document, mistakes)
+    if len(lines) > MISTAKES_SHOWN:
+        lines[MISTAKES_SHOWN:] = [f"{label}: there are {len(lines):,} mistakes in all."]
+    return UserError("\n".join(lines))
 
 
 def locate_mistakes(label: str, document: YamlDocument, mistakes: Iterable[RecipeError]) -> list[str]:

@@ -52,6 +52,13 @@ class _OpenCollection:
         return self.is_mapping and self.child_count % 2 == 0
 
 
+def load_yaml(content: bytes) -> Any:
+    """Return a file's value with YAML's own types. Raise as `check_yaml_limits` does."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    check_yaml_limits(content, loader)
+    return yaml.load(content, loader)
+
+
 def check_yaml_limits(content: bytes, loader: Any) -> None:
     """Raise `YamlLimitError` if the YAML is nested too deeply or repeats too much, and `YAMLError` if it is invalid."""
     meter = _Meter()

@@ -26,6 +26,7 @@ from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.publish.checks import blocked_error, evaluate_checks
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.step import PublishStep
+from dj_resources.control_codes import printable_lines
 from dj_resources.errors import UserError
 
 StepError = UserError | OSError
@@ -170,4 +171,4 @@ class StepRunner:
 def as_failure(errors: Iterable[Exception | str]) -> dg.Failure:
     """Return the exception that fails an op with these messages, each given once, and that Dagster does not retry."""
     messages = dict.fromkeys(str(error) for error in errors)
-    return dg.Failure("\n".join(messages), allow_retries=False)
+    return dg.Failure(printable_lines("\n".join(messages)), allow_retries=False)

@@ -215,3 +215,10 @@ def test_a_list_in_another_encoding_is_told_of_the_setting(project):
     project.write("words.txt", "a\ndéjà\n".encode("windows-1252"))
     with pytest.raises(UserError, match=r"words.txt:2: this is not UTF-8. .* set encoding"):
         project.sift(["a"], {"stopwords": {"file": "words.txt"}})
+
+
+def test_a_workbook_loses_neither_its_first_row_nor_a_sheet():
+    assert read_words([("a.xlsx", workbook(Sheet=[["darn"], ["heck"]]))], "all") == ["darn", "heck"]
+    assert read_words([("a.xlsx", workbook(Sheet=[["en", None, "de"], ["the", None, "der"]]))], "de") == ["der"]
+    with pytest.raises(UserError, match=r'a\.xlsx: it has more sheets: "More"'):
+        read_words([("a.xlsx", workbook(Sheet=[["darn"]], More=[["heck"]]))], "all")
