@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dj_resources.models.base import Reply
+from dj_resources.models.overflow import require_finite
 from dj_resources.models.prompts import Prompt
 from dj_resources.models.sampler import TokenSampler
 from dj_resources.models.transformers_compat import copy_into_row, holds_every_token, is_batchable, reset_to_zeros
@@ -40,13 +41,19 @@ class Decoder(ABC):
         return sampler.tokens[-1] in self._end_ids or len(sampler.tokens) >= max_tokens
 
     def _build_reply(self, sampler: TokenSampler) -> Reply:
-        generated_text = self._tokenizer.decode(sampler.tokens, skip_special_tokens=True)
         return Reply(
-            sampler.prompt.request.opening + generated_text,
+            sampler.prompt.request.opening + self._generated_text(sampler),
             cut_off=sampler.tokens[-1] not in self._end_ids,
             prompt_tokens=len(sampler.prompt.ids),
             completion_tokens=len(sampler.tokens),
         )
+
+    def _generated_text(self, sampler: TokenSampler) -> str:
+        # A SentencePiece tokenizer strips the space that a text starts with, which a reply needs after its opening.
+        earlier_ids = sampler.prompt.ids if sampler.prompt.request.opening else []
+        earlier_text: str = self._tokenizer.decode(earlier_ids, skip_special_tokens=True)
+        whole_text: str = self._tokenizer.decode(earlier_ids + sampler.tokens, skip_special_tokens=True)
+        return whole_text[len(earlier_text) :]
 
 
 def decoder_for(tokenizer: Any, model: Any) -> Decoder:
@@ -99,6 +106,7 @@ class BatchDecoder(Decoder):
             state = self._prefill([prompt.ids for prompt in prompts])
         while True:
             with torch.inference_mode():
+                require_finite(state.logits.amax(-1), self.model)  # A model may rule a token out with minus infinity.
                 likeliest_tokens = state.logits.argmax(-1).tolist()
                 for sampler, logits, likeliest_token in zip(samplers, state.logits, likeliest_tokens, strict=True):
                     sampler.add_token(logits, likeliest_token)
@@ -190,6 +198,7 @@ class LibraryDecoder(Decoder):
             # `generate` samples from torch's global generator, so it is left only the token that our sampler picks.
             # On an accelerator it can run a step past the end of the reply, and that step must add nothing.
             if not sampler.tokens or not self._is_finished(sampler):
+                require_finite(scores.amax(-1), self.model)
                 sampler.add_token(scores[0], int(scores[0].argmax()))
             forced_scores = torch.full_like(scores, -math.inf)
             forced_scores[0, sampler.tokens[-1]] = 0

@@ -1,11 +1,17 @@
 """Loads a chat model's weights onto the CPU or the GPUs."""
 
+import logging
 from typing import Any
 
 from dj_resources.compute import Compute
+from dj_resources.errors import UserError
 
 MAX_WEIGHTS_SHARE = 0.75
 """The share of a GPU's free memory that the weights may take. Batches need the rest."""
+OUT_OF_MEMORY_PHRASES = ("out of memory", "can't allocate memory", "Invalid buffer size")
+"""The last is what MPS says of a tensor that is larger than any buffer it can make."""
+
+logger = logging.getLogger(__name__)
 
 
 def load_replicas(source: str, revision: str | None, compute: Compute) -> list[Any]:
@@ -13,10 +19,25 @@ def load_replicas(source: str, revision: str | None, compute: Compute) -> list[A
     from transformers import AutoModelForCausalLM
 
     dtype = compute.torch_dtype()
-    return [
+    replicas = [
         AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype, **placement).eval()
         for placement in _choose_placements(source, revision, compute)
     ]
+    _check_offloading(replicas[0], source)
+    return replicas
+
+
+def _check_offloading(model: Any, source: str) -> None:
+    """transformers leaves on disk the layers that the GPUs have no room for, and reads them again for every token."""
+    if "disk" not in getattr(model, "hf_device_map", {}).values():
+        return
+    if model.device.type == "meta":  # Not even the first layer is on a device, so the prompt has nowhere to go.
+        raise UserError(f"{source} does not fit in memory. Give compute.device more, or serve it.")
+    logger.warning(
+        "%s does not fit in memory, so part of it is read from disk for every token, which is very slow."
+        " Give compute.device more, or serve it.",
+        source,
+    )
 
 
 def _choose_placements(source: str, revision: str | None, compute: Compute) -> list[dict[str, Any]]:
@@ -43,4 +64,4 @@ def _count_parameters(source: str, revision: str | None) -> int:
 
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Return whether torch ran out of memory. It goes by the message, since CUDA, MPS and the CPU share no class."""
-    return any(phrase in str(error) for phrase in ("out of memory", "can't allocate memory"))
+    return any(phrase in str(error) for phrase in OUT_OF_MEMORY_PHRASES)

@@ -7,6 +7,8 @@ from dj_resources.models.base import Request
 
 CONTENT_PLACEHOLDER = "\0"
 """Stands for each message's content while the chat template is rendered. No template has this character itself."""
+LEAD_IN = "\0"
+"""A character that tokenizers do not merge with what follows it."""
 
 
 class Prompt(NamedTuple):
@@ -19,16 +21,36 @@ class Prompt(NamedTuple):
 def prompt_ids(tokenizer: Any, request: Request) -> list[int]:
     """Return the token ids of the request's messages in the model's chat template, followed by the reply's opening.
 
-    The template and the messages are encoded separately, so that a document which spells out a control token, such as
-    `<|im_end|>`, is read as plain text and cannot end its own message.
+    The chat is encoded as one text, as in the model's training. But if a document spells out a control token, such as
+    `<|im_end|>`, the messages are encoded apart from the template, so that it is read as plain text and cannot end its
+    own message.
     """
-    *before_each_message, after_messages = _template_around_messages(tokenizer, request)
-    ids: list[int] = []
-    for template_text, message in zip(before_each_message, request.messages, strict=True):
-        ids += tokenizer.encode(template_text, add_special_tokens=False)
-        ids += tokenizer.encode(message.content, add_special_tokens=False, split_special_tokens=True, verbose=False)
-    ids += tokenizer.encode(after_messages + request.opening, add_special_tokens=False)
+    first_part, *template_parts = _template_around_messages(tokenizer, request)
+    template_parts[-1] += request.opening
+    contents = [message.content for message in request.messages]
+    later_parts = list(zip(contents, template_parts, strict=True))
+    if all(_encode(tokenizer, content) == _encode(tokenizer, content, as_plain_text=True) for content in contents):
+        return _encode(tokenizer, first_part + "".join(content + template for content, template in later_parts))
+
+    ids = _encode(tokenizer, first_part)
+    for content, template in later_parts:
+        ids += _encode_continuation(tokenizer, content, as_plain_text=True)
+        ids += _encode_continuation(tokenizer, template, as_plain_text=False)
     return ids
+
+
+def _encode(tokenizer: Any, text: str, as_plain_text: bool = False) -> list[int]:
+    ids: list[int] = tokenizer.encode(text, add_special_tokens=False, split_special_tokens=as_plain_text, verbose=False)
+    return ids
+
+
+def _encode_continuation(tokenizer: Any, text: str, as_plain_text: bool) -> list[int]:
+    """Encode a text that follows another, without the space that a SentencePiece tokenizer puts before a new one."""
+    lead_ids = _encode(tokenizer, LEAD_IN)
+    ids = _encode(tokenizer, LEAD_IN + text, as_plain_text)
+    if ids[: len(lead_ids)] == lead_ids:
+        return ids[len(lead_ids) :]
+    return _encode(tokenizer, text, as_plain_text)
 
 
 def _template_around_messages(tokenizer: Any, request: Request) -> list[str]:

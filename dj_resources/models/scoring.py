@@ -3,11 +3,13 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
+from dj_resources.models.overflow import require_finite
+from dj_resources.models.placement import is_out_of_memory
 
 # Batches are small because a language model's logits take four bytes for each token times its whole vocabulary.
 CPU_BATCH_TOKENS = 1024
@@ -35,8 +37,10 @@ class _PretrainedModel:
         import transformers
 
         transformers.logging.disable_progress_bar()
+        self._source = source
         self._compute = compute
         self._device = compute.torch_devices()[0]
+        self._batch_tokens = CPU_BATCH_TOKENS if self._device == "cpu" else ACCELERATOR_BATCH_TOKENS
         self._lock = threading.Lock()  # torch spreads one batch over all cores by itself, so threads take turns.
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -56,7 +60,12 @@ class _PretrainedModel:
         if getattr(model.config, "pad_token_id", None) is None:
             model.config.pad_token_id = self._tokenizer.pad_token_id
 
-        self._model = model.to(self._device).eval()
+        try:
+            self._model = model.to(self._device).eval()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(f"{source} does not fit in the memory of {self._device}. Name a smaller model.") from None
         context_length = getattr(model.config, "max_position_embeddings", tokens)
         self._max_tokens = min(tokens, context_length, self._tokenizer.model_max_length)
 
@@ -64,17 +73,34 @@ class _PretrainedModel:
         """Return False for a model that has all the right weights, but was trained to do something else."""
         return True
 
-    def _batch_indexes(self, rows: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-        """Yield the indexes of the non-empty rows in batches of similar length, so that little is padding."""
-        batch_tokens = CPU_BATCH_TOKENS if self._device == "cpu" else ACCELERATOR_BATCH_TOKENS
+    def _run_in_batches(
+        self, rows: Sequence[Sequence[int]], run_batch: Callable[[list[int]], Iterable[Any]]
+    ) -> Iterator[tuple[int, Any]]:
+        """Yield the index of each non-empty row with its output. `run_batch` is given the indexes of one batch.
+
+        A batch has rows of similar length, so that little is padding. Batches are halved when memory runs out.
+        """
+        import torch
+
         indexes = [index for index, row in enumerate(rows) if row]
         indexes.sort(key=lambda index: len(rows[index]), reverse=True)
         start = 0
         while start < len(indexes):
             longest_row = rows[indexes[start]]
-            size = max(1, batch_tokens // len(longest_row))
-            yield indexes[start : start + size]
-            start += size
+            batch = indexes[start : start + max(1, self._batch_tokens // len(longest_row))]
+            try:
+                with self._lock, torch.inference_mode():
+                    self._compute.stop_if_cancelled()
+                    outputs = run_batch(batch)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise UserError(f"{self._source} runs out of memory on one text. Lower tokens.") from None
+                self._batch_tokens = len(batch) // 2 * len(longest_row)
+                continue
+            yield from zip(batch, outputs, strict=True)
+            start += len(batch)
 
 
 class Scorer(_PretrainedModel, ABC):
@@ -83,19 +109,17 @@ class Scorer(_PretrainedModel, ABC):
     def score(self, texts: Sequence[str]) -> list[float]:
         """Return a score for each text, judged by as much of its start as the model reads, or NaN if it has no
         tokens."""
-        import torch
-
         max_chars = self._max_tokens * MAX_CHARS_PER_TOKEN
         with self._lock:
             rows = self._encode([text[:max_chars] for text in texts])
+
+        def score_batch(indexes: list[int]) -> Any:
+            inputs = self._tokenizer.pad({"input_ids": [rows[index] for index in indexes]}, return_tensors="pt")
+            return self._score_batch(inputs.to(self._device)).tolist()
+
         scores = [math.nan] * len(rows)
-        for indexes in self._batch_indexes(rows):
-            with self._lock, torch.inference_mode():
-                self._compute.stop_if_cancelled()
-                inputs = self._tokenizer.pad({"input_ids": [rows[index] for index in indexes]}, return_tensors="pt")
-                batch_scores = self._score_batch(inputs.to(self._device)).tolist()
-            for index, score in zip(indexes, batch_scores, strict=True):
-                scores[index] = score
+        for index, score in self._run_in_batches(rows, score_batch):
+            scores[index] = score
         return scores
 
     def _encode(self, texts: list[str], **options: Any) -> list[list[int]]:
@@ -139,7 +163,9 @@ class PerplexityScorer(Scorer):
             for row_logits, row_ids in zip(logits, inputs["input_ids"], strict=True)
         ]
         is_real_token = inputs["attention_mask"][:, 1:]
-        mean_losses = (torch.stack(losses) * is_real_token).sum(1) / is_real_token.sum(1)
+        real_losses = torch.stack(losses).where(is_real_token.bool(), 0)
+        require_finite(real_losses, self._model)
+        mean_losses = real_losses.sum(1) / is_real_token.sum(1)
         return mean_losses.exp()
 
 
@@ -157,6 +183,7 @@ class ClassScorer(Scorer):
 
     def _score_batch(self, inputs: Any) -> Any:
         logits = self._model(**inputs).logits.float()
+        require_finite(logits, self._model)
         problem_type = self._model.config.problem_type
         if problem_type == "multi_label_classification":
             scores = logits.sigmoid()
@@ -183,22 +210,23 @@ class SpanFinder(_PretrainedModel):
 
         A long passage is read in overlapping windows, and the best answer of any window wins.
         """
-        import torch
-
         with self._lock:
             windows = self._encode_windows(self._shorten(questions), passages)
+
+        def read_windows(indexes: list[int]) -> Iterable[tuple[Any, Any]]:
+            rows = {name: [windows[name][index] for index in indexes] for name in self._tokenizer.model_input_names}
+            inputs = self._tokenizer.pad(rows, return_tensors="pt").to(self._device)
+            output = self._model(**inputs)
+            is_real_token = inputs["attention_mask"].bool()
+            require_finite((output.start_logits + output.end_logits)[is_real_token], self._model)
+            return zip(output.start_logits, output.end_logits, strict=True)
+
         best_answers = [_Answer(-math.inf, "")] * len(passages)
-        for indexes in self._batch_indexes(windows["input_ids"]):
-            with self._lock, torch.inference_mode():
-                self._compute.stop_if_cancelled()
-                rows = {name: [windows[name][index] for index in indexes] for name in self._tokenizer.model_input_names}
-                inputs = self._tokenizer.pad(rows, return_tensors="pt")
-                output = self._model(**inputs.to(self._device))
-            for index, start_logits, end_logits in zip(indexes, output.start_logits, output.end_logits, strict=True):
-                passage_index = windows["overflow_to_sample_mapping"][index]
-                answer = _best_answer_in_window(windows, index, passages[passage_index], start_logits, end_logits)
-                if answer is not None:
-                    best_answers[passage_index] = max(best_answers[passage_index], answer)
+        for index, (start_logits, end_logits) in self._run_in_batches(windows["input_ids"], read_windows):
+            passage_index = windows["overflow_to_sample_mapping"][index]
+            answer = _best_answer_in_window(windows, index, passages[passage_index], start_logits, end_logits)
+            if answer is not None:
+                best_answers[passage_index] = max(best_answers[passage_index], answer)
         return [answer.text for answer in best_answers]
 
     def _shorten(self, questions: Sequence[str]) -> list[str]:
