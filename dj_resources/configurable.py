@@ -62,6 +62,7 @@ class ServerModelResource(dg.ConfigurableResource[ServerModel]):
     """Calls a model on an OpenAI-compatible server.
 
     `api_key_env` names the environment variable that holds the API key, so the key itself never reaches Dagster.
+    `headers_env` names one that holds further headers.
     """
 
     url: str
@@ -70,6 +71,9 @@ class ServerModelResource(dg.ConfigurableResource[ServerModel]):
     concurrency: int = 16
     timeout: float = 600
     retry_seconds: float = 900
+    headers_env: str | None = None
 
     def create_resource(self, context: dg.InitResourceContext) -> ServerModel:
-        return ServerModel(self.url, self.model, self.api_key_env, self.concurrency, self.timeout, self.retry_seconds)
+        return ServerModel(
+            self.url, self.model, self.api_key_env, self.concurrency, self.timeout, self.retry_seconds, self.headers_env
+        )

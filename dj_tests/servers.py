@@ -90,15 +90,16 @@ def graphql(url, query, **variables):
 class ScriptedModel(ThreadingHTTPServer):
     """Speaks OpenAI's protocol.
 
-    `answer` maps a passage to a reply; to a status, a message and headers; or to None, which drops the connection.
-    `refuse` may give such a tuple for a whole request.
+    `answer` maps a passage to a reply; to a status, a message and headers; to a dictionary, which is the whole body; to
+    a function, which is given the handler and writes the response; or to None, which drops the connection. `refuse` may
+    give any of these but None for a whole request.
     """
 
     request_queue_size = 256
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.passages, self.keys, self.requests = [], [], []
+        self.passages, self.keys, self.requests, self.headers = [], [], [], []
         self.refuse = lambda request: None
         self.answer = lambda passage: f"Question: What does it say?\nAnswer: {''.join(passage.splitlines()[:1])}"
         self.settings = {"url": f"http://127.0.0.1:{self.server_port}/v1", "model": "scripted"}
@@ -115,8 +116,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.passages.append(passage)
         self.server.keys.append(self.headers["Authorization"])
         self.server.requests.append(request)
+        self.server.headers.append(self.headers)
         answer = self.server.refuse(request) or self.server.answer(passage)
         if answer is None:
+            self.close_connection = True
+            return
+        if callable(answer):
+            with suppress(ConnectionError):
+                answer(self)
             self.close_connection = True
             return
         status, headers, usage = 200, {}, {"prompt_tokens": 100, "completion_tokens": 10}
@@ -124,9 +131,11 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, tuple):
             status, message, *more = answer
             body, headers = {"error": {"message": message}}, dict(*more)
+        if isinstance(answer, dict):
+            body = answer
         content = json.dumps(body).encode()
         with suppress(ConnectionError):  # The client may have given up, or been killed.
-            self.send_response(status)
+            self.send_response_only(status)
             for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
                 self.send_header(name, value)
             self.end_headers()

@@ -20,6 +20,11 @@ from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply, Request
 from dj_resources.storage import Folder
 
+REPLY_VERSION = 2
+"""Stored with each reply. One without it is from the first release, and counts unless `LanguageModel.distrusts` it."""
+MAX_EMPTY_REPLIES_IN_A_ROW = 20
+"""This many empty replies point to a broken server, whose replies should not outlast its repair."""
+
 
 class Usage(NamedTuple):
     """The requests that a language model has answered, and the tokens that they took."""
@@ -54,35 +59,56 @@ class ReplyCache:
         self._journal = Journal(folder, f".replies/{hash_json(model.identity())[:16]}")
         self._lock = threading.Condition()
         self._keys_in_flight: set[str] = set()
+        self._unstored_empty_lines: list[bytes] = []
+        """The empty replies since the last one with text. They are stored once the model is seen to work."""
         # An unnamed database moves to a temporary file once it outgrows its cache.
         self._index = sqlite3.connect("", check_same_thread=False)
-        self._index.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, line BLOB)")
+        self._index.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, version INTEGER, line BLOB)")
         self._load_journal()
 
     def _load_journal(self) -> None:
         for location, line in self._journal.read():
             try:
-                key = check_format(json.loads(line), location)["request"]
+                stored = check_format(json.loads(line), location)
+                key = stored["request"]
             except (ValueError, KeyError):
                 message = f"{location}: the line {line[:60]!r} is damaged. Remove it, to ask for it again."
                 raise UserError(message) from None
-            self._add_to_index(key, line)
+            self._add_to_index(key, stored.get("version", 1), line)
 
-    def _add_to_index(self, key: str, line: bytes) -> None:
+    def _add_to_index(self, key: str, version: int, line: bytes) -> None:
+        """Of two replies to one request, the one with the higher version counts, and otherwise the first."""
         with self._lock:
-            self._index.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, line))
+            self._index.execute(
+                "INSERT INTO replies VALUES (?, ?, ?) ON CONFLICT (request)"
+                " DO UPDATE SET version = excluded.version, line = excluded.line WHERE excluded.version > version",
+                (key, version, line),
+            )
 
     def find(self, request: Request) -> Reply | None:
         """Return the reply to a request if it is stored, or has come in this run."""
+        key = request_key(request)
         with self._lock:
-            row = self._index.execute("SELECT line FROM replies WHERE request = ?", (request_key(request),)).fetchone()
+            row = self._index.execute("SELECT version, line FROM replies WHERE request = ?", (key,)).fetchone()
         if row is None:
             return None
-        return Reply.from_stored(json.loads(row[0]))
+        version, line = row
+        reply = Reply.from_stored(json.loads(line))
+        if version < REPLY_VERSION and self.model.distrusts(request, reply):
+            return None
+        return reply
 
     def store(self, request: Request, reply: Reply) -> None:
         """Keep a reply for later runs."""
         self._journal.add(_journal_line(request, reply))
+
+    def store_empty_replies(self) -> None:
+        """Store the empty replies that are still held back. Call this before a result is made from them."""
+        with self._lock:
+            lines = self._unstored_empty_lines
+            self._unstored_empty_lines = []
+        if lines:
+            self._journal.add(b"\n".join(lines))
 
     def check_budget(self, planned: Usage) -> None:
         """Raise `UserError` if this usage, on top of what the run has spent, would pass the model's budget."""
@@ -126,9 +152,13 @@ class ReplyCache:
         def receive(request: Request, reply: Reply) -> None:
             if reply.should_be_stored:
                 self.store(request, reply)
+                self.store_empty_replies()
             key = request_key(request)
+            line = _journal_line(request, reply)
             with self._lock:
-                self._add_to_index(key, _journal_line(request, reply))
+                if reply.is_empty:
+                    self._unstored_empty_lines.append(line)
+                self._add_to_index(key, REPLY_VERSION, line)
                 self._keys_in_flight.remove(key)
                 keys_sent_here.remove(key)
                 self.spent[step_name] = Usage.total([self.spent[step_name], _usage_of(reply)])
@@ -149,6 +179,8 @@ class ReplyCache:
         while True:
             replies = [reply for reply in map(self.find, requests) if reply]
             if len(replies) == len(requests):
+                if len(self._unstored_empty_lines) < MAX_EMPTY_REPLIES_IN_A_ROW:
+                    self.store_empty_replies()
                 return replies
             self.fetch(requests, step_name, report_progress)
             # Another thread may have sent some of them. If it fails, the next round sends those again.
@@ -157,12 +189,13 @@ class ReplyCache:
 
 
 def _usage_of(reply: Reply) -> Usage:
-    was_answered = not (reply.too_long or reply.refused)
+    was_answered = reply.prompt_tokens > 0 or not (reply.too_long or reply.refused)
     return Usage(int(was_answered), reply.prompt_tokens, reply.completion_tokens)
 
 
 def _journal_line(request: Request, reply: Reply) -> bytes:
-    return canonical_json({"format": FORMAT, "request": request_key(request), **reply.to_stored()})
+    header = {"format": FORMAT, "version": REPLY_VERSION, "request": request_key(request)}
+    return canonical_json(header | reply.to_stored())
 
 
 class ReplyCaches:

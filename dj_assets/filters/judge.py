@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from pydantic import PositiveInt, field_validator
+from pydantic import NonNegativeFloat, PositiveInt, field_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.settings import RecipeError
@@ -50,6 +50,7 @@ class Judge(BatchFilter):
     """Keep QA pairs to which a language model gives `min_score` or more. A reply with no score drops the pair."""
 
     name = "judge"
+    version = 2
     needs_pairs = True
     costly = True
     asks = ("model",)
@@ -59,7 +60,9 @@ class Judge(BatchFilter):
     prompt: Text = DEFAULT_PROMPT
     """The prompt may use `{passage}`, `{question}` and `{answer}`, and any scale. The default asks for 1 to 5."""
     max_tokens: PositiveInt = 16
-    """The most tokens in a reply."""
+    """The most tokens in a reply. A model that thinks before it answers needs far more."""
+    temperature: NonNegativeFloat = 0.0
+    """The temperature to sample at. If the model refuses 0, as some reasoning models do, its own default is used."""
     parameters: Parameters = {}  # noqa: RUF012 (pydantic copies it)
     """More parameters for each request, as under `qa`."""
     min_score: float = 4
@@ -95,13 +98,15 @@ class Judge(BatchFilter):
         if all(self._parse_score(reply) is None for reply in replies):
             raise RecipeError(
                 f"none of {FIRST_REPLIES} replies has a score, so no more are asked for. Change the prompt, or"
-                f" raise max_tokens. One is {replies[0].text[:300]!r}"
+                f" raise max_tokens. One {_describe(replies[0])}"
             )
 
     def _build_request(self, row: dict[str, str]) -> Request:
         text = SLOT.sub(lambda slot: row[COLUMN_OF_SLOT[slot[0]]], self.prompt)
         reply_opening = "Score:" if self.prompt == DEFAULT_PROMPT else ""
-        return Request((Message("user", text),), Sampling(self.max_tokens, parameters=self.parameters), reply_opening)
+        # Replies are stored under the integer 0, and 0.0 would give their requests another key.
+        sampling = Sampling(self.max_tokens, self.temperature or 0, parameters=self.parameters)
+        return Request((Message("user", text),), sampling, reply_opening)
 
     def _parse_score(self, reply: Reply) -> float | None:
         """Return the last score in a reply, since a model may reason first, or None if it has no usable one."""
@@ -119,3 +124,11 @@ class Judge(BatchFilter):
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(score=(self.min_score, None))
+
+
+def _describe(reply: Reply) -> str:
+    if reply.too_long and not reply.text:
+        return "is missing, because the request overflows the model's context."
+    if reply.cut_off and not reply.text:
+        return "is empty, because the model spent all of max_tokens on thinking."
+    return f"is {reply.text[:300]!r}"

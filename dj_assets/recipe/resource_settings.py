@@ -24,7 +24,7 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 SETTINGS_BY_MODEL_KIND = {
     "local": {"local", "revision", "batch_size"},
     "custom": {"backend", "model", "options"},
-    "served": {"url", "model", "api_key_env", "concurrency", "timeout", "retry_seconds"},
+    "served": {"url", "model", "api_key_env", "headers_env", "concurrency", "timeout", "retry_seconds"},
 }
 """For each kind of model, the settings that apply to it besides `SHARED_MODEL_SETTINGS`."""
 SHARED_MODEL_SETTINGS = {"local", "tokenizer", "budget"}
@@ -101,10 +101,12 @@ class ModelConfig(Settings):
     """The server or the backend knows the model by this name."""
     api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
     """This names the environment variable that holds the server's API key. No other key is ever sent."""
+    headers_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
+    """This names an environment variable that holds more headers for the server, as lines of `Name: value`."""
     concurrency: PositiveInt = 16
-    """At most this many requests are sent to the server at once."""
+    """At most this many requests are sent to the server at once. Fewer are sent if they overfill its cache."""
     timeout: PositiveFloat = 600
-    """The server has this many seconds to reply to one request."""
+    """The server has this many seconds to send the whole of its reply to one request."""
     retry_seconds: PositiveFloat = 900
     """A request to the server is retried for up to this many seconds after its first failure."""
 

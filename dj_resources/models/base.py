@@ -81,7 +81,8 @@ class Reply(NamedTuple):
     cut_off: bool = False
     """True if the token limit ended the reply before the model did."""
     too_long: bool = False
-    """True if the request does not fit the model's context. The text is then empty."""
+    """True if the request does not fit the model's context. The text is then empty, unless it is `cut_off` where the
+    context ended, or `refused`."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     refused: bool = False
@@ -89,10 +90,21 @@ class Reply(NamedTuple):
 
     @property
     def should_be_stored(self) -> bool:
-        """False if the model wrote nothing, because a later run may get a real reply to the same request."""
+        """Whether to store it as soon as it arrives. A refusal that cost nothing is not, nor is an `is_empty` reply."""
         if self.refused:
-            return False
+            return bool(self.prompt_tokens or self.completion_tokens)
         return bool(self.text or self.cut_off)
+
+    @property
+    def is_empty(self) -> bool:
+        """True if the model read the request, and ended its reply without writing anything."""
+        return not (self.text or self.cut_off or self.too_long or self.refused)
+
+    def ended_early(self, request: Request) -> bool:
+        """Return whether the reply was cut off short of the request's limit, which means that the server lowered it."""
+        limit = request.sampling.parameters.get("max_completion_tokens") or request.sampling.max_tokens
+        # Servers differ by one in how they count, and some do not count at all.
+        return self.cut_off and 0 < self.completion_tokens < int(limit) - 1
 
     @property
     def text_without_thinking(self) -> str:
@@ -152,6 +164,13 @@ class LanguageModel(ABC):
     def tokenizer(self) -> "Tokenizer | None":
         """Return the model's own tokenizer, or None if the backend has no access to it."""
         return None
+
+    def distrusts(self, request: Request, reply: Reply) -> bool:
+        """Return whether a reply that the first release stored shows one of that release's faults.
+
+        Such a request is asked once more. Replies that were stored since are always trusted.
+        """
+        return False
 
     @abstractmethod
     def complete(self, requests: Iterable[Request], compute: Compute, deliver: Deliver) -> None:

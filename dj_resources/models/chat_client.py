@@ -4,112 +4,75 @@ Servers differ in what they accept and in how they report errors. This module ha
 concurrency and retries to `ServerModel`.
 """
 
-import json
-import os
-import re
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from dj_resources.errors import UserError
-from dj_resources.models.backoff import Backoff, parse_retry_after
+from dj_resources.models import truncation
 from dj_resources.models.base import Message, Reply, Request
+from dj_resources.models.completions import Completion, parse_completion
+from dj_resources.models.credentials import Credentials
+from dj_resources.models.failures import MAX_QUOTED_CHARS, CacheFullError, Rejection, TransientError
 
 if TYPE_CHECKING:
-    import openai
+    from dj_resources.models.connection import Connection
 
-CONTEXT_OVERFLOW_PATTERN = re.compile(
-    r"context[ _](length|size|window)|max_model_len|(prompt|input) is too long|maximum model length", re.IGNORECASE
-)
-SCHEMA_ERROR_PATTERN = re.compile(r"response_format|json_schema|grammar", re.IGNORECASE)
-INVALID_REQUEST_STATUSES = (400, 422)
-RETRYABLE_STATUSES = (408, 409, 429)
-"""These are retried, as is every status from 500 up."""
 ADVICE_BY_STATUS = {401: " Check api_key_env.", 403: " Check api_key_env.", 404: " Check url and model."}
-NEVER_CONNECTED_ERRORS = ("ConnectError", "UnsupportedProtocol")
-"""Errors of the HTTP library under openai. They go by name, because that library is openai's choice and not ours."""
-MAX_QUOTED_CHARS = 500
 PROBE_MESSAGE = Message("user", "Say OK.")
 """Sent in place of a rejected message, to learn whether that message or the settings were at fault."""
-
-
-class TransientError(Exception):
-    """A failure that may be gone on the next try, such as a timeout or a rate limit."""
-
-    def __init__(self, cause: str, retry_after: float | None = None, never_connected: bool = False) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
-        """The seconds that the server asked us to wait, if it did."""
-        self.never_connected = never_connected
-
-
-class _Rejection(NamedTuple):
-    """An HTTP error from the server, with the API key removed from its message."""
-
-    status: int
-    code: str | None
-    message: str
-    retry_after: float | None
-
-    @property
-    def is_context_overflow(self) -> bool:
-        if self.status == 413:  # Content Too Large
-            return True
-        return self.status in (400, 422, 500) and bool(CONTEXT_OVERFLOW_PATTERN.search(self.message))
-
-    @property
-    def may_be_about_schema(self) -> bool:
-        if self.status in INVALID_REQUEST_STATUSES:
-            return True
-        return self.status >= 500 and bool(SCHEMA_ERROR_PATTERN.search(self.message))
-
-    @property
-    def is_transient(self) -> bool:
-        if self.code == "insufficient_quota":  # It has the status of a rate limit, but waiting does not help.
-            return False
-        return self.status in RETRYABLE_STATUSES or self.status >= 500
 
 
 class ChatClient:
     """A client for one model on one server, which remembers what that server turned out to support.
 
-    Threads may share it. It only reads `backoff`, to learn whether the server has ever replied.
+    Threads may share it. `read_credentials` is called when the first request is sent.
     """
 
-    def __init__(self, url: str, model: str, api_key_env: str | None, timeout: float, backoff: Backoff) -> None:
+    def __init__(self, url: str, model: str, read_credentials: Callable[[], Credentials], timeout: float) -> None:
         self._url = url
         self._model = model
-        self._api_key_env = api_key_env
+        self._read_credentials = read_credentials
         self._timeout = timeout
-        self._backoff = backoff
-        self._openai_client: openai.OpenAI | None = None
-        self._openai_client_lock = threading.Lock()
+        self._connection: Connection | None = None
+        self._connection_lock = threading.Lock()
         self._supports_schemas = True
-        self._short_request_fits = False
+        self._takes_zero_temperature = True
         self._token_limit_field = "max_tokens"
+        self._max_tokens_that_fit: set[int] = set()
+        """The values of `max_tokens` with which a trivial request is known to fit the context."""
+        self._reply_caps: set[int] = set()
+        """The lengths at which the server has ended a reply although its context had room."""
+        self._ollama_context_tokens: int | None = None
 
     def send(self, request: Request) -> Reply:
         """Return the server's reply. Raise `TransientError` if a retry may help, and `UserError` if it will not."""
         return self._send(request, with_schema=self._supports_schemas and request.schema is not None)
 
+    def require_room_without_passage(self, request: Request, cause: str, check_again: bool = False) -> None:
+        """Raise `UserError` if a request that did not fit would not fit with a trivial last message either.
+
+        The server is asked only once for each value of `max_tokens`, unless `check_again` is set.
+        """
+        if request.sampling.max_tokens in self._max_tokens_that_fit and not check_again:
+            return
+        if not self._accepts_probe(request):
+            advice = "Lower max_tokens, or raise the server's limit."
+            raise UserError(f"{self._url} has no room even without a passage: {cause} {advice}")
+        self._max_tokens_that_fit.add(request.sampling.max_tokens)
+
     def _send(self, request: Request, with_schema: bool) -> Reply:
-        token_limit_field = self._token_limit_field  # Read once, since another thread may change it meanwhile.
-        outcome = self._post(request, _request_options(request, token_limit_field, with_schema))
-        if isinstance(outcome, Reply):
-            return outcome
+        outcome = self._post(request, with_schema)
+        if isinstance(outcome, Completion):
+            return self._check_fit(request, outcome)
         rejection = outcome
-        quoted = rejection.message[:MAX_QUOTED_CHARS]
 
         if rejection.is_context_overflow:
-            if not self._short_request_fits and not self._accepts_probe(request):
-                raise UserError(f"{self._url} has no room even without a passage: {quoted} Lower max_tokens.")
-            self._short_request_fits = True
+            self.require_room_without_passage(request, rejection.quoted)
             return Reply("", too_long=True)
-
-        # OpenAI's reasoning models refuse `max_tokens`, and name the field that they take in its place.
-        asks_for_other_field = rejection.status == 400 and "max_completion_tokens" in rejection.message
-        if asks_for_other_field and token_limit_field == "max_tokens":
-            self._token_limit_field = "max_completion_tokens"
-            return self._send(request, with_schema)
+        if rejection.exceeds_rate_limit_alone:
+            self.require_room_without_passage(request, rejection.quoted)
+            return Reply(rejection.quoted, too_long=True, refused=True)
 
         if with_schema and rejection.may_be_about_schema:
             reply = self._send(request, with_schema=False)
@@ -117,12 +80,15 @@ class ChatClient:
                 self._supports_schemas = False
             return reply
 
-        if rejection.status in INVALID_REQUEST_STATUSES and self._accepts_probe(request):
-            return Reply(quoted, refused=True)
+        if rejection.is_invalid_request and self._accepts_probe(request):
+            return Reply(rejection.quoted, refused=True)
+        raise self._error_for(rejection)
+
+    def _error_for(self, rejection: Rejection) -> Exception:
         if rejection.is_transient:
-            raise TransientError(quoted, rejection.retry_after)
+            return TransientError(rejection.quoted, rejection.retry_after)
         advice = ADVICE_BY_STATUS.get(rejection.status, "")
-        raise UserError(f'{self._url} refused a request for "{self._model}": {quoted}{advice}')
+        return UserError(f'{self._url} refused a request for "{self._model}": {rejection.quoted}{advice}')
 
     def _accepts_probe(self, rejected: Request) -> bool:
         """Return whether the server accepts a rejected request once its last message is replaced by a trivial one.
@@ -138,87 +104,95 @@ class ChatClient:
             return False
         return True
 
-    def _post(self, request: Request, options: dict[str, Any]) -> Reply | _Rejection:
-        """Make one HTTP request.
+    # Requests that were answered although they did not fit.
 
-        A rejection is returned and not raised, so that no later error has openai's exception as its context. Servers
-        quote a wrong API key in their message, and a traceback would print it.
-        """
-        client = self._connect()
-        import openai
+    def _check_fit(self, request: Request, completion: Completion) -> Reply:
+        """Return the reply, marked as `too_long` if the server made room by cutting the prompt or the reply."""
+        reply = completion.reply
+        if completion.is_from_ollama:
+            in_doubt = truncation.ollama_may_have_truncated(request, reply, self._read_ollama_context_tokens())
+            if in_doubt and not self._had_room(request, reply):
+                self.require_room_without_passage(request, "Ollama cuts the prompt to fit its context, num_ctx.")
+                # The model did not see all of the prompt, so its text is of no use.
+                return reply._replace(text="", cut_off=False, too_long=True)
+        elif reply.ended_early(request) and reply.completion_tokens not in self._reply_caps:
+            try:
+                if not self._had_room(request, reply):
+                    return reply._replace(too_long=True)
+            except TransientError:
+                return reply  # It is paid for, and sound as far as it goes. The run warns that it ended early.
+            self._reply_caps.add(reply.completion_tokens)
+        return reply
 
-        messages: Any = [{"role": message.role, "content": message.content} for message in request.messages]
-        try:
-            response = client.chat.completions.create(model=self._model, messages=messages, extra_body=options)
-        except openai.APITimeoutError:
-            raise TransientError(f"no reply within {self._timeout:g} s") from None
-        except openai.APIConnectionError as error:
-            if type(error.__cause__).__name__ in NEVER_CONNECTED_ERRORS:
-                raise TransientError("no connection", never_connected=True) from None
-            raise TransientError("the connection was dropped") from None
-        except json.JSONDecodeError:
-            raise TransientError("the reply was not whole JSON") from None
-        except openai.APIStatusError as error:
-            message = error.message
-            if self._api_key_env:
-                message = message.replace(client.api_key, "***")
-            return _Rejection(error.status_code, error.code, message, parse_retry_after(error.response.headers))
-        return self._parse_response(response)
+    def _had_room(self, request: Request, reply: Reply) -> bool:
+        outcome = self._post(truncation.with_filler(request, reply), with_schema=False)
+        if isinstance(outcome, Completion):
+            return truncation.filler_was_read(reply, outcome.reply)
+        if outcome.is_transient and not outcome.is_context_overflow:
+            raise self._error_for(outcome)
+        return not outcome.is_context_overflow
 
-    def _connect(self) -> "openai.OpenAI":
-        """Return openai's client, which is created on first use because importing the library is slow."""
-        with self._openai_client_lock:
-            if self._openai_client is None:
-                import openai
+    def _read_ollama_context_tokens(self) -> int:
+        """Return 0 if Ollama does not say, as behind a proxy. Every reply is then tested."""
+        if self._ollama_context_tokens is None:
+            try:
+                running_models = self._connect().get(f"{self._url.removesuffix('/v1')}/api/ps")
+            except TransientError:
+                running_models = None
+            self._ollama_context_tokens = truncation.ollama_context_tokens(running_models, self._model)
+        return self._ollama_context_tokens
 
-                self._openai_client = openai.OpenAI(
-                    base_url=self._url, api_key=self._read_api_key(), max_retries=0, timeout=self._timeout
-                )
-            return self._openai_client
+    # One exchange.
 
-    def _read_api_key(self) -> str:
-        if not self._api_key_env:
-            return "none"  # Given no key, openai would send OPENAI_API_KEY to whatever server this is.
-        key = os.environ.get(self._api_key_env, "").strip()
-        if not key or not key.isascii() or not key.isprintable():
-            raise UserError(f"{self._url}: set {self._api_key_env}, the variable that api_key_env names, to the key.")
-        return key
+    def _post(self, request: Request, with_schema: bool, with_temperature: bool = True) -> Completion | Rejection:
+        """Send a request, and send it again in another form if the model is a reasoning one that asks for that."""
+        token_limit_field = self._token_limit_field  # Read once, since another thread may change it meanwhile.
+        body = self._request_body(request, token_limit_field, with_schema)
+        if request.sampling.temperature == 0 and not (with_temperature and self._takes_zero_temperature):
+            del body["temperature"]
+        connection = self._connect()
+        response = connection.post("/chat/completions", body)
+        if not isinstance(response, Rejection):
+            return parse_completion(response) or self._fail_without_completion(response)
 
-    def _parse_response(self, response: Any) -> Reply:
-        """Turn a successful response into a reply. openai does not validate responses, so any field may be missing."""
-        if not getattr(response, "choices", None):
-            if self._backoff.last_success:
-                raise TransientError("the reply was no chat completion")
-            raise UserError(f"{self._url} did not answer with a chat completion. Its URL usually ends in /v1.")
-        choice = response.choices[0]
-        if choice.finish_reason in ("abort", "error"):
-            raise TransientError("the server broke off the reply")
-        return Reply(
-            _message_text(choice.message),
-            cut_off=choice.finish_reason == "length",
-            prompt_tokens=getattr(response.usage, "prompt_tokens", None) or 0,
-            completion_tokens=getattr(response.usage, "completion_tokens", None) or 0,
-        )
+        if response.is_cache_full:
+            raise CacheFullError(response.quoted, may_be_too_long=response.software != "llama.cpp")
+        if response.asks_for_max_completion_tokens and token_limit_field == "max_tokens":
+            self._token_limit_field = "max_completion_tokens"
+            return self._post(request, with_schema, with_temperature)
+        # Such a model takes only its default temperature. Any but 0 is the user's own choice, so its refusal stands.
+        if response.may_be_about_temperature and body.get("temperature") == 0:
+            outcome = self._post(request, with_schema, with_temperature=False)
+            if isinstance(outcome, Completion):  # The temperature was the only difference, so it was the cause.
+                self._takes_zero_temperature = False
+            return outcome
+        return response
 
+    def _fail_without_completion(self, response: Any) -> NoReturn:
+        quoted = self._connect().credentials.redact(repr(response))[:MAX_QUOTED_CHARS]
+        speaks_the_protocol = isinstance(response, dict) and ("choices" in response or "error" in response)
+        advice = "See the server's log." if speaks_the_protocol else "Its URL usually ends in /v1."
+        raise TransientError(f"the server did not answer with a chat completion, but {quoted}", setup_advice=advice)
 
-def _request_options(request: Request, token_limit_field: str, with_schema: bool) -> dict[str, Any]:
-    """Return the fields of the request's body, apart from the model and the messages."""
-    sampling = request.sampling
-    options: dict[str, Any] = {token_limit_field: sampling.max_tokens, "temperature": sampling.temperature}
-    if sampling.seed is not None:
-        options["seed"] = sampling.seed
-    if with_schema:
-        json_schema = {"name": "reply", "strict": True, "schema": request.schema}
-        options["response_format"] = {"type": "json_schema", "json_schema": json_schema}
-    options.update(sampling.parameters)
-    return options
+    def _request_body(self, request: Request, token_limit_field: str, with_schema: bool) -> dict[str, Any]:
+        sampling = request.sampling
+        body: dict[str, Any] = {
+            "model": self._model,
+            "messages": [{"role": message.role, "content": message.content} for message in request.messages],
+            token_limit_field: sampling.max_tokens,
+            "temperature": sampling.temperature,
+        }
+        if sampling.seed is not None:
+            body["seed"] = sampling.seed
+        if with_schema:
+            json_schema = {"name": "reply", "strict": True, "schema": request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        return body | dict(sampling.parameters)
 
+    def _connect(self) -> "Connection":
+        with self._connection_lock:
+            if self._connection is None:
+                from dj_resources.models.connection import Connection
 
-def _message_text(message: Any) -> str:
-    """Return the text of a message, whose content may be a string, a list of parts, or missing."""
-    content = getattr(message, "content", None)
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return ""
+                self._connection = Connection(self._url, self._read_credentials(), self._timeout)
+            return self._connection

@@ -3,6 +3,7 @@
 A `source` is either an absolute path on this machine or the name of a repository on the Hugging Face hub.
 """
 
+import json
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -39,6 +40,13 @@ def model_revision(source: str, revision: str | None = None) -> str:
     if not Path(source, "config.json").is_file():
         raise UserError(f"{source}: no config.json here. Name a folder written by save_pretrained.")
     return _hash_folder(Path(source))
+
+
+def model_type(source: str, revision: str | None = None) -> str | None:
+    """Return transformers' name for the model's architecture, such as `llama`."""
+    path = Path(source, "config.json") if Path(source).is_absolute() else hub_file(source, "config.json", revision)
+    name: str | None = json.loads(path.read_bytes()).get("model_type")
+    return name
 
 
 def load_tokenizer(source: str, revision: str | None = None) -> "Tokenizer":

@@ -12,7 +12,7 @@ from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models.base import Deliver, LanguageModel, Reply, Request
 from dj_resources.models.decoding import Decoder, decoder_for
-from dj_resources.models.hub import load_tokenizer, model_revision
+from dj_resources.models.hub import load_tokenizer, model_revision, model_type
 from dj_resources.models.placement import is_out_of_memory, load_replicas
 from dj_resources.models.prompts import Prompt, prompt_ids
 from dj_resources.models.worker_pool import WorkerPool
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 BATCHES_PER_WINDOW = 16
 """Requests are read this many batches at a time, and sorted by length within that window."""
+GARBLED_MODEL_TYPES = ("falcon_mamba", "mamba")
+"""The first release decoded these architectures wrongly."""
 
 
 class LocalModel(LanguageModel):
@@ -53,6 +55,15 @@ class LocalModel(LanguageModel):
     def identity(self) -> str:
         # A folder's name is left out, so that moving or renaming it keeps the stored replies.
         return self._revision if self._is_folder else f"{self.name}@{self._revision}"
+
+    def distrusts(self, request: Request, reply: Reply) -> bool:
+        if reply.too_long:
+            return False
+        return self._model_type in GARBLED_MODEL_TYPES or _may_come_from_nan(request, reply)
+
+    @cached_property
+    def _model_type(self) -> str | None:
+        return model_type(self._source, self._hub_revision)
 
     def tokenizer(self) -> "Tokenizer":
         return load_tokenizer(self._source, self._hub_revision)
@@ -130,3 +141,10 @@ class LocalModel(LanguageModel):
                 self._batch_size = min(self._batch_size, size // 2)
             if delivery_errors:
                 raise delivery_errors[0]
+
+
+def _may_come_from_nan(request: Request, reply: Reply) -> bool:
+    """Logits of NaN give token 0 again and again. That is either `!`, or a control token that leaves no text."""
+    generated_text = reply.text.removeprefix(request.opening)
+    has_mostly_control_tokens = 2 * len(generated_text.encode()) < reply.completion_tokens
+    return reply.cut_off and (has_mostly_control_tokens or generated_text.endswith("!" * 8))

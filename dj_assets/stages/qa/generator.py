@@ -9,7 +9,7 @@ Nothing here asks the model. The loops are plain Python, whose cost is nothing b
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dj_assets.engine.replies import ReplyCache
@@ -69,19 +69,25 @@ class QaGenerator:
                 yield Exchange(passage, request, reply)
 
     def needs_splitting(self, passage: str, reply: Reply) -> bool:
-        """Return whether the passage overflowed the model's context, and is long enough to be asked about in parts."""
-        return reply.too_long and self.token_counter.count(passage) >= MIN_TOKENS_TO_SPLIT
+        """Return whether the passage overflowed the model's context, and is long enough to be asked about in parts.
+
+        A reply that ran into the end of the context only after all its pairs will do as it is.
+        """
+        if not reply.too_long or self.token_counter.count(passage) < MIN_TOKENS_TO_SPLIT:
+            return False
+        good_pairs = sum(candidate.reject_reason is None for candidate in self.candidates(passage, reply, set()))
+        return good_pairs < self.config.pairs
 
     def candidates(self, passage: str, reply: Reply, seen_questions: set[str]) -> list[Candidate]:
         """Return a reply's pairs until `config.pairs` of them are good, or else one candidate without a pair.
 
         A question that is in `seen_questions` is rejected, and the good questions are added to it.
         """
-        if reply.too_long:
-            return [Candidate(None, "the request overflows the model's context")]
         if reply.refused:
             return [Candidate(None, "the server refused it")]
         pairs = parse_pairs(reply, short_answers=not self.config.prompt)
+        if not pairs and reply.too_long:
+            return [Candidate(None, "the request overflows the model's context")]
         if not pairs:
             reason = "the reply was cut off before a whole pair" if reply.cut_off else "no pair in the reply"
             return [Candidate(None, reason)]
@@ -111,11 +117,10 @@ class QaGenerator:
             return "a repeated question"
         return None
 
-    def rows(self, document: Row) -> Iterator[Row]:
+    def rows(self, document: Row, exchanges: Sequence[Exchange]) -> Iterator[Row]:
         """Yield the rows and the rejects for a document whose replies have all come. Only rejects have a `_reason`."""
         # A document that was itself generated keeps the `_document` that it has.
         base_row = {"_document": document["_key"]} | document | {"_model": self.replies.model.name}
-        exchanges = list(self.exchanges(document["text"]))
         if not exchanges:
             yield base_row | {"query": None, "response": None, "_reason": "no text to ask about", "_reply": ""}
         seen_questions: set[str] = set()

@@ -38,7 +38,8 @@ def fetch_missing_replies(
             return
         if generator.needs_splitting(passage, reply):
             # A reply without text is not usually stored. This one tells a later run to split the passage too.
-            generator.replies.store(request, reply)
+            if not reply.should_be_stored:
+                generator.replies.store(request, reply)
             needs_another_pass = True
         else:
             monitor.record(passage, reply, is_new=True)
@@ -47,3 +48,4 @@ def fetch_missing_replies(
     while needs_another_pass:
         needs_another_pass = False
         generator.replies.fetch(missing_requests(), step_name, report_progress, on_reply)
+    generator.replies.store_empty_replies()

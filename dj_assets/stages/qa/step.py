@@ -17,6 +17,7 @@ from dj_assets.engine.step import PieceStep, QualityMeasure
 from dj_assets.recipe import RecipeFile
 from dj_assets.rows.columns import Column
 from dj_assets.stages.qa.config import QaConfig
+from dj_assets.stages.qa.facts import QaFacts
 from dj_assets.stages.qa.generator import QaGenerator
 from dj_assets.stages.qa.passages import TokenCounter
 from dj_assets.stages.qa.prompt import Prompt
@@ -41,6 +42,8 @@ class QaStep(ExplainingStep):
     """
 
     stage = "qa"
+    version = 2
+    facts_type = QaFacts
     recipe_keys = ("qa",)
     makes_new_rows = True
     new_rows_name = "questions and answers"
@@ -129,11 +132,17 @@ class QaStep(ExplainingStep):
         return QualityMeasure(share, finding, {"pairs": pairs, "unusable": unusable})
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
-        count = sum(result.rejected for result in results)
-        if count == 0:
-            return []
-        rejects = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
-        return [f"{self.name}: {rejects} set aside. See: {self.show_command} --stage qa --rejected"]
+        warnings = []
+        if count := sum(result.rejected for result in results):
+            rejects = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
+            warnings.append(f"{rejects} set aside. See: {self.show_command} --stage qa --rejected")
+        if count := sum(result.facts_as(QaFacts).get("ended_early", 0) for result in results):
+            replies = "1 reply" if count == 1 else f"{count:,} replies"
+            warnings.append(
+                f"the server cut off {replies} short of max_tokens, so pairs may be missing. Give it a larger context"
+                " or a higher limit on replies, and then change max_tokens to ask again."
+            )
+        return [f"{self.name}: {warning}" for warning in warnings]
 
     def explain_row(self, row: TracedRow) -> Event:
         from dj_assets.stages.qa.explain import explain_qa

@@ -8,6 +8,7 @@ import pyarrow as pa
 from dj_assets.columnar.arrays import to_batch, to_frame
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.serialize import PAIR_TEXT
+from dj_assets.stages.qa.facts import QaFacts
 from dj_assets.stages.qa.generator import QaGenerator, Row
 
 COMMON_COLUMNS = {
@@ -26,11 +27,16 @@ REJECT_SCHEMA = COMMON_COLUMNS | {"text": pl.String, "_reason": pl.String, "_rep
 
 def write_pairs(task: TaskContext, generator: QaGenerator, documents: Iterable[pa.RecordBatch]) -> None:
     """Write the tables `rows` and `rejects` for documents whose replies have all come."""
+    ended_early = 0
     for batch in documents:
         rows: list[Row] = []
         for document in to_frame(batch).iter_rows(named=True):
-            rows += generator.rows(document)
+            exchanges = list(generator.exchanges(document["text"]))
+            rows += generator.rows(document, exchanges)
+            ended_early += sum(reply.ended_early(request) for _, request, reply in exchanges if reply)
         pairs = pl.DataFrame([row for row in rows if "_reason" not in row], PAIR_SCHEMA)
         rejects = pl.DataFrame([row for row in rows if "_reason" in row], REJECT_SCHEMA)
         task.write(to_batch(pairs.with_columns(text=PAIR_TEXT)))
         task.write(to_batch(rejects), "rejects")
+    if ended_early:
+        task.result.facts = QaFacts(ended_early=ended_early)

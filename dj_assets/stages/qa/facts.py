@@ -1,0 +1,10 @@
+"""The counts that the QA step stores with each result."""
+
+from typing import TypedDict
+
+
+class QaFacts(TypedDict, total=False):
+    """A count of zero is left out."""
+
+    ended_early: int
+    """The replies that the server cut off short of `max_tokens`."""
