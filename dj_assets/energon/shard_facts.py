@@ -37,6 +37,10 @@ class ShardFacts(TypedDict):
     """The extensions of the media parts, if any sample has some."""
     forms: NotRequired[list[str]]
     """The kinds of sample, such as `caption`, if any sample has media."""
+    has_inferred_media: NotRequired[bool]
+    """Set if samples have media, and the recipe names the field of none of them."""
+    omits_media: NotRequired[bool]
+    """Set if such media were left out, because the rows were joined into samples."""
 
 
 def split_counts(results: Iterable[Result]) -> dict[str, Counter[str]]:

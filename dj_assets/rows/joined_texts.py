@@ -24,7 +24,13 @@ def join_texts(columns: Sequence[pl.Series]) -> tuple[pl.Series, pl.Series]:
     return result["text"], result["lengths"]
 
 
-def split_text(text: str, items: str) -> list[str | None]:
+def split_texts(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Return the fields that the rows' texts were joined from, as columns with these names."""
+    values = list(map(_split_text, rows["text"], rows["_texts"]))
+    return pl.DataFrame(values, schema=dict.fromkeys(names, pl.String), orient="row")
+
+
+def _split_text(text: str, items: str) -> list[str | None]:
     """Return the value of each field, given a row's `text` and `_texts`."""
     values: list[str | None] = []
     start = 0
@@ -43,7 +49,7 @@ def rewrite_parts(rows: pl.DataFrame, new_texts: pl.Series, rewrite: Callable[[p
     positions = (rows["text"] != new_texts).arg_true()
     if positions.is_empty():
         return rows["_texts"]
-    old_rows = list(map(split_text, rows["text"].gather(positions), rows["_texts"].gather(positions)))
+    old_rows = list(map(_split_text, rows["text"].gather(positions), rows["_texts"].gather(positions)))
     old_values = [value for values in old_rows for value in values if value is not None]
     new_values = iter(rewrite(pl.Series(old_values, dtype=pl.String)))
     new_rows = [[None if value is None else next(new_values) for value in values] for values in old_rows]

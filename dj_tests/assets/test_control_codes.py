@@ -24,7 +24,10 @@ def assert_escaped(said):
 
 @pytest.fixture
 def web(project):
-    project.write(f"data/a{CODES}.jsonl", json.dumps({"id": "a", "text": f"a {CODES}", "image": "https://example.org/a.png"}) + f"\n{CODES}\n")
+    project.write(
+        f"data/a{CODES}.jsonl",
+        json.dumps({"id": "a", "text": f"a {CODES}", "image": "https://example.org/a.png"}) + f"\n{CODES}\n",
+    )
     project.write(f"bad/b{CODES}.jsonl", [{CODES: "x"}])
     project.recipe({"web": {"source": {"path": "data", "id": "id"}}, "bad": {"source": "bad"}})
     return project

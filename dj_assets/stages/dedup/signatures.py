@@ -23,6 +23,7 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
+from dj_assets.rows.media import INFERRED_MARK
 from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
 from dj_assets.text.char_classes import PYTHON_SPACES
 from dj_assets.text.characters import Characters
@@ -65,7 +66,8 @@ def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
 
 def _hash_media(media: pa.Array) -> NumpyArray:
     """Return a hash of each row's media, or 0 for a row that has none."""
-    hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in media.to_pylist()]
+    contents = (packed.removeprefix(INFERRED_MARK) for packed in media.to_pylist())
+    hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in contents]
     return np.array(hashes, np.int64)
 
 

@@ -18,7 +18,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
-from dj_assets.rows.schema import RowSchema
+from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.rows.splits import Splitter
 from dj_assets.store.blobs import BlobWriter
@@ -71,8 +71,9 @@ def _parquet_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     rows = batch.drop_columns(["_file", "_draw"])
     if "_chat" not in rows.schema.names:
         return rows
-    fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat"])))["_fields"]
-    return arrays.with_columns(rows.drop_columns(["_chat", "_media"]), _fields=arrays.to_array(fields))
+    fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat", "_media"])))["_fields"]
+    internal_columns = list(INTERNAL_COLUMNS.intersection(rows.schema.names))
+    return arrays.with_columns(rows.drop_columns(internal_columns), _fields=arrays.to_array(fields))
 
 
 def _encode_appendable(batch: pa.RecordBatch, schema: RowSchema, formats: Collection[str]) -> dict[str, NumpyArray]:

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.own_exports import export_note_path
+from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.recipe import ExportConfig, RecipeFile
 from dj_assets.stages.export_file.clashes import ExportTarget
@@ -64,7 +65,8 @@ class ExportFileStep(DatasetStep):
     def fingerprint_inputs(self, context: StepContext) -> Any:
         # The dataset has to be published first, though the file does not depend on that result.
         context.results.require(self._publish)
-        return [result.table().digest for result in context.results.require_all(self.upstream).values()]
+        results = context.results.require_all(self.upstream)
+        return [[result.table().digest, self._text_fields(piece)] for piece, result in results.items()]
 
     def is_still_valid(self, context: StepContext, result: Result) -> bool:
         folder = self._folder(context)
@@ -87,7 +89,7 @@ class ExportFileStep(DatasetStep):
         from dj_assets.stages.export_file.writer import PieceRows, UnexportableRowsError, write_drafts
 
         pieces = {
-            piece: PieceRows(result.table(), self.upstream.output_schema(piece))
+            piece: PieceRows(result.table(), self.upstream.output_schema(piece), self._text_fields(piece))
             for piece, result in task.context.results.require_all(self.upstream).items()
         }
         suffix = posixpath.splitext(self._location)[1]
@@ -95,6 +97,9 @@ class ExportFileStep(DatasetStep):
             return write_drafts(task, self.name, pieces, suffix, self._config.shard_size)
         except UnexportableRowsError as error:
             raise self.error(str(error), "export", "file") from None
+
+    def _text_fields(self, piece: Piece) -> tuple[str, ...]:
+        return self.recipe.source(piece.unpooled.dataset).texts
 
     def _file_names(self, count: int) -> list[str]:
         name = posixpath.basename(self._location)

@@ -4,7 +4,7 @@ The rows always go to JSON Lines first, and are converted from that. A *draft* i
 temporary local path. The rows come from one table for each *piece*, a part that the source is cut into.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from dj_assets.columnar import arrays
 from dj_assets.engine.file_order import in_file_order
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
+from dj_assets.rows.joined_texts import split_texts
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.store.records import Table
@@ -32,6 +33,8 @@ class UnexportableRowsError(Exception):
 class PieceRows(NamedTuple):
     table: Table
     schema: RowSchema
+    text_fields: Sequence[str]
+    """The source's fields that the text was read from, or joined from."""
 
 
 def write_drafts(
@@ -61,29 +64,33 @@ def _json_lines(
     task: TaskContext, dataset: str, pieces: Mapping[Piece, PieceRows], text_field: str
 ) -> Iterator[pl.Series]:
     """Return the line of each row, with its newline, many at a time."""
-    # The frames of all pieces are merged into one stream, so a frame's schema is looked up by its file's id.
-    schemas_by_file: dict[int, RowSchema] = {}
+    # The frames of all pieces are merged into one stream, so a frame's piece is looked up by its file's id.
+    pieces_by_file: dict[int, PieceRows] = {}
     for piece, rows in pieces.items():
-        schemas_by_file |= {span.file.id: rows.schema for span in piece.spans}
+        pieces_by_file |= {span.file.id: rows for span in piece.spans}
 
     def read_piece(piece: Piece) -> Iterator[pl.DataFrame]:
         return map(arrays.to_frame, task.read(pieces[piece].table))
 
     def encode(frame: pl.DataFrame) -> pl.Series:
-        return _source_json(frame, schemas_by_file[frame["_file"][0]], text_field) + "\n"
+        return _source_json(frame, pieces_by_file[frame["_file"][0]], text_field) + "\n"
 
     return task.compute.map(encode, in_file_order(task.context.sources, dataset, read_piece))
 
 
-def _source_json(rows: pl.DataFrame, schema: RowSchema, text_field: str) -> pl.Series:
+def _source_json(rows: pl.DataFrame, piece: PieceRows, text_field: str) -> pl.Series:
     """Return each row as a JSON object with the source's other fields, and its text, chat or generated pair."""
     if "text" not in rows.columns:
         raise UnexportableRowsError("these rows are arrays. Use export.formats.")
-    if schema.has_pairs:
+    if piece.schema.has_pairs:
         # The file has a pair as `query` and `response` alone, without the `messages` that `has_pairs` would add.
         return as_json(rows.select("query", "response", "_fields"), has_pairs=False)
     fields = with_chat_in_fields(rows)["_fields"]
-    documents = as_json(rows.select(pl.col("text").alias(text_field), fields), has_pairs=False)
+    if "_texts" in rows.columns:
+        texts = split_texts(rows, piece.text_fields)
+    else:
+        texts = rows.select(pl.col("text").alias(text_field))
+    documents = as_json(texts.with_columns(fields), has_pairs=False)
     if "_chat" not in rows.columns:
         return documents
     # A chat's text is only a transcript of the messages, which are among its fields.

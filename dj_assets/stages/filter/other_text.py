@@ -10,7 +10,7 @@ from functools import partial
 
 import polars as pl
 
-from dj_assets.rows.media import media_kind_of, pack_parts, unpack_parts
+from dj_assets.rows.media import INFERRED_MARK, media_kind_of, pack_parts, unpack_parts
 from dj_assets.text.json_strings import IsExempt, Path, Rewrite, is_json, rewrite_strings
 
 ID_NAME = re.compile(r"(?i:(?:.*[_.-])?(?:ids?|uu?id|guid)|_*key_*)|.*[a-z]I[dD]s?")
@@ -75,7 +75,8 @@ def _mask_text_parts(media: pl.Series, rewrite: Rewrite, skip_fields: Sequence[s
                     masked_parts[name] = masked
         if masked_parts:
             positions.append(position)
-            masked_media.append(pack_parts({name: bytes(part) for name, part in parts.items()} | masked_parts))
+            new_parts = {name: bytes(part) for name, part in parts.items()} | masked_parts
+            masked_media.append(pack_parts(new_parts, is_inferred=media[position].startswith(INFERRED_MARK)))
     if not positions:
         return media
     return media.clone().scatter(positions, pl.Series(masked_media, dtype=pl.Binary))

@@ -30,14 +30,21 @@ class ShardsSpec:
             return self.config.rows_per_sample
         return TABLE_ROWS_PER_SAMPLE if self.is_table else None
 
+    @property
+    def joining_setting(self) -> str | None:
+        """The name of the setting that joins several rows into one sample, if any does."""
+        if self.config.pack:
+            return "pack"
+        return "rows_per_sample" if self.rows_per_sample else None
+
     def error(self, message: str, setting: str) -> UserError:
         return self.recipe_file.error(message, "datasets", self.dataset, "shards", setting)
 
     def check_media(self) -> None:
         """Raise `UserError` if the settings do not fit rows that have media."""
-        if self.config.pack or self.rows_per_sample:
+        if self.joining_setting:
             message = "this joins rows, which would lose their media. Remove it, or set source.media: []"
-            raise self.error(message, "pack" if self.config.pack else "rows_per_sample")
+            raise self.error(message, self.joining_setting)
 
     def check_arrays(self, array_names: list[str]) -> None:
         """Raise `UserError` if the settings do not fit rows with these arrays. The recipe alone cannot tell that."""

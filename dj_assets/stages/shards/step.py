@@ -14,6 +14,7 @@ from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import PieceStep
 from dj_assets.recipe import RecipeFile, ShardsConfig
 from dj_assets.stages.shards.spec import ShardsSpec
+from dj_assets.store.records import Result
 from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
@@ -49,6 +50,12 @@ class ShardsStep(ExplainingStep):
 
         splitter = splitter_for(self.recipe, piece)
         write_shards(task, self.spec, self.input_schema(piece), self.batches(task, piece), splitter)
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        if not any(result.facts_as(ShardFacts).get("omits_media") for result in results):
+            return []
+        cause = f"shards.{self.spec.joining_setting} joins rows, so their media are left out."
+        return [f"{self.name}: {cause} If that is meant, set source.media: []"]
 
     def explain_row(self, row: TracedRow) -> Event:
         from dj_assets.stages.shards.explain import explain_sharding

@@ -7,6 +7,7 @@ members, and written. The shards do not depend on where the batches happen to en
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+import polars as pl
 import polars_hash
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.layout import describe_layout
-from dj_assets.rows.media import sample_form, unpack_parts
+from dj_assets.rows.media import has_required_media, sample_form, unpack_parts
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.splits import Splitter
 from dj_assets.stages.shards import tar
@@ -60,6 +61,7 @@ class _PieceWriter:
         self._facts = ShardFacts(shards=[], splits=self._counts_by_split)
         self._sample_forms: set[str] = set()
         self._media_part_names: set[str] = set()
+        self._has_required_media = False
 
     def write(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
         split_batches = self._group_into_samples(self._split_and_count(batches, splitter))
@@ -76,6 +78,8 @@ class _PieceWriter:
         if self._media_part_names:
             self._facts["media"] = sorted(self._media_part_names)
             self._facts["forms"] = sorted(self._sample_forms)
+            if not self._has_required_media:
+                self._facts["has_inferred_media"] = True
         self._task.result.facts = self._facts
         self._task.result.rows = sum(counts["rows"] for counts in self._counts_by_split.values())
 
@@ -85,13 +89,23 @@ class _PieceWriter:
                 self._spec.check_arrays(array_names(batch))
                 self._facts["layout"] = describe_layout(batch.schema)
             if arrays.has_content(batch, "_media"):
-                self._spec.check_media()
+                batch = self._admit_media(batch)
             for split, rows in splitter.split(batch):
                 counts = self._counts_by_split[split]
                 counts.update(rows=rows.num_rows, samples=0)  # The count may stay 0, if packing finds no tokens.
                 if "tokens" in rows.schema.names:
                     counts["tokens"] += len(rows["tokens"].flatten())
                 yield split, rows
+
+    def _admit_media(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return the rows as they go into shards: without their media, if those were inferred and have no place."""
+        if has_required_media(pl.Series(batch["_media"])):
+            self._spec.check_media()
+            self._has_required_media = True
+        if not self._spec.joining_setting:
+            return batch
+        self._facts["omits_media"] = True
+        return arrays.with_columns(batch, _media=arrays.empty_values(batch.num_rows, arrays.BINARY))
 
     def _group_into_samples(self, split_batches: Iterable[SplitBatch]) -> Iterator[SplitBatch]:
         """Yield batches that each hold the rows of whole samples, and are small enough to encode at once."""

@@ -27,3 +27,15 @@ def test_each_field_is_cleaned(project):
     project.write("data/a.jsonl", [{"prompt": "Who   is it?", "rejected": "Ask  kim@example.com"}])
     exported = export(project, filter=["mask_emails", "normalize_whitespace"])
     assert exported == [{"prompt": "Who is it?", "chosen": None, "rejected": "Ask <EMAIL>"}]
+
+
+def test_each_member_of_a_pool_keeps_its_own_fields(project):
+    rows = {"a": {"text": "Plain"}, "b": {"title": "T", "body": "B"}, "c": {"q": "Q", "a": "A", "hint": "H"}}
+    datasets = {}
+    for name, row in rows.items():
+        project.write(f"{name}.jsonl", [row])
+        datasets[name] = {"source": {"path": f"{name}.jsonl", "text": list(row)}}
+    project.recipe(datasets | {"all": {"from": list(rows), "export": {"file": "clean.jsonl", "formats": ["parquet"]}}})
+    project.build()
+    lines = (project.folder / "clean.jsonl").read_text().splitlines()
+    assert list(map(json.loads, lines)) == list(rows.values())
