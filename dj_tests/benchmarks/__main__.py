@@ -8,7 +8,20 @@ from pathlib import Path
 
 import dj_assets
 import dj_resources
-from dj_tests.benchmarks import arrays, criteo, decoding, filtering, ingest, memory, overhead, qa, recall, startup, text
+from dj_tests.benchmarks import (
+    arrays,
+    criteo,
+    decoding,
+    filtering,
+    ingest,
+    masks,
+    memory,
+    overhead,
+    qa,
+    recall,
+    startup,
+    text,
+)
 
 
 def unattended(name):
@@ -35,6 +48,7 @@ BENCHMARKS = {
     "extremes": filtering.with_extreme_input,
     "memory": memory.with_awkward_inputs,
     "recall": recall.against_exact_jaccard,
+    "masks": masks.against_labelled_spans,
     "qa-server": qa.against_a_server,
     "qa-local": qa.beside_one_call_each,
     "decoding": decoding.beside_library_batching,

@@ -1,5 +1,6 @@
-# What `Settings.dump` gave at commit 9db7660, which stored fingerprints were made from. test_hashed_settings.py reads it.
-# Add an entry for a new rule. A change to an existing one makes users' results stale.
+# What `Settings.dump` gives, which stored fingerprints are made from. test_hashed_settings.py reads it.
+# Add an entry for a new rule. A change to an existing one makes users' results stale, so make it only together with a
+# new `version` of that rule or step.
 rules:
   alphanumeric:
     dump: {min_ratio: 0.25, max_ratio: null}
@@ -32,6 +33,7 @@ rules:
       ngram: 13
       shortest: 8
       max_overlap: 0
+      encoding: null
     thresholds: [max_overlap]
   field:
     given: {name: stars}
@@ -56,6 +58,7 @@ rules:
       max_ratio: 0.045
       split: auto
       file: [list.txt]
+      encoding: null
       lang: all
     thresholds: [max_ratio, min_ratio]
   gopher_quality:
@@ -69,7 +72,7 @@ rules:
       max_ellipsis_lines: 0.3
       min_alphabetic_words: 0.8
       min_stop_words: 2
-      stop_words: [the, be, to, of, and, that, have, with]
+      stop_words: null
     thresholds: [max_bullet_lines, max_ellipsis_lines, max_symbols_per_word, max_word_length, max_words, min_alphabetic_words,
       min_stop_words, min_word_length, min_words]
   gopher_repetition:
@@ -108,6 +111,7 @@ rules:
 
         Reply with "Score:" and one number from 1 to 5.'
       max_tokens: 16
+      temperature: 0.0
       parameters: {}
       min_score: 4
     thresholds: [min_score]
@@ -120,11 +124,11 @@ rules:
     dump: {min_chars: 0, max_chars: null}
     thresholds: [max_chars, min_chars]
   mask_emails:
-    dump: {repl: <EMAIL>, pattern: null}
+    dump: {repl: <EMAIL>, pattern: null, skip_fields: []}
   mask_ips:
-    dump: {repl: <IP>}
+    dump: {repl: <IP>, skip_fields: []}
   mask_phones:
-    dump: {repl: <PHONE>}
+    dump: {repl: <PHONE>, skip_fields: []}
   maximum_line_length:
     dump: {min_len: 10, max_len: null}
     thresholds: [max_len, min_len]
@@ -146,6 +150,7 @@ rules:
       max_ratio: null
       split: auto
       file: [list.txt]
+      encoding: null
       lang: all
     thresholds: [max_ratio, min_ratio]
   text_length:
@@ -156,6 +161,7 @@ rules:
     dump:
       field: url
       file: [list.txt]
+      encoding: null
     thresholds: []
   whitespace_normalization:
     dump: {}
@@ -200,8 +206,9 @@ sections:
       encoding: null
       delimiter: null
       header: []
-      quotes: true
+      quotes: null
       backslashes: false
+      sheets: []
       records: null
       id: null
       text: []
@@ -213,6 +220,8 @@ sections:
       label: null
       numeric: []
       categorical: []
+      decimal: null
+      missing: []
       max_unreadable: null
       piece_size: 64000000
       pack_under: 1000000

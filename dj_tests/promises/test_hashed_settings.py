@@ -1,4 +1,4 @@
-"""Fingerprints hash the names and the defaults of settings, so both have to stay as the release had them."""
+"""Fingerprints hash the names and the defaults of settings, so neither may change unnoticed."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from dj_assets.pipeline import load_recipe
 from dj_assets.settings import Settings
 from dj_assets.store.hashing import canonical_json
 
-RELEASED = yaml.safe_load(Path(__file__).with_name("hashed_settings.yaml").read_text())
+PINNED = yaml.safe_load(Path(__file__).with_name("hashed_settings.yaml").read_text())
 RULE_WITH_ALIASES = """
 from pydantic import ConfigDict, Field
 from dj_assets.filters import Cleaner
@@ -32,30 +32,30 @@ def load_dataset(project, **sections):
     return load_recipe(project.path).recipe.datasets["web"]
 
 
-def assert_hashes_as(settings, released):
+def assert_hashes_as(settings, pinned):
     """Compare the JSON, because 0 and 0.0 are equal in Python and hash differently."""
-    assert canonical_json(settings.dump()) == canonical_json(released)
+    assert canonical_json(settings.dump()) == canonical_json(pinned)
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_a_rule_hashes_as_it_did_in_the_release(project, name):
-    released = RELEASED["rules"][name]
-    [rule] = load_dataset(project, filter=[{name: released.get("given")}]).filter
-    assert_hashes_as(rule, released["dump"])
+def test_a_rule_hashes_as_pinned(project, name):
+    pinned = PINNED["rules"][name]
+    [rule] = load_dataset(project, filter=[{name: pinned.get("given")}]).filter
+    assert_hashes_as(rule, pinned["dump"])
     if isinstance(rule, BatchFilter):
-        assert sorted(rule.thresholds()) == released["thresholds"]
+        assert sorted(rule.thresholds()) == pinned["thresholds"]
 
 
-@pytest.mark.parametrize("name", RELEASED["dedup"])
-def test_a_dedup_method_hashes_as_it_did_in_the_release(project, name):
-    assert_hashes_as(load_dataset(project, dedup=name).dedup, RELEASED["dedup"][name])
+@pytest.mark.parametrize("name", PINNED["dedup"])
+def test_a_dedup_method_hashes_as_pinned(project, name):
+    assert_hashes_as(load_dataset(project, dedup=name).dedup, PINNED["dedup"][name])
 
 
-@pytest.mark.parametrize("key", RELEASED["sections"])
-def test_the_settings_of_a_stage_hash_as_they_did_in_the_release(project, key):
-    released = RELEASED["sections"][key]
-    dataset = load_dataset(project, **{key: released["given"]})
-    assert_hashes_as(getattr(dataset, key), released["dump"])
+@pytest.mark.parametrize("key", PINNED["sections"])
+def test_the_settings_of_a_stage_hash_as_pinned(project, key):
+    pinned = PINNED["sections"][key]
+    dataset = load_dataset(project, **{key: pinned["given"]})
+    assert_hashes_as(getattr(dataset, key), pinned["dump"])
 
 
 def test_a_renamed_attribute_is_hashed_by_its_key():

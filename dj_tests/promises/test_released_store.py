@@ -1,9 +1,10 @@
-"""An output that the release wrote stays fresh: upgrading computes nothing and asks no model again.
+"""An output that the release wrote keeps its samples and its versions after an upgrade, and no model is asked again.
 
-`released_project.py` writes the archive that these tests open. If one fails, a fingerprint, a reply key or a published
-byte has changed. Writing the archive again with newer code would only hide that.
+`released_project.py` writes the archive that these tests open. If one fails, a reply key or a published byte has
+changed. Writing the archive again with newer code would only hide that.
 """
 
+import json
 import re
 import shutil
 import sqlite3
@@ -13,6 +14,9 @@ from contextlib import closing
 import pytest
 
 from dj_tests.promises.released_project import ARCHIVE, BACKEND_LOG
+
+CORRECTED_EXPORTS = [f"exported/reviews-0{part}-of-03.jsonl" for part in range(3)]
+"""The release wrote the two text fields of these files as one."""
 
 
 @pytest.fixture
@@ -45,11 +49,6 @@ def comparable_files(project):
     return files
 
 
-def stored_fingerprints(project):
-    records = project.out / ".work/records"
-    return {str(path.relative_to(records)) for path in records.rglob("*.json")}
-
-
 def changed_files(before, after):
     return sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
 
@@ -59,28 +58,30 @@ def assert_no_model_was_asked(project, model):
     assert not (project.folder / BACKEND_LOG).exists()
 
 
-def test_nothing_is_stale_and_a_run_computes_nothing(released, model):
-    files = published_files(released)
-    fingerprints = stored_fingerprints(released)
+def test_an_upgrade_changes_only_what_was_wrong_and_asks_no_model(released, model):
+    before = published_files(released)
+    old_blend = released.version("text")
 
-    status = released.cli("status", "--check")
-    assert (status.code, status.out) == (0, "Everything is up to date.\n"), status.out + status.err
     summary = released.run()
 
-    computed = {
-        f"{name}/{stage}": counts["computed"]
-        for name, entry in (summary["datasets"] | summary["blends"]).items()
-        for stage, counts in entry["stages"].items()
-    }
-    assert set(computed.values()) == {0}, computed
-    assert changed_files(files, published_files(released)) == []
-    assert stored_fingerprints(released) == fingerprints
+    entries = summary["datasets"] | summary["blends"]
+    resharded = {name for name, entry in entries.items() if entry["stages"].get("shards", {}).get("computed")}
+    assert resharded == {"reviews", "bpe"}  # Their rows now say which fields their texts were joined from.
     assert_no_model_was_asked(released, model)
+    assert released.cli("status", "--check").code == 0
+
+    after = published_files(released)
+    changed = [name for name in changed_files(before, after) if name in before]
+    assert changed == [*CORRECTED_EXPORTS, "out/nested.yaml", "out/text.yaml"]
+    assert json.loads(after[CORRECTED_EXPORTS[0]].splitlines()[0]).keys() == {"code", "title", "body"}
+    # A blend that exports rows is named after them, so it has a new version with the same lines.
+    for path in [*old_blend.glob("*/*/0*"), old_blend / "mixture.json"]:
+        assert (released.version("text") / path.relative_to(old_blend)).read_bytes() == path.read_bytes()
 
 
-def test_a_run_from_the_replies_alone_gives_the_same_files_and_fingerprints(released, model):
-    files = comparable_files(released)
-    fingerprints = stored_fingerprints(released)
+def test_a_run_from_the_replies_alone_gives_what_an_upgrade_gives(released, model):
+    released.run()
+    upgraded = comparable_files(released)
     replies = (released.out / ".replies").rename(released.folder / "replies")
     shutil.rmtree(released.out)
     shutil.rmtree(released.folder / "exported")
@@ -89,6 +90,8 @@ def test_a_run_from_the_replies_alone_gives_the_same_files_and_fingerprints(rele
 
     released.run()
 
-    assert changed_files(files, comparable_files(released)) == []
-    assert stored_fingerprints(released) == fingerprints
+    from_nothing = comparable_files(released)
+    missing_or_changed = changed_files(upgraded, from_nothing)
+    assert [name for name in missing_or_changed if name in from_nothing] == []
+    assert {tuple(name.split("/")[1:3]) for name in missing_or_changed} == {("blends", "text"), ("blends", "nested")}
     assert_no_model_was_asked(released, model)

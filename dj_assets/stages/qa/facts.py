@@ -1,6 +1,6 @@
 """The counts that the QA step stores with each result."""
 
-from typing import TypedDict
+from typing_extensions import TypedDict
 
 
 class QaFacts(TypedDict, total=False):
