@@ -25,6 +25,7 @@ from dj_assets.energon.meta_files import (
     SPLIT_YAML_FILE,
     expand_braces,
 )
+from dj_assets.recipe.yaml_limits import YamlLimitError, load_yaml
 from dj_assets.settings import RecipeError
 from dj_resources.storage import Storage
 
@@ -33,8 +34,6 @@ CODE_SETTINGS = ("sample_loader", "part_filter")
 CRUDE_SAMPLE_TYPE = "CrudeSample"
 """The type of samples that Energon leaves as dictionaries, for a function of the trainer's (a cooker) to convert."""
 OLD_INFO_FILE = ".info.yaml"
-
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -185,8 +184,10 @@ def _read_mapping(address: Address, storage: Storage) -> dict[str, Any]:
     """Read a JSON or YAML file that holds a mapping."""
     content = _read_required(address, storage)
     try:
-        document = json.loads(content) if address.location.endswith(".json") else yaml.load(content, _YAML_LOADER)
-    except (ValueError, yaml.YAMLError) as error:
+        document = json.loads(content) if address.location.endswith(".json") else load_yaml(content)
+    except YamlLimitError as error:
+        raise RecipeError(f"{address.location}:{error.line}: {error}") from None
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
         cause_on_one_line = " ".join(str(error).split())
         raise RecipeError(f"{address.location} cannot be read: {cause_on_one_line}") from None
     if not isinstance(document, dict):

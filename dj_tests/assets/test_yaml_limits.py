@@ -59,6 +59,14 @@ def test_a_metadataset(project):
     assert_refused(project.cli("run"), f"other.yaml:{line}: ", cause)
 
 
+@pytest.mark.parametrize("kind", ["brackets", "values"])
+def test_a_file_of_a_dataset_that_energon_prepared(project, kind):
+    text, line, cause = TOO_MUCH[kind]
+    project.write("other/.nv-meta/.info.yaml", text)
+    project.recipe({}, blends={"mix": {"train": {"path": "other"}}})
+    assert_refused(project.cli("run"), f".info.yaml:{line}: ", cause)
+
+
 def test_many_datasets_may_share_their_settings(project):
     base = "datasets:\n  d0: &base {source: x, filter: &rules [" + "length, " * 20 + "]}\n"
     project.write("recipe.yaml", base + "".join(f"  d{n}: {{<<: *base, source: y{n}}}\n" for n in range(1, 200)))
