@@ -1,9 +1,8 @@
 """`dj-assets gc` lists the files in the output that nothing needs, and with `--delete` deletes them."""
 
 import json
-import sys
 
-from dj_assets.cli.messages import print_warning
+from dj_assets.cli.messages import print_message, print_warning
 from dj_assets.cli.terminal import print_table, printing_results
 from dj_assets.maintenance.gc import GarbageReport, collect_garbage, find_garbage
 from dj_assets.pipeline import load_recipe
@@ -37,11 +36,11 @@ def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
     if report.pointers_outside_recipe:
         pointers = ", ".join(report.pointers_outside_recipe)
         advice = "Where no other recipe makes it, delete the file to let gc free its versions."
-        print(f"Kept, though not in this recipe: {pointers}. {advice}", file=sys.stderr)
+        print_message(f"Kept, though not in this recipe: {pointers}. {advice}")
     if report.garbage and delete:
-        print(f"Deleted {_format_size(report.garbage_bytes)}.", file=sys.stderr)
+        print_message(f"Deleted {_format_size(report.garbage_bytes)}.")
     elif report.garbage:
-        print("Nothing was deleted. Add --delete to do it.", file=sys.stderr)
+        print_message("Nothing was deleted. Add --delete to do it.")
     return 0
 
 

@@ -29,6 +29,7 @@ def start() -> NoReturn:
     process.collect_garbage_rarely()
     process.reuse_memory()
     process.escape_logs_and_tracebacks()
+    process.print_logged_warnings()
     process.resend_dropped_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

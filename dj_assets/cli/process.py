@@ -11,6 +11,7 @@ import threading
 import traceback
 from typing import Any
 
+from dj_assets.cli.messages import print_warning
 from dj_resources.control_codes import EscapingFormatter, printable_lines
 
 # The parameters of glibc's `mallopt`, from <malloc.h>.
@@ -65,6 +66,16 @@ def escape_logs_and_tracebacks() -> None:
     sys.excepthook = print_traceback
     assert logging.lastResort is not None
     logging.lastResort.setFormatter(EscapingFormatter())  # It prints the records of a library that has no handler.
+
+
+class _WarningPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_warning(record.getMessage())
+
+
+def print_logged_warnings() -> None:
+    """Print what the resources log, such as a model server's full cache, like the command's other warnings."""
+    logging.getLogger("dj_resources").addHandler(_WarningPrinter(logging.WARNING))
 
 
 def resend_dropped_interrupts() -> None:

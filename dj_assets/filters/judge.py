@@ -17,6 +17,7 @@ from dj_assets.filters.base import BatchFilter, Supplies, bounded
 from dj_assets.settings import RecipeError
 from dj_assets.values import Parameters, Text
 from dj_resources.models import Message, Reply, Request, Sampling
+from dj_resources.models.warn_once import WarnOnce
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,6 +69,7 @@ class Judge(BatchFilter):
     min_score: float = 4
     """The lowest score to keep."""
     _ask: Callable[[Sequence[Request]], list[Reply]]
+    _warn: WarnOnce
     _model_gives_scores: bool = False
 
     @field_validator("prompt")
@@ -83,6 +85,7 @@ class Judge(BatchFilter):
 
     def prepare(self, supplies: Supplies) -> None:
         self._ask = supplies.asker("model")
+        self._warn = WarnOnce()
 
     def signals(self, docs: Documents) -> Signals:
         import polars as pl
@@ -92,7 +95,11 @@ class Judge(BatchFilter):
             self._require_a_score(self._ask(requests[:FIRST_REPLIES]))
             self._model_gives_scores = True
         replies = self._ask(requests)  # The first replies are stored, so they are not asked for twice.
-        return {"score": pl.Series(map(self._parse_score, replies), dtype=pl.Float64)}
+        scores = [self._parse_score(reply) for reply in replies]
+        for reply, score in zip(replies, scores, strict=True):
+            if score is None:
+                self._warn(f"judge drops the pairs that get no score from {self.model}. {_why_no_score(reply)}")
+        return {"score": pl.Series(scores, dtype=pl.Float64)}
 
     def _require_a_score(self, replies: list[Reply]) -> None:
         if all(self._parse_score(reply) is None for reply in replies):
@@ -124,6 +131,18 @@ class Judge(BatchFilter):
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(score=(self.min_score, None))
+
+
+def _why_no_score(reply: Reply) -> str:
+    if reply.refused:
+        return "The server refuses some requests."
+    if reply.too_long:
+        return "Some requests overflow its context. Give it a larger one, or lower passage_tokens."
+    if reply.cut_off:
+        return "Some replies are cut off first. Raise max_tokens."
+    if reply.is_empty:
+        return "Some replies are empty. See the server's log."
+    return "Some replies have none, or one that is off the scale. Change the prompt or the model."
 
 
 def _describe(reply: Reply) -> str:

@@ -14,6 +14,7 @@ from dj_resources.models.base import Message, Reply, Request
 from dj_resources.models.completions import Completion, parse_completion
 from dj_resources.models.credentials import Credentials
 from dj_resources.models.failures import MAX_QUOTED_CHARS, CacheFullError, Rejection, TransientError
+from dj_resources.models.warn_once import WarnOnce
 
 if TYPE_CHECKING:
     from dj_resources.models.connection import Connection
@@ -44,6 +45,7 @@ class ChatClient:
         self._reply_caps: set[int] = set()
         """The lengths at which the server has ended a reply although its context had room."""
         self._ollama_context_tokens: int | None = None
+        self._warn = WarnOnce()
 
     def send(self, request: Request) -> Reply:
         """Return the server's reply. Raise `TransientError` if a retry may help, and `UserError` if it will not."""
@@ -113,7 +115,10 @@ class ChatClient:
             in_doubt = truncation.ollama_may_have_truncated(request, reply, self._read_ollama_context_tokens())
             if in_doubt and not self._had_room(request, reply):
                 self.require_room_without_passage(request, "Ollama cuts the prompt to fit its context, num_ctx.")
-                # The model did not see all of the prompt, so its text is of no use.
+                self._warn(
+                    f"{self._url}: Ollama cuts prompts that do not fit its context, so their replies are not used."
+                    " Raise num_ctx, or lower passage_tokens."
+                )
                 return reply._replace(text="", cut_off=False, too_long=True)
         elif reply.ended_early(request) and reply.completion_tokens not in self._reply_caps:
             try:

@@ -13,6 +13,7 @@ from dj_resources.models.chat_client import ChatClient
 from dj_resources.models.concurrency import ConcurrencyLimit
 from dj_resources.models.credentials import read_credentials
 from dj_resources.models.failures import CacheFullError, TransientError
+from dj_resources.models.warn_once import WarnOnce
 from dj_resources.models.worker_pool import WorkerPool
 
 MAX_FIRST_CONNECTION_TRIES = 3
@@ -49,6 +50,7 @@ class ServerModel(LanguageModel):
         self._slots = threading.Semaphore(concurrency)  # The limit holds across threads that each call `complete`.
         self._backoff = Backoff()
         self._in_flight = ConcurrencyLimit(concurrency)
+        self._warn = WarnOnce()
         credentials = partial(read_credentials, self._url, api_key_env, headers_env)
         self._client = ChatClient(self._url, model, credentials, timeout)
 
@@ -96,6 +98,10 @@ class ServerModel(LanguageModel):
                 reply = self._send(request, is_last_try_alone=limit == 1 and tries_alone + 1 >= MAX_TRIES_ALONE)
             except TransientError as error:
                 if isinstance(error, CacheFullError):
+                    self._warn(
+                        f"{self._url}: the server's cache is full, so requests are repeated, fewer at a time."
+                        " Give the server a larger context, or lower concurrency."
+                    )
                     self._in_flight.record_full_cache(limit)
                     if limit > 1:  # Our own requests may have filled it, so fewer are sent, without a pause.
                         continue

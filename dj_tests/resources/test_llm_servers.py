@@ -91,7 +91,7 @@ def test_requests_that_overfill_llama_cpps_cache_together_are_all_answered(ollam
 
 
 @pytest.mark.parametrize(("server", "template_tokens"), [("llama.cpp", 31), ("ollama", 10)])
-def test_a_prompt_or_a_reply_that_does_not_fit_is_too_long(ollama, server, template_tokens):
+def test_a_prompt_or_a_reply_that_does_not_fit_is_too_long(ollama, caplog, server, template_tokens):
     room = CONTEXT_TOKENS["tiny"] - template_tokens
     chats = {
         "short": chat(1),
@@ -105,6 +105,7 @@ def test_a_prompt_or_a_reply_that_does_not_fit_is_too_long(ollama, server, templ
         replies = replies_to(ServerModel(url, "tiny", concurrency=1, retry_seconds=10), list(chats.values()))
     assert [label for label, reply in zip(chats, replies, strict=True) if reply.too_long] == list(chats)[3:]
     assert replies[-1].prompt_tokens == CONTEXT_TOKENS["tiny"] - 8
+    assert caplog.text.count("Ollama cuts prompts") == (server == "ollama")
 
 
 @pytest.mark.parametrize("server", ["llama.cpp", "ollama"])

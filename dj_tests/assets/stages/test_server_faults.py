@@ -58,7 +58,7 @@ def requests_after_losing_the_results(project, model):
     return model.requests
 
 
-def test_a_full_cache_lowers_the_concurrency_and_costs_no_pair(project, model):
+def test_a_full_cache_lowers_the_concurrency_and_costs_no_pair(project, model, caplog):
     project.write("data/a.jsonl", docs("a", 30))
     slots = threading.Semaphore(2)
 
@@ -74,6 +74,41 @@ def test_a_full_cache_lowers_the_concurrency_and_costs_no_pair(project, model):
     project.build()
     assert answers(project) == project.texts()
     assert 60 < len(model.requests) < 120
+    assert caplog.text.count("the server's cache is full") == 1
+
+
+@pytest.mark.parametrize(
+    ("verdict", "cause"),
+    [
+        ((400, "maximum context length"), "overflow its context"),
+        (completion("Score: 5", "content_filter"), "The server refuses"),
+        (completion("Let me think", "length", completion_tokens=16), "Raise max_tokens"),
+        ("", "are empty"),
+        ("Score: 9", "off the scale"),
+    ],
+)
+def test_the_judge_says_once_why_pairs_get_no_score(project, model, caplog, verdict, cause):
+    def answer(passage):
+        is_spoilt = passage.startswith("Passage: Document") and not passage.startswith("Passage: Document 0")
+        return verdict if is_spoilt else pair_or_score(passage)
+
+    project.write("data/a.jsonl", docs("a", 3))
+    model.answer = answer
+    recipe(project, model, filter=JUDGE)
+    project.build()
+    assert answers(project) == project.texts()[:1]
+    [warning] = [message for message in caplog.messages if "judge drops" in message]
+    assert cause in warning
+
+
+def test_the_command_prints_a_fault_that_it_recovers_from_as_a_warning(project, model):
+    project.write("data/a.jsonl", docs("a", 1))
+    faults = [(500, CACHE_FULL)]
+    model.answer = lambda passage: faults.pop() if faults else pair_or_score(passage)
+    recipe(project, model)
+    said = project.shell("dj-assets", "run", project.path)
+    assert (said.code, said.err.count("the server's cache is full")) == (0, 1)
+    assert f"Warning: {model.settings['url']}: the server's cache is full" in said.err
 
 
 def test_a_passage_that_fills_the_cache_alone_is_split(project, model):
