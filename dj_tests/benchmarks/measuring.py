@@ -50,7 +50,8 @@ def peer(name):
     return home / "bin"
 
 
-def timed(*command, cwd, env=None):
+def timed(*command, cwd, env=None, error=None):
+    """Run a command that should succeed, or else fail with a message that has `error` in it."""
     os.sync()  # What an earlier command wrote is not this one's cost.
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
@@ -60,8 +61,9 @@ def timed(*command, cwd, env=None):
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
         output.seek(0), errors.seek(0)
-        if status:
-            raise RuntimeError(f"{command} failed:\n{errors.read()[-3000:]}")
+        message = errors.read()
+        if bool(status) != bool(error) or (error and error not in message):
+            raise RuntimeError(f"{command} ended with status {status}:\n{message[-3000:]}")
         busy = (usage.ru_utime + usage.ru_stime) / seconds / available_cores()
         return Timing(seconds, busy, usage.ru_maxrss * 1024 / 1e9, output.read())
 
@@ -76,16 +78,16 @@ def generate(kind, *arguments):
     subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.generating", kind, *map(str, arguments)], check=True)
 
 
-def first_run(folder, dataset, **settings):
+def first_run(folder, dataset, error=None, **settings):
     """`dj-assets run` with no output and no Dagster state."""
     for state in ("out", ".dj-assets"):
         shutil.rmtree(folder / state, ignore_errors=True)
     (folder / "recipe.yaml").write_text(json.dumps({**settings, "datasets": {"data": dataset}}))
-    return run_again(folder)
+    return run_again(folder, error)
 
 
-def run_again(folder):
-    return timed(BIN / "dj-assets", "run", "recipe.yaml", "--json", cwd=folder, env={"DAGSTER_HOME": ""})
+def run_again(folder, error=None):
+    return timed(BIN / "dj-assets", "run", "recipe.yaml", "--json", cwd=folder, env={"DAGSTER_HOME": ""}, error=error)
 
 
 def summary(timing):

@@ -16,7 +16,7 @@ CASES = {
     "A tiny Parquet file that unpacks to 1 GB": ("parquet_bomb", 1000, {}),
     "Parquet with 1,000 columns": ("wide_parquet", 50_000, {}),
     "One line of 50 MB": ("long_line", 1, {"dedup": "exact"}),
-    "A Feather file with one large batch": ("feather_batch", 200_000, {}),
+    "A Feather file with batches of 120 MB": ("feather_batches", 200_000, {}),
     "Three images of 100 MB": ("large_images", 3, {"dedup": "exact"}),
     "5 M tiny rows": ("tiny_rows", 5_000_000, {"dedup": "exact"}),
     "Parquet whose row sizes are skewed": ("skewed_parquet", 200_300, {}),
@@ -31,10 +31,20 @@ def measure(label: str, folder: Path, dataset: dict, rows: int) -> None:
     shutil.rmtree(folder)
 
 
+def measure_refusal(label: str, folder: Path) -> None:
+    timing = first_run(folder, {"source": "data"}, compute=COMPUTE, error="Raise compute.memory")
+    verdict(f"{label}, refused in {timing.seconds:.0f} s: peak in MB", timing.peak * 1000, at_most=TARGET_MB)
+    shutil.rmtree(folder)
+
+
+def write_input(kind: str, folder: Path) -> None:
+    """In a process of its own: a child's peak memory starts at its parent's."""
+    subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.memory_inputs", kind, folder / "data"], check=True)
+
+
 def with_awkward_inputs(folder):
     for label, (kind, rows, settings) in CASES.items():
-        # In a process of its own: a child's peak memory starts at its parent's.
-        subprocess.run(
-            [sys.executable, "-m", "dj_tests.benchmarks.memory_inputs", kind, folder / kind / "data"], check=True
-        )
+        write_input(kind, folder / kind)
         measure(label, folder / kind, {"source": "data", **settings}, rows)
+    write_input("feather_batch", folder / "refused")
+    measure_refusal("A Feather file with one batch of 400 MB", folder / "refused")

@@ -47,10 +47,15 @@ def long_line(folder):
     write_lines(folder / "line.jsonl", [{"text": prose(50_000_000) + "\N{SNAKE}"}])
 
 
-def feather_batch(folder):
+def feather_batch(folder, batch_rows=200_000):
     """400 MB in one batch, compressed as Feather files are by default."""
     table = pa.table({"text": [prose(2000) for _ in range(200_000)]})
-    feather.write_feather(table, folder / "batch.feather", chunksize=len(table))
+    feather.write_feather(table, folder / "batch.feather", chunksize=batch_rows)
+
+
+def feather_batches(folder):
+    """The same, in batches that are just within the limit."""
+    feather_batch(folder, batch_rows=60_000)
 
 
 def large_images(folder):

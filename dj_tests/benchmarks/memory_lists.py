@@ -1,4 +1,4 @@
-"""The cases of the benchmark `memory` in which a rule loads a large list. One document in ten is on the list.
+"""The peak memory of a run in which a rule loads a large list. One document in ten is on the list.
 
 `python -m dj_tests.benchmarks.memory_lists KIND FOLDER` writes the seeded source and list of one case.
 """
