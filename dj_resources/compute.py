@@ -22,10 +22,13 @@ BATCHES_PER_WORKER = 32
 
 A batch is held in several forms at once, and tar headers can make one of them ten times its size.
 """
+DEFAULT_MEMORY = 2_000_000_000
 LIBRARY_BYTES = 400_000_000
 """What Python and the libraries take, besides `memory`."""
 PEAK_PER_MEMORY = 1.25
 MIN_LOWERED_MEMORY = 64_000_000
+TIGHT_MEMORY = 500_000_000
+"""With less memory than this, libraries hand freed memory back at once, which costs some speed."""
 INTERRUPT_POLL_SECONDS = 0.5
 """Polars handles SIGINT in a way that does not end a wait without a timeout, so Ctrl-C needs polling."""
 FIRST_CUDA_CAPABILITY_WITH_BFLOAT16 = 8
@@ -78,7 +81,7 @@ class Compute:
     """
 
     def __init__(
-        self, workers: int | None = None, memory: int = 2_000_000_000, device: str = "auto", dtype: str = "auto"
+        self, workers: int | None = None, memory: int = DEFAULT_MEMORY, device: str = "auto", dtype: str = "auto"
     ) -> None:
         self.requested_memory = memory
         self.container_memory = cgroups.memory_limit()
@@ -116,6 +119,10 @@ class Compute:
         """
         for name in ("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS"):
             os.environ.setdefault(name, str(self.workers))
+        if self.memory < TIGHT_MEMORY:
+            # These are the allocators of Polars and of Arrow. Each would keep what it frees for about a second.
+            os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
+            os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
 
     def torch_devices(self) -> list[str]:
         """Return torch's name for each device that the `device` setting selects.

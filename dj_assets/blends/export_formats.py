@@ -14,15 +14,17 @@ import pyarrow.parquet as pq
 
 from dj_assets.blends.mixture import HELD_OUT_SPLITS, Mixture, round_off_noise
 from dj_assets.columnar import arrays
-from dj_assets.columnar.rebatch import in_multiples
+from dj_assets.columnar.rebatch import in_row_groups
 from dj_assets.energon.address import Address
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.version_writer import VersionWriter
 
 ROWS_PER_GROUP = 1 << 11
 """Rows are written in groups of this size. It is fixed, so that the files' bytes do not depend on a batch's size."""
+BYTES_PER_GROUP = 16 << 20
+"""Rows that are long make several smaller groups in the place of one."""
 FILE_BYTES = 512_000_000
-"""A file is finished after the group of rows that takes it past this many bytes."""
+"""A file is finished once it is past this many bytes and has a multiple of `ROWS_PER_GROUP` rows."""
 
 
 class _DraftFile:
@@ -59,13 +61,15 @@ class _NumberedFiles:
         self._extension = extension
         self._split = split
         self._files_finished = 0
+        self._rows_written = 0
         self._draft: _DraftFile | None = None
 
     def write(self, group: pa.RecordBatch) -> None:
         if self._draft is None:
             self._draft = _DraftFile(self._writer.task, self._extension, group.schema)
         self._draft.write(group)
-        if self._draft.size >= FILE_BYTES:
+        self._rows_written += group.num_rows
+        if self._draft.size >= FILE_BYTES and self._rows_written % ROWS_PER_GROUP == 0:
             self.finish_file()
 
     def finish_file(self) -> None:
@@ -83,11 +87,10 @@ def write_rows(writer: VersionWriter, split: str, frames: Iterable[pl.DataFrame]
     """Write a split's rows as JSON Lines, as Parquet or as both, whichever `formats` has."""
     outputs = [_NumberedFiles(writer, extension, split) for extension in ("jsonl", "parquet") if extension in formats]
     labelled_batches = ((split, arrays.to_batch(frame)) for frame in frames)
-    for _, batch in in_multiples(labelled_batches, ROWS_PER_GROUP):
+    for _, group in in_row_groups(labelled_batches, ROWS_PER_GROUP, BYTES_PER_GROUP):
         writer.task.compute.stop_if_cancelled()
-        for start in range(0, batch.num_rows, ROWS_PER_GROUP):
-            for output in outputs:
-                output.write(batch.slice(start, ROWS_PER_GROUP))
+        for output in outputs:
+            output.write(group)
     for output in outputs:
         output.finish_file()
 

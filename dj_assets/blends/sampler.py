@@ -15,6 +15,7 @@ import polars as pl
 from dj_assets.blends.mixture import HELD_OUT_SPLITS, Leaf, Mixture
 from dj_assets.blends.selected_rows import read_selected_rows
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.columnar.rebatch import cut_frame
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe.blend import BlendExport
@@ -73,8 +74,7 @@ class RowSampler:
     def draw_shuffled(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
         """Yield batches of rows in their final order, with as many from each leaf as `row_counts` says."""
         for chunk in self._task.sort(self._draw_with_sort_keys(leaves, row_counts), ["_order"]):
-            rows_per_batch = int(chunk.height * self._task.compute.batch_bytes // chunk.estimated_size())
-            yield from chunk.drop("_order").iter_slices(max(1, rows_per_batch))
+            yield from cut_frame(chunk.drop("_order"), self._task.compute.batch_bytes)
 
     def _draw_with_sort_keys(self, leaves: Sequence[Leaf], row_counts: Sequence[int]) -> Iterator[pl.DataFrame]:
         """Yield the drawn rows leaf by leaf, with a column `_order` that shuffles them when they are sorted by it."""

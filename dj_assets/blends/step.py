@@ -28,6 +28,9 @@ from dj_assets.store.records import Result
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
+PARQUET_VERSION = 2
+"""Like the publish step's `version`, for changes that affect only a blend's Parquet files."""
+
 
 class BlendExportStep(PieceStep):
     """Checks that the members' shards are in place, and lists those of the splits that the blend draws from."""
@@ -96,7 +99,10 @@ class BlendPublishStep(PublishStep):
 
     def fingerprint_settings(self) -> Any:
         # The blend goes in as text, because the order of its splits and of a join's names matters.
-        return [self.name, json.dumps(serialize(self.blend))]
+        settings: list[Any] = [self.name, json.dumps(serialize(self.blend))]
+        if "parquet" in self.blend.export.formats:
+            settings.append(PARQUET_VERSION)
+        return settings
 
     def external_inputs(self, context: StepContext) -> Any:
         def collect() -> list[Any]:

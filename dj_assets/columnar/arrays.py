@@ -7,6 +7,7 @@ The conversions go through buffers because `pa.array` and `to_numpy` import pand
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,13 @@ def value_bytes(array: pa.Array) -> NumpyArray:
     bounds = offsets(array)
     # Buffer 2 has the bytes. An array without any may have None in its place.
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def value_views(array: pa.Array) -> list[memoryview]:
+    """Return the bytes of each string or binary value, without copying them."""
+    data = value_bytes(array).data
+    bounds = offsets(array)
+    return [data[start:end] for start, end in pairwise((bounds - bounds[0]).tolist())]
 
 
 def utf8_bytes(texts: pl.Series) -> tuple[NumpyArray, NumpyArray]:
@@ -139,6 +147,16 @@ def to_batch(frame: pl.DataFrame) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([to_array(column) for column in frame], frame.columns)
 
 
+def evaluate(expression: pl.Expr, values: pl.Series) -> pl.Series:
+    """Return an expression's result for each value of a column, which it reads by name.
+
+    Polars copies the only value of a column four times, and a value that is alone in its batch is often a huge one. So
+    such a value gets a second one beside it.
+    """
+    padded = pl.concat([values, values.clear(1)], rechunk=True) if len(values) == 1 else values
+    return padded.to_frame().select(expression).to_series().head(len(values))
+
+
 def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
     """Return the batch with these columns added at its end, or in the place of those that have their names."""
     merged = dict(zip(batch.schema.names, batch.columns, strict=True)) | columns
@@ -160,3 +178,8 @@ def filter_rows(batch: pa.RecordBatch, mask: NumpyArray) -> pa.RecordBatch:
         return batch
     bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
     return batch.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits]))
+
+
+def with_empty_values(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:
+    """Return the batch with every value of a string or binary column made empty."""
+    return with_columns(batch, **{name: empty_values(batch.num_rows, batch[name].type)})

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.rebatch import cut_frame
 from dj_assets.columnar.spill import SpillBuffer
 
 SORT_MEMORY_FACTOR = 5
@@ -21,8 +22,8 @@ SAMPLES_PER_BATCH = 64
 """How many keys are drawn from each batch to choose the pivots from."""
 SAMPLES_PER_BUCKET = SAMPLES_PER_BATCH * 3 // 4
 """A bucket is meant to be smaller than a batch, so that one that comes out too large by chance still fits."""
-UNSORTED = -1
-"""The bucket in which the batches wait until the pivots are known."""
+SPILLED_PART_BYTES = 4 << 20
+"""A batch goes to disk in parts of this size, because writing a frame copies it several times."""
 PACKED_ROW_BITS = 63
 """The most bits that a row may need for `sort` to pack it into one number."""
 STRING_VIEW_BYTES = 16
@@ -46,16 +47,23 @@ def sorted_chunks(
         yield batch
         return
     with SpillBuffer(scratch) as spill:
-        samples = []
+        samples: list[pl.DataFrame] = []
         while batch is not None:
-            spill.put(UNSORTED, batch)
+            for part in cut_frame(batch, SPILLED_PART_BYTES):
+                spill.put(_unsorted_bucket(len(samples)), part)
+            del part
             samples.append(batch.select(by).sample(SAMPLES_PER_BATCH, with_replacement=True, seed=0))
             batch, _ = next(batches, (None, True))
         pivots = pl.concat(samples).sort(by).gather_every(SAMPLES_PER_BUCKET).unique(maintain_order=True)
-        for batch in spill.take(UNSORTED):
-            _cut_into_buckets(sort(batch, by), pivots, spill)
+        for index in range(len(samples)):
+            _cut_into_buckets(sort(pl.concat(spill.take(_unsorted_bucket(index))), by), pivots, spill)
         for bucket in sorted(spill.buckets(), reverse=descending):
             yield sort(pl.concat(spill.take(bucket)), by, descending)
+
+
+def _unsorted_bucket(batch_index: int) -> int:
+    """Return the bucket in which a batch waits until the pivots are known."""
+    return -1 - batch_index
 
 
 def sort(frame: pl.DataFrame, by: Sequence[str], descending: bool = False) -> pl.DataFrame:

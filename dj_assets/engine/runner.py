@@ -11,6 +11,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.reasons import first_few
+from dj_assets.engine.shared_memory import SharedMemory
 from dj_assets.engine.status import partitions_of
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_resources.errors import UserError
@@ -91,6 +92,7 @@ class _TaskGroup:
         self._step = step
         self._progress = progress
         self._compute = plan.resources.compute
+        self._shared_memory = SharedMemory(self._compute.memory)
         self._failed_partitions: set[int | str] = set()
         self.errors: dict[Piece, UserError] = {}
         """Maps each piece whose source file could not be read to its error. Any other error stops the step."""
@@ -104,6 +106,7 @@ class _TaskGroup:
         # The largest go first, so that the workers do not wait long for the last one.
         largest_first = sorted(units, key=lambda unit: -unit.size if unit else 0)
         warnings_by_task = self._compute.run_tasks(lambda unit: self._run_task(unit, memory), largest_first)
+        _release_arrow_memory()
         return [warning for warnings in warnings_by_task for warning in warnings]
 
     def _prepare(self, pieces: list[Piece]) -> None:
@@ -123,7 +126,8 @@ class _TaskGroup:
             return []
         plan = self._plan
         step = self._step
-        with TaskContext(plan.context(step), memory, self._progress.note, plan.fingerprint(step, unit)) as task:
+        fingerprint = plan.fingerprint(step, unit)
+        with TaskContext(plan.context(step), memory, self._progress.note, fingerprint, self._shared_memory) as task:
             try:
                 step.compute_unit(task, unit)
             except UserError as error:
@@ -140,6 +144,13 @@ class _TaskGroup:
             plan.commit(step, unit, result)
         self._progress.advanced()
         return task.warnings
+
+
+def _release_arrow_memory() -> None:
+    """Hand back what Arrow's allocator has kept. The next step may need it for Polars, which has another allocator."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
 
 
 def _stale_inputs_message(plan: Plan, step: Step, partitions: Partitions | None) -> str:

@@ -5,21 +5,38 @@ A result is a step's stored output for one piece (a part of a source), or for th
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar.sorting import sorted_chunks
 from dj_assets.engine.context import StepContext
+from dj_assets.engine.shared_memory import SharedMemory
+from dj_assets.io.memory_limit import MemoryLimit
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import TableWriter, read_table
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+LARGE_BATCH_FACTOR = 4
+"""A batch is large if it has more than this many times `batch_bytes`, as it does if a single row is that large."""
+LARGE_BATCH_COPIES = 4
+"""How many times its size a large batch is taken to need while it is processed."""
+
 
 def _ignore_progress(text: str) -> None:
     pass
+
+
+def _size_of_rows(item: Any) -> int:
+    """Return the size of a record batch, or of those in a tuple."""
+    parts = item if isinstance(item, tuple) else [item]
+    return sum(part.nbytes for part in parts if isinstance(part, pa.RecordBatch))
 
 
 class TaskContext(ExitStack):
@@ -35,6 +52,7 @@ class TaskContext(ExitStack):
         memory: int,
         report_progress: Callable[[str], None] = _ignore_progress,
         fingerprint: str | None = None,
+        shared_memory: SharedMemory | None = None,
     ) -> None:
         super().__init__()
         self.context = context
@@ -52,11 +70,44 @@ class TaskContext(ExitStack):
         self.equivalent_inputs: list[Any] = []
         """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
         self._writers: dict[str, TableWriter] = {}
+        self._shared_memory = shared_memory or SharedMemory(memory)
+        self.callback(self._shared_memory.release, self)
+        self.memory_limit = MemoryLimit(self.compute.memory, self.reserve)
+
+    def reserve(self, size: int) -> None:
+        """Wait until the step's other tasks leave room for `size` bytes, and keep that room until this task ends.
+
+        There is always room for what a batch takes that is not large.
+        """
+        if size > LARGE_BATCH_COPIES * LARGE_BATCH_FACTOR * self.compute.batch_bytes:
+            self._shared_memory.reserve(self, size)
+
+    def make_room_for(self, batch_size: int) -> None:
+        """Reserve the memory to process a batch of this many bytes."""
+        self.reserve(LARGE_BATCH_COPIES * batch_size)
+
+    def map(
+        self, function: Callable[[T], R], batches: Iterable[T], size_of: Callable[[T], int] = _size_of_rows
+    ) -> Iterator[R]:
+        """Like `Compute.map`, but work on only one large batch at a time, unless the task's memory holds several."""
+        # `Compute.map` holds up to two batches for each worker.
+        size_that_fits = self.memory // (2 * self.compute.workers * LARGE_BATCH_COPIES)
+        max_size = max(size_that_fits, LARGE_BATCH_FACTOR * self.compute.batch_bytes)
+
+        def goes_alone(batch: T) -> bool:
+            size = size_of(batch)
+            self.make_room_for(size)
+            return size > max_size
+
+        for is_alone, run in groupby(batches, goes_alone):
+            mapper = map if is_alone else self.compute.map
+            yield from mapper(function, run)
 
     def read(self, table: Table, *columns: str) -> Iterator[pa.RecordBatch]:
         """Yield a stored table's rows, with the named columns or else all."""
         self.context.store.verify(table.blobs())
         for batch in read_table(self.output, table, *columns):
+            self.make_room_for(batch.nbytes)
             self.compute.stop_if_cancelled()
             yield batch
 

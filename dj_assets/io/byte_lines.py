@@ -1,6 +1,6 @@
 """Counts, finds and quotes lines in a block of bytes. Lines count from zero, and each ends with a newline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,10 @@ EXCERPT_LENGTH = 1000
 """How much of a rejected record is shown: bytes of raw data, or characters of a string."""
 MIN_BYTES_FOR_NUMPY = 1 << 14
 """From this size on, NumPy counts faster than `bytes.count`. It also releases the GIL."""
+MIN_ROW_BYTES = 64
+"""What the shortest row takes in memory, with its key and the other columns of ours."""
+SAMPLING_STEP = 61
+"""To estimate how many lines a block has, one byte in this many is looked at."""
 
 
 def count_lines(block: bytes) -> int:
@@ -19,6 +23,23 @@ def count_lines(block: bytes) -> int:
     if len(block) < MIN_BYTES_FOR_NUMPY:
         return block.count(b"\n")
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
+def size_as_rows(block: bytes) -> int:
+    """Return the size of a block, or about what its rows will take if that is more, as it is for very short lines."""
+    line_count = block[::SAMPLING_STEP].count(b"\n") * SAMPLING_STEP if len(block) >= MIN_BYTES_FOR_NUMPY else 0
+    return max(len(block), MIN_ROW_BYTES * line_count)
+
+
+def cut_short_lines(block: bytes, batch_bytes: int) -> Iterator[bytes]:
+    """Yield a block in parts whose rows take about `batch_bytes`. A block of lines of ordinary length stays whole."""
+    part_count = size_as_rows(block) // max(batch_bytes, len(block))
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start + len(block) // part_count) + 1 if part_count > 1 else 0
+        end = end or len(block)
+        yield block[start:end]
+        start = end
 
 
 def line_getter(block: bytes) -> Callable[[int], bytes]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from dj_resources.compute import MAX_BATCH_BYTES
+from dj_assets.io.memory_limit import MemoryLimit
+from dj_resources.compute import BATCHES_PER_WORKER, MAX_BATCH_BYTES
 
 TEXT_SETTING = "source.text"
 ARRAYS_SETTING = "source.arrays"
@@ -61,6 +62,9 @@ class ReadContext:
 
     batch_bytes: int = MAX_BATCH_BYTES
     """Roughly how many bytes of a file to hold at once."""
+    memory: int = BATCHES_PER_WORKER * MAX_BATCH_BYTES
+    """This reader's share of `compute.memory`."""
+    memory_limit: MemoryLimit = field(default_factory=MemoryLimit)
     stop_if_cancelled: Callable[[], None] = lambda: None
     """Raises if the run has been cancelled. A reader calls it in a long loop that yields nothing."""
     open_scratch_file: Callable[[], BinaryIO] = io.BytesIO

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.byte_lines import count_lines, size_as_rows
 from dj_assets.io.notices import Notice, NoticeKind
 
 NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
@@ -165,4 +165,4 @@ class Work(NamedTuple):
         """Wrap a block that needs no more parsing."""
         media_size = sum(map(len, block.media or ()))
         array_size = sum(column.nbytes for column in block.array_columns.values())
-        return cls(len(block.data) + media_size + array_size, lambda: block)
+        return cls(size_as_rows(block.data) + media_size + array_size, lambda: block)

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, cast
 
+from dj_assets.io.byte_lines import cut_short_lines
 from dj_assets.io.decompression import decompress
 from dj_assets.io.detection import (
     CUTTABLE_FORMATS,
@@ -19,6 +20,7 @@ from dj_assets.io.detection import (
     detect_format,
     ends_lines_with_cr,
 )
+from dj_assets.io.memory_limit import RECORD_COPIES
 from dj_assets.io.options import ReadContext, ReadOptions
 from dj_assets.io.source_file import Span
 from dj_resources.errors import UserError
@@ -114,6 +116,7 @@ class SourceStream:
         """Raise if one record is too large to hold in memory. `what` names the record in the message."""
         if size > MAX_RECORD_BYTES:
             raise self.error(f"{what} is over {MAX_RECORD_BYTES >> 20} MiB. {advice}")
+        self.context.memory_limit.claim(size, RECORD_COPIES, f"{self.label}: {what}")
 
     def skip_bom(self) -> None:
         self.content.read(self.bom_size)
@@ -142,23 +145,29 @@ class SourceStream:
         """Yield the lines to read, in blocks of about `batch_bytes`. Each ends with a newline, as parsers expect."""
         advice = "Is it one record a line?"
         remaining = self._seek_to_first_line()
-        unfinished_line = b""
+        batch_bytes = self.context.batch_bytes
+        unfinished_line: list[bytes | memoryview] = []
+        unfinished_size = 0
         while remaining > 0:
-            # Doubling the read for a long line keeps the copying linear.
-            data = self.content.read(min(max(self.context.batch_bytes, len(unfinished_line)), remaining))
+            data = self.content.read(min(batch_bytes, remaining))
             if not data:
                 break
             remaining -= len(data)
             lines_end = data.rfind(b"\n") + 1
             if lines_end:
-                self.check_record_size(len(unfinished_line) + data.find(b"\n"), "a line", advice)
-                yield b"".join((unfinished_line, memoryview(data)[:lines_end]))
-                unfinished_line = data[lines_end:]
+                self.check_record_size(unfinished_size + data.find(b"\n"), "a line", advice)
+                block = b"".join((*unfinished_line, memoryview(data)[:lines_end]))
+                unfinished_line = [data[lines_end:]]
+                unfinished_size = len(data) - lines_end
+                yield from cut_short_lines(block, batch_bytes)
             else:
-                unfinished_line += data
-                self.check_record_size(len(unfinished_line), "a line", advice)
-        if unfinished_line:
-            yield unfinished_line + b"\n"
+                unfinished_line.append(data)
+                unfinished_size += len(data)
+                self.check_record_size(unfinished_size, "a line", advice)
+        if unfinished_size:
+            block = b"".join((*unfinished_line, b"\n"))
+            unfinished_line.clear()
+            yield block
 
     def _seek_to_first_line(self) -> int:
         """Move to the first line to read, and return the most bytes to read from there."""

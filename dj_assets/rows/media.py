@@ -8,11 +8,7 @@ empty for a row without any. It starts with `INFERRED_MARK` if the media were at
 import base64
 import json
 import re
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import polars as pl
+from collections.abc import Collection, Iterable, Mapping
 
 EXTENSIONS_BY_KIND = {
     "image": ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "avif"),
@@ -65,6 +61,12 @@ def pack_parts(parts: Mapping[str, bytes], is_inferred: bool = False) -> bytes:
     return b"".join([INFERRED_MARK if is_inferred else b"", header.encode(), b"\n", *parts.values()])
 
 
+def without_inferred_mark(packed: memoryview) -> memoryview:
+    """Return a value of `_media` as it would be if the recipe had asked for the media, without copying it."""
+    is_marked = packed[: len(INFERRED_MARK)] == INFERRED_MARK
+    return packed[len(INFERRED_MARK) :] if is_marked else packed
+
+
 def part_sizes(packed: bytes | memoryview) -> dict[str, int]:
     """Return the size of each part in a value of `_media`, by name."""
     header = HEADER_LINE.match(packed)
@@ -83,9 +85,9 @@ def unpack_parts(packed: bytes | memoryview) -> dict[str, memoryview]:
     return parts
 
 
-def has_required_media(media: "pl.Series") -> bool:
-    """Return whether a column `_media` has any media that lack `INFERRED_MARK`."""
-    return bool(((media.bin.size() > 0) & ~media.bin.starts_with(INFERRED_MARK)).any())
+def has_required_media(values: Iterable[bytes | memoryview]) -> bool:
+    """Return whether any of these values of `_media` has media and lacks `INFERRED_MARK`."""
+    return any(packed and packed[: len(INFERRED_MARK)] != INFERRED_MARK for packed in values)
 
 
 def placeholder_for(part_name: str) -> str:

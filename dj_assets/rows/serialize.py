@@ -8,7 +8,9 @@ import json
 from collections.abc import Collection
 
 import polars as pl
+import pyarrow as pa
 
+from dj_assets.columnar import arrays
 from dj_assets.rows.media import PLACEHOLDER_START, restore_embedded
 from dj_assets.rows.schema import INTERNAL_COLUMNS
 
@@ -62,6 +64,16 @@ def with_chat_in_fields(rows: pl.DataFrame) -> pl.DataFrame:
         restored = map(restore_embedded, rows["_fields"].gather(positions), rows["_media"].gather(positions))
         rows = rows.with_columns(rows["_fields"].clone().scatter(positions, pl.Series(restored, dtype=pl.String)))
     return rows[[name for name in rows.columns if name not in INTERNAL_COLUMNS]]
+
+
+def without_unneeded_media(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Empty `_media` unless some go back into their row's JSON. Polars would copy large ones many times."""
+    if not arrays.has_content(batch, "_media"):
+        return batch
+    json_columns = (pl.Series(batch[name]) for name in ("_fields", "_chat"))
+    if any(column.str.contains(PLACEHOLDER_START, literal=True).any() for column in json_columns):
+        return batch
+    return arrays.with_empty_values(batch, "_media")
 
 
 def rename_clashing_fields(fields: pl.Series, taken_names: Collection[str]) -> pl.Series:

@@ -32,6 +32,8 @@ REASONS_SHOWN = 12
 REJECT_BATCHES_SEARCHED = 4
 MAX_CELL_CHARS = 160
 LIST_ITEMS_SHOWN = 16
+MAX_TEXT_BYTES = 1 << 20
+"""How much of a string is read. It is far more than a cell shows, so that keys and reasons stay whole."""
 
 LOCATION_COLUMN = "place"
 """The column that we add for a row's file and line."""
@@ -44,7 +46,7 @@ Row = dict[str, Any]
 def first_rows(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> dg.TableMetadataValue | None:
     """Return the first rows of these results, or None if they have no rows."""
     for piece, batch in _read_batches(plan, results, "rows"):
-        rows = batch[:ROWS_SHOWN].to_pylist()
+        rows = _python_rows(batch[:ROWS_SHOWN])
         located_rows = zip(locate_rows(plan, step, piece, rows), rows, strict=True)
         return _rows_table(step, [{LOCATION_COLUMN: location} | row for location, row in located_rows])
     return None
@@ -94,8 +96,26 @@ def _pick_examples(rejects: pa.RecordBatch, counts: Counter[str]) -> list[Row]:
         is_reason_shown = reason in counts or len(counts) < REASONS_SHOWN
         if is_reason_shown and counts[reason] < EXAMPLES_PER_REASON:
             counts[reason] += 1
-            examples += rejects[index : index + 1].to_pylist()
+            examples += _python_rows(rejects[index : index + 1])
     return examples
+
+
+def _python_rows(batch: pa.RecordBatch) -> list[Row]:
+    columns = {name: map(_python_value, batch[name]) for name in batch.schema.names}
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _python_value(scalar: pa.Scalar) -> Any:
+    """Return a value without copying all of a large one: the start of a text or a list, or a view of bytes."""
+    import pyarrow as pa
+
+    if scalar.is_valid and isinstance(scalar, pa.StringScalar):
+        return scalar.as_buffer()[:MAX_TEXT_BYTES].to_pybytes().decode(errors="ignore")
+    if scalar.is_valid and isinstance(scalar, pa.BinaryScalar):
+        return memoryview(scalar.as_buffer())
+    if scalar.is_valid and isinstance(scalar, pa.ListScalar):
+        return scalar.values[: LIST_ITEMS_SHOWN + 1].to_pylist()
+    return scalar.as_py()
 
 
 def _known_columns(step: PieceStep) -> list[Column]:
@@ -140,7 +160,7 @@ def _format_row(row: Row, columns: Sequence[str]) -> dict[str, str]:
 def _format_cell(value: Any) -> str:
     if value is None:
         return "-"
-    if isinstance(value, bytes):
+    if isinstance(value, memoryview):
         return f"{len(value):,} bytes"
     if isinstance(value, float):
         return f"{value:.4g}"

@@ -19,6 +19,7 @@ from typing import Any
 from dj_assets.io.byte_lines import count_lines
 from dj_assets.io.detection import HEAD_BYTES
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS
+from dj_assets.io.memory_limit import PARSED_JSON_COPIES
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block
 from dj_assets.io.source_stream import SourceStream
@@ -52,6 +53,8 @@ def expand_table(stream: SourceStream, values: Iterator[Block]) -> Iterator[Bloc
 
 
 def _parse_table(stream: SourceStream, text: bytes) -> Iterable[Any] | None:
+    what = f"{stream.label}: its one JSON object"
+    stream.context.memory_limit.claim(len(text), PARSED_JSON_COPIES, what, "write it as JSON Lines")
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar import arrays
-from dj_assets.io.byte_lines import blank_invalid_utf8, excerpt, line_getter
+from dj_assets.io.byte_lines import blank_invalid_utf8, excerpt, line_getter, size_as_rows
 from dj_assets.io.records import NOT_UTF8, Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 
 
 def read(stream: SourceStream) -> Iterator[Work]:
     for data in stream.line_blocks():
-        yield Work(len(data), partial(_parse, data, stream.options.text_field))
+        yield Work(size_as_rows(data), partial(_parse, data, stream.options.text_field))
 
 
 def _parse(data: bytes, text_field: str) -> Block:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 from dj_assets.io.decompression import decompress
 from dj_assets.io.detection import COMPRESSED_ENDINGS, detect_compression
 from dj_assets.io.field_names import CHAT_FIELDS
+from dj_assets.io.memory_limit import RECORD_COPIES
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
@@ -73,8 +74,10 @@ def _collect_parts(stream: SourceStream, members: Iterable[_Member]) -> dict[str
         if member.part in parts:
             raise _BadSample(f'it has the part "{member.part}" twice')
         parts[member.part] = member.content
-        if sum(map(len, parts.values())) > MAX_MEDIA_BYTES:
+        size = sum(map(len, parts.values()))
+        if size > MAX_MEDIA_BYTES:
             raise stream.error(f'"{member.key}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
+        stream.context.memory_limit.claim(size, RECORD_COPIES, f'{stream.label}: "{member.key}"')
     return parts
 
 
@@ -141,6 +144,7 @@ def _read_members(stream: SourceStream) -> Iterator[_Member]:
                     raise _not_a_webdataset(stream, name)
                 if info.size > MAX_MEDIA_BYTES:
                     raise stream.error(f'"{info.name}" is over {MAX_MEDIA_BYTES >> 30} GiB. Remove it.')
+                stream.context.memory_limit.claim(info.size, RECORD_COPIES, f'{stream.label}: "{info.name}"')
                 problem = _problem_with(info, part)
                 file = None if problem else tar.extractfile(info)
                 member = _Member(posixpath.join(folder, stem), part.lower(), file.read() if file else b"", problem)

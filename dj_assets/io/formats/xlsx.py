@@ -4,13 +4,15 @@ A record's line is its row in the sheet. If several sheets are read, the count g
 """
 
 import datetime
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import openpyxl
@@ -18,14 +20,18 @@ from openpyxl.utils.escape import unescape
 
 from dj_assets.io.decompression import check_zip_expansion
 from dj_assets.io.formats.csv_header import SAMPLE_ROWS, Row, choose_header_row, column_names, wanted_names_of
+from dj_assets.io.memory_limit import WORKBOOK_COPIES
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Work
-from dj_assets.io.source_stream import SourceStream
+from dj_assets.io.source_stream import CHUNK_BYTES, SourceStream
 from dj_assets.settings import quoted, unknown_name_message
 
 DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ParseError, SyntaxError, KeyError, IndexError, ValueError)
 ROWS_PER_BLOCK = 1024
+ROW_BYTES = 100
+"""What a row counts as, for the limit on a workbook's size."""
+SHEET_PATH = re.compile(r"xl/worksheets/[^/]+\.xml")
 
 # openpyxl warns of styles and other parts of a workbook that it would lose on saving, which is never done here.
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
@@ -41,6 +47,7 @@ def read(stream: SourceStream) -> Iterator[Work]:
     file = stream.seekable_content()
     try:
         check_zip_expansion(stream.label, file)
+        _claim_memory(stream, file)
         # `data_only` gives a formula's result as Excel last saved it.
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
             sheets, unread_names = _choose_sheets(stream, workbook)
@@ -51,6 +58,25 @@ def read(stream: SourceStream) -> Iterator[Work]:
                 yield from map(Work.done, _read_sheet(sheet, stream))
     except DAMAGE_ERRORS as error:
         raise stream.error(f"the workbook is cut short or damaged ({type(error).__name__}: {error}).") from None
+
+
+def _claim_memory(stream: SourceStream, file: BinaryIO) -> None:
+    """Make room for what openpyxl keeps: the texts that the sheets share, and a little for each row."""
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        text_bytes = sum(member.file_size for member in members if member.filename.endswith("/sharedStrings.xml"))
+        row_counts = [_count_rows(archive, member) for member in members if SHEET_PATH.fullmatch(member.filename)]
+    size = text_bytes + ROW_BYTES * max(row_counts, default=0)
+    what = f"{stream.label}: its text, with {ROW_BYTES} bytes for each row,"
+    limit = stream.context.memory_limit
+    limit.check(size, WORKBOOK_COPIES, what, "save it as CSV")
+    limit.reserve(size * WORKBOOK_COPIES)
+
+
+def _count_rows(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> int:
+    """Return about how many rows a sheet has, without parsing it. The size that it states may be wrong."""
+    with archive.open(sheet) as xml:
+        return sum(chunk.count(b"<row") + chunk.count(b":row ") for chunk in iter(partial(xml.read, CHUNK_BYTES), b""))
 
 
 def _choose_sheets(stream: SourceStream, workbook: Any) -> tuple[list[Any], list[str]]:

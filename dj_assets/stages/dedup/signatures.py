@@ -23,7 +23,7 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
-from dj_assets.rows.media import INFERRED_MARK
+from dj_assets.rows.media import without_inferred_mark
 from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
 from dj_assets.text.char_classes import PYTHON_SPACES
 from dj_assets.text.characters import Characters
@@ -66,14 +66,14 @@ def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
 
 def _hash_media(media: pa.Array) -> NumpyArray:
     """Return a hash of each row's media, or 0 for a row that has none."""
-    contents = (packed.removeprefix(INFERRED_MARK) for packed in media.to_pylist())
+    contents = map(without_inferred_mark, arrays.value_views(media))
     hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in contents]
     return np.array(hashes, np.int64)
 
 
 def _hash_128(texts: pl.Series) -> NumpyArray:
     """Return a matrix with the high and the low half of each text's 128-bit hash."""
-    hashes = texts.to_frame().select(polars_hash.col("text").nchash.xxh3_128())
+    hashes = arrays.evaluate(polars_hash.col("text").nchash.xxh3_128(), texts).to_frame()
     half_range = pl.lit(2**64, pl.UInt128)
     halves = hashes.select(high=pl.first() // half_range, low=pl.first() % half_range)
     return halves.cast(pl.UInt64).to_numpy(order="c").view(np.int64)

@@ -52,10 +52,14 @@ class DedupSummaryStep(PieceStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
 
+        from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.dedup.signatures import compute_signatures
 
+        batches = self.text_batches(task, piece)
+        if not isinstance(self.config, Exact):
+            batches = with_room_for_texts(task, batches, piece, "dedup")
         rows_by_file = Counter[int]()
-        for signatures in task.compute.map(partial(compute_signatures, self.config), self.text_batches(task, piece)):
+        for signatures in task.map(partial(compute_signatures, self.config), batches):
             task.write(signatures)
             for run in pl.Series(signatures["_file"]).rle():
                 rows_by_file[run["value"]] += run["len"]

@@ -7,6 +7,7 @@ are joined with those of the other pieces when the dataset is published.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -15,17 +16,21 @@ import pyarrow.parquet as pq
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.columnar.rebatch import in_multiples
+from dj_assets.columnar.rebatch import LabelledBatch, in_row_groups
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
 from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema
-from dj_assets.rows.serialize import as_json, with_chat_in_fields
+from dj_assets.rows.serialize import as_json, with_chat_in_fields, without_unneeded_media
 from dj_assets.rows.splits import Splitter
 from dj_assets.store.blobs import BlobWriter
 
-# The rows in a Parquet row group are fixed, so that the file's bytes do not follow the size of a batch.
+# A Parquet row group's limits are fixed, so that the file's bytes do not follow the size of a batch.
 TABLE_ROWS_PER_GROUP = 1 << 16
+TABLE_BYTES_PER_GROUP = 64 << 20
 DOCUMENT_ROWS_PER_GROUP = 1 << 11
+DOCUMENT_BYTES_PER_GROUP = 16 << 20
+PARQUET_WRITER_BYTES = 80 << 20
+"""About what it takes to gather and encode one row group."""
 
 
 class MissingTokensError(Exception):
@@ -40,27 +45,32 @@ def write_formats(
     splitter: Splitter,
 ) -> None:
     """Write the rows in these formats, and put the files in `task.result.files`."""
-    rows_per_group = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_ROWS_PER_GROUP
     files: dict[str, BlobWriter] = defaultdict(task.blob)
-    parquet_writers: dict[str, pq.ParquetWriter] = {}
 
-    def split_batches() -> Iterator[tuple[str, pa.RecordBatch]]:
-        for batch in batches:
-            yield from splitter.split(batch)
-
-    def encode(split_batch: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, dict[str, NumpyArray]]:
+    def encode(split_batch: LabelledBatch) -> tuple[str, pa.RecordBatch, dict[str, NumpyArray]]:
         split, batch = split_batch
         return split, batch, _encode_appendable(batch, schema, formats)
 
-    for split, batch, contents in task.compute.map(encode, in_multiples(split_batches(), rows_per_group)):
-        for extension, content in contents.items():
-            files[f"{split}.{extension}"].write(content)
-        if "parquet" in formats:
-            rows = _parquet_rows(batch)
-            if split not in parquet_writers:
-                writer = pq.ParquetWriter(files[f"{split}.parquet"], rows.schema, compression="zstd")
-                parquet_writers[split] = task.enter_context(writer)
-            parquet_writers[split].write_batch(rows, row_group_size=rows_per_group)
+    def write_appendable() -> Iterator[LabelledBatch]:
+        """Write all formats but Parquet, and pass on the rows for that."""
+        split_batches = chain.from_iterable(map(splitter.split, map(without_unneeded_media, batches)))
+        for split, batch, contents in task.map(encode, split_batches):
+            for extension, content in contents.items():
+                files[f"{split}.{extension}"].write(content)
+            if "parquet" in formats:
+                yield split, _parquet_rows(batch)
+
+    group_rows = TABLE_ROWS_PER_GROUP if schema.is_table else DOCUMENT_ROWS_PER_GROUP
+    group_bytes = TABLE_BYTES_PER_GROUP if schema.is_table else DOCUMENT_BYTES_PER_GROUP
+    if "parquet" in formats:
+        task.reserve(PARQUET_WRITER_BYTES)
+    parquet_writers: dict[str, pq.ParquetWriter] = {}
+    for split, group in in_row_groups(write_appendable(), group_rows, group_bytes):
+        if split not in parquet_writers:
+            writer = pq.ParquetWriter(files[f"{split}.parquet"], group.schema, compression="zstd")
+            parquet_writers[split] = task.enter_context(writer)
+        parquet_writers[split].write_batch(group)
+        del group  # Otherwise it stays in memory while the next group fills.
     for writer in parquet_writers.values():
         writer.close()
     task.result.files = {name: files[name].finish() for name in sorted(files)}

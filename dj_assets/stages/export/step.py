@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
 MEGATRON_NEEDS_TOKENS = 'megatron needs integers in an array called "tokens". Add a vocabulary.'
+PARQUET_VERSION = 2
+"""Like the step's `version`, for changes that affect only the Parquet files."""
 
 
 class ExportStep(PieceStep):
@@ -40,7 +42,8 @@ class ExportStep(PieceStep):
         self._formats = formats
 
     def fingerprint_settings(self) -> Any:
-        return sorted(set(self._formats))
+        formats = sorted(set(self._formats))
+        return [formats, PARQUET_VERSION] if "parquet" in formats else formats
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The other formats are made from what the shards are made from: the rows and their splits.
@@ -59,9 +62,10 @@ class ExportStep(PieceStep):
             self._write_formats(task, piece)
 
     def _write_formats(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.export.formats import MissingTokensError, write_formats
 
-        batches = self._shards.batches(task, piece)
+        batches = with_room_for_texts(task, self._shards.batches(task, piece), piece, "export")
         schema = self._shards.input_schema(piece)
         try:
             write_formats(task, self._formats, schema, batches, splitter_for(self.recipe, piece))

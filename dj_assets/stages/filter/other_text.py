@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
-from dj_assets.rows.media import INFERRED_MARK, media_kind_of, pack_parts, unpack_parts
+from dj_assets.columnar import arrays
+from dj_assets.rows.media import INFERRED_MARK, media_kind_of, pack_parts, part_sizes, unpack_parts
 from dj_assets.text.json_strings import IsExempt, Path, Rewrite, is_json, rewrite_strings
 
 ID_NAME = re.compile(r"(?i:(?:.*[_.-])?(?:ids?|uu?id|guid)|_*key_*)|.*[a-z]I[dD]s?")
@@ -38,6 +40,12 @@ def mask_other_text(rows: pl.DataFrame, rewrite: Rewrite, skip_fields: Sequence[
     if "_media" in rows.columns:
         columns.append(_mask_text_parts(rows["_media"], rewrite, skip_fields))
     return rows.with_columns(columns)
+
+
+def has_text_parts(media: pa.Array) -> bool:
+    """Return whether a column `_media` has any part that a mask would read."""
+    names = (name for packed in arrays.value_views(media) if packed for name in part_sizes(packed))
+    return any(name.rpartition(".")[2] in TEXT_PART_EXTENSIONS for name in names)
 
 
 def _is_within(path: Path, fields: Sequence[str]) -> bool:

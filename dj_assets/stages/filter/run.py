@@ -15,9 +15,11 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.masking import Mask
 from dj_assets.stages.filter import rules
 from dj_assets.stages.filter.bound_rule import BoundRule
 from dj_assets.stages.filter.counts import count_key
+from dj_assets.stages.filter.other_text import has_text_parts
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.store.records import Table
 from dj_assets.store.tables import RowCursor, SubsetWriter, TableWriter
@@ -42,7 +44,7 @@ def run_rules(
     kept_writer = SubsetWriter(task.output)
     counts = Counter[str]()
     work = _with_stored_tables(task, batches, tables)
-    for filtered in task.compute.map(lambda batch: _filter_batch(passes, batch, has_pairs), work):
+    for filtered in task.map(lambda batch: _filter_batch(passes, batch, has_pairs), work):
         for pass_index, writer in writers.items():
             writer.write(filtered.pass_tables[pass_index])
         kept_writer.write(filtered.rows, filtered.is_kept)
@@ -83,7 +85,7 @@ def _with_stored_tables(
 class _FilteredBatch:
     """A batch on its way through the passes. Dropped rows stay in it, so that every pass's table has all rows."""
 
-    def __init__(self, rows: pa.RecordBatch) -> None:
+    def __init__(self, rows: pa.RecordBatch, has_masks: bool) -> None:
         self.rows = rows
         """The rows as they were last cleaned."""
         self.is_kept = np.ones(len(rows), bool)
@@ -92,8 +94,15 @@ class _FilteredBatch:
         self.rejects: list[pl.DataFrame] = []
         """The rows that each check dropped. The column `_row` has their positions in the batch."""
         self.counts = Counter[str]()
-        self._frame = arrays.to_frame(rows)
+        self._media: pa.Array | None = None
+        """The media, if no rule can change them. They then stay out of Polars, which copies a large one many times."""
+        if arrays.has_content(rows, "_media") and not (has_masks and has_text_parts(rows["_media"])):
+            self._media = rows["_media"]
+        self._frame = self._to_frame(rows)
         self._docs = Documents(self._frame)
+
+    def _to_frame(self, rows: pa.RecordBatch) -> pl.DataFrame:
+        return arrays.to_frame(rows if self._media is None else arrays.with_empty_values(rows, "_media"))
 
     def clean(self, cleaners: Sequence[BoundRule], stored: pa.RecordBatch | None, has_pairs: bool) -> None:
         if stored is None:
@@ -101,8 +110,10 @@ class _FilteredBatch:
             for cleaner in cleaners:
                 frame = rules.clean(cleaner, frame, has_pairs=has_pairs)
             self.rows = arrays.to_batch(frame)
+            if self._media is not None:
+                self.rows = arrays.with_columns(self.rows, _media=self._media)
         else:
-            frame = arrays.to_frame(stored)
+            frame = self._to_frame(stored)
             self.rows = stored
         self._frame = frame
         self._docs = rules.with_source_fields(frame, self._docs.frame)
@@ -134,12 +145,16 @@ class _FilteredBatch:
             self.counts[count_key("unspaced", bound_filter.index)] += int(Documents(rejects).is_unspaced.sum())
 
     def rejects_in_order(self) -> pa.RecordBatch:
-        return arrays.to_batch(pl.concat(self.rejects).sort("_row").drop("_row"))
+        rejects = arrays.to_batch(pl.concat(self.rejects).sort("_row").drop("_row"))
+        if self._media is None:
+            return rejects
+        return arrays.with_columns(rejects, _media=arrays.filter_rows(self.rows, ~self.is_kept)["_media"])
 
 
 def _filter_batch(passes: Sequence[Pass], batch: BatchWithStored, has_pairs: bool) -> _FilteredBatch:
     rows, stored_tables = batch
-    filtered = _FilteredBatch(rows)
+    cleaners = (bound for rule_pass in passes if isinstance(rule_pass, CleaningPass) for bound in rule_pass.cleaners)
+    filtered = _FilteredBatch(rows, has_masks=any(isinstance(cleaner.rule, Mask) for cleaner in cleaners))
     for rule_pass, stored in zip(passes, stored_tables, strict=True):
         if isinstance(rule_pass, CleaningPass):
             filtered.clean(rule_pass.cleaners, stored, has_pairs)

@@ -15,6 +15,7 @@ from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep, RuleDrops
 from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.filter.bound_rule import BoundRule, ProgressReporter
@@ -82,11 +83,14 @@ class FilterStep(PanelStep, ExplainingStep):
         return inputs
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.filter.run import run_rules
 
         rows = task.context.results.require(self.upstream, piece).table()
         passes = self.passes(task.context, task.report_progress)
-        run_rules(task, passes, rows, self.text_batches(task, piece), has_pairs=self.input_schema(piece).has_pairs)
+        batches = with_room_for_texts(task, self.text_batches(task, piece), piece, "filter")
+        batches = leave_room_for_lists(batches, self.rules, task.compute)
+        run_rules(task, passes, rows, batches, has_pairs=self.input_schema(piece).has_pairs)
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
         """Return the records of the stored signals and cleaned rows, which save measuring again for a new threshold."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar import arrays
+from dj_assets.io.memory_limit import MEDIA_COPIES
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.records import ParsedRecords, Unreadable
 from dj_assets.recipe import SourceConfig
@@ -15,7 +16,7 @@ from dj_assets.stages.ingest.batching import Batch
 from dj_assets.stages.ingest.media_files import BadMedia
 from dj_assets.stages.ingest.media_loading import NotMedia, RowMedia, load_media
 from dj_assets.stages.ingest.media_references import notice_other_paths, rows_with_references
-from dj_assets.stages.ingest.referenced_files import ReferencedFiles
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles, TooLargeToReadAhead
 from dj_resources.compute import Compute, read_ahead
 
 MAX_PARALLEL_MEDIA_READS = 8
@@ -44,7 +45,7 @@ def _slices(
         return
     media_by_row: dict[int, RowMedia] = {}
     size = 0
-    for row, loaded in enumerate(_load_each(batch, candidates, source, referenced_files)):
+    for row, loaded in enumerate(_load_each(batch, candidates, source, referenced_files, compute)):
         line = int(records.record_lines[row])
         if isinstance(loaded, BadMedia):
             is_error = not isinstance(loaded, NotMedia)
@@ -63,7 +64,7 @@ def _slices(
 
 
 def _load_each(
-    batch: Batch, candidates: set[int], source: SourceConfig, referenced_files: ReferencedFiles
+    batch: Batch, candidates: set[int], source: SourceConfig, referenced_files: ReferencedFiles, compute: Compute
 ) -> Iterator[RowMedia | BadMedia]:
     """Yield the media of each row of the batch, or the reason why they cannot be read."""
     records = batch.records
@@ -73,16 +74,27 @@ def _load_each(
     chats = records.columns["_chat"].to_pylist()
     embedded_media = records.columns["_media"].to_pylist()
 
-    def load(row: int) -> RowMedia | BadMedia:
+    def load(row: int, reader: ReferencedFiles) -> RowMedia | BadMedia:
         if row not in candidates or embedded_media[row]:
             return RowMedia(embedded_media[row], other_fields[row], chats[row])
         try:
-            return load_media(other_fields[row], chats[row], files[row], source, referenced_files)
+            return load_media(other_fields[row], chats[row], files[row], source, reader)
         except BadMedia as error:
             return error
 
     folder, _ = referenced_files.home(files[0])
-    return read_ahead(load, range(records.count), min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests))
+    parallel_reads = min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests)
+    max_bytes = compute.memory // (compute.workers * parallel_reads * MEDIA_COPIES)
+    small_files = referenced_files.for_reading_ahead(max_bytes)
+
+    def load_if_small(row: int) -> RowMedia | BadMedia | None:
+        try:
+            return load(row, small_files)
+        except TooLargeToReadAhead:
+            return None
+
+    for row, loaded in enumerate(read_ahead(load_if_small, range(records.count), parallel_reads)):
+        yield load(row, referenced_files) if loaded is None else loaded
 
 
 def _slice_with_media(records: ParsedRecords, media_by_row: dict[int, RowMedia]) -> ParsedRecords:

@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dj_assets.io.memory_limit import MEDIA_COPIES
 from dj_assets.io.notices import NoticeKind
 from dj_assets.io.source_file import SourceFile
 from dj_assets.recipe import SourceConfig
@@ -160,8 +161,11 @@ class _RowLoader:
         self.files.append(_media_file(path, self._read(path), reference.is_required))
 
     def _read(self, path: str) -> bytes:
-        room = MAX_MEDIA_BYTES - sum(len(earlier.content) for earlier in self.files)
-        return read_media_file(path, self._file, self._referenced_files, room)
+        earlier_bytes = sum(len(earlier.content) for earlier in self.files)
+        content = read_media_file(path, self._file, self._referenced_files, MAX_MEDIA_BYTES - earlier_bytes)
+        what = f'{self._file.label}: the row with "{path}"'
+        self._referenced_files.memory_limit.claim(earlier_bytes + len(content), MEDIA_COPIES, what)
+        return content
 
 
 def _media_file(path: str, content: bytes, is_required: bool, what: str = "") -> _MediaFile:

@@ -100,11 +100,13 @@ class _PieceReader:
     """Reads spans into batches, and notes the formats and libraries that it met."""
 
     def __init__(self, task: TaskContext, source: SourceConfig, custom_reader: CustomReader | None) -> None:
-        self._compute = task.compute
+        self._task = task
         self._source = source
         self.options = read_options_of(source)
         self.context = ReadContext(
             batch_bytes=task.compute.batch_bytes,
+            memory_limit=task.memory_limit,
+            memory=task.memory,
             stop_if_cancelled=task.compute.stop_if_cancelled,
             open_scratch_file=lambda: task.enter_context(task.draft().open("w+b")),
             custom_reader=custom_reader,
@@ -113,8 +115,9 @@ class _PieceReader:
 
     def read_batches(self, all_stats: Sequence[ReadStats]) -> Iterator[Batch]:
         """Yield the records of the spans that these stats are for, in order."""
-        groups = group_work(self._read_spans(all_stats), self._compute.batch_bytes)
-        for batches in self._compute.map(partial(parse_group, source=self._source, options=self.options), groups):
+        groups = group_work(self._read_spans(all_stats), self.context.batch_bytes)
+        parse = partial(parse_group, source=self._source, options=self.options)
+        for batches in self._task.map(parse, groups, lambda group: sum(work.size for _, work in group)):
             yield from batches
 
     def _read_spans(self, all_stats: Sequence[ReadStats]) -> Iterator[SpanWork]:

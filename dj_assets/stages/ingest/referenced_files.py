@@ -7,6 +7,7 @@ A file's *stamp* is a string, such as its size and times, that changes whenever 
 the hash of its content.
 """
 
+import copy
 import json
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from dj_assets.engine.context import StepContext
 from dj_assets.io.decompression import decompress
 from dj_assets.io.detection import detect_compression
+from dj_assets.io.memory_limit import MEDIA_COPIES, MemoryLimit
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.blobs import put_work_blob
 from dj_assets.store.hashing import canonical_json, hash_bytes, hash_json
@@ -32,6 +34,10 @@ UNREAD = "unread"
 """The digest of a file that was too large to read."""
 
 
+class TooLargeToReadAhead(Exception):
+    """A file has to wait until its row's turn, so that several large ones are not in memory at once."""
+
+
 class _Reference(NamedTuple):
     source_file_id: int
     """The id of the source file whose row has the path."""
@@ -44,14 +50,22 @@ class _Reference(NamedTuple):
 class ReferencedFiles:
     """The files that the rows of one piece, a part that the source is cut into, refer to."""
 
-    def __init__(self, context: StepContext, dataset: str) -> None:
+    def __init__(self, context: StepContext, dataset: str, memory_limit: MemoryLimit | None = None) -> None:
+        self.memory_limit = memory_limit or MemoryLimit()
         self._context = context
         self._dataset = dataset
+        self._max_read_ahead_bytes: int | None = None
         self._references: dict[tuple[int, str], _Reference] = {}
         self._media_folder: Folder | None = None
         if setting := context.recipe.source(dataset).media_folder:
             location = context.recipe_file.locate(setting)
             self._media_folder = context.memoize(("folder", location), lambda: context.storage.folder(location))
+
+    def for_reading_ahead(self, max_bytes: int) -> "ReferencedFiles":
+        """Return a view that adds to the same list, and whose `read` raises `TooLargeToReadAhead` past this size."""
+        view = copy.copy(self)
+        view._max_read_ahead_bytes = max_bytes
+        return view
 
     def home(self, source_file: SourceFile) -> tuple[Folder, str]:
         """Return the folder that a source file's paths may not leave, and the directory in it where they start."""
@@ -68,7 +82,10 @@ class ReferencedFiles:
             reference = _Reference(source_file.id, path, ABSENT, ABSENT)
         elif entry.size > max_bytes:
             reference = _Reference(source_file.id, path, entry.stamp, UNREAD)
+        elif self._max_read_ahead_bytes is not None and entry.size > self._max_read_ahead_bytes:
+            raise TooLargeToReadAhead
         else:
+            self.memory_limit.claim(entry.size, MEDIA_COPIES, folder.locate(path))
             data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
             reference = _Reference(source_file.id, path, _trusted_stamp(entry), hash_bytes(data))
         self._references[source_file.id, path] = reference

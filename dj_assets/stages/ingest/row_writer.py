@@ -111,6 +111,7 @@ class RowWriter:
         origins = rows.select(["_key", "_file"] if self._source.id else [])
         lines = batch.segment_line_of[records.record_lines] + first_lines[segments]
         self._task.write(arrays.with_columns(origins, _line=arrays.from_numpy(lines)), "origins")
+        self._task.make_room_for(rows.nbytes)
         self._task.write(rows)
 
     def _check_same_shape(self, schema: pa.Schema, label: str) -> None:

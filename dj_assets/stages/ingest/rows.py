@@ -50,7 +50,7 @@ def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
     if source.id:
         identity = pl.Series(records.columns[source.id].cast(pa.large_string()))
         columns["_key"] = arrays.to_array(escape_key(identity))
-    draw = identity.to_frame("identity").select(polars_hash.col("identity").nchash.xxh3_64()).to_series()
+    draw = arrays.evaluate(polars_hash.col("identity").nchash.xxh3_64(), identity.alias("identity"))
     columns["_draw"] = arrays.to_array(draw)
     records.columns = columns
     records.other_fields = None

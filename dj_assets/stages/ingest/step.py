@@ -96,7 +96,7 @@ class IngestStep(OriginStep):
         from dj_assets.stages.ingest.reading import ingest_piece
 
         own_reader, _ = self._own_reader(task.context)
-        referenced_files = ReferencedFiles(task.context, self.name)
+        referenced_files = ReferencedFiles(task.context, self.name, task.memory_limit)
         ingest_piece(task, piece, self.source, self.recipe_file.trial, referenced_files, own_reader)
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:

@@ -66,7 +66,8 @@ class SplitWriter:
 
     def _append(self, file: BlobWriter, samples: tar.Packed, first: int, end: int) -> None:
         offsets_in_shard = samples.starts[first : end + 1] - samples.starts[first] + file.size
-        file.write(samples.data[samples.starts[first] : samples.starts[end]])
+        for chunk in samples.chunks(first, end):
+            file.write(chunk)
         self._sample_starts.append(offsets_in_shard[:-1])
         self._sample_count += end - first
         self._task.write(_index_rows(samples, first, end, offsets_in_shard), self._index_table)

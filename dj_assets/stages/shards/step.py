@@ -46,10 +46,13 @@ class ShardsStep(ExplainingStep):
         return [super().fingerprint_inputs(context, piece), splitter_for(self.recipe, piece).identity()]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.shards.writing import write_shards
 
-        splitter = splitter_for(self.recipe, piece)
-        write_shards(task, self.spec, self.input_schema(piece), self.batches(task, piece), splitter)
+        batches = self.batches(task, piece)
+        if self.spec.config.shuffle_seed is not None:
+            batches = with_room_for_texts(task, batches, piece, "shards.shuffle_seed")
+        write_shards(task, self.spec, self.input_schema(piece), batches, splitter_for(self.recipe, piece))
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         if not any(result.facts_as(ShardFacts).get("omits_media") for result in results):

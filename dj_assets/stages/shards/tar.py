@@ -7,7 +7,7 @@ laid out as Arrow columns, and joining each row's columns leaves the archive's b
 """
 
 import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -40,9 +40,10 @@ Part = Sequence[pa.Array]
 class Packed(NamedTuple):
     """The bytes of some samples as tar members, and where each sample and part lies in them."""
 
-    data: NumpyArray
+    data: NumpyArray | Sequence[Sequence[bytes | memoryview]]
+    """All the bytes end to end, or else each sample's in several chunks, which saves copying large media."""
     starts: NumpyArray
-    """The byte offset in `data` at which each sample starts, and then the one at which the last sample ends."""
+    """The byte offset in all the bytes at which each sample starts, and then the one at which the last sample ends."""
     keys: pa.Array
     parts: list[str]
     """The extensions of the parts that every sample has."""
@@ -51,6 +52,12 @@ class Packed(NamedTuple):
     part_sizes: NumpyArray
     media: Sequence[Sequence[tuple[str, int, int]]] = ()
     """The name, start and size of each sample's media parts. It is empty if no sample has any."""
+
+    def chunks(self, first: int, end: int) -> Iterable[bytes | memoryview]:
+        """Return the bytes of the samples `first:end`."""
+        if isinstance(self.data, np.ndarray):
+            return [self.data[self.starts[first] : self.starts[end]].data]
+        return chain.from_iterable(self.data[first:end])
 
     @property
     def content_bytes(self) -> int:
@@ -82,11 +89,11 @@ def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
 
 def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Packed:
     """Add each sample's media parts after its others. They are large, so a loop costs little."""
-    chunks: list[bytes | memoryview] = []
+    chunks: list[list[bytes | memoryview]] = []
     sizes = np.diff(packed.starts).tolist()
     places: list[list[tuple[str, int, int]]] = []
     for row, (key, parts) in enumerate(zip(packed.keys.to_pylist(), media, strict=True)):
-        chunks.append(packed.data[packed.starts[row] : packed.starts[row + 1]].data)
+        chunks.append(list(packed.chunks(row, row + 1)))
         places.append([])
         for name, content in parts.items():
             if name in packed.parts:
@@ -95,11 +102,10 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
             info.size = len(content)
             header = info.tobuf(tarfile.PAX_FORMAT)
             padding = bytes(-info.size % BLOCK)
-            chunks += [header, content, padding]
+            chunks[-1] += [header, content, padding]
             places[-1].append((name, sizes[row] + len(header), info.size))
             sizes[row] += len(header) + info.size + len(padding)
-    data = np.frombuffer(b"".join(chunks), np.uint8)
-    return packed._replace(data=data, starts=arrays.offsets_from_lengths(np.array(sizes)), media=places)
+    return packed._replace(data=chunks, starts=arrays.offsets_from_lengths(np.array(sizes)), media=places)
 
 
 @cache

@@ -7,8 +7,6 @@ members, and written. The shards do not depend on where the batches happen to en
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-import polars as pl
-import polars_hash
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
@@ -22,6 +20,7 @@ from dj_assets.rows.splits import Splitter
 from dj_assets.stages.shards import tar
 from dj_assets.stages.shards.packing import pack_sequences
 from dj_assets.stages.shards.samples import array_names, block_samples, row_samples
+from dj_assets.stages.shards.shuffling import shuffle
 from dj_assets.stages.shards.spec import ShardsSpec
 from dj_assets.stages.shards.split_writer import SplitWriter
 
@@ -37,17 +36,8 @@ def write_shards(
 ) -> None:
     """Write the shards for one piece's rows, and give the task's result their `ShardFacts`."""
     if spec.config.shuffle_seed is not None:
-        batches = _shuffle(task, batches, spec.config.shuffle_seed)
+        batches = shuffle(task, batches, spec.config.shuffle_seed)
     _PieceWriter(task, spec, schema).write(batches, splitter)
-
-
-def _shuffle(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) -> Iterator[pa.RecordBatch]:
-    """Yield the rows in the order of a seeded hash of their keys."""
-    key_hash = polars_hash.col("_key").nchash.xxh3_64(seed=seed)
-    frames = (arrays.to_frame(batch).with_columns(_order=key_hash) for batch in batches)
-    for chunk in task.sort(frames, ["_order", "_key"]):
-        rows_per_batch = max(1, int(chunk.height * task.compute.batch_bytes // chunk.estimated_size()))
-        yield from map(arrays.to_batch, chunk.drop("_order").iter_slices(rows_per_batch))
 
 
 class _PieceWriter:
@@ -66,7 +56,7 @@ class _PieceWriter:
     def write(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
         split_batches = self._group_into_samples(self._split_and_count(batches, splitter))
         writers: dict[str, SplitWriter] = {}
-        for split, samples in self._task.compute.map(self._encode, split_batches):
+        for split, samples in self._task.map(self._encode, split_batches):
             if split not in writers:
                 writers[split] = SplitWriter(self._task, self._spec, split)
             writers[split].write(samples)
@@ -99,13 +89,13 @@ class _PieceWriter:
 
     def _admit_media(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the rows as they go into shards: without their media, if those were inferred and have no place."""
-        if has_required_media(pl.Series(batch["_media"])):
+        if has_required_media(arrays.value_views(batch["_media"])):
             self._spec.check_media()
             self._has_required_media = True
         if not self._spec.joining_setting:
             return batch
         self._facts["omits_media"] = True
-        return arrays.with_columns(batch, _media=arrays.empty_values(batch.num_rows, arrays.BINARY))
+        return arrays.with_empty_values(batch, "_media")
 
     def _group_into_samples(self, split_batches: Iterable[SplitBatch]) -> Iterator[SplitBatch]:
         """Yield batches that each hold the rows of whole samples, and are small enough to encode at once."""
@@ -133,7 +123,7 @@ class _PieceWriter:
             self._sample_forms.add("text")
             return split, packed
 
-        media = [unpack_parts(value) for value in batch["_media"].to_pylist()]
+        media = [unpack_parts(value) for value in arrays.value_views(batch["_media"])]
         has_text = arrays.lengths(batch["text"]) > 0
         is_chat = arrays.lengths(batch["_chat"]) > 0
         self._sample_forms.update(map(sample_form, media, has_text, is_chat))

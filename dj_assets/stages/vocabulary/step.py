@@ -73,9 +73,11 @@ class VocabularySummaryStep(PieceStep):
         write_counts(task, self._rows_to_fit(task, piece), count)
 
     def _rows_to_fit(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
+        from dj_assets.engine.long_texts import with_room_for_texts
+
         splitter = splitter_for(self.recipe, piece)
         batches = self.batches(task, piece) if self.spec.rows.is_table else self.text_batches(task, piece)
-        for batch in batches:
+        for batch in with_room_for_texts(task, batches, piece, "vocabulary"):
             for split, rows in splitter.split(batch):
                 if split in self.spec.config.fit:
                     yield rows
@@ -122,10 +124,12 @@ class VocabularyStep(PanelStep):
             self._tokenize(task, piece, files)
 
     def _tokenize(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
+        from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.vocabulary.tokenizer import TextEncoder
 
         encoder = task.context.memoize(("encoder", self), lambda: TextEncoder(self.spec, files))
-        for batch in task.compute.map(encoder.encode, self.text_batches(task, piece)):
+        batches = with_room_for_texts(task, self.text_batches(task, piece), piece, "vocabulary")
+        for batch in task.map(encoder.encode, batches):
             task.write(batch)
 
     def _encode_table(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
