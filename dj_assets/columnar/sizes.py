@@ -82,9 +82,12 @@ def _value_sizes(array: pa.Array) -> Sizes:
 def _list_sizes(items: pa.Array, bounds: NumpyArray) -> NumpyArray:
     """Return the sizes of the lists that these offsets cut `items` into."""
     item_sizes = _value_sizes(items[bounds[0] : bounds[-1]])
+    starts: NumpyArray
     if isinstance(item_sizes, int):
-        return np.diff(bounds * item_sizes)
-    return np.diff(arrays.offsets_from_lengths(item_sizes)[bounds - bounds[0]])
+        starts = bounds * item_sizes
+    else:
+        starts = arrays.offsets_from_lengths(item_sizes)[bounds - bounds[0]]
+    return np.diff(starts)
 
 
 def _dictionary_sizes(array: pa.DictionaryArray) -> Sizes:

@@ -59,7 +59,7 @@ def test_a_metadataset(project):
     assert_refused(project.cli("run"), f"other.yaml:{line}: ", cause)
 
 
-@pytest.mark.parametrize("kind", ["brackets", "values"])
+@pytest.mark.parametrize("kind", ["dashes", "values"])
 def test_a_file_of_a_dataset_that_energon_prepared(project, kind):
     text, line, cause = TOO_MUCH[kind]
     project.write("other/.nv-meta/.info.yaml", text)

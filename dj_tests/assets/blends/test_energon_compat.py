@@ -131,7 +131,7 @@ def test_energon_has_the_private_parts_that_verify_uses(project):
 
 def test_every_kind_of_published_python_file_passes_the_linter(project):
     """They are made from templates, which no linter sees."""
-    project.write("clip.mp4", b"video")
+    project.write("clip.mp4", b"\0\0\0\x18ftypmp42")
     project.write("videos.jsonl", [{"text": "A clip", "video": "clip.mp4"}])
     theirs(project.folder / "crude", "c", __module__="megatron.energon", __class__="CrudeWebdataset")
     datasets = numbered(project, "a", 3) | numbered(project, "tokens", 3, vocabulary={"bpe_size": 257})

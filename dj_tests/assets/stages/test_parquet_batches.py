@@ -12,7 +12,6 @@ from dj_assets.io.formats import columnar, parquet
 from dj_assets.io.formats.parquet_pages import read_pages
 from dj_assets.io.memory_limit import MemoryLimit
 from dj_assets.io.options import ReadContext, ReadOptions
-from dj_assets.io.records import TEXT
 from dj_assets.io.source_stream import SourceStream
 
 BATCH_BYTES = 100_000
@@ -43,7 +42,7 @@ def test_long_rows_after_many_short_ones_are_parsed_a_few_at_a_time(kind):
     stream = open_stream(as_file(pa.table({"text": pa.array(texts).cast(kind)})))
     blocks = [work.parse() for work in columnar.read(stream)]
     assert sum(block.count for block in blocks) == len(texts)
-    assert max(block.columns[TEXT].nbytes for block in blocks) < 2 * BATCH_BYTES
+    assert max(column.nbytes for block in blocks for column in block.columns.values()) < 2 * BATCH_BYTES
 
 
 def test_a_wide_file_is_read_band_by_band_and_put_together_again(monkeypatch):
