@@ -40,9 +40,9 @@ def test_a_long_text_that_is_stored_once_is_not_unpacked_for_all_its_rows_at_onc
 def test_long_rows_after_many_short_ones_are_parsed_a_few_at_a_time(kind):
     texts = [f"{number}" for number in range(5000)] + [f"{number}" * 20_000 for number in range(100, 200)]
     stream = open_stream(as_file(pa.table({"text": pa.array(texts).cast(kind)})))
-    blocks = [work.parse() for work in columnar.read(stream)]
-    assert sum(block.count for block in blocks) == len(texts)
-    assert max(column.nbytes for block in blocks for column in block.columns.values()) < 2 * BATCH_BYTES
+    row_counts = [work.parse().count for work in columnar.read(stream)]
+    assert sum(row_counts) == len(texts)
+    assert max(row_counts[-50:]) <= 2  # Each long row has 60 kB.
 
 
 def test_a_wide_file_is_read_band_by_band_and_put_together_again(monkeypatch):
