@@ -11,7 +11,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io.field_names import DATA_JUICER_MEDIA_FIELDS, FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
@@ -72,25 +74,32 @@ def rows_with_references(records: ParsedRecords, source: SourceConfig) -> set[in
     if "_media" not in records.columns or source.media == ():
         return set()
     fields = records.columns["_fields"]
-    if source.media:
-        positions = rows_that_may_have(fields, source.media)
-    else:
-        positions = pl.Series(fields).str.contains(MAY_HAVE_REFERENCE).arg_true().to_list()
+    positions = rows_that_may_have(fields, source.media) if source.media else _rows_matching(fields, MAY_HAVE_REFERENCE)
     if arrays.lengths(records.columns["_chat"]).any():
-        positions += pl.Series(records.columns["_chat"]).str.contains(MAY_HAVE_MEDIA_PART).arg_true().to_list()
+        positions += _rows_matching(records.columns["_chat"], MAY_HAVE_MEDIA_PART)
     return set(positions)
+
+
+def _rows_matching(texts: pa.Array, pattern: str) -> list[int]:
+    """Return the positions of the texts with a match. Most batches have none, which one search of them all shows."""
+    data = arrays.value_bytes(texts)
+    # The second value is empty. It is there because Polars copies the only value of a column.
+    joined = arrays.binary_from_buffer(np.array([0, len(data), len(data)]), data, pa.large_string())
+    if not pl.Series(joined).str.contains(pattern).any():
+        return []
+    return pl.Series(texts).str.contains(pattern).arg_true().to_list()
 
 
 def notice_other_paths(records: ParsedRecords, source: SourceConfig) -> None:
     """Add a notice for each field of an unusual name that has what look like media files, in rows without media."""
     if "_media" not in records.columns or source.media is not None:
         return
-    fields = pl.Series(records.columns["_fields"])
-    is_candidate = fields.str.contains(ENDS_LIKE_MEDIA)
-    if not is_candidate.any():
+    fields = records.columns["_fields"]
+    positions = np.array(_rows_matching(fields, ENDS_LIKE_MEDIA), np.int64)
+    if len(positions) == 0:
         return
-    is_candidate &= pl.Series(arrays.lengths(records.columns["_media"]) == 0)
-    candidates = pl.DataFrame({"line": records.record_lines, "json": fields}).filter(is_candidate)
+    without_media = positions[arrays.lengths(records.columns["_media"])[positions] == 0]
+    candidates = pl.DataFrame({"line": records.record_lines, "json": pl.Series(fields)})[without_media]
     found = candidates.select("line", pl.col("json").str.extract_groups(FIELD_WITH_MEDIA_PATH).struct.unnest())
     by_field = found.drop_nulls().group_by("field").agg(pl.first("line"), pl.first("value"), pl.len())
     for field, line, value, count in by_field.iter_rows():
