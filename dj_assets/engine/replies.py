@@ -18,12 +18,11 @@ from dj_assets.store.notes import FORMAT, check_format
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply, Request
+from dj_resources.models.base import PROBE_MESSAGE
 from dj_resources.storage import Folder
 
 REPLY_VERSION = 2
 """Stored with each reply. One without it is from the first release, and counts unless `LanguageModel.distrusts` it."""
-MAX_EMPTY_REPLIES_IN_A_ROW = 20
-"""This many empty replies point to a broken server, whose replies should not outlast its repair."""
 
 
 class Usage(NamedTuple):
@@ -60,7 +59,10 @@ class ReplyCache:
         self._lock = threading.Condition()
         self._keys_in_flight: set[str] = set()
         self._unstored_empty_lines: list[bytes] = []
-        """The empty replies since the last one with text. They are stored once the model is seen to work."""
+        """Empty replies wait here, since those of a broken server should not outlast its repair."""
+        self._latest_empty_request: Request | None = None
+        """The request of the latest empty reply, unless a reply with text has come since."""
+        self._accepting_lock = threading.Lock()
         # An unnamed database moves to a temporary file once it outgrows its cache.
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, version INTEGER, line BLOB)")
@@ -102,13 +104,33 @@ class ReplyCache:
         """Keep a reply for later runs."""
         self._journal.add(_journal_line(request, reply))
 
-    def store_empty_replies(self) -> None:
-        """Store the empty replies that are still held back. Call this before a result is made from them."""
-        with self._lock:
-            lines = self._unstored_empty_lines
-            self._unstored_empty_lines = []
-        if lines:
+    def accept_empty_replies(self, step_name: str) -> None:
+        """Store the empty replies that wait, or raise `UserError` if the model has stopped writing altogether.
+
+        Call this before a result is made from them.
+        """
+        with self._accepting_lock:
+            with self._lock:
+                lines = list(self._unstored_empty_lines)
+                request = self._latest_empty_request
+            if not lines:
+                return
+            if request is not None:
+                self._require_any_text(request, step_name)
             self._journal.add(b"\n".join(lines))
+            with self._lock:
+                del self._unstored_empty_lines[: len(lines)]
+
+    def _require_any_text(self, request: Request, step_name: str) -> None:
+        replies: list[Reply] = []
+        self.model.complete([request.as_probe()], self._compute, lambda _, reply: replies.append(reply))
+        with self._lock:
+            self.spent[step_name] = Usage.total([self.spent[step_name], *map(_usage_of, replies)])
+        if any(reply.is_empty for reply in replies):
+            raise UserError(
+                f'{self.model.name} gives empty replies, even to "{PROBE_MESSAGE.content}" Repair the model or its'
+                " server, and run again. The empty replies are not stored."
+            )
 
     def check_budget(self, planned: Usage) -> None:
         """Raise `UserError` if this usage, on top of what the run has spent, would pass the model's budget."""
@@ -152,12 +174,14 @@ class ReplyCache:
         def receive(request: Request, reply: Reply) -> None:
             if reply.should_be_stored:
                 self.store(request, reply)
-                self.store_empty_replies()
             key = request_key(request)
             line = _journal_line(request, reply)
             with self._lock:
                 if reply.is_empty:
                     self._unstored_empty_lines.append(line)
+                    self._latest_empty_request = request
+                elif reply.should_be_stored:
+                    self._latest_empty_request = None
                 self._add_to_index(key, REPLY_VERSION, line)
                 self._keys_in_flight.remove(key)
                 keys_sent_here.remove(key)
@@ -179,8 +203,7 @@ class ReplyCache:
         while True:
             replies = [reply for reply in map(self.find, requests) if reply]
             if len(replies) == len(requests):
-                if len(self._unstored_empty_lines) < MAX_EMPTY_REPLIES_IN_A_ROW:
-                    self.store_empty_replies()
+                self.accept_empty_replies(step_name)
                 return replies
             self.fetch(requests, step_name, report_progress)
             # Another thread may have sent some of them. If it fails, the next round sends those again.

@@ -33,6 +33,9 @@ class Sampling(NamedTuple):
     """Further settings, such as `top_p`, which reach the backend unchanged."""
 
 
+PROBE_MESSAGE = Message("user", "Say OK.")
+
+
 class Request(NamedTuple):
     """A chat for a model to continue.
 
@@ -46,6 +49,10 @@ class Request(NamedTuple):
     """The text that the reply should begin with."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the reply should follow."""
+
+    def as_probe(self) -> "Request":
+        """Return the request with a trivial last message, to find out whether a fault lies with the real one."""
+        return self._replace(messages=(*self.messages[:-1], PROBE_MESSAGE))
 
     def identity(self) -> list[Any]:
         """Return the JSON value whose hash is the key of this request's stored reply.

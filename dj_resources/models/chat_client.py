@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from dj_resources.errors import UserError
 from dj_resources.models import truncation
-from dj_resources.models.base import Message, Reply, Request
+from dj_resources.models.base import PROBE_MESSAGE, Reply, Request
 from dj_resources.models.completions import Completion, parse_completion
 from dj_resources.models.credentials import Credentials
 from dj_resources.models.failures import MAX_QUOTED_CHARS, CacheFullError, Rejection, TransientError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dj_resources.models.connection import Connection
 
 ADVICE_BY_STATUS = {401: " Check api_key_env.", 403: " Check api_key_env.", 404: " Check url and model."}
-PROBE_MESSAGE = Message("user", "Say OK.")
 """Sent in place of a rejected message, to learn whether that message or the settings were at fault."""
 
 
@@ -99,9 +98,8 @@ class ChatClient:
         """
         if rejected.messages[-1] == PROBE_MESSAGE:
             return False
-        probe = rejected._replace(messages=(*rejected.messages[:-1], PROBE_MESSAGE))
         try:
-            self._send(probe, with_schema=False)
+            self._send(rejected.as_probe(), with_schema=False)
         except UserError:
             return False
         return True

@@ -1,5 +1,6 @@
 """Reads the body of a chat completion. Servers leave out any of its fields, or give them other types."""
 
+import math
 from typing import Any, NamedTuple
 
 from dj_resources.models.base import Reply
@@ -49,7 +50,7 @@ def _as_object(value: Any) -> dict[str, Any]:
 
 
 def _as_count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) else 0
+    return int(value) if isinstance(value, int | float) and math.isfinite(value) else 0
 
 
 def _content_text(content: Any) -> str:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.judge import Judge
 from dj_assets.filters.masking import Mask
 from dj_assets.stages.filter import rules
 from dj_assets.stages.filter.bound_rule import BoundRule
@@ -140,6 +141,8 @@ class _FilteredBatch:
         )
         self.rejects.append(rejects)
         self.counts[count_key("dropped", bound_filter.index)] += len(positions)
+        if isinstance(bound_filter.rule, Judge):
+            self.counts[count_key("unscored", bound_filter.index)] += int(signal[positions].is_nan().sum())
         # A rule that splits words at spaces misjudges scripts without any, such as Chinese. The step warns of that.
         if getattr(bound_filter.rule, "split", None) == "spaces":
             self.counts[count_key("unspaced", bound_filter.index)] += int(Documents(rejects).is_unspaced.sum())

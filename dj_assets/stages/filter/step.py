@@ -126,6 +126,11 @@ class FilterStep(PanelStep, ExplainingStep):
                 warnings.append(f'{rule.name} reads the field "{rule.field}", which no row has.')
             elif dropped >= NEARLY_ALL * rows_in:
                 warnings.append(self._describe_heavy_loss(context, results, index, drops))
+            if unscored := counts[count_key("unscored", index)]:
+                warnings.append(
+                    f"{rule.name} dropped {unscored:,} of {rows_in:,} pairs because they got no score. If the server"
+                    " rejected them and has been changed, delete .work in the output folder to ask for them again."
+                )
             if unspaced := counts[count_key("unspaced", index)]:
                 noun = "row" if unspaced == 1 else "rows"
                 warnings.append(

@@ -48,4 +48,4 @@ def fetch_missing_replies(
     while needs_another_pass:
         needs_another_pass = False
         generator.replies.fetch(missing_requests(), step_name, report_progress, on_reply)
-    generator.replies.store_empty_replies()
+    generator.replies.accept_empty_replies(step_name)

@@ -29,10 +29,11 @@ class YieldMonitor:
         """Count a reply. `is_new` is false for one that an earlier run stored.
 
         Stored replies count among the first, so a run that was stopped for those asks for no more when it is repeated.
+        Empty ones do not, since their cause may have been mended.
         """
         with self._lock:
             is_among_first = len(self._first_outcomes) < FIRST_REPLIES
-            if not is_new and not is_among_first:
+            if not is_new and (reply.is_empty or not is_among_first):
                 return
             failure = self._describe_failure(passage, reply)
             if is_among_first:

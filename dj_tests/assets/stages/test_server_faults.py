@@ -1,6 +1,7 @@
 """Responses that real servers give, injected by the scripted one. The messages are the services' own."""
 
 import datetime
+import itertools
 import json
 import shutil
 import ssl
@@ -14,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from dj_resources.errors import UserError
 from dj_resources.models import backoff
+from dj_resources.models.completions import parse_completion
 from dj_resources.models.credentials import read_credentials
 from dj_tests.assets.stages.test_qa import recipe
 from dj_tests.project import docs
@@ -99,6 +101,7 @@ def test_the_judge_says_once_why_pairs_get_no_score(project, model, caplog, verd
     assert answers(project) == project.texts()[:1]
     [warning] = [message for message in caplog.messages if "judge drops" in message]
     assert cause in warning
+    assert any("judge dropped 2 of 3 pairs because they got no score" in warning for warning in project.warnings())
 
 
 def test_the_command_prints_a_fault_that_it_recovers_from_as_a_warning(project, model):
@@ -230,16 +233,27 @@ def test_an_empty_reply_is_paid_for_once(project, model, empty_for):
     assert requests_after_losing_the_results(project, model) == []
 
 
-@pytest.mark.parametrize("empty_for", ["Document", "Passage:"])
-def test_the_empty_replies_of_a_broken_server_do_not_outlast_its_repair(project, model, empty_for):
-    project.write("data/a.jsonl", docs("a", 25))
-    model.answer = lambda passage: "" if passage.startswith(empty_for) else pair_or_score(passage)
-    recipe(project, model, filter=JUDGE)
-    with pytest.raises(UserError, match="so no more are asked for"):
+@pytest.mark.parametrize(
+    ("documents", "works", "error"),
+    [
+        (3, lambda count: False, "gives empty replies, even to"),
+        (25, lambda count: False, "so no more are asked for"),
+        (25, lambda count: count % 10 == 0, "so no more are asked for"),
+        (25, lambda count: count <= 25, "gives empty replies, even to"),
+        (25, lambda count: count <= 48, "gives empty replies, even to"),
+    ],
+    ids=["a trial", "from the start", "mostly", "for the judge", "for the last of the judge's"],
+)
+def test_the_empty_replies_of_a_broken_server_do_not_outlast_its_repair(project, model, documents, works, error):
+    project.write("data/a.jsonl", docs("a", documents))
+    counts = itertools.count(1)
+    model.answer = lambda passage: pair_or_score(passage) if works(next(counts)) else ""
+    recipe(project, model, filter=JUDGE, top={"models": {"m": model.settings | {"concurrency": 1}}})
+    with pytest.raises(UserError, match=error):
         project.build()
     model.answer = pair_or_score
     project.build()
-    assert len(answers(project)) == 25
+    assert len(answers(project)) == documents
 
 
 @pytest.mark.parametrize(
@@ -372,3 +386,8 @@ def test_a_too_long_that_the_first_release_stored_is_asked_for_again_and_nothing
     assert answers(project) == [FACTS, "Short."]
     assert requests_after_losing_the_results(project, model) == []
     assert answers(project) == [FACTS, "Short."]
+
+
+def test_a_usage_that_is_no_number_counts_as_none():
+    reply = parse_completion(completion("Hi", prompt_tokens=float("nan"), completion_tokens=float("inf"))).reply
+    assert (reply.text, reply.prompt_tokens, reply.completion_tokens) == ("Hi", 0, 0)
