@@ -1,6 +1,7 @@
 """The exception for mistakes that the user can fix."""
 
 from dj_resources.control_codes import printable_lines
+from dj_resources.signed_urls import without_signatures
 
 
 class UserError(Exception):
@@ -10,5 +11,5 @@ class UserError(Exception):
     """
 
     def __str__(self) -> str:
-        """Escape control codes: a message quotes files and servers, and may be printed by Dagster or any program."""
-        return printable_lines(super().__str__())
+        """A message quotes files, URLs and servers, and may be printed by Dagster or any program."""
+        return printable_lines(without_signatures(super().__str__()))

@@ -13,7 +13,8 @@ from dj_assets.recipe import RecipeFile, SourceConfig
 from dj_assets.settings import KeyPath
 from dj_assets.store.hashing import hash_name
 from dj_resources.errors import UserError
-from dj_resources.storage import Folder, Storage
+from dj_resources.signed_urls import without_signatures
+from dj_resources.storage import Folder, Storage, is_url
 
 
 class NotReady(UserError):
@@ -123,7 +124,11 @@ def _files_of(pattern: PathPattern, output: str, shared_root: str) -> list[Sourc
     for entry in pattern.matches(output):
         name = entry.path if prefix == "." else f"{prefix}/{entry.path}"
         label = pattern.folder.locate(entry.path) if pattern.is_absolute else name
-        files.append(SourceFile(name, hash_name(name), label, pattern.folder, entry))
+        file_id = hash_name(name)
+        if "?" in name and is_url(pattern.folder.location):
+            name = without_signatures(name)
+            label = without_signatures(label)
+        files.append(SourceFile(name, file_id, label, pattern.folder, entry))
     return files
 
 

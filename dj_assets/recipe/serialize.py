@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from dj_assets.filters import Rule
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.named_settings import NamedSettings
+from dj_resources.signed_urls import without_signatures
 
 ABSOLUTE_PREFIX = re.compile(r"(?:/|~/|\w+://)(?:[^/*?\[]*/(?=[^/*?\[]+(?:/|$)))*")
 """The start of an absolute path or a URL, up to its last part that has no wildcard."""
@@ -74,4 +75,4 @@ def _serialize_text(text: str, key: str) -> str:
     if KEYS_WITHOUT_PATHS.search(key):
         return text
     prefix = ABSOLUTE_PREFIX.match(text)
-    return f".../{text[prefix.end() :]}" if prefix else text
+    return without_signatures(f".../{text[prefix.end() :]}") if prefix else text

@@ -41,6 +41,9 @@ class Site(Handler):
             return self.reply(content)
         return self.reply_with_range(gzip.compress(content, 1), GZIP)
 
+    def forbids(self, content):
+        self.reply(b"", 403)
+
     def gives_no_length(self, content):
         self.reply(content, has_length=False)
 
@@ -155,3 +158,16 @@ def test_images_beside_a_web_address_are_fetched_only_if_the_recipe_names_their_
     project.dataset({"path": f"{url}/rows.jsonl", "media": "image"})
     assert project.warnings() == []
     assert image(5) in project.shards()[0].read_bytes()
+
+
+def test_a_links_signature_reaches_neither_the_output_nor_a_message(project, site):
+    site.habit = "ignores_ranges"
+    site.content = lines(docs("a", 3))
+    project.dataset(f"{site.url}/a.jsonl?X-Amz-Expires=60&X-Amz-Signature=secret123")
+    said = project.cli("run")
+    assert len(project.texts()) == 3
+    assert not [path for path in project.out.rglob("*") if path.is_file() and b"secret123" in path.read_bytes()]
+    site.habit = "forbids"
+    refused = project.cli("run")
+    assert "X-Amz-Signature=hidden" in refused.err
+    assert "secret123" not in said.out + said.err + refused.err
