@@ -23,6 +23,10 @@ MIN_ALLOWANCE = 384_000_000
 MB = 1_000_000
 
 
+class MemoryLimitError(UserError):
+    """An item is too large for `compute.memory`. It is never set aside: no result may depend on that setting."""
+
+
 @dataclass(frozen=True)
 class MemoryLimit:
     """Refuses an item that does not fit in a `compute.memory` that is lower than the default.
@@ -50,7 +54,7 @@ class MemoryLimit:
         max_size = max(int(self.memory * PEAK_PER_MEMORY), MIN_ALLOWANCE) // copies
         if size > max_size:
             alternative = f", or {other_cure}" if other_cure else ""
-            raise UserError(
+            raise MemoryLimitError(
                 f"{what} is over {max_size // MB:,} MB, the most that compute.memory has room for."
                 f" Raise compute.memory to {copies} times its size{alternative}."
             )

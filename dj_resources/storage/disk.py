@@ -76,7 +76,7 @@ class DiskFolder(Folder):
         try:
             status = os.stat(self.locate(path))
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP):
                 return None
             raise
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None

@@ -5,6 +5,7 @@ its *part*. A *sample* is a run of adjacent members with the same key, and becom
 become the record's fields, and its other parts become its media.
 """
 
+import io
 import json
 import posixpath
 import re
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple, Self
 from dj_assets.io.decompression import decompress
 from dj_assets.io.detection import COMPRESSED_ENDINGS, detect_compression
 from dj_assets.io.field_names import CHAT_FIELDS
-from dj_assets.io.memory_limit import RECORD_COPIES
+from dj_assets.io.memory_limit import RECORD_COPIES, MemoryLimitError
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
@@ -171,10 +172,16 @@ def _unpack(stream: SourceStream, member: _Member) -> _Member:
     if part == member.part or not compression or not (is_read or part == "cls" or media_kind_of(part)):
         return member
     name = f"{member.key}.{member.part}"
+    unpacked = io.BytesIO()
     try:
-        content = b"".join(decompress(iter([member.content]), compression, f'"{name}"', len(member.content)))
+        for chunk in decompress(iter([member.content]), compression, f'"{name}"', len(member.content)):
+            unpacked.write(chunk)
+            stream.context.memory_limit.claim(unpacked.tell(), RECORD_COPIES, f'{stream.label}: "{name}"')
+    except MemoryLimitError:
+        raise
     except UserError as error:
         return member._replace(problem=str(error).removesuffix("."))
+    content = unpacked.getvalue()
     if part == "json" and MANY_JSON_RECORDS.match(content):
         raise _not_a_webdataset(stream, name)
     return member._replace(part=part, content=content)

@@ -7,7 +7,7 @@ import re
 
 from dj_assets.io.source_file import SourceFile
 from dj_assets.rows.media import MAX_MEDIA_BYTES
-from dj_assets.stages.ingest.referenced_files import ReferencedFiles
+from dj_assets.stages.ingest.referenced_files import ReferencedFiles, UnreadableFile
 from dj_resources.storage import is_url
 
 INVALID_IN_PATH = re.compile("\0|^.{2048}", re.DOTALL)
@@ -42,7 +42,10 @@ def read_media_file(path: str, file: SourceFile, referenced_files: ReferencedFil
         # This only notes the path, so that the rows are read again once a file takes the link's place.
         referenced_files.read(file, relative_path, NO_ROOM)
         raise BadMedia(is_outside)
-    content = referenced_files.read(file, relative_path, max_bytes)
+    try:
+        content = referenced_files.read(file, relative_path, max_bytes)
+    except UnreadableFile as error:
+        raise BadMedia(str(error)) from None
     if content is not None:
         return content
     if not referenced_files.exists(file, relative_path):

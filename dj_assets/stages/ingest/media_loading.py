@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dj_assets.io.detection import COMPRESSED_ENDINGS
 from dj_assets.io.memory_limit import MEDIA_COPIES
 from dj_assets.io.notices import NoticeKind
 from dj_assets.io.source_file import SourceFile
@@ -23,7 +24,7 @@ from dj_assets.stages.ingest.media_references import (
     img2dataset_paths,
     is_failed_download,
 )
-from dj_assets.stages.ingest.referenced_files import ReferencedFiles
+from dj_assets.stages.ingest.referenced_files import WITHOUT_MEDIA, ReferencedFiles
 
 BASE64 = re.compile("[A-Za-z0-9+/]{64,}=*")
 """A value is taken for base64 only from 64 characters on, since a shorter one may well be a path."""
@@ -112,11 +113,13 @@ class _RowLoader:
             if not self._load_embedded(reference):
                 self._load_path(reference)
         except BadMedia as error:
-            has_media_name = media_kind_of(value) is not None or bool(DATA_URL.match(value))
+            is_data_url = bool(DATA_URL.match(value))
+            has_media_name = not is_data_url and media_kind_of(value) is not None
             if reference.is_required or (isinstance(error, NotMedia) and has_media_name):
                 raise
             # A field called `image` may as well hold a word, an id or the name of a container.
-            if reference.is_in_chat or has_media_name or reference.key == "bytes" or FILE_ENDING.search(value):
+            is_embedded = is_data_url or reference.key == "bytes"
+            if reference.is_in_chat or has_media_name or is_embedded or FILE_ENDING.search(value):
                 self._note_unattached(NoticeKind.MEDIA_NOT_ATTACHED, reference, str(error))
 
     def load_first_found(self, paths: list[str]) -> None:
@@ -156,6 +159,8 @@ class _RowLoader:
         if not reference.is_required:
             if first_field != reference.field:
                 return  # The row has the same file in two places, such as `image` and a content part.
+            if path.lower().endswith(COMPRESSED_ENDINGS):  # Such as a scan in `nii.gz`, which may be huge.
+                raise BadMedia(f'"{path}" is no image, audio or video in a format that is supported')
             if not self._referenced_files.can_list(self._file):
                 raise BadMedia("its folder cannot be listed, so name the field in source.media")
         self.files.append(_media_file(path, self._read(path), reference.is_required))
@@ -164,7 +169,7 @@ class _RowLoader:
         earlier_bytes = sum(len(earlier.content) for earlier in self.files)
         content = read_media_file(path, self._file, self._referenced_files, MAX_MEDIA_BYTES - earlier_bytes)
         what = f'{self._file.label}: the row with "{path}"'
-        self._referenced_files.memory_limit.claim(earlier_bytes + len(content), MEDIA_COPIES, what)
+        self._referenced_files.memory_limit.claim(earlier_bytes + len(content), MEDIA_COPIES, what, WITHOUT_MEDIA)
         return content
 
 

@@ -24,6 +24,9 @@ from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import EXTENSIONS_BY_KIND, media_kind_of
 
 DATA_URL = re.compile(r"data:(?:image|audio|video)/[^,]*;base64,")
+_IMAGE_IN_BASE64 = r"(?:iVBORw0KGgo|\\?/9j\\?/|R0lGOD|UklGR)"
+ENCODED_IMAGE = re.compile(_IMAGE_IN_BASE64 + "[A-Za-z0-9+/]{60,}=*")
+"""A PNG, JPEG, GIF or WebP file in base64, which is also what a binary column of Parquet becomes."""
 MEDIA_PART_TYPE = re.compile("(?:input_)?(?:image|audio|video)(?:_url)?")
 PART_KEYS = ("url", "path", "data", "base64")
 """The keys under which a content part, or the object in it, has its media, besides the name of the part's type."""
@@ -35,6 +38,7 @@ _EXTENSION = "|".join(extension for extensions in EXTENSIONS_BY_KIND.values() fo
 _MEDIA_PATH = rf'[^"]*\.(?:{_EXTENSION})(?:\?[^"]*)?'
 MAY_HAVE_REFERENCE = "(?i)" + "|".join(
     [
+        f'"(?-i:{_IMAGE_IN_BASE64})',
         rf'"(?:{"|".join(USUAL_MEDIA_FIELDS)})"\s*:[\s\[]*(?:"[^"]|\{{)',
         rf'file_?names?"\s*:[\s\[]*"{_MEDIA_PATH}"',
         r'"bytes"\s*:\s*(?:"|null)',
@@ -119,7 +123,8 @@ def find_references(row: dict[str, Any], chat: dict[str, Any] | None, source: So
                 yield reference._replace(is_required=is_path)
         for field in row:
             if field not in (*DATA_JUICER_MEDIA_FIELDS, CHAT_FIELD):
-                yield from filter(_is_usual_reference, _references_at(field, row, field))
+                usual_references = list(filter(_is_usual_reference, _references_at(field, row, field)))
+                yield from usual_references or _embedded_within(field, row, field)
     for message in chat["messages"] if chat else ():
         yield from _references_in_message(message)
 
@@ -184,6 +189,20 @@ def _is_usual_reference(reference: Reference) -> bool:
     if isinstance(reference.container, dict) and reference.container.keys() == {"bytes", "path"}:
         return reference.key == "bytes" or _ends_like_media(reference.value)
     return name.endswith(FILE_NAME_FIELDS) and _ends_like_media(reference.value)
+
+
+def _embedded_within(field: str, container: Any, key: Any) -> Iterator[Reference]:
+    """Yield a reference for each value, at any depth, that is plainly a media file in base64."""
+    value = container[key]
+    if isinstance(value, str):
+        is_datasets_bytes = key == "bytes" and container.keys() == {"bytes", "path"}
+        if is_datasets_bytes:
+            yield Reference(field, container, key, is_required=False, file_name=str(container["path"] or ""))
+        elif DATA_URL.match(value) or ENCODED_IMAGE.fullmatch(value):
+            yield Reference(field, container, key, is_required=False)
+    elif isinstance(value, dict | list):
+        for inner_key in value if isinstance(value, dict) else range(len(value)):
+            yield from _embedded_within(field, value, inner_key)
 
 
 def _ends_like_media(value: str) -> bool:

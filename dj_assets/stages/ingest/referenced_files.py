@@ -10,6 +10,7 @@ the hash of its content.
 import copy
 import json
 import posixpath
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -32,6 +33,11 @@ ABSENT = "absent"
 """The stamp and the digest of a file that does not exist."""
 UNREAD = "unread"
 """The digest of a file that was too large to read."""
+WITHOUT_MEDIA = "set source.media: [] to keep only the text"
+
+
+class UnreadableFile(Exception):
+    """A file is there, but its content cannot be had. The message says why."""
 
 
 class TooLargeToReadAhead(Exception):
@@ -85,11 +91,28 @@ class ReferencedFiles:
         elif self._max_read_ahead_bytes is not None and entry.size > self._max_read_ahead_bytes:
             raise TooLargeToReadAhead
         else:
-            self.memory_limit.claim(entry.size, MEDIA_COPIES, folder.locate(path))
-            data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
+            self.memory_limit.claim(entry.size, MEDIA_COPIES, folder.locate(path), WITHOUT_MEDIA)
+            try:
+                data = SourceFile(path, 0, folder.locate(path), folder, entry).read()
+            except PermissionError:
+                self._references[source_file.id, path] = _Reference(source_file.id, path, entry.stamp, UNREAD)
+                raise UnreadableFile(f'there is no permission to read "{path}"') from None
             reference = _Reference(source_file.id, path, _trusted_stamp(entry), hash_bytes(data))
         self._references[source_file.id, path] = reference
-        return _unpack(data, folder.locate(path), max_bytes) if data else data
+        return self._unpack(data, path, max_bytes) if data else data
+
+    def _unpack(self, data: bytes, path: str, max_bytes: int) -> bytes | None:
+        """Undo the `Content-Encoding` that a bucket may store a file with. Return None if it is then too large."""
+        compression = detect_compression(data)
+        if compression is None:
+            return data
+        content = bytearray()
+        for chunk in _unpacked_chunks(data, compression, path):
+            content += chunk
+            if len(content) > max_bytes:
+                return None
+            self.memory_limit.claim(len(content), MEDIA_COPIES, f'"{path}", once unpacked,', WITHOUT_MEDIA)
+        return bytes(content)
 
     def exists(self, source_file: SourceFile, path: str) -> bool:
         folder, _ = self.home(source_file)
@@ -157,17 +180,11 @@ def _list_if_allowed(folder: Folder) -> dict[str, Entry] | None:
         raise
 
 
-def _unpack(data: bytes, label: str, max_bytes: int) -> bytes | None:
-    """Undo the `Content-Encoding` that a bucket may store a file with. Return None if it is then too large."""
-    compression = detect_compression(data)
-    if compression is None:
-        return data
-    content = bytearray()
-    for chunk in decompress(iter([data]), compression, label, len(data)):
-        content += chunk
-        if len(content) > max_bytes:
-            return None
-    return bytes(content)
+def _unpacked_chunks(data: bytes, compression: str, path: str) -> Iterator[bytes]:
+    try:
+        yield from decompress(iter([data]), compression, f'"{path}"', len(data))
+    except UserError as error:
+        raise UnreadableFile(str(error).removesuffix(".")) from None
 
 
 def _trusted_stamp(entry: Entry | None) -> str | None:

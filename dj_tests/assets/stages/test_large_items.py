@@ -1,5 +1,6 @@
 """An item that must be held whole is refused if `compute.memory` is too low for it, and otherwise comes out whole."""
 
+import gzip
 import io
 import json
 import random
@@ -79,6 +80,12 @@ TOO_LARGE = {
     },
     "Arrow stream": ("a.arrow", lambda: written(write_stream, numbered(8, MB)), 8, "a record batch is over 6 MB"),
     "tar member": ("a.tar", lambda: tar({"x.txt": b"A cat", "x.pgm": bitmap(4 * MB)}), 1, '"x.pgm" is over 3 MB'),
+    "compressed tar member": (
+        "a.tar",
+        lambda: tar({"x.txt.gz": gzip.compress(words(4 * MB).encode())}),
+        1,
+        '"x.txt.gz" is over 3 MB',
+    ),
     "workbook": ("a.xlsx", lambda: workbook(A=[["text"], *[["x"]] * 34_000]), 34_000, "its text, .* is over 3 MB"),
 }
 
@@ -98,7 +105,9 @@ def test_a_large_image_is_refused_though_the_recipe_did_not_ask_for_it(project, 
     project.write("data/a.pgm", bitmap(7 * MB))
     project.write("data/a.jsonl", [{"text": "A cat", "image": "a.pgm"}])
     project.dataset("data/a.jsonl", compute=LOW)
-    with pytest.raises(UserError, match=r"a\.pgm is over 6 MB.* Raise compute.memory to 3 times its size"):
+    with pytest.raises(
+        UserError, match=r"a\.pgm is over 6 MB.* 3 times its size, or set source.media"
+    ):
         project.build()
 
 

@@ -1,6 +1,7 @@
 """Media are attached without any setting in the usual layouts, and what cannot be attached is warned of."""
 
 import base64
+import gzip
 import json
 
 import pyarrow as pa
@@ -49,6 +50,9 @@ ROWS = {
     "bytes for datasets": {"text": "x", "photo": {"bytes": ENCODED, "path": None}},
     "base64": {"text": "x", "png": ENCODED},
     "a data URL": {"text": "x", "picture": DATA_URL},
+    "bytes under any name": {"text": "x", "photo": ENCODED},
+    "nested bytes": {"text": "x", "meta": {"pictures": [{"bytes": ENCODED, "path": "a.png"}]}},
+    "a nested data URL": {"text": "x", "meta": {"thumb": DATA_URL, "size": 5}},
     "a part": chat({"type": "image", "image": "img/a.png"}),
     "a part with a path": chat({"type": "image", "path": "img/a.png"}),
     "a part and a field": chat({"type": "image", "image": "img/a.png"}) | {"image": "img/a.png"},
@@ -227,3 +231,17 @@ def test_verify_fails_on_any_image_that_does_not_decode(project):
     said = project.cli("verify")
     assert said.code == 1
     assert "has 2 images that do not decode: 37.jpg (image file is truncated" in said.out + said.err
+
+
+@pytest.mark.parametrize(
+    "value", ["data:image/svg+xml;base64,PHN2Zy8+", "data:image/png;base64,", "scan.nii.gz", "cut.png", "loop.png"]
+)
+def test_a_row_is_kept_without_what_cannot_be_attached(project, value):
+    project.write("data/scan.nii.gz", gzip.compress(bytes(100))[:-5])
+    project.write("data/cut.png", gzip.compress(PNG)[:-20])
+    (project.folder / "data/loop.png").symlink_to("loop.png")
+    project.write("data/rows.jsonl", [{"text": "x", "image": value}])
+    project.dataset("data/rows.jsonl")
+    [warning] = project.warnings()
+    assert '"image"' in warning
+    assert (project.texts(), media_of(project)) == (["x"], [])
