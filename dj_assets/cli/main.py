@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from dj_assets.cli.arguments import add_commands
 from dj_assets.cli.messages import describe_error, print_message
+from dj_resources.control_codes import printable
 from dj_resources.errors import UserError
 
 EXIT_FAILED = 2
@@ -62,8 +63,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "dj-assets",
         description="Turn raw files into WebDataset shards and Energon blends, computing only what is stale.",
     )

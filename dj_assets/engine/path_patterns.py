@@ -126,7 +126,8 @@ class PathPattern:
         if canonical_location(self.folder.location) == canonical_output:
             # The user's own files share the folder, so only those that runs write are left out.
             recipe = self._recipe_file.recipe
-            names = "|".join([*recipe.datasets, *recipe.blends])
+            earlier_names = self._published_names()
+            names = "|".join(map(re.escape, [*recipe.datasets, *recipe.blends, *earlier_names]))
             written = re.compile(rf"({names})(\.[\w-]+)?\.yaml|(datasets|blends)/({names})/([0-9a-f]{{16}}|shards)")
             return lambda path: written.fullmatch(path) is not None
 
@@ -135,6 +136,11 @@ class PathPattern:
             return canonical_location(self.folder.locate(directory)) == canonical_output
 
         return lambda path: is_output_folder(path.rpartition("/")[0])
+
+    def _published_names(self) -> list[str]:
+        """Return the names that any recipe has published into the root folder, such as a dataset's earlier name."""
+        histories = self.folder.child(".history").walk(lambda path: True)
+        return [entry.path.removesuffix(".json") for entry in histories]
 
     def would_match(self, location: str, output: str) -> bool:
         """Return whether a new file at `location` would match. Links in both arguments must be resolved."""

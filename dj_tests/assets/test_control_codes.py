@@ -85,3 +85,7 @@ def test_a_librarys_log_and_the_traceback_of_a_bug():
     )
     done = subprocess.run([sys.executable, "-c", code, CODES], capture_output=True, text=True)
     assert done.stderr.startswith(f"{ESCAPED}\nTraceback") and done.stderr.endswith(f"ValueError: {ESCAPED}\n")
+
+
+def test_an_unknown_argument(project):
+    assert_escaped(project.shell("dj-assets", "run", "recipe.yaml", f"--{CODES}"))

@@ -123,3 +123,11 @@ def test_a_file_of_the_users_behind_a_link_is_not_overwritten_by_the_export(proj
     project.dataset(export={"file": "exports/all.jsonl"})
     assert "so it is not overwritten" in project.cli("run").err
     assert (project.folder / "exports/all.jsonl").read_bytes() == content
+
+
+def test_an_earlier_names_output_is_no_source_in_a_folder_that_they_share(project):
+    project.write("data/a.jsonl", docs("a", 2))
+    for name in ("old", "new"):
+        project.recipe({name: {"source": "data", "export": "jsonl"}}, output="data")
+        project.build()
+    assert project.texts(name="new") == [row["text"] for row in docs("a", 2)]
