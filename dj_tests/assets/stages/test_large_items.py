@@ -105,9 +105,7 @@ def test_a_large_image_is_refused_though_the_recipe_did_not_ask_for_it(project, 
     project.write("data/a.pgm", bitmap(7 * MB))
     project.write("data/a.jsonl", [{"text": "A cat", "image": "a.pgm"}])
     project.dataset("data/a.jsonl", compute=LOW)
-    with pytest.raises(
-        UserError, match=r"a\.pgm is over 6 MB.* 3 times its size, or set source.media"
-    ):
+    with pytest.raises(UserError, match=r"a\.pgm is over 6 MB.* 3 times its size, or set source.media"):
         project.build()
 
 
