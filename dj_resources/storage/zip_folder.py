@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from lzma import LZMAError
 from typing import Any, BinaryIO, NoReturn
+from unicodedata import normalize
 
 from dj_resources.errors import UserError
 from dj_resources.storage.folder import Entry, Folder
@@ -16,6 +17,14 @@ LOCAL_HEADER = struct.Struct("<26xHH")
 IS_ENCRYPTED = 0x1
 READABLE_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, struct.error)
+
+
+def _list_members(file: BinaryIO) -> list[zipfile.ZipInfo]:
+    """Read names as UTF-8 if they all are, since macOS does not set the flag that says so."""
+    try:
+        return zipfile.ZipFile(file, metadata_encoding="utf-8").infolist()
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(file).infolist()
 
 
 class ZipFolder(Folder):
@@ -28,7 +37,7 @@ class ZipFolder(Folder):
         self._archive = entry
         with parent.open(entry.path, entry.size) as file:
             try:
-                members = zipfile.ZipFile(file).infolist()
+                members = _list_members(file)
             except (*DAMAGE_ERRORS, NotImplementedError, ValueError) as error:
                 raise UserError(f"{self.location}: the zip archive is cut short or damaged ({error}).") from None
         self._members: dict[str, zipfile.ZipInfo] = {}
@@ -38,26 +47,33 @@ class ZipFolder(Folder):
                 raise UserError(f'{self.location}: the zip archive has "{path}" twice. Pack it again.')
             if not path.endswith("/"):
                 self._members[path] = member
+        self._accented_members = {
+            normalize("NFC", path): member for path, member in self._members.items() if not path.isascii()
+        }
+
+    def _find(self, path: str) -> zipfile.ZipInfo | None:
+        """Find a file however its accents are encoded. macOS writes `é` as two characters, and most programs as one."""
+        return self._members.get(path) or self._accented_members.get(normalize("NFC", path))
 
     def walk(self, include: Callable[[str], bool]) -> Iterator[Entry]:
-        for path in self._members:
+        for path, member in self._members.items():
             parts = path.split("/")
             if all(include("/".join(parts[:depth])) for depth in range(1, len(parts) + 1)):
-                yield self._entry(path)
+                yield self._entry(path, member)
 
     def stat(self, path: str) -> Entry | None:
-        return self._entry(path) if path in self._members else None
+        member = self._find(path)
+        return None if member is None else self._entry(path, member)
 
-    def _entry(self, path: str) -> Entry:
-        member = self._members[path]
+    def _entry(self, path: str, member: zipfile.ZipInfo) -> Entry:
         stamp = f"{member.file_size}:{member.CRC:08x}"
         return Entry(path, member.file_size, stamp, is_checksum=True, written=self._archive.written)
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         """Open a file. Its checksum is compared when its end is reached. Seeking back unpacks it from the start."""
-        if path not in self._members:
+        member = self._find(path)
+        if member is None:
             raise FileNotFoundError(self.locate(path))
-        member = self._members[path]
         if member.flag_bits & IS_ENCRYPTED:
             raise UserError(f"{self.locate(path)} is protected by a password. Unpack the archive.")
         if member.compress_type not in READABLE_METHODS:

@@ -45,6 +45,25 @@ def test_images_are_found_inside_the_archive(project):
     assert (sample.caption, sample.image.shape[2], project.warnings()) == ("Red", 5, [])
 
 
+@pytest.mark.parametrize(
+    ("in_row", "in_archive"),
+    [
+        ("caf\xe9", "caf\xe9".encode()),
+        ("caf\xe9", "cafe\u0301".encode()),
+        ("cafe\u0301", "caf\xe9".encode()),
+        ("caf\xe9", "caf\xe9".encode("cp437")),
+    ],
+    ids=["UTF-8", "decomposed in the archive", "decomposed in the row", "DOS"],
+)
+def test_an_accented_name_is_found_without_the_flag_for_utf8(project, in_row, in_archive):
+    stand_in = "X" * len(in_archive)
+    rows = json.dumps({"file_name": f"{in_row}.png", "text": "Red"})
+    content = zipped({"metadata.jsonl": rows, f"{stand_in}.png": image(5)})
+    project.write("data/a.zip", content.replace(stand_in.encode(), in_archive))
+    [sample] = loaded(project)
+    assert (sample.image.shape[2], project.warnings()) == (5, [])
+
+
 def test_a_reader_of_ones_own_still_gets_the_archive(project):
     project.write("zip_reader.py", "import zipfile\ndef read(file):\n    yield from zipfile.ZipFile(file).namelist()\n")
     assert rows_of(project, "a.zip", zipped({"a.bin": "?"}), format="zip_reader:read") == [{"text": "a.bin"}]
