@@ -23,6 +23,9 @@ class NoticeKind(StrEnum):
     DECIMAL_COMMA = auto()
     POINT_MAY_GROUP = auto()
     """A number such as `1.234` is read as a fraction, though its point could separate thousands."""
+    LOWER_CASE_BOOLEAN = auto()
+    CAPITALIZED_BOOLEAN = auto()
+    """A category is `True` or `TRUE`, as in a CSV file from pandas or R. Parquet and JSON give `true`."""
 
     MEDIA_NOT_ATTACHED = auto()
     MEDIA_LINK = auto()

@@ -1,6 +1,7 @@
 """Adds up the notices about kept records (see `dj_assets.io.notices`), and words them as warnings."""
 
 from collections.abc import Iterable
+from itertools import product
 
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.source_file import Span
@@ -36,6 +37,10 @@ WARNINGS = {
         '"{subject}" has "{example}" at {place}, which is read as a fraction, as in {rows} in all. If the point'
         ' separates thousands, set source.decimal: ",". If not, set source.decimal: ".".'
     ),
+    NoticeKind.CAPITALIZED_BOOLEAN: (
+        '"{subject}" has "{example}" at {place}, and also true or false in lower case. Each spelling is a category of'
+        " its own. If they mean the same, write the column in one way in all files."
+    ),
     NoticeKind.MEDIA_NOT_ATTACHED: (
         'in {rows}, "{subject}" names media that cannot be attached, as at {place}: {example}. '
         + LEFT_WITHOUT_MEDIA
@@ -63,8 +68,9 @@ class NoticeTotals:
 
     def __init__(self, stored: Iterable[NoticeTotal] = ()) -> None:
         self._totals: dict[tuple[str, str], NoticeTotal] = {}
+        self._decimal_totals_by_file: dict[str, dict[tuple[str, str], NoticeTotal]] = {}
         for total in stored:
-            self._add_total(total)
+            _add_total(self._totals, total)
 
     def add(self, span: Span, notice: Notice) -> None:
         """Count a notice, whose line is within its span. Add them in the order of the records."""
@@ -77,24 +83,20 @@ class NoticeTotals:
             place=f"{name} (from byte {span.start:,})" if span.start else f"{name}:{notice.line}",
             example=notice.example[:MAX_EXAMPLE_CHARS],
         )
-        self._add_total(total)
-
-    def _add_total(self, total: NoticeTotal) -> None:
-        key = (total["kind"], total["subject"])
-        if key in self._totals:
-            self._totals[key]["records"] += total["records"]
-        elif total["kind"] != NoticeKind.LOOKS_LIKE_MEDIA or len(self._totals) < MAX_SUBJECTS:
-            self._totals[key] = total.copy()
+        _add_total(self._totals, total)
+        if notice.kind in (NoticeKind.POINT_MAY_GROUP, NoticeKind.DECIMAL_COMMA):
+            _add_total(self._decimal_totals_by_file.setdefault(name, {}), total)
 
     def to_store(self) -> list[NoticeTotal]:
         return [self._totals[key] for key in sorted(self._totals)]
 
     def check_decimal_signs(self) -> None:
         """Raise if a file mostly has decimal commas, and also a number such as `1.200`, which is then hardly 1.2."""
-        totals = self.to_store()
-        for point in (total for total in totals if total["kind"] == NoticeKind.POINT_MAY_GROUP):
-            for comma in (total for total in totals if total["kind"] == NoticeKind.DECIMAL_COMMA):
-                if comma["file"] == point["file"] and comma["records"] >= point["records"]:
+        for totals in self._decimal_totals_by_file.values():
+            points = [total for total in totals.values() if total["kind"] == NoticeKind.POINT_MAY_GROUP]
+            commas = [total for total in totals.values() if total["kind"] == NoticeKind.DECIMAL_COMMA]
+            for point, comma in product(points, commas):
+                if comma["records"] >= point["records"]:
                     raise UserError(
                         f'{point["place"]}: "{point["subject"]}" has "{point["example"]}", whose point may separate'
                         f' thousands, since "{comma["subject"]}" has "{comma["example"]}". Set source.decimal: ",".'
@@ -112,8 +114,18 @@ class NoticeTotals:
     def _deserves_warning(self, total: NoticeTotal, row_count: int) -> bool:
         if total["kind"] == NoticeKind.POINT_MAY_GROUP:
             return any(kind in (NoticeKind.SEMICOLONS, NoticeKind.DECIMAL_COMMA) for kind, _ in self._totals)
+        if total["kind"] == NoticeKind.CAPITALIZED_BOOLEAN:
+            return (NoticeKind.LOWER_CASE_BOOLEAN, total["subject"]) in self._totals
         if total["kind"] == NoticeKind.LOOKS_LIKE_MEDIA:
             is_reported = any((kind, total["subject"]) in self._totals for kind in UNATTACHED_KINDS)
             # A crawl of web pages has a few such addresses too.
             return total["records"] > row_count / 2 and not is_reported
         return total["kind"] in WARNINGS
+
+
+def _add_total(totals: dict[tuple[str, str], NoticeTotal], total: NoticeTotal) -> None:
+    key = (total["kind"], total["subject"])
+    if key in totals:
+        totals[key]["records"] += total["records"]
+    elif total["kind"] != NoticeKind.LOOKS_LIKE_MEDIA or len(totals) < MAX_SUBJECTS:
+        totals[key] = total.copy()

@@ -20,6 +20,10 @@ MAX_VALUE_CHARS_SHOWN = 40
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 """How R, Excel, pandas and databases write a missing number, in lower case."""
 BOOLEANS = {"true": "1", "false": "0"}
+BOOLEAN_SPELLINGS = {
+    NoticeKind.LOWER_CASE_BOOLEAN: ("true", "false"),
+    NoticeKind.CAPITALIZED_BOOLEAN: ("True", "False", "TRUE", "FALSE"),
+}
 ASCII_BY_VARIANT = dict(zip("０１２３４５６７８９．，－−", "0123456789.,--", strict=True))
 ACCOUNTING_NEGATIVE = r"^(?:\(([0-9].*)\)|([0-9].*)-)$"
 """Matches `(3.5)` and `3.5-`."""
@@ -54,6 +58,8 @@ def unify_category(records: ParsedRecords, written: pl.Series, source: SourceCon
             categories = categories.zip_with(_is_number(records, written.name), written)
     if source.missing:
         categories = categories.set(written.is_in(source.missing) | categories.is_in(source.missing), "")
+    for kind, spellings in BOOLEAN_SPELLINGS.items():
+        _notice_first(records, categories.is_in(spellings), kind, written.name, categories)
     return categories
 
 

@@ -80,6 +80,26 @@ def test_a_point_that_could_mark_thousands_is_warned_of_only_in_a_file_that_look
         prices(project, ["0,5", "1.200"], ";")
 
 
+def test_decimal_signs_are_counted_for_each_file_of_a_piece(project):
+    for number in range(1, 10):
+        project.write(f"data/a{number}.csv", "y;price;shop\n1;2,5;a\n")
+    project.write("data/a5.csv", "y;price;shop\n1;2,5;a\n1;3,5;a\n1;4,5;a\n0;1.200;b\n")
+    with pytest.raises(UserError, match=r'a5.csv:5: "price" has "1.200", whose point may separate thousands'):
+        build(project)
+    project.write("data/a5.csv", "y,price,shop\n0,1.200,b\n")
+    assert [row["dense"][0] for row in build(project)] == [2.5] * 4 + [1.2] + [2.5] * 4
+
+
+def test_two_spellings_of_a_boolean_category_are_warned_of(project):
+    frame = pd.DataFrame({"y": [1, 0], "price": [1, 2], "shop": [True, False]})
+    project.write("data/a.csv", frame.to_csv(index=False))
+    assert (shops(project), project.warnings()) == (["True", "False"], [])
+    project.write("data/b.parquet", frame.to_parquet())
+    assert shops(project) == ["True", "False", "true", "false"]
+    [warning] = project.warnings()
+    assert warning.startswith('web: "shop" has "True" at data/a.csv:2, and also true or false in lower case.')
+
+
 def test_the_decimal_setting_leaves_real_numbers_alone(project):
     project.write("data/a.jsonl", [{"y": 1, "price": 1.234, "shop": "a"}, {"y": 1, "price": "1.234", "shop": "a"}])
     project.write(
