@@ -26,6 +26,10 @@ IS_NUMBER_SUFFIX = "\0is number"
 """After the name of a table's column, it names a column that says which values the file had as numbers, not as text."""
 
 
+def json_line(fields: dict[str, Any]) -> bytes:
+    return json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
 class Unreadable(NamedTuple):
     """A record that is rejected."""
 
@@ -78,7 +82,7 @@ class Block:
             else:
                 line, fields = record
                 lines.append(line)
-                encoded.append(json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+                encoded.append(json_line(fields))
         return cls(b"".join(encoded), lines, line_count=0, unreadable=unreadable)
 
     def numbered_records(self) -> Iterator[tuple[int, bytes]]:

@@ -16,12 +16,12 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, count
 from typing import Any
 
-from dj_assets.io.byte_lines import count_lines
+from dj_assets.io.byte_lines import MIN_ROW_BYTES, count_lines
 from dj_assets.io.detection import HEAD_BYTES
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS
-from dj_assets.io.memory_limit import PARSED_JSON_COPIES
+from dj_assets.io.memory_limit import JSON_VALUE_BYTES, PARSED_JSON_COPIES
 from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import Block
+from dj_assets.io.records import Block, json_line
 from dj_assets.io.source_stream import SourceStream
 
 Record = dict[str, Any]
@@ -48,13 +48,36 @@ def expand_table(stream: SourceStream, values: Iterator[Block]) -> Iterator[Bloc
     if records is None:
         yield from chain(leading, values)
         return
-    for position, record in enumerate(records):  # A record's position stands in for its line.
-        yield Block.of([(position, record)])
+    yield from _blocks_of(records, stream.context.batch_bytes)
+
+
+def claim_parsed_json(stream: SourceStream, text: bytes, what: str, other_cure: str) -> None:
+    """Make room for a JSON value as Python objects, of which small ones take far more than their text."""
+    value_count = sum(map(text.count, (b"{", b"[", b",")))
+    size = len(text) + JSON_VALUE_BYTES * value_count
+    what = f"{stream.label}: {what}, with {JSON_VALUE_BYTES} bytes for each comma and opening bracket,"
+    stream.context.memory_limit.claim(size, PARSED_JSON_COPIES, what, other_cure)
+
+
+def _blocks_of(records: Iterable[Any], batch_bytes: int) -> Iterator[Block]:
+    """Yield the records in blocks of about `batch_bytes`. A record's position stands in for its line."""
+    lines = []
+    start = 0
+    size = 0
+    for record in records:
+        lines.append(json_line(record))
+        size += max(len(lines[-1]), MIN_ROW_BYTES)
+        if size >= batch_bytes:
+            yield Block(b"".join(lines), range(start, start + len(lines)), line_count=0)
+            start += len(lines)
+            lines = []
+            size = 0
+    if lines:
+        yield Block(b"".join(lines), range(start, start + len(lines)), line_count=0)
 
 
 def _parse_table(stream: SourceStream, text: bytes) -> Iterable[Any] | None:
-    what = f"{stream.label}: its one JSON object"
-    stream.context.memory_limit.claim(len(text), PARSED_JSON_COPIES, what, "write it as JSON Lines")
+    claim_parsed_json(stream, text, "its one JSON object", "write it as JSON Lines")
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -68,8 +91,12 @@ def _records_in(value: Record, options: ReadOptions) -> Iterable[Any] | None:
         wanted += CHAT_FIELDS
     wanted_parents = {name.partition(".")[0] for name in wanted} | set(wanted)
 
-    if _is_by_column(value, options):
+    # An id, or a label in pandas' index, may happen to be the name of a wanted field.
+    all_are_records = all(isinstance(item, dict) and not wanted_parents.isdisjoint(item) for item in value.values())
+    if _is_by_column(value, options) and (not all_are_records or _has_long_uniform_columns(value)):
         return _records_by_column(value, options)
+    if all_are_records:
+        return _records_by_id(value, options)
     if not wanted_parents.isdisjoint(value):
         return None
     data = value.get("data")
@@ -80,9 +107,13 @@ def _records_in(value: Record, options: ReadOptions) -> Iterable[Any] | None:
         return _with_keys(rows, value.get("index", ()), "index", options)
     objects = [item for item in value.values() if isinstance(item, dict)]
     if len(objects) == len(value) and any(not wanted_parents.isdisjoint(item) for item in objects):
-        has_ids = any("id" in item for item in objects)
-        return _with_keys(objects, value, "__key__" if has_ids else "id", options)
+        return _records_by_id(value, options)
     return None
+
+
+def _records_by_id(value: Record, options: ReadOptions) -> Iterator[Record]:
+    has_ids = any("id" in record for record in value.values())
+    return _with_keys(value.values(), value, "__key__" if has_ids else "id", options)
 
 
 def _is_by_column(value: Record, options: ReadOptions) -> bool:
@@ -100,6 +131,15 @@ def _is_by_column(value: Record, options: ReadOptions) -> bool:
         return not value.keys().isdisjoint(CHAT_FIELDS)
     # A single conversation has lists too, but those hold its turns.
     return any(isinstance(answer, str) for name in ANSWER_FIELDS for answer in value.get(name, ())[:1])
+
+
+def _has_long_uniform_columns(value: Record) -> bool:
+    """Return whether the inner objects, taken as columns, give more rows than columns, and have one type each."""
+    for column in value.values():
+        types = {type(cell) for cell in column.values() if cell is not None}
+        if len(column) <= len(value) or len(types) > 1:
+            return False
+    return True
 
 
 def _records_by_column(value: Record, options: ReadOptions) -> Iterator[Record]:

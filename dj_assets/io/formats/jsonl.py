@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from dj_assets.io.byte_lines import excerpt
-from dj_assets.io.formats.json_tables import expand_table
-from dj_assets.io.memory_limit import PARSED_JSON_COPIES
+from dj_assets.io.formats.json_tables import claim_parsed_json, expand_table
 from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import SourceStream
 
@@ -22,9 +21,9 @@ def records_of_values(stream: SourceStream, values: Iterator[Block]) -> Iterator
     Each value is a record, unless `source.records` has a path to the records inside it, or the file is one table.
     """
     if records_path := stream.options.records:
-        what = f"{stream.label}: a JSON value with source.records in it"
         for block in values:
-            stream.context.memory_limit.claim(len(block.data), PARSED_JSON_COPIES, what, "write a record on each line")
+            longest = max(block.data.split(b"\n"), key=len)
+            claim_parsed_json(stream, longest, "a JSON value with source.records in it", "write a record on each line")
             yield Work(len(block.data), partial(_unnest, block, records_path.split(".")))
     else:
         yield from map(Work.done, expand_table(stream, values))

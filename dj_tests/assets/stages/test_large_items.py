@@ -60,7 +60,13 @@ TOO_LARGE = {
         "a.json",
         lambda: json.dumps({"text": dict(enumerate(numbered(20, MB // 10)))}),
         20,
-        "its one JSON object is over 1 MB",
+        "its one JSON object, .* is over 1 MB",
+    ),
+    "JSON table of 1 MB with tiny records": (
+        "a.json",
+        lambda: json.dumps({f"k{number}": {"text": "a", "l": []} for number in range(30_000)}),
+        30_000,
+        "its one JSON object, with 8 bytes for each comma and opening bracket, is over 1 MB",
     ),
     "Parquet row": ("a.parquet", lambda: written(pq.write_table, [words(4 * MB)]), 1, "a row is over 3 MB"),
     "Parquet page": (
@@ -184,6 +190,15 @@ def test_long_rows_make_smaller_parquet_row_groups_whatever_the_memory(project, 
 
 def test_tiny_rows_are_all_kept_with_their_lines(project):
     project.write("data/a.jsonl", "".join(f'{{"text":"{number}"}}\n' for number in range(40_000)) + "{broken\n")
+    project.dataset(compute=LOW)
+    project.build()
+    assert project.texts("--limit", 50_000) == [str(number) for number in range(40_000)]
+    assert [row["_line"] for row in project.show("--rejected")] == [40_001]
+
+
+def test_the_records_of_a_json_table_keep_their_positions_from_block_to_block(project):
+    records = {f"k{number}": {"text": str(number)} for number in range(40_000)}
+    project.write("data/a.json", json.dumps(records | {"last": {"title": "No text"}}))
     project.dataset(compute=LOW)
     project.build()
     assert project.texts("--limit", 50_000) == [str(number) for number in range(40_000)]

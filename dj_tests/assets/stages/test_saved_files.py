@@ -53,6 +53,27 @@ def test_one_object_is_a_table_only_if_it_is_no_record(project, value, source, t
     assert [row["text"] for row in rows_of(project, "a.json", json.dumps(value), **source)] == texts
 
 
+@pytest.mark.parametrize("orient", ["index", "columns"])
+@pytest.mark.parametrize(
+    ("keys", "other_columns"),
+    [
+        (["apple", "text", "zebra"], {}),
+        (["apple", "question", "zebra"], {}),
+        (["apple", "text", "zebra"], {"n": 1}),
+    ],
+)
+def test_a_key_may_be_the_name_of_a_field(project, orient, keys, other_columns):
+    frame = pd.DataFrame({"text": [f"About {key}" for key in keys], **other_columns}, index=keys)
+    key_field = "id" if orient == "index" else "index"
+    expected = [{key_field: key, "text": f"About {key}", **other_columns} for key in keys]
+    assert rows_of(project, "a.json", frame.to_json(orient=orient)) == expected
+
+
+def test_a_few_wide_records_are_read_by_id_though_one_is_called_as_the_text(project):
+    keyed = {key: {"body": key, "n": 1, "m": 2} for key in ("apple", "body")}
+    assert [row["text"] for row in rows_of(project, "a.json", json.dumps(keyed), text="body")] == ["apple", "body"]
+
+
 def test_a_line_of_json_lines_is_never_a_table(project):
     content = json.dumps({"text": ["a", "b"]}) + "\n" + json.dumps({"text": "c"})
     assert rows_of(project, "a.jsonl", content) == [{"text": "c"}]
