@@ -40,6 +40,22 @@ def math(name, text):
     return tag(name, tag("m:r", tag("m:t", text)))
 
 
+def signs(name, **values):
+    return tag(name, *(f'<m:{key} m:val="{value}"/>' for key, value in values.items()))
+
+
+def raised(text):
+    return run(text, '<w:vertAlign w:val="superscript"/>')
+
+
+def lowered(text):
+    return run(text, '<w:vertAlign w:val="subscript"/>')
+
+
+def symbol(code):
+    return tag("w:r", f'<w:sym w:font="Symbol" w:char="{code}"/>')
+
+
 def word_file(body, footnotes=""):
     document = docx.Document()
     for element in list(parse_xml(f"<w:body {NAMESPACES}>{body}</w:body>")):
@@ -77,12 +93,50 @@ CASES = {
             tag("m:sSup", math("m:e", "x"), math("m:sup", "3")),
         ),
     ),
+    "10^(-6) on the 1st, Acme®": paragraph(
+        run("10"), raised("-"), tag("w:ins", raised("6 ")), run("on the 1"), raised("st"), run(", Acme"), raised("®")
+    ),
+    "H2O, 101_(2)": paragraph(run("H"), lowered("2"), run("O, 101"), lowered("2")),
+    "Noted.": paragraph(
+        run("Noted."),
+        tag("w:r", tag("w:rPr", '<w:vertAlign w:val="superscript"/>'), '<w:footnoteReference w:id="1"/>'),
+    ),
+    "≤5 μg ±Δ": paragraph(
+        symbol("F0A3"), run("5 "), symbol("F06D"), run("g "), run("\uf0b1D", '<w:rFonts w:ascii="Symbol"/>')
+    ),
+    "Name: .": paragraph(
+        run("Name: "),
+        tag("w:sdt", tag("w:sdtPr", "<w:showingPlcHdr/>"), tag("w:sdtContent", run("Click or tap here"))),
+        run("."),
+    ),
+}
+MATRIX = tag("m:m", *(tag("m:mr", math("m:e", left), math("m:e", right)) for left, right in ("12", "34")))
+EQUATIONS = {
+    "root(3)(8)": tag("m:rad", math("m:deg", "3"), math("m:e", "8")),
+    "√(8)": tag("m:rad", tag("m:deg"), math("m:e", "8")),
+    "|-3|": tag("m:d", signs("m:dPr", begChr="|", endChr="|"), math("m:e", "-3")),
+    "(1,2]": tag("m:d", signs("m:dPr", sepChr=",", endChr="]"), math("m:e", "1"), math("m:e", "2")),
+    "[1, 2; 3, 4]": MATRIX,
+    "(1, 2; 3, 4)": tag("m:d", tag("m:e", MATRIX)),
+    "x=1; 2y=3": tag("m:eqArr", math("m:e", "x=1"), math("m:e", "2y=3")),
+    "5¦2": tag("m:f", signs("m:fPr", type="noBar"), math("m:num", "5"), math("m:den", "2")),
+    "∑_(i)x": tag("m:nary", signs("m:naryPr", chr="∑"), math("m:sub", "i"), tag("m:sup"), math("m:e", "x")),
+    "lim_(n→0) 2n": tag(
+        "m:func", tag("m:fName", tag("m:limLow", math("m:e", "lim"), math("m:lim", "n→0"))), math("m:e", "2n")
+    ),
+    "y\u0302": tag("m:acc", math("m:e", "y")),
+    "overline(AB)": tag("m:bar", signs("m:barPr", pos="top"), math("m:e", "AB")),
 }
 
 
 @pytest.mark.parametrize("text", CASES)
 def test_the_text_is_what_word_shows(project, text):
     assert rows_of(project, "a.docx", word_file(CASES[text]))[0]["text"] == text
+
+
+def test_an_equation_keeps_its_meaning_on_one_line(project):
+    body = "".join(paragraph(tag("m:oMath", equation)) for equation in EQUATIONS.values())
+    assert rows_of(project, "a.docx", word_file(body))[0]["text"].split("\n") == list(EQUATIONS)
 
 
 def test_footnotes_follow_the_body(project):
