@@ -12,18 +12,19 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 
-import openpyxl
-from openpyxl.utils.escape import unescape
+from openpyxl.utils import get_column_letter
 
 from dj_assets.io.decompression import check_zip_expansion
+from dj_assets.io.field_names import CHAT_FIELDS
 from dj_assets.io.formats.csv_header import SAMPLE_ROWS, Row, choose_header_row, column_names, wanted_names_of
+from dj_assets.io.formats.xlsx_cells import UNSAVED_FORMULA, SheetRow, WorkbookReader
 from dj_assets.io.memory_limit import WORKBOOK_COPIES
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import Block, Work
+from dj_assets.io.records import Block, Unreadable, Work
 from dj_assets.io.source_stream import CHUNK_BYTES, SourceStream
 from dj_assets.settings import quoted, unknown_name_message
 
@@ -37,25 +38,18 @@ SHEET_PATH = re.compile(r"xl/worksheets/[^/]+\.xml")
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 
-class _SheetRow(NamedTuple):
-    number: int
-    """The row's number as Excel shows it, from 1."""
-    values: list[Any]
-
-
 def read(stream: SourceStream) -> Iterator[Work]:
     file = stream.seekable_content()
     try:
         check_zip_expansion(stream.label, file)
         _claim_memory(stream, file)
-        # `data_only` gives a formula's result as Excel last saved it.
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
+        with closing(WorkbookReader(file)) as workbook:
             sheets, unread_names = _choose_sheets(stream, workbook)
             if unread_names:
                 notice = Notice(0, NoticeKind.SHEET_NOT_READ, example=quoted(unread_names))
                 yield Work.done(Block(b"", [], line_count=0, notices=[notice]))
             for sheet in sheets:
-                yield from map(Work.done, _read_sheet(sheet, stream))
+                yield from map(Work.done, _read_sheet(workbook, sheet, stream))
     except DAMAGE_ERRORS as error:
         raise stream.error(f"the workbook is cut short or damaged ({type(error).__name__}: {error}).") from None
 
@@ -74,14 +68,15 @@ def _claim_memory(stream: SourceStream, file: BinaryIO) -> None:
 
 
 def _count_rows(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> int:
-    """Return about how many rows a sheet has, without parsing it. The size that it states may be wrong."""
+    """Return about how many rows and merged ranges a sheet has, without parsing it. Its stated size may be wrong."""
     with archive.open(sheet) as xml:
-        return sum(chunk.count(b"<row") + chunk.count(b":row ") for chunk in iter(partial(xml.read, CHUNK_BYTES), b""))
+        chunks = iter(partial(xml.read, CHUNK_BYTES), b"")
+        return sum(chunk.count(tag) for chunk in chunks for tag in (b"<row", b":row ", b"mergeCell "))
 
 
-def _choose_sheets(stream: SourceStream, workbook: Any) -> tuple[list[Any], list[str]]:
+def _choose_sheets(stream: SourceStream, workbook: WorkbookReader) -> tuple[list[Any], list[str]]:
     """Return the sheets to read, and the names of any others with rows that the user has not chosen to leave out."""
-    sheet_by_name = {sheet.title: sheet for sheet in workbook.worksheets}
+    sheet_by_name = {sheet.title: sheet for sheet in workbook.wb.worksheets}
     for name in stream.options.sheets:
         if name not in sheet_by_name:
             raise stream.error(f"{unknown_name_message('sheet', name, sheet_by_name)} Change source.sheets.")
@@ -91,8 +86,8 @@ def _choose_sheets(stream: SourceStream, workbook: Any) -> tuple[list[Any], list
     wanted_names = wanted_names_of(stream.options)
     filled = []
     with_wanted_names = []
-    for sheet in sorted(workbook.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
-        if top_rows := list(islice(_rows_of(sheet), SAMPLE_ROWS)):
+    for sheet in sorted(workbook.wb.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
+        if top_rows := list(islice(workbook.rows_of(sheet), SAMPLE_ROWS)):
             filled.append(sheet)
             if _header_of(top_rows, stream.options).has_any_name(wanted_names):
                 with_wanted_names.append(sheet)
@@ -100,18 +95,7 @@ def _choose_sheets(stream: SourceStream, workbook: Any) -> tuple[list[Any], list
     return chosen, [sheet.title for sheet in filled if sheet not in chosen]
 
 
-def _rows_of(sheet: Any) -> Iterator[_SheetRow]:
-    """Yield the rows that are not blank, without the empty cells at their ends."""
-    sheet.reset_dimensions()  # Some programs state a wrong size, at which openpyxl would stop.
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        values = list(cells)
-        while values and not _as_text(values[-1]).strip():
-            values.pop()
-        if values:
-            yield _SheetRow(number, values)
-
-
-def _header_of(top_rows: list[_SheetRow], options: ReadOptions) -> Row:
+def _header_of(top_rows: list[SheetRow], options: ReadOptions) -> Row:
     width = max(len(row.values) for row in top_rows)
     rows = []
     for number, values in top_rows:
@@ -120,9 +104,9 @@ def _header_of(top_rows: list[_SheetRow], options: ReadOptions) -> Row:
     return choose_header_row(rows, wanted_names_of(options))
 
 
-def _read_sheet(sheet: Any, stream: SourceStream) -> Iterator[Block]:
+def _read_sheet(workbook: WorkbookReader, sheet: Any, stream: SourceStream) -> Iterator[Block]:
     options = stream.options
-    rows = _rows_of(sheet)
+    rows = workbook.rows_of(sheet)
     top_rows = list(islice(rows, SAMPLE_ROWS))
     if not top_rows:
         return
@@ -130,16 +114,22 @@ def _read_sheet(sheet: Any, stream: SourceStream) -> Iterator[Block]:
     empty_record = dict.fromkeys(names, "")
     if not names:
         header = _header_of(top_rows, options)
+        header_row = next(row for row in top_rows if row.number == header.last_line)
+        if UNSAVED_FORMULA in header_row.values:
+            raise stream.error(f"{_unsaved_reason(header_row, header_row.values.index(UNSAVED_FORMULA))}.")
         names = column_names(header, options)
         # A column without a heading, such as one to the left of the table, is left out where it is empty.
         empty_record = {name: "" for name, cell in zip(names, header.cells, strict=False) if cell.strip()}
         top_rows = [row for row in top_rows if row.number > header.last_line]
 
     rows_covered = 0
-    records = []
+    records: list[tuple[int, dict[str, Any]] | Unreadable] = []
     size = 0
-    for row in chain(top_rows, rows):
-        records.append((row.number - 1, empty_record | _to_record(row.values, names, options)))
+    for row in workbook.fill_merged_cells(sheet, chain(top_rows, rows)):
+        if unreadable := _reject_if_unsaved(row, names, options):
+            records.append(unreadable)
+        else:
+            records.append((row.number - 1, empty_record | _to_record(row.values, names, options)))
         size += sum(len(value) for value in row.values if isinstance(value, str))
         rows_covered = row.number
         if len(records) == ROWS_PER_BLOCK or size >= stream.context.batch_bytes:
@@ -151,11 +141,36 @@ def _read_sheet(sheet: Any, stream: SourceStream) -> Iterator[Block]:
     yield last_block
 
 
+def _reject_if_unsaved(row: SheetRow, names: list[str], options: ReadOptions) -> Unreadable | None:
+    for index, value in enumerate(row.values):
+        if value is UNSAVED_FORMULA and _is_read(_column_name(names, index), options):
+            return Unreadable(row.number - 1, _unsaved_reason(row, index))
+    return None
+
+
+def _unsaved_reason(row: SheetRow, index: int) -> str:
+    cell = f"{get_column_letter(index + 1)}{row.number}"
+    return f"the formula in {cell} has no saved result (open the file in Excel and save it)"
+
+
+def _is_read(name: str, options: ReadOptions) -> bool:
+    if options.table_columns:
+        return name in options.named
+    if options.keep_fields is None:
+        return True
+    chat_fields = () if options.text else CHAT_FIELDS
+    return name in (*options.named, *options.keep_fields, *options.media_fields, *chat_fields)
+
+
+def _column_name(names: list[str], index: int) -> str:
+    return names[index] if index < len(names) else f"column {index + 1}"
+
+
 def _to_record(values: list[Any], names: list[str], options: ReadOptions) -> dict[str, Any]:
     """Return a row's filled cells as strings, like a CSV file's. Only a table's numbers stay numbers."""
     record = {}
     for index, value in enumerate(values):
-        name = names[index] if index < len(names) else f"column {index + 1}"
+        name = _column_name(names, index)
         if value is not None:
             is_table_number = name in options.table_columns and isinstance(value, int | float)
             record[name] = value if is_table_number else _as_text(value)
@@ -163,10 +178,8 @@ def _to_record(values: list[Any], names: list[str], options: ReadOptions) -> dic
 
 
 def _as_text(value: Any) -> str:
-    if value is None:
+    if value is None or value is UNSAVED_FORMULA:
         return ""
-    if isinstance(value, str):
-        return str(unescape(value))  # Excel writes a carriage return as `_x000D_`.
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time.min:

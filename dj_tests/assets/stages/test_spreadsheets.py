@@ -5,7 +5,9 @@ import io
 import zipfile
 
 import openpyxl
+import pandas as pd
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from dj_resources.errors import UserError
 from dj_tests.assets.stages.test_formats import ROWS, rows_of
@@ -46,6 +48,62 @@ def test_cells_are_read_as_text(project):
     first, second = rows_of(project, "a.xlsx", edited(content, b'ref="A1:H3"', b'ref="A1"'))
     assert list(first.values()) == ["7", "0.25", "2024-05-01", "2024-05-01 08:30:00", "true", "", "stray", "42"]
     assert second["text"] == "a\r\nb"
+
+
+def with_shared_text(written):
+    """A workbook whose one text is stored apart from the sheet, as Excel does it."""
+    content = edited(workbook(Sheet=[["text"], ["X"]]), b't="inlineStr"><is><t>X</t></is>', b't="s"><v>0</v>')
+    part = f'<Override PartName="/xl/texts.xml" ContentType="{SHARED_STRINGS}"/>'
+    out = io.BytesIO(edited(content, b"</Types>", f"{part}</Types>".encode()))
+    with zipfile.ZipFile(out, "a") as archive:
+        archive.writestr("xl/texts.xml", f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>{written}</t></si></sst>')
+    return out.getvalue()
+
+
+def test_a_text_is_unescaped_once(project):
+    text_by_written = {
+        "tile_x005F_x1024_y2048.tif": "tile_x1024_y2048.tif",
+        "tile_x005F_x0010_y0020.tif": "tile_x0010_y0020.tif",
+        "tile_x1024_y2048.tif": "tile_x1024_y2048.tif",
+        "tile_x0000_y0000.tif": "tile_x0000_y0000.tif",
+        "a_x000D_b_xD83D__xDE00_": "a\rb😀",
+    }
+    written = " ".join(text_by_written)
+    for content in (with_shared_text(written), workbook(Sheet=[["text"], [written]])):
+        assert rows_of(project, "a.xlsx", content) == [{"text": " ".join(text_by_written.values())}]
+
+
+def test_a_row_with_a_formula_that_was_never_calculated_is_set_aside(project):
+    content = workbook(Sheet=[["text", "n"], ["a", 1], [], ["b", "=1+1"], ['="c"', "=1+2"]])
+    assert rows_of(project, "a.xlsx", content) == [{"n": "1", "text": "a"}]
+    assert [(row["_line"], row["_reason"]) for row in project.show("--rejected")] == [
+        (4, "the formula in B4 has no saved result (open the file in Excel and save it)"),
+        (5, "the formula in A5 has no saved result (open the file in Excel and save it)"),
+    ]
+    assert rows_of(project, "a.xlsx", content, keep_fields=[]) == [{"text": "a"}, {"text": "b"}]
+    with pytest.raises(UserError, match=r"a\.xlsx: the formula in A1 has no saved result"):
+        rows_of(project, "a.xlsx", workbook(Sheet=[['="text"'], ['="a"']]))
+
+
+def test_a_saved_result_is_read_unless_it_is_the_zero_that_stands_in_for_one(project):
+    content = workbook(Sheet=[["text", "n"], ["a", '=""'], ["b", "=1-1"]])
+    content = edited(content, b'><f>""</f>', b' t="str"><f>""</f>')
+    content = edited(content, b"<f>1-1</f>", b"<f>1-1</f><v>0</v>")
+    assert rows_of(project, "a.xlsx", content) == [{"n": "", "text": "a"}]
+    saved_by_excel = edited(content, b'fullCalcOnLoad="1"', b"")
+    assert rows_of(project, "a.xlsx", saved_by_excel) == [{"n": "", "text": "a"}, {"n": "0", "text": "b"}]
+
+
+def test_a_cell_that_is_merged_downwards_is_in_each_of_its_rows(project, monkeypatch):
+    monkeypatch.setattr("dj_assets.io.formats.xlsx_cells.CHUNK_BYTES", 40)
+    rows = [{"g": g, "h": str(h), "text": f"Row {h}"} for h, g in enumerate("xxxyzz")]
+    with pd.ExcelWriter(out := io.BytesIO(), engine="openpyxl") as writer:
+        pd.DataFrame(rows).set_index(["g", "h"]).to_excel(writer, sheet_name="Sheet", startrow=2)
+        sheet = writer.sheets["Sheet"]
+        sheet["A1"] = "Export of May"
+        sheet.merge_cells("A1:C2")
+        sheet.append([None, 6, "Below"])
+    assert rows_of(project, "a.xlsx", out.getvalue()) == [*rows, {"g": "", "h": "6", "text": "Below"}]
 
 
 def test_other_sheets_are_warned_of_until_the_recipe_chooses(project):
