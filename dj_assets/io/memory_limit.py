@@ -16,7 +16,7 @@ MEDIA_COPIES = 3
 ARROW_BATCH_COPIES = 3
 PARQUET_PAGE_COPIES = 2
 PARSED_JSON_COPIES = 12
-JSON_VALUE_BYTES = 8
+JSON_VALUE_BYTES = 16
 """What each value adds to the size of JSON that is parsed whole, for the Python object that it becomes."""
 WORKBOOK_COPIES = 6
 

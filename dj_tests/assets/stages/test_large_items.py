@@ -66,7 +66,7 @@ TOO_LARGE = {
         "a.json",
         lambda: json.dumps({f"k{number}": {"text": "a", "l": []} for number in range(30_000)}),
         30_000,
-        "its one JSON object, with 8 bytes for each comma and opening bracket, is over 1 MB",
+        "its one JSON object, with 16 bytes for each comma and opening bracket, is over 1 MB",
     ),
     "Parquet row": ("a.parquet", lambda: written(pq.write_table, [words(4 * MB)]), 1, "a row is over 3 MB"),
     "Parquet page": (
