@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dj_assets.engine.path_patterns import IGNORED_NAMES, IGNORED_PREFIXES, without_save_to_disk_extras
+from dj_assets.engine.path_patterns import is_ignored, without_save_to_disk_extras
 from dj_assets.io.decompression import check_expansion
 from dj_assets.io.source_file import SourceFile
 from dj_assets.natural_order import natural_order
@@ -35,17 +35,12 @@ def expand_zip_archives(files: Sequence[SourceFile]) -> list[SourceFile]:
 
 def _files_in_archive(archive: SourceFile) -> Iterator[SourceFile]:
     folder = ZipFolder(archive.folder, archive.entry)
-    entries = without_save_to_disk_extras(list(folder.walk(_may_hold_rows)))
+    entries = without_save_to_disk_extras(list(folder.walk(lambda path: not is_ignored(path))))
     check_expansion(archive.label, archive.entry.size, sum(entry.size for entry in entries))
     for entry in entries:
         name = f"{archive.name}/{entry.path}"
         label = f"{archive.label}/{entry.path}"
         yield replace(archive, name=name, id=hash_name(name), label=label, folder=folder, entry=entry)
-
-
-def _may_hold_rows(path: str) -> bool:
-    name = path.rpartition("/")[2]
-    return not name.startswith(IGNORED_PREFIXES) and name not in IGNORED_NAMES
 
 
 def without_img2dataset_extras(files: Sequence[SourceFile], listed: Sequence[SourceFile]) -> list[SourceFile]:

@@ -52,6 +52,12 @@ def canonical_location(location: str) -> str:
     return os.path.realpath(location)
 
 
+def is_ignored(path: str) -> bool:
+    """Return whether a path ends in a name that never holds rows, such as a hidden file's."""
+    name = path.rpartition("/")[2]
+    return name.startswith(IGNORED_PREFIXES) or name in IGNORED_NAMES
+
+
 def without_save_to_disk_extras(entries: list[Entry]) -> list[Entry]:
     if any(entry.path.endswith(".arrow") for entry in entries):
         return [entry for entry in entries if not SAVE_TO_DISK_EXTRAS.search(entry.path)]
@@ -108,10 +114,9 @@ class PathPattern:
         is_output = self._output_test(output)
 
         def may_match(path: str) -> bool:
-            parts = path.split("/")
-            if parts[-1].startswith(IGNORED_PREFIXES) or parts[-1] in IGNORED_NAMES:
+            if is_ignored(path):
                 return False
-            return path_matches(self._pattern_parts, parts, accept_parents=True) and not is_output(path)
+            return path_matches(self._pattern_parts, path.split("/"), accept_parents=True) and not is_output(path)
 
         walked = self.folder.walk(may_match)
         entries = [entry for entry in walked if path_matches(self._pattern_parts, entry.path.split("/"))]

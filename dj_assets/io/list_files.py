@@ -16,6 +16,7 @@ from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from dj_assets.io.source_file import SourceFile
 from dj_assets.store.hashing import hash_file
+from dj_resources.storage.sized_reader import SizedReader
 
 MAX_BYTES_IN_MEMORY = 4 << 20
 
@@ -71,25 +72,13 @@ class _Spool:
             return self._file.read(size)
 
 
-class _SpoolReader(io.RawIOBase):
+class _SpoolReader(SizedReader):
     """Presents one copy in a spool as a file, with a position of its own."""
 
     def __init__(self, spool: _Spool, start: int, end: int) -> None:
+        super().__init__(end - start)
         self._spool = spool
         self._start = start
-        self._size = end - start
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        self._position = max(origins[whence] + offset, 0)
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         size = max(min(len(buffer), self._size - self._position), 0)

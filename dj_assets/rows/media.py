@@ -61,10 +61,13 @@ def pack_parts(parts: Mapping[str, bytes], is_inferred: bool = False) -> bytes:
     return b"".join([INFERRED_MARK if is_inferred else b"", header.encode(), b"\n", *parts.values()])
 
 
+def has_inferred_mark(packed: bytes | memoryview) -> bool:
+    return packed[: len(INFERRED_MARK)] == INFERRED_MARK
+
+
 def without_inferred_mark(packed: memoryview) -> memoryview:
     """Return a value of `_media` as it would be if the recipe had asked for the media, without copying it."""
-    is_marked = packed[: len(INFERRED_MARK)] == INFERRED_MARK
-    return packed[len(INFERRED_MARK) :] if is_marked else packed
+    return packed[len(INFERRED_MARK) :] if has_inferred_mark(packed) else packed
 
 
 def part_sizes(packed: bytes | memoryview) -> dict[str, int]:
@@ -87,7 +90,7 @@ def unpack_parts(packed: bytes | memoryview) -> dict[str, memoryview]:
 
 def has_required_media(values: Iterable[bytes | memoryview]) -> bool:
     """Return whether any of these values of `_media` has media and lacks `INFERRED_MARK`."""
-    return any(packed and packed[: len(INFERRED_MARK)] != INFERRED_MARK for packed in values)
+    return any(packed and not has_inferred_mark(packed) for packed in values)
 
 
 def placeholder_for(part_name: str) -> str:

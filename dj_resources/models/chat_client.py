@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dj_resources.models.connection import Connection
 
 ADVICE_BY_STATUS = {401: " Check api_key_env.", 403: " Check api_key_env.", 404: " Check url and model."}
-"""Sent in place of a rejected message, to learn whether that message or the settings were at fault."""
 
 
 class ChatClient:

@@ -1,10 +1,11 @@
 """A seekable file over an object in a bucket, which is downloaded in byte ranges as it is read."""
 
-import io
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
+
+from dj_resources.storage.sized_reader import SizedReader
 
 MIN_RANGE_BYTES = 1 << 18
 MAX_RANGE_BYTES = 4 << 20
@@ -19,7 +20,7 @@ class _Download(NamedTuple):
     data: Future[bytes]
 
 
-class RangeReader(io.RawIOBase):
+class RangeReader(SizedReader):
     """Reads an object of `size` bytes through `fetch(start, end)`, which returns the bytes of one range.
 
     The first range is small, so that reading a header costs little. While the reads are sequential, the ranges grow to
@@ -27,25 +28,13 @@ class RangeReader(io.RawIOBase):
     """
 
     def __init__(self, fetch: Callable[[int, int], bytes], size: int, until: int | None) -> None:
+        super().__init__(size)
         self._fetch = fetch
-        self._size = size
         self._read_ahead_limit = size if until is None else min(until, size)
-        self._position = 0
         self._buffer = b""
         self._buffer_start = 0
         self._downloads: deque[_Download] = deque()
         self._executor = ThreadPoolExecutor(MAX_PARALLEL_RANGES, "dj-range")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        self._position = max(0, origins[whence] + offset)
-        return self._position
 
     def readall(self) -> bytes:
         # The inherited method reads in small steps, which would start with the smallest range.

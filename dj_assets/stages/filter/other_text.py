@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.rows.media import INFERRED_MARK, media_kind_of, pack_parts, part_sizes, unpack_parts
+from dj_assets.rows.media import has_inferred_mark, media_kind_of, pack_parts, part_sizes, unpack_parts
 from dj_assets.text.json_strings import IsExempt, Path, Rewrite, is_json, rewrite_strings
 
 ID_NAME = re.compile(r"(?i:(?:.*[_.-])?(?:ids?|uu?id|guid)|_*key_*)|.*[a-z]I[dD]s?")
@@ -84,7 +84,7 @@ def _mask_text_parts(media: pl.Series, rewrite: Rewrite, skip_fields: Sequence[s
         if masked_parts:
             positions.append(position)
             new_parts = {name: bytes(part) for name, part in parts.items()} | masked_parts
-            masked_media.append(pack_parts(new_parts, is_inferred=media[position].startswith(INFERRED_MARK)))
+            masked_media.append(pack_parts(new_parts, is_inferred=has_inferred_mark(media[position])))
     if not positions:
         return media
     return media.clone().scatter(positions, pl.Series(masked_media, dtype=pl.Binary))
