@@ -7,15 +7,17 @@ of which is one Dagster asset. A *blend* is a mixture of datasets, which are its
 import os
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 from dj_assets.blends.step import BlendExportStep, BlendPublishStep
-from dj_assets.engine.origins import OriginStep, origin_of
-from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_assets.engine.origins import OriginStep
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.step import PublishStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.loading import read_recipe_file
-from dj_assets.stages.base import BuildContext, Phase
+from dj_assets.stages.base import BuildContext, FieldUse, Phase, Stage
+from dj_assets.stages.field_presence import FieldPresenceStep
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.stages.registry import stages_of
 from dj_assets.stages.validation import find_mistakes
@@ -86,9 +88,7 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
     def add_stages(phase: Phase, previous: Step | None) -> Step:
         for stage in stages_of(dataset):
             if stage.phase is phase:
-                previous = stage.build(BuildContext(recipe_file, name, previous, kept_steps, steps_of_needed))
-                if isinstance(previous, PieceStep):
-                    previous.transform_schema = stage.gives
+                previous = _build_stage(stage, BuildContext(recipe_file, name, previous, kept_steps, steps_of_needed))
         assert previous is not None
         return previous
 
@@ -101,13 +101,29 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
     pipeline = Pipeline(publish, add_stages(Phase.AFTER_PUBLISH, publish), kept)
 
     # Preconditions fail if the dataset as a whole is invalid. Whichever step runs first once the source is read tests
-    # them, so every step has them.
-    preconditions: list[DatasetStep] = list(origin_of(kept).preconditions)
-    for parent in dataset.from_:
-        preconditions += needed[parent].publish.preconditions
+    # them, so every step has those of the steps before it.
     for step in pipeline.steps:
-        step.preconditions = tuple(dict.fromkeys(preconditions))
+        inherited = [test for dep in step.deps for test in (*dep.preconditions, *dep.postconditions)]
+        step.preconditions = tuple(dict.fromkeys([*inherited, *step.preconditions]))
     return pipeline
+
+
+def _build_stage(stage: Stage[Any], context: BuildContext) -> Step:
+    """Add a stage's steps, tell them where the recipe has their settings, and return the last."""
+    last = stage.build(context)
+    if isinstance(last, PieceStep):
+        last.transform_schema = stage.gives
+    earlier = (*context.previous.ancestors, context.previous) if context.previous else ()
+    steps = [step for step in (*last.ancestors, last) if step.name == context.dataset and step not in earlier]
+    for step in steps:
+        step.place = stage.locate((stage.key,))
+        if stage.item:
+            step.list_as(stage.key, stage.item.name, stage.config)
+    if uses := [FieldUse(name, stage.locate(place)) for name, place in stage.field_uses()]:
+        presence = FieldPresenceStep(context.recipe_file, context.dataset, context.rows, uses)
+        for step in steps:
+            step.preconditions += (presence,)
+    return last
 
 
 def _reload_publish_step(recipe_file: RecipeFile, name: str) -> PublishStep | None:

@@ -6,7 +6,7 @@ result is stored under. The hashed name is the key, unless `Settings.hashed_name
 be renamed without making any stored result stale.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
@@ -61,6 +61,9 @@ class Settings(BaseModel):
     """The type of the short form that `expand_short_form` accepts, for the schema."""
     hashed_names: ClassVar[Mapping[str, str]] = {"from": "from_"}
     """Maps a key to its hashed name, where stored fingerprints were made with another name than the key."""
+    hashed_if_set: ClassVar[frozenset[str]] = frozenset()
+    """The attributes that are hashed only where they differ from their defaults, so that adding such a setting makes no
+    stored result stale."""
 
     @model_validator(mode="before")
     @classmethod
@@ -87,16 +90,34 @@ class Settings(BaseModel):
         hashed_name_of = self._hashed_name_by_attribute()
         attribute_of = {hashed_name: attribute for attribute, hashed_name in hashed_name_of.items()}
         named_attributes = {attribute_of[name] for name in names}
-        values = self.model_dump(include=named_attributes or None)
+        values = self.model_dump(include=named_attributes or None, exclude=self.unhashed_defaults())
         # A user's rule may dump more than its fields, such as a computed one.
         renamed = {hashed_name_of.get(attribute, attribute): value for attribute, value in values.items()}
         dumped: dict[str, Any] = to_jsonable_python(_with_sorted_sets(renamed), bytes_mode="hex")
         return dumped
 
+    def unhashed_defaults(self) -> set[str]:
+        """Return those of `hashed_if_set` that have their defaults."""
+        fields = type(self).model_fields
+        defaults = {name: fields[name].get_default(call_default_factory=True) for name in self.hashed_if_set}
+        return {name for name, default in defaults.items() if getattr(self, name) == default}
+
     @classmethod
     def _hashed_name_by_attribute(cls) -> dict[str, str]:
         keys = {attribute: field.alias or attribute for attribute, field in cls.model_fields.items()}
         return {attribute: cls.hashed_names.get(key, key) for attribute, key in keys.items()}
+
+
+def nested_settings(value: Any) -> Iterator[Settings]:
+    """Yield every section of settings in a value, at any depth, in the order of the recipe."""
+    if isinstance(value, Settings):
+        yield value
+        value = dict(value)
+    if isinstance(value, dict):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        for item in value:
+            yield from nested_settings(item)
 
 
 def _with_sorted_sets(value: Any) -> Any:

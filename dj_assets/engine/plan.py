@@ -113,7 +113,7 @@ class Plan:
         self.store.open()
         if fingerprint is None:
             return None
-        result = self.store.load(step.stage, fingerprint)
+        result = self.store.load(step.kind, fingerprint)
         if result is None or not step.is_still_valid(self.context(step), result):
             return None
         return result
@@ -182,7 +182,7 @@ class Plan:
     def commit(self, step: Step, unit: Unit, result: Result) -> None:
         fingerprint = self.fingerprint(step, unit)
         assert fingerprint is not None
-        self.store.save(step.stage, fingerprint, result)
+        self.store.save(step.kind, fingerprint, result)
         self._results[step, unit] = result
 
     def invalidate(self) -> None:

@@ -35,7 +35,7 @@ def publisher_of(plan: Plan) -> dict[str, str]:
 
 
 def step_ingredients(plan: Plan, step: Step) -> StepIngredients:
-    settings = plain_settings(plan.recipe_file, step.name, step.recipe_keys, step.models)
+    settings = plain_settings(plan.recipe_file, step.recipe_settings(), step.models)
     named_inputs = step.named_inputs(plan.context(step))
     return StepIngredients(
         code=step.code_version(),

@@ -140,7 +140,7 @@ class _TaskGroup:
             if isinstance(step, PublishingStep):
                 step.make_current(plan, result)
             for inputs in task.equivalent_inputs:
-                plan.store.save(step.stage, plan.fingerprint_for_inputs(step, inputs), result)
+                plan.store.save(step.kind, plan.fingerprint_for_inputs(step, inputs), result)
             plan.commit(step, unit, result)
         self._progress.advanced()
         return task.warnings

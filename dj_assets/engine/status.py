@@ -69,6 +69,6 @@ def record_paths(plan: Plan, steps: Iterable[Step]) -> list[str]:
     for step in all_steps:
         for unit in plan.results(step):
             if fingerprint := plan.fingerprint(step, unit):
-                paths.add(record_path(step.stage, fingerprint))
+                paths.add(record_path(step.kind, fingerprint))
             paths.update(step.extra_records(plan.context(step), unit))
     return sorted(paths)

@@ -1,6 +1,6 @@
 """A step is one asset in the graph: one stage's work on one dataset, or a part of that work.
 
-A step says what its results depend on, and computes them. A result's fingerprint is a hash of the step's `stage`,
+A step says what its results depend on, and computes them. A result's fingerprint is a hash of the step's `kind`,
 `version`, `fingerprint_settings`, `external_inputs` and `fingerprint_inputs`. Anything else that can change the result
 is a bug, because a stored result with the same fingerprint is reused.
 
@@ -24,6 +24,7 @@ from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
 from dj_assets.recipe.automation import CheckName
 from dj_assets.rows.columns import Column
 from dj_assets.rows.schema import RowSchema
+from dj_assets.settings import KeyPath
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result
 from dj_resources.errors import UserError
@@ -53,11 +54,19 @@ class QualityMeasure(NamedTuple):
     """The counts that the share was worked out from."""
 
 
+class _ListedStep(NamedTuple):
+    """A step's class's `stage`, and the name and the settings of the item of `steps` that it is a part of."""
+
+    kind: str
+    name: str
+    config: Any
+
+
 class Step(ABC):
     """The base of all steps. The first paragraph of a subclass's docstring describes its asset in Dagster's UI."""
 
     stage: str
-    """The last part of the asset's key, and the name of the folder that holds the step's records."""
+    """The last part of the asset's key. Under a dataset's `steps`, the recipe may give it another."""
     version: ClassVar[int] = 1
     """Raise it when a change to the code gives another result for the same settings and inputs."""
     facts_type: ClassVar[Any] = None
@@ -78,6 +87,10 @@ class Step(ABC):
     """The recipe's names for the language models that it calls."""
     preconditions: tuple[DatasetStep, ...] = ()
     """Steps without an asset that fail if the whole dataset is invalid. They run first, once their inputs exist."""
+    postconditions: tuple[DatasetStep, ...] = ()
+    """Such steps that test this one's results. They are preconditions of every step that follows it."""
+    place: KeyPath = ()
+    """The recipe keys that lead from the dataset to its stage's settings, such as `("steps", 2, "filter")`."""
 
     def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step) -> None:
         self.recipe_file = recipe_file
@@ -85,9 +98,20 @@ class Step(ABC):
         """The name of its dataset or blend."""
         self.deps = deps
         """The steps whose results it reads. The first gives it its rows."""
+        self._listed: _ListedStep | None = None
 
     def __str__(self) -> str:
         return f"{self.name}/{self.stage}"
+
+    @property
+    def kind(self) -> str:
+        """Its `stage` before the recipe named it. Results are stored by this, so that a new name makes none stale."""
+        return self._listed.kind if self._listed else self.stage
+
+    def list_as(self, stage_key: str, name: str, config: Any) -> None:
+        """Make it a part of the item of `steps` that has this name, so that `dedup_merge` becomes `<name>_merge`."""
+        self._listed = _ListedStep(self.stage, name, config)
+        self.stage = name + self.stage.removeprefix(stage_key)
 
     @property
     def recipe(self) -> Recipe:
@@ -123,7 +147,7 @@ class Step(ABC):
 
     def code_version(self) -> str:
         """Return a hash that changes with the step's version and settings."""
-        return hash_json([self.stage, self.version, self.fingerprint_settings()])
+        return hash_json([self.kind, self.version, self.fingerprint_settings()])
 
     def external_inputs(self, context: StepContext) -> Any:
         """Return the present state of the lists, models and functions that its settings name, as JSON."""
@@ -156,6 +180,16 @@ class Step(ABC):
         return []
 
     # What the commands and the UI say about it.
+
+    def recipe_settings(self) -> dict[str, Any]:
+        """Return the settings that shape its results, each under the name that `status` calls it when it changes."""
+        if self._listed:
+            return {self._listed.name: self._listed.config}
+        config = self.recipe.datasets.get(self.name) or self.recipe.blends[self.name]
+        settings = {key: getattr(config, key) for key in self.recipe_keys}
+        if self.name in self.recipe.datasets and "splits" in settings:
+            settings["splits"] = self.recipe.splits(self.name)  # They may be those of the dataset that it is made from.
+        return settings
 
     @property
     def runs_torch(self) -> bool:

@@ -20,7 +20,7 @@ from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
 from dj_assets.rows.serialize import merge_json_objects
 
 
-class _Extracted(NamedTuple):
+class Extracted(NamedTuple):
     values: pl.Series
     kinds: arrays.NumpyArray
     """The kind of each value, such as `kernel.STRING`."""
@@ -39,7 +39,7 @@ def fill_nested_columns(parsed: ParsedRecords, options: ReadOptions) -> None:
         if name not in parsed.columns or not parsed.columns[name].null_count:
             continue
         top_level = pl.Series(parsed.columns[name])
-        nested = _extract(pl.Series(parsed.other_fields), name.split("."), remove=options.moves_to_text(name))
+        nested = extract_field(pl.Series(parsed.other_fields), name.split("."), remove=options.moves_to_text(name))
         is_number = parsed.columns.get(name + IS_NUMBER_SUFFIX)
         top_level_kinds = np.where(False if is_number is None else pl.Series(is_number), kernel.SCALAR, kernel.STRING)
         kinds = np.where(top_level.is_null().to_numpy(), nested.kinds, top_level_kinds)
@@ -66,46 +66,46 @@ def rows_that_may_have(objects: pa.Array, names: Sequence[str]) -> list[int]:
 
 def select_fields(objects: pl.Series, names: Sequence[str]) -> pl.Series:
     """Return the objects with only these fields, each of which may be a dotted path."""
-    selected = pl.Series(_scan_objects(objects, names, kernel.KEEP_ONLY_NAMED).other_fields)
+    selected = pl.Series(scan_objects(objects, names, kernel.KEEP_ONLY_NAMED).other_fields)
     paths_by_parent: dict[str, list[str]] = {}
     for name in names:
         parent, dot, path = name.partition(".")
         if dot and parent not in names:
             paths_by_parent.setdefault(parent, []).append(path)
     for parent, paths in paths_by_parent.items():
-        children = select_fields(_child_objects(_scan_objects(objects, [parent], removed_count=0)), paths)
-        merged = merge_json_objects(selected, _nest_under(parent, children))
+        children = select_fields(child_objects(scan_objects(objects, [parent], removed_count=0)), paths)
+        merged = merge_json_objects(selected, nest_under(parent, children))
         selected = merged.zip_with(children != "{}", selected)
     return selected
 
 
-def _extract(objects: pl.Series, path: Sequence[str], remove: bool) -> _Extracted:
+def extract_field(objects: pl.Series, path: Sequence[str], remove: bool) -> Extracted:
     """Return the value at a path in each object."""
-    scanned = _scan_objects(objects, path[:1], removed_count=1)
+    scanned = scan_objects(objects, path[:1], removed_count=1)
     siblings = pl.Series(scanned.other_fields)
     if len(path) == 1:
-        return _Extracted(pl.Series(scanned.values[0]), scanned.kinds[:, 0], siblings if remove else objects)
-    child = _extract(_child_objects(scanned), path[1:], remove)
+        return Extracted(pl.Series(scanned.values[0]), scanned.kinds[:, 0], siblings if remove else objects)
+    child = extract_field(child_objects(scanned), path[1:], remove)
     if remove:
-        rebuilt = merge_json_objects(siblings, _nest_under(path[0], child.objects))
+        rebuilt = merge_json_objects(siblings, nest_under(path[0], child.objects))
         objects = rebuilt.zip_with(pl.Series(child.kinds != kernel.ABSENT), objects)
-    return _Extracted(child.values, child.kinds, objects)
+    return Extracted(child.values, child.kinds, objects)
 
 
-def _scan_objects(objects: pl.Series, names: Sequence[str], removed_count: int) -> ScanResult:
+def scan_objects(objects: pl.Series, names: Sequence[str], removed_count: int) -> ScanResult:
     json_lines, _ = arrays.utf8_bytes(objects + "\n")
     scanned = scan_fields(json_lines, names, removed_count)
     assert len(scanned.other_fields) == len(objects)
     return scanned
 
 
-def _child_objects(scanned: ScanResult) -> pl.Series:
+def child_objects(scanned: ScanResult) -> pl.Series:
     """Return the first named field of each record if it is an object, and `{}` if it is not."""
     values = pl.Series(scanned.values[0])
     is_object = pl.Series(scanned.kinds[:, 0] == kernel.NESTED) & values.str.starts_with("{")
     return values.zip_with(is_object, pl.Series(["{}"]))
 
 
-def _nest_under(name: str, objects: pl.Series) -> pl.Series:
+def nest_under(name: str, objects: pl.Series) -> pl.Series:
     """Return `{name: object}` for each object."""
     return "{" + json.dumps(name, ensure_ascii=False) + ":" + objects + "}"

@@ -73,5 +73,5 @@ def _is_from_another_recipe(note: PublicationNote, publish: Step) -> bool:
 
 def _settings_differ(note: PublicationNote, step: Step) -> bool:
     earlier = note["steps"].get(str(step))
-    settings = plain_settings(step.recipe_file, step.name, step.recipe_keys, step.models)
+    settings = plain_settings(step.recipe_file, step.recipe_settings(), step.models)
     return earlier is None or earlier["settings"] != json.dumps(settings)

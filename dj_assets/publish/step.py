@@ -19,7 +19,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.publication_note import source_datasets, write_publication_note
 from dj_assets.engine.publishing_step import PublishingStep
 from dj_assets.engine.step import PieceStep, Step
-from dj_assets.importing import import_object, is_import_path
+from dj_assets.importing import import_object
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.other_recipe import needs_new_recipe_path, note_recipe_path, other_recipe_warnings
 from dj_assets.publish.provenance import Provenance
@@ -166,22 +166,19 @@ class PublishStep(PublishingStep):
 
 
 def _has_changed(recipe_file: RecipeFile) -> bool:
-    """Return whether the recipe's file, or the code of one of the user's rules, has changed since it was read."""
+    """Return whether the recipe's file, or the user's code that it calls, has changed since it was read."""
     if not recipe_file.path.exists():
         return False
     if recipe_file.path.read_bytes() != recipe_file.content:
         return True
-    rules = [rule for dataset in recipe_file.recipe.datasets.values() for rule in dataset.rules]
-    for rule in rules:
-        if not is_import_path(rule.name):
-            continue
-        try:
-            _, code_hash = import_object(rule.name, recipe_file.path.parent)
-        except RecipeError:  # Reading the recipe again will report it.
-            return True
-        # The version of a user's rule ends with the hash that its code had when the recipe was read.
-        if not str(rule.version).endswith(code_hash):
-            return True
+    for dataset in recipe_file.recipe.datasets.values():
+        for name, version in dataset.user_code.items():
+            try:
+                _, code_hash = import_object(name, recipe_file.path.parent)
+            except RecipeError:  # Reading the recipe again will report it.
+                return True
+            if not version.endswith(code_hash):
+                return True
     return False
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,6 +12,7 @@ from dj_assets.recipe.loading import RecipeFile
 from dj_assets.recipe.member_settings import Range
 from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.recipe.serialize import is_numbered, serialize
+from dj_assets.settings import Settings
 from dj_assets.store.hashing import hash_json
 
 MAX_VALUE_CHARS = 60
@@ -22,13 +23,10 @@ MODEL_SETTINGS = ("local", "revision", "model", "tokenizer")
 """The settings of a language model that are compared. The others, such as its URL, change no result."""
 
 
-def plain_settings(recipe_file: RecipeFile, name: str, keys: Sequence[str], models: Sequence[str]) -> dict[str, Any]:
-    """Return some keys of a dataset or blend, and the settings of some models, as JSON data with the defaults."""
+def plain_settings(recipe_file: RecipeFile, settings: Mapping[str, Any], models: Sequence[str]) -> dict[str, Any]:
+    """Return some settings of a dataset or blend, and those of some models, as JSON data with the defaults."""
     recipe = recipe_file.recipe
-    config = recipe.datasets.get(name) or recipe.blends[name]
-    values = {key: getattr(config, key) for key in keys}
-    if name in recipe.datasets and "splits" in values:
-        values["splits"] = recipe.splits(name)  # They may be those of the dataset that it is made from.
+    values = dict(settings)
     for model in models:
         values[f"models.{model}"] = {key: getattr(recipe.models[model], key) for key in MODEL_SETTINGS}
     secrets = recipe_file.document.environment_values
@@ -38,7 +36,9 @@ def plain_settings(recipe_file: RecipeFile, name: str, keys: Sequence[str], mode
 
 def _to_plain(value: Any, key: str, secrets: Collection[str]) -> Any:
     if isinstance(value, BaseModel) and not isinstance(value, Range):
-        fields = {field.alias or name: getattr(value, name) for name, field in type(value).model_fields.items()}
+        left_out = value.unhashed_defaults() if isinstance(value, Settings) else set()
+        keys = {name: field.alias or name for name, field in type(value).model_fields.items() if name not in left_out}
+        fields = {field_key: getattr(value, name) for name, field_key in keys.items()}
         settings = _to_plain(fields | (value.model_extra or {}), key, secrets)
         return {value.name: settings} if isinstance(value, NamedSettings) else settings
     if isinstance(value, dict) and is_numbered(value):

@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dj_assets.filters import Rule
+from dj_assets.importing import is_import_path
 from dj_assets.recipe.automation import ChecksConfig
+from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
-from dj_assets.settings import RecipeError, Settings
+from dj_assets.settings import RecipeError, Settings, nested_settings
 from dj_assets.values import Location, Size, StringList, Text, as_list
 
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(as_list)]
@@ -126,8 +128,13 @@ class DatasetConfig(DatasetOrigin):
     @property
     def rules(self) -> list[Rule]:
         """The filters and cleaners of all its stages."""
-        lists = [value for _, value in self if isinstance(value, tuple)]
-        return [item for items in lists for item in items if isinstance(item, Rule)]
+        return [settings for settings in nested_settings(self) if isinstance(settings, Rule)]
+
+    @property
+    def user_code(self) -> dict[str, str]:
+        """Maps each `module:name` that its steps call to a version that ends with the hash of that code's source."""
+        named = [settings for settings in nested_settings(self) if isinstance(settings, Rule | NamedSettings)]
+        return {settings.name: str(settings.version) for settings in named if is_import_path(settings.name)}
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:

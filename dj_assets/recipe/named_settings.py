@@ -12,6 +12,8 @@ class NamedSettings(Settings):
     """The settings of one of several methods that a stage can use."""
 
     name: ClassVar[str]
+    version: ClassVar[int | str] = 1
+    """For a user's code, it ends with the hash of the source."""
 
 
 def parse_named(entry: Any, example: str, find_class: Callable[[str], type[Settings]]) -> Settings:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ByteSize, model_validator
 from dj_assets.importing import is_import_path
 from dj_assets.io.field_names import FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
 from dj_assets.io.format_table import FORMATS
-from dj_assets.rows.schema import RowKind, RowSchema
+from dj_assets.rows.schema import CHAT_FIELDS, FieldNames, RowKind, RowSchema
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, StringList, Text
 
@@ -195,7 +195,13 @@ class SourceConfig(Settings):
             )
         if self.arrays:
             return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))
-        return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not self.chat)
+        return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not self.chat, fields=self._field_names())
+
+    def _field_names(self) -> FieldNames:
+        if self.keep_fields is None:
+            return FieldNames()
+        names = {*self.keep_fields, *self.named, *(self.media or ()), *CHAT_FIELDS}
+        return FieldNames(frozenset(names), is_complete=True)
 
     @cached_property
     def named(self) -> dict[str, str]:

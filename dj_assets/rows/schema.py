@@ -5,12 +5,14 @@ columns that a schema lists, every row has `_key` (its name), `_file` (the id of
 that decides its split).
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
 PAIR_COLUMNS = frozenset({"query", "response", "_passage"})
 """The columns of a generated question and answer."""
+CHAT_FIELDS = frozenset({"query", "response", "messages"})
+"""The fields that a conversation has in its column `_chat`."""
 INTERNAL_COLUMNS = frozenset({"_chat", "_media", "_texts"})
 """The columns of text rows that are never written out as they are."""
 WHOLE_NUMBER_WITH_FRACTION = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
@@ -33,6 +35,42 @@ ALL_KINDS = frozenset(RowKind)
 
 
 @dataclass(frozen=True)
+class FieldNames:
+    """What the recipe alone tells of the rows' fields. A name may have dots, which lead into nested objects."""
+
+    known: frozenset[str] = frozenset()
+    """The fields that the recipe names or makes."""
+    is_complete: bool = False
+    """Whether there can be no others."""
+    removed: frozenset[str] = frozenset()
+    """The fields that a step has dropped or renamed."""
+
+    def is_known(self, name: str) -> bool:
+        return any(is_within(name, known) or is_within(known, name) for known in self.known)
+
+    def may_have(self, name: str) -> bool:
+        if any(is_within(name, removed) for removed in self.removed):
+            return False
+        return self.is_known(name) or not self.is_complete
+
+    def adding(self, names: Collection[str]) -> "FieldNames":
+        still_removed = {
+            removed
+            for removed in self.removed
+            if not any(is_within(removed, name) or is_within(name, removed) for name in names)
+        }
+        return replace(self, known=self.known | set(names), removed=frozenset(still_removed))
+
+    def removing(self, names: Collection[str]) -> "FieldNames":
+        return replace(self, known=self.known - set(names), removed=self.removed | set(names))
+
+
+def is_within(name: str, field: str) -> bool:
+    """Return whether a name is that of a field, or of something nested in it."""
+    return name == field or name.startswith(f"{field}.")
+
+
+@dataclass(frozen=True)
 class RowSchema:
     kind: RowKind
     columns: frozenset[str]
@@ -47,6 +85,7 @@ class RowSchema:
     """The source's names for a table's numeric columns."""
     is_criteo: bool = False
     """Whether it is a table in Criteo's format, whose categories are hexadecimal numbers."""
+    fields: FieldNames = FieldNames()
 
     @property
     def is_table(self) -> bool:
@@ -59,6 +98,12 @@ class RowSchema:
 
     def with_columns(self, *columns: str) -> "RowSchema":
         return replace(self, columns=self.columns | set(columns))
+
+    def with_fields(self, fields: FieldNames) -> "RowSchema":
+        return replace(self, fields=fields)
+
+    def may_have_field(self, name: str) -> bool:
+        return name == "_key" or name in self.columns or self.fields.may_have(name)
 
     def as_text(self) -> "RowSchema":
         """Return the schema after a stage that fails on rows without text."""
@@ -75,4 +120,9 @@ def pooled_schema(members: Sequence[RowSchema]) -> RowSchema:
         members[0],
         columns=frozenset.intersection(*(member.columns for member in members)),
         may_be_arrays=any(member.may_be_arrays for member in members),
+        fields=FieldNames(
+            known=frozenset().union(*(member.fields.known for member in members)),
+            is_complete=all(member.fields.is_complete for member in members),
+            removed=frozenset.intersection(*(member.fields.removed for member in members)),
+        ),
     )

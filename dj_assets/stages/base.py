@@ -45,7 +45,7 @@ class Need:
     message: str
     """What to tell the user if the rows do not meet it: the cause and the cure."""
     place: KeyPath
-    """The setting to point at, as the recipe keys below the dataset, such as `("shards", "pack")`."""
+    """The setting to point at, as the recipe keys from the stage's own on, such as `("shards", "pack")`."""
     kinds: frozenset[RowKind] = ALL_KINDS
     columns: frozenset[str] = frozenset()
     array: str | None = None
@@ -77,6 +77,22 @@ class ModelReference(NamedTuple):
     place: KeyPath
     parameters: Mapping[str, Any]
     """What is passed to the model, from the setting `parameters` beside the model's name."""
+
+
+class FieldUse(NamedTuple):
+    """A field of the rows that a stage reads."""
+
+    name: str
+    place: KeyPath
+    """The setting that names it, given as for a `Need`."""
+
+
+class StepsItem(NamedTuple):
+    """Where a stage stands in a dataset's `steps`."""
+
+    position: int
+    name: str
+    """The name of its asset: the recipe's, or else the stage's key, with a number from the second use on."""
 
 
 @dataclass(frozen=True)
@@ -119,13 +135,27 @@ class Stage(ABC, Generic[Config]):
     setting: ClassVar[Setting | None] = None
     """How that key is added to the recipe. It is None for a key that `DatasetConfig` has itself."""
     phase: ClassVar[Phase] = Phase.CURATE
+    in_steps: ClassVar[bool] = False
+    """Whether it can be an item of a dataset's `steps`."""
+    only_in_steps: ClassVar[bool] = False
+    """Whether a dataset cannot have its key directly."""
+    asset_suffixes: ClassVar[tuple[str, ...]] = ()
+    """What its steps other than the last add to its name, such as `_merge`."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, item: StepsItem | None = None) -> None:
         self.config = config
+        self.item = item
+        """None unless it is listed under `steps`."""
+
+    def locate(self, place: KeyPath) -> KeyPath:
+        """Return the keys that lead from the dataset to a place that starts with the stage's key."""
+        return ("steps", self.item.position, *place) if self.item else place
 
     @classmethod
     def config_in(cls, dataset: DatasetConfig) -> Config | None:
         """Return the stage's settings in a dataset, or None if the dataset does not use the stage."""
+        if cls.only_in_steps:
+            return None
         config: Config | None = dataset.stage_config(cls.key) or None
         return config
 
@@ -137,6 +167,14 @@ class Stage(ABC, Generic[Config]):
         """Return the schema of the rows that it passes on, given those that reach it."""
         return rows
 
+    def field_uses(self) -> Iterable[FieldUse]:
+        """Return the fields that it reads. A field that no row has is an error, from `check` if the recipe shows it."""
+        return ()
+
+    def annotated_fields(self) -> Iterable[str]:
+        """Return the fields that it scores the rows into. `check` reports an earlier stage that reads one."""
+        return ()
+
     def dataset_references(self) -> Iterable[DatasetReference]:
         """Return the other datasets that it reads. They are checked to exist, and are built first."""
         return ()
@@ -146,7 +184,7 @@ class Stage(ABC, Generic[Config]):
         return ()
 
     def find_mistakes(self, context: ValidationContext) -> Iterable[RecipeError]:
-        """Return any other mistakes in its settings, placed by the keys below the dataset. Its needs are met by now."""
+        """Return any other mistakes in its settings, placed as a `Need` is. Its needs are met by now."""
         return ()
 
     @abstractmethod

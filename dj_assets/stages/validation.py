@@ -1,15 +1,22 @@
 """Checks a whole recipe: its names exist, nothing is made from itself, and each stage gets rows that it can use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError
+from typing import Any
 
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.blend_validation import incompatible_settings, unknown_names, unknown_splits
-from dj_assets.rows.schema import RowSchema, pooled_schema
+from dj_assets.rows.schema import CHAT_FIELDS, RowSchema, is_within, pooled_schema
 from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
-from dj_assets.stages.base import DatasetReference, ModelReference, Phase, ValidationContext
+from dj_assets.stages.base import DatasetReference, ModelReference, Phase, Stage, ValidationContext
 from dj_assets.stages.registry import stages_of
 from dj_resources.models.sampler import LOGITS_PROCESSORS
+
+OTHER_ASSET_NAMES = (
+    *("source", "ingest", "pool", "vocabulary_summary", "vocabulary_merge", "vocabulary"),
+    *("shards", "export", "publish", "file", "verify"),
+)
+"""The assets that a dataset may have besides those of its `steps`."""
 
 
 def find_mistakes(recipe: Recipe) -> list[RecipeError]:
@@ -46,6 +53,24 @@ def _in_dataset(name: str, mistake: RecipeError) -> RecipeError:
     return RecipeError(str(mistake), "datasets", name, *mistake.at)
 
 
+def _in_stage(stage: Stage[Any], mistakes: Iterable[RecipeError]) -> list[RecipeError]:
+    """Return the mistakes with their places given from the dataset, and not from the stage's key."""
+    return [RecipeError(str(mistake), *stage.locate(mistake.at)) for mistake in mistakes]
+
+
+def _clashing_step_names(stages: Sequence[Stage[Any]]) -> Iterator[RecipeError]:
+    taken = set(OTHER_ASSET_NAMES)
+    for stage in stages:
+        if stage.item is None:
+            continue
+        names = {stage.item.name + suffix for suffix in ("", *stage.asset_suffixes)}
+        names |= {f"{stage.item.name}_against_{reference.name}" for reference in stage.dataset_references()}
+        if clashing := names & taken:
+            message = f'another asset of this dataset is called "{min(clashing)}". Give this step another name.'
+            yield RecipeError(message, *stage.locate(("name",)))
+        taken |= names
+
+
 def _clashing_names(recipe: Recipe) -> Iterator[RecipeError]:
     """Names become file names, and some file systems ignore case."""
     names_by_lowercase: dict[str, str] = {}
@@ -64,9 +89,10 @@ def _unknown_references(recipe: Recipe) -> Iterator[RecipeError]:
             mistakes += _check_dataset_reference(recipe, DatasetReference(parent, ("from",)))
         for stage in stages_of(dataset):
             for model_reference in stage.model_references():
-                mistakes += _check_model_reference(recipe, model_reference)
+                mistakes += _in_stage(stage, _check_model_reference(recipe, model_reference))
             for dataset_reference in stage.dataset_references():
-                mistakes += _check_dataset_reference(recipe, dataset_reference)
+                mistakes += _in_stage(stage, _check_dataset_reference(recipe, dataset_reference))
+        mistakes += _clashing_step_names(stages_of(dataset))
         yield from (_in_dataset(name, mistake) for mistake in mistakes)
 
 
@@ -99,17 +125,32 @@ def _check_stages(recipe: Recipe, name: str, kept_rows: dict[str, RowSchema]) ->
     kept_rows[name] = rows
 
     mistakes: list[RecipeError] = []
-    for stage in stages_of(dataset):
+    stages = stages_of(dataset)
+    for position, stage in enumerate(stages):
         unmet_needs: dict[KeyPath, str] = {}
         for need in stage.needs():
             if not need.is_met_by(rows):
                 unmet_needs.setdefault(need.place, need.message)  # One message for each setting is enough.
         if unmet_needs:
             # The next stages are checked as if this one were removed, so that one mistake does not show as several.
-            mistakes += [RecipeError(message, *place) for place, message in unmet_needs.items()]
+            mistakes += [RecipeError(message, *stage.locate(place)) for place, message in unmet_needs.items()]
             continue
-        mistakes += stage.find_mistakes(ValidationContext(recipe, name, rows, kept_rows))
+        mistakes += _in_stage(stage, _unknown_fields(stage, rows, stages[position + 1 :]))
+        mistakes += _in_stage(stage, stage.find_mistakes(ValidationContext(recipe, name, rows, kept_rows)))
         rows = stage.gives(rows)
         if stage.phase is Phase.CURATE:
             kept_rows[name] = rows
     return mistakes
+
+
+def _unknown_fields(stage: Stage[Any], rows: RowSchema, later_stages: Sequence[Stage[Any]]) -> Iterator[RecipeError]:
+    annotated_later = [field for later in later_stages for field in later.annotated_fields()]
+    for name, place in stage.field_uses():
+        if any(is_within(name, field) for field in annotated_later) and not rows.fields.is_known(name):
+            cause = f'"{name}" is made by a later step. Move this step below that one.'
+            yield RecipeError(f"{cause} If the source has such a field too, give the new one another name.", *place)
+        elif any(is_within(name, field) for field in rows.fields.removed):
+            yield RecipeError(f'an earlier step has dropped or renamed "{name}". Move this step above it.', *place)
+        elif not rows.may_have_field(name):
+            known = {*rows.fields.known, *rows.columns & {"text"}} - CHAT_FIELDS
+            yield RecipeError(unknown_name_message("field", name, sorted(known)), *place)

@@ -29,8 +29,17 @@ class Blob(NamedTuple):
     """The hash of its bytes. Some records of format 1 have none."""
 
 
+class Overlay(NamedTuple):
+    """Columns and fields that a step added to the rows of a table, in a file of their own."""
+
+    stream: Blob
+    """An Arrow IPC stream with a row for each row that the table had then."""
+    skip: Blob | None
+    """What the table skipped then."""
+
+
 class Table(NamedTuple):
-    """Stored rows. A table that is a subset of another shares its file, and lists the rows to skip."""
+    """Stored rows. A table that is made from another shares its file, and lists the rows to skip and what to add."""
 
     digest: str = ""
     """A hash of the rows' values, which does not depend on the batches that they were written in."""
@@ -40,9 +49,12 @@ class Table(NamedTuple):
     """The file with the rows, as an Arrow IPC stream. It is None if the table has no rows."""
     skip: Blob | None = None
     """The file that lists the positions of the stream's rows that are not in this table. It is None if all are."""
+    overlays: tuple[Overlay, ...] = ()
+    """What is added to the stream's rows when they are read, in order."""
 
     def blobs(self) -> list[Blob]:
-        return [blob for blob in (self.stream, self.skip) if blob]
+        overlay_blobs = [blob for overlay in self.overlays for blob in overlay]
+        return [blob for blob in (self.stream, self.skip, *overlay_blobs) if blob]
 
 
 @dataclass
@@ -85,7 +97,7 @@ def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) ->
     record = {
         "rows": result.rows,
         "rejected": result.rejected,
-        "tables": result.tables,
+        "tables": {name: table if table.overlays else table[:-1] for name, table in result.tables.items()},
         "files": result.files,
         "facts": result.facts,
         "stamps": stamps,
@@ -119,11 +131,18 @@ def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = Fa
 
 def result_of(record: dict[str, Any]) -> Result:
     """Turn a record's JSON into a result."""
-    tables = {}
-    for name, (digest, rows, stream, skip) in record["tables"].items():
-        tables[name] = Table(digest, rows, Blob(*stream) if stream else None, Blob(*skip) if skip else None)
+    tables = {name: _table_of(*items) for name, items in record["tables"].items()}
     files = {name: Blob(*blob) for name, blob in record["files"].items()}
     return Result(record["rows"], record["rejected"], tables, files, record["facts"])
+
+
+def _table_of(digest: str, rows: int, stream: Any, skip: Any, overlays: Any = ()) -> Table:
+    parsed_overlays = tuple(Overlay(Blob(*added), _optional_blob(skipped)) for added, skipped in overlays)
+    return Table(digest, rows, _optional_blob(stream), _optional_blob(skip), parsed_overlays)
+
+
+def _optional_blob(items: Any) -> Blob | None:
+    return Blob(*items) if items else None
 
 
 def is_intact(folder: Folder, blob: Blob) -> bool:

@@ -1,11 +1,12 @@
 """Writes and reads tables, the rows that steps store in the output folder, a batch at a time.
 
 A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are not in the
-table. Filters and dedup write only a new skip list, and so copy no rows. A table's *digest* is a hash of its values.
+table. Filters and dedup write only a new skip list, and so copy no rows. A step that only adds to the rows writes an
+*overlay*, a second stream with just what it adds. A table's *digest* is a hash of its values, however they are stored.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,8 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.records import Table
+from dj_assets.store.overlays import apply_overlay
+from dj_assets.store.records import Blob, Overlay, Table
 from dj_resources.storage import Folder
 
 # Arrow's own threads would only compete with the workers.
@@ -120,14 +122,34 @@ class SubsetWriter:
             return Table()
         if self._digest.rows == parent.rows:
             return parent
-        already_skipped = _read_skip_list(self._folder, parent)
+        already_skipped = _read_skip_list(self._folder, parent.skip)
         dropped_indexes = np.flatnonzero(~np.concatenate(self._keep_masks))
         # A row's position in the stream is its index in the parent, plus the rows before it that the parent skips.
         parent_rows_before_skip = already_skipped - np.arange(len(already_skipped))
         dropped_positions = dropped_indexes + np.searchsorted(parent_rows_before_skip, dropped_indexes, "right")
         skip_list = np.union1d(already_skipped, dropped_positions).astype(SKIP_LIST_DTYPE)
         skip = put_work_blob(self._folder, skip_list.tobytes(), ".skip")
-        return Table(self._digest.hexdigest(), self._digest.rows, parent.stream, skip)
+        return parent._replace(digest=self._digest.hexdigest(), rows=self._digest.rows, skip=skip)
+
+
+class OverlayWriter(TableWriter):
+    """Writes a table that is another, its parent, with columns or fields added. The parent's rows are not copied."""
+
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder)
+        self._whole_digest = RowDigest()
+
+    def add(self, batch: pa.RecordBatch, additions: pa.RecordBatch) -> None:
+        """Call this for every batch of the parent, in order. `apply_overlay` says what `additions` holds."""
+        self.write(additions)
+        self._whole_digest.update(apply_overlay(batch, additions))
+
+    def finish_over(self, parent: Table) -> Table:
+        stream = self.finish().stream
+        if stream is None:
+            return Table()
+        overlays = (*parent.overlays, Overlay(stream, parent.skip))
+        return parent._replace(digest=self._whole_digest.hexdigest(), overlays=overlays)
 
 
 class RowCursor:
@@ -153,24 +175,48 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     """Yield a table's rows, with these columns or else all of them, in batches that are never empty."""
     if table.stream is None:
         return
-    skip_list = _read_skip_list(folder, table)
+    skip_list = _read_skip_list(folder, table.skip)
+    overlays = [_OverlayReader(folder, overlay) for overlay in table.overlays]
     start = 0
-    with folder.open(table.stream.path) as file:
-        for batch in pa.ipc.open_stream(file, options=READ_OPTIONS):
-            end = start + batch.num_rows
-            if columns:
-                batch = batch.select(columns)
-            if table.skip:
-                batch = arrays.filter_rows(batch, _unskipped_mask(skip_list, start, end))
-            start = end
-            if batch.num_rows:
-                yield batch
+    for batch in _read_stream(folder, table.stream):
+        end = start + batch.num_rows
+        is_in_table = _unskipped_mask(skip_list, start, end)
+        batch = arrays.filter_rows(_only_columns(batch, columns), is_in_table)
+        for overlay in overlays:
+            if additions := overlay.read(start, is_in_table):
+                batch = apply_overlay(batch, _only_columns(additions, columns))
+        start = end
+        if is_in_table.any():
+            yield batch.select(columns) if columns else batch
 
 
-def _read_skip_list(folder: Folder, table: Table) -> arrays.NumpyArray:
-    if table.skip is None:
+def _only_columns(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
+    """Return those of the columns that the batch has, or the whole batch if none is named."""
+    return batch.select([name for name in columns if name in batch.schema.names]) if columns else batch
+
+
+def _read_stream(folder: Folder, stream: Blob) -> Iterator[pa.RecordBatch]:
+    with folder.open(stream.path) as file:
+        yield from pa.ipc.open_stream(file, options=READ_OPTIONS)
+
+
+class _OverlayReader:
+    def __init__(self, folder: Folder, overlay: Overlay) -> None:
+        self._skip_list = _read_skip_list(folder, overlay.skip)
+        self._cursor = RowCursor(_read_stream(folder, overlay.stream))
+
+    def read(self, start: int, is_wanted: arrays.NumpyArray) -> pa.RecordBatch | None:
+        """Return the additions to the wanted rows among those from the position `start` of the table's stream on."""
+        is_in_overlay = _unskipped_mask(self._skip_list, start, start + len(is_wanted))
+        if not is_in_overlay.any():
+            return None
+        return arrays.filter_rows(self._cursor.take(int(is_in_overlay.sum())), is_wanted[is_in_overlay])
+
+
+def _read_skip_list(folder: Folder, skip: Blob | None) -> arrays.NumpyArray:
+    if skip is None:
         return np.empty(0, np.int64)
-    with folder.open(table.skip.path) as file:
+    with folder.open(skip.path) as file:
         return np.frombuffer(file.read(), SKIP_LIST_DTYPE)
 
 

@@ -69,7 +69,7 @@ def checks_on_xquad(folder):
     plan = project.plan()
     step = build_pipelines(plan.recipe_file)["web"].kept
     for index, name in enumerate(names):
-        bound_rule = BoundRule(plan.context(step), "web", index, step.rules[index])
+        bound_rule = BoundRule(plan.context(step), step, index, step.rules[index])
         for language in ("en", "zh"):
             shares = []
             for kind, pairs in xquad_pairs(Path(os.environ["DJ_TEST_DATA"]), language).items():

@@ -5,7 +5,7 @@ import inspect
 from functools import cache
 from itertools import pairwise
 
-from dj_assets.stages.recipe_model import StageKeys
+from dj_assets.stages.recipe_model import StageKeys, StepKeys
 
 
 def _one_line(text):
@@ -21,7 +21,7 @@ def meaning(model, field):
     """A field that only changes its default keeps the docstring that it has in a base class."""
     if description := model.model_fields[field].description:  # A stage's key has one in place of a docstring.
         return description
-    bases = [base for base in model.__mro__[:-1] if base is not StageKeys]
+    bases = [base for base in model.__mro__[:-1] if base not in (StageKeys, StepKeys)]
     found = next(filter(None, (_own(base).get(field) for base in bases)), None)
     assert found, f"{model.__name__}.{field} needs a docstring under it."
     return found

@@ -1,4 +1,4 @@
-"""Makes Dagster reload the code location when the recipe, or the code of a filter or cleaner, changes on disk."""
+"""Makes Dagster reload the code location when the recipe, or the user's code that it calls, changes on disk."""
 
 from collections.abc import Callable
 
@@ -33,5 +33,5 @@ def reload_if_changed(
 
 
 def _recipe_version(file: RecipeFile) -> str:
-    rule_versions = [rule.version for dataset in file.recipe.datasets.values() for rule in dataset.rules]
-    return hash_json([file.content.hex(), rule_versions])
+    code_versions = [dataset.user_code for dataset in file.recipe.datasets.values()]
+    return hash_json([file.content.hex(), code_versions])

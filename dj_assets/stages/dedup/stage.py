@@ -12,6 +12,8 @@ from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupS
 
 class DedupStage(Stage[DedupConfig]):
     key = "dedup"
+    in_steps = True
+    asset_suffixes = ("_summary", "_merge")
     setting = Setting(DedupSetting, "Drops duplicates, by a method that is written `name` or `name: {settings}`.")
 
     @property

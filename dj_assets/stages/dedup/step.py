@@ -105,7 +105,7 @@ class DedupMergeStep(DatasetStep):
         return self.config.distance if isinstance(self.config, Simhash) else 0
 
     def fingerprint_settings(self) -> Any:
-        return [[summary.stage for summary in self._summaries], self._max_distance]
+        return [[summary.kind for summary in self._summaries], self._max_distance]
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
         digests = []

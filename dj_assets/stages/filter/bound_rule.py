@@ -11,6 +11,7 @@ from typing import Any
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
+from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, BatchFilter, Rule
 from dj_assets.filters.lists import list_memory
 from dj_assets.importing import describe_failure, is_import_path
@@ -31,7 +32,7 @@ class BoundRule:
     def __init__(
         self,
         context: StepContext,
-        dataset: str,
+        step: Step,
         index: int,
         rule: Rule,
         report_progress: ProgressReporter | None = None,
@@ -40,11 +41,11 @@ class BoundRule:
         self.rule = rule
         self.index = index
         """Its position in the dataset's list of rules."""
-        self.place: KeyPath = ("datasets", dataset, "filter", index, rule.name)
+        self.place: KeyPath = ("datasets", step.name, *step.place, index, rule.name)
         """Where it is written in the recipe."""
         self.compute = context.compute
         self._context = context
-        self._step_name = f"{dataset}/filter"
+        self._step_name = str(step)
         self._report_progress: ProgressReporter = report_progress or (lambda text: None)
 
     @property

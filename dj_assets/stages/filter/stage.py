@@ -12,6 +12,7 @@ from dj_assets.stages.filter.step import FilterStep
 
 class FilterStage(Stage[tuple[Rule, ...]]):
     key = "filter"
+    in_steps = True
     setting = Setting(
         FilterSetting,
         "Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`.",

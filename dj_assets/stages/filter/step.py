@@ -61,7 +61,7 @@ class FilterStep(PanelStep, ExplainingStep):
         def bind_rules() -> list[Pass]:
             bound_rules = []
             for index, rule in enumerate(self.rules):
-                bound_rules.append(BoundRule(context, self.name, index, rule, report_progress))
+                bound_rules.append(BoundRule(context, self, index, rule, report_progress))
             return group_into_passes(bound_rules)
 
         return context.memoize(("passes", self, report_progress), bind_rules)

@@ -9,6 +9,7 @@ from dj_assets.stages.qa.step import QaStep
 
 class QaStage(Stage[QaConfig]):
     key = "qa"
+    in_steps = True
     setting = Setting(QaConfig | None, "Has a language model write questions and answers about each document.")
 
     def needs(self) -> list[Need]:

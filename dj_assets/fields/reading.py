@@ -1,0 +1,106 @@
+"""Reads one field of a batch of rows, and turns its values into what rows are grouped or sorted by.
+
+A field is a column such as `text`, a member of the JSON in `_fields`, or a member of a conversation's `_chat`.
+"""
+
+import json
+
+import polars as pl
+import pyarrow as pa
+
+from dj_assets.io import json_kernel as kernel
+from dj_assets.io.nested_fields import extract_field
+
+JSON_COLUMNS = ("_fields", "_chat")
+"""The columns that hold fields as JSON, in the order in which a field is looked for."""
+TEXT_COLUMNS = ("_key", "text", "query", "response", "_passage", "_document", "_model")
+"""The columns that can be read as fields."""
+ISO_TIME = (
+    r"^(?<date>\d{4}-\d\d-\d\d)(?:[T ](?<time>\d\d:\d\d)(?<seconds>:\d\d(?:\.\d+)?)?)?"
+    r"(?: ?(?:Z|UTC|(?<zone>[+-]\d\d(?::?\d\d)?)))?$"
+)
+
+
+def read_field(batch: pa.RecordBatch, name: str) -> pl.Series:
+    """Return a field of each row as text, or null where the row lacks it. Any value but a string is its JSON.
+
+    Dots in `name` lead into nested objects, unless a field has that very name.
+    """
+    if name in TEXT_COLUMNS and name in batch.schema.names:
+        return pl.Series(name, batch[name])
+    values = pl.Series(name, dtype=pl.String).clear(batch.num_rows)
+    for column in JSON_COLUMNS:
+        if column in batch.schema.names and values.has_nulls():
+            objects = pl.Series(batch[column])
+            if (objects != "").any():
+                values = values.fill_null(read_member(objects.replace("", "{}"), name)["value"])
+    return values
+
+
+def read_member(objects: pl.Series, name: str) -> pl.DataFrame:
+    """Return a member of each JSON object as `read_field` does, in the column `value`, and whether it `is_string`."""
+    members = _read_path(objects, [name])
+    if "." in name and members["value"].has_nulls():
+        nested = _read_path(objects, name.split("."))
+        is_nested = members["value"].is_null()
+        members = pl.DataFrame([nested[column.name].zip_with(is_nested, column) for column in members])
+    return members
+
+
+def _read_path(objects: pl.Series, path: list[str]) -> pl.DataFrame:
+    values, kinds, _ = extract_field(objects, path, remove=False)
+    frame = pl.DataFrame({"value": values, "is_string": kinds == kernel.STRING})
+    return frame.with_columns(pl.when(pl.Series(kinds != kernel.ABSENT)).then("value"))
+
+
+def field_names(batch: pa.RecordBatch) -> set[str]:
+    """Return the names of the fields that any of the rows has, with those one level inside an object. It is slow."""
+    names = {name for name in batch.schema.names if name in TEXT_COLUMNS and not name.startswith("_")}
+    for column in JSON_COLUMNS:
+        if column not in batch.schema.names:
+            continue
+        for text in filter(None, batch[column].to_pylist()):
+            for name, value in json.loads(text, parse_int=str).items():
+                if value is not None:
+                    names.add(name)
+                if isinstance(value, dict):
+                    names.update(f"{name}.{inner}" for inner in value if value[inner] is not None)
+    return names
+
+
+def one_spelling(text: pl.Expr) -> pl.Expr:
+    """Return the text with one spelling for each value: `1.0` becomes `1`, `1.50` `1.5`, and `True` `true`."""
+    without_trailing_zeros = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
+    return without_trailing_zeros.replace({"True": "true", "False": "false"})
+
+
+def group_values(values: pl.Series) -> pl.Series:
+    """Return a field's values so that those which belong in one group are equal. Nulls stay."""
+    return values.to_frame("value").select(one_spelling(pl.col("value"))).to_series().alias(values.name)
+
+
+def sort_values(values: pl.Series) -> pl.Series:
+    """Return a field's values as floats to rank rows by, or null where one is no number, boolean or ISO 8601 time.
+
+    A time becomes seconds since 1970. It counts as UTC unless it has an offset.
+    """
+    texts = values.str.strip_chars()
+    numbers = texts.cast(pl.Float64, strict=False).fill_nan(None)
+    if numbers.null_count() == texts.null_count():
+        return numbers
+    text = pl.col("text")
+    boolean = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    others = texts.to_frame("text").select(pl.coalesce(boolean, _seconds_since_1970(text))).to_series()
+    return numbers.fill_null(others)
+
+
+def _seconds_since_1970(text: pl.Expr) -> pl.Expr:
+    part = text.str.extract_groups(ISO_TIME).struct.field
+    in_full = pl.concat_str(
+        part("date"),
+        pl.lit("T"),
+        part("time").fill_null("00:00"),
+        part("seconds").fill_null(":00"),
+        part("zone").fill_null("+00:00"),
+    )
+    return in_full.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False).dt.epoch("us") / 1e6
