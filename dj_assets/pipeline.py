@@ -13,7 +13,8 @@ from dj_assets.blends.step import BlendExportStep, BlendPublishStep
 from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.publish.dataset_step import DatasetPublishStep
-from dj_assets.publish.step import PublishStep
+from dj_assets.publish.finish_step import FinishStep
+from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.loading import read_recipe_file
 from dj_assets.stages.base import BuildContext, FieldUse, Phase, Stage
@@ -32,19 +33,39 @@ def load_recipe(path: str | os.PathLike[str]) -> RecipeFile:
 class Pipeline:
     """The steps of one dataset or blend."""
 
-    publish: PublishStep
+    final: FinalStep
+    """The step that needs all pieces: `publish`, or `finish` in a dataset that has `shards: false`."""
     last: Step
-    """The final step: `publish`, unless a step follows that to write the file that `export.file` asks for."""
+    """It is `final`, unless a step follows that to write the file that `export.file` asks for."""
     kept: PieceStep | None = None
     """The step whose rows are the dataset's after filters and dedup. Another dataset's `from` reads those rows.
 
     It is None for a blend.
     """
 
+    @property
+    def name(self) -> str:
+        return self.final.name
+
+    @property
+    def section(self) -> str:
+        """The recipe's section that it is in, `datasets` or `blends`."""
+        return self.final.section
+
+    @property
+    def publish(self) -> PublishStep | None:
+        """The step that publishes it, or None if it has no shards."""
+        return self.final if isinstance(self.final, PublishStep) else None
+
+    @property
+    def output_rows(self) -> PieceStep:
+        """The step that stores a dataset's rows as they are in the end, after any vocabulary."""
+        return self.publish.shards.upstream if isinstance(self.publish, DatasetPublishStep) else self.final.upstream
+
     @cached_property
     def steps(self) -> list[Step]:
         """Its own steps, each after those that it depends on."""
-        return [step for step in (*self.last.ancestors, self.last) if step.name == self.publish.name]
+        return [step for step in (*self.last.ancestors, self.last) if step.name == self.name]
 
     @cached_property
     def row_steps(self) -> list[PieceStep]:
@@ -57,7 +78,7 @@ class Pipeline:
 
         Unlike `row_steps`, it includes the steps of a parent, the dataset that this one takes its rows `from`.
         """
-        steps = [self.row_steps[-1]]
+        steps = [self.row_steps[-1] if self.row_steps else self.output_rows]
         while not isinstance(steps[0], OriginStep):
             steps.insert(0, steps[0].upstream)
         return steps
@@ -73,9 +94,10 @@ def build_pipelines(recipe_file: RecipeFile) -> dict[str, Pipeline]:
 
 
 def _build_blend(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline]) -> Pipeline:
-    members = [built[member].publish for member in recipe_file.recipe.needs(name)]
+    # Validation has made sure that every member has shards.
+    members = [publish for member in recipe_file.recipe.needs(name) if (publish := built[member].publish)]
     export = BlendExportStep(recipe_file, name, members)
-    publish = BlendPublishStep(recipe_file, name, export, members, partial(_reload_publish_step, recipe_file, name))
+    publish = BlendPublishStep(recipe_file, name, export, members, partial(_reload_final_step, recipe_file, name))
     return Pipeline(publish, publish)
 
 
@@ -97,8 +119,9 @@ def _build_dataset(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline
     kept_steps[name] = kept
     packaged = add_stages(Phase.PACKAGE, kept)
     assert isinstance(packaged, PieceStep)
-    publish = DatasetPublishStep(recipe_file, name, packaged, partial(_reload_publish_step, recipe_file, name))
-    pipeline = Pipeline(publish, add_stages(Phase.AFTER_PUBLISH, publish), kept)
+    final_class = DatasetPublishStep if dataset.shards else FinishStep
+    final = final_class(recipe_file, name, packaged, reload=partial(_reload_final_step, recipe_file, name))
+    pipeline = Pipeline(final, add_stages(Phase.AFTER_PUBLISH, final), kept)
 
     # Preconditions fail if the dataset as a whole is invalid. Whichever step runs first once the source is read tests
     # them, so every step has those of the steps before it.
@@ -126,7 +149,7 @@ def _build_stage(stage: Stage[Any], context: BuildContext) -> Step:
     return last
 
 
-def _reload_publish_step(recipe_file: RecipeFile, name: str) -> PublishStep | None:
-    """Return the publish step as the recipe on disk has it now, or None if the recipe has lost that name."""
+def _reload_final_step(recipe_file: RecipeFile, name: str) -> FinalStep | None:
+    """Return the final step as the recipe on disk has it now, or None if the recipe has lost that name."""
     pipeline = build_pipelines(load_recipe(recipe_file.path)).get(name)
-    return pipeline.publish if pipeline else None
+    return pipeline.final if pipeline else None

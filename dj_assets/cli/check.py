@@ -9,7 +9,7 @@ def check(recipe: str) -> int:
     recipe_file = load_recipe(recipe)
     pipelines = build_pipelines(recipe_file)
     for pipeline in pipelines.values():
-        checks_of(pipeline.publish)  # It raises if the recipe asks for a check that does not apply to the dataset.
+        checks_of(pipeline.final)  # It raises if the recipe asks for a check that does not apply to the dataset.
 
     for note in recipe_file.notes:
         print_warning(note)

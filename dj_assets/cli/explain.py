@@ -61,7 +61,7 @@ def explain(recipe: str, key: str, as_json: bool) -> int:
 
 def _routes(recipe_file: RecipeFile) -> list[Route]:
     pipelines = build_pipelines(recipe_file)
-    routes = [pipeline.route for name, pipeline in pipelines.items() if name in recipe_file.recipe.datasets]
+    routes = [pipeline.route for pipeline in pipelines.values() if pipeline.row_steps]
     # A Data-Juicer recipe may be translated into a chain of datasets. Its user knows only the last of them.
     return routes[-1:] if recipe_file.translated else routes
 

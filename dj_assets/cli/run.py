@@ -38,7 +38,7 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
         print_message(lowered_memory)
     pipelines = build_pipelines(recipe_file)
     steps = [step for pipeline in pipelines.values() for step in pipeline.steps]
-    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline.publish) if check.is_asked_for]
+    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline.final) if check.is_asked_for]
     _require_inputs(plan, steps)
 
     fresh_outcomes, stale_steps = _reuse_fresh_steps(plan, steps)

@@ -14,9 +14,9 @@ from dj_assets.cli.home import dagster_home, has_dagster_home
 from dj_assets.cli.messages import describe_failures
 from dj_assets.cli.progress import ProgressDisplay
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.publications import publication_marks
 from dj_assets.engine.step import Step
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.pointer import published_version
 from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
@@ -47,7 +47,7 @@ def run_in_dagster(plan: Plan, all_names: Sequence[str], stale_steps: list[Step]
 
 def _published_state(plan: Plan, all_names: Sequence[str]) -> str:
     """Return a hash that changes with the recipe's text and with each publication."""
-    versions = [published_version(plan.store.output, name) for name in all_names]
+    versions = publication_marks(plan.recipe, plan.store.output, all_names)
     return hash_json([plan.recipe_file.content.hex(), versions])
 
 

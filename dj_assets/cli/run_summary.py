@@ -33,7 +33,7 @@ class RunSummary:
         """`outcomes` has the outcome of each step that succeeded, by the step's name, such as `web/filter`."""
         self._plan = plan
         self._outcomes = outcomes
-        self._pipelines = {name: pipeline for name, pipeline in pipelines.items() if str(pipeline.publish) in outcomes}
+        self._pipelines = {name: pipeline for name, pipeline in pipelines.items() if str(pipeline.final) in outcomes}
         self._unfinished = [name for name, pipeline in pipelines.items() if str(pipeline.last) not in outcomes]
 
     @property
@@ -52,6 +52,7 @@ class RunSummary:
             self._print_trial_commands()
         else:
             self._print_versions()
+            self._print_datasets_without_shards()
             self._print_exported_files()
         if self._unfinished:
             print_result(f"Not finished: {', '.join(self._unfinished)}.")
@@ -78,18 +79,18 @@ class RunSummary:
     def _describe_run(self) -> dict[str, Any]:
         sections: dict[str, Any] = {"datasets": {}, "blends": {}}
         for name, pipeline in self._pipelines.items():
-            sections[pipeline.publish.section][name] = self._describe_pipeline(name, pipeline)
+            sections[pipeline.section][name] = self._describe_pipeline(name, pipeline)
         return sections
 
     def _describe_pipeline(self, name: str, pipeline: Pipeline) -> dict[str, Any]:
-        output = self._plan.store.output
-        publication = self._outcome(pipeline.publish).dataset_result.facts_as(PublishFacts)
-        description: dict[str, Any] = {
-            "path": short_path(output.locate(publication["version"])),  # The path of the version's folder.
-            "metadataset": short_path(output.locate(pointer_path(name))),
-            "splits": publication["splits"],
-            "stages": {step.stage: self._describe_step(step) for step in self._finished_steps(pipeline)},
-        }
+        description: dict[str, Any] = {"path": None, "metadataset": None, "splits": {}}
+        if pipeline.publish:
+            output = self._plan.store.output
+            publication = self._outcome(pipeline.publish).dataset_result.facts_as(PublishFacts)
+            description["path"] = short_path(output.locate(publication["version"]))  # The version's folder.
+            description["metadataset"] = short_path(output.locate(pointer_path(name)))
+            description["splits"] = publication["splits"]
+        description["stages"] = {step.stage: self._describe_step(step) for step in self._finished_steps(pipeline)}
         if files := self._exported_files(pipeline):
             description["files"] = files
         return description
@@ -103,7 +104,7 @@ class RunSummary:
 
     def _exported_files(self, pipeline: Pipeline) -> list[str]:
         """Return the paths of the files that `export.file` asks for, if the recipe has that setting."""
-        step = pipeline.last  # The step that writes them follows `pipeline.publish`, which is otherwise the last.
+        step = pipeline.last  # The step that writes them follows `pipeline.final`, which is otherwise the last.
         if str(step) not in self._outcomes:
             return []
         result = self._outcome(step).dataset_result
@@ -141,7 +142,7 @@ class RunSummary:
 
     def _print_trial_commands(self) -> None:
         print_result("This was a trial, so nothing is published. Its rows:")
-        print_result("\n".join(f"  {pipeline.publish.show_command}" for pipeline in self._pipelines.values()))
+        print_result("\n".join(f"  {pipeline.final.show_command}" for pipeline in self._pipelines.values()))
         print()
 
     def _print_versions(self) -> None:
@@ -149,9 +150,22 @@ class RunSummary:
         for section in self._describe_run().values():
             for entry in section.values():
                 split_sizes = [f"{split} {counts['rows']:,}" for split, counts in entry["splits"].items()]
-                rows.append([entry["metadataset"], entry["path"], ", ".join(split_sizes)])
-        print_table(["output", "version", "rows"], rows)
-        print()
+                if entry["path"]:
+                    rows.append([entry["metadataset"], entry["path"], ", ".join(split_sizes)])
+        if rows:
+            print_table(["output", "version", "rows"], rows)
+            print()
+
+    def _print_datasets_without_shards(self) -> None:
+        lines = []
+        for name, pipeline in self._pipelines.items():
+            if not pipeline.publish:
+                rows = self._outcome(pipeline.final).dataset_result.rows
+                noun = "row" if rows == 1 else "rows"
+                lines.append(f"{name} has {rows:,} {noun} and no shards: {pipeline.final.show_command}")
+        if lines:
+            print_result("\n".join(lines))
+            print()
 
     def _print_exported_files(self) -> None:
         for name, pipeline in self._pipelines.items():

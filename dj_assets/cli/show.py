@@ -102,16 +102,15 @@ def _require_dataset(recipe_file: RecipeFile, name: str) -> None:
 def _require_stage(pipeline: Pipeline, stage: str | None) -> None:
     stages = [step.stage for step in pipeline.row_steps]
     if stage is not None and stage not in stages:
-        raise UserError(f"{pipeline.publish.name}: {unknown_name_message('stage with rows', stage, stages)}")
+        raise UserError(f"{pipeline.name}: {unknown_name_message('stage with rows', stage, stages)}")
 
 
 def _step_with_rows(pipeline: Pipeline, stage: str | None) -> PieceStep:
     """Return the step that stores the rows as they are after `stage`, or after the last stage if that is None."""
-    *earlier_steps, last_step = pipeline.row_steps
-    for step in earlier_steps:
-        if step.stage == stage:
+    for step in pipeline.row_steps:
+        if step.stage == stage and step in pipeline.output_rows.ancestors:
             return step
-    return last_step.upstream  # The last step writes the rows out for training, and stores no table of them.
+    return pipeline.output_rows  # The step that writes shards stores no table of the rows.
 
 
 def _steps_with_rejects(recipe_file: RecipeFile, pipeline: Pipeline, stage: str | None) -> list[PieceStep]:

@@ -35,7 +35,7 @@ def status(recipe: str, as_json: bool, fail_if_stale: bool) -> int:
     all_reports = []
     for name, pipeline in build_pipelines(recipe_file).items():
         reports = [_report_step(plan, step) for step in pipeline.steps]
-        sections[pipeline.publish.section][name] = _describe_pipeline(plan, pipeline, reports)
+        sections[pipeline.section][name] = _describe_pipeline(plan, pipeline, reports)
         all_reports += reports
 
     is_stale = any(report.status.stale for report in all_reports)
@@ -63,7 +63,7 @@ def _report_step(plan: Plan, step: Step) -> _StepReport:
 
 
 def _describe_pipeline(plan: Plan, pipeline: Pipeline, reports: list[_StepReport]) -> dict[str, Any]:
-    version = published_version(plan.store.output, pipeline.publish.name)
+    version = published_version(plan.store.output, pipeline.name) if pipeline.publish else None
     return {
         "stale": any(report.status.stale for report in reports),
         "path": short_path(plan.store.output.locate(version)) if version else None,

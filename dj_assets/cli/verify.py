@@ -32,8 +32,10 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
     workers = world_size * max(workers_per_rank, 1)  # A rank without workers loads its samples itself.
     recipe_file = load_recipe(recipe)
     plan = plan_without_dagster(recipe_file, read_only=True)
-    pipelines = build_pipelines(recipe_file)
+    pipelines = {name: pipeline for name, pipeline in build_pipelines(recipe_file).items() if pipeline.publish}
     print_message(f"{recipe_file.label}: reading what is published")
+    if without_shards := [name for name in recipe_file.recipe.datasets if name not in pipelines]:
+        print_message(f"Nothing to verify in {', '.join(without_shards)}, because of shards: false.")
 
     from dj_assets.inspect.verify.findings import verify_published
 
@@ -43,13 +45,13 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
         if findings.version and not findings.errors:
             findings.warnings += _staleness_warnings(plan, pipelines[name])
         path = short_path(plan.store.output.locate(findings.version)) if findings.version else None
-        sections[pipelines[name].publish.section][name] = {"path": path, **asdict(findings)}
+        sections[pipelines[name].section][name] = {"path": path, **asdict(findings)}
 
     passed = not any(findings.errors for findings in findings_by_name.values())
     with printing_results():
         if as_json:
             print(json.dumps({"passed": passed, **sections}))
-        else:
+        elif pipelines:
             _print_versions(sections["datasets"] | sections["blends"])
             _print_mixtures(sections["blends"])
 
@@ -61,7 +63,7 @@ def verify(recipe: str, world_size: int, workers_per_rank: int, as_json: bool) -
 
 
 def _staleness_warnings(plan: Plan, pipeline: Pipeline) -> list[str]:
-    steps = (*pipeline.publish.ancestors, pipeline.publish)
+    steps = (*pipeline.final.ancestors, pipeline.final)
     try:
         is_fresh = all(plan.is_fresh(step) for step in steps)
     except UserError as error:

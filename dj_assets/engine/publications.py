@@ -3,6 +3,7 @@
 Each publication leaves a note of what it was made from. Later runs compare with the note to say what has changed.
 """
 
+from collections.abc import Iterable
 from typing import NotRequired, cast
 
 from typing_extensions import TypedDict
@@ -12,6 +13,8 @@ from dj_assets.engine.output_store import OutputStore
 from dj_assets.recipe import Recipe
 from dj_assets.store.history import History, read_history
 from dj_assets.store.notes import read_note
+from dj_assets.store.pointer import published_version
+from dj_resources.storage import Folder
 
 
 class StepIngredients(TypedDict):
@@ -46,6 +49,14 @@ class PublicationNote(TypedDict):
 
 def publication_note_path(name: str) -> str:
     return f".work/published/{name}.json"
+
+
+def publication_marks(recipe: Recipe, output: Folder, names: Iterable[str]) -> list[str | int | None]:
+    """Return a value for each name that changes when it is published, or is finished if it has no shards."""
+    return [
+        published_version(output, name) if recipe.is_published(name) else read_history(output, name).changes
+        for name in names
+    ]
 
 
 class Publications:

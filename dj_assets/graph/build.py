@@ -93,7 +93,7 @@ def definitions_of(
     schedules = recipe_schedules(graph, watch)
     return dg.Definitions(
         assets=[*source_assets, *graph.external_members.specs, *step_assets.values()],
-        asset_checks=[verify_checks(graph)],
+        asset_checks=verify_checks(graph),
         resources=build_resources(graph, resources, earlier_plan),
         jobs=[*materialize_jobs, survey, *_catch_up_jobs(graph, schedules), find_file_job(graph)],
         sensors=[

@@ -23,6 +23,8 @@ def pin_published_version(plan: Plan, name: str, label: str) -> str:
     if not VALID_LABEL.fullmatch(label):
         raise UserError(f'"{label}" will name a file. Use only ASCII letters, digits, - and _.')
     if not published_version(output, name):
+        if not plan.recipe.is_published(name):
+            raise UserError(f"{name} has shards: false, so it has no version. Pin a dataset that is made from it.")
         raise UserError(f"{name} is not published yet. First: dj-assets run {plan.recipe_file.label}")
 
     pin_path = pointer_path(f"{name}.{label}")

@@ -1,7 +1,7 @@
 """Checks of a whole dataset, made just before it is published. They read the steps' stored counts, and no rows.
 
-Dagster shows each as an asset check of the dataset's publish step. Rows that a step has set aside are counted as
-`rejected`.
+Dagster shows each as an asset check of the dataset's publish step, or of `finish` if it has no shards. Rows that a step
+has set aside are counted as `rejected`.
 """
 
 import math
@@ -14,8 +14,8 @@ from dj_assets.energon.shard_facts import split_counts
 from dj_assets.engine.errors import StaleInput
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.publish.step import PublishStep
-from dj_assets.recipe.automation import CheckName
+from dj_assets.publish.step import FinalStep, PublishStep
+from dj_assets.recipe.automation import CHECKS_OF_VERSIONS, CheckName
 from dj_assets.settings import quoted
 from dj_assets.store.notes import read_note
 from dj_assets.store.pointer import published_version
@@ -36,7 +36,7 @@ class Check(ABC):
     bound: ClassVar[str | None] = None
     """The name of the setting under `checks` that holds its bound, or None if it has no bound."""
 
-    def __init__(self, publish: PublishStep) -> None:
+    def __init__(self, publish: FinalStep) -> None:
         self.publish = publish
         self.dataset = publish.name
         self.settings = publish.dataset.checks
@@ -176,7 +176,7 @@ class Shrink(Check):
         return result._replace(passed=True, finding=f"{result.finding} This run was started by hand.")
 
 
-def checks_of(publish: PublishStep) -> list[Check]:
+def checks_of(publish: FinalStep) -> list[Check]:
     """Return the checks that apply to a dataset. Raise `UserError` if the recipe asks for one that does not.
 
     A blend has none. It cannot be published before its members are.
@@ -185,6 +185,8 @@ def checks_of(publish: PublishStep) -> list[Check]:
         return []
     checks: list[Check] = []
     for check_class in (RejectedShare, QaYield, UnknownRate, EmptySplits, Shrink):
+        if check_class.name in CHECKS_OF_VERSIONS and not isinstance(publish, PublishStep):
+            continue
         check = check_class(publish)
         if not isinstance(check, StageCheck) or check.measuring_step:
             checks.append(check)
@@ -203,8 +205,8 @@ def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> li
 
 
 def blocked_error(failures: Sequence[tuple[Check, CheckResult]]) -> UserError:
-    lines = [
-        f"{check.dataset} is not published. Its check {check.name} failed: {result.finding}"
-        for check, result in failures
-    ]
+    lines = []
+    for check, result in failures:
+        outcome = "is not published" if isinstance(check.publish, PublishStep) else "is not finished"
+        lines.append(f"{check.dataset} {outcome}. Its check {check.name} failed: {result.finding}")
     return UserError("\n".join(lines))

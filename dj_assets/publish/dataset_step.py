@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.energon.shard_facts import ShardFacts, split_counts
 from dj_assets.energon.yaml_files import metadataset
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.listing import matches_file
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import AttachmentStep, PieceStep
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.publish.provenance import Provenance, provenance_of
+from dj_assets.publish.source_warnings import source_warnings, unmatched_file_warnings
 from dj_assets.publish.step import PublishStep, ReloadStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.rows.layout import mixed_rows_error
@@ -43,9 +43,10 @@ class DatasetPublishStep(PublishStep):
             if step.name == name and isinstance(step, PieceStep):
                 self._attachments += step.attachments()
         super().__init__(recipe_file, name, export, *self._attachments, reload=reload)
+        self._config = self.recipe.shards(name)
 
     def fingerprint_settings(self) -> Any:
-        return [self.name, self.dataset.shards.dump("index", "crude")]
+        return [self.name, self._config.dump("index", "crude")]
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
         exports = context.results.require_all(self.upstream).values()
@@ -77,13 +78,13 @@ class DatasetPublishStep(PublishStep):
         splits = [split for split, count in counts.items() if count["samples"]]
 
         writer = DatasetVersionWriter(task, version)
-        writer.write_energon(list(results.require_all(self.shards).values()), self.dataset.shards)
+        writer.write_energon(list(results.require_all(self.shards).values()), self._config)
         writer.write_formats(list(exports.values()))
         writer.write_counts(counts)
         for step in self._attachments:
             for name, blob in results.require(step).files.items():
                 writer.copy_blob(f"{step.version_folder}/{name}", blob)
-        loading_example = energon_example(version, splits, self.dataset.shards.crude)
+        loading_example = energon_example(version, splits, self._config.crude)
         text = version_card(version, [splits_table(counts)], [loading_example], self.provenance(task.context))
         writer.finish(front_matter(self.dataset.export.formats, splits) + text)
 
@@ -98,19 +99,12 @@ class DatasetPublishStep(PublishStep):
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         counts = results[0].facts_as(PublishFacts)["splits"]
-        warnings = [f"{self.name}: {warning}" for warning in context.sources.warnings(self.name)]
-        for name, split in self.recipe.splits(self.name).items():
-            for pattern in self._unmatched_patterns(context, split.files):
-                warnings.append(f'{self.name}: "{pattern}", in the split "{name}", matches no file.')
+        warnings = source_warnings(context, self.name)
+        for name in self.recipe.splits(self.name):
+            warnings += unmatched_file_warnings(context, self.name, name)
             if not counts.get(name, {}).get("samples"):
                 warnings.append(f'{self.name}: the split "{name}" has no rows, so it is left out.')
         return warnings
-
-    def _unmatched_patterns(self, context: StepContext, patterns: tuple[str, ...]) -> list[str]:
-        if self.dataset.source is None:  # The dataset that has the source warns of them.
-            return []
-        files = context.sources.files(self.name)
-        return [pattern for pattern in patterns if not any(matches_file(pattern, file) for file in files)]
 
 
 def _check_same_layout(exports: dict[Piece, Result]) -> None:

@@ -62,6 +62,8 @@ def _row_steps_up_to(last: PieceStep) -> list[PieceStep]:
 def _dataset_settings(dataset: DatasetConfig) -> dict[str, Any]:
     """Return only the settings that shape the version. Changing another, or moving a folder, must not rename it."""
     settings: dict[str, Any] = serialize(dataset)
+    if dataset.shards is None:  # Going without shards must not rename the versions of the datasets made from it.
+        del settings["shards"]
     if source := settings.get("source"):
         source["path"] = [MOVABLE_FOLDER.sub("...", path) for path in source["path"]]
     ordered_keys = dict.fromkeys([*KEY_ORDER, *settings])

@@ -32,6 +32,7 @@ from dj_assets.store.pointer import pointer_path, published_version
 from dj_assets.store.records import Result, load_result
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
+from dj_resources.storage import Folder
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
@@ -39,11 +40,112 @@ if TYPE_CHECKING:
 VERSION_NAME_LENGTH = 16
 """How many hexadecimal digits of the fingerprint make a version's name."""
 
-ReloadStep = Callable[[], "PublishStep | None"]
-"""Reads the recipe file again, and returns the publish step of the same name, if it still has one."""
+ReloadStep = Callable[[], "FinalStep | None"]
+"""Reads the recipe file again, and returns the final step of the same name, if it still has one."""
 
 
-class PublishStep(PublishingStep):
+class FinalStep(PublishingStep):
+    """The step that needs all pieces of a dataset or blend, and notes what they were made from.
+
+    It is a `PublishStep`, unless the dataset has no shards.
+    """
+
+    section: ClassVar[str]
+    """The recipe's section that it belongs to, `datasets` or `blends`. Its versions are in the folder of that name."""
+    undone_message: ClassVar[str]
+    """What a run is told when it has been overtaken by a newer one."""
+
+    def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step, reload: ReloadStep) -> None:
+        super().__init__(recipe_file, name, *deps)
+        self._reload = reload
+
+    @abstractmethod
+    def version_of(self, result: Result) -> str | None:
+        """Return the folder of the version that a result wrote, if it wrote one."""
+
+    @abstractmethod
+    def point_readers_at(self, output: Folder, result: Result) -> None:
+        """Replace the pointer. This is called under the lease."""
+
+    def make_current(self, plan: Plan, result: Result) -> None:
+        """Publish the files as this run listed them, unless that could undo a newer version.
+
+        The inputs are looked at again only when there is that risk, and outside the lease, which must stay short.
+        """
+        output = plan.store.output
+        context = plan.context(self)
+        while True:
+            history = read_history(output, self.name)
+            could_undo_newer = not self.is_still_valid(context, result) and self._may_be_outdated(plan, history)
+            if could_undo_newer and not self._is_up_to_date(plan, history):
+                raise UserError(
+                    f"{self}: the files or the recipe changed during the run, {self.undone_message}. Run again."
+                )
+            with lease(output, self.name) as check_lease:
+                if read_history(output, self.name) != history:
+                    continue  # Another run has published meanwhile, so the decision above has to be made again.
+                check_lease()
+                add_to_history(output, self.name, self.version_of(result), self._newest_file_times(plan))
+                if not self.is_still_valid(context, result):
+                    self.point_readers_at(output, result)
+                write_publication_note(plan, self)
+                return
+
+    def confirm_current(self, plan: Plan) -> None:
+        """Tell any slower run, through the history, that this version is the right one. Note a moved recipe's path."""
+        if self.recipe_file.trial:
+            return
+        has_other_runs = other_runs_are_active(plan.store.root)
+        has_moved = needs_new_recipe_path(plan, self.name)
+        # Switching `shards` off and on again leaves the version as it was, with the note of the run in between.
+        note = plan.publications.last_note(self.name)
+        has_other_note = note is not None and self.stage not in note["stages"]
+        if not (has_other_runs or has_moved or has_other_note):
+            return
+        output = plan.store.output
+        with lease(output, self.name):
+            history = read_history(output, self.name)
+            result = plan.require_result(self)
+            if not self.is_still_valid(plan.context(self), result):
+                return
+            if has_other_runs:
+                add_to_history(output, self.name, self.version_of(result), history.newest)
+            if has_other_note:
+                write_publication_note(plan, self)
+            elif has_moved:
+                note_recipe_path(plan, self.name)
+
+    def _newest_file_times(self, plan: Plan) -> dict[str, int]:
+        """Return when the newest file of each source was written, in nanoseconds, by the dataset's name."""
+        return {name: max(file.entry.written for file in plan.sources.files(name)) for name in source_datasets(self)}
+
+    def _may_be_outdated(self, plan: Plan, history: History) -> bool:
+        """Return whether another run has published since this one listed its files, or the recipe has changed."""
+        for name, newest in self._newest_file_times(plan).items():
+            # A run that keeps to a snapshot sees the files of an even earlier time than its own start.
+            if name in plan.sources.snapshots and history.newest.get(name, 0) > newest:
+                return True
+        return history != plan.publications.histories_at_start()[self.name] or _has_changed(self.recipe_file)
+
+    def _is_up_to_date(self, plan: Plan, history: History) -> bool:
+        """Return whether a run that began now would publish the same, apart from new files that no version has yet."""
+        current_step = self._reload() if _has_changed(self.recipe_file) else self
+        if current_step is None or current_step.recipe.models != self.recipe.models:
+            return False
+        # The new plan gets its own workers, because this task is holding one of the run's.
+        compute = Compute(plan.resources.compute.workers, plan.resources.compute.memory)
+        current_plan = Plan(current_step.recipe_file, replace(plan.resources, compute=compute), read_only=True)
+        for name, newest in self._newest_file_times(plan).items():
+            if name in history.newest and history.newest[name] <= newest:
+                current_plan.sources.snapshots[name] = ListingSnapshot.of(plan.sources.files(name))
+
+        steps = (*self.ancestors, self)
+        if current_step is self and all(_has_same_outside_inputs(step, plan, current_plan) for step in steps):
+            return True
+        return current_plan.fingerprint(current_step) == plan.fingerprint(self)
+
+
+class PublishStep(FinalStep):
     """A version is named by the step's fingerprint, whose inputs are the version's contents and nothing else."""
 
     stage = "publish"
@@ -51,13 +153,7 @@ class PublishStep(PublishingStep):
     facts_type: ClassVar[Any] = PublishFacts
     asset_kinds = ("energon",)
     fallback_reason = "its YAML file or its version is missing or was replaced"
-
-    section: ClassVar[str]
-    """The recipe's section that it belongs to, `datasets` or `blends`. Its versions are in the folder of that name."""
-
-    def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step, reload: ReloadStep) -> None:
-        super().__init__(recipe_file, name, *deps)
-        self._reload = reload
+    undone_message = "so it was not published: that could undo a newer version"
 
     @abstractmethod
     def write_version(self, task: TaskContext, version: str) -> PublishFacts:
@@ -90,79 +186,11 @@ class PublishStep(PublishingStep):
         task.warnings += other_recipe_warnings(task.context, self, task.result.facts_as(PublishFacts)["version"])
         self.before_replacing(task)
 
-    def make_current(self, plan: Plan, result: Result) -> None:
-        """Publish the files as this run listed them, unless that could undo a newer version.
+    def version_of(self, result: Result) -> str:
+        return result.facts_as(PublishFacts)["version"]
 
-        The inputs are looked at again only when there is that risk, and outside the lease, which must stay short.
-        """
-        output = plan.store.output
-        context = plan.context(self)
-        facts = result.facts_as(PublishFacts)
-        while True:
-            history = read_history(output, self.name)
-            could_undo_newer = not self.is_still_valid(context, result) and self._may_be_outdated(plan, history)
-            if could_undo_newer and not self._is_up_to_date(plan, history):
-                raise UserError(
-                    f"{self}: the files or the recipe changed during the run, so it was not published: that could undo"
-                    " a newer version. Run again."
-                )
-            with lease(output, self.name) as check_lease:
-                if read_history(output, self.name) != history:
-                    continue  # Another run has published meanwhile, so the decision above has to be made again.
-                check_lease()
-                add_to_history(output, self.name, facts["version"], self._newest_file_times(plan))
-                if not self.is_still_valid(context, result):
-                    output.write(pointer_path(self.name), facts["pointer"].encode())
-                write_publication_note(plan, self)
-                return
-
-    def confirm_current(self, plan: Plan) -> None:
-        """Tell any slower run, through the history, that this version is the right one. Note a moved recipe's path."""
-        if self.recipe_file.trial:
-            return
-        has_other_runs = other_runs_are_active(plan.store.root)
-        has_moved = needs_new_recipe_path(plan, self.name)
-        if not (has_other_runs or has_moved):
-            return
-        output = plan.store.output
-        with lease(output, self.name):
-            history = read_history(output, self.name)
-            result = plan.require_result(self)
-            if not self.is_still_valid(plan.context(self), result):
-                return
-            if has_other_runs:
-                add_to_history(output, self.name, result.facts_as(PublishFacts)["version"], history.newest)
-            if has_moved:
-                note_recipe_path(plan, self.name)
-
-    def _newest_file_times(self, plan: Plan) -> dict[str, int]:
-        """Return when the newest file of each source was written, in nanoseconds, by the dataset's name."""
-        return {name: max(file.entry.written for file in plan.sources.files(name)) for name in source_datasets(self)}
-
-    def _may_be_outdated(self, plan: Plan, history: History) -> bool:
-        """Return whether another run has published since this one listed its files, or the recipe has changed."""
-        for name, newest in self._newest_file_times(plan).items():
-            # A run that keeps to a snapshot sees the files of an even earlier time than its own start.
-            if name in plan.sources.snapshots and history.newest.get(name, 0) > newest:
-                return True
-        return history != plan.publications.histories_at_start()[self.name] or _has_changed(self.recipe_file)
-
-    def _is_up_to_date(self, plan: Plan, history: History) -> bool:
-        """Return whether a run that began now would publish the same, apart from new files that no version has yet."""
-        current_step = self._reload() if _has_changed(self.recipe_file) else self
-        if current_step is None or current_step.recipe.models != self.recipe.models:
-            return False
-        # The new plan gets its own workers, because this task is holding one of the run's.
-        compute = Compute(plan.resources.compute.workers, plan.resources.compute.memory)
-        current_plan = Plan(current_step.recipe_file, replace(plan.resources, compute=compute), read_only=True)
-        for name, newest in self._newest_file_times(plan).items():
-            if name in history.newest and history.newest[name] <= newest:
-                current_plan.sources.snapshots[name] = ListingSnapshot.of(plan.sources.files(name))
-
-        steps = (*self.ancestors, self)
-        if current_step is self and all(_has_same_outside_inputs(step, plan, current_plan) for step in steps):
-            return True
-        return current_plan.fingerprint(current_step) == plan.fingerprint(self)
+    def point_readers_at(self, output: Folder, result: Result) -> None:
+        output.write(pointer_path(self.name), result.facts_as(PublishFacts)["pointer"].encode())
 
 
 def _has_changed(recipe_file: RecipeFile) -> bool:

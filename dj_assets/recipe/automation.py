@@ -13,6 +13,8 @@ from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Share, Text, as_list
 
 CheckName = Literal["rejected_share", "qa_yield", "unknown_rate", "empty_splits", "shrink"]
+CHECKS_OF_VERSIONS = ("empty_splits", "shrink")
+"""The checks that a dataset without shards does not have."""
 
 
 class WatchConfig(Settings):

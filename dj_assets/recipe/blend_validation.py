@@ -34,6 +34,17 @@ def unknown_names(recipe: Recipe) -> Iterator[RecipeError]:
                 yield RecipeError(f'{message} For a prepared folder, write "./{aux.dataset}".', *place, "aux", key)
 
 
+def members_without_shards(recipe: Recipe) -> Iterator[RecipeError]:
+    """Yield a mistake for each dataset with `shards: false` that a blend names. All names must exist."""
+    for place, member, _ in _all_members(recipe):
+        names_by_place = {(*place, "aux", key): aux.dataset for key, aux in member.aux.items()}
+        for name_place, name in {place: member.dataset, **names_by_place}.items():
+            if name in recipe.datasets and recipe.datasets[name].shards is None:
+                message = f'a blend reads shards, and "{name}" has shards: false.'
+                advice = "Remove that setting, or name a dataset that is made from it."
+                yield RecipeError(f"{message} {advice}", *name_place)
+
+
 def unknown_splits(recipe: Recipe) -> Iterator[RecipeError]:
     """Yield a mistake for each member that draws from a split which its dataset or blend lacks."""
     for place, member, split in _all_members(recipe):
@@ -71,7 +82,7 @@ def misplaced_dataset_settings(blend: Member, subset: Range | None, *place: str 
 
 
 def has_one_row_per_sample(recipe: Recipe, dataset: str) -> bool:
-    shards = recipe.datasets[dataset].shards
+    shards = recipe.shards(dataset)
     return not (shards.pack or shards.rows_per_sample or recipe.source(dataset).kind == "table")
 
 
@@ -81,7 +92,7 @@ def _all_members(recipe: Recipe) -> Iterator[tuple[KeyPath, Member, str]]:
 
 
 def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[RecipeError]:
-    if not recipe.datasets[dataset].shards.index:
+    if not recipe.shards(dataset).index:
         yield RecipeError(f'this looks samples of "{dataset}" up by key. Remove its shards.index: false.', *place)
 
 
@@ -89,7 +100,7 @@ def _dataset_mistakes(recipe: Recipe, member: Member, place: KeyPath) -> Iterato
     name = member.dataset_or_path
     if member.exclude:
         yield from _missing_index(recipe, name, *place, "exclude")
-    may_be_crude = recipe.datasets[name].shards.crude or member.dataset_config
+    may_be_crude = recipe.shards(name).crude or member.dataset_config
     if member.aux and not may_be_crude:
         yield RecipeError(f'Energon gives aux to a cooker. Set shards.crude: true in "{name}".', *place, "aux")
     for key, aux in member.aux.items():

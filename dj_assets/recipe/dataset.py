@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegati
 
 from dj_assets.filters import Rule
 from dj_assets.importing import is_import_path
-from dj_assets.recipe.automation import ChecksConfig
+from dj_assets.recipe.automation import CHECKS_OF_VERSIONS, ChecksConfig
 from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
@@ -41,6 +41,18 @@ class ShardsConfig(Settings):
     crude: bool = False
     """Have Energon load the samples undecoded, as a `CrudeWebdataset`, for a function of your own (a cooker) to
     convert."""
+
+
+def shards_on_or_off(value: Any) -> Any:
+    """Turn `false` and `none` into None, for no shards, and `true` into the default settings."""
+    if isinstance(value, dict | ShardsConfig | None):
+        return value
+    word = str(value).lower()
+    if word in ("false", "no", "off", "none"):
+        return None
+    if word in ("true", "yes", "on"):
+        return {}
+    raise RecipeError("write its settings, as {max_bytes: 100MB}, or false for no shards.")
 
 
 class ExportConfig(Settings):
@@ -110,8 +122,9 @@ class DatasetConfig(DatasetOrigin):
 
     splits: Splits | None = None
     """This divides the rows into splits such as `train` and `val`. By default, every row is in `train`."""
-    shards: ShardsConfig = ShardsConfig()
-    """This says how the rows are written as WebDataset shards."""
+    shards: Annotated[ShardsConfig | None, BeforeValidator(shards_on_or_off)] = ShardsConfig()
+    """This says how the rows are written as WebDataset shards. With `false`, the dataset has no shards and is not
+    published, but other datasets can take its rows."""
     export: ExportConfig = ExportConfig()
     """This names other formats to write the same rows in."""
     checks: ChecksConfig = ChecksConfig()
@@ -148,4 +161,19 @@ class DatasetConfig(DatasetOrigin):
             raise RecipeError("this groups files, so set it in the dataset that has the source.", "partition_by")
         if repeated := [name for name in self.from_ if self.from_.count(name) > 1]:
             raise RecipeError(f'"{repeated[0]}" is named twice. Name it once.', "from")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_settings_that_need_shards(self) -> Self:
+        if self.shards:
+            return self
+        cause = "and a dataset with shards: false publishes none."
+        if self.export.formats:
+            message = f"these formats are written into a version, {cause}"
+            raise RecipeError(f"{message} Use export.file, or remove one of the two.", "export")
+        if "max_shrink" in self.checks.model_fields_set:
+            raise RecipeError(f"this compares with the last version, {cause} Remove it.", "checks", "max_shrink")
+        for name in self.checks.blocking:
+            if name in CHECKS_OF_VERSIONS:
+                raise RecipeError(f"{name} checks a version, {cause} Remove it.", "checks", "blocking")
         return self

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from dj_assets.recipe.automation import ScheduleConfig, WatchConfig
 from dj_assets.recipe.blend import Blend, Member
-from dj_assets.recipe.dataset import DatasetConfig
+from dj_assets.recipe.dataset import DatasetConfig, ShardsConfig
 from dj_assets.recipe.resource_settings import ComputeConfig, ModelConfig
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import ALL_TRAIN, SplitConfig
@@ -36,7 +36,7 @@ class Recipe(Settings):
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
     """This defines the language models that `qa` and the filter `judge` can name."""
     datasets: dict[Name, DatasetConfig] = Field(default_factory=dict)
-    """These are the datasets to make. Each is published as `<name>.yaml`."""
+    """These are the datasets to make. Each that has shards is published as `<name>.yaml`."""
     blends: dict[Name, Blend] = Field(default_factory=dict)
     """These are mixtures of datasets. Each is published as `<name>.yaml`."""
 
@@ -62,6 +62,16 @@ class Recipe(Settings):
         """Return the source that a dataset's rows come from. For a pool, return the source of its first member."""
         root = self.datasets[self.root(name)]
         return root.source or self.source(root.pooled[0])
+
+    def is_published(self, name: str) -> bool:
+        """Return whether this is a blend, or a dataset that has shards."""
+        return name in self.blends or self.datasets[name].shards is not None
+
+    def shards(self, name: str) -> ShardsConfig:
+        """Return the shard settings of a dataset that is known to have shards."""
+        config = self.datasets[name].shards
+        assert config is not None
+        return config
 
     def splits(self, name: str) -> dict[str, SplitConfig]:
         """Return a dataset's splits.

@@ -45,7 +45,7 @@ class Section:
     stale_steps: list[StaleStep] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     published: PublishFacts | None = None
-    """None while the publish step is stale."""
+    """None while the publish step is stale, and for a dataset without shards."""
 
     # A dataset has these.
     funnel: list[Level] = field(default_factory=list)
@@ -68,7 +68,8 @@ def read_sections(plan: Plan) -> list[Section]:
         pipeline = pipelines[name]
         section = Section(name, is_blend=name in plan.recipe.blends)
         _add_staleness_and_warnings(section, plan, pipeline)
-        if published := plan.result(pipeline.publish):
+        published = plan.result(pipeline.publish) if pipeline.publish else None
+        if published:
             section.published = published.facts_as(PublishFacts)
         if not section.is_blend:
             _add_rows(section, plan, pipeline, examples)
@@ -94,7 +95,8 @@ def _add_rows(section: Section, plan: Plan, pipeline: Pipeline, examples: Exampl
     kept_step = pipeline.kept
     assert kept_step is not None
     if parent := plan.recipe.datasets[section.name].parent:
-        section.funnel.append(parent_level(plan, parent, pipeline.row_steps[0].upstream))
+        parent_rows = next(step for step in reversed(pipeline.route) if step.name != section.name)
+        section.funnel.append(parent_level(plan, parent, parent_rows))
 
     curating_steps = {*kept_step.ancestors, kept_step}
     for step in pipeline.row_steps:

@@ -5,7 +5,12 @@ from graphlib import CycleError
 from typing import Any
 
 from dj_assets.recipe import Recipe
-from dj_assets.recipe.blend_validation import incompatible_settings, unknown_names, unknown_splits
+from dj_assets.recipe.blend_validation import (
+    incompatible_settings,
+    members_without_shards,
+    unknown_names,
+    unknown_splits,
+)
 from dj_assets.rows.schema import CHAT_FIELDS, RowSchema, is_within, pooled_schema
 from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 from dj_assets.stages.base import DatasetReference, ModelReference, Phase, Stage, ValidationContext
@@ -14,7 +19,7 @@ from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 OTHER_ASSET_NAMES = (
     *("source", "ingest", "pool", "vocabulary_summary", "vocabulary_merge", "vocabulary"),
-    *("shards", "export", "publish", "file", "verify"),
+    *("shards", "export", "publish", "finish", "file", "verify"),
 )
 """The assets that a dataset may have besides those of its `steps`."""
 
@@ -40,7 +45,7 @@ def find_mistakes(recipe: Recipe) -> list[RecipeError]:
     for name in order:
         if name in recipe.datasets:
             mistakes += [_in_dataset(name, mistake) for mistake in _check_stages(recipe, name, kept_rows)]
-    blend_mistakes = list(unknown_splits(recipe)) or list(incompatible_settings(recipe))
+    blend_mistakes = [*members_without_shards(recipe), *unknown_splits(recipe)] or list(incompatible_settings(recipe))
     return mistakes + blend_mistakes
 
 

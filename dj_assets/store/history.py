@@ -30,11 +30,14 @@ def read_history(folder: Folder, name: str) -> History:
     return History(versions_note.get("versions", []), latest_note.get("changes", 0), latest_note.get("newest", {}))
 
 
-def add_to_history(folder: Folder, name: str, version: str, newest: Mapping[str, int]) -> None:
-    """Record that `version` is the published one of the dataset or blend `name`. `newest` is as in `History`."""
+def add_to_history(folder: Folder, name: str, version: str | None, newest: Mapping[str, int]) -> None:
+    """Record that `version` is the published one of the dataset or blend `name`. `newest` is as in `History`.
+
+    A dataset without shards has no version, and only the change is counted.
+    """
     history = read_history(folder, name)
     write_note(folder, _latest_path(name), {"changes": history.changes + 1, "newest": newest})
-    if history.versions[-1:] != [version]:
+    if version and history.versions[-1:] != [version]:
         others = [earlier for earlier in history.versions if earlier != version]
         write_note(folder, _versions_path(name), {"versions": [*others, version]})
 

@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from dj_assets.filters import RULES, Rule
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import key_by_position
+from dj_assets.recipe.dataset import shards_on_or_off
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _check_format
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.stages.recipe_model import RecipeWithStages
@@ -34,6 +35,8 @@ class _Generator(GenerateJsonSchema):
         found = super().function_before_schema(schema)
         if schema["function"]["function"] is as_list:
             return {"anyOf": [found["items"], found]}
+        if schema["function"]["function"] is shards_on_or_off:
+            return {"anyOf": [*found["anyOf"], {"type": "boolean"}, {"enum": ["none"]}]}
         if schema["function"]["function"] is key_by_position:
             return {"anyOf": [{"type": "array", "items": found["additionalProperties"]}, found]}
         return found

@@ -11,15 +11,15 @@ from dj_assets.publish.checks import Check, CheckResult, checks_of
 
 
 def checks_of_step(graph: RecipeGraph, step: Step) -> list[Check]:
-    """Return the dataset's checks if this is the step that publishes it. No other step has any."""
+    """Return the dataset's checks if this is its final step. No other step has any."""
     pipeline = graph.pipelines[step.name]
-    return checks_of(pipeline.publish) if step is pipeline.publish else []
+    return checks_of(pipeline.final) if step is pipeline.final else []
 
 
 def asset_check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     description = inspect.cleandoc(check.__doc__ or "")
     if check.blocks:
-        description += " A failure stops publication."
+        description += " A failure stops publication." if check.publish.dataset.shards else " A failure fails the run."
     # `bound` is the name of the setting that holds the check's limit, if it has one.
     metadata = {check.bound: getattr(check.settings, check.bound)} if check.bound else {}
     return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=metadata)

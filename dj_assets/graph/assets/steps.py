@@ -22,7 +22,7 @@ from dj_assets.graph.resources import computing_resource_keys
 from dj_assets.graph.run_tags import covers_all_partitions, is_unattended, listing_tags
 from dj_assets.graph.staleness.event_log_sync import sync_event_log
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
-from dj_assets.publish.step import PublishStep
+from dj_assets.publish.step import FinalStep
 from dj_assets.store.lease import lease
 from dj_resources.errors import UserError
 
@@ -134,7 +134,7 @@ def _names_to_sync(runner: StepRunner, step: Step, selected_steps: Collection[St
     graph = runner.graph
     if graph.is_distributed:
         # A run here has few partitions. Only from the publish on does a step look at all of them anyway.
-        has_seen_all_partitions = isinstance(step, PublishStep) or step.follows_publish
+        has_seen_all_partitions = isinstance(step, FinalStep) or step.follows_publish
         return {step.name} if has_seen_all_partitions else set()
     names = graph.with_downstream_names(step.name)
     if has_failed:

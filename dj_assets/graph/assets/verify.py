@@ -25,9 +25,11 @@ DESCRIPTION = (
 )
 
 
-def verify_checks(graph: RecipeGraph) -> dg.AssetChecksDefinition:
-    """Return the checks of all datasets and blends as one op, which imports Energon and reads each shard only once."""
-    publish_keys = {name: _publish_key(graph, name) for name in graph.pipelines}
+def verify_checks(graph: RecipeGraph) -> list[dg.AssetChecksDefinition]:
+    """Return the checks of all that is published as one op, which imports Energon and reads each shard only once."""
+    publish_keys = {name: _publish_key(graph, name) for name, pipeline in graph.pipelines.items() if pipeline.publish}
+    if not publish_keys:
+        return []
 
     @dg.multi_asset_check(
         name=graph.names.scoped(CHECK_NAME),
@@ -47,7 +49,7 @@ def verify_checks(graph: RecipeGraph) -> dg.AssetChecksDefinition:
         except UserError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
 
-    return verify
+    return [verify]
 
 
 def verify_if_requested(instance: dg.DagsterInstance, graph: RecipeGraph, plan: Plan, names: Sequence[str]) -> None:
@@ -61,7 +63,7 @@ def verify_if_requested(instance: dg.DagsterInstance, graph: RecipeGraph, plan: 
 
 
 def _publish_key(graph: RecipeGraph, name: str) -> dg.AssetKey:
-    return graph.names.step_key(graph.pipelines[name].publish)
+    return graph.names.step_key(graph.pipelines[name].final)
 
 
 def _requested_workers() -> int:

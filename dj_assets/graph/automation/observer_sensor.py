@@ -14,6 +14,7 @@ from typing import NamedTuple
 import dagster as dg
 
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.publications import publication_marks
 from dj_assets.graph.automation.active_runs import find_work_in_progress, latest_run_id, short_run_id
 from dj_assets.graph.automation.cursors import ObserverCursor
 from dj_assets.graph.automation.reloading import DefinitionsBuilder, reload_if_changed
@@ -29,7 +30,6 @@ from dj_assets.graph.staleness.materialization_reporter import MaterializationRe
 from dj_assets.graph.staleness.stale_partitions import find_stale_partitions
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.pointer import published_version
 from dj_resources.errors import UserError
 
 LOOK_SECONDS = 20
@@ -163,7 +163,7 @@ class _Look:
         inputs = snapshot_inputs(self.graph, self.plan)
         output = self.plan.store.output
         try:
-            published_hash = hash_json([published_version(output, name) for name in self.graph.pipelines])
+            published_hash = hash_json(publication_marks(self.plan.recipe, output, self.graph.pipelines))
         except (UserError, OSError) as error:
             published_hash = hash_json(str(error))
         return _Listing(inputs.hashes.keys(), hash_json([inputs.hashes, inputs.problems]), published_hash)

@@ -65,7 +65,7 @@ def _compute_op(graph: RecipeGraph, job_name: str) -> dg.OpDefinition:
 
 def _newly_published(runner: StepRunner) -> list[str]:
     """Return the names of the datasets and blends that this run has published."""
-    publish_steps = [pipeline.publish for pipeline in runner.graph.pipelines.values()]
+    publish_steps = [pipeline.publish for pipeline in runner.graph.pipelines.values() if pipeline.publish]
     return [step.name for step in publish_steps if runner.has_started(step) and runner.plan.result(step)]
 
 

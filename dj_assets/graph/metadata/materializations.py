@@ -23,7 +23,7 @@ from dj_assets.graph.metadata.row_samples import column_schema, first_rows, reje
 from dj_assets.graph.metadata.tables import metadata_table
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.publish.facts import PublishFacts
-from dj_assets.publish.step import PublishStep
+from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import Result
 
@@ -100,7 +100,7 @@ def totals_metadata(graph: RecipeGraph, plan: Plan, step: Step) -> Metadata:
     if isinstance(step, PieceStep):
         return _piece_step_totals(plan, step)
     totals = _upstream_totals(graph, plan, step)
-    if isinstance(step, PublishStep):
+    if isinstance(step, FinalStep):
         totals[ROW_COUNT] = plan.require_result(step).rows
     return totals
 

@@ -21,7 +21,7 @@ from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.compat.event_log import latest_materialization, latest_observation
 from dj_assets.graph.compat.tags import DATA_VERSION_TAG, NO_DATA_VERSION, InputVersion, provenance_tags
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
-from dj_assets.publish.step import PublishStep
+from dj_assets.publish.step import FinalStep
 from dj_assets.store.hashing import hash_json
 
 BEFORE_ALL_MARKERS = 1
@@ -112,7 +112,7 @@ def materialization_tags(graph: RecipeGraph, step: Step, stamp: VersionStamp, ve
 def _choose_data_version(step: Step, stamp: VersionStamp) -> str:
     if isinstance(step, PieceStep):
         return str(stamp)
-    if isinstance(step, PublishStep):
+    if isinstance(step, FinalStep):
         return stamp.results_hash  # It changes just when the published data does, so users can trigger training on it.
     # A version that followed the result would unsync every partition downstream, even the unchanged ones.
     return stamp.code_version

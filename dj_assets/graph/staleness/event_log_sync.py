@@ -233,7 +233,7 @@ class _PipelineSync:
         summary_hash = short_hash(problem)
         if not source_partitions or self._shows_summary(summary_hash):
             return
-        publish_key = self.graph.names.step_key(self.pipeline.publish)
+        publish_key = self.graph.names.step_key(self.pipeline.final)
         is_published = latest_materialization(self.instance, publish_key) is not None
         marker = self.source.latest_event_id if is_published else None
         tags = marker_tags(marker) | {SUMMARY_TAG: summary_hash}

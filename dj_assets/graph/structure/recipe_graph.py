@@ -78,7 +78,7 @@ class RecipeGraph:
 
     def source_scheme(self, name: str) -> PartitionScheme:
         """Return the partition scheme of the source asset."""
-        return self.partitions.scheme(self.pipelines[name].publish)
+        return self.partitions.scheme(self.pipelines[name].final)
 
     def has_source_files(self, name: str) -> bool:
         """Return whether this is a dataset that is read from files, and not made from other datasets."""
@@ -127,7 +127,7 @@ class RecipeGraph:
         if step.reads_files:
             # Without this direct dependency, a run of both the step and the team's assets would not wait for them.
             return self.upstream_deps.get(step.name, ())
-        if step is self.pipelines[step.name].publish:
+        if step is self.pipelines[step.name].final:
             return [dg.AssetDep(key) for key in self.external_members.keys_read_by(step.name)]
         return ()
 

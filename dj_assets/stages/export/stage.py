@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
-from dj_assets.recipe import ExportConfig
+from dj_assets.recipe import DatasetConfig, ExportConfig
 from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS
 from dj_assets.stages.base import BuildContext, Need, Phase, Stage
 from dj_assets.stages.export.step import MEGATRON_NEEDS_TOKENS, ExportStep
@@ -12,6 +12,10 @@ from dj_assets.stages.export.step import MEGATRON_NEEDS_TOKENS, ExportStep
 class ExportStage(Stage[ExportConfig]):
     key = "export"
     phase = Phase.PACKAGE
+
+    @classmethod
+    def config_in(cls, dataset: DatasetConfig) -> ExportConfig | None:
+        return dataset.export if dataset.shards else None
 
     def needs(self) -> Iterator[Need]:
         if "tsv" in self.config.formats:

@@ -1,4 +1,4 @@
-"""The stage that writes every dataset's shards. The dataset's `shards` has its settings."""
+"""The stage that writes a dataset's shards. The dataset's `shards` has its settings."""
 
 from collections.abc import Iterator
 

@@ -42,6 +42,9 @@ class VocabularyStage(Stage[VocabularyConfig]):
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         if mistake := self._first_unusable_setting(context.rows):
             yield mistake
+        if self.config.keep_ids and context.recipe.datasets[context.dataset].shards is None:
+            message = "this extends the published vocabulary, and a dataset with shards: false publishes none."
+            yield RecipeError(f"{message} Remove one of the two.", self.key, "keep_ids")
         if self.config.is_fitted:
             splits = context.recipe.splits(context.dataset)
             for split in self.config.fit:
