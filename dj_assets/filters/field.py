@@ -35,12 +35,14 @@ class FieldFilter(BatchFilter):
 class FieldCondition(FieldFilter):
     """Keep rows whose field meets every condition that is given.
 
-    A run warns if no row has the field.
+    If no row has the field, that is an error under `steps`, and a warning under a dataset's own key `filter`.
     """
 
     name = "field"
+    version = 2
     hashed_names: ClassVar[Mapping[str, str]] = {"name": "field"}
     """A recipe writes `field` as `name`. Stored results are found by a hash that calls the setting `field`."""
+    hashed_if_set = frozenset({"not_matches"})
 
     field: Text = Field(alias="name")
     """The field. Dots lead into nested objects, and the text is called `text`, whatever the source calls it."""
@@ -54,13 +56,17 @@ class FieldCondition(FieldFilter):
     """The values to drop. If the field is a list, none of its items may be among them."""
     matches: Pattern | None = None
     """A regular expression to find in the value."""
+    not_matches: Pattern | None = None
+    """A regular expression that must not be found in the value."""
     keep_missing: bool = False
     """Keep rows that lack the field."""
 
     @model_validator(mode="after")
     def _check_has_a_condition(self) -> Self:
         if self.keep_missing and self.model_fields_set <= {"field", "keep_missing"}:
-            raise RecipeError("this would keep every row. Add min_value, max_value, one_of, none_of or matches.")
+            raise RecipeError(
+                "this would keep every row. Add min_value, max_value, one_of, none_of, matches or not_matches."
+            )
         return self
 
     @classmethod
@@ -79,6 +85,8 @@ class FieldCondition(FieldFilter):
             is_kept &= _has_any_of(value, self.one_of)
         if self.matches:
             is_kept &= value.str.contains(self.matches)
+        if self.not_matches:
+            is_kept &= ~value.str.contains(self.not_matches)
         if self.keep_missing:
             is_kept |= value.is_null()
         return {"value": is_kept}
@@ -96,15 +104,11 @@ def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
     """
     import polars as pl
 
-    normalized_choices = pl.select(_normalize(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
+    from dj_assets.fields.reading import one_spelling
+
+    normalized_choices = pl.select(one_spelling(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
     is_list = value.str.contains(r"(?s)^\[.*\]$")
     items = pl.when(is_list).then(value).str.extract_all(JSON_SCALAR)
     unquoted_item = pl.element().str.strip_prefix('"').str.strip_suffix('"')
-    has_chosen_item = items.list.eval(_normalize(unquoted_item).is_in(normalized_choices)).list.any()
-    return _normalize(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
-
-
-def _normalize(text: pl.Expr) -> pl.Expr:
-    """Return the text with one spelling for each value: `1.0` becomes `1`, `1.50` `1.5`, and `True` `true`."""
-    without_trailing_zeros = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
-    return without_trailing_zeros.replace({"True": "true", "False": "false"})
+    has_chosen_item = items.list.eval(one_spelling(unquoted_item).is_in(normalized_choices)).list.any()
+    return one_spelling(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)

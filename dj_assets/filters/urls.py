@@ -39,7 +39,7 @@ class UrlBlocklist(FieldFilter):
     """Drop rows whose URL is at a listed site or its subdomains, or below a listed path. A row with no URL is kept."""
 
     name = "url_blocklist"
-    version = 2
+    version = 3
     files = ("file",)
 
     file: Locations

@@ -30,15 +30,18 @@ class YamlDocument:
         self._lines: dict[KeyPath, int] = {}
         self.origins: dict[KeyPath, KeyPath] = {}
         """For a Data-Juicer recipe, maps places in its translation to places in the file."""
+        self.list_origins: dict[KeyPath, KeyPath] = {}
+        """Maps each rule's place, once the named lists of filters are written out, to its place in the file."""
         self.environment_values: set[str] = set()
         """The values that came from the environment. Any may be a secret, so no text that has one is shown."""
 
     def origin(self, place: KeyPath) -> KeyPath:
-        """Return the place in the file that a place in the recipe came from. They differ only after a translation."""
+        """Return the place in the file that a place in the recipe came from. They usually are the same."""
+        origins = self.origins or self.list_origins
         for length in range(len(place), 0, -1):
             prefix = place[:length]
-            if prefix in self.origins:
-                return (*self.origins[prefix], *place[length:])
+            if prefix in origins:
+                return (*origins[prefix], *place[length:])
         if self.origins and place[:1] == ("datasets",):
             return ()  # The translation made this up, so only the file as a whole can be pointed at.
         return place

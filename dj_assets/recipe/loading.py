@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from dj_assets.recipe.data_juicer import Translation, is_data_juicer
 from dj_assets.recipe.document import YamlDocument
+from dj_assets.recipe.filter_lists import expand_filter_lists, filter_list_names
 from dj_assets.recipe.messages import explain_validation_error, locate_mistakes, recipe_error, syntax_error
 from dj_assets.recipe.recipe import Recipe
 from dj_assets.settings import RecipeError
@@ -77,7 +78,9 @@ def read_recipe_file(
             data = translation.data
             document.origins = translation.origins
             mistakes = translation.mistakes
-        recipe = recipe_model.model_validate(data, context={"folder": folder})
+        data, document.list_origins = expand_filter_lists(data)
+        context = {"folder": folder, "filter_lists": filter_list_names(data)}
+        recipe = recipe_model.model_validate(data, context=context)
     except yaml.YAMLError as error:
         raise syntax_error(label, content, error) from None
     except ValidationError as error:

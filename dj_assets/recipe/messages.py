@@ -47,7 +47,8 @@ def locate_mistakes(label: str, document: YamlDocument, mistakes: Iterable[Recip
         place = document.origin(mistake.at)
         line = document.line(place)
         located.append((line, f"{label}:{line}: {_place_prefix(place)}{mistake}"))
-    return [message for _, message in sorted(located, key=lambda pair: pair[0])]
+    # A mistake in a named list of filters is found wherever the list is used.
+    return list(dict.fromkeys(message for _, message in sorted(located, key=lambda pair: pair[0])))
 
 
 def _place_prefix(place: KeyPath) -> str:

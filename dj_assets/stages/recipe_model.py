@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from dj_assets.recipe import DatasetConfig, Recipe
 from dj_assets.recipe.dataset import DatasetOrigin
+from dj_assets.rules.config import FilterSetting
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.stages.base import Stage
 from dj_assets.stages.registry import STAGES, STEP_STAGES, stages_of
@@ -100,4 +101,6 @@ class DatasetWithStages(DatasetConfig, StageKeys):  # type: ignore[misc, valid-t
 class RecipeWithStages(Recipe):
     __doc__ = Recipe.__doc__
 
+    filters: dict[Name, FilterSetting] = Field(default_factory=dict)
+    """These are lists of cleaners and filters. In any dataset's `filter`, a list's name stands for its rules."""
     datasets: dict[Name, DatasetWithStages] = Field(default_factory=dict)  # type: ignore[assignment]

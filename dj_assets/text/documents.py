@@ -1,5 +1,6 @@
 """`Documents`, the batch of rows that a filter measures, with the work on its text that filters share."""
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -8,12 +9,14 @@ import polars as pl
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.text import char_classes
 from dj_assets.text.characters import Characters
+from dj_assets.text.json_strings import LITERAL
 from dj_assets.text.spans import Spans
 from dj_assets.text.splitting import CHUNKS, LINES, Splitter
 from dj_assets.text.tokens import tokenize
 
 JSON_COLUMNS = ("_fields", "_chat")
 """The columns that hold a row's other fields as JSON, in the order in which a field is looked for."""
+LITERAL_OR_WORD = re.compile(rf"(?P<literal>{LITERAL})|NaN|-?Infinity")
 
 
 class Documents:
@@ -49,7 +52,8 @@ class Documents:
         candidates = []
         for column in JSON_COLUMNS:
             if column in self.frame.columns:
-                candidates += [pl.col(column).str.json_path_match(path) for path in paths]
+                objects = pl.lit(_as_standard_json(self.frame[column]))
+                candidates += [objects.str.json_path_match(path) for path in paths]
         return self.frame.select(pl.coalesce(candidates)).to_series()
 
     @cached_property
@@ -115,6 +119,18 @@ class Documents:
     def count_literal(self, literal: str) -> NumpyArray:
         """Return how often a string occurs in each text."""
         return self.text.str.count_matches(literal, literal=True).to_numpy().astype(np.int64)
+
+
+def _as_standard_json(objects: pl.Series) -> pl.Series:
+    """Put quotes around NaN and the infinities, which Python writes as bare words. Polars reads nothing beside one."""
+    positions = objects.str.contains_any(["NaN", "Infinity"]).arg_true()
+    if positions.is_empty():
+        return objects
+    mended = [
+        LITERAL_OR_WORD.sub(lambda match: match["literal"] or f'"{match[0]}"', text)
+        for text in objects.gather(positions)
+    ]
+    return objects.clone().scatter(positions, mended)
 
 
 def _json_path(keys: list[str]) -> str:

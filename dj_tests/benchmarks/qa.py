@@ -60,8 +60,8 @@ def checks_on_xquad(folder):
 
     from dj_assets.filters import RULES
     from dj_assets.pipeline import build_pipelines
-    from dj_assets.stages.filter import rules
-    from dj_assets.stages.filter.bound_rule import BoundRule
+    from dj_assets.rules.bound_rule import BoundRule
+    from dj_assets.rules.measuring import decide
     from dj_assets.text.documents import Documents
 
     project, names = Project(folder), ["grounded", "answerable"]
@@ -76,7 +76,7 @@ def checks_on_xquad(folder):
                 chosen = random.Random(0).sample(pairs, PAIRS_FOR_THE_MODEL) if RULES[name].costly else pairs
                 frame = pl.DataFrame(chosen, ["query", "response", "_passage"], orient="row")
                 signals = pl.DataFrame(bound_rule.prepared_filter().signals(Documents(frame)))
-                met = rules.decide(bound_rule, signals)
+                met = decide(bound_rule, signals)
                 kept = sum(map(all, zip(*met.values(), strict=True)))
                 shares.append(f"{kind} {kept / len(chosen):.1%} of {len(chosen):,}")
             print(f"  {name}, {language}, keeps: {', '.join(shares)}", flush=True)

@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dj_assets.stages.filter import rules
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.filters.on_field import aimed_field
+from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.measuring import decide, measure
+from dj_assets.rules.views import RowViews
+from dj_assets.stages.filter.cleaning import clean
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.tracing.event import Event, basic_event, format_value
 from dj_assets.tracing.row import TracedRow
@@ -51,12 +54,12 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
     for rule_pass in passes:
         if isinstance(rule_pass, CleaningPass):
             for cleaner in rule_pass.cleaners:
-                cleaned = rules.clean(cleaner, frame, has_pairs=has_pairs)
+                cleaned = clean(cleaner, frame, has_pairs=has_pairs)
                 yield _cleaner_event(cleaner, frame, cleaned)
                 frame = cleaned
         else:
             signals = _signals_of(row, rule_pass, frame)
-            checks = rules.decide(rule_pass.filter, signals)
+            checks = decide(rule_pass.filter, signals)
             failed = [name for name, passes_check in checks.items() if not passes_check[0]]
             yield _filter_event(rule_pass.filter, signals, failed)
             if failed:
@@ -69,8 +72,9 @@ def _signals_of(row: TracedRow, measuring_pass: MeasuringPass, frame: pl.DataFra
     input_rows = row.step_context.results.require(row.step.upstream, row.piece).table()
     table = measuring_pass.load(output, input_rows)
     stored = row_at(output, table, row.input.position).frame if table else None
-    docs = rules.with_source_fields(frame, row.input.frame)
-    return rules.measure(measuring_pass.filter, docs, is_kept=np.ones(1, bool), stored=stored)
+    cleaners = [cleaner.rule for cleaner in measuring_pass.earlier_cleaners]
+    docs = RowViews(frame, row.input.frame, cleaners).documents_for(measuring_pass.filter.rule)
+    return measure(measuring_pass.filter, docs, is_kept=np.ones(1, bool), stored=stored)
 
 
 def _cleaner_event(cleaner: BoundRule, row: pl.DataFrame, cleaned_row: pl.DataFrame) -> _RuleEvent:
@@ -80,8 +84,10 @@ def _cleaner_event(cleaner: BoundRule, row: pl.DataFrame, cleaned_row: pl.DataFr
     is_changed = not row.equals(cleaned_row)
     if before != after:
         change = f"changed it, from {len(before):,} characters to {len(after):,}"
+    elif is_changed:
+        change = f"changed its {aimed_field(cleaner.rule) or 'other fields'}"
     else:
-        change = "changed its other fields" if is_changed else "no change"
+        change = "no change"
     return _RuleEvent({"rule": name, "changed": is_changed, "chars": [len(before), len(after)]}, f"{name}: {change}")
 
 

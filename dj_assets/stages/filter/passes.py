@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dj_assets.filters import BatchCleaner, BatchFilter
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.records import Result, Table, load_result, save_result
 from dj_resources.storage import Folder

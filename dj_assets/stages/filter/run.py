@@ -14,11 +14,14 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
+from dj_assets.fields.editing import to_json
 from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.judge import Judge
 from dj_assets.filters.masking import Mask
-from dj_assets.stages.filter import rules
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.measuring import decide, measure
+from dj_assets.rules.views import RowViews
+from dj_assets.stages.filter.cleaning import clean
 from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.other_text import has_text_parts
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
@@ -100,16 +103,17 @@ class _FilteredBatch:
         if arrays.has_content(rows, "_media") and not (has_masks and has_text_parts(rows["_media"])):
             self._media = rows["_media"]
         self._frame = self._to_frame(rows)
-        self._docs = Documents(self._frame)
+        self._uncleaned = self._frame
+        self._views = RowViews(self._frame)
 
     def _to_frame(self, rows: pa.RecordBatch) -> pl.DataFrame:
         return arrays.to_frame(rows if self._media is None else arrays.with_empty_values(rows, "_media"))
 
-    def clean(self, cleaners: Sequence[BoundRule], stored: pa.RecordBatch | None, has_pairs: bool) -> None:
+    def clean(self, cleaning_pass: CleaningPass, stored: pa.RecordBatch | None, has_pairs: bool) -> None:
         if stored is None:
             frame = self._frame
-            for cleaner in cleaners:
-                frame = rules.clean(cleaner, frame, has_pairs=has_pairs)
+            for cleaner in cleaning_pass.cleaners:
+                frame = clean(cleaner, frame, has_pairs=has_pairs)
             self.rows = arrays.to_batch(frame)
             if self._media is not None:
                 self.rows = arrays.with_columns(self.rows, _media=self._media)
@@ -117,21 +121,23 @@ class _FilteredBatch:
             frame = self._to_frame(stored)
             self.rows = stored
         self._frame = frame
-        self._docs = rules.with_source_fields(frame, self._docs.frame)
+        cleaners = [cleaner.rule for cleaner in (*cleaning_pass.earlier_cleaners, *cleaning_pass.cleaners)]
+        self._views = RowViews(frame, self._uncleaned, cleaners)
         self.pass_tables.append(self.rows)
 
     def filter(self, bound_filter: BoundRule, stored: pa.RecordBatch | None) -> None:
         stored_signals = None if stored is None else arrays.to_frame(stored)
-        signals = rules.measure(bound_filter, self._docs, self.is_kept, stored_signals)
+        docs = self._views.documents_for(bound_filter.rule)
+        signals = measure(bound_filter, docs, self.is_kept, stored_signals)
         if isinstance(bound_filter.rule, FieldFilter):
             self.counts[count_key("with field", bound_filter.index)] = signals["value"].count()
-        for name, passes_check in rules.decide(bound_filter, signals).items():
+        for name, passes_check in decide(bound_filter, signals).items():
             positions = np.flatnonzero(self.is_kept & ~passes_check)
             if len(positions):
-                self._drop(positions, bound_filter, signals[name])
+                self._drop(positions, bound_filter, signals[name], docs)
         self.pass_tables.append(arrays.to_batch(signals))
 
-    def _drop(self, positions: arrays.NumpyArray, bound_filter: BoundRule, signal: pl.Series) -> None:
+    def _drop(self, positions: arrays.NumpyArray, bound_filter: BoundRule, signal: pl.Series, docs: Documents) -> None:
         self.is_kept[positions] = False
         rejects = self._frame[positions].with_columns(
             _row=positions,
@@ -145,7 +151,8 @@ class _FilteredBatch:
             self.counts[count_key("unscored", bound_filter.index)] += int(signal[positions].is_nan().sum())
         # A rule that splits words at spaces misjudges scripts without any, such as Chinese. The step warns of that.
         if getattr(bound_filter.rule, "split", None) == "spaces":
-            self.counts[count_key("unspaced", bound_filter.index)] += int(Documents(rejects).is_unspaced.sum())
+            is_unspaced = Documents.of(docs.text.gather(positions)).is_unspaced
+            self.counts[count_key("unspaced", bound_filter.index)] += int(is_unspaced.sum())
 
     def rejects_in_order(self) -> pa.RecordBatch:
         rejects = arrays.to_batch(pl.concat(self.rejects).sort("_row").drop("_row"))
@@ -160,7 +167,7 @@ def _filter_batch(passes: Sequence[Pass], batch: BatchWithStored, has_pairs: boo
     filtered = _FilteredBatch(rows, has_masks=any(isinstance(cleaner.rule, Mask) for cleaner in cleaners))
     for rule_pass, stored in zip(passes, stored_tables, strict=True):
         if isinstance(rule_pass, CleaningPass):
-            filtered.clean(rule_pass.cleaners, stored, has_pairs)
+            filtered.clean(rule_pass, stored, has_pairs)
         else:
             filtered.filter(rule_pass.filter, stored)
     return filtered
@@ -170,6 +177,4 @@ def _as_json_values(values: pl.Series) -> pl.Series:
     """Return each value as JSON text, so that one column can hold signals of any type."""
     if values.dtype.is_numeric() and np.isfinite(values.to_numpy()).all():
         return values.cast(pl.String)
-    # Polars encodes only structs as JSON, so each value is wrapped in one, and unwrapped again as text.
-    objects = values.to_frame("v").to_struct().struct.json_encode()
-    return objects.str.strip_prefix('{"v":').str.strip_suffix("}")
+    return to_json(values)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
 from dj_assets.filters import Rule
+from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.on_field import aimed_field
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
-from dj_assets.stages.base import BuildContext, ModelReference, Need, Setting, Stage, needs_text
-from dj_assets.stages.filter.config import FilterSetting
+from dj_assets.rules.config import FilterSetting
+from dj_assets.stages.base import BuildContext, FieldUse, ModelReference, Need, Setting, Stage, needs_text
 from dj_assets.stages.filter.step import FilterStep
 
 
@@ -15,7 +17,8 @@ class FilterStage(Stage[tuple[Rule, ...]]):
     in_steps = True
     setting = Setting(
         FilterSetting,
-        "Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`.",
+        "Cleaners and filters, in order. Each is `name` or `name: {settings}`; your own is named `module:name`."
+        " The name of a list under `filters` stands for its rules.",
         default=(),
     )
 
@@ -28,6 +31,14 @@ class FilterStage(Stage[tuple[Rule, ...]]):
 
     def gives(self, rows: RowSchema) -> RowSchema:
         return rows.as_text()
+
+    def field_uses(self) -> Iterator[FieldUse]:
+        for index, rule in enumerate(self.config):
+            if field := aimed_field(rule):
+                yield FieldUse(field, (self.key, index, rule.name, "field"))
+            # Under a dataset's own key `filter`, such a rule only warns, so that released recipes go on running.
+            elif isinstance(rule, FieldFilter) and self.item and not getattr(rule, "keep_missing", False):
+                yield FieldUse(rule.field, (self.key, index, rule.name))
 
     def model_references(self) -> Iterator[ModelReference]:
         for index, rule in enumerate(self.config):

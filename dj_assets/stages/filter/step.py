@@ -18,7 +18,7 @@ from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.filter.bound_rule import BoundRule, ProgressReporter
+from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
 from dj_assets.stages.filter.counts import FilterFacts, count_key, total_counts
 from dj_assets.stages.filter.passes import Pass, group_into_passes
 from dj_assets.store.records import Result, record_path
@@ -123,7 +123,7 @@ class FilterStep(PanelStep, ExplainingStep):
             if rows_in == 0:
                 break
             if isinstance(rule, FieldFilter) and counts[count_key("with field", index)] == 0:
-                warnings.append(f'{rule.name} reads the field "{rule.field}", which no row has.')
+                warnings.append(self._describe_missing_field(context, results, rule))
             elif dropped >= NEARLY_ALL * rows_in:
                 warnings.append(self._describe_heavy_loss(context, results, index, drops))
             if unscored := counts[count_key("unscored", index)]:
@@ -138,6 +138,13 @@ class FilterStep(PanelStep, ExplainingStep):
                     " To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
                 )
         return [f"{self.name}: {warning}" for warning in warnings]
+
+    def _describe_missing_field(self, context: StepContext, results: list[Result], rule: FieldFilter) -> str:
+        from dj_assets.fields.listing import describe_fields
+
+        tables = [table for result in results for table in result.tables.values()]
+        listing = describe_fields(context.output, tables, rule.field)
+        return f'{rule.name} reads the field "{rule.field}", which no row has. {listing}'
 
     def _describe_heavy_loss(self, context: StepContext, results: list[Result], index: int, drops: RuleDrops) -> str:
         from dj_assets.stages.filter.failed_signals import commonest_failed_signal

@@ -111,7 +111,9 @@ def test_a_condition_on_a_field(project, condition, kept):
 def test_a_field_that_no_row_has_is_warned_of(project):
     project.write("sites.txt", "spam.example")
     assert project.sift([{"text": "a", "link": "spam.example"}], {"url_blocklist": {"file": "sites.txt"}}) == ["a"]
-    assert project.warnings() == ['web: url_blocklist reads the field "url", which no row has.']
+    assert project.warnings() == [
+        'web: url_blocklist reads the field "url", which no row has. The rows have "link", "text".'
+    ]
 
 
 @pytest.mark.parametrize(

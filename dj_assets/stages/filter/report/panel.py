@@ -16,13 +16,13 @@ import polars as pl
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.filters import BatchFilter
 from dj_assets.panels.panel import FunnelPart, Link, Panel, PanelContext
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.measuring import decide, was_measured
 from dj_assets.stages.filter.counts import count_key, total_counts
 from dj_assets.stages.filter.passes import MeasuringPass, Pass
 from dj_assets.stages.filter.report.candidates import BatchOutcome
 from dj_assets.stages.filter.report.signals import SignalChart
 from dj_assets.stages.filter.report.stored_signals import SignalBatch, StoredSignals
-from dj_assets.stages.filter.rules import decide, was_measured
 
 TEMPLATE = Path(__file__).with_name("panel.html")
 

@@ -14,7 +14,7 @@ from dj_assets.panels.bins import MAX_NAMES, NameBins, NumberBins, as_numbers, c
 from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import PanelContext
 from dj_assets.panels.threshold import Threshold
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.stages.filter.report.bars import Bar, name_bars, number_bars
 from dj_assets.stages.filter.report.candidates import BatchOutcome, Shortlist
 from dj_assets.stages.filter.report.thresholds import find_threshold_settings, find_thresholds

@@ -11,7 +11,7 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.panels.threshold import Threshold
-from dj_assets.stages.filter.bound_rule import BoundRule
+from dj_assets.rules.bound_rule import BoundRule
 
 MAX_THRESHOLDS = 4
 """A check with more thresholds than this is not a range of values, and none of its thresholds is drawn."""

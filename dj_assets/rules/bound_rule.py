@@ -1,4 +1,4 @@
-"""Binds one rule of a dataset's `filter` to the files and models that its settings name.
+"""Binds one rule of a step to the files and models that its settings name.
 
 A rule is a cleaner, which rewrites text, or a filter, which measures rows and drops some. Its measurements are called
 signals. A threshold is a setting that only decides which signals are good enough.
@@ -36,12 +36,16 @@ class BoundRule:
         index: int,
         rule: Rule,
         report_progress: ProgressReporter | None = None,
+        key: str | None = None,
     ) -> None:
-        """`report_progress` is called with a line of progress while the rule waits for a language model."""
+        """`report_progress` is called with a line of progress while the rule waits for a language model.
+
+        `key` is what the rule is written under, if the step has a mapping of rules and not a list.
+        """
         self.rule = rule
         self.index = index
-        """Its position in the dataset's list of rules."""
-        self.place: KeyPath = ("datasets", step.name, *step.place, index, rule.name)
+        """Its position among the step's rules."""
+        self.place: KeyPath = ("datasets", step.name, *step.place, key or index, rule.name)
         """Where it is written in the recipe."""
         self.compute = context.compute
         self._context = context

@@ -1,70 +1,16 @@
-"""Applies one cleaner or one filter to a batch of rows, and makes sure that what it gives back is usable.
+"""Applies one filter to a batch of rows, and makes sure that what it gives back is usable.
 
 A filter first measures signals, which are named columns with a value for each row. Its checks then decide from the
 signals alone which rows are kept. Each check has the name of the signal that it is about.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.filters.masking import Mask
-from dj_assets.rows.chats import rewrite_chats
-from dj_assets.rows.joined_texts import rewrite_parts
-from dj_assets.rows.serialize import PAIR_TEXT
+from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.settings import RecipeError
-from dj_assets.stages.filter.bound_rule import BoundRule
-from dj_assets.stages.filter.other_text import mask_other_text
 from dj_assets.text.documents import Documents
-
-
-def clean(cleaner: BoundRule, rows: pl.DataFrame, *, has_pairs: bool) -> pl.DataFrame:
-    """Return the rows with their text cleaned. `has_pairs` says that they are questions and answers.
-
-    A pair or a chat is cleaned one part at a time, and its `text` is then put together from the parts again. A
-    mask also cleans whatever else of the row is text.
-    """
-    rewrite = partial(_rewrite, cleaner)
-    if isinstance(cleaner.rule, Mask):
-        rows = mask_other_text(rows, rewrite, cleaner.rule.skip_fields)
-    if has_pairs:
-        parts = [rewrite(rows[column]) for column in ("query", "response", "_passage")]
-        return rows.with_columns(parts).with_columns(text=PAIR_TEXT)
-    if "_chat" in rows.columns and (rows["_chat"] != "").any():
-        return _clean_rows_with_chats(rows, rewrite)
-    texts = rewrite(rows["text"])
-    if "_texts" in rows.columns:
-        rows = rows.with_columns(rewrite_parts(rows, texts, rewrite))
-    return rows.with_columns(texts)
-
-
-def with_source_fields(cleaned: pl.DataFrame, uncleaned: pl.DataFrame) -> Documents:
-    """Return cleaned rows for a filter to measure. Their fields are unmasked, so that `field` can still test them."""
-    if "_fields" not in cleaned.columns:
-        return Documents(cleaned)
-    return Documents(cleaned.with_columns(uncleaned["_fields"]))
-
-
-def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
-    with cleaner.locate_errors():
-        cleaned = cleaner.as_cleaner.rewrite(texts) if len(texts) else texts
-        if cleaned.dtype != pl.String or len(cleaned) != len(texts) or cleaned.null_count():
-            raise RecipeError("a cleaner has to give a text for every text, and this one did not.")
-    return cleaned.alias(texts.name)
-
-
-def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
-    is_chat = rows["_chat"] != ""
-    chat_positions = is_chat.arg_true()
-    plain_positions = (~is_chat).arg_true()
-    chat_texts, chats = rewrite_chats(rows["_chat"][chat_positions], rewrite)
-    plain_texts = rewrite(rows["text"][plain_positions])
-    text_column = rows["text"].clone().scatter(chat_positions, chat_texts).scatter(plain_positions, plain_texts)
-    chat_column = rows["_chat"].clone().scatter(chat_positions, chats)
-    return rows.with_columns(text_column, chat_column)
 
 
 def measure(bound_filter: BoundRule, docs: Documents, is_kept: NumpyArray, stored: pl.DataFrame | None) -> pl.DataFrame:
@@ -75,14 +21,14 @@ def measure(bound_filter: BoundRule, docs: Documents, is_kept: NumpyArray, store
     """
     rule = bound_filter.as_filter
     if not rule.costly:
-        return _compute_signals(bound_filter, docs) if stored is None else stored
+        return compute_signals(bound_filter, docs) if stored is None else stored
 
     if stored is None:
         stored = pl.DataFrame(schema=dict.fromkeys(rule.checks(), pl.Float64)).clear(len(is_kept))
     positions = np.flatnonzero(is_kept & ~was_measured(stored))
     if len(positions) == 0:
         return stored
-    new_signals = _compute_signals(bound_filter, Documents(docs.frame[positions]))
+    new_signals = compute_signals(bound_filter, Documents(docs.frame[positions]))
     with bound_filter.locate_errors():
         new_signals = new_signals.select(stored.columns).cast(pl.Float64).fill_null(np.nan)
     return pl.DataFrame([column.clone().scatter(positions, new_signals[column.name]) for column in stored])
@@ -93,7 +39,7 @@ def was_measured(costly_signals: pl.DataFrame) -> NumpyArray:
     return costly_signals.to_series().is_not_null().to_numpy()
 
 
-def _compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
+def compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
     with bound_filter.locate_errors():
         signals = pl.DataFrame(dict(bound_filter.prepared_filter().signals(docs)))
         if signals.height != docs.frame.height:

@@ -1,0 +1,32 @@
+"""Gives any rule the setting `field`, which aims it at another field of a row than its text."""
+
+from typing import Any
+
+from pydantic import create_model
+
+from dj_assets.filters.base import Rule
+from dj_assets.values import Text
+
+
+class OnField(Rule):
+    """The second base of a rule for which the recipe names a field. Without one, a rule hashes no such setting."""
+
+    field: Text = "text"
+    """The rule reads this field in place of the text, and a cleaner rewrites it. Dots lead into nested objects."""
+
+
+def can_aim(rule: type[Rule]) -> bool:
+    """Return False for a rule that has its own setting `field`, or that reads several parts of a pair."""
+    return "field" not in rule.model_fields and not rule.needs_pairs
+
+
+def with_field_setting(rule: type[Rule], settings: Any) -> type[Rule]:
+    """Return the class that validates these settings of a rule."""
+    if not (isinstance(settings, dict) and "field" in settings and can_aim(rule)):
+        return rule
+    return create_model(rule.__name__, __base__=(rule, OnField), __doc__=rule.__doc__)
+
+
+def aimed_field(rule: Rule) -> str | None:
+    """Return the field that a rule works on, or None if that is the text."""
+    return rule.field if isinstance(rule, OnField) and rule.field != "text" else None

@@ -1,0 +1,1 @@
+"""Checks and calls a user's own function or class, for the stages `map` and `annotate`."""

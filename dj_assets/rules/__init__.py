@@ -1,0 +1,1 @@
+"""What the stages `filter` and `annotate` share: finding a rule of `dj_assets.filters`, binding it, and measuring."""

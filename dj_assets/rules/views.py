@@ -1,0 +1,49 @@
+"""Decides what each filter is shown of a batch of rows."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from dj_assets.columnar import arrays
+from dj_assets.fields.reading import JSON_COLUMNS, read_field
+from dj_assets.filters import Rule
+from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.on_field import aimed_field
+from dj_assets.rows.schema import is_within
+from dj_assets.text.documents import Documents
+
+
+class RowViews:
+    """The `Documents` that filters measure. Those that read the same text share one, and so the work on that text."""
+
+    def __init__(
+        self, rows: pl.DataFrame, uncleaned: pl.DataFrame | None = None, cleaners: Sequence[Rule] = ()
+    ) -> None:
+        """If `cleaners` have run in this step, `uncleaned` has the rows as they were before."""
+        self._rows = rows
+        self._uncleaned = uncleaned
+        self._cleaned_fields = [field for field in map(aimed_field, cleaners) if field]
+        self._docs_by_field: dict[str | None, Documents] = {}
+
+    def documents_for(self, rule: Rule) -> Documents:
+        """Return the rows with the rule's field as their text, which is empty where a row lacks the field."""
+        if isinstance(rule, FieldFilter) and self._was_cleaned(rule.field):
+            return Documents(self._rows)
+        field = aimed_field(rule)
+        if field not in self._docs_by_field:
+            rows = self._rows.with_columns(text=self.values(field).fill_null("")) if field else self._unmasked_rows()
+            self._docs_by_field[field] = Documents(rows)
+        return self._docs_by_field[field]
+
+    def values(self, field: str) -> pl.Series:
+        columns = [name for name in self._rows.columns if name in (field, "_key", *JSON_COLUMNS)]
+        return read_field(arrays.to_batch(self._rows.select(columns)), field)
+
+    def _was_cleaned(self, name: str) -> bool:
+        return any(is_within(name, field) or is_within(field, name) for field in self._cleaned_fields)
+
+    def _unmasked_rows(self) -> pl.DataFrame:
+        """Return the rows with their fields as they were before any mask, so that `field` can still test them."""
+        if self._uncleaned is None or "_fields" not in self._rows.columns:
+            return self._rows
+        return self._rows.with_columns(self._uncleaned["_fields"])

@@ -1,0 +1,82 @@
+"""Applies one cleaner to a batch of rows, and makes sure that what it gives back is usable."""
+
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from dj_assets.fields.editing import replace_field, to_json
+from dj_assets.fields.reading import read_member
+from dj_assets.filters.masking import Mask
+from dj_assets.filters.on_field import aimed_field
+from dj_assets.rows.chats import rewrite_chats
+from dj_assets.rows.joined_texts import rewrite_parts
+from dj_assets.rows.schema import CHAT_FIELDS, PAIR_COLUMNS
+from dj_assets.rows.serialize import PAIR_TEXT
+from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.settings import RecipeError
+from dj_assets.stages.filter.other_text import mask_other_text
+from dj_assets.text.json_strings import rewrite_strings
+
+
+def clean(cleaner: BoundRule, rows: pl.DataFrame, *, has_pairs: bool) -> pl.DataFrame:
+    """Return the rows with their text cleaned. `has_pairs` says that they are questions and answers.
+
+    A pair or a chat is cleaned one part at a time, and its `text` is then put together from the parts again. A
+    mask also cleans whatever else of the row is text. A cleaner that is aimed at a field changes only that.
+    """
+    rewrite = partial(_rewrite, cleaner)
+    if field := aimed_field(cleaner.rule):
+        if has_pairs and field in PAIR_COLUMNS:
+            return rows.with_columns(rewrite(rows[field])).with_columns(text=PAIR_TEXT)
+        return _clean_field(cleaner, rows, field)
+    if isinstance(cleaner.rule, Mask):
+        rows = mask_other_text(rows, rewrite, cleaner.rule.skip_fields)
+    if has_pairs:
+        parts = [rewrite(rows[column]) for column in ("query", "response", "_passage")]
+        return rows.with_columns(parts).with_columns(text=PAIR_TEXT)
+    if "_chat" in rows.columns and (rows["_chat"] != "").any():
+        return _clean_rows_with_chats(rows, rewrite)
+    texts = rewrite(rows["text"])
+    if "_texts" in rows.columns:
+        rows = rows.with_columns(rewrite_parts(rows, texts, rewrite))
+    return rows.with_columns(texts)
+
+
+def _clean_field(cleaner: BoundRule, rows: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Rewrite a field that is a string, or every string inside one that is a list or an object."""
+    rewrite = partial(_rewrite, cleaner)
+    if name in CHAT_FIELDS and "_chat" in rows.columns and (rows["_chat"] != "").any():
+        with cleaner.locate_errors():
+            raise RecipeError("a conversation is cleaned as a whole, in all its messages. Remove this.", "field")
+    values, is_string = read_member(rows["_fields"], name)
+    new_json = pl.Series(dtype=pl.String).clear(rows.height)
+
+    strings = values.filter(is_string)
+    cleaned = rewrite(strings)
+    is_changed = cleaned != strings
+    new_json.scatter(is_string.arg_true().filter(is_changed), to_json(cleaned.filter(is_changed)))
+
+    is_nested = ~is_string & values.str.contains(r"^[\[{]").fill_null(False)
+    if is_nested.any():
+        new_json.scatter(is_nested.arg_true(), rewrite_strings(values.filter(is_nested), rewrite, lambda *_: False))
+    return rows.with_columns(_fields=replace_field(rows["_fields"], name, new_json))
+
+
+def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
+    with cleaner.locate_errors():
+        cleaned = cleaner.as_cleaner.rewrite(texts) if len(texts) else texts
+        if cleaned.dtype != pl.String or len(cleaned) != len(texts) or cleaned.null_count():
+            raise RecipeError("a cleaner has to give a text for every text, and this one did not.")
+    return cleaned.alias(texts.name)
+
+
+def _clean_rows_with_chats(rows: pl.DataFrame, rewrite: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    is_chat = rows["_chat"] != ""
+    chat_positions = is_chat.arg_true()
+    plain_positions = (~is_chat).arg_true()
+    chat_texts, chats = rewrite_chats(rows["_chat"][chat_positions], rewrite)
+    plain_texts = rewrite(rows["text"][plain_positions])
+    text_column = rows["text"].clone().scatter(chat_positions, chat_texts).scatter(plain_positions, plain_texts)
+    chat_column = rows["_chat"].clone().scatter(chat_positions, chats)
+    return rows.with_columns(text_column, chat_column)
