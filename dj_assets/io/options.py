@@ -16,6 +16,20 @@ CustomReader = Callable[[BinaryIO], Any]
 
 
 @dataclass(frozen=True)
+class HtmlOptions:
+    """How to extract a web page's text. Each option is the key of that name under a recipe's `source.html`."""
+
+    favor: str = "balance"
+    fast: bool = False
+    markdown: bool = False
+    tables: bool = True
+    comments: bool = False
+    links: bool = False
+    images: bool = False
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     """How to read a file. An option without a docstring is the key of that name under a recipe's `source`."""
 
@@ -27,6 +41,7 @@ class ReadOptions:
     backslashes: bool = False
     sheets: tuple[str, ...] = ()
     records: str | None = None
+    html: HtmlOptions = HtmlOptions()
     id: str | None = None
     text: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ByteSize, model_validator
 from dj_assets.importing import is_import_path
 from dj_assets.io.field_names import FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
 from dj_assets.io.format_table import FORMATS
+from dj_assets.recipe.html import HtmlConfig
 from dj_assets.rows.schema import CHAT_FIELDS, FieldNames, RowKind, RowSchema
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, StringList, Text
@@ -20,6 +21,8 @@ CRITEO_CATEGORIES = 26
 """The number of categorical columns in Criteo's click logs, which are named C1 to C26."""
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 """Names that a recipe may give as a `format`. Each means `chat: true`, since the layout is told from each row."""
+PAGE_FORMATS = ("html", "warc")
+"""The formats that hold web pages."""
 LISTING_SETTINGS = {"path", "exclude", "ready", "piece_size", "pack_under"}
 """The settings that decide only which files are read, and how they are cut into pieces, the units of work."""
 
@@ -59,6 +62,7 @@ class SourceConfig(Settings):
     """
 
     short_form = Locations
+    hashed_if_set = frozenset({"html"})
 
     path: Locations
     """This names the files to read, as a file, folder, glob pattern or URL, or a list of those. A folder is read
@@ -91,6 +95,8 @@ class SourceConfig(Settings):
     """If the rows are in lists inside each JSON value, this gives the keys that lead to them, such as
     `data.paragraphs`. A `*` stands for every key of an object. Each value is parsed whole, which takes about eight
     times its size in memory."""
+    html: HtmlConfig = HtmlConfig()
+    """This says what to take from web pages, in HTML and WARC files."""
 
     id: Text | None = None
     """This names the field that identifies a row. Its value becomes the key of the row and of its sample."""
@@ -223,7 +229,11 @@ class SourceConfig(Settings):
 
     def reading_settings(self) -> dict[str, Any]:
         """Return the settings that shape the rows of a piece, without those that only decide which pieces there are."""
-        return self.dump(*type(self).model_fields.keys() - LISTING_SETTINGS)
+        settings = self.dump(*type(self).model_fields.keys() - LISTING_SETTINGS)
+        if "html" in settings:
+            # Without the defaults, so that a release with more settings for pages leaves these results fresh.
+            settings["html"] = self.html.model_dump(mode="json", exclude_defaults=True)
+        return settings
 
     @model_validator(mode="after")
     def _check_kind_of_row(self) -> Self:
@@ -237,6 +247,10 @@ class SourceConfig(Settings):
                 raise RecipeError("this is for a table's label, numeric and categorical columns. Remove it.", name)
         if self.media and self.kind != "text":
             raise RecipeError("media go with text, and these rows have none. Remove it.", "media")
+        if self.html != HtmlConfig() and (self.kind != "text" or self.format not in (None, *PAGE_FORMATS)):
+            raise RecipeError(
+                "this is for the text of HTML and WARC files, which this source does not read. Remove it.", "html"
+            )
         for names in (self.columns, self.arrays, self.text, self.header):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise RecipeError(f'the column "{repeated[0]}" is named twice. Name it once.')

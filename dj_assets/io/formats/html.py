@@ -1,8 +1,7 @@
-"""Reads a web page's main text, without its menus and comments, as one document. The trafilatura library finds it."""
+"""Reads a web page's main text, without its menus and adverts, as one document. The trafilatura library finds it."""
 
 import re
 from collections.abc import Iterator
-from types import ModuleType
 
 from dj_assets.io.formats.optional_libraries import import_library
 from dj_assets.io.formats.text import document_block
@@ -18,18 +17,45 @@ CHARSET_SEARCH_BYTES = 4096
 
 def read(stream: SourceStream) -> Iterator[Work]:
     page = stream.read_document()
-    trafilatura = import_trafilatura(stream)
-    yield Work(len(page), lambda: document_block(stream, extract_main_text(trafilatura, page), NO_MAIN_TEXT))
+    extractor = PageExtractor(stream)
+    yield Work(len(page), lambda: document_block(stream, extractor.main_text(page), NO_MAIN_TEXT))
 
 
-def import_trafilatura(stream: SourceStream) -> ModuleType:
-    return import_library(stream, "trafilatura", extra="html")
+class PageExtractor:
+    """Extracts the text of a file's pages as `source.html` says. No page's text depends on another page."""
+
+    def __init__(self, stream: SourceStream) -> None:
+        self._trafilatura = import_library(stream, "trafilatura", extra="html")
+        self._options = stream.options.html
+        self._error = stream.error
+
+    def main_text(self, page: bytes, content_type: str = "", url: str | None = None) -> str | None:
+        """Return a page's main text, if it has any. `content_type` is the HTTP header that the page came with."""
+        from lxml.etree import XPathError
+
+        options = self._options
+        try:
+            text: str | None = self._trafilatura.extract(
+                _decode(page, content_type),
+                url=url if options.links or options.images else None,
+                fast=options.fast,
+                favor_precision=options.favor == "precision",
+                favor_recall=options.favor == "recall",
+                output_format="markdown" if options.markdown else "txt",
+                include_tables=options.tables,
+                include_comments=options.comments,
+                include_links=options.links,
+                include_images=options.images,
+                prune_xpath=[DELETED, *map(_only_elements, options.ignore)],
+            )
+        except XPathError as error:  # An unknown function shows only once an element is tested with it.
+            raise self._error(f"an expression in source.html.ignore fails ({error}). Correct it.") from None
+        return text
 
 
-def extract_main_text(trafilatura: ModuleType, page: bytes, content_type: str = "") -> str | None:
-    """Return a page's main text, if it has any. `content_type` is the HTTP header that the page came with."""
-    text: str | None = trafilatura.extract(_decode(page, content_type), include_comments=False, prune_xpath=DELETED)
-    return text
+def _only_elements(xpath: str) -> str:
+    """Make an expression fail if it gives a number or a boolean. trafilatura would take the page for an empty one."""
+    return f"({xpath})[self::*]"
 
 
 def _decode(page: bytes, content_type: str) -> bytes | str:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 from warcio.exceptions import ArchiveLoadFailed
@@ -40,8 +39,8 @@ def read(stream: SourceStream) -> Iterator[Work]:
             record.raw_stream = io.BytesIO(body)
             url = fields.get("url", "")
             record.http_headers = loader.load_http_headers("response", url, record.raw_stream, len(body))
-            trafilatura = html.import_trafilatura(stream)
-            yield Work(len(body), partial(_parse_response, record_index, fields, text_field, record, trafilatura))
+            extractor = html.PageExtractor(stream)
+            yield Work(len(body), partial(_parse_response, record_index, fields, text_field, record, extractor))
 
 
 def _read_records(stream: SourceStream, loader: Any) -> Iterator[tuple[Any, bytes]]:
@@ -80,16 +79,16 @@ def _parse_conversion(record_index: int, fields: dict[str, str], text_field: str
 
 
 def _parse_response(
-    record_index: int, fields: dict[str, str], text_field: str, response: Any, trafilatura: ModuleType
+    record_index: int, fields: dict[str, str], text_field: str, response: Any, extractor: html.PageExtractor
 ) -> Block:
     """Parse a record of a WARC file, whose body is an HTTP response."""
     try:
-        return Block.of([(record_index, fields | {text_field: _page_text(response, trafilatura)})])
+        return Block.of([(record_index, fields | {text_field: _page_text(response, fields.get("url"), extractor)})])
     except _NoText as reason:
         return Block.of([Unreadable(record_index, str(reason), fields.get("url", ""), is_error=False)])
 
 
-def _page_text(response: Any, trafilatura: ModuleType) -> str:
+def _page_text(response: Any, url: str | None, extractor: html.PageExtractor) -> str:
     headers = response.http_headers
     if not headers:
         raise _NoText("the response is not HTTP")
@@ -104,7 +103,7 @@ def _page_text(response: Any, trafilatura: ModuleType) -> str:
         raise _NoText(str(reason)) from None
     if len(page) > MAX_RECORD_BYTES:
         raise _NoText(f"the page is over {MAX_RECORD_BYTES >> 20} MiB")
-    text = html.extract_main_text(trafilatura, page, content_type)
+    text = extractor.main_text(page, content_type, url)
     if not text:
         raise _NoText(html.NO_MAIN_TEXT)
     return text

@@ -1,6 +1,6 @@
 """Translates a recipe's `source` into the options of `dj_assets.io`, which knows nothing of recipes."""
 
-from dj_assets.io.options import ReadOptions
+from dj_assets.io.options import HtmlOptions, ReadOptions
 from dj_assets.recipe import SourceConfig
 
 
@@ -14,6 +14,7 @@ def read_options_of(source: SourceConfig) -> ReadOptions:
         backslashes=source.backslashes,
         sheets=source.sheets,
         records=source.records,
+        html=HtmlOptions(**source.html.model_dump()),
         id=source.id,
         text=source.text,
         arrays=source.arrays,

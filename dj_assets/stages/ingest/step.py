@@ -16,6 +16,8 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.importing import import_object
 from dj_assets.io.format_table import FORMATS, WHOLE_FILE
 from dj_assets.recipe import RecipeFile, SourceConfig
+from dj_assets.recipe.html import HtmlConfig
+from dj_assets.recipe.source import PAGE_FORMATS
 from dj_assets.rows.schema import RowSchema
 from dj_assets.settings import RecipeError
 from dj_assets.stages.ingest.facts import IngestFacts
@@ -101,6 +103,7 @@ class IngestStep(OriginStep):
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]
+        warnings += self._warn_of_unused_html_settings(results)
         notices = NoticeTotals(total for result in results for total in result.facts_as(IngestFacts).get("notices", ()))
         warnings += notices.warnings(row_count=sum(result.rows for result in results))
         return [f"{self.name}: {warning}" for warning in warnings]
@@ -115,6 +118,12 @@ class IngestStep(OriginStep):
         [(commonest_reason, _)] = reasons.most_common(1)
         summary = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
         return [f"{summary}: {commonest_reason}. See: {self.show_command} --stage ingest --rejected"]
+
+    def _warn_of_unused_html_settings(self, results: list[Result]) -> list[str]:
+        formats = {name for result in results for name in result.facts_as(IngestFacts)["formats"]}
+        if formats and self.source.html != HtmlConfig() and formats.isdisjoint(PAGE_FORMATS):
+            return ["source.html has no effect, since no HTML or WARC file is read."]
+        return []
 
     def _warn_of_fields(self, results: list[Result]) -> list[str]:
         if not any(result.rows for result in results):
