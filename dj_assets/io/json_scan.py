@@ -16,8 +16,8 @@ from dj_assets.io import json_kernel as kernel
 from dj_assets.io.byte_lines import blank_invalid_utf8, count_lines, excerpt, line_getter
 from dj_assets.io.field_names import TURN_FIELDS
 from dj_assets.io.notices import NoticeKind
-from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import IS_NUMBER_SUFFIX, NOT_UTF8, ParsedRecords
+from dj_assets.io.options import CATEGORICAL_SETTING, ReadOptions
+from dj_assets.io.records import IS_NESTED_SUFFIX, IS_NUMBER_SUFFIX, NOT_UTF8, ParsedRecords
 
 REASON_BY_STATUS = {
     kernel.NOT_OBJECT: "not a JSON object",
@@ -81,10 +81,13 @@ def _replace_if_lone(escape: re.Match[bytes]) -> bytes:
 def apply_kinds(parsed: ParsedRecords, name: str, kinds: arrays.NumpyArray, options: ReadOptions) -> arrays.NumpyArray:
     """Reject the records in which a named field has a kind of value that it may not have. Return a mask of the rest.
 
-    For a table's column, also note which of its values are numbers.
+    For a table's column, also note which of its values are numbers or lists.
     """
     if name in options.table_columns:
         parsed.columns[name + IS_NUMBER_SUFFIX] = pa.array(kinds == kernel.SCALAR)
+    if name in options.list_columns:
+        parsed.columns[name + IS_NESTED_SUFFIX] = pa.array(kinds == kernel.NESTED)
+        return np.ones(len(kinds), bool)
     is_text = options.is_text(name)
     # A number may be one of several fields that make the text, as a year is beside a title.
     must_be_string = is_text and len(options.text) <= 1
@@ -93,6 +96,8 @@ def apply_kinds(parsed: ParsedRecords, name: str, kinds: arrays.NumpyArray, opti
     reason = f'"{name}" is not a string' if is_text else f'"{name}" is a list or an object, not a single value'
     if is_text and name in TURN_FIELDS:
         reason += " (for conversations, remove source.text)"
+    if options.named[name] == CATEGORICAL_SETTING:
+        reason += " (for lists of categories, name it under source.categorical_lists)"
     parsed.reject(is_wrong, reason)
     return ~is_wrong
 

@@ -16,7 +16,7 @@ from dj_assets.columnar import arrays
 from dj_assets.io import json_kernel as kernel
 from dj_assets.io.json_scan import ScanResult, apply_kinds, scan_fields
 from dj_assets.io.options import ReadOptions
-from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
+from dj_assets.io.records import IS_NESTED_SUFFIX, IS_NUMBER_SUFFIX, ParsedRecords
 from dj_assets.rows.serialize import merge_json_objects
 
 
@@ -38,10 +38,16 @@ def fill_nested_columns(parsed: ParsedRecords, options: ReadOptions) -> None:
             continue
         if name not in parsed.columns or not parsed.columns[name].null_count:
             continue
+        if pa.types.is_nested(parsed.columns[name].type):
+            continue
         top_level = pl.Series(parsed.columns[name])
         nested = extract_field(pl.Series(parsed.other_fields), name.split("."), remove=options.moves_to_text(name))
         is_number = parsed.columns.get(name + IS_NUMBER_SUFFIX)
         top_level_kinds = np.where(False if is_number is None else pl.Series(is_number), kernel.SCALAR, kernel.STRING)
+        if name + IS_NESTED_SUFFIX in parsed.columns:
+            top_level_kinds = np.where(
+                pl.Series(parsed.columns[name + IS_NESTED_SUFFIX]), kernel.NESTED, top_level_kinds
+            )
         kinds = np.where(top_level.is_null().to_numpy(), nested.kinds, top_level_kinds)
         uses_nested = top_level.is_null() & pl.Series(kinds != kernel.ABSENT)
         parsed.columns[name] = arrays.to_array(nested.values.zip_with(uses_nested, top_level.cast(pl.String)))

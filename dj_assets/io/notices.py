@@ -26,6 +26,8 @@ class NoticeKind(StrEnum):
     LOWER_CASE_BOOLEAN = auto()
     CAPITALIZED_BOOLEAN = auto()
     """A category is `True` or `TRUE`, as in a CSV file from pandas or R. Parquet and JSON give `true`."""
+    LIST_NOT_SPLIT = auto()
+    """A cell such as `a|b` is read as a list of one item, since its column has no separator."""
 
     MEDIA_NOT_ATTACHED = auto()
     MEDIA_LINK = auto()

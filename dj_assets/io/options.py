@@ -10,6 +10,7 @@ from dj_resources.compute import BATCHES_PER_WORKER, MAX_BATCH_BYTES
 
 TEXT_SETTING = "source.text"
 ARRAYS_SETTING = "source.arrays"
+CATEGORICAL_SETTING = "source.categorical"
 
 CustomReader = Callable[[BinaryIO], Any]
 """A user's function that takes an open binary file and yields texts or dictionaries."""
@@ -56,7 +57,9 @@ class ReadOptions:
     media_fields: tuple[str, ...] = ()
     """The fields that may hold or name media: `media`, or else the default ones."""
     table_columns: tuple[str, ...] = ()
-    """The label, numeric and categorical columns. It is empty unless the rows are a table."""
+    """The label, the numeric and categorical columns, and the lists. It is empty unless the rows are a table."""
+    list_columns: tuple[str, ...] = ()
+    """Those of a table's columns in which each row has a list of categories."""
     partition_fields: tuple[str, ...] = ()
     """The fields that the file's folders give, as in `lang=en/`, and which the file therefore need not have."""
     requires_content: bool = False

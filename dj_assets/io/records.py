@@ -24,6 +24,8 @@ from dj_assets.io.notices import Notice, NoticeKind
 NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
 IS_NUMBER_SUFFIX = "\0is number"
 """After the name of a table's column, it names a column that says which values the file had as numbers, not as text."""
+IS_NESTED_SUFFIX = "\0is nested"
+"""After the name of a column of lists, it names a column that says which values are the JSON of a list or an object."""
 
 
 def json_line(fields: dict[str, Any]) -> bytes:

@@ -10,7 +10,7 @@ from dj_assets.importing import is_import_path
 from dj_assets.io.field_names import FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.html import HtmlConfig
-from dj_assets.rows.schema import CHAT_FIELDS, FieldNames, RowKind, RowSchema
+from dj_assets.rows.schema import CHAT_FIELDS, FieldNames, RowKind, RowSchema, list_array_name
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
 from dj_assets.values import Location, Locations, Share, Size, StringList, Text
 
@@ -19,6 +19,8 @@ OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in form
 """Maps each other name that a recipe may use for a format to the format's usual name."""
 CRITEO_CATEGORIES = 26
 """The number of categorical columns in Criteo's click logs, which are named C1 to C26."""
+CRITEO_NUMBERS = 13
+"""The number of their numeric columns, which are named I1 to I13."""
 CHAT_LAYOUTS = ("alpaca", "sharegpt", "messages")
 """Names that a recipe may give as a `format`. Each means `chat: true`, since the layout is told from each row."""
 PAGE_FORMATS = ("html", "warc")
@@ -62,7 +64,7 @@ class SourceConfig(Settings):
     """
 
     short_form = Locations
-    hashed_if_set = frozenset({"html"})
+    hashed_if_set = frozenset({"html", "categorical_lists", "separator"})
 
     path: Locations
     """This names the files to read, as a file, folder, glob pattern or URL, or a list of those. A folder is read
@@ -122,7 +124,12 @@ class SourceConfig(Settings):
     numeric: StringList = ()
     """In a table, this lists the columns that hold numbers."""
     categorical: StringList = ()
-    """In a table, this lists the columns that hold categories. A table needs at least one."""
+    """In a table, this lists the columns that hold categories."""
+    categorical_lists: StringList = ()
+    """In a table, this lists the columns in which each row has a list of categories, such as a film's genres."""
+    separator: Text | dict[Text, Text] | None = None
+    """Where a list of categories is written as text, this is between its items, as `|` is in `Action|Comedy`. To give
+    each column its own, write a mapping from the column's name."""
     decimal: Literal[".", ","] | None = None
     """In a table, this is the sign before a number's fraction, and the other one may separate thousands. By default,
     each number is read in whichever way it allows, and one that allows both, such as `1,234`, is set aside."""
@@ -174,7 +181,11 @@ class SourceConfig(Settings):
     def columns(self) -> tuple[str, ...]:
         """The named columns of a table."""
         label = (self.label,) if self.label else ()
-        return (*label, *self.numeric, *self.categorical)
+        return (*label, *self.numeric, *self.categorical, *self.categorical_lists)
+
+    def separator_of(self, column: str) -> str | None:
+        """Return the text between the items of one of `categorical_lists`, if the recipe gives any."""
+        return self.separator.get(column) if isinstance(self.separator, dict) else self.separator
 
     @property
     def kind(self) -> Kind:
@@ -187,18 +198,11 @@ class SourceConfig(Settings):
         """What the rows hold once they are read."""
         if self.format == "criteo":
             categorical = tuple(f"C{number}" for number in range(1, CRITEO_CATEGORIES + 1))
+            numeric = tuple(f"I{number}" for number in range(1, CRITEO_NUMBERS + 1))
             columns = frozenset({"label", "dense", "sparse"})
-            return RowSchema(RowKind.NUMBER_TABLE, columns, categorical=categorical, is_criteo=True)
+            return RowSchema(RowKind.NUMBER_TABLE, columns, categorical=categorical, numeric=numeric, is_criteo=True)
         if self.columns:
-            # A table without a label still has the column, with NaN in it.
-            columns = frozenset({"label", "dense", "sparse"} if self.numeric else {"label", "sparse"})
-            return RowSchema(
-                RowKind.CATEGORY_TABLE,
-                columns,
-                table_columns=self.columns,
-                categorical=self.categorical,
-                numeric=self.numeric,
-            )
+            return self._table_schema()
         if self.arrays:
             return RowSchema(RowKind.ARRAYS, frozenset(self.arrays))
         return RowSchema(RowKind.TEXT, frozenset({"text"}), may_be_arrays=not self.chat, fields=self._field_names())
@@ -209,6 +213,22 @@ class SourceConfig(Settings):
         names = {*self.keep_fields, *self.named, *(self.media or ()), *CHAT_FIELDS}
         return FieldNames(frozenset(names), is_complete=True)
 
+    def _table_schema(self) -> RowSchema:
+        # A table without a label still has the column, with NaN in it.
+        columns = {"label", *map(list_array_name, self.categorical_lists)}
+        if self.numeric:
+            columns.add("dense")
+        if self.categorical:
+            columns.add("sparse")
+        return RowSchema(
+            RowKind.CATEGORY_TABLE if self.categorical or self.categorical_lists else RowKind.NUMBER_TABLE,
+            frozenset(columns),
+            table_columns=self.columns,
+            categorical=self.categorical,
+            numeric=self.numeric,
+            categorical_lists=self.categorical_lists,
+        )
+
     @cached_property
     def named(self) -> dict[str, str]:
         """Maps each field to read to the setting that names it, for use in messages. The id comes last."""
@@ -218,6 +238,7 @@ class SourceConfig(Settings):
             "label": (self.label,) if self.label else (),
             "numeric": self.numeric,
             "categorical": self.categorical,
+            "categorical_lists": self.categorical_lists,
         }
         named = {}
         for setting, fields in fields_by_setting.items():
@@ -240,8 +261,8 @@ class SourceConfig(Settings):
         kinds_asked_for = [self.text, self.chat, self.arrays, self.columns, self.format == "criteo"]
         if sum(1 for kind in kinds_asked_for if kind) > 1:
             raise RecipeError("choose one of: text; chat; arrays; label, numeric and categorical; format: criteo.")
-        if self.columns and not self.categorical:
-            raise RecipeError("a table needs at least one column under categorical.")
+        if self.columns == (self.label,):
+            raise RecipeError("a table needs at least one column under numeric, categorical or categorical_lists.")
         for name in ("decimal", "missing"):
             if getattr(self, name) and not self.columns:
                 raise RecipeError("this is for a table's label, numeric and categorical columns. Remove it.", name)
@@ -254,4 +275,22 @@ class SourceConfig(Settings):
         for names in (self.columns, self.arrays, self.text, self.header):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise RecipeError(f'the column "{repeated[0]}" is named twice. Name it once.')
+        return self
+
+    @model_validator(mode="after")
+    def _check_lists(self) -> Self:
+        if self.separator and not self.categorical_lists:
+            raise RecipeError("this is for the columns under categorical_lists. For CSV, set delimiter.", "separator")
+        for name in self.separator if isinstance(self.separator, dict) else ():
+            if name not in self.categorical_lists:
+                message = unknown_name_message("column under categorical_lists", name, self.categorical_lists)
+                raise RecipeError(message, "separator", name)
+        if self.id in self.categorical_lists:
+            raise RecipeError("an id is a single value, and this column holds lists. Name another.", "id")
+        column_by_array: dict[str, str] = {}
+        for name in self.categorical_lists:
+            for array in (list_array_name(name), f"{list_array_name(name)}_lengths"):
+                if column_by_array.setdefault(array, name) != name:
+                    cause = f'"{column_by_array[array]}" and "{name}" would both give the array {array}.'
+                    raise RecipeError(f"{cause} Rename one in the files.", "categorical_lists")
         return self

@@ -23,5 +23,6 @@ SOURCE_COLUMNS = (
     Column("label", "The target"),
     Column("dense", "The numeric columns"),
     Column("sparse", "The categorical columns, as ids after the vocabulary"),
+    Column("buckets", "The bucket of each numeric column that the vocabulary has buckets for"),
 )
 """The columns that rows can have as soon as they are read from a source."""

@@ -5,6 +5,7 @@ columns that a schema lists, every row has `_key` (its name), `_file` (the id of
 that decides its split).
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -78,11 +79,13 @@ class RowSchema:
     may_be_arrays: bool = False
     """Whether the rows may turn out to be arrays instead, as in a Parquet file that has token ids for its text."""
     table_columns: tuple[str, ...] = ()
-    """The source's names for a table's label, numbers and categories."""
+    """The source's names for a table's label, numbers, categories and lists."""
     categorical: tuple[str, ...] = ()
     """The names of a table's columns of categories."""
     numeric: tuple[str, ...] = ()
-    """The source's names for a table's numeric columns."""
+    """The names of a table's numeric columns."""
+    categorical_lists: tuple[str, ...] = ()
+    """The names of a table's columns in which each row has a list of categories. See `list_array_name`."""
     is_criteo: bool = False
     """Whether it is a table in Criteo's format, whose categories are hexadecimal numbers."""
     fields: FieldNames = FieldNames()
@@ -111,7 +114,17 @@ class RowSchema:
 
     def can_pool_with(self, other: "RowSchema") -> bool:
         """Return whether rows of both schemas can share a dataset. Text and arrays are told apart only when read."""
+        if self.categorical_lists != other.categorical_lists:
+            return False
         return (self.is_criteo, self.table_columns) == (other.is_criteo, other.table_columns)
+
+
+def list_array_name(column: str) -> str:
+    """Return the name that a table's column of lists has in rows, shards and exports.
+
+    It is in lower case, since WebDataset's loader reads the names of parts so.
+    """
+    return "sparse_" + re.sub(r"\W", "_", column.lower())
 
 
 def pooled_schema(members: Sequence[RowSchema]) -> RowSchema:

@@ -18,7 +18,7 @@ from dj_assets.stages.registry import stages_of
 from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 OTHER_ASSET_NAMES = (
-    *("source", "ingest", "pool", "vocabulary_summary", "vocabulary_merge", "vocabulary"),
+    *("source", "ingest", "pool", "vocabulary_summary", "vocabulary_statistics", "vocabulary_merge", "vocabulary"),
     *("shards", "export", "publish", "finish", "file", "verify"),
 )
 """The assets that a dataset may have besides those of its `steps`."""

@@ -80,7 +80,7 @@ class History(RuleBasedStateMachine):
     def change_stages(self, rules, dedup):
         self.web |= {"filter": rules, "dedup": dedup}
 
-    @rule(vocabulary=st.sampled_from([{}, {"min_count": 2}, {"modulus": 7}]))
+    @rule(vocabulary=st.sampled_from([{}, {"min_count": 2}, {"modulus": 7}, {"standardize": True, "buckets": 3}]))
     def change_vocabulary(self, vocabulary):
         self.vocabulary = vocabulary
 

@@ -58,6 +58,7 @@ def write_project(project, model):
         "days/0", gzip.compress("".join(click(n % 2, [n], [f"{n % 3}a"]) for n in range(9)).encode(), mtime=0)
     )
     pq.write_table(pa.table({"tokens": [[1, 2, 3], [4]]}), project.write("tokens.parquet", b""))
+    project.write("films.csv", "y,year,genres\n" + "".join(f"1,{n * n}.1,a|{n % 3}\n" for n in range(9)))
     project.write("list.txt", "1.example.org\nriver\n" + PROSE)
     splits = {"train": 0.7, "val": 0.3}
     datasets = {
@@ -73,6 +74,11 @@ def write_project(project, model):
         "pictures": {"source": "pictures.tar", "export": {"file": "all.jsonl"}},
         "pool": {"from": ["web", "pairs"]},
         "bpe": {"from": "web", "vocabulary": {"bpe_size": 300}, "export": "megatron"},
+        "films": {
+            "source": {"path": "films.csv", "numeric": "year", "categorical_lists": "genres", "separator": "|"},
+            "vocabulary": {"standardize": True, "buckets": 3},
+            "export": "tsv",
+        },
         "tokens": {"source": "tokens.parquet", "shards": {"pack": 3}},
         "clicks": {"source": {"path": "days", "format": "criteo"}, "vocabulary": {}, "export": "tsv"},
     }

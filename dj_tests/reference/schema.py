@@ -13,6 +13,7 @@ from dj_assets.recipe.dataset import shards_on_or_off
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _check_format
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.stages.recipe_model import RecipeWithStages
+from dj_assets.stages.vocabulary.config import _none_if_false
 from dj_assets.values import as_list
 from dj_tests.reference.meanings import meaning, summary
 
@@ -37,6 +38,8 @@ class _Generator(GenerateJsonSchema):
             return {"anyOf": [found["items"], found]}
         if schema["function"]["function"] is shards_on_or_off:
             return {"anyOf": [*found["anyOf"], {"type": "boolean"}, {"enum": ["none"]}]}
+        if schema["function"]["function"] is _none_if_false:
+            return {"anyOf": [*found["anyOf"], {"const": False}]}
         if schema["function"]["function"] is key_by_position:
             return {"anyOf": [{"type": "array", "items": found["additionalProperties"]}, found]}
         return found

@@ -11,11 +11,13 @@ import re
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dj_assets.columnar import arrays
 from dj_assets.io.field_names import ANSWER_FIELDS, CHAT_FIELDS, TURN_FIELDS, match_spelling, missing_field_error
-from dj_assets.io.options import ARRAYS_SETTING, TEXT_SETTING, ReadOptions
+from dj_assets.io.options import ARRAYS_SETTING, CATEGORICAL_SETTING, TEXT_SETTING, ReadOptions
 from dj_assets.io.records import IS_NUMBER_SUFFIX, ParsedRecords
+from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
 from dj_assets.rows.serialize import merge_json_objects
 from dj_resources.errors import UserError
 
@@ -47,9 +49,13 @@ def _is_number(data_type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(data_type) or pa.types.is_floating(data_type))
 
 
-def _is_number_list(data_type: pa.DataType) -> bool:
+def _is_list(data_type: pa.DataType) -> bool:
     list_tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-    return any(test(data_type) for test in list_tests) and _is_number(data_type.value_type)
+    return any(test(data_type) for test in list_tests)
+
+
+def _is_number_list(data_type: pa.DataType) -> bool:
+    return _is_list(data_type) and _is_number(data_type.value_type)
 
 
 def _content_columns(schema: pa.Schema, options: ReadOptions) -> list[str]:
@@ -79,7 +85,12 @@ def _named_columns(batch: pa.RecordBatch, content: list[str], options: ReadOptio
         needed_names.append(options.id)
     columns = {}
     for name in dict.fromkeys(needed_names):
-        if name in column_names:
+        if name in column_names and name in options.list_columns and pa.types.is_nested(batch[name].type):
+            columns[name] = _cast_lists(batch[name], name, label)
+        elif name in column_names:
+            if options.named.get(name) == CATEGORICAL_SETTING and _is_list(batch[name].type):
+                cause = f'"{name}" holds {batch[name].type}, and source.categorical takes one value for each row.'
+                raise UserError(f"{label}: {cause} Name it under source.categorical_lists.")
             is_whole_content = name in content and len(options.text) <= 1
             columns[name] = _cast_column(batch[name], name, is_whole_content, label)
             if name in options.table_columns and pa.types.is_decimal(batch[name].type):
@@ -118,6 +129,18 @@ def _cast_column(column: pa.Array, name: str, is_whole_content: bool, label: str
         return column.cast(pa.large_string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         raise UserError(not_text) from None
+
+
+def _cast_lists(column: pa.Array, name: str, label: str) -> pa.Array:
+    """Cast lists of categories to lists of strings, or of floats. A null list becomes an empty one."""
+    if not _is_list(column.type) or pa.types.is_nested(column.type.value_type):
+        cause = f'"{name}" holds {column.type}, and source.categorical_lists takes lists of single values.'
+        raise UserError(f"{label}: {cause} Name another field.")
+    items = _cast_column(column.flatten(), name, is_whole_content=False, label=label)
+    if pa.types.is_decimal(column.type.value_type):
+        items = arrays.to_array(pl.Series(items).str.replace(WHOLE_NUMBER_WITH_FRACTION, "${1}"))
+    lengths = pl.Series(pc.list_value_length(column)).fill_null(0).to_numpy()
+    return pa.LargeListArray.from_arrays(arrays.from_numpy(arrays.offsets_from_lengths(lengths)), items)
 
 
 def _other_columns(names: list[str], content: list[str], options: ReadOptions) -> list[str]:

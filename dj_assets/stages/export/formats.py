@@ -19,7 +19,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.columnar.rebatch import LabelledBatch, in_row_groups
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
-from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema
+from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema, list_array_name
 from dj_assets.rows.serialize import as_json, with_chat_in_fields, without_unneeded_media
 from dj_assets.rows.splits import Splitter
 from dj_assets.store.blobs import BlobWriter
@@ -104,11 +104,13 @@ def _encode_jsonl(batch: pa.RecordBatch, schema: RowSchema) -> NumpyArray:
 
 
 def _encode_tsv(batch: pa.RecordBatch, schema: RowSchema) -> NumpyArray:
-    """Return lines with a table's label, numbers and ids. There is no header, and a missing number is an empty cell."""
-    columns = [arrays.to_numpy(batch["label"])]
-    if "dense" in schema.columns:
-        columns.extend(arrays.to_numpy(batch["dense"]).T)
-    columns.extend(arrays.to_numpy(batch["sparse"]).T)
+    """Return lines with a table's label, numbers, ids, buckets and lists. A missing number is an empty cell."""
+    columns: list[NumpyArray | pl.Series] = [arrays.to_numpy(batch["label"])]
+    for name in ("dense", "sparse", "buckets"):
+        if name in batch.schema.names:
+            columns.extend(arrays.to_numpy(batch[name]).T)
+    for name in map(list_array_name, schema.categorical_lists):
+        columns.append(pl.Series(batch[name]).cast(pl.List(pl.String)).list.join(",").replace("", None))
     frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)}, nan_to_null=True)
     return np.frombuffer(frame.write_csv(separator="\t", include_header=False).encode(), np.uint8)
 

@@ -41,6 +41,10 @@ WARNINGS = {
         '"{subject}" has "{example}" at {place}, and also true or false in lower case. Each spelling is a category of'
         " its own. If they mean the same, write the column in one way in all files."
     ),
+    NoticeKind.LIST_NOT_SPLIT: (
+        '"{subject}" has "{example}" at {place}, which is read as a list of one item, as in {rows} in all. To cut such'
+        " text into items, set source.separator."
+    ),
     NoticeKind.MEDIA_NOT_ATTACHED: (
         'in {rows}, "{subject}" names media that cannot be attached, as at {place}: {example}. '
         + LEFT_WITHOUT_MEDIA

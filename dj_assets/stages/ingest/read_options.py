@@ -24,5 +24,6 @@ def read_options_of(source: SourceConfig) -> ReadOptions:
         text_field=source.text_field,
         media_fields=source.media_fields,
         table_columns=source.columns,
+        list_columns=source.categorical_lists,
         requires_content=source.kind == "text",
     )

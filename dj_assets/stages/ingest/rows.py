@@ -18,7 +18,9 @@ from dj_assets.io.records import ParsedRecords
 from dj_assets.recipe import SourceConfig
 from dj_assets.rows.joined_texts import join_texts
 from dj_assets.rows.keys import escape_key
+from dj_assets.rows.schema import list_array_name
 from dj_assets.stages.ingest.conversations import BadConversation, read_conversation
+from dj_assets.stages.ingest.table_lists import read_lists, reject_bad_lists
 from dj_assets.stages.ingest.table_values import read_numbers, unify_category
 
 MAX_ID_BYTES = 4096
@@ -185,21 +187,33 @@ def _criteo_content(records: ParsedRecords) -> _Content:
 
 
 def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:
-    """Build a table's `label`, `dense` (its numeric columns) and `sparse` (its categorical columns)."""
+    """Build a table's `label`, `dense` (its numeric columns), `sparse` (its categorical columns) and its lists."""
+    reject_bad_lists(records, source)
     numbers = read_numbers(records, source)
     with np.errstate(over="ignore"):  # `read_numbers` has added a notice of such labels.
         columns = {"label": arrays.from_numpy(numbers[:, 0].astype(np.float32))}
     if source.numeric:
         columns["dense"] = arrays.from_numpy(numbers[:, 1:])
+    identity = pl.Series(arrays.row_bytes(numbers))
+    if source.categorical:
+        columns["sparse"], category_bytes = _categories(records, source)
+        identity += category_bytes
+    for name in source.categorical_lists:
+        lists = read_lists(records, name, source)
+        columns[list_array_name(name)] = lists
+        identity += ("\0" + pl.Series(lists).list.join("\x1f")).cast(pl.Binary)
+    return _Content(columns, identity)
 
+
+def _categories(records: ParsedRecords, source: SourceConfig) -> tuple[pa.Array, pl.Series]:
+    """Return the column `sparse`, and what the categories add to each row's identity."""
     # An empty string is a missing category, and so is NaN, which is how pandas writes one.
     written = pl.DataFrame({name: pl.Series(records.columns[name]) for name in source.categorical})
     written = written.fill_nan(None).cast(pl.String).fill_null("")
     categories = [unify_category(records, column, source) for column in written.get_columns()]
     row_major_order = np.arange(records.count * written.width).reshape(written.width, records.count).T.ravel()
     flat_categories = pl.concat(categories).gather(row_major_order).to_arrow()
-    columns["sparse"] = pa.FixedSizeListArray.from_arrays(flat_categories, written.width)
+    sparse = pa.FixedSizeListArray.from_arrays(flat_categories, written.width)
 
     # The identity has the categories as they are written, so that rows stay in the splits that earlier releases chose.
-    category_bytes = written.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()
-    return _Content(columns, pl.Series(arrays.row_bytes(numbers)) + category_bytes)
+    return sparse, written.select(pl.concat_str(pl.all(), separator="\0").cast(pl.Binary)).to_series()

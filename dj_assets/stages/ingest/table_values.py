@@ -33,7 +33,7 @@ INDIAN_GROUPING = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 
 def read_numbers(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyArray:
     """Return the label and then the numeric columns, with NaN for a missing value. Reject what is not a number."""
-    names = [name for name in source.columns if name not in source.categorical]
+    names = [source.label, *source.numeric] if source.label else source.numeric
     for name in names:
         _parse_column(records, name, source)
     matrix = np.full((records.count, 1 + len(source.numeric)), np.nan)
@@ -55,15 +55,15 @@ def unify_category(records: ParsedRecords, written: pl.Series, source: SourceCon
     if written.str.contains(".0", literal=True).any():
         categories = written.str.replace(WHOLE_NUMBER_WITH_FRACTION, "${1}")
         if records.has_types:
-            categories = categories.zip_with(_is_number(records, written.name), written)
+            categories = categories.zip_with(is_typed_number(records, written.name), written)
     if source.missing:
         categories = categories.set(written.is_in(source.missing) | categories.is_in(source.missing), "")
     for kind, spellings in BOOLEAN_SPELLINGS.items():
-        _notice_first(records, categories.is_in(spellings), kind, written.name, categories)
+        notice_first(records, categories.is_in(spellings), kind, written.name, categories)
     return categories
 
 
-def _is_number(records: ParsedRecords, name: str) -> pl.Series:
+def is_typed_number(records: ParsedRecords, name: str) -> pl.Series:
     """Return which values of a column the file itself has as numbers."""
     if name + IS_NUMBER_SUFFIX in records.columns:
         return pl.Series(records.columns[name + IS_NUMBER_SUFFIX])
@@ -79,13 +79,13 @@ def _parse_column(records: ParsedRecords, name: str, source: SourceConfig) -> No
     values = values.str.strip_chars()
     if source.missing:
         values = values.set(values.is_in(source.missing).fill_null(False), None)
-    is_text = ~_is_number(records, name)
+    is_text = ~is_typed_number(records, name)
     numbers = values.cast(pl.Float64, strict=False)
     needs_care = numbers.is_null() & (values != "")
     if source.decimal == ",":
         needs_care |= is_text & values.str.contains(".", literal=True)
     elif source.decimal is None and values.str.contains(".", literal=True).any():
-        _notice_first(records, is_text & values.str.contains(POINT_MAY_GROUP), NoticeKind.POINT_MAY_GROUP, name, values)
+        notice_first(records, is_text & values.str.contains(POINT_MAY_GROUP), NoticeKind.POINT_MAY_GROUP, name, values)
 
     reason_by_index = {}
     if needs_care.any():
@@ -93,7 +93,7 @@ def _parse_column(records: ParsedRecords, name: str, source: SourceConfig) -> No
         read = _read_with_care(values.gather(indexes), source.decimal)
         numbers = numbers.scatter(indexes, read["number"])
         has_comma = pl.repeat(False, len(values), eager=True).scatter(indexes, read["has_decimal_comma"])
-        _notice_first(records, has_comma, NoticeKind.DECIMAL_COMMA, name, values)
+        notice_first(records, has_comma, NoticeKind.DECIMAL_COMMA, name, values)
         for index in indexes.filter(read["is_bad"]).to_list():
             reason_by_index[index] = _why_not_a_number(name, values[index], source.decimal)
     records.columns[name + PARSED_SUFFIX] = _without_missing(numbers, source).to_arrow()
@@ -108,7 +108,7 @@ def _without_missing(numbers: pl.Series, source: SourceConfig) -> pl.Series:
     return numbers.set(numbers.is_in(sentinels).fill_null(False), None)
 
 
-def _notice_first(records: ParsedRecords, mask: pl.Series, kind: NoticeKind, name: str, values: pl.Series) -> None:
+def notice_first(records: ParsedRecords, mask: pl.Series, kind: NoticeKind, name: str, values: pl.Series) -> None:
     if mask.any():
         records.notice(mask.fill_null(False).to_numpy(), kind, name, example=values.filter(mask)[0])
 

@@ -58,7 +58,7 @@ def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int,
     if schema.is_table:  # A table's rows have a label even if the source names none. It is then NaN.
         parts["labels.npy"] = _npy_vectors(arrays.to_numpy(batch["label"]), block_offsets)
     for name in array_names(batch):
-        parts |= _block_array_parts(name, batch[name], block_offsets)
+        parts |= _block_array_parts(name, batch[name], block_offsets, schema.is_table)
     if "_fields" in batch.schema.names:
         parts["json"] = [_json_lists(pl.Series(_json_objects(batch, schema)), block_offsets)]
     if lists_keys:
@@ -68,7 +68,7 @@ def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int,
     return Samples(batch["_key"].take(arrays.from_numpy(block_offsets[:-1])), parts)
 
 
-def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray) -> dict[str, Part]:
+def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray, is_table: bool) -> dict[str, Part]:
     """Return the parts for one column. A block's arrays make a matrix if they have one length, or else go end to end.
 
     Unless the column's type fixes that length, a second part has the number of values in each array.
@@ -78,6 +78,8 @@ def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray) -
     longest = np.maximum.reduceat(lengths, block_offsets[:-1])
     shortest = np.minimum.reduceat(lengths, block_offsets[:-1])
     matrix_rows = np.where(longest == shortest, np.diff(block_offsets), VECTOR)
+    if is_table and not pa.types.is_fixed_size_list(column.type):
+        matrix_rows[:] = VECTOR  # Lists of categories have one shape in all blocks, which `EmbeddingBag` takes.
     parts = {_npy_extension(name): _npy_files(values, offsets[block_offsets], matrix_rows)}
     if not pa.types.is_fixed_size_list(column.type):
         parts[_npy_extension(f"{name}_lengths")] = _npy_vectors(lengths.astype(np.int32), block_offsets)

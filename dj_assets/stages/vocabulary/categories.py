@@ -2,7 +2,8 @@
 
 Criteo's format is that of a public set of click logs, whose categories are hexadecimal numbers.
 
-A batch has its values in the column `sparse`. On the way to its id, a value takes four other forms:
+A batch has its values in the column `sparse`, and in an array for each column of lists. On the way to its id, a value
+takes four other forms:
 
 - Its *key* is what it is counted under. A key includes the value's column, and keys sort by column first.
 - Its *sort key* orders the values of one column as their text would. It breaks ties between equal counts.
@@ -11,6 +12,7 @@ A batch has its values in the column `sparse`. On the way to its id, a value tak
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -40,7 +42,7 @@ class CategoryCodec(ABC):
 
     @abstractmethod
     def count(self, batch: pa.RecordBatch) -> pl.DataFrame:
-        """Return each distinct `key` in a batch, with its `count`."""
+        """Return each distinct `key` in a batch's `sparse`, with its `count`."""
 
     @abstractmethod
     def first_keys(self, column_count: int) -> pl.Series:
@@ -125,10 +127,10 @@ class StringCodec(CategoryCodec):
         column_count = batch["sparse"].type.list_size
         values = pl.Series(batch["sparse"].flatten())
         keys = self.first_keys(column_count).gather(np.tile(np.arange(column_count), batch.num_rows)) + values
-        return keys.filter(values != "").to_frame("key").group_by("key").agg(count=pl.len().cast(pl.UInt64))
+        return _count_keys(keys.filter(values != ""))
 
     def first_keys(self, column_count: int) -> pl.Series:
-        return pl.Series([str(column).zfill(COLUMN_DIGITS) for column in range(column_count)])
+        return pl.Series([_key_prefix(column) for column in range(column_count)])
 
     def keys_to_sort_keys(self, keys: pl.Series) -> pl.Series:
         return keys.str.slice(COLUMN_DIGITS)
@@ -141,8 +143,28 @@ class StringCodec(CategoryCodec):
         return _hash_strings(lines.str.replace_many(unescapes))
 
     def codes(self, batch: pa.RecordBatch) -> NumpyArray:
-        values = pl.Series(batch["sparse"].flatten())
-        return _hash_strings(values).to_numpy().reshape(batch.num_rows, -1)
+        return string_codes(batch["sparse"].flatten()).reshape(batch.num_rows, -1)
+
+
+def count_categories(codec: CategoryCodec, list_arrays: Mapping[int, str], batch: pa.RecordBatch) -> pl.DataFrame:
+    """Return each distinct `key` in a batch, with its `count`. `list_arrays` names the arrays of lists, by column."""
+    counts = [codec.count(batch)] if "sparse" in batch.schema.names else []
+    for column, name in list_arrays.items():
+        items = pl.Series(batch[name].flatten())
+        counts.append(_count_keys(_key_prefix(column) + items.filter(items != "")))
+    return pl.concat(counts)
+
+
+def string_codes(values: pa.Array) -> NumpyArray:
+    return _hash_strings(pl.Series(values)).to_numpy()
+
+
+def _key_prefix(column: int) -> str:
+    return str(column).zfill(COLUMN_DIGITS)
+
+
+def _count_keys(keys: pl.Series) -> pl.DataFrame:
+    return keys.to_frame("key").group_by("key").agg(count=pl.len().cast(pl.UInt64))
 
 
 def _hash_strings(values: pl.Series) -> pl.Series:

@@ -9,7 +9,13 @@ import polars as pl
 
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import codec_for
-from dj_assets.stages.vocabulary.description import CategoricalDescription, ColumnDescription, description_bytes
+from dj_assets.stages.vocabulary.description import (
+    CategoricalDescription,
+    ColumnDescription,
+    MergeFacts,
+    NumberDescription,
+    description_bytes,
+)
 from dj_assets.stages.vocabulary.files import BLOCK_BYTES, DESCRIPTION_FILE, VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter, put_work_blob
@@ -47,7 +53,7 @@ def describe_new_column(spec: VocabularySpec, index: int, value_count: int) -> C
     if codec_for(spec.modulus).has_missing_id:
         missing_id = next_id
         next_id += 1
-    return ColumnDescription(
+    column = ColumnDescription(
         name=spec.columns[index],
         file=column_file(index),
         values=value_count,
@@ -55,16 +61,23 @@ def describe_new_column(spec: VocabularySpec, index: int, value_count: int) -> C
         missing=missing_id,
         size=next_id,
     )
+    if index in spec.list_arrays:
+        column["array"] = spec.list_arrays[index]
+    return column
 
 
-def store_description(task: TaskContext, modulus: int | None, columns: list[ColumnDescription]) -> None:
+def store_description(
+    task: TaskContext, modulus: int | None, columns: list[ColumnDescription], numbers: NumberDescription
+) -> None:
     """Add `vocabulary.json` to the task's result, and set its `rows` to the number of ids."""
-    largest_size = max(column["size"] for column in columns)
+    largest_size = max((column["size"] for column in columns), default=0)
     if largest_size >= 2**31:
         raise UserError(f"a column has {largest_size:,} ids, and ids are 32-bit. Set min_count or max_size.")
     task.result.rows = sum(column["size"] for column in columns)
-    description = CategoricalDescription(kind="categorical", modulus=modulus, columns=columns)
+    description = CategoricalDescription(kind="categorical", modulus=modulus, columns=columns, **numbers)
     task.result.files[DESCRIPTION_FILE] = put_work_blob(task.output, description_bytes(description))
+    if numbers:
+        task.result.facts = MergeFacts(has_numbers=True)
 
 
 def check_compatible(
@@ -75,15 +88,26 @@ def check_compatible(
     The columns have to be the same. `modulus` and `unknown` are compared only if the recipe sets them, or if
     `compare_defaults` is true.
     """
-    columns = description.get("columns", [])  # The user may have named a tokenizer, which is refused for having none.
-    in_vocabulary = {
+    if "columns" not in description:
+        raise spec.error(f"that vocabulary is a tokenizer, and these rows are a table. {advice}", setting)
+    columns = description["columns"]
+    in_vocabulary: dict[str, object] = {
         "columns": tuple(column["name"] for column in columns),
+        "categorical_lists": tuple(column["name"] for column in columns if "array" in column),
         "modulus": description.get("modulus"),
-        "unknown": -1 if columns and columns[0]["unknown"] == -1 else "next",
     }
-    in_recipe = {"columns": spec.columns, "modulus": spec.modulus, "unknown": spec.config.unknown}
+    if columns:
+        in_vocabulary["unknown"] = -1 if columns[0]["unknown"] == -1 else "next"
+    in_recipe = {
+        "columns": spec.columns,
+        "categorical_lists": spec.rows.categorical_lists,
+        "modulus": spec.modulus,
+        "unknown": spec.config.unknown,
+    }
     for name in in_vocabulary:
-        is_compared = name == "columns" or compare_defaults or name in spec.config.model_fields_set
+        is_compared = (
+            name in ("columns", "categorical_lists") or compare_defaults or name in spec.config.model_fields_set
+        )
         if is_compared and in_vocabulary[name] != in_recipe[name]:
             cause = f"that vocabulary has {name} {in_vocabulary[name]}, and this recipe {in_recipe[name]}."
             raise spec.error(f"{cause} {advice}", setting)

@@ -1,11 +1,24 @@
 """The settings of a dataset's `vocabulary`."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
-from dj_assets.settings import Settings
+from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import Location, StringList, Text
+
+MAX_BUCKETS = 100_000
 
 
 def _parse_minus_one(value: Any) -> Any:
@@ -13,11 +26,62 @@ def _parse_minus_one(value: Any) -> Any:
     return -1 if value == "-1" else value
 
 
+def _none_if_false(value: Any) -> Any:
+    return None if value in ("false", "False", False, []) else value
+
+
+def _check_column_buckets(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Give one message for a wrong value, where Pydantic would give one for each type of the union."""
+    try:
+        buckets = validate(value)
+    except ValidationError:
+        advice = f"write a number of buckets, from 2 to {MAX_BUCKETS:,}, or a list of boundaries such as [18, 65]."
+        raise RecipeError(advice) from None
+    if isinstance(buckets, tuple) and any(lower >= higher for lower, higher in pairwise(buckets)):
+        raise RecipeError("each boundary has to be greater than the one before it. Put them in order.")
+    return buckets
+
+
+def _check_buckets(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Validate a mapping by itself, so that a mistake in it is reported once, at its column."""
+    if isinstance(value, dict):
+        return TypeAdapter(dict[Text, ColumnBuckets]).validate_python(value)
+    try:
+        return validate(value)
+    except ValidationError:
+        advice = f"write a number of buckets, from 2 to {MAX_BUCKETS:,}, or a mapping by column such as {{age: 10}}."
+        raise RecipeError(advice) from None
+
+
+BucketCount = Annotated[int, Field(ge=2, le=MAX_BUCKETS)]
+Boundaries = Annotated[tuple[FiniteFloat, ...], Field(min_length=1)]
+ColumnBuckets = Annotated[BucketCount | Boundaries, WrapValidator(_check_column_buckets)]
+
+
+class StandardizeConfig(Settings):
+    """These settings say which numbers become (x - mean) / standard deviation. A missing or infinite one becomes 0.
+    Writing `true` takes all numeric columns, and a list may be written by itself in place of `columns`."""
+
+    short_form = Literal[True] | StringList
+
+    columns: StringList = ()
+    """This lists the numeric columns to standardize. By default, it is all of them."""
+    log: bool = False
+    """If true, log(max(x, 0) + 1) is standardized in place of x. This suits counts."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        if data in ("true", "True", True):
+            return {}
+        return {"columns": data} if isinstance(data, str | list) else data
+
+
 class VocabularyConfig(Settings):
     """These settings say how a table's categories, or text, become ids. Text needs one of `bpe_size`, `tokenizer` and
     `from`. Writing `true` takes all the defaults."""
 
     short_form = Literal[True]
+    hashed_if_set = frozenset({"standardize", "buckets"})
 
     from_: Location | None = Field(None, alias="from")
     """This applies an existing vocabulary instead of learning one. Name another dataset, a published version, or a
@@ -36,10 +100,18 @@ class VocabularyConfig(Settings):
     """A category that is not in the vocabulary gets this id. `next` is the id after those of the column's values, and
     -1 is what tensorflow-transform gives."""
     keep_ids: bool = False
-    """If true, the categories of the published vocabulary keep their ids, and new ones are added after them."""
+    """If true, the categories of the published vocabulary keep their ids, and new ones are added after them. The
+    published statistics of numbers are kept too."""
     log_numeric: bool = True
     """If true, each number x in a table becomes log(max(x, 0) + 1), and a missing one becomes 0. If false, numbers stay
-    as they are, and a missing one is NaN. Unless you set it, a run warns if a named column has negative numbers."""
+    as they are, and a missing one is NaN. Unless you set it, a run warns if a named column has negative numbers.
+    Columns that are standardized are left to `standardize`."""
+    standardize: Annotated[StandardizeConfig | None, BeforeValidator(_none_if_false)] = None
+    """This gives a table's numbers the mean 0 and the standard deviation 1, as measured in the splits of `fit`."""
+    buckets: Annotated[BucketCount | dict[Text, ColumnBuckets] | None, WrapValidator(_check_buckets)] = None
+    """This adds the array `buckets`, with an id for the range that a number is in. Map each numeric column to how many
+    buckets of equal size it gets, as measured in the splits of `fit`, or to a list of boundaries. A number by itself
+    applies to all numeric columns."""
 
     bpe_size: Annotated[int, Field(ge=257)] | None = None
     """This trains a byte-level BPE tokenizer on the text, with up to this many tokens. Its id 0 is `<|endoftext|>`."""
@@ -57,3 +129,15 @@ class VocabularyConfig(Settings):
     def is_fitted(self) -> bool:
         """Whether the vocabulary is learnt from this dataset's rows."""
         return not (self.from_ or self.tokenizer)
+
+    def standardized_columns(self, numeric: Sequence[str]) -> tuple[str, ...]:
+        """Return those of a table's numeric columns that are standardized, in the table's order."""
+        if self.standardize is None:
+            return ()
+        return tuple(name for name in numeric if name in (self.standardize.columns or numeric))
+
+    def buckets_by_column(self, numeric: Sequence[str]) -> dict[str, int | tuple[float, ...]]:
+        """Return the number of buckets or the boundaries of each column that has any, in the table's order."""
+        if isinstance(self.buckets, int):
+            return dict.fromkeys(numeric, self.buckets)
+        return {name: self.buckets[name] for name in numeric if self.buckets and name in self.buckets}

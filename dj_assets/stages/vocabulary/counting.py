@@ -67,7 +67,7 @@ def _sum_sorted(counts: pl.DataFrame) -> pl.DataFrame:
     keys = counts["key"]
     differs_from_next = (keys[1:] != keys[:-1]).to_numpy()
     last_rows = np.flatnonzero(np.append(differs_from_next, True))
-    if len(last_rows) == len(keys):
+    if len(last_rows) >= len(keys):  # No key repeats, or there are none.
         return counts
     running_totals = np.cumsum(counts["count"].to_numpy())[last_rows]
     return pl.DataFrame({"key": keys.gather(last_rows), "count": np.diff(running_totals, prepend=np.uint64(0))})

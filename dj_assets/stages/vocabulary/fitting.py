@@ -14,7 +14,7 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.spill import SpillBuffer
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import codec_for
-from dj_assets.stages.vocabulary.columns import check_compatible, copy_lines, describe_new_column, store_description
+from dj_assets.stages.vocabulary.columns import check_compatible, copy_lines, describe_new_column
 from dj_assets.stages.vocabulary.counting import BUFFER_BYTES, SLICE_ROWS, read_counts, sum_counts
 from dj_assets.stages.vocabulary.description import ColumnDescription, content_hash
 from dj_assets.stages.vocabulary.files import VocabularyFiles, column_file
@@ -32,11 +32,13 @@ RANKING_MEMORY_SHARE = 0.4
 
 def fit_categories(
     task: TaskContext, spec: VocabularySpec, summaries: Sequence[Result], previous: VocabularyFiles | None
-) -> None:
-    """Write the vocabulary's files to the task's result. `summaries` has the counts of each piece."""
+) -> list[ColumnDescription]:
+    """Write the columns' files to the task's result, and describe them. `summaries` has the counts of each piece."""
     if previous:
         advice = "Undo the change, or run once without keep_ids."
         check_compatible(spec, previous.categorical_description(), "keep_ids", advice, compare_defaults=True)
+    if not spec.columns:
+        return []
     fitter = _ColumnFitter(task, spec, previous)
     column_count = len(spec.columns)
     first_keys = codec_for(spec.modulus).first_keys(column_count)
@@ -50,8 +52,7 @@ def fit_categories(
             return fitter.fit(index, counts_by_column.take(index))
 
         task.compute.run_subtasks(partition, range(workers))
-        columns = task.compute.run_subtasks(fit_column, range(column_count))
-    store_description(task, spec.modulus, columns)
+        return task.compute.run_subtasks(fit_column, range(column_count))
 
 
 def _partition_by_column(counts: Iterable[pl.DataFrame], first_keys: pl.Series, counts_by_column: SpillBuffer) -> None:

@@ -1,5 +1,10 @@
 """Copies a frozen categorical vocabulary, which is one that was made elsewhere, into the merge step's stored result."""
 
+import math
+from itertools import pairwise
+
+from pydantic import TypeAdapter, ValidationError
+
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.columns import (
     check_compatible,
@@ -8,7 +13,7 @@ from dj_assets.stages.vocabulary.columns import (
     read_lines,
     store_description,
 )
-from dj_assets.stages.vocabulary.description import content_hash
+from dj_assets.stages.vocabulary.description import NumberDescription, content_hash
 from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter
@@ -38,7 +43,31 @@ def store_frozen_categories(task: TaskContext, spec: VocabularySpec, frozen: Voc
         column["xxh3_128"] = file_hash
         columns.append(column)
     modulus = description["modulus"] if description else spec.modulus
-    store_description(task, modulus, columns)
+    numbers = _read_numbers(spec, frozen) if description else NumberDescription()
+    store_description(task, modulus, columns, numbers)
+
+
+def _read_numbers(spec: VocabularySpec, frozen: VocabularyFiles) -> NumberDescription:
+    """Return the statistics of the numeric columns. They are checked, since a user may have written them."""
+    location = frozen.folder.locate(DESCRIPTION_FILE)
+    try:
+        numbers = TypeAdapter(NumberDescription).validate_python(frozen.description())
+    except ValidationError as error:
+        [first, *_] = error.errors()
+        place = ".".join(map(str, first["loc"]))
+        raise spec.error(f"{location} has a mistake at {place} ({first['msg']}). Correct it.", "from") from None
+    for column in numbers.get("standardized", []):
+        if not math.isfinite(column["mean"]) or not 0 < column["scale"] < math.inf:
+            cause = f'in {location}, "{column["name"]}" needs a finite mean and a scale above 0.'
+            raise spec.error(f"{cause} Correct it.", "from")
+    for bucketed in numbers.get("bucketed", []):
+        is_ascending = all(low < high for low, high in pairwise([-math.inf, *bucketed["boundaries"], math.inf]))
+        if not is_ascending or not len(bucketed["boundaries"]) < bucketed["missing"] < bucketed["size"]:
+            cause = (
+                f'in {location}, "{bucketed["name"]}" needs ascending boundaries, and an id for missing after theirs.'
+            )
+            raise spec.error(f"{cause} Correct it.", "from")
+    return numbers
 
 
 def _store_column_file(task: TaskContext, spec: VocabularySpec, frozen: VocabularyFiles, name: str) -> str:

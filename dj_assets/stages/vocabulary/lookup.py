@@ -89,8 +89,8 @@ class IdLookup:
             _insert(ids, codes.to_numpy()[is_free].view(np.uint32), self._codec.code_words, start, end, self._slots)
 
     def find(self, codes: NumpyArray) -> NumpyArray:
-        """Return each code's id, or -1 if absent. `codes` is a matrix with a column for each categorical column."""
-        return self._find(codes, self._table_starts)
+        """Return each code's id, or -1 if absent. `codes` is a matrix for the vocabulary's first columns."""
+        return self._find(codes, self._table_starts[: codes.shape[1] + 1])
 
     def find_in_column(self, codes: NumpyArray, index: int) -> NumpyArray:
         """Like `find`, for a vector of codes that are all from the column at `index`."""

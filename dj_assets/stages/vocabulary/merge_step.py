@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.step import AttachmentStep, PieceStep
+from dj_assets.stages.vocabulary.description import MergeFacts, NumberDescription
 from dj_assets.stages.vocabulary.files import (
     DESCRIPTION_FILE,
     TOKENIZER_CONFIG_FILE,
@@ -18,8 +19,9 @@ from dj_assets.stages.vocabulary.files import (
     VocabularyFiles,
     moved_columns,
 )
+from dj_assets.stages.vocabulary.numbers.warnings import changed_numbers, describe_useless_columns
 from dj_assets.stages.vocabulary.spec import VocabularySpec
-from dj_assets.store.hashing import hash_bytes
+from dj_assets.store.hashing import hash_bytes, hash_json
 from dj_assets.store.pointer import published_version
 from dj_assets.store.records import Result
 from dj_resources.models.hub import hub_file
@@ -38,19 +40,26 @@ class VocabularyMergeStep(AttachmentStep):
     """
 
     stage = "vocabulary_merge"
+    facts_type = MergeFacts
     recipe_keys = ("vocabulary",)
     asset_kinds = ("numpy",)
     version_folder = "vocabulary"
 
-    def __init__(self, spec: VocabularySpec, *summary: PieceStep) -> None:
-        """Only a vocabulary that is fitted has a `summary` step, which gives the counts."""
-        super().__init__(spec.recipe_file, spec.dataset, *summary)
+    def __init__(self, spec: VocabularySpec, counts: PieceStep | None = None, numbers: PieceStep | None = None) -> None:
+        """Only a fitted vocabulary has steps that give the `counts` of its values, or summarize its `numbers`."""
+        super().__init__(spec.recipe_file, spec.dataset, *filter(None, [counts, numbers]))
         self.spec = spec
         self.config = spec.config
+        self._counts = counts
+        self._numbers = numbers
 
     def fingerprint_settings(self) -> Any:
-        fitting = self.config.dump("min_count", "max_size", "unknown", "bpe_size")
-        return [self.spec.columns, self.spec.modulus, fitting]
+        spec = self.spec
+        settings = [spec.columns, spec.modulus, self.config.dump("min_count", "max_size", "unknown", "bpe_size")]
+        if spec.list_arrays or spec.standardized or spec.buckets:
+            numbers = [spec.standardized, spec.standardizes_log, list(spec.buckets.items())]
+            return [*settings, spec.rows.categorical_lists, numbers]
+        return settings
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
         if self.config.is_fitted:
@@ -64,9 +73,13 @@ class VocabularyMergeStep(AttachmentStep):
         )
 
     def _fitting_inputs(self, context: StepContext, extended: VocabularyFiles | None) -> Any:
-        summaries = context.results.require_all(self.upstream).values()
+        summaries = _results_of(context, self._counts)
         count_digests = sorted(summary.table().digest for summary in summaries if summary.table().digest)
-        return [count_digests, extended.description() if extended else None]
+        inputs = [count_digests, extended.description() if extended else None]
+        if self._numbers:
+            number_summaries = _results_of(context, self._numbers)
+            return [*inputs, sorted(_content_hash(summary) for summary in number_summaries if summary.rows)]
+        return inputs
 
     def _vocabulary_to_extend(self, context: StepContext) -> VocabularyFiles | None:
         """Return the published vocabulary, if `keep_ids` is set and there is one."""
@@ -86,11 +99,14 @@ class VocabularyMergeStep(AttachmentStep):
         location = self._frozen_location()
         folder = context.storage.folder(location)
         is_table = self.spec.rows.is_table
+        expected_file = "feature_0_vocab" if is_table else TOKENIZER_FILE
+        prefix = "feature_" if is_table else TOKENIZER_FILE
+        if is_table and not self.spec.columns:  # A table of numbers alone has only the description.
+            expected_file = prefix = DESCRIPTION_FILE
         for candidate in (folder.child(self.version_folder), folder):
             files = VocabularyFiles.in_folder(candidate)
-            if any(name.startswith("feature_" if is_table else TOKENIZER_FILE) for name in files.paths):
+            if any(name.startswith(prefix) for name in files.paths):
                 return files
-        expected_file = "feature_0_vocab" if is_table else TOKENIZER_FILE
         raise self.spec.error(
             f"there is no {expected_file} in {location}. Name a published version, or a folder that has one."
         )
@@ -116,23 +132,34 @@ class VocabularyMergeStep(AttachmentStep):
             store_frozen = store_frozen_categories if self.spec.rows.is_table else store_frozen_tokenizer
             store_frozen(task, self.spec, self._frozen_vocabulary(task.context))
             return
-        summaries = list(task.context.results.require_all(self.upstream).values())
-        if not any(summary.rows for summary in summaries):
-            splits = " or ".join(self.config.fit)
-            raise self.spec.error(f"{splits} has no rows, or only empty values, so there is no vocabulary to learn.")
+        summaries = _results_of(task.context, self._counts)
+        number_summaries = _results_of(task.context, self._numbers)
+        for step, results in ((self._counts, summaries), (self._numbers, number_summaries)):
+            if step and not any(result.rows for result in results):
+                cause = f"{self._fitted_splits} has no rows, or only empty values, so there is no vocabulary to learn."
+                raise self.spec.error(cause)
         if self.spec.rows.is_table:
-            self._fit_categories(task, summaries)
+            self._fit_table(task, summaries, number_summaries)
         else:
             word_counts = sum_counts(task, read_counts(task, summaries), memory_share=1)
             store_tokenizer(task, *bpe.train(word_counts, self.config))
 
-    def _fit_categories(self, task: TaskContext, summaries: list[Result]) -> None:
+    @property
+    def _fitted_splits(self) -> str:
+        return " or ".join(self.config.fit)
+
+    def _fit_table(self, task: TaskContext, summaries: list[Result], number_summaries: list[Result]) -> None:
+        from dj_assets.stages.vocabulary.columns import store_description
         from dj_assets.stages.vocabulary.fitting import fit_categories
+        from dj_assets.stages.vocabulary.numbers.fitting import fit_numbers
 
         extended = self._vocabulary_to_extend(task.context)
         if self.config.keep_ids and extended is None:
             self._check_no_ids_were_lost(task)
-        fit_categories(task, self.spec, summaries, extended)
+        columns = fit_categories(task, self.spec, summaries, extended)
+        previous_numbers = extended.categorical_description() if extended else NumberDescription()
+        numbers = fit_numbers(task, self.spec, number_summaries, previous_numbers)
+        store_description(task, self.spec.modulus, columns, numbers)
         if self.config.keep_ids:
             # Once this vocabulary is published, the next run extends it, and the same counts add nothing to it.
             # So the result is stored for those inputs too, and that run need not compute it again.
@@ -151,23 +178,48 @@ class VocabularyMergeStep(AttachmentStep):
             warning = f"{self.name}: no published vocabulary to extend, so ids differ from earlier versions."
             task.warnings.append(warning)
 
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        if self._numbers is None or not results:
+            return []
+        description = VocabularyFiles.of_result(context.output, results[0]).categorical_description()
+        return [f"{self.name}: {finding}" for finding in describe_useless_columns(description, self._fitted_splits)]
+
     def replacement_warnings(self, context: StepContext, dataset: str, result: Result) -> list[str]:
         published = self._published(context.output, dataset)
         if published is None:
             return []
-        moved = moved_columns(published, VocabularyFiles.of_result(context.output, result))
-        if not moved:
-            return []
-        names = ", ".join(moved[:MAX_COLUMNS_IN_WARNING])
-        if len(moved) > MAX_COLUMNS_IN_WARNING:
-            names += f" and {len(moved) - MAX_COLUMNS_IN_WARNING} more"
         if not self.config.is_fitted:
             cure = "vocabulary.from to the last version"
         elif self.spec.rows.is_table:
             cure = "vocabulary.keep_ids: true"
         else:
             cure = "vocabulary.from to a version"
-        return [
-            f"{dataset}: published ids of {names} have moved, so a model trained on the last version does not fit this"
-            f" one. To hold ids still, set {cure} in {self.name}."
-        ]
+
+        warnings = []
+        files = VocabularyFiles.of_result(context.output, result)
+        if moved := moved_columns(published, files):
+            warnings.append(
+                f"{dataset}: published ids of {_first_names(moved)} have moved, so a model trained on the last version"
+                f" does not fit this one. To hold ids still, set {cure} in {self.name}."
+            )
+        if changed := changed_numbers(published.categorical_description(), files.categorical_description()):
+            warnings.append(
+                f"{dataset}: the published statistics of {_first_names(changed)} have changed, so a model trained on"
+                f" the last version gets other inputs from this one. To hold them still, set {cure} in {self.name}."
+            )
+        return warnings
+
+
+def _results_of(context: StepContext, step: PieceStep | None) -> list[Result]:
+    return list(context.results.require_all(step).values()) if step else []
+
+
+def _content_hash(summary: Result) -> str:
+    return hash_json([summary.facts, {name: table.digest for name, table in summary.tables.items()}])
+
+
+def _first_names(names: list[str]) -> str:
+    shown = ", ".join(names[:MAX_COLUMNS_IN_WARNING])
+    if len(names) > MAX_COLUMNS_IN_WARNING:
+        return f"{shown} and {len(names) - MAX_COLUMNS_IN_WARNING} more"
+    return shown

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from dj_assets.engine.step import Step
 from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
-from dj_assets.settings import RecipeError, unknown_name_message
+from dj_assets.settings import RecipeError, quoted, unknown_name_message
 from dj_assets.stages.base import BuildContext, DatasetReference, Need, Phase, Setting, Stage, ValidationContext
 from dj_assets.stages.vocabulary.config import VocabularyConfig
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
+from dj_assets.stages.vocabulary.numbers.summary_step import NumberSummaryStep
+from dj_assets.stages.vocabulary.numbers.validation import find_number_mistakes, numbers_named
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.stages.vocabulary.step import VocabularyStep, VocabularySummaryStep
 
@@ -42,6 +44,8 @@ class VocabularyStage(Stage[VocabularyConfig]):
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         if mistake := self._first_unusable_setting(context.rows):
             yield mistake
+        elif context.rows.is_table:
+            yield from find_number_mistakes(self.config, context.rows, (self.key,))
         if self.config.keep_ids and context.recipe.datasets[context.dataset].shards is None:
             message = "this extends the published vocabulary, and a dataset with shards: false publishes none."
             yield RecipeError(f"{message} Remove one of the two.", self.key, "keep_ids")
@@ -52,18 +56,24 @@ class VocabularyStage(Stage[VocabularyConfig]):
                     message = unknown_name_message("split", split, splits)
                     yield RecipeError(f"{message} Set vocabulary.fit.", self.key, "fit")
         if other := self._shared_from:
-            if self.config_in(context.recipe.datasets[other]) is None:
+            other_config = self.config_in(context.recipe.datasets[other])
+            if other_config is None:
                 yield RecipeError(f'"{other}" has no vocabulary. Give it one.', self.key, "from")
             elif _describe_rows(context.kept_rows[other]) != _describe_rows(context.rows):
                 message = f'"{other}" has another kind of rows, so its vocabulary does not fit these.'
                 yield RecipeError(message, self.key, "from")
+            else:
+                needed = numbers_named(other_config, context.kept_rows[other])
+                if absent := [name for name in needed if name not in context.rows.numeric]:
+                    message = f'"{other}" has statistics for {quoted(absent)}, which these rows lack.'
+                    yield RecipeError(f"{message} Add to source.numeric.", self.key, "from")
 
     def _first_unusable_setting(self, rows: RowSchema) -> RecipeError | None:
         """Return the mistake of a setting that would have no effect on such rows, or of text without one tokenizer."""
         given = {name.rstrip("_") for name in self.config.model_fields_set}  # The field `from_` is the key `from`.
         if rows.is_table:
             always_allowed = {"from", "unknown", "log_numeric"}
-            allowed_if_learnt = {"fit", "min_count", "max_size", "keep_ids"}
+            allowed_if_learnt = {"fit", "min_count", "max_size", "keep_ids", "standardize", "buckets"}
         else:
             always_allowed = TOKENIZER_CHOICES | {"append_eos"}
             allowed_if_learnt = {"fit", "min_count"}
@@ -88,7 +98,10 @@ class VocabularyStage(Stage[VocabularyConfig]):
         if other := self._shared_from:
             [merge] = [step.merge for step in context.steps[other] if isinstance(step, VocabularyStep)]
         elif self.config.is_fitted:
-            merge = VocabularyMergeStep(spec, VocabularySummaryStep(spec, context.rows))
+            has_values = spec.columns or not spec.rows.is_table
+            counts = VocabularySummaryStep(spec, context.rows) if has_values else None
+            numbers = NumberSummaryStep(spec, context.rows) if spec.standardized or spec.with_quantiles else None
+            merge = VocabularyMergeStep(spec, counts, numbers)
         else:
             merge = VocabularyMergeStep(spec)
         return VocabularyStep(spec, context.rows, merge)

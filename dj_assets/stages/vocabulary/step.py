@@ -19,6 +19,7 @@ from dj_assets.engine.splits import splitter_for
 from dj_assets.engine.step import AttachmentStep, PieceStep, QualityMeasure
 from dj_assets.panels.step import PanelStep
 from dj_assets.rows.schema import RowKind
+from dj_assets.stages.vocabulary.description import MergeFacts
 from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.merge_step import VocabularyMergeStep
 from dj_assets.stages.vocabulary.spec import VocabularySpec
@@ -66,11 +67,11 @@ class VocabularySummaryStep(PieceStep):
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
-        from dj_assets.stages.vocabulary.categories import codec_for
+        from dj_assets.stages.vocabulary.categories import codec_for, count_categories
         from dj_assets.stages.vocabulary.counting import write_counts
 
-        count = codec_for(self.spec.modulus).count if self.spec.rows.is_table else count_words
-        write_counts(task, self._rows_to_fit(task, piece), count)
+        count_table = partial(count_categories, codec_for(self.spec.modulus), self.spec.list_arrays)
+        write_counts(task, self._rows_to_fit(task, piece), count_table if self.spec.rows.is_table else count_words)
 
     def _rows_to_fit(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
         from dj_assets.engine.long_texts import with_room_for_texts
@@ -111,10 +112,12 @@ class VocabularyStep(PanelStep):
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The stored `vocabulary.json` is named by its content, which includes a hash of each of the other files.
-        return [
-            super().fingerprint_inputs(context, piece),
-            context.results.require(self.merge).files[DESCRIPTION_FILE].path,
-        ]
+        rows_digest = super().fingerprint_inputs(context, piece)
+        vocabulary = context.results.require(self.merge)
+        inputs = [rows_digest, vocabulary.files[DESCRIPTION_FILE].path]
+        if vocabulary.facts_as(MergeFacts).get("has_numbers"):
+            return [*inputs, self.spec.rows.numeric]  # Statistics are matched to the columns by name.
+        return inputs
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         files = VocabularyFiles.of_result(task.output, task.context.results.require(self.merge))
@@ -136,10 +139,9 @@ class VocabularyStep(PanelStep):
         from dj_assets.stages.vocabulary.table_encoder import TableEncoder
 
         encoder = task.context.memoize(("encoder", self), lambda: TableEncoder(task, self.spec, files))
-        encode = partial(encoder.encode, self.input_schema(piece))
         counts = Counter[str]()
         clamped = Counter[str]()
-        for encoded in task.compute.map(encode, self.batches(task, piece)):
+        for encoded in task.compute.map(encoder.encode, self.batches(task, piece)):
             task.write(encoded.batch)
             counts.update(encoded.counts)
             clamped.update(encoded.clamped)

@@ -1,6 +1,7 @@
-"""Applies a categorical vocabulary to a table: the categories in `sparse` become ids, and `dense` is scaled.
+"""Applies a categorical vocabulary to a table: its categories become ids, and its numbers are scaled and bucketed.
 
-`sparse` holds all of a row's categorical columns, and `dense` all of its numeric ones.
+`sparse` holds all of a row's categorical columns, and `dense` all of its numeric ones. Each column of lists is an array
+of its own.
 """
 
 from collections import Counter
@@ -10,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.task import TaskContext
-from dj_assets.rows.schema import RowSchema
-from dj_assets.stages.vocabulary.categories import codec_for
+from dj_assets.stages.vocabulary.categories import codec_for, string_codes
 from dj_assets.stages.vocabulary.columns import check_compatible
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_assets.stages.vocabulary.lookup import IdLookup
+from dj_assets.stages.vocabulary.numbers.encoder import NumberEncoder
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 
 
@@ -33,42 +35,45 @@ class TableEncoder:
     def __init__(self, task: TaskContext, spec: VocabularySpec, files: VocabularyFiles) -> None:
         description = files.categorical_description()
         check_compatible(spec, description, "from", "Make them agree.")
+        self._spec = spec
+        self._numbers = NumberEncoder(spec, description)
         self._codec = codec_for(description["modulus"])
         self._lookup = IdLookup(task, files, task.compute.memory // 2)
         self._unknown_ids = np.array([column["unknown"] for column in description["columns"]], np.int32)
         # The 0 stands in for None, and is never used: `has_missing_id` is then false.
         self._missing_ids = np.array([column["missing"] or 0 for column in description["columns"]], np.int32)
-        self._log_numeric = spec.config.log_numeric
 
-    def encode(self, schema: RowSchema, batch: pa.RecordBatch) -> EncodedRows:
-        ids = self._lookup.find(self._codec.codes(batch))
+    def encode(self, batch: pa.RecordBatch) -> EncodedRows:
+        columns = {}
+        counts = {"values": 0, "unknown": 0}
+        if self._spec.rows.categorical:
+            ids = self._lookup.find(self._codec.codes(batch))
+            self._fill_special_ids(ids, batch["sparse"].flatten(), slice(ids.shape[1]), counts)
+            columns["sparse"] = arrays.from_numpy(ids)
+        for index, name in self._spec.list_arrays.items():
+            items = batch[name].flatten()
+            ids = self._lookup.find_in_column(string_codes(items), index)
+            self._fill_special_ids(ids, items, slice(index, index + 1), counts)
+            columns[name] = arrays.lists_from_values(arrays.offsets_from_lengths(arrays.lengths(batch[name])), ids)
+
+        clamped = Counter[str]()
+        if self._spec.rows.numeric:
+            numbers = arrays.to_numpy(batch["dense"])
+            columns["dense"] = arrays.from_numpy(self._numbers.scale(numbers))
+            clamped = self._numbers.count_clamped(numbers)
+            buckets = self._numbers.buckets(numbers)
+            if buckets is not None:
+                columns["buckets"] = arrays.from_numpy(buckets)
+        return EncodedRows(arrays.with_columns(batch, **columns), counts, clamped)
+
+    def _fill_special_ids(self, ids: NumpyArray, values: pa.Array, columns: slice, counts: dict[str, int]) -> None:
+        """Give unknown and missing values their ids, in place, and add the values to `counts`."""
         is_unknown = ids < 0
-        np.copyto(ids, self._unknown_ids, where=is_unknown)
-        value_count = ids.size
-        if self._codec.has_missing_id:
-            is_missing = arrays.lengths(batch["sparse"].flatten()).reshape(ids.shape) == 0
-            np.copyto(ids, self._missing_ids, where=is_missing)
-            value_count -= int(np.count_nonzero(is_missing))
+        np.copyto(ids, self._unknown_ids[columns], where=is_unknown)
+        counts["values"] += ids.size
+        if self._codec.has_missing_id and ids.size:
+            is_missing = arrays.lengths(values).reshape(ids.shape) == 0
+            np.copyto(ids, self._missing_ids[columns], where=is_missing)
+            counts["values"] -= int(np.count_nonzero(is_missing))
             is_unknown &= ~is_missing
-
-        columns = {"sparse": arrays.from_numpy(ids)}
-        if "dense" in schema.columns:
-            columns["dense"] = self._scale_numbers(batch["dense"])
-        counts = {"values": value_count, "unknown": int(np.count_nonzero(is_unknown))}
-        return EncodedRows(arrays.with_columns(batch, **columns), counts, self._count_clamped(schema, batch))
-
-    def _count_clamped(self, schema: RowSchema, batch: pa.RecordBatch) -> Counter[str]:
-        # Criteo's logs have a few negative numbers, which are customarily clamped. Their columns have no names here.
-        if not self._log_numeric or not schema.numeric:
-            return Counter()
-        negative_counts = np.count_nonzero(arrays.to_numpy(batch["dense"]) < 0, axis=0)
-        count_by_column = zip(schema.numeric, negative_counts.tolist(), strict=True)
-        return Counter({name: count for name, count in count_by_column if count})
-
-    def _scale_numbers(self, dense: pa.Array) -> pa.Array:
-        numbers = arrays.to_numpy(dense)
-        if self._log_numeric:
-            # This is in double precision, so that what differs between processors' logarithms is rounded away.
-            numbers = np.log(np.fmax(numbers, 0) + 1)  # fmax makes a missing number 0 as well.
-        with np.errstate(over="ignore"):  # Ingest has warned of such numbers.
-            return arrays.from_numpy(numbers.astype(np.float32))
+        counts["unknown"] += int(np.count_nonzero(is_unknown))

@@ -172,11 +172,11 @@ def test_clamping_negative_numbers_is_warned_of_unless_the_recipe_chooses(projec
     assert [row["dense"][0] for row in project.show()] == pytest.approx([0, 0, math.log(4)])
 
 
-def test_a_list_of_categories_is_refused_as_a_list(project):
+def test_a_list_under_categorical_is_refused_with_the_cure(project):
     rows = [{"y": 1, "price": 1, "shop": ["a", "b"]}]
     project.write("data/a", as_parquet(pa.Table.from_pylist(rows)))
-    with pytest.raises(UserError, match=r'"shop" holds list<.*Lists and objects are not supported'):
+    with pytest.raises(UserError, match=r'"shop" holds list<.*Name it under source.categorical_lists'):
         build(project)
     project.write("data/a", json.dumps(rows))
-    with pytest.raises(UserError, match='"shop" is a list or an object, not a single value'):
+    with pytest.raises(UserError, match=r'"shop" is a list or an object, not a single value.*categorical_lists'):
         build(project)

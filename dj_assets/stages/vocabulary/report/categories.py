@@ -33,6 +33,8 @@ ColumnDescription = Mapping[str, Any]
 @dataclass(frozen=True)
 class ColumnCoverage:
     name: str
+    is_list: bool
+    """Whether each row has a list of values. The shares are then of all their items, and not of rows."""
     known_values: int
     unknown_shares: dict[str, float]
     """For each split, the share of its rows whose value is not in the vocabulary."""
@@ -50,44 +52,56 @@ class CategoryCoverage:
 
 def count_categories(context: PanelContext, files: VocabularyFiles) -> CategoryCoverage:
     descriptions = files.description()["columns"]
-    counts_by_split = _count_buckets(context, descriptions)
-    shown_splits = in_recipe_order(context, counts_by_split)
-    rows_by_split = {split: int(counts[0].sum()) for split, counts in shown_splits.items()}
-    shares = np.sum(list(counts_by_split.values()), axis=0) / sum(rows_by_split.values())
+    counts_by_split = in_recipe_order(context, _count_buckets(context, descriptions))
+    all_counts = np.sum(list(counts_by_split.values()), axis=0)
 
     columns = []
     for index, description in enumerate(descriptions):
         unknown_shares = {}
-        for split, rows in rows_by_split.items():
-            unknown_shares[split] = float(counts_by_split[split][index, UNKNOWN_BUCKET] / rows)
-        missing_share = None if description["missing"] is None else float(shares[index, MISSING_BUCKET])
-        curve = _coverage_curve(description, shares[index])
-        columns.append(ColumnCoverage(description["name"], description["values"], unknown_shares, missing_share, curve))
-    return CategoryCoverage(list(rows_by_split), columns)
+        for split, counts in counts_by_split.items():
+            unknown_shares[split] = float(_shares(counts[index])[UNKNOWN_BUCKET])
+        shares = _shares(all_counts[index])
+        missing_share = None if description["missing"] is None else float(shares[MISSING_BUCKET])
+        curve = _coverage_curve(description, shares)
+        is_list = "array" in description
+        columns.append(
+            ColumnCoverage(description["name"], is_list, description["values"], unknown_shares, missing_share, curve)
+        )
+    return CategoryCoverage(list(counts_by_split), columns)
+
+
+def _shares(counts: NumpyArray) -> NumpyArray:
+    """Return counts as shares of their sum, which is 0 for a column whose lists are all empty."""
+    shares: NumpyArray = counts / max(int(counts.sum()), 1)
+    return shares
 
 
 def _count_buckets(context: PanelContext, descriptions: Sequence[ColumnDescription]) -> dict[str, NumpyArray]:
     """Return for each split a matrix of how many cells there are, by column and bucket."""
-    column_count = len(descriptions)
-    unknown_ids = np.array([column["unknown"] for column in descriptions], np.int32)
-    missing_ids = np.array([NO_ID if column["missing"] is None else column["missing"] for column in descriptions])
-    missing_ids = missing_ids.astype(np.int32)
+    columns_by_array: dict[str, list[ColumnDescription]] = defaultdict(list)
+    for column in descriptions:
+        columns_by_array[column.get("array", "sparse")].append(column)
 
     def count_batch(split_and_batch: tuple[str, pa.RecordBatch]) -> tuple[str, NumpyArray]:
         split, batch = split_and_batch
-        ids = arrays.to_numpy(batch["sparse"])
-        _, buckets = np.frexp(ids)  # The exponent of an integer is its bit length.
-        buckets[ids == unknown_ids] = UNKNOWN_BUCKET
-        buckets[ids == missing_ids] = MISSING_BUCKET
-        # Each column gets a range of numbers of its own, so that one call counts them all.
-        buckets += np.arange(column_count, dtype=buckets.dtype) * BUCKETS
-        counts = np.bincount(buckets.ravel(), minlength=column_count * BUCKETS)
-        return split, counts.reshape(column_count, BUCKETS)
+        return split, np.vstack([_count_ids(batch[name], columns) for name, columns in columns_by_array.items()])
 
-    counts_by_split: dict[str, NumpyArray] = defaultdict(lambda: np.zeros((column_count, BUCKETS), np.int64))
-    for split, counts in context.step_context.compute.map(count_batch, read_by_split(context, "sparse")):
+    counts_by_split: dict[str, NumpyArray] = defaultdict(lambda: np.zeros((len(descriptions), BUCKETS), np.int64))
+    for split, counts in context.step_context.compute.map(count_batch, read_by_split(context, *columns_by_array)):
         counts_by_split[split] += counts
     return counts_by_split
+
+
+def _count_ids(array: pa.Array, columns: Sequence[ColumnDescription]) -> NumpyArray:
+    """Count the ids of `sparse` or of one column of lists, by column and bucket."""
+    ids = arrays.to_numpy(array.flatten()).reshape(-1, len(columns))
+    missing_ids = [NO_ID if column["missing"] is None else column["missing"] for column in columns]
+    _, buckets = np.frexp(ids)  # The exponent of an integer is its bit length.
+    buckets[ids == np.array([column["unknown"] for column in columns], np.int32)] = UNKNOWN_BUCKET
+    buckets[ids == np.array(missing_ids, np.int32)] = MISSING_BUCKET
+    # Each column gets a range of numbers of its own, so that one call counts them all.
+    buckets += np.arange(len(columns), dtype=buckets.dtype) * BUCKETS
+    return np.bincount(buckets.ravel(), minlength=len(columns) * BUCKETS).reshape(len(columns), BUCKETS)
 
 
 def _coverage_curve(description: ColumnDescription, bucket_shares: NumpyArray) -> CoverageCurve | None:

@@ -17,9 +17,14 @@ def read_vocabulary_panel(context: PanelContext, spec: VocabularySpec, merge: Da
         return None
     files = VocabularyFiles.of_result(context.step_context.output, context.step_context.results.require(merge))
     values: dict[str, Any] = {"is_partial": context.stale_pieces > 0}
-    if spec.columns:
+    if spec.rows.is_table:
         template = "categories.html"
-        values["coverage"] = count_categories(context, files)
+        description = files.categorical_description()
+        values["coverage"] = count_categories(context, files) if spec.columns else None
+        values["standardized"] = description.get("standardized", [])
+        values["bucketed"] = description.get("bucketed", [])
+        if not spec.columns and not values["standardized"] and not values["bucketed"]:
+            return None
     else:
         template = "tokens.html"
         values["coverage"] = count_tokens(context, files)

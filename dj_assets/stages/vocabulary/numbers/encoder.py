@@ -1,0 +1,67 @@
+"""Applies a vocabulary's statistics to a table's numbers, which are a matrix with NaN for a missing one."""
+
+from collections import Counter
+
+import numpy as np
+
+from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.settings import quoted
+from dj_assets.stages.vocabulary.description import NumberDescription
+from dj_assets.stages.vocabulary.spec import VocabularySpec
+
+
+def log_if_finite(numbers: NumpyArray) -> NumpyArray:
+    """Return log(max(x, 0) + 1) for each number x, or NaN if it is missing or infinite.
+
+    The result is rounded to 32 bits, which takes away what differs between processors' logarithms.
+    """
+    logarithms = np.log(np.maximum(numbers, 0) + 1).astype(np.float32).astype(np.float64)
+    return np.where(np.isfinite(numbers), logarithms, np.nan)
+
+
+class NumberEncoder:
+    def __init__(self, spec: VocabularySpec, description: NumberDescription) -> None:
+        names = spec.rows.numeric
+        standardized = description.get("standardized", [])
+        bucketed = description.get("bucketed", [])
+        needed = [column["name"] for column in standardized] + [column["name"] for column in bucketed]
+        if absent := [name for name in dict.fromkeys(needed) if name not in names]:
+            cause = f"that vocabulary has statistics for {quoted(absent)}, which these rows lack."
+            raise spec.error(f"{cause} Add to source.numeric, or name another vocabulary.", "from")
+        self._standardized = {names.index(column["name"]): column for column in standardized}
+        self._bucketed = {names.index(column["name"]): column for column in bucketed}
+        self._log_numeric = spec.config.log_numeric
+        self._clamped_columns: dict[int, str] = {}
+        # Criteo's logs have a few negative numbers, which are customarily clamped.
+        if self._log_numeric and not spec.rows.is_criteo:
+            self._clamped_columns = {index: name for index, name in enumerate(names) if index not in self._standardized}
+
+    def scale(self, numbers: NumpyArray) -> NumpyArray:
+        """Return the column `dense`, in 32 bits."""
+        # This is in double precision, so that what differs between processors' logarithms is rounded away.
+        # fmax makes a missing number 0 as well.
+        scaled = np.log(np.fmax(numbers, 0) + 1) if self._log_numeric else numbers
+        with np.errstate(over="ignore"):  # Ingest has warned of such numbers.
+            dense = scaled.astype(np.float32)
+            for index, column in self._standardized.items():
+                values = log_if_finite(numbers[:, index]) if column["log"] else numbers[:, index]
+                dense[:, index] = np.where(np.isfinite(values), (values - column["mean"]) / column["scale"], 0)
+        return dense
+
+    def buckets(self, numbers: NumpyArray) -> NumpyArray | None:
+        """Return the column `buckets`, or None if the vocabulary has none."""
+        if not self._bucketed:
+            return None
+        ids = np.empty((len(numbers), len(self._bucketed)), np.int32)
+        for position, (index, column) in enumerate(self._bucketed.items()):
+            values = numbers[:, index]
+            found = np.searchsorted(np.array(column["boundaries"], np.float64), values, "right")
+            ids[:, position] = np.where(np.isnan(values), column["missing"], found)
+        return ids
+
+    def count_clamped(self, numbers: NumpyArray) -> Counter[str]:
+        """Return how many negative numbers `log_numeric` makes 0, for each column that has any."""
+        if not self._clamped_columns:
+            return Counter()
+        counts = np.count_nonzero(numbers < 0, axis=0).tolist()
+        return Counter({name: counts[index] for index, name in self._clamped_columns.items() if counts[index]})
