@@ -32,6 +32,11 @@ def _text_locations(message: Message) -> Iterator[tuple[dict[str, Any], str]]:
                 yield part, "text"
 
 
+def message_texts(chat: str) -> list[str]:
+    """Return the texts of the messages in a row's `_chat`."""
+    return [container[key] for message in json.loads(chat)["messages"] for container, key in _text_locations(message)]
+
+
 def encode_chat(messages: list[Message]) -> tuple[str, str]:
     """Return the `text` and the `_chat` of a conversation's row."""
     transcript = []

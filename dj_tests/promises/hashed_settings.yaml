@@ -172,6 +172,13 @@ rules:
     dump: {split: auto, min_num: 10, max_num: null}
     thresholds: [max_num, min_num]
 dedup:
+  lines:
+    against: []
+    ignore: null
+    unit: line
+    min_chars: 0
+    lowercase: false
+    strip: false
   exact:
     against: []
     ignore: null

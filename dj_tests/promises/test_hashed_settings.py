@@ -48,7 +48,7 @@ def test_a_rule_hashes_as_pinned(project, name):
 
 @pytest.mark.parametrize("name", PINNED["dedup"])
 def test_a_dedup_method_hashes_as_pinned(project, name):
-    assert_hashes_as(load_dataset(project, dedup=name).dedup, PINNED["dedup"][name])
+    assert_hashes_as(load_dataset(project, qa=None, dedup=name).dedup, PINNED["dedup"][name])
 
 
 @pytest.mark.parametrize("key", PINNED["sections"])

@@ -20,6 +20,8 @@ ROWS = st.lists(st.sampled_from(TEXTS) | st.text("ab \n", min_size=1, max_size=3
 STEMS = st.sampled_from(["a", "b 1", "day_2", "day_10", "sub/a", "sub/é"])
 KINDS = st.sampled_from([".jsonl", ".jsonl.gz", ".csv"])
 FILTERS = ["normalize_whitespace", {"length": {"min_chars": 6}}, {"length": {"max_chars": 200}}, "mask_emails"]
+DEDUPS = [None, "exact", "near", "lines", {"lines": {"unit": "paragraph", "against": "other"}}]
+DEDUPS += [{"exact": {"per": "n", "keep": {"highest": "n"}}}, {"exact": {"field": "n"}}]
 CLICKS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["", "1", "a", "ff"])), min_size=1, max_size=6)
 
 
@@ -40,7 +42,7 @@ class History(RuleBasedStateMachine):
         self.project, self.files = Project(tempfile.mkdtemp()), {}
         self.source, self.top = {"path": "data", "max_unreadable": 1}, {}
         self.web, self.vocabulary, self.weight = {}, {}, 1
-        self.project.write("data/always.jsonl", [{"text": "Always here, and passing."}])
+        self.project.write("data/always.jsonl", [{"text": "Always here, and passing.", "n": 0}])
         self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]])
         self.project.write("clicks/0", click(1, [1], ["a"]))
 
@@ -76,7 +78,7 @@ class History(RuleBasedStateMachine):
     def write_clicks(self, day, rows):
         self.project.write(f"clicks/{day}", "".join(click(label, [day], [value]) for label, value in rows))
 
-    @rule(rules=st.lists(st.sampled_from(FILTERS), max_size=3), dedup=st.sampled_from([None, "exact", "near"]))
+    @rule(rules=st.lists(st.sampled_from(FILTERS), max_size=3), dedup=st.sampled_from(DEDUPS))
     def change_stages(self, rules, dedup):
         self.web |= {"filter": rules, "dedup": dedup}
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ByteSize
 from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import Blend, Member
-from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.dedup.config import METHODS, DedupConfig, KeepConfig
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_tests.reference.meanings import summary
 from dj_tests.reference.schema import SIZE, title
@@ -21,7 +21,11 @@ Every setting of [a recipe](../guides/recipe.md), and then the [formats](#format
 Wherever a list of strings goes, one string may stand for it.
 """
 WORDS = {"integer": "integer", "number": "number", "boolean": "true or false", "string": "string", "object": "mapping"}
-LISTED_APART = {Rule: "[cleaners](#cleaners) and [filters](#filters)", DedupConfig: "[a kind](#kinds-of-dedup)"}
+LISTED_APART = {
+    Rule: "[cleaners](#cleaners) and [filters](#filters)",
+    DedupConfig: "[a kind](#kinds-of-dedup)",
+    KeepConfig: "`{highest: FIELD}` or `{lowest: FIELD}`",
+}
 
 
 def page(schema):

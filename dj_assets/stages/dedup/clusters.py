@@ -1,9 +1,9 @@
 """Joins matching documents into clusters, with a union-find.
 
 Here a document is just its *number*, which is its index among all the documents. The document with the lowest number
-in a cluster is the cluster's *survivor*, and the others are duplicates. The union-find is the array `links`, which has
-one *link* for each document: `ALONE`, `SURVIVES`, or else one more than the number of an earlier document of the same
-cluster.
+in a cluster is called its *survivor* here, though the setting `keep` may later choose another. The union-find is the
+array `links`, which has one *link* for each document: `ALONE`, `SURVIVES`, or else one more than the number of an
+earlier document of the same cluster.
 
 A document's *signature* is a few hashes of its text. Two documents match if their signatures share a value in `bands`,
 and their values of `check` differ in at most `max_distance` bits. Signatures without a `check` match on a band alone.

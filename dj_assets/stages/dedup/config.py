@@ -1,4 +1,4 @@
-"""The settings of a dataset's `dedup`: one class for each method of telling that two documents match."""
+"""The settings of a dataset's `dedup`: one class for each method of telling that two documents, or lines, match."""
 
 from functools import cached_property
 from math import comb
@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dj_assets.recipe.named_settings import NamedSettings, parse_named
-from dj_assets.settings import RecipeError, Settings, unknown_name_message
-from dj_assets.values import Pattern, StringList
+from dj_assets.settings import KeyPath, RecipeError, Settings, unknown_name_message
+from dj_assets.values import Pattern, StringList, Text
 
 MAX_MINHASH_HASHES = 10_000
 """The most hashes that a MinHash signature may have, over all its bands."""
@@ -21,14 +21,82 @@ SIMILARITY_STEPS = 1000
 class DedupConfig(NamedSettings):
     """The settings that all methods have."""
 
+    hashed_if_set = frozenset({"per"})
+
     against: StringList = ()
-    """These other datasets of the recipe count as coming first, so a document that matches one of their kept rows is
+    """These other datasets of the recipe count as coming first, so whatever matches one of their kept rows is
     dropped."""
     ignore: Pattern | None = None
     """Text that matches this regular expression is left out of the comparison."""
+    per: StringList = ()
+    """Only rows that have the same value of this field, or of each of these fields, are compared with one another.
+    Rows that lack the field form one more group."""
+
+    def compared_fields(self) -> list[tuple[str, KeyPath]]:
+        """Return each field that decides which rows match, with the setting that names it."""
+        return [(name, ("per",)) for name in self.per]
+
+    def named_fields(self) -> list[tuple[str, KeyPath]]:
+        """Return each field that is read, with the setting that names it."""
+        return self.compared_fields()
 
 
-class Exact(DedupConfig):
+class KeepConfig(Settings):
+    """The field that decides which document of a cluster is kept. Give one of the two settings."""
+
+    highest: Text | None = None
+    """The document with the highest number, or the latest date, in this field is kept."""
+    lowest: Text | None = None
+    """The document with the lowest number, or the earliest date, in this field is kept."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        if not isinstance(data, dict | KeepConfig):
+            raise RecipeError("write {highest: FIELD} or {lowest: FIELD} here. To keep the first, leave keep out.")
+        return data
+
+    @model_validator(mode="after")
+    def _check_one_is_given(self) -> Self:
+        if (self.highest is None) == (self.lowest is None):
+            raise RecipeError("give either highest or lowest, with the name of a field.")
+        return self
+
+    @property
+    def direction(self) -> str:
+        return "lowest" if self.highest is None else "highest"
+
+    @property
+    def field(self) -> str:
+        name: str = getattr(self, self.direction)
+        return name
+
+
+class DocumentConfig(DedupConfig):
+    """The settings of the methods that drop whole documents."""
+
+    hashed_if_set = DedupConfig.hashed_if_set | {"field", "keep"}
+
+    field: Text | None = None
+    """This field, such as the URL, is compared in place of the text and the media. A row that lacks it, or has it
+    blank, matches no other."""
+    keep: KeepConfig | None = None
+    """Keeps the best document of each cluster in place of the first, as in `{highest: score}`. A document without a
+    value loses to any that has one, and a tie goes to the first."""
+
+    def compared_fields(self) -> list[tuple[str, KeyPath]]:
+        fields = super().compared_fields()
+        if self.field:
+            fields.append((self.field, ("field",)))
+        return fields
+
+    def named_fields(self) -> list[tuple[str, KeyPath]]:
+        fields = self.compared_fields()
+        if self.keep:
+            fields.append((self.keep.field, ("keep", self.keep.direction)))
+        return fields
+
+
+class Exact(DocumentConfig):
     """Two documents match if their 128-bit hashes are equal."""
 
     name = "exact"
@@ -39,7 +107,7 @@ class Exact(DedupConfig):
     """If true, white space at both ends of a document is ignored."""
 
 
-class NgramConfig(DedupConfig):
+class NgramConfig(DocumentConfig):
     """The settings of the methods that compare the n-grams of documents."""
 
     lowercase: bool = True
@@ -124,7 +192,22 @@ class Simhash(NgramConfig):
         return self
 
 
-METHODS = {method.name: method for method in (Exact, Near, Simhash)}
+class Lines(DedupConfig):
+    """Removes every line that is a copy of an earlier one, in any document. Blank lines always stay."""
+
+    name = "lines"
+
+    unit: Literal["line", "paragraph"] = "line"
+    """With `paragraph`, runs of lines between blank lines are compared and removed as a whole."""
+    min_chars: NonNegativeInt = 0
+    """A line that has fewer characters than this, without the white space at its ends, is never removed."""
+    lowercase: bool = False
+    """If true, case is ignored."""
+    strip: bool = False
+    """If true, white space at both ends of a line is ignored."""
+
+
+METHODS = {method.name: method for method in (Exact, Near, Simhash, Lines)}
 
 
 def _find_method(name: str) -> type[DedupConfig]:

@@ -2,14 +2,13 @@
 
 A *piece* is a part that the source is cut into, and a *signature* is a few hashes of one document. A document's
 *position* is the index of its row within its piece. Its *number* is its index among all the documents that are
-compared. Of a cluster of matching documents, the one with the lowest number is the *survivor*, and is kept.
+compared. One document of each cluster of matching ones is the *survivor*, and is kept. It is the one with the lowest
+number, or under the setting `keep` the one with the lowest *rank*, which follows from a field.
 
 The setting `against` names other datasets, whose documents are compared too but never dropped.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -20,61 +19,36 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.clusters import ALONE, SURVIVES, NumberedSignatures, find_clusters
-from dj_assets.stages.dedup.facts import SignatureFacts
+from dj_assets.stages.dedup.numbering import NumberedPiece, Numbering
 from dj_assets.store.records import Result, Table
-from dj_assets.store.tables import SubsetWriter
+from dj_assets.store.tables import RowCursor, SubsetWriter
 
 
-class DatasetSignatures(NamedTuple):
-    dataset: str
-    results: Mapping[Piece, Result]
-    """Each piece's table of signatures, with its `SignatureFacts`."""
+def write_duplicates(
+    task: TaskContext,
+    numbering: Numbering,
+    max_distance: int,
+    ranks: Mapping[Piece, Result] | None,
+    *,
+    has_against: bool,
+) -> None:
+    """Write a table of duplicates for each piece that has any, under the piece's name.
 
-
-@dataclass
-class _PieceSignatures:
-    """A piece's signatures, and the numbers of its documents, which are consecutive within each of its files."""
-
-    piece: Piece
-    table: Table
-    against_dataset: str | None
-    """The name of its dataset if that is one of `against`, or None if it is the one being deduplicated."""
-    file_starts: list[int] = field(default_factory=lambda: [0])
-    """The position of each file's first document, and then how many documents the piece has."""
-    first_numbers: list[int] = field(default_factory=list)
-    """The number of each file's first document."""
-
-    def add_file(self, first_number: int, row_count: int) -> None:
-        self.first_numbers.append(first_number)
-        self.file_starts.append(self.file_starts[-1] + row_count)
-
-    def read(self, task: TaskContext) -> Iterator[tuple[NumpyArray, NumpyArray, pa.RecordBatch]]:
-        """Yield the positions, the numbers and the signatures of the documents, a batch at a time."""
-        number_offsets = np.array(self.first_numbers, np.int64) - np.array(self.file_starts[:-1], np.int64)
-        batch_start = 0
-        for batch in task.read(self.table):
-            positions = np.arange(batch_start, batch_start + len(batch))
-            file_indexes = np.searchsorted(self.file_starts, positions, "right") - 1
-            yield positions, positions + number_offsets[file_indexes], batch
-            batch_start += len(batch)
-
-
-def write_duplicates(task: TaskContext, datasets: Sequence[DatasetSignatures], max_distance: int) -> None:
-    """Write a table of duplicates for each piece of the last dataset that has any, under the piece's name.
-
-    The datasets before it are those of `against`. A table has each duplicate's `position`, and its survivor's key in
-    `_duplicate_of`. With `against`, `_duplicate_in` names the survivor's dataset if that is another one.
+    A table has each duplicate's `position`, and its survivor's key in `_duplicate_of`. With `against`, `_duplicate_in`
+    names the survivor's dataset if that is another one. `ranks` has a table of each piece's ranks, if `keep` is set.
     """
-    pieces = _number_documents(task, datasets)
-    document_count = sum(piece.table.rows for piece in pieces)
-    links = find_clusters(task, _read_signatures(task, pieces), document_count, max_distance)
+    pieces = numbering.pieces
+    links = find_clusters(task, _read_signatures(task, numbering), numbering.item_count, max_distance)
+    members = _cluster_members(task, numbering, links, ranks)
+    order = ["cluster", "number"] if ranks is None else ["cluster", "rank", "number"]
+    all_duplicates = _duplicates_with_survivors(task.sort(members, order, share=0.5))
 
     against_datasets = pl.Series([piece.against_dataset for piece in pieces], dtype=pl.String)
     duplicate_count = 0
     open_table = None
-    for chunk in task.sort(_duplicates_with_survivors(task, pieces, links), ["piece", "position"], share=0.25):
+    for chunk in task.sort(all_duplicates, ["piece", "position"], share=0.25):
         duplicate_count += chunk.height
-        if len(datasets) > 1:
+        if has_against:
             chunk = chunk.with_columns(_duplicate_in=against_datasets.gather(chunk["survivor_piece"]))
         for piece_index, duplicates in _split_by_piece(chunk.drop("survivor_piece")):
             table = pieces[piece_index].piece.name
@@ -82,71 +56,67 @@ def write_duplicates(task: TaskContext, datasets: Sequence[DatasetSignatures], m
                 task.close_table(open_table)
             task.write(duplicates, table)
             open_table = table
-
-    rows_in = sum(piece.table.rows for piece in pieces if piece.against_dataset is None)
-    task.result.rows = rows_in - duplicate_count
+    task.result.rows = numbering.own_row_count - duplicate_count
 
 
-def _number_documents(task: TaskContext, datasets: Sequence[DatasetSignatures]) -> list[_PieceSignatures]:
-    """Return all pieces, with their documents numbered by dataset, then by the file's path, then by position.
-
-    That is not the order of the pieces, because a piece that packs several small files need not hold adjacent ones.
-    """
-    pieces: list[_PieceSignatures] = []
-    next_number = 0
-    for signatures in datasets:
-        against_dataset = None if signatures is datasets[-1] else signatures.dataset
-        file_ranks = {file.id: rank for rank, file in enumerate(task.context.sources.files(signatures.dataset))}
-        file_parts = []
-        for piece, result in signatures.results.items():
-            for file_id, row_count in result.facts_as(SignatureFacts)["files"]:
-                file_parts.append((file_ranks[file_id], len(pieces), row_count))
-            pieces.append(_PieceSignatures(piece, result.table(), against_dataset))
-        for _, piece_index, row_count in sorted(file_parts):
-            pieces[piece_index].add_file(next_number, row_count)
-            next_number += row_count
-    return pieces
+def _read_piece(task: TaskContext, piece: NumberedPiece) -> Iterator[tuple[NumpyArray, NumpyArray, pa.RecordBatch]]:
+    """Yield the positions, the numbers and the signatures of the documents, a batch at a time."""
+    batch_start = 0
+    for batch in task.read(piece.result.table()):
+        positions = np.arange(batch_start, batch_start + len(batch))
+        yield positions, piece.numbers_at(positions), batch
+        batch_start += len(batch)
 
 
-def _read_signatures(task: TaskContext, pieces: Sequence[_PieceSignatures]) -> NumberedSignatures:
-    for piece in pieces:
-        for _, numbers, batch in piece.read(task):
-            yield numbers, batch
+def _read_signatures(task: TaskContext, numbering: Numbering) -> NumberedSignatures:
+    for piece in numbering.pieces:
+        for _, numbers, batch in _read_piece(task, piece):
+            if "has_value" not in batch.schema.names:
+                yield numbers, batch
+                continue
+            has_value = pl.Series(batch["has_value"]).to_numpy()
+            if has_value.any():
+                yield numbers[has_value], arrays.filter_rows(batch, has_value)
 
 
 def _cluster_members(
-    task: TaskContext, pieces: Sequence[_PieceSignatures], links: NumpyArray
+    task: TaskContext, numbering: Numbering, links: NumpyArray, ranks: Mapping[Piece, Result] | None
 ) -> Iterator[pl.DataFrame]:
-    """Yield the documents that are in a cluster, each with its survivor's number.
+    """Yield the documents that are in a cluster, each with the number of that cluster's first document.
 
-    The datasets of `against` lose no rows, so only their survivors are yielded.
+    The datasets of `against` lose no rows, so only their first documents are yielded, with a rank that beats any other.
     """
-    for piece_index, piece in enumerate(pieces):
-        for positions, numbers, batch in piece.read(task):
+    for piece_index, piece in enumerate(numbering.pieces):
+        rank_cursor = None
+        if ranks is not None and piece.against_dataset is None:
+            rank_cursor = RowCursor(task.read(ranks[piece.piece].table()))
+        for positions, numbers, batch in _read_piece(task, piece):
             batch_links = links[numbers]
             is_member = batch_links == SURVIVES if piece.against_dataset else batch_links != ALONE
             rows = np.flatnonzero(is_member)
-            if len(rows) == 0:
-                continue
-            yield pl.DataFrame(
-                {
-                    "survivor": np.where(batch_links[rows] == SURVIVES, numbers[rows], batch_links[rows] - 1),
-                    "number": numbers[rows],
-                    "piece": np.full(len(rows), piece_index),
-                    "position": positions[rows],
-                    "key": pl.Series(batch["_key"].take(arrays.from_numpy(rows))),
-                }
-            )
+            columns = {
+                "cluster": np.where(batch_links[rows] == SURVIVES, numbers[rows], batch_links[rows] - 1),
+                "number": numbers[rows],
+                "piece": np.full(len(rows), piece_index),
+                "position": positions[rows],
+                "key": pl.Series(batch["_key"].take(arrays.from_numpy(rows))),
+            }
+            if rank_cursor:
+                columns["rank"] = arrays.to_numpy(rank_cursor.take(len(batch))["rank"])[rows]
+            elif ranks is not None:
+                columns["rank"] = np.full(len(rows), -np.inf)
+            if len(rows):
+                yield pl.DataFrame(columns)
 
 
-def _duplicates_with_survivors(
-    task: TaskContext, pieces: Sequence[_PieceSignatures], links: NumpyArray
-) -> Iterator[pl.DataFrame]:
-    """Yield each duplicate's `piece` and `position`, and its survivor's key (`_duplicate_of`) and `survivor_piece`."""
-    is_survivor = pl.col("survivor") == pl.col("number")
+def _duplicates_with_survivors(sorted_members: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield each duplicate's `piece` and `position`, and its survivor's key (`_duplicate_of`) and `survivor_piece`.
+
+    Each survivor comes just before its duplicates, so its values can be filled forward.
+    """
+    is_survivor = pl.col("cluster").ne_missing(pl.col("cluster").shift(1))
     last_survivor = None
-    # In this order each survivor comes just before its duplicates, so its values can be filled forward.
-    for chunk in task.sort(_cluster_members(task, pieces, links), ["survivor", "number"], share=0.5):
+    for chunk in sorted_members:
         if last_survivor is not None:  # Its cluster may go on in this chunk.
             chunk = pl.concat([last_survivor, chunk])
         last_survivor = chunk.filter(is_survivor).tail(1)

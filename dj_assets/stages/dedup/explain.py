@@ -7,26 +7,37 @@ dataset.
 
 import polars as pl
 
-from dj_assets.columnar.arrays import to_frame
-from dj_assets.stages.dedup.config import DedupConfig
+from dj_assets.columnar.arrays import to_batch, to_frame
+from dj_assets.fields.reading import read_field
+from dj_assets.stages.dedup.config import DocumentConfig
 from dj_assets.store.tables import read_table
-from dj_assets.tracing.event import Event, basic_event
+from dj_assets.tracing.event import Event, basic_event, format_value
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import StoredRow
 
 MAX_DUPLICATES_NAMED = 20
 
 
-def explain_dedup(row: TracedRow, config: DedupConfig) -> Event:
+def explain_dedup(row: TracedRow, config: DocumentConfig) -> Event:
     event = basic_event(row)
     if row.kept:
         _add_duplicates(event, row, config)
     elif row.rejected:
         _add_survivor(event, row.rejected)
+    _add_deciding_fields(event, row, config)
     return event
 
 
-def _add_duplicates(event: Event, row: TracedRow, config: DedupConfig) -> None:
+def _add_deciding_fields(event: Event, row: TracedRow, config: DocumentConfig) -> None:
+    """Add the row's value of each field that the settings name."""
+    batch = to_batch(row.input.frame)
+    values = {name: read_field(batch, name)[0] for name, _ in config.named_fields()}
+    if values:
+        event.fields["fields"] = values
+        event.details += [f"{name}: {format_value(value)}" for name, value in values.items()]
+
+
+def _add_duplicates(event: Event, row: TracedRow, config: DocumentConfig) -> None:
     """Count the rows of all pieces that were dropped as duplicates of this one, and name the first few."""
     is_duplicate = pl.col("_duplicate_of") == row.key
     if config.against:  # A survivor in another dataset may have the same key.

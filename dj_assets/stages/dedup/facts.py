@@ -1,8 +1,33 @@
-"""What the summary step notes beside the signatures of each piece, a part that the source is cut into."""
+"""What the steps of dedup note beside their tables. A piece is a part that the source is cut into."""
 
 from typing_extensions import TypedDict
 
 
 class SignatureFacts(TypedDict):
     files: list[tuple[int, int]]
-    """The id of each file that has rows in the piece, and its number of rows, in the order of the rows."""
+    """The id of each file that has rows in the piece, and its number of rows, in the order of the rows. For the method
+    `lines`, it is the number of lines."""
+
+
+class RankFacts(TypedDict):
+    with_value: int
+    """How many of the piece's rows have a number or a date in the field that `keep` names."""
+
+
+class LineSignatureFacts(SignatureFacts):
+    rows_left_whole: int
+    """How many rows are chats or pairs, or have media. They lose no lines."""
+
+
+class LineMergeFacts(TypedDict):
+    repeated_lines: int
+    """How many distinct lines have had copies removed."""
+    most_repeated: list[tuple[int, int]]
+    """For the most repeated of those, the number of the first copy and how many copies were removed."""
+
+
+class LineRemovalFacts(TypedDict):
+    rows_shortened: int
+    """How many of the piece's rows have lost lines and are kept."""
+    bytes_removed: int
+    """How much shorter the texts are, counting all of a row that was set aside."""

@@ -16,15 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import polars_hash
 import pyarrow as pa
 import xxhash
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.fields.reading import read_field
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
 from dj_assets.rows.media import without_inferred_mark
-from dj_assets.stages.dedup.config import DedupConfig, Exact, Near, NgramConfig, Simhash
+from dj_assets.stages.dedup.config import DocumentConfig, Exact, Near, NgramConfig, Simhash
+from dj_assets.stages.dedup.hashing import hash_128, hash_groups
 from dj_assets.text.char_classes import PYTHON_SPACES
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import NO_WINDOW
@@ -41,21 +42,31 @@ class _Signatures(NamedTuple):
     check: NumpyArray | None = None
 
 
-def compute_signatures(config: DedupConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Return each document's `_key`, `_file`, `bands` and, if the method has one, `check`."""
-    texts = pl.Series("text", batch["text"])
+def compute_signatures(config: DocumentConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return each document's `_key`, `_file`, `bands` and, if the method has one, `check`.
+
+    With the setting `field`, there is also `has_value`. A document for which that is false matches no other.
+    """
+    columns = {}
+    if config.field:
+        texts = read_field(batch, config.field).fill_null("").alias("text")
+        columns["has_value"] = arrays.to_array(texts.str.strip_chars(PYTHON_SPACES) != "")
+    else:
+        texts = pl.Series("text", batch["text"])
     if config.ignore:
         texts = texts.str.replace_all(config.ignore, "")
     bands, check = _signatures_of_texts(config, texts)
-    if arrays.has_content(batch, "_media"):  # One caption under two different images makes no duplicate.
-        bands = bands ^ _hash_media(batch["_media"])[:, None]
-    columns = {"bands": arrays.from_numpy(bands)}
+    if not config.field and arrays.has_content(batch, "_media"):
+        bands = bands ^ _hash_media(batch["_media"])[:, None]  # One caption under two images makes no duplicate.
+    if config.per:
+        bands = bands ^ hash_groups(batch, config.per)[:, :1]
+    columns["bands"] = arrays.from_numpy(bands)
     if check is not None:
         columns["check"] = arrays.from_numpy(check)
     return arrays.with_columns(batch.select(["_key", "_file"]), **columns)
 
 
-def _signatures_of_texts(config: DedupConfig, texts: pl.Series) -> _Signatures:
+def _signatures_of_texts(config: DocumentConfig, texts: pl.Series) -> _Signatures:
     if isinstance(config, Exact):
         return _exact_signatures(config, texts)
     if isinstance(config, Near):
@@ -71,20 +82,12 @@ def _hash_media(media: pa.Array) -> NumpyArray:
     return np.array(hashes, np.int64)
 
 
-def _hash_128(texts: pl.Series) -> NumpyArray:
-    """Return a matrix with the high and the low half of each text's 128-bit hash."""
-    hashes = arrays.evaluate(polars_hash.col("text").nchash.xxh3_128(), texts).to_frame()
-    half_range = pl.lit(2**64, pl.UInt128)
-    halves = hashes.select(high=pl.first() // half_range, low=pl.first() % half_range)
-    return halves.cast(pl.UInt64).to_numpy(order="c").view(np.int64)
-
-
 def _exact_signatures(config: Exact, texts: pl.Series) -> _Signatures:
     if config.lowercase:
         texts = texts.str.to_lowercase()
     if config.strip:
         texts = texts.str.strip_chars(PYTHON_SPACES)
-    halves = _hash_128(texts)
+    halves = hash_128(texts)
     return _Signatures(bands=halves[:, :1], check=halves[:, 1])
 
 
@@ -99,7 +102,7 @@ def _hash_ngrams(config: NgramConfig, texts: pl.Series) -> tuple[NumpyArray, Num
     texts_without_units = np.flatnonzero(units.counts == 0)
     if len(texts_without_units) == 0:
         return ngrams, units.bounds
-    text_hashes = _hash_128(texts.gather(texts_without_units))[:, 0] & HASH_MASK
+    text_hashes = hash_128(texts.gather(texts_without_units))[:, 0] & HASH_MASK
     ngrams = np.insert(ngrams, units.bounds[texts_without_units], text_hashes)
     return ngrams, arrays.offsets_from_lengths(np.maximum(units.counts, 1))
 

@@ -1,19 +1,30 @@
 """The stage of a dataset's `dedup`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from dj_assets.engine.step import Step
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.rows.schema import RowKind, RowSchema
 from dj_assets.settings import RecipeError
-from dj_assets.stages.base import BuildContext, DatasetReference, Need, Setting, Stage, ValidationContext, needs_text
-from dj_assets.stages.dedup.config import DedupConfig, DedupSetting
+from dj_assets.stages.base import (
+    BuildContext,
+    DatasetReference,
+    FieldUse,
+    Need,
+    Setting,
+    Stage,
+    ValidationContext,
+    needs_text,
+)
+from dj_assets.stages.dedup.config import DedupConfig, DedupSetting, DocumentConfig, Lines
+from dj_assets.stages.dedup.lines.step import LineAgainstStep, LineDedupStep, LineMergeStep, LineSummaryStep
 from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
+from dj_assets.stages.field_presence import FieldPresenceStep
 
 
 class DedupStage(Stage[DedupConfig]):
     key = "dedup"
     in_steps = True
-    asset_suffixes = ("_summary", "_merge")
+    asset_suffixes = ("_summary", "_ranks", "_merge")
     setting = Setting(DedupSetting, "Drops duplicates, by a method that is written `name` or `name: {settings}`.")
 
     @property
@@ -26,18 +37,51 @@ class DedupStage(Stage[DedupConfig]):
     def gives(self, rows: RowSchema) -> RowSchema:
         return rows.as_text()
 
+    def field_uses(self) -> list[FieldUse]:
+        return [FieldUse(name, (self.key, self.config.name, *place)) for name, place in self.config.named_fields()]
+
     def dataset_references(self) -> list[DatasetReference]:
         return [DatasetReference(other, (self.key,)) for other in self._against]
 
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        if isinstance(self.config, Lines) and context.rows.has_pairs:
+            yield RecipeError("lines leaves question-answer pairs whole. Use exact or near.", self.key)
         for other in self._against:
-            if context.kept_rows[other].kind is not RowKind.TEXT:
+            other_rows = context.kept_rows[other]
+            if other_rows.kind is not RowKind.TEXT:
                 yield RecipeError(f'"{other}" has no text to compare with. Remove it from against.', self.key)
+                continue
+            for name, place in self.config.compared_fields():
+                if not other_rows.may_have_field(name):
+                    message = f'"{other}" has no field "{name}". Compare with it in a dedup step of its own.'
+                    yield RecipeError(message, self.key, self.config.name, *place)
 
     def build(self, context: BuildContext) -> Step:
+        if isinstance(self.config, Lines):
+            return self._build_for_lines(context, self.config)
+        assert isinstance(self.config, DocumentConfig)
+        return self._build_for_documents(context, self.config)
+
+    def _build_for_documents(self, context: BuildContext, config: DocumentConfig) -> Step:
         recipe_file = context.recipe_file
         name = context.dataset
-        summary = DedupSummaryStep(recipe_file, name, context.rows, self.config)
-        against = [DedupAgainstStep(recipe_file, name, context.kept[other], self.config) for other in self._against]
-        merge = DedupMergeStep(recipe_file, name, summary, against)
-        return DedupStep(recipe_file, name, context.rows, merge)
+        summary = DedupSummaryStep(recipe_file, name, context.rows, config)
+        against = [DedupAgainstStep(recipe_file, name, context.kept[other], config) for other in self._against]
+        self._require_compared_fields(against)
+        return DedupStep(recipe_file, name, context.rows, DedupMergeStep(recipe_file, name, summary, against))
+
+    def _build_for_lines(self, context: BuildContext, config: Lines) -> Step:
+        recipe_file = context.recipe_file
+        name = context.dataset
+        summary = LineSummaryStep(recipe_file, name, context.rows, config)
+        against = [LineAgainstStep(recipe_file, name, context.kept[other], config) for other in self._against]
+        self._require_compared_fields(against)
+        return LineDedupStep(recipe_file, name, context.rows, LineMergeStep(recipe_file, name, summary, against))
+
+    def _require_compared_fields(self, against: Sequence[PieceStep]) -> None:
+        """Make a run fail if a dataset of `against` lacks a field that is compared, as it would then match nothing."""
+        place = self.locate((self.key, self.config.name, "against"))
+        uses = [FieldUse(name, place) for name, _ in self.config.compared_fields()]
+        if uses:
+            for step in against:
+                step.preconditions = (FieldPresenceStep(step.recipe_file, step.name, step.upstream, uses),)

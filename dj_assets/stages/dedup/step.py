@@ -3,6 +3,8 @@
 The summary step hashes the documents of each piece (a part that the source is cut into) into signatures. The merge step
 compares the signatures of all pieces, and lists each piece's duplicates. The last step sets those aside, in the table
 `rejects`. The one document that is kept of each group of duplicates is their *survivor*.
+
+`lines/step.py` has the same three steps for the method `lines`.
 """
 
 from __future__ import annotations
@@ -10,16 +12,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, PieceStep
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.dedup.config import DedupConfig, Exact, Simhash
-from dj_assets.stages.dedup.facts import SignatureFacts
-from dj_assets.store.records import Table
+from dj_assets.stages.dedup.config import DedupConfig, DocumentConfig, Exact, KeepConfig, Simhash
+from dj_assets.stages.dedup.facts import RankFacts, SignatureFacts
+from dj_assets.store.records import Result, Table
 from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
@@ -28,26 +30,42 @@ if TYPE_CHECKING:
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
+Config = TypeVar("Config", bound=DedupConfig)
 
-class DedupSummaryStep(PieceStep):
-    """Gives each document a signature."""
+
+class SummaryStep(PieceStep, Generic[Config]):
+    """The base of the steps that hash the rows of each piece."""
 
     stage = "dedup_summary"
-    facts_type = SignatureFacts
     recipe_keys = ("dedup",)
     asset_kinds = ("polars",)
     passes_rows = False
+    is_against: ClassVar[bool] = False
+    """Whether the rows are another dataset's. There is one such step for each dataset that `against` names."""
 
-    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: Config) -> None:
         super().__init__(recipe_file, name, rows)
         self.config = config
+        if self.is_against:
+            self.stage = f"dedup_against_{rows.name}"
+
+    def root_datasets(self) -> list[str]:
+        return self.upstream.root_datasets() if self.is_against else super().root_datasets()
 
     def method(self) -> str:
         return self.config.name
 
     def fingerprint_settings(self) -> Any:
-        # `against` only says which other datasets are compared, so it changes no signature.
-        return [self.config.name, self.config.dump() | {"against": None}]
+        # `against` and `keep` only say which of the matching rows survives, so they change no signature.
+        settings = self.config.dump() | {"against": None}
+        settings.pop("keep", None)
+        return [self.config.name, settings]
+
+
+class DedupSummaryStep(SummaryStep[DocumentConfig]):
+    """Gives each document a signature."""
+
+    facts_type = SignatureFacts
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
@@ -69,35 +87,73 @@ class DedupSummaryStep(PieceStep):
 class DedupAgainstStep(DedupSummaryStep):
     """Signs the rows that another dataset kept, in the way that this one's are signed.
 
-    To sign a row is to give it a signature. There is one such step for each dataset that the setting `against` names.
+    To sign a row is to give it a signature.
     """
 
-    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, config: DedupConfig) -> None:
-        super().__init__(recipe_file, name, rows, config)
-        self.stage = f"dedup_against_{rows.name}"
-
-    def root_datasets(self) -> list[str]:
-        return self.upstream.root_datasets()
+    is_against = True
 
 
-class DedupMergeStep(DatasetStep):
-    """Finds the duplicates across all partitions. The first by path and position survives.
+class DedupRanksStep(PieceStep):
+    """Reads the field that decides which document of a cluster is kept."""
 
-    Its result has a table for each piece with duplicates, under the piece's name.
-    """
+    stage = "dedup_ranks"
+    facts_type = RankFacts
+    recipe_keys = ("dedup",)
+    asset_kinds = ("polars",)
+    passes_rows = False
+
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, keep: KeepConfig) -> None:
+        super().__init__(recipe_file, name, rows)
+        self.keep = keep
+
+    def fingerprint_settings(self) -> Any:
+        return self.keep.dump()
+
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.dedup.ranks import compute_ranks, count_values
+
+        with_value = 0
+        for ranks in task.map(partial(compute_ranks, self.keep), self.batches(task, piece)):
+            task.write(ranks)
+            with_value += count_values(ranks)
+        task.result.facts = RankFacts(with_value=with_value)
+
+
+class MergeStep(DatasetStep, Generic[Config]):
+    """The base of the steps that compare the hashes of all pieces."""
 
     stage = "dedup_merge"
     recipe_keys = ("dedup",)
     asset_kinds = ("polars",)
 
     def __init__(
-        self, recipe_file: RecipeFile, name: str, summary: DedupSummaryStep, against: Sequence[DedupAgainstStep]
+        self,
+        recipe_file: RecipeFile,
+        name: str,
+        summary: SummaryStep[Config],
+        against: Sequence[SummaryStep[Config]],
+        *other_deps: PieceStep,
     ) -> None:
-        super().__init__(recipe_file, name, summary, *against)
+        super().__init__(recipe_file, name, summary, *against, *other_deps)
         self.summary = summary
         self.config = summary.config
-        # The other datasets' rows come first, so that they are the ones that survive.
-        self._summaries = [*against, summary]
+        self.summaries = [*against, summary]
+        """The other datasets' rows come first, so that they are the ones that survive."""
+
+
+class DedupMergeStep(MergeStep[DocumentConfig]):
+    """Finds the duplicates across all partitions. The first by path and position survives, unless `keep` is set.
+
+    Its result has a table for each piece with duplicates, under the piece's name.
+    """
+
+    def __init__(
+        self, recipe_file: RecipeFile, name: str, summary: DedupSummaryStep, against: Sequence[DedupSummaryStep]
+    ) -> None:
+        keep = summary.config.keep
+        self._ranks = DedupRanksStep(recipe_file, name, summary.upstream, keep) if keep else None
+        self._rank_steps = [self._ranks] if self._ranks else []
+        super().__init__(recipe_file, name, summary, against, *self._rank_steps)
 
     @property
     def _max_distance(self) -> int:
@@ -105,23 +161,30 @@ class DedupMergeStep(DatasetStep):
         return self.config.distance if isinstance(self.config, Simhash) else 0
 
     def fingerprint_settings(self) -> Any:
-        return [[summary.kind for summary in self._summaries], self._max_distance]
+        return [[step.kind for step in (*self.summaries, *self._rank_steps)], self._max_distance]
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
         digests = []
-        for summary in self._summaries:
-            results = context.results.require_all(summary)
+        for step in (*self.summaries, *self._rank_steps):
+            results = context.results.require_all(step)
             digests.append([(piece.name, result.table().digest) for piece, result in results.items()])
         return digests
 
     def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.dedup.duplicates import DatasetSignatures, write_duplicates
+        from dj_assets.stages.dedup.duplicates import write_duplicates
+        from dj_assets.stages.dedup.numbering import Numbering
 
-        datasets = [
-            DatasetSignatures(summary.upstream.name, task.context.results.require_all(summary))
-            for summary in self._summaries
-        ]
-        write_duplicates(task, datasets, self._max_distance)
+        ranks = self._require_ranks(task.context, self._ranks) if self._ranks else None
+        numbering = Numbering(task.context, self.summaries)
+        write_duplicates(task, numbering, self._max_distance, ranks, has_against=len(self.summaries) > 1)
+
+    def _require_ranks(self, context: StepContext, step: DedupRanksStep) -> dict[Piece, Result]:
+        results = context.results.require_all(step)
+        has_rows = any(result.rows for result in results.values())
+        if has_rows and not any(result.facts_as(RankFacts)["with_value"] for result in results.values()):
+            message = f'no row has a number or a date in "{step.keep.field}". Name a field that has.'
+            raise self.error(message, *self.place, self.config.name, "keep", step.keep.direction)
+        return results
 
 
 class DedupStep(PanelStep, ExplainingStep):
@@ -162,7 +225,7 @@ class DedupStep(PanelStep, ExplainingStep):
     def read_panel(self, context: PanelContext) -> Panel | None:
         from dj_assets.stages.dedup.report.panel import read_dedup_panel
 
-        return read_dedup_panel(context, self.config, self.merge)
+        return read_dedup_panel(context, self.config, self.merge, self.merge.summaries)
 
     def explain_row(self, row: TracedRow) -> Event:
         from dj_assets.stages.dedup.explain import explain_dedup

@@ -22,7 +22,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, Step
 from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import Link, Panel, PanelContext
-from dj_assets.stages.dedup.config import DedupConfig
+from dj_assets.stages.dedup.config import DocumentConfig
 from dj_assets.stages.dedup.report.differences import describe_differences
 from dj_assets.store.records import Table
 
@@ -55,8 +55,13 @@ class Cluster:
     duplicate_examples: list[Example] = field(default_factory=list)
 
 
-def read_dedup_panel(context: PanelContext, config: DedupConfig, merge: DatasetStep) -> Panel | None:
-    """Return the panel, or None if the merge step has no result for the current files and settings."""
+def read_dedup_panel(
+    context: PanelContext, config: DocumentConfig, merge: DatasetStep, signing_steps: Sequence[Step]
+) -> Panel | None:
+    """Return the panel, or None if the merge step has no result for the current files and settings.
+
+    `signing_steps` has the steps that hash the datasets of `against`, and last the one of the dataset itself.
+    """
     merged = context.step_context.results.find(merge)
     if merged is None:
         return None
@@ -71,13 +76,13 @@ def read_dedup_panel(context: PanelContext, config: DedupConfig, merge: DatasetS
 
     shown = largest | others
     _request_duplicates(context, duplicate_tables, survivor_id, shown)
-    own_signing_step, *other_signing_steps = merge.deps
+    *other_signing_steps, own_signing_step = signing_steps
     _request_survivors(context, own_signing_step, dataset, shown.values())
     for signing_step in other_signing_steps:
         _request_survivors(context, signing_step, signing_step.upstream.name, shown.values())
 
     values = {
-        "method": config.name,
+        "method": _describe_method(config),
         "size_classes": statistics.size_classes(),
         "largest_clusters": list(largest.values()),
         "other_clusters": list(others.values()),
@@ -86,7 +91,17 @@ def read_dedup_panel(context: PanelContext, config: DedupConfig, merge: DatasetS
     return Panel(TEMPLATE, values, [Link(context.step.stage, context.element_id)])
 
 
-def _survivor_id(dataset: str, config: DedupConfig) -> pl.Expr:
+def _describe_method(config: DocumentConfig) -> str:
+    """Return a heading such as "exact by url, per dump, keeping the highest score"."""
+    parts = [f"{config.name} by {config.field}" if config.field else config.name]
+    if config.per:
+        parts.append(f"per {' and '.join(config.per)}")
+    if config.keep:
+        parts.append(f"keeping the {config.keep.direction} {config.keep.field}")
+    return ", ".join(parts)
+
+
+def _survivor_id(dataset: str, config: DocumentConfig) -> pl.Expr:
     """Return an expression for `dataset/key`, over a table of duplicates.
 
     Such a table has `_duplicate_in`, the survivor's dataset, only if the setting `against` names other datasets.
