@@ -140,6 +140,8 @@ def _build_stage(stage: Stage[Any], context: BuildContext) -> Step:
     steps = [step for step in (*last.ancestors, last) if step.name == context.dataset and step not in earlier]
     for step in steps:
         step.place = stage.locate((stage.key,))
+        if stage.in_steps:
+            step.table_columns = step.upstream.source_schema.column_names
         if stage.item:
             step.list_as(stage.key, stage.item.name, stage.config)
     if uses := [FieldUse(name, stage.locate(place)) for name, place in stage.field_uses()]:

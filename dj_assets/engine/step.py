@@ -91,6 +91,8 @@ class Step(ABC):
     """Such steps that test this one's results. They are preconditions of every step that follows it."""
     place: KeyPath = ()
     """The recipe keys that lead from the dataset to its stage's settings, such as `("steps", 2, "filter")`."""
+    table_columns: tuple[str, ...] = ()
+    """If it reads a table's columns by name, the names of them all. Stored rows lack those, so they are hashed too."""
 
     def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step) -> None:
         self.recipe_file = recipe_file
@@ -121,6 +123,11 @@ class Step(ABC):
     def dataset(self) -> DatasetConfig:
         return self.recipe.datasets[self.name]
 
+    @cached_property
+    def source_schema(self) -> RowSchema:
+        """The schema of its dataset's rows as the source gives them. It has the names of a table's columns."""
+        return self.recipe.source(self.name).row_schema
+
     @property
     def upstream(self) -> PieceStep:
         """The step whose rows it reads."""
@@ -147,7 +154,7 @@ class Step(ABC):
 
     def code_version(self) -> str:
         """Return a hash that changes with the step's version and settings."""
-        return hash_json([self.kind, self.version, self.fingerprint_settings()])
+        return hash_json([self.kind, self.version, self.fingerprint_settings(), *self.table_columns])
 
     def external_inputs(self, context: StepContext) -> Any:
         """Return the present state of the lists, models and functions that its settings name, as JSON."""

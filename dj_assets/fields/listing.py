@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from dj_assets.fields.reading import field_names
+from dj_assets.rows.schema import RowSchema
 from dj_assets.settings import SUGGESTION_SIMILARITY, quoted
 from dj_assets.store.records import Table
 from dj_assets.store.tables import read_table
@@ -15,13 +16,13 @@ ROWS_SAMPLED = 2000
 NAMES_SHOWN = 60
 
 
-def describe_fields(output: Folder, tables: Sequence[Table], missing_name: str) -> str:
+def describe_fields(output: Folder, tables: Sequence[Table], missing_name: str, schema: RowSchema | None = None) -> str:
     """Return one or two sentences that list the rows' fields, and suggest one for the missing name."""
     names: set[str] = set()
     for table in tables[:: len(tables) // TABLES_SAMPLED + 1]:
         rows_left = ROWS_SAMPLED
         for batch in read_table(output, table):
-            names |= field_names(batch[:rows_left])
+            names |= field_names(batch[:rows_left], schema)
             rows_left -= batch.num_rows
             if rows_left <= 0:
                 break

@@ -1,6 +1,7 @@
 """Reads one field of a batch of rows, and turns its values into what rows are grouped or sorted by.
 
-A field is a column such as `text`, a member of the JSON in `_fields`, or a member of a conversation's `_chat`.
+A field is a column such as `text`, a member of the JSON in `_fields`, a member of a conversation's `_chat`, or one of a
+table's columns.
 """
 
 import json
@@ -8,8 +9,10 @@ import json
 import polars as pl
 import pyarrow as pa
 
+from dj_assets.fields.tables import is_table_batch, read_column
 from dj_assets.io import json_kernel as kernel
 from dj_assets.io.nested_fields import extract_field
+from dj_assets.rows.schema import RowSchema
 
 JSON_COLUMNS = ("_fields", "_chat")
 """The columns that hold fields as JSON, in the order in which a field is looked for."""
@@ -21,11 +24,15 @@ ISO_TIME = (
 )
 
 
-def read_field(batch: pa.RecordBatch, name: str) -> pl.Series:
+def read_field(batch: pa.RecordBatch, name: str, schema: RowSchema | None = None) -> pl.Series:
     """Return a field of each row as text, or null where the row lacks it. Any value but a string is its JSON.
 
-    Dots in `name` lead into nested objects, unless a field has that very name.
+    Dots in `name` lead into nested objects, unless a field has that very name. A table's rows need their `schema`.
     """
+    if is_table_batch(batch):
+        assert schema is not None, "Only the schema has the names of a table's columns."
+        if name in schema.column_names:
+            return read_column(batch, name, schema)
     if name in TEXT_COLUMNS and name in batch.schema.names:
         return pl.Series(name, batch[name])
     values = pl.Series(name, dtype=pl.String).clear(batch.num_rows)
@@ -53,9 +60,11 @@ def _read_path(objects: pl.Series, path: list[str]) -> pl.DataFrame:
     return frame.with_columns(pl.when(pl.Series(kinds != kernel.ABSENT)).then("value"))
 
 
-def field_names(batch: pa.RecordBatch) -> set[str]:
+def field_names(batch: pa.RecordBatch, schema: RowSchema | None = None) -> set[str]:
     """Return the names of the fields that any of the rows has, with those one level inside an object. It is slow."""
     names = {name for name in batch.schema.names if name in TEXT_COLUMNS and not name.startswith("_")}
+    if schema and is_table_batch(batch):
+        names.update(name for name in schema.column_names if read_column(batch, name, schema).count())
     for column in JSON_COLUMNS:
         if column not in batch.schema.names:
             continue

@@ -30,3 +30,8 @@ def with_field_setting(rule: type[Rule], settings: Any) -> type[Rule]:
 def aimed_field(rule: Rule) -> str | None:
     """Return the field that a rule works on, or None if that is the text."""
     return rule.field if isinstance(rule, OnField) and rule.field != "text" else None
+
+
+def text_column_of(rule: Rule) -> str | None:
+    """Return the column of a table that a rule takes for its text. Unlike a text's field, it may be called `text`."""
+    return rule.field if isinstance(rule, OnField) else None

@@ -38,7 +38,7 @@ def add_partition_fields(records: ParsedRecords, fields: PartitionFields, option
         if name in options.named and name in records.columns and pa.types.is_large_string(records.columns[name].type):
             records.columns[name] = records.columns[name].fill_null(pa.scalar(value, pa.large_string()))
         is_content = name in options.named and options.moves_to_text(name)
-        if options.table_columns or is_content or records.count == 0:
+        if not options.keeps_other_fields or is_content or records.count == 0:
             continue
         member = pl.repeat(json.dumps({name: value}, ensure_ascii=False), records.count, eager=True)
         if records.other_fields is None:

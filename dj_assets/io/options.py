@@ -60,6 +60,8 @@ class ReadOptions:
     """The label, the numeric and categorical columns, and the lists. It is empty unless the rows are a table."""
     list_columns: tuple[str, ...] = ()
     """Those of a table's columns in which each row has a list of categories."""
+    keeps_other_fields: bool = True
+    """Whether a record needs any fields besides the named ones. A table's records usually do not."""
     partition_fields: tuple[str, ...] = ()
     """The fields that the file's folders give, as in `lang=en/`, and which the file therefore need not have."""
     requires_content: bool = False

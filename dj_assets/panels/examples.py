@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from dj_assets.columnar.arrays import to_batch
 from dj_assets.engine.origins import OriginFacts, origin_of
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
+from dj_assets.fields.tables import describe_row
 from dj_assets.panels.reading import fresh_results, read_frames, sampling_scores
 from dj_assets.store.records import Table
 from dj_assets.store.tables import RowCursor, read_table
@@ -111,7 +113,7 @@ class Examples:
         for (step, piece, table_name), requests in self._requests.items():
             table = self._plan.require_result(step, piece).table(table_name)
             for example, row in self._read_requested_rows(table, requests):
-                _fill_in(example, piece, row)
+                _fill_in(example, piece, _with_columns_as_text(row, step))
                 source = _source_document(step, piece, _document_key(row))
                 by_source_piece[source.step, source.piece].append((source.key, example))
         for (step, piece), keyed_examples in by_source_piece.items():
@@ -171,6 +173,13 @@ class Examples:
                     return None
                 line_count += result.facts_as(OriginFacts)["lines"]
         return line_count
+
+
+def _with_columns_as_text(row: pl.DataFrame, step: PieceStep) -> pl.DataFrame:
+    """Give a table's row a `text` to quote, which lists its columns."""
+    if not step.source_schema.is_table or "label" not in row.columns:
+        return row
+    return row.with_columns(text=pl.lit(describe_row(to_batch(row), step.source_schema)))
 
 
 def _fill_in(example: Example, piece: Piece, row: pl.DataFrame) -> None:

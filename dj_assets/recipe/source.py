@@ -116,7 +116,7 @@ class SourceConfig(Settings):
     is in."""
     keep_fields: StringList | None = None
     """Of a row's other fields, only those listed here are kept, and filters see only those. By default, all are
-    kept."""
+    kept, except in a table, which keeps none."""
     arrays: StringList = ()
     """For rows that have no text, this lists the columns to read, each of which holds a list of numbers."""
     label: Text | None = None
@@ -183,6 +183,13 @@ class SourceConfig(Settings):
         label = (self.label,) if self.label else ()
         return (*label, *self.numeric, *self.categorical, *self.categorical_lists)
 
+    @property
+    def keeps_other_fields(self) -> bool:
+        """Whether the rows carry the fields that no other setting names. A table does so only for `keep_fields`."""
+        if self.columns:
+            return any(name not in self.columns for name in self.keep_fields or ())
+        return self.format != "criteo"
+
     def separator_of(self, column: str) -> str | None:
         """Return the text between the items of one of `categorical_lists`, if the recipe gives any."""
         return self.separator.get(column) if isinstance(self.separator, dict) else self.separator
@@ -200,7 +207,15 @@ class SourceConfig(Settings):
             categorical = tuple(f"C{number}" for number in range(1, CRITEO_CATEGORIES + 1))
             numeric = tuple(f"I{number}" for number in range(1, CRITEO_NUMBERS + 1))
             columns = frozenset({"label", "dense", "sparse"})
-            return RowSchema(RowKind.NUMBER_TABLE, columns, categorical=categorical, numeric=numeric, is_criteo=True)
+            return RowSchema(
+                RowKind.NUMBER_TABLE,
+                columns,
+                label="label",
+                categorical=categorical,
+                numeric=numeric,
+                is_criteo=True,
+                fields=FieldNames(frozenset({"label", *numeric, *categorical}), is_complete=True),
+            )
         if self.columns:
             return self._table_schema()
         if self.arrays:
@@ -224,9 +239,11 @@ class SourceConfig(Settings):
             RowKind.CATEGORY_TABLE if self.categorical or self.categorical_lists else RowKind.NUMBER_TABLE,
             frozenset(columns),
             table_columns=self.columns,
+            label=self.label,
             categorical=self.categorical,
             numeric=self.numeric,
             categorical_lists=self.categorical_lists,
+            fields=FieldNames(frozenset({*self.columns, *(self.keep_fields or ())}), is_complete=True),
         )
 
     @cached_property
@@ -251,6 +268,8 @@ class SourceConfig(Settings):
     def reading_settings(self) -> dict[str, Any]:
         """Return the settings that shape the rows of a piece, without those that only decide which pieces there are."""
         settings = self.dump(*type(self).model_fields.keys() - LISTING_SETTINGS)
+        if self.columns and self.keeps_other_fields:
+            settings["table_keeps_fields"] = True  # Results were once stored under these settings without the fields.
         if "html" in settings:
             # Without the defaults, so that a release with more settings for pages leaves these results fresh.
             settings["html"] = self.html.model_dump(mode="json", exclude_defaults=True)

@@ -80,6 +80,8 @@ class RowSchema:
     """Whether the rows may turn out to be arrays instead, as in a Parquet file that has token ids for its text."""
     table_columns: tuple[str, ...] = ()
     """The source's names for a table's label, numbers, categories and lists."""
+    label: str | None = None
+    """The name of a table's label, if it has one."""
     categorical: tuple[str, ...] = ()
     """The names of a table's columns of categories."""
     numeric: tuple[str, ...] = ()
@@ -95,6 +97,12 @@ class RowSchema:
         return self.kind in TABLE_KINDS
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        """The names by which a recipe reads a table's columns as fields. Criteo's format has fixed ones."""
+        label = (self.label,) if self.label else ()
+        return (*label, *self.numeric, *self.categorical, *self.categorical_lists)
+
+    @property
     def has_pairs(self) -> bool:
         """Whether every row is a generated question and answer."""
         return self.columns >= PAIR_COLUMNS
@@ -106,7 +114,8 @@ class RowSchema:
         return replace(self, fields=fields)
 
     def may_have_field(self, name: str) -> bool:
-        return name == "_key" or name in self.columns or self.fields.may_have(name)
+        is_column = name in self.columns and not self.is_table  # A table's `dense` and `sparse` are no fields.
+        return name == "_key" or is_column or self.fields.may_have(name)
 
     def as_text(self) -> "RowSchema":
         """Return the schema after a stage that fails on rows without text."""

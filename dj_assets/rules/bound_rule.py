@@ -50,6 +50,7 @@ class BoundRule:
         self.compute = context.compute
         self._context = context
         self._step_name = str(step)
+        self._table_columns = step.table_columns
         self._report_progress: ProgressReporter = report_progress or (lambda text: None)
 
     @property
@@ -69,7 +70,14 @@ class BoundRule:
         """All that its signals or its cleaned text depend on, apart from the rows, as JSON."""
         ignored = self._settings_that_only_decide()
         settings = {name: value for name, value in self.rule.dump().items() if name not in ignored}
-        return [self.rule.name, self.rule.version, settings, self._file_hashes, self._model_versions]
+        return [
+            self.rule.name,
+            self.rule.version,
+            settings,
+            self._file_hashes,
+            self._model_versions,
+            *self._table_columns,
+        ]
 
     def _settings_that_only_decide(self) -> set[str]:
         """Return the names of the thresholds that can change without measuring or cleaning again."""

@@ -1,15 +1,16 @@
 """Decides what each filter is shown of a batch of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
+import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.fields.reading import JSON_COLUMNS, read_field
 from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
-from dj_assets.filters.on_field import aimed_field
-from dj_assets.rows.schema import is_within
+from dj_assets.filters.on_field import aimed_field, text_column_of
+from dj_assets.rows.schema import RowSchema, is_within
 from dj_assets.text.documents import Documents
 
 
@@ -47,3 +48,30 @@ class RowViews:
         if self._uncleaned is None or "_fields" not in self._rows.columns:
             return self._rows
         return self._rows.with_columns(self._uncleaned["_fields"])
+
+
+class TableViews(RowViews):
+    """The same for a table's rows, which have no text. No cleaner can run on them."""
+
+    def __init__(self, rows: pl.DataFrame, batch: pa.RecordBatch, schema: RowSchema) -> None:
+        """`rows` and `batch` hold the same rows."""
+        super().__init__(rows)
+        self._batch = batch
+        self._schema = schema
+
+    def documents_for(self, rule: Rule) -> Documents:
+        field = text_column_of(rule)
+        rows = self._rows.with_columns(text=self.values(field).fill_null("")) if field else self._rows
+        return _TableDocuments(rows, self.values)
+
+    def values(self, field: str) -> pl.Series:
+        return read_field(self._batch, field, self._schema)
+
+
+class _TableDocuments(Documents):
+    def __init__(self, frame: pl.DataFrame, read_values: Callable[[str], pl.Series]) -> None:
+        super().__init__(frame)
+        self._read_values = read_values
+
+    def field(self, name: str) -> pl.Series:
+        return self._read_values(name)

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
-from dj_assets.rows.schema import ALL_KINDS, RowKind, RowSchema
-from dj_assets.settings import KeyPath, RecipeError
+from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS, RowKind, RowSchema
+from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
 
 Config = TypeVar("Config")
 
@@ -56,9 +56,18 @@ class Need:
         return rows.kind in self.kinds and self.columns <= rows.columns and has_array
 
 
-def needs_text(key: str) -> Need:
-    """Return the need of a stage that works on the column `text`."""
-    return Need(f"{key} works on text, and these rows have none. Remove it.", (key,), kinds=frozenset({RowKind.TEXT}))
+def needs_text(key: str, or_table: bool = False) -> Need:
+    """Return the need of a stage that works on the column `text`. With `or_table`, a table's columns will do too."""
+    kinds = TABLE_KINDS | {RowKind.TEXT} if or_table else frozenset({RowKind.TEXT})
+    return Need(f"{key} works on text, and these rows have none. Remove it.", (key,), kinds=kinds)
+
+
+def unknown_column_message(name: str, rows: RowSchema) -> str:
+    """Return the message for a field that a table does not have."""
+    message = unknown_name_message("column", name, dict.fromkeys([*rows.column_names, *sorted(rows.fields.known)]))
+    return (
+        message if rows.is_criteo else f"{message} To read another column of the files, add it to source.keep_fields."
+    )
 
 
 class DatasetReference(NamedTuple):

@@ -25,6 +25,7 @@ class FieldPresenceStep(DatasetStep):
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, uses: Sequence[FieldUse]) -> None:
         super().__init__(recipe_file, name, rows)
         self._uses = uses
+        self.table_columns = rows.source_schema.column_names
 
     def fingerprint_settings(self) -> Any:
         return sorted({use.name for use in self._uses})
@@ -46,10 +47,11 @@ class FieldPresenceStep(DatasetStep):
         tables = self._tables(task.context)
         if not tables:
             return
+        schema = self.upstream.source_schema
         missing = list(self._uses)
         for batch in self._batches(task):
-            missing = [use for use in missing if read_field(batch, use.name).count() == 0]
+            missing = [use for use in missing if read_field(batch, use.name, schema).count() == 0]
             if not missing:
                 return
         name, place = missing[0]
-        raise self.error(f'no row has the field "{name}". {describe_fields(task.output, tables, name)}', *place)
+        raise self.error(f'no row has the field "{name}". {describe_fields(task.output, tables, name, schema)}', *place)

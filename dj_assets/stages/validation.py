@@ -13,7 +13,14 @@ from dj_assets.recipe.blend_validation import (
 )
 from dj_assets.rows.schema import CHAT_FIELDS, RowSchema, is_within, pooled_schema
 from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
-from dj_assets.stages.base import DatasetReference, ModelReference, Phase, Stage, ValidationContext
+from dj_assets.stages.base import (
+    DatasetReference,
+    ModelReference,
+    Phase,
+    Stage,
+    ValidationContext,
+    unknown_column_message,
+)
 from dj_assets.stages.registry import stages_of
 from dj_resources.models.sampler import LOGITS_PROCESSORS
 
@@ -156,6 +163,8 @@ def _unknown_fields(stage: Stage[Any], rows: RowSchema, later_stages: Sequence[S
             yield RecipeError(f"{cause} If the source has such a field too, give the new one another name.", *place)
         elif any(is_within(name, field) for field in rows.fields.removed):
             yield RecipeError(f'an earlier step has dropped or renamed "{name}". Move this step above it.', *place)
+        elif rows.is_table and not rows.may_have_field(name):
+            yield RecipeError(unknown_column_message(name, rows), *place)
         elif not rows.may_have_field(name):
             known = {*rows.fields.known, *rows.columns & {"text"}} - CHAT_FIELDS
             yield RecipeError(unknown_name_message("field", name, sorted(known)), *place)

@@ -42,6 +42,7 @@ class History(RuleBasedStateMachine):
         self.project, self.files = Project(tempfile.mkdtemp()), {}
         self.source, self.top = {"path": "data", "max_unreadable": 1}, {}
         self.web, self.vocabulary, self.weight = {}, {}, 1
+        self.clicks = {}
         self.project.write("data/always.jsonl", [{"text": "Always here, and passing.", "n": 0}])
         self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]])
         self.project.write("clicks/0", click(1, [1], ["a"]))
@@ -86,6 +87,11 @@ class History(RuleBasedStateMachine):
     def change_vocabulary(self, vocabulary):
         self.vocabulary = vocabulary
 
+    @rule(most=st.integers(1, 2))
+    def filter_clicks(self, most):
+        self.project.write("clicks/always", click(1, [0], ["a"]))
+        self.clicks = {"filter": [{"field": {"name": "I1", "max_value": most - 1}}]}
+
     @rule(weight=st.integers(1, 3), seed=st.none() | st.integers(0, 1), most=st.none() | st.just(2))
     def change_output(self, weight, seed, most):
         self.weight, self.web["shards"] = weight, {"shuffle_seed": seed, "max_samples": most}
@@ -114,7 +120,7 @@ class History(RuleBasedStateMachine):
             "web": {"source": self.source, **self.web},
             "other": {"source": "other.jsonl"},
             "both": {"from": ["web", "other"], "dedup": "exact"},
-            "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary},
+            "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary} | self.clicks,
         }
         blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": self.weight}, {"dataset": "other"}]}}}
         self.project.recipe(datasets, blends=blends, **self.top)

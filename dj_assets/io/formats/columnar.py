@@ -48,7 +48,7 @@ def _regroup(stream: SourceStream) -> Iterator[tuple[list[pa.RecordBatch], int]]
     group_size = 0
     for batch in read_batches(stream):
         extra_row_bytes = MIN_ROW_BYTES
-        if not stream.options.table_columns:
+        if stream.options.keeps_other_fields:
             extra_row_bytes += sum(len(name) + JSON_FIELD_BYTES for name in batch.schema.names)
         for batch_slice, size in cut_by_bytes(batch, target_size, extra_row_bytes):
             if len(batch_slice) == 1:

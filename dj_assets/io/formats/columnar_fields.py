@@ -151,7 +151,7 @@ def _other_columns(names: list[str], content: list[str], options: ReadOptions) -
 
 def _may_be_kept(name: str, content: list[str], options: ReadOptions) -> bool:
     """Return whether a column may be needed among the other fields. Leaving one out here saves encoding it."""
-    if options.table_columns or (name in content and name != options.id):
+    if not options.keeps_other_fields or (name in content and name != options.id):
         return False
     if options.keep_fields is None:
         return True

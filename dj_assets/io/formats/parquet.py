@@ -76,8 +76,8 @@ class _RowGroupReader:
         # Parquet has a column for each leaf of a nested field, and those have to be read together.
         paths = self._file.reader.column_paths
         self._columns_by_field = [list(run) for _, run in groupby(range(len(paths)), lambda column: paths[column][0])]
-        # A table's strings are categories, which are short, but its lists may have many.
-        has_short_rows = bool(stream.options.table_columns) and not stream.options.list_columns
+        # A table's strings are categories, which are short, but its lists and other fields may be long.
+        has_short_rows = not stream.options.keeps_other_fields and not stream.options.list_columns
         self._may_be_long = [
             _has_uneven_sizes(self._file.schema.column(column)) and not has_short_rows for column in range(len(paths))
         ]

@@ -155,7 +155,7 @@ def _unsaved_reason(row: SheetRow, index: int) -> str:
 
 def _is_read(name: str, options: ReadOptions) -> bool:
     if options.table_columns:
-        return name in options.named
+        return name in options.named or name in (options.keep_fields or ())
     if options.keep_fields is None:
         return True
     chat_fields = () if options.text else CHAT_FIELDS

@@ -31,7 +31,7 @@ def explain_dedup(row: TracedRow, config: DocumentConfig) -> Event:
 def _add_deciding_fields(event: Event, row: TracedRow, config: DocumentConfig) -> None:
     """Add the row's value of each field that the settings name."""
     batch = to_batch(row.input.frame)
-    values = {name: read_field(batch, name)[0] for name, _ in config.named_fields()}
+    values = {name: read_field(batch, name, row.step.input_schema(row.piece))[0] for name, _ in config.named_fields()}
     if values:
         event.fields["fields"] = values
         event.details += [f"{name}: {format_value(value)}" for name, value in values.items()]

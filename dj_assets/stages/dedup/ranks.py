@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.fields.reading import read_field, sort_values
+from dj_assets.rows.schema import RowSchema
 from dj_assets.stages.dedup.config import KeepConfig
 
 NO_VALUE = np.inf
@@ -12,9 +13,9 @@ NO_VALUE = np.inf
 MAX_RANK = np.finfo(np.float64).max
 
 
-def compute_ranks(keep: KeepConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
+def compute_ranks(keep: KeepConfig, batch: pa.RecordBatch, schema: RowSchema) -> pa.RecordBatch:
     """Return each document's `rank`, which is finite if it has a value."""
-    values = sort_values(read_field(batch, keep.field))
+    values = sort_values(read_field(batch, keep.field, schema))
     ranks = 0.0 - values if keep.highest else values
     return pa.record_batch({"rank": arrays.to_array(ranks.clip(-MAX_RANK, MAX_RANK).fill_null(NO_VALUE))})
 

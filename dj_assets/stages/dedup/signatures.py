@@ -24,6 +24,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.fields.reading import read_field
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
 from dj_assets.rows.media import without_inferred_mark
+from dj_assets.rows.schema import RowSchema
 from dj_assets.stages.dedup.config import DocumentConfig, Exact, Near, NgramConfig, Simhash
 from dj_assets.stages.dedup.hashing import hash_128, hash_groups
 from dj_assets.text.char_classes import PYTHON_SPACES
@@ -42,14 +43,16 @@ class _Signatures(NamedTuple):
     check: NumpyArray | None = None
 
 
-def compute_signatures(config: DocumentConfig, batch: pa.RecordBatch) -> pa.RecordBatch:
+def compute_signatures(
+    config: DocumentConfig, batch: pa.RecordBatch, schema: RowSchema | None = None
+) -> pa.RecordBatch:
     """Return each document's `_key`, `_file`, `bands` and, if the method has one, `check`.
 
     With the setting `field`, there is also `has_value`. A document for which that is false matches no other.
     """
     columns = {}
     if config.field:
-        texts = read_field(batch, config.field).fill_null("").alias("text")
+        texts = read_field(batch, config.field, schema).fill_null("").alias("text")
         columns["has_value"] = arrays.to_array(texts.str.strip_chars(PYTHON_SPACES) != "")
     else:
         texts = pl.Series("text", batch["text"])
@@ -59,7 +62,7 @@ def compute_signatures(config: DocumentConfig, batch: pa.RecordBatch) -> pa.Reco
     if not config.field and arrays.has_content(batch, "_media"):
         bands = bands ^ _hash_media(batch["_media"])[:, None]  # One caption under two images makes no duplicate.
     if config.per:
-        bands = bands ^ hash_groups(batch, config.per)[:, :1]
+        bands = bands ^ hash_groups(batch, config.per, schema)[:, :1]
     columns["bands"] = arrays.from_numpy(bands)
     if check is not None:
         columns["check"] = arrays.from_numpy(check)

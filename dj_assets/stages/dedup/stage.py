@@ -1,6 +1,7 @@
 """The stage of a dataset's `dedup`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.rows.schema import RowKind, RowSchema
@@ -31,8 +32,17 @@ class DedupStage(Stage[DedupConfig]):
     def _against(self) -> list[str]:
         return list(dict.fromkeys(self.config.against))
 
+    @property
+    def _compares_a_field(self) -> bool:
+        """Whether a field takes the place of the text, so that a table's rows can be compared too."""
+        return isinstance(self.config, DocumentConfig) and self.config.field is not None
+
     def needs(self) -> list[Need]:
-        return [needs_text(self.key)]
+        need = needs_text(self.key, or_table=self._compares_a_field)
+        if self._compares_a_field or isinstance(self.config, Lines):
+            return [need]
+        message = "dedup works on text, and these rows have none. For a table, name a column under its setting field."
+        return [replace(need, message=message)]
 
     def gives(self, rows: RowSchema) -> RowSchema:
         return rows.as_text()
@@ -48,7 +58,7 @@ class DedupStage(Stage[DedupConfig]):
             yield RecipeError("lines leaves question-answer pairs whole. Use exact or near.", self.key)
         for other in self._against:
             other_rows = context.kept_rows[other]
-            if other_rows.kind is not RowKind.TEXT:
+            if other_rows.kind is not RowKind.TEXT and not (other_rows.is_table and self._compares_a_field):
                 yield RecipeError(f'"{other}" has no text to compare with. Remove it from against.', self.key)
                 continue
             for name, place in self.config.compared_fields():

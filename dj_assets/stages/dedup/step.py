@@ -73,11 +73,12 @@ class DedupSummaryStep(SummaryStep[DocumentConfig]):
         from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.dedup.signatures import compute_signatures
 
-        batches = self.text_batches(task, piece)
+        schema = self.input_schema(piece)
+        batches = self.batches(task, piece) if schema.is_table else self.text_batches(task, piece)
         if not isinstance(self.config, Exact):
             batches = with_room_for_texts(task, batches, piece, "dedup")
         rows_by_file = Counter[int]()
-        for signatures in task.map(partial(compute_signatures, self.config), batches):
+        for signatures in task.map(partial(compute_signatures, self.config, schema=schema), batches):
             task.write(signatures)
             for run in pl.Series(signatures["_file"]).rle():
                 rows_by_file[run["value"]] += run["len"]
@@ -113,7 +114,8 @@ class DedupRanksStep(PieceStep):
         from dj_assets.stages.dedup.ranks import compute_ranks, count_values
 
         with_value = 0
-        for ranks in task.map(partial(compute_ranks, self.keep), self.batches(task, piece)):
+        rank = partial(compute_ranks, self.keep, schema=self.input_schema(piece))
+        for ranks in task.map(rank, self.batches(task, piece)):
             task.write(ranks)
             with_value += count_values(ranks)
         task.result.facts = RankFacts(with_value=with_value)

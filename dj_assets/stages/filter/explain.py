@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from dj_assets.columnar.arrays import to_batch
 from dj_assets.filters.on_field import aimed_field
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import decide, measure
-from dj_assets.rules.views import RowViews
+from dj_assets.rules.views import RowViews, TableViews
 from dj_assets.stages.filter.cleaning import clean
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.tracing.event import Event, basic_event, format_value
@@ -73,7 +74,11 @@ def _signals_of(row: TracedRow, measuring_pass: MeasuringPass, frame: pl.DataFra
     table = measuring_pass.load(output, input_rows)
     stored = row_at(output, table, row.input.position).frame if table else None
     cleaners = [cleaner.rule for cleaner in measuring_pass.earlier_cleaners]
-    docs = RowViews(frame, row.input.frame, cleaners).documents_for(measuring_pass.filter.rule)
+    schema = row.step.input_schema(row.piece)
+    views = (
+        TableViews(frame, to_batch(frame), schema) if schema.is_table else RowViews(frame, row.input.frame, cleaners)
+    )
+    docs = views.documents_for(measuring_pass.filter.rule)
     return measure(measuring_pass.filter, docs, is_kept=np.ones(1, bool), stored=stored)
 
 

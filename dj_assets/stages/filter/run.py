@@ -18,9 +18,10 @@ from dj_assets.fields.editing import to_json
 from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.judge import Judge
 from dj_assets.filters.masking import Mask
+from dj_assets.rows.schema import RowSchema
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import decide, measure
-from dj_assets.rules.views import RowViews
+from dj_assets.rules.views import RowViews, TableViews
 from dj_assets.stages.filter.cleaning import clean
 from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.other_text import has_text_parts
@@ -34,7 +35,7 @@ BatchWithStored = tuple[pa.RecordBatch, list[pa.RecordBatch | None]]
 
 
 def run_rules(
-    task: TaskContext, passes: Sequence[Pass], input_rows: Table, batches: Iterable[pa.RecordBatch], *, has_pairs: bool
+    task: TaskContext, passes: Sequence[Pass], input_rows: Table, batches: Iterable[pa.RecordBatch], schema: RowSchema
 ) -> None:
     """Write the kept rows, the rejects and the counts of a piece. `batches` has the rows of `input_rows`."""
     if not input_rows.rows:
@@ -48,7 +49,7 @@ def run_rules(
     kept_writer = SubsetWriter(task.output)
     counts = Counter[str]()
     work = _with_stored_tables(task, batches, tables)
-    for filtered in task.map(lambda batch: _filter_batch(passes, batch, has_pairs), work):
+    for filtered in task.map(lambda batch: _filter_batch(passes, batch, schema), work):
         for pass_index, writer in writers.items():
             writer.write(filtered.pass_tables[pass_index])
         kept_writer.write(filtered.rows, filtered.is_kept)
@@ -89,7 +90,7 @@ def _with_stored_tables(
 class _FilteredBatch:
     """A batch on its way through the passes. Dropped rows stay in it, so that every pass's table has all rows."""
 
-    def __init__(self, rows: pa.RecordBatch, has_masks: bool) -> None:
+    def __init__(self, rows: pa.RecordBatch, schema: RowSchema, has_masks: bool) -> None:
         self.rows = rows
         """The rows as they were last cleaned."""
         self.is_kept = np.ones(len(rows), bool)
@@ -104,7 +105,7 @@ class _FilteredBatch:
             self._media = rows["_media"]
         self._frame = self._to_frame(rows)
         self._uncleaned = self._frame
-        self._views = RowViews(self._frame)
+        self._views = TableViews(self._frame, rows, schema) if schema.is_table else RowViews(self._frame)
 
     def _to_frame(self, rows: pa.RecordBatch) -> pl.DataFrame:
         return arrays.to_frame(rows if self._media is None else arrays.with_empty_values(rows, "_media"))
@@ -161,13 +162,13 @@ class _FilteredBatch:
         return arrays.with_columns(rejects, _media=arrays.filter_rows(self.rows, ~self.is_kept)["_media"])
 
 
-def _filter_batch(passes: Sequence[Pass], batch: BatchWithStored, has_pairs: bool) -> _FilteredBatch:
+def _filter_batch(passes: Sequence[Pass], batch: BatchWithStored, schema: RowSchema) -> _FilteredBatch:
     rows, stored_tables = batch
     cleaners = (bound for rule_pass in passes if isinstance(rule_pass, CleaningPass) for bound in rule_pass.cleaners)
-    filtered = _FilteredBatch(rows, has_masks=any(isinstance(cleaner.rule, Mask) for cleaner in cleaners))
+    filtered = _FilteredBatch(rows, schema, has_masks=any(isinstance(cleaner.rule, Mask) for cleaner in cleaners))
     for rule_pass, stored in zip(passes, stored_tables, strict=True):
         if isinstance(rule_pass, CleaningPass):
-            filtered.clean(rule_pass, stored, has_pairs)
+            filtered.clean(rule_pass, stored, schema.has_pairs)
         else:
             filtered.filter(rule_pass.filter, stored)
     return filtered

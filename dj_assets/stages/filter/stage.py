@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
-from dj_assets.filters import Rule
+from dj_assets.filters import BatchCleaner, Rule
 from dj_assets.filters.field import FieldFilter
-from dj_assets.filters.on_field import aimed_field
+from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
 from dj_assets.rules.config import FilterSetting
-from dj_assets.stages.base import BuildContext, FieldUse, ModelReference, Need, Setting, Stage, needs_text
+from dj_assets.settings import RecipeError
+from dj_assets.stages.base import (
+    BuildContext,
+    FieldUse,
+    ModelReference,
+    Need,
+    Setting,
+    Stage,
+    ValidationContext,
+    needs_text,
+    unknown_column_message,
+)
 from dj_assets.stages.filter.step import FilterStep
 
 
@@ -23,11 +34,27 @@ class FilterStage(Stage[tuple[Rule, ...]]):
     )
 
     def needs(self) -> Iterator[Need]:
-        yield needs_text(self.key)
+        yield needs_text(self.key, or_table=True)
         for index, rule in enumerate(self.config):
             if rule.needs_pairs:
                 message = f"{rule.name} checks QA pairs. Put it in a dataset with qa."
                 yield Need(message, (self.key, index), columns=PAIR_COLUMNS)
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        rows = context.rows
+        if not rows.is_table:
+            return
+        checked_fields = {use.name for use in self.field_uses()}
+        for index, rule in enumerate(self.config):
+            place = (self.key, index, rule.name)
+            field = rule.field if isinstance(rule, FieldFilter) else text_column_of(rule)
+            if isinstance(rule, BatchCleaner):
+                yield RecipeError(f"{rule.name} rewrites text, and a table has none. Remove it.", *place)
+            elif field is None:
+                advice = "Give it a column under its setting field, or use the filter called field."
+                yield RecipeError(f"{rule.name} works on text, and a table has none. {advice}", *place)
+            elif field not in checked_fields and not rows.may_have_field(field):
+                yield RecipeError(unknown_column_message(field, rows), *place)
 
     def gives(self, rows: RowSchema) -> RowSchema:
         return rows.as_text()

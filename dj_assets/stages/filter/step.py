@@ -88,9 +88,11 @@ class FilterStep(PanelStep, ExplainingStep):
 
         rows = task.context.results.require(self.upstream, piece).table()
         passes = self.passes(task.context, task.report_progress)
-        batches = with_room_for_texts(task, self.text_batches(task, piece), piece, "filter")
+        schema = self.input_schema(piece)
+        batches = self.batches(task, piece) if schema.is_table else self.text_batches(task, piece)
+        batches = with_room_for_texts(task, batches, piece, "filter")
         batches = leave_room_for_lists(batches, self.rules, task.compute)
-        run_rules(task, passes, rows, batches, has_pairs=self.input_schema(piece).has_pairs)
+        run_rules(task, passes, rows, batches, schema)
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
         """Return the records of the stored signals and cleaned rows, which save measuring again for a new threshold."""
@@ -143,7 +145,7 @@ class FilterStep(PanelStep, ExplainingStep):
         from dj_assets.fields.listing import describe_fields
 
         tables = [table for result in results for table in result.tables.values()]
-        listing = describe_fields(context.output, tables, rule.field)
+        listing = describe_fields(context.output, tables, rule.field, self.source_schema)
         return f'{rule.name} reads the field "{rule.field}", which no row has. {listing}'
 
     def _describe_heavy_loss(self, context: StepContext, results: list[Result], index: int, drops: RuleDrops) -> str:

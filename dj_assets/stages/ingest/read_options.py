@@ -25,5 +25,6 @@ def read_options_of(source: SourceConfig) -> ReadOptions:
         media_fields=source.media_fields,
         table_columns=source.columns,
         list_columns=source.categorical_lists,
+        keeps_other_fields=source.keeps_other_fields,
         requires_content=source.kind == "text",
     )

@@ -47,8 +47,10 @@ def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
     if source.id:
         _reject_bad_ids(records, source.id)
     columns, identity = _build_content(records, source)
-    if source.kind != "table" and records.other_fields is not None:
+    if source.keeps_other_fields and records.other_fields is not None:
         columns["_fields"] = records.other_fields
+    elif source.keeps_other_fields and source.kind == "table":  # This file has none of the fields, and others may.
+        columns["_fields"] = _empty_objects(records.count)
     if source.id:
         identity = pl.Series(records.columns[source.id].cast(pa.large_string()))
         columns["_key"] = arrays.to_array(escape_key(identity))
