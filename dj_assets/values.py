@@ -90,6 +90,8 @@ def _check_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
+Freeform = Annotated[Any, BeforeValidator(_infer_types)]
+"""Any value, which is passed on to other code."""
 FreeformMapping = Annotated[dict[str, Any], BeforeValidator(_infer_types)]
 """A mapping with any keys and values, which is passed on to other code."""
 Parameters = Annotated[FreeformMapping, AfterValidator(_check_parameters)]

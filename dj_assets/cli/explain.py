@@ -68,26 +68,33 @@ def _routes(recipe_file: RecipeFile) -> list[Route]:
 
 def _find_traces(plan: Plan, routes: Sequence[Route], key: str) -> Iterator[Trace]:
     """Yield the row's traces. A dataset that the row never reaches has none, as its parent's trace says the same."""
-    from dj_assets.inspect.explain.trace import trace_row
+    from dj_assets.inspect.explain.trace import trace_rows
 
     for route in routes:
-        trace = trace_row(plan, route, key)
-        if trace and (trace.reaches_dataset or plan.recipe_file.translated):
-            yield trace
+        for trace in trace_rows(plan, route, key):
+            if trace.reaches_dataset or plan.recipe_file.translated:
+                yield trace
 
 
 def _format_trace(trace: Trace) -> str:
-    """Return a title, and then each step's name with its headline beside it and its details below that."""
-    lines = [f"{trace.dataset}: {trace.key or 'an unreadable row'}, from {trace.file}:{trace.line}"]
+    title = f"{trace.dataset}: {trace.key or 'an unreadable row'}, from {trace.file}:{trace.line}"
+    return "\n".join(printable(line) for line in [title, *_format_events(trace, GAP)])
+
+
+def _format_events(trace: Trace, indent: str) -> list[str]:
+    """Return each step's name with its headline beside it and its details below, and then the row's children."""
+    lines = []
     name_width = max(len(str(step)) for step, _ in trace.events)
-    margin = GAP + " " * name_width + GAP
+    margin = indent + " " * name_width + GAP
     terminal_width = shutil.get_terminal_size((FALLBACK_TERMINAL_WIDTH, 0)).columns
     detail_width = max(MIN_DETAIL_WIDTH, terminal_width - len(margin))
     for step, event in trace.events:
         headline = f"{event.headline}, in {short_path(event.file)}" if event.file else event.headline
-        lines.append(GAP + str(step).ljust(name_width) + GAP + headline)
+        lines.append(indent + str(step).ljust(name_width) + GAP + headline)
         for detail in event.details:
             # A detail is escaped first, or wrapping would turn its line breaks and tabs into spaces.
             wrapped = textwrap.wrap(printable(detail), detail_width, subsequent_indent=GAP)
             lines += [margin + line for line in wrapped]
-    return "\n".join(printable(line) for line in lines)
+    for child in trace.children:
+        lines += ["", f"{indent}{child.key}", *_format_events(child, indent + GAP)]
+    return lines

@@ -232,6 +232,8 @@ class PieceStep(Step):
     """Whether the dataset's rows go through it. A step that only counts or hashes them sets this to False."""
     makes_new_rows: ClassVar[bool] = False
     """Whether it makes rows of its own from those that it reads, instead of keeping or rejecting each."""
+    rejects_are_losses: ClassVar[bool] = True
+    """Whether what it sets aside counts in the check `rejected_share`. It does not if the recipe says how much."""
     new_rows_name: ClassVar[str] = "new rows"
     """What the report calls the rows that it makes."""
     key_suffix_pattern: ClassVar[str] = ""

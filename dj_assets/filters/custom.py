@@ -162,11 +162,11 @@ def _fields_from_parameters(signature: inspect.Signature) -> dict[str, Any]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         is_required = parameter.default is parameter.empty
-        fields[parameter.name] = (_parameter_type(parameter), ... if is_required else parameter.default)
+        fields[parameter.name] = (parameter_type(parameter), ... if is_required else parameter.default)
     return fields
 
 
-def _parameter_type(parameter: inspect.Parameter) -> Any:
+def parameter_type(parameter: inspect.Parameter) -> Any:
     """Return a parameter's annotation, or else the type of its default."""
     if parameter.annotation is not parameter.empty:
         return parameter.annotation

@@ -2,5 +2,5 @@
 
 A step that has a panel inherits from `step.PanelStep`. It is given a `panel.PanelContext`, and returns a `panel.Panel`,
 which names a Jinja template and the values to fill it with. The other modules are tools that any panel may use:
-`examples` quotes rows, `bins` chooses a histogram's bars, and `templates/parts.html` has macros for bars and rows.
+`examples` quotes rows, `histogram` charts a value, and `templates/parts.html` has macros for bars and rows.
 """

@@ -85,7 +85,7 @@ class RejectedShare(Check):
         kept_share = 1.0
         counts = {}
         for step in self._row_steps:
-            if step.makes_new_rows:
+            if step.makes_new_rows or not step.rejects_are_losses:
                 continue
             results = plan.require_all(step).values()
             kept = sum(result.rows for result in results)

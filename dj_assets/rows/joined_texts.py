@@ -54,3 +54,13 @@ def rewrite_parts(rows: pl.DataFrame, new_texts: pl.Series, rewrite: Callable[[p
     new_values = iter(rewrite(pl.Series(old_values, dtype=pl.String)))
     new_rows = [[None if value is None else next(new_values) for value in values] for values in old_rows]
     return rows["_texts"].clone().scatter(positions, [json.dumps(values, ensure_ascii=False) for values in new_rows])
+
+
+def as_one_text(parts: pl.Series, old_texts: pl.Series, new_texts: pl.Series) -> pl.Series:
+    """Return the rows' `_texts` after a map has replaced their texts. A new text counts as the first field alone."""
+    positions = (old_texts != new_texts).arg_true()
+    if positions.is_empty():
+        return parts
+    other_fields = ",null" * (len(json.loads(parts[0])) - 1)
+    new_parts = "[" + new_texts.gather(positions).str.len_chars().cast(pl.String) + f"{other_fields}]"
+    return parts.clone().scatter(positions, new_parts)

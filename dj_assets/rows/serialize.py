@@ -14,7 +14,8 @@ from dj_assets.columnar import arrays
 from dj_assets.rows.media import PLACEHOLDER_START, restore_embedded
 from dj_assets.rows.schema import INTERNAL_COLUMNS
 
-PAIR_TEXT = pl.concat_str(pl.lit("Question: "), "query", pl.lit("\nAnswer: "), "response")
+PAIR_FORMAT = "Question: {}\nAnswer: {}"
+PAIR_TEXT = pl.format(PAIR_FORMAT, "query", "response")
 """The `text` of a generated question and answer."""
 PAIR_MESSAGES = pl.concat_list(
     pl.struct(role=pl.lit("user"), content="query"),

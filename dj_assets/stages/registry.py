@@ -4,6 +4,9 @@ from collections import Counter
 from typing import Any
 
 from dj_assets.recipe import DatasetConfig
+from dj_assets.stages.annotate.stage import AnnotateStage
+from dj_assets.stages.map.stage import MapStage
+from dj_assets.stages.select.stage import SelectStage
 from dj_assets.stages.base import Stage, StepsItem
 from dj_assets.stages.dedup.stage import DedupStage
 from dj_assets.stages.export.stage import ExportStage
@@ -21,12 +24,15 @@ STAGES: tuple[type[Stage[Any]], ...] = (
     QaStage,
     FilterStage,
     DedupStage,
+    AnnotateStage,
+    MapStage,
+    SelectStage,
     VocabularyStage,
     ShardsStage,
     ExportStage,
     ExportFileStage,
 )
-"""In the order in which rows pass through them, and so also in the order of their phases."""
+"""In the order of their phases. Rows pass through them in this order, unless a dataset's `steps` gives another."""
 STEP_STAGES = {stage.key: stage for stage in STAGES if stage.in_steps}
 """The stages that a dataset's `steps` can list, in any order."""
 

@@ -3,6 +3,7 @@
 A row that a step sets aside, as users are told, is in that step's table `rejects`, and is called a reject here.
 """
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,4 +73,6 @@ def format_value(value: object) -> str:
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
+    if isinstance(value, list | dict):
+        return format_value(json.dumps(value, ensure_ascii=False))[1:-1]
     return str(value).lower()

@@ -17,7 +17,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.graph.metadata.escaping import escape_unstorable
-from dj_assets.graph.metadata.row_locations import locate_rows
+from dj_assets.engine.row_locations import locate_rows
 from dj_assets.graph.metadata.tables import metadata_table
 from dj_assets.rows.columns import SOURCE_COLUMNS, Column
 from dj_assets.rows.schema import PAIR_COLUMNS
@@ -47,7 +47,7 @@ def first_rows(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) -> 
     """Return the first rows of these results, or None if they have no rows."""
     for piece, batch in _read_batches(plan, results, "rows"):
         rows = _python_rows(batch[:ROWS_SHOWN])
-        located_rows = zip(locate_rows(plan, step, piece, rows), rows, strict=True)
+        located_rows = zip(locate_rows(plan.context(step), plan.result, step, piece, rows), rows, strict=True)
         return _rows_table(step, [{LOCATION_COLUMN: location} | row for location, row in located_rows])
     return None
 
@@ -69,7 +69,7 @@ def rejected_examples(plan: Plan, step: PieceStep, results: Mapping[Piece, Resul
     counts = Counter[str]()
     for piece, batch in islice(_read_batches(plan, results, "rejects"), REJECT_BATCHES_SEARCHED):
         rejects = _pick_examples(batch, counts)
-        for location, reject in zip(locate_rows(plan, step, piece, rejects), rejects, strict=True):
+        for location, reject in zip(locate_rows(plan.context(step), plan.result, step, piece, rejects), rejects, strict=True):
             reason = reject["_reason"]
             example = {LOCATION_COLUMN: location, "_reason": reason} | step.present_reject(reject)
             examples_by_reason.setdefault(reason, []).append(example)

@@ -9,7 +9,7 @@ spans, each a file or a byte range of one. A row that was set aside is in a step
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -27,25 +27,29 @@ class RowLocation(NamedTuple):
     file_id: int
     line: int
     """The line in the whole file, and not within the span."""
-    keys: list[str]
-    """The document's key, and then the key that each step that makes new rows gave to the row or its ancestor."""
+    keys: dict[PieceStep, str]
+    """The key that the origin gave the document, and then each key that a step gave to the row or an ancestor."""
     unreadable: StoredRow | None = None
     """The row that the origin set aside, if the line could not be read. There are no keys then."""
 
 
-def locate_row(plan: Plan, route: Sequence[PieceStep], query: str) -> RowLocation | None:
-    """Find a row by what the user typed: `FILE:LINE`, a key, or an id that is not escaped as a key is."""
+def locate_rows(plan: Plan, route: Sequence[PieceStep], query: str) -> Iterator[RowLocation]:
+    """Find a row by what the user typed: `FILE:LINE`, a key, or an id that is not escaped as a key is.
+
+    A line has several rows if it holds a list of them, or if they were made from it before they were pooled.
+    """
     origin = route[0]
     file_name, _, line = query.rpartition(":")
     file_id = _find_file(plan, origin, file_name)
     if file_id is not None and line.isdecimal():
-        return _locate_by_line(plan, origin, file_id, int(line))
+        yield from _locate_by_line(plan, origin, file_id, int(line))
+        return
 
     escaped = escape_key(pl.Series([query]))[0]
     for key in dict.fromkeys([query, escaped]):
-        if location := _locate_by_key(plan, route, key):
-            return location
-    return None
+        if location := _locate_by_key(plan, route, _pieces_to_search(plan, origin, key), key):
+            yield location
+            return
 
 
 def _find_file(plan: Plan, origin: PieceStep, file_name: str) -> int | None:
@@ -57,7 +61,7 @@ def _find_file(plan: Plan, origin: PieceStep, file_name: str) -> int | None:
     return None
 
 
-def _locate_by_line(plan: Plan, origin: PieceStep, file_id: int, line: int) -> RowLocation | None:
+def _locate_by_line(plan: Plan, origin: PieceStep, file_id: int, line: int) -> Iterator[RowLocation]:
     output = plan.store.output
     results = plan.require_all(origin)
     for piece, earlier_lines in lines_before(results).items():
@@ -69,24 +73,23 @@ def _locate_by_line(plan: Plan, origin: PieceStep, file_id: int, line: int) -> R
         for row_origin in find_rows(output, result.table("origins"), is_line):
             row = row_at(output, result.table("rows"), row_origin.position)
             if row.get("_file") == file_id:
-                return RowLocation(piece, file_id, line, [row.get("_key")])
+                yield RowLocation(piece, file_id, line, {origin: row.get("_key")})
         for reject in find_rows(output, result.table("rejects"), is_line):
             if reject.get("_file") == file_id:
-                return RowLocation(piece, file_id, line, [], unreadable=reject)
-    return None
+                yield RowLocation(piece, file_id, line, {}, unreadable=reject)
 
 
-def _locate_by_key(plan: Plan, route: Sequence[PieceStep], key: str) -> RowLocation | None:
-    """Look for the key in each step that gives out keys: the origin, and then those that make new rows."""
-    origin, *later_steps = route
-    pieces = _pieces_to_search(plan, origin, key)
+def _locate_by_key(plan: Plan, route: Sequence[PieceStep], pieces: Sequence[Piece], key: str) -> RowLocation | None:
+    """Look for the first step that has the key, among those that give out keys, and then for the row's parent."""
+    origin = route[0]
     if piece := _find_piece(plan, origin, pieces, ["rows"], key):
-        return _locate_document(plan, origin, piece, [key])
+        return _locate_document(plan, origin, piece, key)
 
-    row_makers = [step for step in later_steps if step.makes_new_rows]
-    for index, step in enumerate(row_makers):
-        if piece := _find_piece(plan, step, pieces, ["rows", "rejects"], key):
-            return _locate_document(plan, origin, piece, _ancestor_keys(row_makers[: index + 1], key))
+    for index, step in enumerate(route):
+        if step.makes_new_rows and (piece := _find_piece(plan, step, pieces, ["rows", "rejects"], key)):
+            parent_key = re.sub(f"({step.key_suffix_pattern})$", "", key)
+            parent = _locate_by_key(plan, route[:index], [piece], parent_key)
+            return parent and parent._replace(keys=parent.keys | {step: key})
     return None
 
 
@@ -109,20 +112,10 @@ def _find_piece(plan: Plan, step: PieceStep, pieces: Sequence[Piece], tables: Se
     return None
 
 
-def _ancestor_keys(row_makers: Sequence[PieceStep], key: str) -> list[str]:
-    """Return `RowLocation.keys` for a row that the last of these steps made, by taking off each step's suffix."""
-    keys = [key]
-    for step in reversed(row_makers):
-        keys.insert(0, re.sub(f"({step.key_suffix_pattern})$", "", keys[0]))
-    return keys
-
-
-def _locate_document(plan: Plan, origin: PieceStep, piece: Piece, keys: list[str]) -> RowLocation | None:
-    """Return None if the origin has no such document, because a step gave out keys that do not follow its pattern."""
+def _locate_document(plan: Plan, origin: PieceStep, piece: Piece, key: str) -> RowLocation:
     output = plan.store.output
     results = plan.require_all(origin)
-    document = find_by_key(output, results[piece].table("rows"), keys[0])
-    if document is None:
-        return None
+    document = find_by_key(output, results[piece].table("rows"), key)
+    assert document is not None
     line_in_span = row_at(output, results[piece].table("origins"), document.position).get("_line")
-    return RowLocation(piece, document.get("_file"), lines_before(results)[piece] + line_in_span, keys)
+    return RowLocation(piece, document.get("_file"), lines_before(results)[piece] + line_in_span, {origin: key})

@@ -4,16 +4,20 @@ docs/reference/commands.md lists the fields of a trace's JSON.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.inspect.explain.locate import RowLocation, locate_row
+from dj_assets.inspect.explain.locate import RowLocation, locate_rows
 from dj_assets.tracing.event import KEPT, Event, basic_event, set_aside_event
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import StoredRow
 from dj_assets.tracing.step import ExplainingStep
+
+ROWS_FOLLOWED = 20
+"""The most rows of one line, or made from one row, that get a trace."""
 
 
 class StepEvent(NamedTuple):
@@ -31,35 +35,35 @@ class Trace:
     file: str
     line: int
     events: list[StepEvent]
+    children: list["Trace"] = field(default_factory=list)
+    """If the last step made other rows from it, the traces of the first few, each from that step on."""
 
     @property
     def reaches_dataset(self) -> bool:
-        """False if the row stopped in a dataset that this one is made from."""
-        return self.events[-1].step.name == self.dataset
+        """False if the row, and all rows made from it, stopped in a dataset that this one is made from."""
+        return self.events[-1].step.name == self.dataset or any(child.reaches_dataset for child in self.children)
 
     def as_json(self) -> dict[str, Any]:
         stages = []
         for step, event in self.events:
             stages.append({"dataset": step.name, "stage": step.stage, "outcome": event.outcome, **event.fields})
-        return {"dataset": self.dataset, "key": self.key, "file": self.file, "line": self.line, "stages": stages}
+        trace = {"dataset": self.dataset, "key": self.key, "file": self.file, "line": self.line, "stages": stages}
+        return trace | {"children": [child.as_json() for child in self.children]} if self.children else trace
 
 
-def trace_row(plan: Plan, route: Sequence[PieceStep], query: str) -> Trace | None:
-    """Return the trace of the row with this key, id or `FILE:LINE`, or None if there is no such row.
+def trace_rows(plan: Plan, route: Sequence[PieceStep], query: str) -> Iterator[Trace]:
+    """Yield the trace of the row with this key or id, or of the first few rows at this `FILE:LINE`.
 
     `route` has all the steps that the dataset's rows pass through, and their stored results must be up to date.
     """
-    location = locate_row(plan, route, query)
-    if location is None:
-        return None
-    if location.unreadable:
-        key = None
-        events = [StepEvent(route[0], _unreadable_line_event(location.unreadable))]
-    else:
-        key = location.keys[-1]
-        events = list(_follow(plan, route, location))
-    file = next(span.file.label for span in location.piece.spans if span.file.id == location.file_id)
-    return Trace(route[-1].name, key, file, location.line, events)
+    for location in islice(locate_rows(plan, route, query), ROWS_FOLLOWED):
+        file = next(span.file.label for span in location.piece.spans if span.file.id == location.file_id)
+        trace = Trace(route[-1].name, [None, *location.keys.values()][-1], file, location.line, events=[])
+        if location.unreadable:
+            trace.events.append(StepEvent(route[0], _unreadable_line_event(location.unreadable)))
+        else:
+            _follow(plan, trace, route, location, previous=None)
+        yield trace
 
 
 def _unreadable_line_event(reject: StoredRow) -> Event:
@@ -69,21 +73,32 @@ def _unreadable_line_event(reject: StoredRow) -> Event:
     return event
 
 
-def _follow(plan: Plan, route: Sequence[PieceStep], location: RowLocation) -> Iterator[StepEvent]:
-    key, *later_keys = location.keys
-    previous = None
-    for step in route:
-        if step.makes_new_rows and later_keys:
-            key = later_keys.pop(0)
+def _follow(
+    plan: Plan, trace: Trace, steps: Sequence[PieceStep], location: RowLocation, previous: StoredRow | None
+) -> None:
+    """Add the row's events at these steps to its trace. `previous` is what the first of them reads."""
+    key = location.keys[steps[0]]
+    for index, step in enumerate(steps):
+        key = location.keys.get(step, key)
         row = TracedRow(step, plan.context(step), plan.require_all(step), location.piece, key, previous)
         event = step.explain_row(row) if isinstance(step, ExplainingStep) else basic_event(row)
+        trace.events.append(StepEvent(step, event))
         if event.outcome != KEPT:
-            yield StepEvent(step, event)
+            if step.makes_new_rows and step not in location.keys:
+                _follow_children(plan, trace, steps[index:], location, row)
             return
         if row.kept:  # A step that writes shards has no table of rows.
             _add_content(event, row.kept, previous)
             previous = row.kept
-        yield StepEvent(step, event)
+
+
+def _follow_children(
+    plan: Plan, trace: Trace, steps: Sequence[PieceStep], location: RowLocation, parent: TracedRow
+) -> None:
+    for key in parent.derived_keys("rows")[:ROWS_FOLLOWED]:
+        child = Trace(trace.dataset, key, trace.file, trace.line, events=[])
+        _follow(plan, child, steps, location._replace(keys={parent.step: key}), parent.previous)
+        trace.children.append(child)
 
 
 def _add_content(event: Event, row: StoredRow, previous: StoredRow | None) -> None:

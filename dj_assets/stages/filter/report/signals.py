@@ -15,7 +15,7 @@ from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import PanelContext
 from dj_assets.panels.threshold import Threshold
 from dj_assets.rules.bound_rule import BoundRule
-from dj_assets.stages.filter.report.bars import Bar, name_bars, number_bars
+from dj_assets.panels.histogram import Histogram
 from dj_assets.stages.filter.report.candidates import BatchOutcome, Shortlist
 from dj_assets.stages.filter.report.thresholds import find_threshold_settings, find_thresholds
 from dj_resources.errors import UserError
@@ -42,25 +42,17 @@ class ExampleKind(StrEnum):
     DROPPED = "dropped"
 
 
-class SignalChart:
-    """Chooses its bins from a sample of the signals. Then `add` is called with every batch, to count all rows."""
+class SignalChart(Histogram):
+    """The histogram of one signal, with what its check made of each row. `add` is called with every batch."""
 
     def __init__(self, bound_filter: BoundRule, name: str, sample: pl.DataFrame) -> None:
-        self.name = name
+        super().__init__(name, sample[name])
         self.has_check = name in bound_filter.as_filter.checks()
         self.threshold_settings: list[str] = []
         """The recipe keys that set its thresholds."""
-        self.thresholds: list[Threshold] = []
         self.threshold_search_failed = False
-        self.bins: NumberBins | NameBins = choose_name_bins(sample[name])
-        self.median: float | None = None
-        """The sample's median, or None if the values are drawn as names."""
         self._use_number_bins_if_they_fit(bound_filter, sample)
 
-        self.counts = np.zeros((len(self.bins) + 1, len(Outcome)), np.int64)
-        """The number of rows by bin and outcome. The last bin is for rows with no value."""
-        self.least = np.inf
-        self.greatest = -np.inf
         self.dropped = 0
         """How many rows fail this check first, and so were set aside with this signal as the reason."""
         self.examples: dict[ExampleKind, list[Example]] = {}
@@ -86,9 +78,7 @@ class SignalChart:
                 self.threshold_search_failed = True
 
         if has_numbers and (values.dtype != pl.String or self._is_numeric_text(values, numbers)):
-            self.thresholds = thresholds
-            self.median = float(np.median(numbers))
-            self.bins = choose_number_bins(numbers, values.dtype.is_integer(), thresholds)
+            self.use_number_bins(numbers, values.dtype.is_integer(), thresholds)
 
     def _is_numeric_text(self, texts: pl.Series, numbers: NumpyArray) -> bool:
         """A signal that is a source's field is always text. Return whether to chart it as numbers all the same.
@@ -102,29 +92,22 @@ class SignalChart:
 
     def add(self, batch: BatchOutcome, values: pl.Series, fails: NumpyArray, fails_first: NumpyArray) -> None:
         """Count a batch, given whether each row fails this check, and whether this is the first that it fails."""
-        if isinstance(self.bins, NumberBins):
-            numbers = as_numbers(values)
-            bins = self.bins.assign(numbers)
-            self.least = np.fmin.reduce(numbers, initial=self.least)
-            self.greatest = np.fmax.reduce(numbers, initial=self.greatest)
-            self._offer_rows_near_thresholds(batch, values, numbers, fails_first)
-        else:
-            bins = self.bins.assign(values)
-
+        if self.thresholds:
+            self._offer_rows_near_thresholds(batch, values, fails_first)
         outcome_if_failing = Outcome.FAILS_THIS_AND_OTHERS + (batch.failed_checks == 1)  # Or `FAILS_ONLY_THIS`.
         outcome_if_passing = batch.failed_checks > 0  # As a number, this is `KEPT` or `FAILS_OTHERS`.
-        cells = bins * len(Outcome) + np.where(fails, outcome_if_failing, outcome_if_passing)
+        outcomes = np.where(fails, outcome_if_failing, outcome_if_passing)
         if self._is_costly:  # Such a filter leaves a null for each row that it did not measure.
-            cells = cells[values.is_not_null().to_numpy()]
-        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
+            self.count(values.drop_nulls(), outcomes[values.is_not_null().to_numpy()])
+        else:
+            self.count(values, outcomes)
         self.dropped += int(fails_first.sum())
         self._shortlists[ExampleKind.DROPPED].offer(batch, fails_first, batch.sampling_scores, values)
 
     def _offer_rows_near_thresholds(
-        self, batch: BatchOutcome, values: pl.Series, numbers: NumpyArray, fails_first: NumpyArray
+        self, batch: BatchOutcome, values: pl.Series, fails_first: NumpyArray
     ) -> None:
-        if not self.thresholds:
-            return
+        numbers = as_numbers(values)
         distances = np.min([np.abs(numbers - threshold.value) for threshold in self.thresholds], axis=0)
         self._shortlists[ExampleKind.NEAREST_DROPPED].offer(batch, fails_first, distances, values)
         self._shortlists[ExampleKind.NEAREST_KEPT].offer(batch, batch.failed_checks == 0, distances, values)
@@ -150,13 +133,3 @@ class SignalChart:
     @property
     def failing_only_this(self) -> int:
         return int(self.counts[:, Outcome.FAILS_ONLY_THIS].sum())
-
-    @property
-    def rows_without_value(self) -> int:
-        return int(self.counts[-1].sum())
-
-    @property
-    def bars(self) -> list[Bar]:
-        if isinstance(self.bins, NameBins):
-            return name_bars(self.bins, self.counts)
-        return number_bars(self.bins, self.counts, self.least, self.greatest)

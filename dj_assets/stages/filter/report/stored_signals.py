@@ -12,13 +12,13 @@ import polars as pl
 from dj_assets.columnar.arrays import NumpyArray, to_frame
 from dj_assets.engine.pieces import Piece
 from dj_assets.panels.bins import MAX_NAME_CHARS
+from dj_assets.panels.histogram import SAMPLE_ROWS
 from dj_assets.panels.panel import PanelContext
 from dj_assets.panels.reading import sampling_scores
 from dj_assets.stages.filter.passes import MeasuringPass
 from dj_assets.store.records import Table
 from dj_assets.store.tables import RowCursor, read_table
 
-SAMPLE_ROWS = 20_000
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 16 << 20
 MAX_SAMPLE_PARTS = 64

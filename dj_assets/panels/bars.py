@@ -1,7 +1,4 @@
-"""Turns the counts in a histogram's bins into the bars that the template draws.
-
-The histogram is of one measurement that a filter takes. A *check* is the filter's test of such a measurement.
-"""
+"""Turns the counts in a histogram's bins into the bars that the template draws."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +10,8 @@ from dj_assets.panels.wording import number
 OUTCOME_CLASSES = ("kept", "other", "too", "alone")
 """The CSS class of each outcome of a row, in the order of the columns of the counts.
 
-A row is kept, fails only other checks than the chart's, fails this one too, or fails this one alone.
+Under a filter, a row is kept, fails only other checks than the chart's, fails this one too, or fails this one
+alone. Other steps use the first for a row that they kept, and the last for one that they set aside.
 """
 MIN_HEIGHT = 0.025
 """The least height of a bar, as a share of the tallest. With this, one row among millions still shows."""

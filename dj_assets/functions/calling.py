@@ -1,0 +1,111 @@
+"""Calls a user's function on the rows of one piece, and says which row and which line of the code an error is from."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.row_locations import locate_in_batch
+from dj_assets.engine.step import PieceStep
+from dj_assets.engine.task import TaskContext
+from dj_assets.functions.config import UserFunction
+from dj_assets.functions.json_values import UnusableResult
+from dj_assets.importing import describe_failure
+from dj_assets.settings import KeyPath
+from dj_resources.compute import Cancelled
+from dj_resources.errors import UserError
+
+
+class Caller:
+    """One function or class, for one piece. `place` leads from the step's settings to the function's."""
+
+    def __init__(
+        self, task: TaskContext, step: PieceStep, piece: Piece, function: UserFunction, place: KeyPath
+    ) -> None:
+        self._task = task
+        self._step = step
+        self._piece = piece
+        self._function = function
+        self._place = (*step.place, *place)
+        self._call = task.context.memoize_for_step(("function", step, place), self._load)
+
+    def _load(self) -> Callable[[Any], Any]:
+        """Create a class once for all pieces. Its calls take turns, since few models can be called by two threads."""
+        function = self._function
+        if not isinstance(function.target, type):
+            return partial(_call_in_full, partial(function.target, **function.arguments))
+        resources = {"compute": self._task.compute} if function.uses_compute else {}
+        try:
+            instance = function.target(**resources, **function.arguments)
+        except (Exception, SystemExit) as error:
+            raise self._step.error(f"creating it raised {describe_failure(error)}", *self._place) from error
+        lock = threading.Lock()
+
+        def call_in_turn(argument: Any) -> Any:
+            with lock:
+                return _call_in_full(instance, argument)
+
+        return call_in_turn
+
+    def call_on_row(self, argument: Any, batch: pa.RecordBatch, index: int) -> Any:
+        """Return the result for the row at this index of the batch. A generator's is a list."""
+        self._task.compute.stop_if_cancelled()
+        try:
+            return self._call(argument)
+        except Cancelled:
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._error(f"it raised {describe_failure(error)}", batch.slice(index, 1)) from error
+
+    def call_on_batch(self, argument: Any, batch: pa.RecordBatch) -> Any:
+        """Return the result for a Series or a frame of the batch's rows. It is given a copy, which it may change."""
+        self._task.compute.stop_if_cancelled()
+        try:
+            return self._call(argument.clone())
+        except Cancelled:
+            raise
+        except (Exception, SystemExit) as error:
+            start, length = self._narrow_down(argument, error)
+            raise self._error(f"it raised {describe_failure(error)}", batch.slice(start, length)) from error
+
+    def _narrow_down(self, argument: Any, error: BaseException) -> tuple[int, int]:
+        """Return the start and the length of the fewest rows that are found, by halving, to fail in the same way."""
+        start = 0
+        length = len(argument)
+        while length > 1:
+            half = length // 2
+            halves = [(start, half), (start + half, length - half)]
+            failing = next((part for part in halves if self._fails_with(argument.slice(*part), type(error))), None)
+            if failing is None:
+                break
+            start, length = failing
+        return start, length
+
+    def _fails_with(self, argument: Any, error_type: type[BaseException]) -> bool:
+        try:
+            self._call(argument)
+        except (Exception, SystemExit) as error:
+            return isinstance(error, error_type)
+        return False
+
+    @contextmanager
+    def checking(self, batch: pa.RecordBatch, index: int | None = None) -> Iterator[None]:
+        """Turn an `UnusableResult` in the block into an error that names one row, or else the whole batch."""
+        try:
+            yield
+        except UnusableResult as error:
+            raise self._error(f"it returned {error}", batch if index is None else batch.slice(index, 1)) from None
+
+    def _error(self, message: str, rows: pa.RecordBatch) -> UserError:
+        location = locate_in_batch(self._task.context, self._step, self._piece, rows, 0)
+        subject = location if len(rows) == 1 else f"the {len(rows):,} rows from {location} on"
+        return self._step.error(f"on {subject} {message}", *self._place)
+
+
+def _call_in_full(function: Callable[[Any], Any], argument: Any) -> Any:
+    result = function(argument)
+    return list(result) if isinstance(result, Iterator) else result

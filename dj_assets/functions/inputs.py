@@ -1,0 +1,54 @@
+"""Shows stored rows to a user's function: as dictionaries, or as Polars frames of a fixed number of rows."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.columnar.rebatch import in_row_groups
+from dj_assets.fields.columns import FieldSchema, decode_fields, infer_schema, merge_schemas
+from dj_assets.rows.serialize import rename_clashing_fields, with_chat_in_fields
+
+Row = dict[str, Any]
+
+MAX_BATCH_BYTES = 8 << 20
+"""A function's batch ends at this size, however few rows it has. It is fixed, so that no result follows a setting."""
+
+
+def content_columns(batch: pa.RecordBatch) -> list[str]:
+    """Return the columns that a function sees beside the fields."""
+    return [name for name in ("text", "query", "response") if name in batch.schema.names]
+
+
+def _field_objects(batch: pa.RecordBatch) -> pl.Series:
+    """Return each row's fields as JSON, with those of a chat. One that has a column's name is `source.<name>`."""
+    json_columns = [name for name in ("_fields", "_chat") if name in batch.schema.names]
+    objects = with_chat_in_fields(arrays.to_frame(batch.select(json_columns)))["_fields"]
+    return rename_clashing_fields(objects, ["_key", *content_columns(batch)])
+
+
+def as_dictionaries(batch: pa.RecordBatch) -> Iterator[Row]:
+    """Yield a new dictionary for each row, with its `text` and its fields."""
+    contents = arrays.to_frame(batch.select(content_columns(batch))).iter_rows(named=True)
+    for content, fields in zip(contents, _field_objects(batch), strict=True):
+        yield content | json.loads(fields)
+
+
+def schema_of(batches: Iterable[pa.RecordBatch]) -> FieldSchema:
+    """Return the types of the fields of all these rows, so that every batch of them has the same columns."""
+    return merge_schemas(infer_schema(_field_objects(batch)) for batch in batches)
+
+
+def as_frame(batch: pa.RecordBatch, schema: FieldSchema) -> pl.DataFrame:
+    """Return the rows with the columns `_key` and `text`, and one for each field."""
+    contents = arrays.to_frame(batch.select(["_key", *content_columns(batch)]))
+    return contents.hstack(decode_fields(_field_objects(batch), schema).get_columns())
+
+
+def in_fixed_batches(batches: Iterable[pa.RecordBatch], row_count: int) -> Iterator[pa.RecordBatch]:
+    """Yield the rows in batches that do not depend on how they were stored, as a function's result may on its batch."""
+    for _, batch in in_row_groups((("", batch) for batch in batches), row_count, MAX_BATCH_BYTES):
+        yield batch

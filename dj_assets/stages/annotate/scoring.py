@@ -1,0 +1,154 @@
+"""Scores the rows of one piece, a part that the source is cut into, and adds the scores to them as an overlay.
+
+Values that an earlier run stored are read back. A user's function has a pass over the rows to itself, in the batches
+that it asks for. The filters share the one pass that also writes the overlay.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.engine.long_texts import with_room_for_texts
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.step import PieceStep
+from dj_assets.engine.task import TaskContext
+from dj_assets.fields.editing import fields_overlay, to_json
+from dj_assets.fields.reading import read_field
+from dj_assets.filters.lists import leave_room_for_lists
+from dj_assets.filters.on_field import aimed_field
+from dj_assets.functions.calling import Caller
+from dj_assets.functions.config import UserFunction
+from dj_assets.functions.inputs import as_dictionaries, as_frame, in_fixed_batches, schema_of
+from dj_assets.functions.json_values import UnusableResult, encode_json
+from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.measuring import compute_signals
+from dj_assets.rules.views import RowViews
+from dj_assets.store.records import Result, Table, load_result, save_result
+from dj_assets.store.tables import OverlayWriter, RowCursor, TableWriter
+
+Values = dict[str, pl.Series]
+"""The JSON of each row's value, by the name of the field."""
+
+
+class PieceScoring:
+    def __init__(
+        self, task: TaskContext, step: PieceStep, piece: Piece, addresses: Mapping[str, tuple[str, str]]
+    ) -> None:
+        """`addresses` says where each field's values are stored. It has the fields in the order of the recipe."""
+        self._task = task
+        self._step = step
+        self._piece = piece
+        self._addresses = addresses
+        self._tables: dict[str, Table] = {}
+        for field, address in addresses.items():
+            if stored := load_result(task.output, *address):
+                self._tables[field] = stored.table()
+
+    def write(self, filters: Mapping[str, BoundRule], functions: Mapping[str, UserFunction]) -> None:
+        task = self._task
+        input_rows = task.context.results.require(self._step.upstream, self._piece).table()
+        if not input_rows.rows:
+            return
+        for field, function in functions.items():
+            if field not in self._tables:
+                self._run_function(field, function)
+
+        unmeasured = {field: rule for field, rule in filters.items() if field not in self._tables}
+        writers = {field: task.enter_context(TableWriter(task.output)) for field in unmeasured}
+        overlay = task.enter_context(OverlayWriter(task.output))
+        work = self._with_stored_values(list(unmeasured.values()))
+        for batch, values, additions in task.map(partial(self._score_batch, unmeasured), work):
+            for field, writer in writers.items():
+                writer.write(_values_batch(values[field]))
+            overlay.add(batch, additions)
+        for field, writer in writers.items():
+            self._store(field, writer.finish())
+
+        task.result.tables["rows"] = overlay.finish_over(input_rows)
+        task.result.tables |= {f"values/{field}": self._tables[field] for field in self._addresses}
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        return with_room_for_texts(self._task, self._step.text_batches(self._task, self._piece), self._piece, "annotate")
+
+    def _store(self, field: str, table: Table) -> None:
+        save_result(self._task.output, *self._addresses[field], Result(table.rows, tables={"rows": table}))
+        self._tables[field] = table
+
+    # Filters.
+
+    def _with_stored_values(self, unmeasured: Sequence[BoundRule]) -> Iterator[tuple[pa.RecordBatch, Values]]:
+        cursors = {field: RowCursor(self._task.read(table)) for field, table in self._tables.items()}
+        rules = [bound_filter.rule for bound_filter in unmeasured]
+        for batch in leave_room_for_lists(self._batches(), rules, self._task.compute):
+            yield batch, {field: pl.Series(cursor.take(len(batch))["value"]) for field, cursor in cursors.items()}
+
+    def _score_batch(
+        self, filters: Mapping[str, BoundRule], batch_with_values: tuple[pa.RecordBatch, Values]
+    ) -> tuple[pa.RecordBatch, Values, pa.RecordBatch]:
+        """Return the batch, the values of all fields, and the batch's part of the overlay."""
+        batch, values = batch_with_values
+        if filters:
+            without_media = batch.select([name for name in batch.schema.names if name != "_media"])
+            views = RowViews(arrays.to_frame(without_media))
+            values |= {field: _signals_as_json(bound_filter, views) for field, bound_filter in filters.items()}
+        in_order = {field: values[field] for field in self._addresses}
+        return batch, values, arrays.to_batch(fields_overlay(pl.Series(batch["_fields"]), in_order).to_frame())
+
+    # Functions.
+
+    def _run_function(self, field: str, function: UserFunction) -> None:
+        caller = Caller(self._task, self._step, self._piece, function, (field,))
+        writer = self._task.enter_context(TableWriter(self._task.output))
+        if function.takes_batches:
+            schema = schema_of(self._batches()) if function.takes == "frame" else None
+            for batch in in_fixed_batches(self._batches(), function.rows_per_call):
+                texts = read_field(batch, function.aimed_field or "text")
+                results = caller.call_on_batch(texts.fill_null("") if schema is None else as_frame(batch, schema), batch)
+                with caller.checking(batch):
+                    values = pl.Series(map(encode_json, _as_list(results, len(batch))), dtype=pl.String)
+                writer.write(_values_batch(values.set(texts.is_null(), "null")))
+        else:
+            for batch in self._batches():
+                writer.write(_values_batch(pl.Series(_call_on_each_row(caller, function, batch), dtype=pl.String)))
+        self._store(field, writer.finish())
+
+
+def _values_batch(values: pl.Series) -> pa.RecordBatch:
+    return arrays.to_batch(values.to_frame("value"))
+
+
+def _signals_as_json(bound_filter: BoundRule, views: RowViews) -> pl.Series:
+    """Return a filter's one signal as a plain value, or its several as an object. A missing field gives null."""
+    signals = compute_signals(bound_filter, views.documents_for(bound_filter.rule))
+    values = to_json(signals.to_series() if signals.width == 1 else signals.to_struct())
+    field = aimed_field(bound_filter.rule)
+    return values.set(views.values(field).is_null(), "null") if field else values
+
+
+def _call_on_each_row(caller: Caller, function: UserFunction, batch: pa.RecordBatch) -> list[str]:
+    arguments = as_dictionaries(batch) if function.takes == "row" else read_field(batch, function.aimed_field or "text")
+    values = []
+    for index, argument in enumerate(arguments):
+        result = None if argument is None else caller.call_on_row(argument, batch, index)
+        with caller.checking(batch, index):
+            values.append(encode_json(result))
+    return values
+
+
+def _as_list(results: Any, row_count: int) -> list[Any]:
+    """Return what a function gave for a batch as a value for each row. A frame gives an object for each."""
+    if isinstance(results, pl.DataFrame):
+        results = results.to_series() if results.width == 1 else results.to_dicts()
+    if isinstance(results, pl.Series):
+        results = results.to_list()
+    elif hasattr(results, "tolist"):  # It is an array of NumPy's or torch's.
+        results = results.tolist()
+    if not isinstance(results, list | tuple):
+        raise UnusableResult(f"{results!r:.80}. Return a list, an array or a Series, with a value for each row.")
+    if len(results) != row_count:
+        raise UnusableResult(f"{len(results):,} values. Return one for each row.")
+    return list(results)

@@ -1,0 +1,67 @@
+"""The stage of an `annotate` step."""
+
+from collections.abc import Iterator
+
+from dj_assets.engine.step import Step
+from dj_assets.filters import Rule
+from dj_assets.filters.field import FieldFilter
+from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
+from dj_assets.settings import RecipeError
+from dj_assets.stages.annotate.config import AnnotateSetting, Scorer, field_read_by
+from dj_assets.stages.annotate.step import AnnotateStep
+from dj_assets.stages.base import (
+    BuildContext,
+    FieldUse,
+    ModelReference,
+    Need,
+    Setting,
+    Stage,
+    ValidationContext,
+    needs_text,
+)
+
+
+class AnnotateStage(Stage[dict[str, Scorer]]):
+    key = "annotate"
+    in_steps = True
+    only_in_steps = True
+    setting = Setting(
+        AnnotateSetting,
+        "Adds fields, and drops nothing. Under each field's name is a filter, whose signals it gets, or your own"
+        " `module:name`.",
+    )
+
+    @property
+    def _rules(self) -> dict[str, Rule]:
+        return {field: scorer for field, scorer in self.config.items() if isinstance(scorer, Rule)}
+
+    def needs(self) -> Iterator[Need]:
+        yield needs_text(self.key)
+        for field, rule in self._rules.items():
+            if rule.needs_pairs:
+                yield Need(f"{rule.name} checks QA pairs. Put it after qa.", (self.key, field), columns=PAIR_COLUMNS)
+
+    def gives(self, rows: RowSchema) -> RowSchema:
+        return rows.as_text().with_fields(rows.fields.adding(self.config))
+
+    def field_uses(self) -> Iterator[FieldUse]:
+        for field, scorer in self.config.items():
+            if name := scorer.field if isinstance(scorer, FieldFilter) else field_read_by(scorer):
+                yield FieldUse(name, (self.key, field, scorer.name))
+
+    def annotated_fields(self) -> list[str]:
+        return list(self.config)
+
+    def model_references(self) -> Iterator[ModelReference]:
+        for field, rule in self._rules.items():
+            for setting in rule.asks:
+                place = (self.key, field, rule.name, setting)
+                yield ModelReference(getattr(rule, setting), place, getattr(rule, "parameters", {}))
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        for field in self.config:
+            if field in context.rows.columns or field == "messages":
+                yield RecipeError("this is a part of the row itself. Choose another name.", self.key, field)
+
+    def build(self, context: BuildContext) -> Step:
+        return AnnotateStep(context.recipe_file, context.dataset, context.rows, self.config)

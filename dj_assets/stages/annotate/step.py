@@ -1,0 +1,123 @@
+"""The step that adds scores to the rows as fields.
+
+A *scorer* is the filter or the user's function that gives one field's values. Each scorer's values for a *piece*, a
+part that the source is cut into, are stored by themselves, so that adding or changing one field scores no other again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from dj_assets.engine.context import StepContext
+from dj_assets.engine.pieces import Piece, Unit
+from dj_assets.engine.step import PieceStep
+from dj_assets.filters import BatchFilter
+from dj_assets.functions.config import UserFunction
+from dj_assets.panels.step import PanelStep
+from dj_assets.recipe import RecipeFile
+from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
+from dj_assets.stages.annotate.config import Scorer
+from dj_assets.store.hashing import hash_json
+from dj_assets.store.records import Result, Table, record_path
+from dj_assets.tracing.step import ExplainingStep
+
+if TYPE_CHECKING:
+    from dj_assets.engine.task import TaskContext
+    from dj_assets.panels.panel import Panel, PanelContext
+    from dj_assets.tracing.event import Event
+    from dj_assets.tracing.row import TracedRow
+
+VALUES_FOLDER = "annotations"
+"""The folder, among the stored results, in which each scorer's values are recorded."""
+
+
+class AnnotateStep(PanelStep, ExplainingStep):
+    """Scores each row, and keeps the scores as fields. It drops nothing, and copies no text.
+
+    Beside `rows`, its result has a table `values/<field>` for each field, with each row's `value` as JSON.
+    """
+
+    stage = "annotate"
+    asset_kinds = ("polars",)
+
+    def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, scorers: Mapping[str, Scorer]) -> None:
+        super().__init__(recipe_file, name, rows)
+        self.scorers = scorers
+        self.filters = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, BatchFilter)}
+        self.functions = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, UserFunction)}
+        self.models = tuple(getattr(rule, setting) for rule in self.filters.values() for setting in rule.asks)
+
+    @property
+    def runs_torch(self) -> bool:
+        has_torch_filter = any(rule.models for rule in self.filters.values())
+        return super().runs_torch or has_torch_filter or any(each.uses_compute for each in self.functions.values())
+
+    def rule_names(self) -> list[str]:
+        return [f"{field}: {scorer.name}" for field, scorer in self.scorers.items()]
+
+    def bound_filters(
+        self, context: StepContext, report_progress: ProgressReporter | None = None
+    ) -> dict[str, BoundRule]:
+        def bind() -> dict[str, BoundRule]:
+            return {
+                field: BoundRule(context, self, index, rule, report_progress, key=field)
+                for index, (field, rule) in enumerate(self.filters.items())
+            }
+
+        return context.memoize(("bound filters", self, report_progress), bind)
+
+    def fingerprint_settings(self) -> Any:
+        return [(field, scorer.name, scorer.version, scorer.dump()) for field, scorer in self.scorers.items()]
+
+    def external_inputs(self, context: StepContext) -> Any:
+        return [self._identity(context, field) for field in self.scorers]
+
+    def _identity(self, context: StepContext, field: str) -> Any:
+        if field in self.functions:
+            return self.functions[field].identity()
+        return self.bound_filters(context)[field].identity
+
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        inputs = {f"the code of {function.name}": function.version for function in self.functions.values()}
+        for bound_filter in self.bound_filters(context).values():
+            inputs |= bound_filter.named_inputs
+        return inputs
+
+    def values_address(self, context: StepContext, field: str, input_rows: Table) -> tuple[str, str]:
+        """Return the folder and the hash under which a field's values for these rows are stored."""
+        return VALUES_FOLDER, hash_json([self.version, input_rows.digest, self._identity(context, field)])
+
+    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
+        input_result = context.results.find(self.upstream, unit)
+        if input_result is None:
+            return []
+        return [record_path(*self.values_address(context, field, input_result.table())) for field in self.scorers]
+
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.annotate.scoring import PieceScoring
+
+        input_rows = task.context.results.require(self.upstream, piece).table()
+        addresses = {field: self.values_address(task.context, field, input_rows) for field in self.scorers}
+        filters = self.bound_filters(task.context, task.report_progress)
+        PieceScoring(task, self, piece, addresses).write(filters, self.functions)
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        warnings = []
+        for field, rule in self.filters.items():
+            if thresholds := rule.model_fields_set & rule.thresholds():
+                warnings.append(
+                    f'{self.name}: annotate drops nothing, so {min(thresholds)} has no effect on "{field}".'
+                    " To drop rows, test the field in a later filter step."
+                )
+        return warnings
+
+    def read_panel(self, context: PanelContext) -> Panel | None:
+        from dj_assets.stages.annotate.report import read_annotate_panel
+
+        return read_annotate_panel(context, {field: scorer.name for field, scorer in self.scorers.items()})
+
+    def explain_row(self, row: TracedRow) -> Event:
+        from dj_assets.stages.annotate.explain import explain_annotation
+
+        return explain_annotation(row, list(self.scorers))

@@ -1,0 +1,67 @@
+"""Writes the rows that a map makes. Each has its parent's file, split and media, and a key derived from its parent's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.columnar.rebatch import ranges_within
+from dj_assets.columnar.sizes import frame_row_sizes, row_sizes
+from dj_assets.engine.task import TaskContext
+from dj_assets.rows.joined_texts import as_one_text
+from dj_assets.stages.map.facts import CHILD_SUFFIX, CHILD_SUFFIX_PATTERN, MapFacts
+
+NOTHING_RETURNED = "the function returned nothing"
+
+
+class ChildWriter:
+    def __init__(self, task: TaskContext) -> None:
+        self._task = task
+        self._facts = MapFacts(children=0, lookalikes=0)
+        task.result.facts = self._facts
+
+    def write(self, parents: pa.RecordBatch, made: pl.DataFrame) -> None:
+        """Write the rows that were made from a batch, and set aside each parent that has none.
+
+        `made` has the new values of some columns, each row's `parent` as an index into the batch, and its `number`
+        among that parent's children. That is null for a row that keeps its parent's key.
+        """
+        is_childless = np.ones(len(parents), bool)
+        is_childless[made["parent"].to_numpy()] = False
+        if is_childless.any():
+            rejects = arrays.filter_rows(parents, is_childless)
+            reasons = arrays.to_array(pl.repeat(NOTHING_RETURNED, len(rejects), eager=True))
+            self._task.write(arrays.with_columns(rejects, _reason=reasons), "rejects")
+        for batch in self._child_batches(parents, made):
+            self._task.write(batch)
+
+    def _child_batches(self, parents: pa.RecordBatch, made: pl.DataFrame) -> Iterator[pa.RecordBatch]:
+        if made.is_empty():
+            return
+        columns = made.drop("parent", "number").with_columns(self._identifying_columns(parents, made))
+        inherited = parents.select([name for name in parents.schema.names if name not in columns.columns])
+        order = list(dict.fromkeys([*parents.schema.names, "_document"]))
+        indexes = made["parent"].to_numpy()
+        # Each child has a copy of what it inherits, so the children of one batch can be far larger than it is.
+        for rows in ranges_within(row_sizes(inherited)[indexes] + frame_row_sizes(columns), self._task.compute.batch_bytes):
+            new_columns = {column.name: arrays.to_array(column) for column in columns[rows]}
+            children = inherited.take(arrays.from_numpy(indexes[rows]))
+            yield arrays.with_columns(children, **new_columns).select(order)
+
+    def _identifying_columns(self, parents: pa.RecordBatch, made: pl.DataFrame) -> list[pl.Series]:
+        def of_parents(name: str) -> pl.Series:
+            return pl.Series(name, parents[name]).gather(made["parent"])
+
+        parent_keys = of_parents("_key")
+        is_child = made["number"].is_not_null()
+        self._facts["children"] += int(is_child.sum())
+        self._facts["lookalikes"] += int(parent_keys.filter(~is_child).str.contains(f"{CHILD_SUFFIX_PATTERN}$").sum())
+
+        columns = [parent_keys + (CHILD_SUFFIX + made["number"].cast(pl.String)).fill_null("")]
+        if "_document" not in parents.schema.names:
+            columns.append(parent_keys.alias("_document"))
+        if "_texts" in parents.schema.names:
+            columns.append(as_one_text(of_parents("_texts"), of_parents("text"), made["text"]))
+        return columns
