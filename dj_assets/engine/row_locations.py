@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.origins import OriginStep, lines_before, origin_of
 from dj_assets.engine.pieces import Piece
-from dj_assets.engine.context import StepContext
 from dj_assets.engine.step import PieceStep
 from dj_assets.store.records import Result
 
@@ -27,7 +27,9 @@ def locate_in_batch(context: StepContext, step: PieceStep, piece: Piece, batch: 
     return locate_rows(context, context.results.find, step, piece, [row])[0]
 
 
-def locate_rows(context: StepContext, find_result: FindResult, step: PieceStep, piece: Piece, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def locate_rows(
+    context: StepContext, find_result: FindResult, step: PieceStep, piece: Piece, rows: Sequence[Mapping[str, Any]]
+) -> list[str]:
     """Return `FILE:LINE` for each of these rows or rejects of one piece.
 
     If it is not known how many lines of a large file come before the piece, the line counts from the piece's start.
@@ -45,7 +47,9 @@ def locate_rows(context: StepContext, find_result: FindResult, step: PieceStep, 
     return locations
 
 
-def _lines_in_piece(context: StepContext, find_result: FindResult, origin: OriginStep, piece: Piece, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+def _lines_in_piece(
+    context: StepContext, find_result: FindResult, origin: OriginStep, piece: Piece, rows: Sequence[Mapping[str, Any]]
+) -> list[int]:
     """Return the line of each row. A line that could not be read carries its own number, and has no key."""
     from dj_assets.engine.line_numbers import find_lines
 

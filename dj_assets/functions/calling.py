@@ -88,7 +88,7 @@ class Caller:
     def _fails_with(self, argument: Any, error_type: type[BaseException]) -> bool:
         try:
             self._call(argument)
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (the first error is the one that is reported)
             return isinstance(error, error_type)
         return False
 

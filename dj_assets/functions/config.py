@@ -85,7 +85,9 @@ def user_function(path: str, folder: Path, settings: Any, inputs: Collection[Inp
     first, *others = call.parameters.values()
     parameters = _init_parameters(path, target, others) if inspect.isclass(target) else others
     uses_compute = inspect.isclass(target) and any(parameter.name == "compute" for parameter in parameters)
-    fields = _argument_fields(target, [each for each in parameters if not (uses_compute and each.name == "compute")], given)
+    fields = _argument_fields(
+        target, [each for each in parameters if not (uses_compute and each.name == "compute")], given
+    )
 
     has_own = {field.alias for _, field in fields.values()}
     takes = _input_of(path, first, inputs, is_batched="batch_size" in given and "batch_size" not in has_own)

@@ -5,16 +5,16 @@ from typing import Any
 
 from dj_assets.recipe import DatasetConfig
 from dj_assets.stages.annotate.stage import AnnotateStage
-from dj_assets.stages.map.stage import MapStage
-from dj_assets.stages.select.stage import SelectStage
 from dj_assets.stages.base import Stage, StepsItem
 from dj_assets.stages.dedup.stage import DedupStage
 from dj_assets.stages.export.stage import ExportStage
 from dj_assets.stages.export_file.stage import ExportFileStage
 from dj_assets.stages.filter.stage import FilterStage
 from dj_assets.stages.ingest.stage import IngestStage
+from dj_assets.stages.map.stage import MapStage
 from dj_assets.stages.pool.stage import PoolStage
 from dj_assets.stages.qa.stage import QaStage
+from dj_assets.stages.select.stage import SelectStage
 from dj_assets.stages.shards.stage import ShardsStage
 from dj_assets.stages.vocabulary.stage import VocabularyStage
 

@@ -15,9 +15,9 @@ import dagster as dg
 
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
+from dj_assets.engine.row_locations import locate_rows
 from dj_assets.engine.step import PieceStep
 from dj_assets.graph.metadata.escaping import escape_unstorable
-from dj_assets.engine.row_locations import locate_rows
 from dj_assets.graph.metadata.tables import metadata_table
 from dj_assets.rows.columns import SOURCE_COLUMNS, Column
 from dj_assets.rows.schema import PAIR_COLUMNS
@@ -69,7 +69,9 @@ def rejected_examples(plan: Plan, step: PieceStep, results: Mapping[Piece, Resul
     counts = Counter[str]()
     for piece, batch in islice(_read_batches(plan, results, "rejects"), REJECT_BATCHES_SEARCHED):
         rejects = _pick_examples(batch, counts)
-        for location, reject in zip(locate_rows(plan.context(step), plan.result, step, piece, rejects), rejects, strict=True):
+        for location, reject in zip(
+            locate_rows(plan.context(step), plan.result, step, piece, rejects), rejects, strict=True
+        ):
             reason = reject["_reason"]
             example = {LOCATION_COLUMN: location, "_reason": reason} | step.present_reject(reject)
             examples_by_reason.setdefault(reason, []).append(example)

@@ -72,7 +72,9 @@ class PieceScoring:
         task.result.tables |= {f"values/{field}": self._tables[field] for field in self._addresses}
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        return with_room_for_texts(self._task, self._step.text_batches(self._task, self._piece), self._piece, "annotate")
+        return with_room_for_texts(
+            self._task, self._step.text_batches(self._task, self._piece), self._piece, "annotate"
+        )
 
     def _store(self, field: str, table: Table) -> None:
         save_result(self._task.output, *self._addresses[field], Result(table.rows, tables={"rows": table}))
@@ -107,7 +109,9 @@ class PieceScoring:
             schema = schema_of(self._batches()) if function.takes == "frame" else None
             for batch in in_fixed_batches(self._batches(), function.rows_per_call):
                 texts = read_field(batch, function.aimed_field or "text")
-                results = caller.call_on_batch(texts.fill_null("") if schema is None else as_frame(batch, schema), batch)
+                results = caller.call_on_batch(
+                    texts.fill_null("") if schema is None else as_frame(batch, schema), batch
+                )
                 with caller.checking(batch):
                     values = pl.Series(map(encode_json, _as_list(results, len(batch))), dtype=pl.String)
                 writer.write(_values_batch(values.set(texts.is_null(), "null")))

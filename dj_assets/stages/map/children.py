@@ -1,4 +1,4 @@
-"""Writes the rows that a map makes. Each has its parent's file, split and media, and a key derived from its parent's."""
+"""Writes the rows that a map makes. Each has its parent's file, split and media, and a key made from its parent's."""
 
 from collections.abc import Iterator
 
@@ -45,7 +45,9 @@ class ChildWriter:
         order = list(dict.fromkeys([*parents.schema.names, "_document"]))
         indexes = made["parent"].to_numpy()
         # Each child has a copy of what it inherits, so the children of one batch can be far larger than it is.
-        for rows in ranges_within(row_sizes(inherited)[indexes] + frame_row_sizes(columns), self._task.compute.batch_bytes):
+        for rows in ranges_within(
+            row_sizes(inherited)[indexes] + frame_row_sizes(columns), self._task.compute.batch_bytes
+        ):
             new_columns = {column.name: arrays.to_array(column) for column in columns[rows]}
             children = inherited.take(arrays.from_numpy(indexes[rows]))
             yield arrays.with_columns(children, **new_columns).select(order)

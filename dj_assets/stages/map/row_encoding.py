@@ -20,7 +20,7 @@ NAMES_SHOWN = 10
 
 
 def encode_document(returned: Any, parent_text: str, parent_chat: str) -> tuple[str, ...]:
-    """Return the `DOCUMENT_COLUMNS`. A row with `messages` is a conversation if its parent was, or if it has no text."""
+    """Return the `DOCUMENT_COLUMNS`. A row with `messages` is a chat if its parent was, or if it has no text."""
     fields = _as_fields(returned)
     if fields.get("messages") is not None and (parent_chat or fields.get("text") is None):
         text, chat = _take_chat(fields, parent_text, parent_chat)

@@ -26,7 +26,9 @@ def _parse_amount(value: Any) -> int | str:
     raise RecipeError(f'found "{text}". Write a number of rows such as 1000, or a share such as 30%.')
 
 
-WrittenAmount = Annotated[int, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)] | Annotated[str, Field(pattern=PERCENTAGE)]
+WrittenAmount = (
+    Annotated[int, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)] | Annotated[str, Field(pattern=PERCENTAGE)]
+)
 Amount = Annotated[int | str, PlainValidator(_parse_amount, json_schema_input_type=WrittenAmount)]
 
 
@@ -63,7 +65,9 @@ class SelectConfig(Settings):
     def describe(self) -> str:
         """Return the selection in words, such as "the top 30% by score"."""
         amount = f"{self.amount:,}" if isinstance(self.amount, int) else self.amount
-        chosen = f"the {'top' if self.top else 'bottom'} {amount} by {self.by}" if self.by else f"the sample of {amount}"
+        chosen = (
+            f"the {'top' if self.top else 'bottom'} {amount} by {self.by}" if self.by else f"the sample of {amount}"
+        )
         return f"{chosen} per {' and '.join(self.per)}" if self.per else chosen
 
     @model_validator(mode="after")

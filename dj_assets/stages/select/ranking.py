@@ -64,7 +64,9 @@ def _entries(task: TaskContext, config: SelectConfig, summaries: Sequence[Table]
                 piece=piece_index,
                 position=pl.int_range(start, start + summary.height),
             )
-            counts = summary.group_by("group").len("position").with_columns(kind=COUNT, rank=0, _key=pl.lit(""), piece=0)
+            counts = (
+                summary.group_by("group").len("position").with_columns(kind=COUNT, rank=0, _key=pl.lit(""), piece=0)
+            )
             yield pl.concat(frame.select(ENTRY_SCHEMA.names()).cast(ENTRY_SCHEMA) for frame in (counts, rows))
             start += summary.height
 

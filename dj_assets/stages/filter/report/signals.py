@@ -10,12 +10,11 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.panels.bins import MAX_NAMES, NameBins, NumberBins, as_numbers, choose_name_bins, choose_number_bins
+from dj_assets.panels.bins import MAX_NAMES, as_numbers
 from dj_assets.panels.examples import Example
-from dj_assets.panels.panel import PanelContext
-from dj_assets.panels.threshold import Threshold
-from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.panels.histogram import Histogram
+from dj_assets.panels.panel import PanelContext
+from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.stages.filter.report.candidates import BatchOutcome, Shortlist
 from dj_assets.stages.filter.report.thresholds import find_threshold_settings, find_thresholds
 from dj_resources.errors import UserError
@@ -104,9 +103,7 @@ class SignalChart(Histogram):
         self.dropped += int(fails_first.sum())
         self._shortlists[ExampleKind.DROPPED].offer(batch, fails_first, batch.sampling_scores, values)
 
-    def _offer_rows_near_thresholds(
-        self, batch: BatchOutcome, values: pl.Series, fails_first: NumpyArray
-    ) -> None:
+    def _offer_rows_near_thresholds(self, batch: BatchOutcome, values: pl.Series, fails_first: NumpyArray) -> None:
         numbers = as_numbers(values)
         distances = np.min([np.abs(numbers - threshold.value) for threshold in self.thresholds], axis=0)
         self._shortlists[ExampleKind.NEAREST_DROPPED].offer(batch, fails_first, distances, values)
