@@ -15,6 +15,7 @@ from dj_assets.publish.card import energon_example, front_matter, version_card
 from dj_assets.publish.markdown import Cell, code_block, markdown_table
 from dj_assets.publish.provenance import Provenance
 from dj_assets.recipe import Blend
+from dj_resources.control_codes import printable
 
 DATASETS_EXAMPLE = """\
 import datasets
@@ -75,6 +76,7 @@ def _members_table(members: Sequence[Mapping[str, Any]]) -> str:
     """Return a table with one row for each `MemberSummary`, and without the columns that would be empty."""
     columns: dict[str, list[Cell]] = {}
     columns["Member"] = [member["dataset"] for member in members]
+    columns["Group"] = [printable(member.get("group", "")) for member in members]
     columns["Split"] = [member["split"] for member in members]
     for unit in ("samples", "tokens", "bytes"):
         if shares := drawn_shares(members, unit):

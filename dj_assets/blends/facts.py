@@ -29,6 +29,8 @@ class MemberSummary(TypedDict):
     """None for a join whose samples are made by a function of the trainer's."""
     share: float
     """Its share of the samples that are drawn."""
+    group: NotRequired[str]
+    """The group of the dataset that it is limited to, if any."""
     repetitions: NotRequired[float]
     """How often each of its samples comes in an epoch, if the blend has epochs."""
     in_an_epoch: NotRequired[int]

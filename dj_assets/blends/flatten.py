@@ -88,7 +88,7 @@ def _refuse_endless_or_absent_leaves(leaves: list[Leaf]) -> None:
         if leaf.shuffle_multiplier == WITH_REPLACEMENT:
             raise leaf.location.error("with shuffle_over_epochs_multiplier: -1 the epoch would never end. Remove it.")
         if leaf.samples_per_epoch == 0:
-            message = f'"{leaf.name}" has {leaf.samples:,} samples, and {leaf.factor:.3g} times that is not one.'
+            message = f"{leaf.label} has {leaf.samples:,} samples, and {leaf.factor:.3g} times that is not one."
             raise leaf.location.error(f"{message} Give it more, or remove it.")
 
 

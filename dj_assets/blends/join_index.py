@@ -162,28 +162,28 @@ class _KeyMatcher:
             raise RecipeError(message, *self.side.place)
 
     def _mismatch_message(self, primary: JoinSide) -> str | None:
-        name = self.side.name
+        name = self.side.member.label
         total = primary.selection.samples
-        of_the_keys = f'of the {total:,} keys in the split "{primary.selection.split}" of "{primary.name}"'
+        of_the_keys = f'of the {total:,} keys in the split "{primary.selection.split}" of {primary.member.label}'
         if self._repeated.count:
             return (
-                f'{self._repeated.count:,} {of_the_keys} come more than once in "{name}": {self._repeated}.'
+                f"{self._repeated.count:,} {of_the_keys} come more than once in {name}: {self._repeated}."
                 " Exclude the copies."
             )
         if self._in_other_split.count:
             return (
-                f'{self._in_other_split.count:,} {of_the_keys} are in another split of "{name}":'
+                f"{self._in_other_split.count:,} {of_the_keys} are in another split of {name}:"
                 f" {self._in_other_split}. Give both the same splits."
             )
         if self.missing.count == total:
             first_keys, _ = next(self.side.sample_index.list_samples(self.side.selection.ranges[0]))
             return (
-                f'none {of_the_keys} is in "{name}". They are {self.missing}, and it has'
+                f"none {of_the_keys} is in {name}. They are {self.missing}, and it has"
                 f" {quoted(first_keys[:EXAMPLES_IN_ERROR])}. Give both the same source.id."
             )
         if self.missing.count and self.side.member.nonmatch == "error":
             return (
-                f'{self.missing.count:,} {of_the_keys} are missing from "{name}": {self.missing}.'
+                f"{self.missing.count:,} {of_the_keys} are missing from {name}: {self.missing}."
                 " Set nonmatch: skip to leave them out, or nonmatch: none to give the joiner None."
             )
         return None

@@ -3,7 +3,7 @@
 A leaf is a member that is not a blend itself: one dataset, or one join of datasets. Its reference is its entry in the
 metadataset, the YAML file that the blend publishes. The files go into three folders of the blend's version:
 
-- `splits/` has a split file for each of the recipe's datasets from which the blend excludes something;
+- `splits/` has a split file for each member that takes a group of one of the recipe's datasets, or excludes from it;
 - `views/` has datasets without shards of their own, which load another dataset's shards in a different way;
 - `joins/` has a metadataset and an index for each join.
 """
@@ -71,7 +71,7 @@ class LeafBuilder:
         adds_exclusions = selection.excluded != dataset.excluded
         if member.dataset_config or (adds_exclusions and member.path):
             reference["path"], _ = self._write_view(selection, is_joined=False)
-        elif adds_exclusions:
+        elif adds_exclusions or member.group:
             # Energon looks for this file from the dataset's folder, which is in the same output as the blend.
             path = f"{self._new_path('splits')}.json"
             shards_by_split = {selection.split: dataset.splits[selection.split]}
@@ -103,14 +103,15 @@ class LeafBuilder:
             inputs=["join", *(side.index_inputs() for side in sides)],
             write=lambda draft: write_join_index(draft, sides),
         )
-        subset = subset_bounds(settings.subset, counts["samples"], name)
+        subset = subset_bounds(settings.subset, counts["samples"], f'"{name}"')
         start, end = subset or (0, counts["samples"])
         samples = end - start
         if samples == 0:
             raise RecipeError("no sample is left of this join. Check the members' keys, and any subset.")
         self._write_join_metadataset(path, join, references, subset)
 
-        notes = _notes_on_missing_keys(sides, counts)
+        notes = [f"only {side.member.label}" for side in sides if side.member.group]
+        notes += _notes_on_missing_keys(sides, counts)
         if subset:
             notes.append(f"{counts['samples'] - samples:,} left out")
         return Leaf(
@@ -147,7 +148,7 @@ class LeafBuilder:
         for side in sides:
             member = side.member
             # The first member always gets a view, because a view is what carries the patch for Energon's joins.
-            if side is sides[0] or member.path or member.dataset_config:
+            if side is sides[0] or member.path or member.dataset_config or member.group:
                 address, uuid = self._write_view(side.selection, is_joined=True)
             else:
                 address = side.selection.dataset.address

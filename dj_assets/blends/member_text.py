@@ -59,7 +59,7 @@ def _member_fields(member: Member) -> Fields:
         "weigh_by": member.weigh_by,
         "temperature": member.temperature,
         "budget": member.budget,
-    }
+    } | ({"group": member.group} if member.group else {})
 
 
 def _subset_fields(subset: Subset) -> Fields:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.blends.facts import BlendMode
+from dj_assets.recipe.blend import member_label
 from dj_assets.recipe.serialize import serialize
 
 if TYPE_CHECKING:
@@ -57,6 +58,16 @@ class Leaf:
     passes over it an epoch makes. `Mixture.shares` gives the fraction in both cases."""
 
     @property
+    def group(self) -> str | None:
+        """The group of its dataset that it is limited to, if any."""
+        return self.selection.group if self.selection else None
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return member_label(self.name, self.group)
+
+    @property
     def published_name(self) -> str:
         """Its name, with an absolute path such as `/mnt/web` cut to `.../web`, so that it is tied to no machine."""
         return JOIN_NAME_SEPARATOR.join(map(serialize, self.name.split(JOIN_NAME_SEPARATOR)))
@@ -69,7 +80,7 @@ class Leaf:
         advice = "Go by samples."
         if unit == "tokens":
             advice = "Give it a vocabulary, state them with tokens: beside it, or go by bytes."
-        raise self.location.error(f'"{self.name}" has no count of {unit}. {advice}')
+        raise self.location.error(f"{self.label} has no count of {unit}. {advice}")
 
     @property
     def samples_per_epoch(self) -> int:

@@ -29,14 +29,14 @@ def read_selected_rows(
     ranges_by_file: dict[str, list[SampleRange]] = defaultdict(list)
     for sample_range in selection.ranges:
         ranges_by_file[posixpath.basename(sample_range.shard)].append(sample_range)
-    is_entire_split = selection.is_entire_split
+    takes_all_rows = selection.is_entire_split and selection.group is None
 
     for piece, result in task.context.results.require_all(shards_step).items():
         piece_shards = result.facts_as(ShardFacts)["shards"]
         selected_shards = [shard for shard in piece_shards if posixpath.basename(shard["path"]) in ranges_by_file]
         if not selected_shards:
             continue
-        keys = None if is_entire_split else _selected_keys(task, result, selected_shards, ranges_by_file).implode()
+        keys = None if takes_all_rows else _selected_keys(task, result, selected_shards, ranges_by_file).implode()
         schema = shards_step.input_schema(piece)
         splitter = splitter_for(shards_step.recipe, piece)
         for batch in shards_step.batches(task, piece):

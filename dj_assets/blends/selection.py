@@ -20,7 +20,9 @@ Bounds = tuple[int, int]
 @dataclass(frozen=True)
 class Selection:
     dataset: PreparedDataset
+    """If the member names a group, the splits here have only that group's shards."""
     split: str
+    group: str | None
     excluded: frozenset[str]
     """The shards and samples that the dataset itself or the member excludes."""
     subset: Bounds | None
@@ -36,7 +38,7 @@ class Selection:
 
     @property
     def split_ranges(self) -> list[SampleRange]:
-        """All samples of the split, with nothing left out."""
+        """All samples of the split, or of its group, with nothing left out."""
         shards = self.dataset.shards(self.split) or []
         return [SampleRange(shard, 0, self.dataset.counts.get(shard, 0)) for shard in shards]
 
@@ -49,11 +51,11 @@ def count_samples(ranges: Iterable[SampleRange]) -> int:
     return sum(sample_range.samples for sample_range in ranges)
 
 
-def subset_bounds(subset: Range, samples: int, member_name: str) -> Bounds | None:
+def subset_bounds(subset: Range, samples: int, member_label: str) -> Bounds | None:
     """Return which of a member's samples a subset takes, or None if it takes them all."""
     if max(subset.first, subset.last or 0) > samples:
         raise RecipeError(
-            f'"{member_name}" has only {samples:,} samples here. Stay within that, or write end.', "subset"
+            f"{member_label} has only {samples:,} samples here. Stay within that, or write end.", "subset"
         )
     bounds = subset.bounds(samples)
     return None if bounds == (0, samples) else bounds

@@ -11,6 +11,7 @@ from pathlib import Path
 from dj_assets.blends.exclusions import explain_unmatched_ids, find_exclusions
 from dj_assets.blends.external import MemberLocation
 from dj_assets.blends.facts import BlendWarning
+from dj_assets.blends.groups import find_group, with_only
 from dj_assets.blends.inheritance import EffectiveSettings
 from dj_assets.blends.selection import Selection, count_samples, ranges_in_subset, remove_samples, subset_bounds
 from dj_assets.energon.address import Address
@@ -21,6 +22,7 @@ from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.facts import PublishFacts
+from dj_assets.publish.groups import shards_by_group
 from dj_assets.recipe import Member
 from dj_assets.settings import RecipeError, quoted, unknown_name_message
 from dj_resources.storage import is_url
@@ -36,6 +38,7 @@ class SampleSelector:
         self._task = task
         self._publish_steps = publish_steps
         self._indexes: dict[Address, SampleIndex] = {}
+        self._shards_by_group: dict[str, dict[str, dict[str, list[str]]]] = {}
         self.warnings: list[BlendWarning] = []
 
     def version_address(self, dataset_name: str) -> Address:
@@ -66,15 +69,19 @@ class SampleSelector:
         return self._indexes[dataset.address]
 
     def select(self, location: MemberLocation, member: Member, settings: EffectiveSettings) -> Selection:
-        """Apply the member's exclusions and subset to its split. Raise a `RecipeError` if no sample is left."""
+        """Apply the member's group, exclusions and subset to its split. Raise a `RecipeError` if no sample is left."""
         name = member.dataset_or_path
         address = self.version_address(name) if member.dataset else location.resolve(name)
         dataset = location.read_dataset(member, address)
+        group = None
+        if member.group:
+            group = find_group(member.group, name, settings.split, self._publish_facts(name)["groups"])
+            dataset = with_only(dataset, self._shards_of_group(name, group))
         split_shards = _shards_of_split(dataset, member, settings.split)
         excluded = dataset.excluded | self._member_exclusions(location, member, dataset)
 
         kept_shards = [shard for shard in split_shards if shard not in excluded]
-        subset = subset_bounds(settings.subset, sum(dataset.counts[shard] for shard in kept_shards), name)
+        subset = subset_bounds(settings.subset, sum(dataset.counts[shard] for shard in kept_shards), member.label)
         ranges = ranges_in_subset(kept_shards, dataset.counts, subset)
         samples_with_excluded = count_samples(ranges)
         if subset and ranges and settings.is_epochized:
@@ -88,9 +95,24 @@ class SampleSelector:
             ranges = remove_samples(ranges, excluded_keys, self.index_of(dataset))
         if not ranges:
             raise RecipeError(
-                f'no sample of the split "{settings.split}" of "{name}" is left. Widen subset, or exclude less.'
+                f'no sample of the split "{settings.split}" of {member.label} is left. Widen subset, or exclude less.'
             )
-        return Selection(dataset, settings.split, excluded, subset, ranges, samples_with_excluded)
+        return Selection(dataset, settings.split, group, excluded, subset, ranges, samples_with_excluded)
+
+    def _shards_of_group(self, dataset_name: str, group: str) -> dict[str, list[str]]:
+        """Return a group's shards in each split."""
+        if dataset_name not in self._shards_by_group:
+            results = self._task.context.results.require_all(self._publish_steps[dataset_name].shards).values()
+            self._shards_by_group[dataset_name] = shards_by_group(results, self._publish_facts(dataset_name)["version"])
+        return self._shards_by_group[dataset_name][group]
+
+    def _published_counts(self, member: Member, selection: Selection) -> Mapping[str, int]:
+        """Return the counts of the member's split or of its group in it. A dataset from elsewhere has none."""
+        if member.dataset is None:
+            return {}
+        facts = self._publish_facts(member.dataset)
+        counts_by_split = facts["groups"][selection.group] if selection.group else facts["splits"]
+        return counts_by_split[selection.split]
 
     def _member_exclusions(self, location: MemberLocation, member: Member, dataset: PreparedDataset) -> set[str]:
         """Return the exclusions for the member's `exclude`, and warn of the names in it that match nothing."""
@@ -113,7 +135,7 @@ class SampleSelector:
         number of samples.
         """
         dataset = selection.dataset
-        published_counts = self._publish_facts(member.dataset)["splits"][selection.split] if member.dataset else {}
+        published_counts = self._published_counts(member, selection)
         split_total = member.tokens if unit == "tokens" and member.tokens else published_counts.get(unit)
         if split_total is None:
             can_add_up_bytes = unit == "bytes" and dataset.has_index

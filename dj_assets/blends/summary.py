@@ -21,6 +21,8 @@ def summarize_split(mixture: Mixture, weight_unit: str) -> SplitSummary:
             "sample_type": leaf.sample_type,
             "share": share,
         }
+        if leaf.group:
+            member["group"] = leaf.group
         if mixture.has_epochs:
             member["repetitions"] = leaf.factor
             member["in_an_epoch"] = leaf.samples_per_epoch

@@ -37,7 +37,7 @@ def mix_by_weight(blend: Member, parts: Sequence[Mixture]) -> Mixture:
         leaves += part.scaled_leaves(rate / total_rate)
     for leaf in leaves:
         if leaf.factor < SMALLEST_WEIGHT:
-            message = f'the weight of "{leaf.name}" comes to 0. Raise it or the temperature, or remove it.'
+            message = f"the weight of {leaf.label} comes to 0. Raise it or the temperature, or remove it."
             raise leaf.location.error(message)
 
     if blend.budget:
@@ -63,30 +63,30 @@ def _total_size(mixture: Mixture, unit: str) -> int:
 def _apply_budget(leaves: Sequence[Leaf], budget: Budget) -> list[Leaf]:
     """Return the leaves with repetitions in place of shares, such that one epoch is as large as the budget.
 
-    Leaves with the same samples, such as a dataset that comes through two inner blends, form a group. A group counts as
+    Leaves with the same samples, such as a dataset that comes through two inner blends, form a stock. A stock counts as
     one against `max_repetitions`.
     """
-    groups = [_group_of(leaf) for leaf in leaves]
-    sizes = {group: leaf.size(budget.unit) for group, leaf in zip(groups, leaves, strict=True)}
+    stocks = [_stock_of(leaf) for leaf in leaves]
+    sizes = {stock: leaf.size(budget.unit) for stock, leaf in zip(stocks, leaves, strict=True)}
     rates: dict[Hashable, float] = defaultdict(float)
-    for group, leaf in zip(groups, leaves, strict=True):
+    for stock, leaf in zip(stocks, leaves, strict=True):
         if leaf.shuffle_multiplier not in (1, None):
             message = "shuffle_over_epochs_multiplier would lengthen the epoch past its budget. Remove it."
             raise leaf.location.error(message)
-        rates[group] += leaf.factor / leaf.samples
+        rates[stock] += leaf.factor / leaf.samples
 
     cap = budget.max_repetitions or math.inf
     _refuse_unreachable_budget(budget, cap, total_size=sum(sizes.values()))
     repetitions = _share_out_budget(budget.amount, cap, rates, sizes)
     repeated_leaves = []
-    for group, leaf in zip(groups, leaves, strict=True):
-        leaf_repetitions = repetitions[group] * leaf.factor / leaf.samples / rates[group]
+    for stock, leaf in zip(stocks, leaves, strict=True):
+        leaf_repetitions = repetitions[stock] * leaf.factor / leaf.samples / rates[stock]
         repeated_leaves.append(replace(leaf, factor=leaf_repetitions))
     _refuse_overlaps_above_cap(repeated_leaves, cap)
     return repeated_leaves
 
 
-def _group_of(leaf: Leaf) -> Hashable:
+def _stock_of(leaf: Leaf) -> Hashable:
     samples = tuple(leaf.selection.ranges) if leaf.selection else leaf.samples
     return leaf.name, leaf.split, samples
 
@@ -103,19 +103,19 @@ def _refuse_unreachable_budget(budget: Budget, cap: float, total_size: int) -> N
 def _share_out_budget(
     amount: int, cap: float, rates: Mapping[Hashable, float], sizes: Mapping[Hashable, int]
 ) -> dict[Hashable, float]:
-    """Return how often each group is repeated, so that the groups add up to `amount` and none exceeds `cap` times.
+    """Return how often each stock is repeated, so that the stocks add up to `amount` and none exceeds `cap` times.
 
-    `amount` and `sizes` are in the budget's unit. A group's rate is the chance that one draw gives any particular one
-    of its samples. Groups are served from the highest rate down, since those reach the cap first. What a group at the
+    `amount` and `sizes` are in the budget's unit. A stock's rate is the chance that one draw gives any particular one
+    of its samples. Stocks are served from the highest rate down, since those reach the cap first. What a stock at the
     cap cannot take is left for the remaining ones.
     """
-    by_falling_rate = sorted(rates, key=lambda group: rates[group], reverse=True)
+    by_falling_rate = sorted(rates, key=lambda stock: rates[stock], reverse=True)
     amount_left = float(amount)
     repetitions = {}
-    for position, group in enumerate(by_falling_rate):
+    for position, stock in enumerate(by_falling_rate):
         demand_left = sum(rates[unserved] * sizes[unserved] for unserved in by_falling_rate[position:])
-        repetitions[group] = min(cap, amount_left * rates[group] / demand_left)
-        amount_left -= repetitions[group] * sizes[group]
+        repetitions[stock] = min(cap, amount_left * rates[stock] / demand_left)
+        amount_left -= repetitions[stock] * sizes[stock]
     return repetitions
 
 

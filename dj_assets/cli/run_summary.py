@@ -90,6 +90,8 @@ class RunSummary:
             description["path"] = short_path(output.locate(publication["version"]))  # The version's folder.
             description["metadataset"] = short_path(output.locate(pointer_path(name)))
             description["splits"] = publication["splits"]
+            if "groups" in publication:
+                description["groups"] = publication["groups"]
         description["stages"] = {step.stage: self._describe_step(step) for step in self._finished_steps(pipeline)}
         if files := self._exported_files(pipeline):
             description["files"] = files
@@ -150,6 +152,8 @@ class RunSummary:
         for section in self._describe_run().values():
             for entry in section.values():
                 split_sizes = [f"{split} {counts['rows']:,}" for split, counts in entry["splits"].items()]
+                if groups := entry.get("groups"):
+                    split_sizes.append(f"in {len(groups):,} {'group' if len(groups) == 1 else 'groups'}")
                 if entry["path"]:
                     rows.append([entry["metadataset"], entry["path"], ", ".join(split_sizes)])
         if rows:

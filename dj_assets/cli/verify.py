@@ -123,5 +123,6 @@ def _mixture_rows(blend: str, split: str, mixture: Mapping[str, Any]) -> list[li
         # A share is text, which the table would align left, so it is padded to the width of its heading.
         share_cells = [format_percent(member[heading]).rjust(len(heading)) for heading in ("requested", "delivered")]
         drawn_cell = member["drawn"] if was_sampled else ""
-        rows.append([*split_cells, member["dataset"], member["samples"], *share_cells, drawn_cell, "; ".join(notes)])
+        name = f"{member['dataset']} ({member['group']})" if "group" in member else member["dataset"]
+        rows.append([*split_cells, name, member["samples"], *share_cells, drawn_cell, "; ".join(notes)])
     return rows

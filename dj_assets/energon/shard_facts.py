@@ -13,6 +13,8 @@ from dj_assets.store.records import Result
 
 SplitCounts = Mapping[str, Mapping[str, int]]
 """For each split, its numbers of `rows` and `samples`, and where it has any, of `bytes` and `tokens`."""
+GroupCounts = Mapping[str, SplitCounts]
+"""For each group of `shards.group_by`, its counts in the splits in which it has rows."""
 
 
 class Shard(TypedDict):
@@ -22,6 +24,8 @@ class Shard(TypedDict):
     samples: int
     index: str
     """The name of a table, stored with these facts, that says where each sample is in the tar."""
+    group: NotRequired[str]
+    """The value of `shards.group_by` that all its rows have, if the dataset has that setting."""
 
 
 class ShardFacts(TypedDict):
@@ -29,6 +33,7 @@ class ShardFacts(TypedDict):
 
     shards: list[Shard]
     splits: SplitCounts
+    groups: NotRequired[GroupCounts]
     layout: NotRequired[Sequence[str]]
     """The columns that the samples were made from. All pieces of a dataset must have the same."""
     parts: NotRequired[list[str]]

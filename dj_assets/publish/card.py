@@ -8,9 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import yaml
 
-from dj_assets.energon.shard_facts import SplitCounts
-from dj_assets.publish.markdown import Cell, code_block, markdown_table
+from dj_assets.energon.shard_facts import GroupCounts, SplitCounts
+from dj_assets.publish.groups import GROUPS_FILE
+from dj_assets.publish.markdown import Cell, code_block, escape_markdown, markdown_table
 from dj_assets.publish.provenance import Provenance
+from dj_resources.control_codes import printable
 
 COUNTED_UNITS = ("rows", "samples", "tokens", "bytes")
 RECIPE_SECTIONS = ("models", "datasets", "blends")
@@ -108,6 +110,17 @@ def splits_table(counts_by_split: SplitCounts) -> str:
     units = [unit for unit in COUNTED_UNITS if unit in counted]
     rows: list[list[Cell]] = [[split, *map(counts.get, units)] for split, counts in counts_by_split.items()]
     return markdown_table(["Split", *map(str.capitalize, units)], rows)
+
+
+def groups_paragraphs(field: str, groups: GroupCounts) -> list[str]:
+    """Return the section about the groups of `shards.group_by`, with a line for each group in each of its splits."""
+    if not groups:
+        return []
+    lines = [(group, split, counts) for group, splits in groups.items() for split, counts in splits.items()]
+    units = [unit for unit in COUNTED_UNITS if any(unit in counts for _, _, counts in lines)]
+    rows: list[list[Cell]] = [[printable(group), split, *map(counts.get, units)] for group, split, counts in lines]
+    introduction = f"Each value of {escape_markdown(field)} has shards of its own, which `{GROUPS_FILE}` lists."
+    return ["## Groups", introduction, markdown_table(["Group", "Split", *map(str.capitalize, units)], rows)]
 
 
 def front_matter(formats: Collection[str], splits: Iterable[str]) -> str:

@@ -207,6 +207,6 @@ def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> li
 def blocked_error(failures: Sequence[tuple[Check, CheckResult]]) -> UserError:
     lines = []
     for check, result in failures:
-        outcome = "is not published" if isinstance(check.publish, PublishStep) else "is not finished"
-        lines.append(f"{check.dataset} {outcome}. Its check {check.name} failed: {result.finding}")
+        outcome = "is not published." if isinstance(check.publish, PublishStep) else "is not finished."
+        lines.append(f"{check.dataset} {outcome} Its check {check.name} failed: {result.finding}")
     return UserError("\n".join(lines))

@@ -16,10 +16,12 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import AttachmentStep, PieceStep
 from dj_assets.publish.facts import PublishFacts
+from dj_assets.publish.groups import group_counts
 from dj_assets.publish.provenance import Provenance, provenance_of
 from dj_assets.publish.source_warnings import source_warnings, unmatched_file_warnings
 from dj_assets.publish.step import PublishStep, ReloadStep
 from dj_assets.recipe import RecipeFile
+from dj_assets.rows.groups import MAX_GROUPS, too_many_groups_message
 from dj_assets.rows.layout import mixed_rows_error
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.pointer import pointer_text
@@ -68,7 +70,7 @@ class DatasetPublishStep(PublishStep):
         return None
 
     def write_version(self, task: TaskContext, version: str) -> PublishFacts:
-        from dj_assets.publish.card import energon_example, front_matter, splits_table, version_card
+        from dj_assets.publish.card import energon_example, front_matter, groups_paragraphs, splits_table, version_card
         from dj_assets.publish.dataset_version import DatasetVersionWriter
 
         results = task.context.results
@@ -76,22 +78,36 @@ class DatasetPublishStep(PublishStep):
         _check_same_layout(exports)
         counts = split_counts(exports.values())
         splits = [split for split, count in counts.items() if count["samples"]]
+        group_by = self._config.group_by
+        groups = group_counts(exports.values())
+        if group_by and len(groups) > MAX_GROUPS:
+            raise self.error(
+                too_many_groups_message(group_by, "all files together", list(groups)), "shards", "group_by"
+            )
 
+        shard_results = list(results.require_all(self.shards).values())
         writer = DatasetVersionWriter(task, version)
-        writer.write_energon(list(results.require_all(self.shards).values()), self._config)
+        writer.write_energon(shard_results, self._config)
         writer.write_formats(list(exports.values()))
-        writer.write_counts(counts)
+        writer.write_counts(counts, groups)
+        summary = [splits_table(counts)]
+        if group_by:
+            writer.write_groups(shard_results, group_by)
+            summary += groups_paragraphs(group_by, groups)
         for step in self._attachments:
             for name, blob in results.require(step).files.items():
                 writer.copy_blob(f"{step.version_folder}/{name}", blob)
         loading_example = energon_example(version, splits, self._config.crude)
-        text = version_card(version, [splits_table(counts)], [loading_example], self.provenance(task.context))
+        text = version_card(version, summary, [loading_example], self.provenance(task.context))
         writer.finish(front_matter(self.dataset.export.formats, splits) + text)
 
         pointer = pointer_text(
             version, metadataset({split: {"path": version, "split_part": split} for split in splits})
         )
-        return PublishFacts(version=version, entry=version, splits=counts, pointer=pointer)
+        facts = PublishFacts(version=version, entry=version, splits=counts, pointer=pointer)
+        if group_by:
+            facts["groups"] = groups
+        return facts
 
     def before_replacing(self, task: TaskContext) -> None:
         for step in self._attachments:

@@ -14,8 +14,9 @@ from dj_assets.energon import meta_files
 from dj_assets.energon.index_writer import write_index
 from dj_assets.energon.meta_files import META_FOLDER
 from dj_assets.energon.sample_types import common_parts, sample_type_files
-from dj_assets.energon.shard_facts import ShardFacts, SplitCounts
+from dj_assets.energon.shard_facts import GroupCounts, ShardFacts, SplitCounts
 from dj_assets.publish import megatron
+from dj_assets.publish.groups import GROUPS_FILE, shards_by_group
 from dj_assets.publish.version_writer import VersionWriter
 from dj_assets.recipe import ShardsConfig
 from dj_assets.store.records import Blob, Result
@@ -87,5 +88,8 @@ class DatasetVersionWriter(VersionWriter):
         self.move_draft(f"megatron/{split}.bin", tokens_draft)
         self.move_draft(f"megatron/{split}.idx", index_draft)
 
-    def write_counts(self, counts: SplitCounts) -> None:
-        self.add_json("counts.json", {"splits": counts})
+    def write_counts(self, counts: SplitCounts, groups: GroupCounts) -> None:
+        self.add_json("counts.json", {"splits": counts, "groups": groups} if groups else {"splits": counts})
+
+    def write_groups(self, shard_results: Sequence[Result], field: str) -> None:
+        self.add_json(GROUPS_FILE, {"field": field, "groups": shards_by_group(shard_results, self.folder)})

@@ -1,8 +1,10 @@
 """The facts of a publish step: the small JSON values that it stores about the version that it wrote."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
-from dj_assets.energon.shard_facts import SplitCounts
+from dj_assets.energon.shard_facts import GroupCounts, SplitCounts
 
 
 class PublishFacts(TypedDict):
@@ -12,5 +14,7 @@ class PublishFacts(TypedDict):
     """The path that the data loader opens, relative to the output: a dataset's version folder, or a blend's YAML
     file."""
     splits: SplitCounts
+    groups: NotRequired[GroupCounts]
+    """Only a dataset with `shards.group_by` has this."""
     pointer: str
     """The text of `<name>.yaml` while this version is the published one."""

@@ -35,7 +35,9 @@ class FinishStep(FinalStep):
     section = "datasets"
     facts_type = FinishFacts
     fallback_reason = "its rows changed, or it last ran with other files or settings"
-    undone_message = "so it was not finished: that could undo a newer run"
+    overtaken_message = (
+        "the files or the recipe changed during the run, so it was not finished: that could undo a newer run."
+    )
 
     def fingerprint_settings(self) -> Any:
         return self.name

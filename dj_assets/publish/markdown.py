@@ -24,7 +24,12 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str
 def _cell_text(cell: Cell) -> str:
     if isinstance(cell, int):
         return f"{cell:,}"
-    one_line = " ".join((cell or "").splitlines())
+    return escape_markdown(cell or "")
+
+
+def escape_markdown(text: str) -> str:
+    """Return the text on one line, and so that Markdown shows it as it is."""
+    one_line = " ".join(text.splitlines())
     return SPECIAL_CHARACTER.sub(r"\\\g<0>", one_line)
 
 

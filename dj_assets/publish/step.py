@@ -52,7 +52,7 @@ class FinalStep(PublishingStep):
 
     section: ClassVar[str]
     """The recipe's section that it belongs to, `datasets` or `blends`. Its versions are in the folder of that name."""
-    undone_message: ClassVar[str]
+    overtaken_message: ClassVar[str]
     """What a run is told when it has been overtaken by a newer one."""
 
     def __init__(self, recipe_file: RecipeFile, name: str, *deps: Step, reload: ReloadStep) -> None:
@@ -78,9 +78,7 @@ class FinalStep(PublishingStep):
             history = read_history(output, self.name)
             could_undo_newer = not self.is_still_valid(context, result) and self._may_be_outdated(plan, history)
             if could_undo_newer and not self._is_up_to_date(plan, history):
-                raise UserError(
-                    f"{self}: the files or the recipe changed during the run, {self.undone_message}. Run again."
-                )
+                raise UserError(f"{self}: {self.overtaken_message} Run again.")
             with lease(output, self.name) as check_lease:
                 if read_history(output, self.name) != history:
                     continue  # Another run has published meanwhile, so the decision above has to be made again.
@@ -153,7 +151,9 @@ class PublishStep(FinalStep):
     facts_type: ClassVar[Any] = PublishFacts
     asset_kinds = ("energon",)
     fallback_reason = "its YAML file or its version is missing or was replaced"
-    undone_message = "so it was not published: that could undo a newer version"
+    overtaken_message = (
+        "the files or the recipe changed during the run, so it was not published: that could undo a newer version."
+    )
 
     @abstractmethod
     def write_version(self, task: TaskContext, version: str) -> PublishFacts:

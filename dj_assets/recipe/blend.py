@@ -6,6 +6,7 @@ Energon is NVIDIA's data loader, and a metadataset is its YAML file for a mixtur
 lead to it in the recipe.
 """
 
+import json
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -23,18 +24,20 @@ from pydantic import (
 )
 
 from dj_assets.recipe.member_settings import Aux, Budget, Count, EnergonPath, Exclude, Joiner, Subset, Unit
+from dj_assets.rows.groups import MISSING_GROUP
 from dj_assets.settings import KeyPath, RecipeError, Settings, unknown_name_message
 from dj_assets.values import FreeformMapping, Location, Name, Text, as_list
 
 MemberKind = Literal["dataset", "path", "join", "blend", "blend_epochized"]
 MEMBER_KINDS: tuple[MemberKind, ...] = ("dataset", "path", "join", "blend", "blend_epochized")
 
-DATASET_SETTINGS = ("aux", "dataset_config", "exclude", "split_config", "tokens")
+DATASET_SETTINGS = ("aux", "dataset_config", "exclude", "group", "split_config", "tokens")
 """The settings that are for a single dataset. A member that is a blend or a metadataset cannot have them."""
 KINDS_BY_SETTING = {
     "aux": ("dataset", "path"),
     "dataset_config": ("dataset", "path"),
     "exclude": ("dataset", "path"),
+    "group": ("dataset",),
     "split_config": ("path",),
     "tokens": ("dataset", "path"),
     "joiner": ("join",),
@@ -65,6 +68,14 @@ def _validate_multiplier(value: int) -> int:
     return value
 
 
+def _group_as_text(value: Any) -> Any:
+    if value is None or value == "":  # Taken as unset, it would give the whole dataset.
+        raise RecipeError(f"write a value of the field. The rows that have none are in the group {MISSING_GROUP}.")
+    if isinstance(value, list):
+        raise RecipeError("write one value. For several groups, list a member for each.")
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
 class Member(Settings):
     """A split of a blend, or a member of it at any depth.
 
@@ -73,6 +84,7 @@ class Member(Settings):
     """
 
     short_form = Text
+    hashed_if_set = frozenset({"group"})
 
     dataset: Text | None = None
     """This names a dataset or another blend of this recipe."""
@@ -98,6 +110,9 @@ class Member(Settings):
 
     split_part: Text | None = None
     """The member is drawn from this split. By default, that is the one with the same name as the blend's split."""
+    group: Annotated[Text | None, BeforeValidator(_group_as_text)] = None
+    """For a dataset with `shards.group_by`, only the samples that have this value of that field are used. `subset`
+    and `tokens` then refer to that group."""
     subset: Subset | None = None
     """Only this part of the member's samples is used."""
     subflavors: FreeformMapping = Field(default_factory=dict)
@@ -156,6 +171,11 @@ class Member(Settings):
         return name
 
     @property
+    def label(self) -> str:
+        """What messages call a member whose kind is `dataset` or `path`."""
+        return member_label(self.dataset_or_path, self.group)
+
+    @property
     def is_epochized(self) -> bool:
         """Whether its members come a set number of times in an epoch."""
         return bool(self.blend_epochized or self.budget)
@@ -212,7 +232,7 @@ class Member(Settings):
             # A member that differs from an earlier one only in its weight, for example, is still a repeat.
             identity = repr(member.model_copy(update=dict.fromkeys(PARENT_KIND_BY_SETTING)))
             if identity in seen and not allow_repeats:
-                subject = f"this {member.kind}" if member.members() else f'"{member.dataset_or_path}"'
+                subject = f"this {member.kind}" if member.members() else member.label
                 raise RecipeError(f"{subject} is named twice, with the same settings. Name it once.", *place)
             seen.add(identity)
 
@@ -231,6 +251,11 @@ class Member(Settings):
                 if setting in member.model_fields_set:
                     advice = "Remove it." if setting == "aux" else "Put it beside join."
                     raise RecipeError(f"Energon ignores this inside a join. {advice}", *place, setting)
+
+
+def member_label(name: str, group: str | None) -> str:
+    """Return what messages call a dataset, or one group of it."""
+    return f'the group "{group}" of "{name}"' if group else f'"{name}"'
 
 
 def _looks_like_member(value: Any) -> bool:

@@ -98,6 +98,8 @@ def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[
 
 def _dataset_mistakes(recipe: Recipe, member: Member, place: KeyPath) -> Iterator[RecipeError]:
     name = member.dataset_or_path
+    if member.group and not recipe.shards(name).group_by:
+        yield RecipeError(f'"{name}" has no groups. Give it shards: {{group_by: <field>}}', *place, "group")
     if member.exclude:
         yield from _missing_index(recipe, name, *place, "exclude")
     may_be_crude = recipe.shards(name).crude or member.dataset_config
@@ -189,6 +191,8 @@ def _reasons_against_export(recipe: Recipe, export: BlendExport, member: Member)
         yield f"these formats hold this recipe's own rows, and {member.path or 'a join'} is not that. Remove one."
     if wants_megatron and (member.subset or member.exclude):
         yield "Megatron's list takes whole splits. Remove megatron, or each subset and exclude."
+    if wants_megatron and member.group:
+        yield "Megatron's list takes whole splits. Remove megatron, or make each group a dataset with from and filter."
     if member.dataset in recipe.datasets:
         if export.has_rows and not has_one_row_per_sample(recipe, member.dataset):
             yield f'a sample of "{member.dataset}" is not one row, so it cannot be a line. Remove one.'

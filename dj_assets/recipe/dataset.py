@@ -24,6 +24,8 @@ ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], 
 class ShardsConfig(Settings):
     """How rows become samples, and how samples are put into WebDataset tar files, the shards."""
 
+    hashed_if_set = frozenset({"group_by"})
+
     max_bytes: Size = ByteSize(512_000_000)
     """A shard is at most this large, unless a single sample is larger. It never has rows from more than one piece of
     the source, so it may be much smaller."""
@@ -35,6 +37,9 @@ class ShardsConfig(Settings):
     """Join the documents' `tokens`, and cut them into sequences of this many tokens."""
     shuffle_seed: Annotated[NonNegativeInt, Field(lt=2**64)] | None = None
     """Shuffle the rows within each piece of the source, with this seed. By default, the rows keep their order."""
+    group_by: Text | None = None
+    """Keep the rows with each value of this field in shards of their own, so that a blend can name that value as its
+    `group`. There may be up to 1,000 values. Rows without a value are in the group `(missing)`."""
     index: bool = True
     """Write `index.sqlite`, which Energon needs for joins, `aux` and `mount`. It is built on one core for each
     version."""

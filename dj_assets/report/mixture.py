@@ -16,6 +16,7 @@ class MixtureMember:
     """One source of a split's samples: a split of a dataset, or a join of several."""
 
     name: str
+    group: str | None
     split: str
     samples: int
     shares: dict[str, float]
@@ -55,6 +56,7 @@ def _read_mixture(split: str, records: Sequence[Mapping[str, Any]]) -> Mixture:
         passes = record["repetitions"] if "repetitions" in record else passes_per_draw[index] / min(passes_per_draw)
         member = MixtureMember(
             name=record["dataset"],
+            group=record.get("group"),
             split=record["split"],
             samples=record["samples"],
             shares={unit: shares[index] for unit, shares in shares_by_unit.items()},

@@ -18,6 +18,7 @@ from dj_assets.panels.step import PanelStep
 from dj_assets.pipeline import Pipeline, build_pipelines
 from dj_assets.publish.facts import PublishFacts
 from dj_assets.report.funnel import Level, parent_level, step_levels
+from dj_assets.report.groups import GroupLine, group_lines
 from dj_assets.report.mixture import Mixture, read_mixtures
 from dj_assets.report.rejects import read_rejects_panel
 
@@ -51,6 +52,8 @@ class Section:
     funnel: list[Level] = field(default_factory=list)
     new_rows_name: str | None = None
     """What the page calls the rows, if a step makes new ones. A share of rows that were kept then means nothing."""
+    groups: list[GroupLine] = field(default_factory=list)
+    """The values of its `shards.group_by`, unless the publish step is stale."""
     kept_examples: list[Example] = field(default_factory=list)
     panels: list[StepPanel] = field(default_factory=list)
     """In the order of the steps."""
@@ -71,6 +74,7 @@ def read_sections(plan: Plan) -> list[Section]:
         published = plan.result(pipeline.publish) if pipeline.publish else None
         if published:
             section.published = published.facts_as(PublishFacts)
+            section.groups = group_lines(section.published.get("groups", {}))
         if not section.is_blend:
             _add_rows(section, plan, pipeline, examples)
         elif published:

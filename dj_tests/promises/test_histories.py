@@ -44,7 +44,7 @@ class History(RuleBasedStateMachine):
         self.web, self.vocabulary, self.weight = {}, {}, 1
         self.clicks = {}
         self.project.write("data/always.jsonl", [{"text": "Always here, and passing.", "n": 0}])
-        self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]])
+        self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]] + [{"text": "Grouped.", "n": 7}])
         self.project.write("clicks/0", click(1, [1], ["a"]))
 
     def teardown(self):
@@ -119,10 +119,12 @@ class History(RuleBasedStateMachine):
         datasets = {
             "web": {"source": self.source, **self.web},
             "other": {"source": "other.jsonl"},
-            "both": {"from": ["web", "other"], "dedup": "exact"},
+            "feeder": {"from": "web", "filter": "normalize_whitespace", "shards": False},
+            "both": {"from": ["feeder", "other"], "dedup": "exact", "shards": {"group_by": "n"}},
             "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary} | self.clicks,
         }
         blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": self.weight}, {"dataset": "other"}]}}}
+        blends["grouped"] = {"train": {"dataset": "both", "group": 7}}
         self.project.recipe(datasets, blends=blends, **self.top)
         self.project.build()
         kept, aside = self.project.show(), self.project.show("--rejected")

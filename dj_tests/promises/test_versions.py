@@ -75,6 +75,8 @@ def write_project(project, model):
         "best": {"from": "web", "dedup": {"near": {"field": "url", "ngram": 1, "keep": {"highest": "n"}}}},
         "pairs": {"from": "web", "qa": {"model": "m"}},
         "pictures": {"source": "pictures.tar", "export": {"file": "all.jsonl"}},
+        "feeder": {"from": "web", "shards": False},
+        "grouped": {"from": "feeder", "shards": {"group_by": "n"}},
         "pool": {"from": ["web", "pairs"]},
         "bpe": {"from": "web", "vocabulary": {"bpe_size": 300}, "export": "megatron"},
         "films": {
@@ -91,6 +93,7 @@ def write_project(project, model):
             "filter": [{name: SETTINGS.get(name)}],
         }
     blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": 2}, {"dataset": "pairs"}]}}}
+    blends["one_group"] = {"train": {"dataset": "grouped", "group": "(missing)"}}
     project.recipe(dict(sorted(datasets.items())), blends=blends, models={"m": model.settings}, partitions=1)
 
 

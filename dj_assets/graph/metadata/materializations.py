@@ -47,6 +47,8 @@ def dataset_step_metadata(plan: Plan, step: Step, outcome: StepOutcome, reason: 
         metadata["path"] = dg.MetadataValue.path(plan.store.output.locate(facts["version"]))
         metadata["metadataset"] = dg.MetadataValue.path(plan.store.output.locate(pointer_path(step.name)))
         metadata["splits"] = dg.MetadataValue.json(facts["splits"])
+        if "groups" in facts:
+            metadata["groups"] = len(facts["groups"])
     metadata["why"] = escape_unstorable(reason if outcome.computed else NOTHING_COMPUTED)
     metadata |= vars(outcome.counts())
     metadata["seconds"] = round(float(seconds), 2)

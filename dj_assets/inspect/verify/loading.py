@@ -19,7 +19,7 @@ from typing import Any
 
 from dj_assets.blends.mixture import HELD_OUT_SPLITS
 from dj_assets.energon.compat import excludes_samples, fail_instead_of_hanging, position_in_blend, sample_field
-from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit
+from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit, label_of
 from dj_assets.settings import RecipeError
 
 energon: Any = importlib.import_module("megatron.energon")
@@ -102,7 +102,7 @@ class _SplitReader:
             )
             samples = list(islice(_iterate(in_order), SAMPLES_PROBED))
             if len(samples) != min(SAMPLES_PROBED, member["samples"]) and not excludes_samples(dataset.dataset):
-                raise RecipeError(f'"{member["dataset"]}" ends after {len(samples)} of {member["samples"]:,} samples')
+                raise RecipeError(f"{label_of(member)} ends after {len(samples)} of {member['samples']:,} samples")
             if samples:
                 sample_types.add(type(samples[0]).__name__)
         return sample_types

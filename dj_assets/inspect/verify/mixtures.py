@@ -16,11 +16,13 @@ from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
 from dj_assets.engine.plan import Plan
 from dj_assets.inspect.verify.joiners import importable_joiners
 from dj_assets.inspect.verify.loading import Draw, draw_samples
-from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit
+from dj_assets.inspect.verify.published import PublishedMember, PublishedSplit, label_of
 from dj_assets.settings import RecipeError
 from dj_assets.store.pointer import pointer_path
 
 MAX_ERROR_CHARS = 500
+REPORTED_KEYS = ("dataset", "group", "split", "samples", "notes")
+"""What the findings repeat of a member's entry in `mixture.json`."""
 UNCOOKED_SAMPLE_TYPES = {CRUDE_SAMPLE_TYPE, "dict"}
 """The trainer's own code decides what these samples become, so they may suit any batch."""
 
@@ -90,7 +92,7 @@ def _describe_mixture(split: PublishedSplit, draw: Draw, is_held_out: bool) -> d
 
     members = []
     for position, member in enumerate(split.members):
-        entry = {key: member[key] for key in ("dataset", "split", "samples", "notes")}
+        entry: dict[str, Any] = {key: member[key] for key in REPORTED_KEYS if key in member}
         entry["requested"] = requested_shares[position]
         entry["delivered"] = sizes[position] / total_size
         entry["drawn"] = None if is_held_out else draw.counts[position]
@@ -102,7 +104,7 @@ def _describe_mixture(split: PublishedSplit, draw: Draw, is_held_out: bool) -> d
 
 def _small_member_warnings(split: PublishedSplit, workers: int) -> list[str]:
     return [
-        f'"{member["dataset"]}" has {member["samples"]:,} samples for {workers:,} workers, so some workers never draw'
+        f"{label_of(member)} has {member['samples']:,} samples for {workers:,} workers, so some workers never draw"
         " from it. Use fewer workers, or give it more samples."
         for member in split.members
         if member["samples"] < workers
@@ -116,7 +118,7 @@ def _share_warnings(split: PublishedSplit, draw: Draw, workers: int) -> list[str
         due, tolerance = _expected_count(member, draw)
         if abs(count - due) <= tolerance:
             continue
-        warning = f'"{member["dataset"]}" gave {count:,} samples where {round(due):,} were due.'
+        warning = f"{label_of(member)} gave {count:,} samples where {round(due):,} were due."
         if draw.is_whole_epoch:
             if count < due and workers > 1:
                 warning += " Each worker rounds a fraction of a repetition down."

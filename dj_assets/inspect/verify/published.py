@@ -24,6 +24,7 @@ from dj_assets.energon.meta_files import excluded_keys_by_shard
 from dj_assets.energon.prepared import read_prepared
 from dj_assets.engine.plan import Plan
 from dj_assets.publish.version_writer import CHECKSUMS_FILE
+from dj_assets.recipe.blend import member_label
 from dj_assets.settings import RecipeError
 from dj_assets.store.notes import check_format
 
@@ -64,6 +65,11 @@ class PublishedSplit:
     @property
     def shard_locations(self) -> set[str]:
         return {selection.shard.location for selection in self.selections}
+
+
+def label_of(member: PublishedMember) -> str:
+    """Return what messages call a member."""
+    return member_label(member["dataset"], member.get("group"))
 
 
 def version_address(plan: Plan, version: str) -> Address:

@@ -1,4 +1,4 @@
-"""Writes the samples of one split to one shard after another.
+"""Writes the samples of one split, or of one group in it, to one shard after another.
 
 A shard is a tar file, and a sample is the files in it, called *parts*, that share a key. Each shard gets a `.idx` file
 with the byte offsets of its samples, for the data loader, Energon. It also gets an *index table* in the task's result,
@@ -15,6 +15,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.shard_facts import Shard
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.shards import tar
+from dj_assets.stages.shards.grouping import Group
 from dj_assets.stages.shards.spec import ShardsSpec
 from dj_assets.store.blobs import BlobWriter, put_blob
 
@@ -22,11 +23,12 @@ from dj_assets.store.blobs import BlobWriter, put_blob
 class SplitWriter:
     """A shard takes as many samples as `max_bytes` and `max_samples` allow, and always at least one."""
 
-    def __init__(self, task: TaskContext, spec: ShardsSpec, split: str) -> None:
+    def __init__(self, task: TaskContext, spec: ShardsSpec, split: str, group: Group | None) -> None:
         self._task = task
         self._config = spec.config
         self._directory = f"datasets/{spec.dataset}/shards"
         self._split = split
+        self._group = group
         self._finished_shards: list[Shard] = []
         # These describe the shard that is being written.
         self._file: BlobWriter | None = None
@@ -35,7 +37,8 @@ class SplitWriter:
 
     @property
     def _index_table(self) -> str:
-        return f"index/{self._split}/{len(self._finished_shards)}"
+        folder = f"{self._split}/{self._group.number}" if self._group else self._split
+        return f"index/{folder}/{len(self._finished_shards)}"
 
     def write(self, samples: tar.Packed) -> None:
         first = 0
@@ -80,9 +83,10 @@ class SplitWriter:
         self._task.result.files[shard.path] = shard
         self._task.result.files[offsets_path] = put_blob(self._task.output, offsets, offsets_path)
         self._task.close_table(self._index_table)
-        self._finished_shards.append(
-            Shard(split=self._split, path=shard.path, samples=self._sample_count, index=self._index_table)
-        )
+        description = Shard(split=self._split, path=shard.path, samples=self._sample_count, index=self._index_table)
+        if self._group:
+            description["group"] = self._group.name
+        self._finished_shards.append(description)
         self._file = None
         self._sample_starts = []
         self._sample_count = 0

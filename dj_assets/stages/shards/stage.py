@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.recipe import ShardsConfig
 from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS, RowKind
-from dj_assets.stages.base import BuildContext, Need, Phase, Stage
+from dj_assets.stages.base import BuildContext, FieldUse, Need, Phase, Stage
 from dj_assets.stages.shards.spec import PACK_NEEDS_TOKENS
 from dj_assets.stages.shards.step import ShardsStep
 
@@ -21,6 +21,13 @@ class ShardsStage(Stage[ShardsConfig]):
             message = "pack joins sequences of tokens, and a table has none. Remove it."
             yield Need(message, (self.key, "pack"), kinds=ALL_KINDS - TABLE_KINDS)
             yield Need(PACK_NEEDS_TOKENS, (self.key, "pack"), array="tokens")
+        if self.config.group_by:
+            message = "this goes by a field, and a table's rows have only a label, numbers and ids. Remove it."
+            yield Need(message, (self.key, "group_by"), kinds=ALL_KINDS - TABLE_KINDS)
+
+    def field_uses(self) -> Iterator[FieldUse]:
+        if self.config.group_by:
+            yield FieldUse(self.config.group_by, (self.key, "group_by"))
 
     def build(self, context: BuildContext) -> Step:
         return ShardsStep(context.recipe_file, context.dataset, context.rows, self.config)

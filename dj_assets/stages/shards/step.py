@@ -39,7 +39,9 @@ class ShardsStep(ExplainingStep):
 
     def fingerprint_settings(self) -> Any:
         # The dataset's name counts because it is in the shards' paths.
-        layout = self.spec.config.dump("max_bytes", "max_samples", "rows_per_sample", "pack", "shuffle_seed")
+        layout = self.spec.config.dump(
+            "max_bytes", "max_samples", "rows_per_sample", "pack", "shuffle_seed", "group_by"
+        )
         return [self.name, self.spec.is_table, self.spec.has_ids, layout]
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
@@ -50,9 +52,11 @@ class ShardsStep(ExplainingStep):
         from dj_assets.stages.shards.writing import write_shards
 
         batches = self.batches(task, piece)
-        if self.spec.config.shuffle_seed is not None:
+        if self.spec.config.group_by:
+            batches = with_room_for_texts(task, batches, piece, "shards.group_by")
+        elif self.spec.config.shuffle_seed is not None:
             batches = with_room_for_texts(task, batches, piece, "shards.shuffle_seed")
-        write_shards(task, self.spec, self.input_schema(piece), batches, splitter_for(self.recipe, piece))
+        write_shards(task, self.spec, piece, self.input_schema(piece), batches, splitter_for(self.recipe, piece))
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         if not any(result.facts_as(ShardFacts).get("omits_media") for result in results):
@@ -63,4 +67,4 @@ class ShardsStep(ExplainingStep):
     def explain_row(self, row: TracedRow) -> Event:
         from dj_assets.stages.shards.explain import explain_sharding
 
-        return explain_sharding(row)
+        return explain_sharding(row, self.spec.config.group_by)

@@ -1,7 +1,7 @@
 """Writes the rows of one piece, a part that the source is cut into, to its shards in a single pass.
 
-The rows are shuffled if the settings say so, shared out between the splits, grouped into samples, encoded as tar
-members, and written. The shards do not depend on where the batches happen to end.
+The rows are shuffled and sorted into groups if the settings say so. They are then shared out between the splits, made
+into samples, encoded as tar members, and written. The shards do not depend on where the batches happen to end.
 """
 
 from collections import Counter, defaultdict
@@ -12,59 +12,85 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.shard_facts import ShardFacts
+from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.layout import describe_layout
 from dj_assets.rows.media import has_required_media, sample_form, unpack_parts
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.splits import Splitter
 from dj_assets.stages.shards import tar
+from dj_assets.stages.shards.grouping import Group, in_groups
+from dj_assets.stages.shards.ordering import shuffle
 from dj_assets.stages.shards.packing import pack_sequences
 from dj_assets.stages.shards.samples import array_names, block_samples, row_samples
-from dj_assets.stages.shards.shuffling import shuffle
 from dj_assets.stages.shards.spec import ShardsSpec
 from dj_assets.stages.shards.split_writer import SplitWriter
 
 SplitBatch = tuple[str, pa.RecordBatch]
 """The name of a split, and some of its rows."""
+CountsBySplit = dict[str, Counter[str]]
 
 MIN_SAMPLE_BYTES = 2 * tar.BLOCK
 """The bytes that the shortest sample takes in a tar: a header, and one block of content."""
 
 
 def write_shards(
-    task: TaskContext, spec: ShardsSpec, schema: RowSchema, batches: Iterable[pa.RecordBatch], splitter: Splitter
+    task: TaskContext,
+    spec: ShardsSpec,
+    piece: Piece,
+    schema: RowSchema,
+    batches: Iterable[pa.RecordBatch],
+    splitter: Splitter,
 ) -> None:
     """Write the shards for one piece's rows, and give the task's result their `ShardFacts`."""
-    if spec.config.shuffle_seed is not None:
-        batches = shuffle(task, batches, spec.config.shuffle_seed)
-    _PieceWriter(task, spec, schema).write(batches, splitter)
+    writer = _PieceWriter(task, spec, schema, splitter)
+    if spec.config.group_by:
+        for group, group_batches in in_groups(task, spec, piece, batches):
+            writer.write(group_batches, group)
+    elif spec.config.shuffle_seed is not None:
+        writer.write(shuffle(task, batches, spec.config.shuffle_seed))
+    else:
+        writer.write(batches)
+    writer.finish()
 
 
 class _PieceWriter:
     """Writes one piece, and on the way gathers its `ShardFacts`: the list of shards, the counts and the layout."""
 
-    def __init__(self, task: TaskContext, spec: ShardsSpec, schema: RowSchema) -> None:
+    def __init__(self, task: TaskContext, spec: ShardsSpec, schema: RowSchema, splitter: Splitter) -> None:
         self._task = task
         self._spec = spec
         self._schema = schema
-        self._counts_by_split: dict[str, Counter[str]] = defaultdict(Counter)
+        self._splitter = splitter
+        self._counts_by_split: CountsBySplit = defaultdict(Counter)
+        self._counts_by_group: dict[str, CountsBySplit] = {}
         self._facts = ShardFacts(shards=[], splits=self._counts_by_split)
         self._sample_forms: set[str] = set()
         self._media_part_names: set[str] = set()
         self._has_required_media = False
 
-    def write(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> None:
-        split_batches = self._group_into_samples(self._split_and_count(batches, splitter))
+    def write(self, batches: Iterable[pa.RecordBatch], group: Group | None = None) -> None:
+        """Write all rows of the piece, or of one of its groups, and close their shards."""
+        counts_by_split: CountsBySplit = defaultdict(Counter)
+        split_batches = self._cut_at_samples(self._split_and_count(batches, counts_by_split))
         writers: dict[str, SplitWriter] = {}
         for split, samples in self._task.map(self._encode, split_batches):
             if split not in writers:
-                writers[split] = SplitWriter(self._task, self._spec, split)
+                writers[split] = SplitWriter(self._task, self._spec, split, group)
             writers[split].write(samples)
-            self._counts_by_split[split].update(samples=len(samples.keys), bytes=samples.content_bytes)
+            counts_by_split[split].update(samples=len(samples.keys), bytes=samples.content_bytes)
             self._facts["parts"] = samples.parts
 
         for split in sorted(writers):
             self._facts["shards"] += writers[split].finish()
+        for split, counts in counts_by_split.items():
+            self._counts_by_split[split].update(counts)
+        if group:
+            self._counts_by_group[group.name] = counts_by_split
+
+    def finish(self) -> None:
+        if self._counts_by_group:
+            self._facts["groups"] = self._counts_by_group
         if self._media_part_names:
             self._facts["media"] = sorted(self._media_part_names)
             self._facts["forms"] = sorted(self._sample_forms)
@@ -73,15 +99,17 @@ class _PieceWriter:
         self._task.result.facts = self._facts
         self._task.result.rows = sum(counts["rows"] for counts in self._counts_by_split.values())
 
-    def _split_and_count(self, batches: Iterable[pa.RecordBatch], splitter: Splitter) -> Iterator[SplitBatch]:
+    def _split_and_count(
+        self, batches: Iterable[pa.RecordBatch], counts_by_split: CountsBySplit
+    ) -> Iterator[SplitBatch]:
         for batch in batches:
             if "layout" not in self._facts:
                 self._spec.check_arrays(array_names(batch))
                 self._facts["layout"] = describe_layout(batch.schema)
             if arrays.has_content(batch, "_media"):
                 batch = self._admit_media(batch)
-            for split, rows in splitter.split(batch):
-                counts = self._counts_by_split[split]
+            for split, rows in self._splitter.split(batch):
+                counts = counts_by_split[split]
                 counts.update(rows=rows.num_rows, samples=0)  # The count may stay 0, if packing finds no tokens.
                 if "tokens" in rows.schema.names:
                     counts["tokens"] += len(rows["tokens"].flatten())
@@ -97,7 +125,7 @@ class _PieceWriter:
         self._facts["omits_media"] = True
         return arrays.with_empty_values(batch, "_media")
 
-    def _group_into_samples(self, split_batches: Iterable[SplitBatch]) -> Iterator[SplitBatch]:
+    def _cut_at_samples(self, split_batches: Iterable[SplitBatch]) -> Iterator[SplitBatch]:
         """Yield batches that each hold the rows of whole samples, and are small enough to encode at once."""
         spec = self._spec
         if spec.config.pack:

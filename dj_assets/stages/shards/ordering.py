@@ -1,9 +1,10 @@
-"""Shuffles the rows of a piece. Their media wait in a file meanwhile, since sorting would copy them many times."""
+"""Shuffles or sorts the rows of a piece. Their media wait in a file, since sorting would copy them many times."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
+import polars as pl
 import polars_hash
 import pyarrow as pa
 
@@ -15,13 +16,22 @@ NUMBERS_PER_PLACE = 2
 """A place in the file is a start and a size."""
 
 
-def shuffle(task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int) -> Iterator[pa.RecordBatch]:
-    """Yield the rows in the order of a seeded hash of their keys."""
-    media_file = _MediaFile(task)
+def shuffle(
+    task: TaskContext, batches: Iterable[pa.RecordBatch], seed: int, within: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows in the order of the columns `within`, and then of a seeded hash of their keys."""
     key_hash = polars_hash.col("_key").nchash.xxh3_64(seed=seed)
-    frames = (arrays.to_frame(batch).with_columns(_order=key_hash) for batch in map(media_file.store, batches))
-    for chunk in task.sort(frames, ["_order", "_key"]):
-        for frame in cut_frame(chunk.drop("_order"), task.compute.batch_bytes):
+    return sort_rows(task, batches, [*within, "_order", "_key"], _order=key_hash)
+
+
+def sort_rows(
+    task: TaskContext, batches: Iterable[pa.RecordBatch], by: Sequence[str], **temporary_columns: pl.Expr
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows sorted by these columns, which may be among those that are added just for the sort."""
+    media_file = _MediaFile(task)
+    frames = (arrays.to_frame(batch).with_columns(**temporary_columns) for batch in map(media_file.store, batches))
+    for chunk in task.sort(frames, by):
+        for frame in cut_frame(chunk.drop(list(temporary_columns)), task.compute.batch_bytes):
             yield from media_file.restore(arrays.to_batch(frame))
 
 

@@ -1,0 +1,90 @@
+"""Brings the rows of each group together, for `shards.group_by`. A group is the rows with one value of a field.
+
+A piece's rows are sorted by their group, on disk if need be, so that the groups can be written one after another. The
+memory and the open files that this takes therefore do not grow with the number of groups.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.engine.pieces import Piece
+from dj_assets.engine.task import TaskContext
+from dj_assets.fields.reading import read_field
+from dj_assets.rows.groups import MAX_GROUP_CHARS, MAX_GROUPS, group_names, too_many_groups_message
+from dj_assets.stages.shards.ordering import shuffle, sort_rows
+from dj_assets.stages.shards.spec import ShardsSpec
+
+
+class Group(NamedTuple):
+    name: str
+    number: int
+    """A piece's groups are numbered in the order of their first rows."""
+
+
+def in_groups(
+    task: TaskContext, spec: ShardsSpec, piece: Piece, batches: Iterable[pa.RecordBatch]
+) -> Iterator[tuple[Group, Iterator[pa.RecordBatch]]]:
+    """Yield each group with its rows, which must be read before the next group is asked for.
+
+    Within a group the rows keep their order, unless the settings have a `shuffle_seed`.
+    """
+    numbering = _GroupNumbering(spec, piece)
+    numbered = map(numbering.add_columns, batches)
+    if spec.config.shuffle_seed is None:
+        ordered = sort_rows(task, numbered, ["_group", "_position"])
+    else:
+        ordered = shuffle(task, numbered, spec.config.shuffle_seed, within=["_group"])
+    for number, parts in groupby(_cut_between_groups(ordered), itemgetter(0)):
+        yield Group(numbering.names[number], number), map(itemgetter(1), parts)
+
+
+class _GroupNumbering:
+    """Gives each row the number of its group, and refuses a field that is unfit for grouping as soon as that shows."""
+
+    def __init__(self, spec: ShardsSpec, piece: Piece) -> None:
+        assert spec.config.group_by is not None
+        self._spec = spec
+        self._piece = piece
+        self._field = spec.config.group_by
+        self._rows_seen = 0
+        self.names: list[str] = []
+        """The names of the groups so far, by their numbers."""
+
+    def add_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return the rows with their group's number in `_group`, and their own in `_position`."""
+        names = group_names(read_field(batch, self._field))
+        self._refuse_long_names(names, batch)
+        known = set(self.names)
+        self.names += [name for name in names.unique(maintain_order=True) if name not in known]
+        if len(self.names) > MAX_GROUPS:
+            raise self._spec.error(too_many_groups_message(self._field, str(self._piece), self.names), "group_by")
+
+        numbers = names.cast(pl.Enum(self.names)).to_physical().to_numpy().astype(np.uint32)
+        positions = np.arange(self._rows_seen, self._rows_seen + batch.num_rows, dtype=np.uint64)
+        self._rows_seen += batch.num_rows
+        return arrays.with_columns(batch, _group=arrays.from_numpy(numbers), _position=arrays.from_numpy(positions))
+
+    def _refuse_long_names(self, names: pl.Series, batch: pa.RecordBatch) -> None:
+        long_rows = (names.str.len_chars() > MAX_GROUP_CHARS).arg_true()
+        if len(long_rows):
+            key = batch["_key"][long_rows[0]].as_py()
+            cause = f'the row "{key}" in {self._piece} has over {MAX_GROUP_CHARS} characters in "{self._field}"'
+            advice = "Choose a field with short values, or drop such rows with a filter."
+            raise self._spec.error(f"{cause}, which is too long to name a group. {advice}", "group_by")
+
+
+def _cut_between_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Yield the rows of sorted batches in parts that have one group, each with that group's number."""
+    for batch in batches:
+        numbers = arrays.to_numpy(batch["_group"])
+        rows = batch.drop_columns(["_group", "_position"])
+        starts = np.flatnonzero(np.diff(numbers)) + 1
+        for start, end in pairwise([0, *starts.tolist(), batch.num_rows]):
+            yield int(numbers[start]), rows[start:end]
