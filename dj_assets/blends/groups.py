@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from dj_assets.energon.prepared import PreparedDataset
 from dj_assets.energon.shard_facts import GroupCounts
+from dj_assets.fields.groups import group_name
 from dj_assets.publish.groups import in_display_order
-from dj_assets.rows.groups import group_name
 from dj_assets.settings import RecipeError, quoted
 
 GROUPS_LISTED = 50

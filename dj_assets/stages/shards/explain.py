@@ -3,8 +3,8 @@
 from dj_assets.columnar.arrays import to_batch
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.splits import splitter_for
+from dj_assets.fields.groups import group_names
 from dj_assets.fields.reading import read_field
-from dj_assets.rows.groups import group_names
 from dj_assets.tracing.event import KEPT, Event
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import find_by_key
@@ -20,8 +20,9 @@ def explain_sharding(row: TracedRow, group_by: str | None) -> Event:
     [split_index] = splitter.assign(batch)
     split = splitter.names[split_index]
     event = Event(KEPT, f"in the split {split}", {"split": split})
-    group = group_names(read_field(batch, group_by)).item() if group_by else None
-    if group:
+    group = None
+    if group_by:
+        group = group_names(read_field(batch, group_by, row.step.input_schema(row.piece))).item()
         event.headline += f' and the group "{group}"'
         event.fields["group"] = group
 

@@ -16,8 +16,10 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
+from dj_assets.fields.groups import group_names
 from dj_assets.fields.reading import read_field
-from dj_assets.rows.groups import MAX_GROUP_CHARS, MAX_GROUPS, group_names, too_many_groups_message
+from dj_assets.rows.groups import MAX_GROUP_CHARS, MAX_GROUPS, too_many_groups_message
+from dj_assets.rows.schema import RowSchema
 from dj_assets.stages.shards.ordering import shuffle, sort_rows
 from dj_assets.stages.shards.spec import ShardsSpec
 
@@ -29,13 +31,13 @@ class Group(NamedTuple):
 
 
 def in_groups(
-    task: TaskContext, spec: ShardsSpec, piece: Piece, batches: Iterable[pa.RecordBatch]
+    task: TaskContext, spec: ShardsSpec, piece: Piece, schema: RowSchema, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[tuple[Group, Iterator[pa.RecordBatch]]]:
     """Yield each group with its rows, which must be read before the next group is asked for.
 
     Within a group the rows keep their order, unless the settings have a `shuffle_seed`.
     """
-    numbering = _GroupNumbering(spec, piece)
+    numbering = _GroupNumbering(spec, piece, schema)
     numbered = map(numbering.add_columns, batches)
     if spec.config.shuffle_seed is None:
         ordered = sort_rows(task, numbered, ["_group", "_position"])
@@ -48,10 +50,11 @@ def in_groups(
 class _GroupNumbering:
     """Gives each row the number of its group, and refuses a field that is unfit for grouping as soon as that shows."""
 
-    def __init__(self, spec: ShardsSpec, piece: Piece) -> None:
+    def __init__(self, spec: ShardsSpec, piece: Piece, schema: RowSchema) -> None:
         assert spec.config.group_by is not None
         self._spec = spec
         self._piece = piece
+        self._schema = schema
         self._field = spec.config.group_by
         self._rows_seen = 0
         self.names: list[str] = []
@@ -59,7 +62,7 @@ class _GroupNumbering:
 
     def add_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the rows with their group's number in `_group`, and their own in `_position`."""
-        names = group_names(read_field(batch, self._field))
+        names = group_names(read_field(batch, self._field, self._schema))
         self._refuse_long_names(names, batch)
         known = set(self.names)
         self.names += [name for name in names.unique(maintain_order=True) if name not in known]

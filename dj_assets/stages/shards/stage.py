@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.recipe import ShardsConfig
 from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS, RowKind
-from dj_assets.stages.base import BuildContext, FieldUse, Need, Phase, Stage
+from dj_assets.settings import RecipeError
+from dj_assets.stages.base import BuildContext, FieldUse, Need, Phase, Stage, ValidationContext
 from dj_assets.stages.shards.spec import PACK_NEEDS_TOKENS
 from dj_assets.stages.shards.step import ShardsStep
 
@@ -21,13 +22,17 @@ class ShardsStage(Stage[ShardsConfig]):
             message = "pack joins sequences of tokens, and a table has none. Remove it."
             yield Need(message, (self.key, "pack"), kinds=ALL_KINDS - TABLE_KINDS)
             yield Need(PACK_NEEDS_TOKENS, (self.key, "pack"), array="tokens")
-        if self.config.group_by:
-            message = "this goes by a field, and a table's rows have only a label, numbers and ids. Remove it."
-            yield Need(message, (self.key, "group_by"), kinds=ALL_KINDS - TABLE_KINDS)
 
     def field_uses(self) -> Iterator[FieldUse]:
         if self.config.group_by:
             yield FieldUse(self.config.group_by, (self.key, "group_by"))
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        field = self.config.group_by
+        if field in context.rows.column_names and field != context.rows.label:
+            cause = f'"{field}" is one of the table\'s features, whose values a vocabulary replaces.'
+            advice = "Group by the label, or by a column that is only in source.keep_fields."
+            yield RecipeError(f"{cause} {advice}", self.key, "group_by")
 
     def build(self, context: BuildContext) -> Step:
         return ShardsStep(context.recipe_file, context.dataset, context.rows, self.config)

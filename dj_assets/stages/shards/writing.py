@@ -45,7 +45,7 @@ def write_shards(
     """Write the shards for one piece's rows, and give the task's result their `ShardFacts`."""
     writer = _PieceWriter(task, spec, schema, splitter)
     if spec.config.group_by:
-        for group, group_batches in in_groups(task, spec, piece, batches):
+        for group, group_batches in in_groups(task, spec, piece, schema, batches):
             writer.write(group_batches, group)
     elif spec.config.shuffle_seed is not None:
         writer.write(shuffle(task, batches, spec.config.shuffle_seed))

@@ -13,7 +13,6 @@ import pytest
 from dj_resources.errors import UserError
 from dj_tests.assets.report.reading import report
 from dj_tests.loaders import in_order, plain
-from dj_tests.project import click
 
 LANGUAGES = ("en", "de", "en", "no", "en")
 SOURCE = {"path": "data", "pack_under": 0, "id": "id"}
@@ -220,7 +219,19 @@ def test_the_limit_holds_for_all_files_together(web, monkeypatch):
     assert "values in all files together" in refusal(web, "lang")
 
 
-def test_check_refuses_it_for_a_table(project):
-    project.write("data/0", click())
-    project.dataset({"path": "data", "format": "criteo"}, vocabulary={}, shards={"group_by": "label"})
-    assert "datasets.web.shards.group_by: this goes by a field" in project.cli("check").err
+def test_a_table_is_grouped_by_its_label_or_a_kept_column(project):
+    project.write("data/a.csv", "y,n,city,shop\n" + "".join(f"{n % 2},{n},c{n},s{n % 3}\n" for n in range(6)))
+    source = {"path": "data", "label": "y", "numeric": "n", "categorical": "city", "keep_fields": "shop"}
+
+    def numbers_by_group(field):
+        project.dataset(source, vocabulary={"log_numeric": False}, shards={"group_by": field})
+        project.build()
+        blocks = {group: plain(shards) for (group, _), shards in group_shards(project).items()}
+        return {group: block["dense.npy"].ravel().tolist() for group, [block] in blocks.items()}
+
+    assert numbers_by_group("y") == {"0": [0, 2, 4], "1": [1, 3, 5]}
+    assert 'the group "1"' in project.cli("explain", "data/a.csv:3").out
+    assert numbers_by_group("shop") == {"s0": [0, 3], "s1": [1, 4], "s2": [2, 5]}
+    for field, message in {"city": "is one of the table's features", "town": 'is called "town"'}.items():
+        project.dataset(source, vocabulary={}, shards={"group_by": field})
+        assert message in project.cli("check").err
