@@ -3,24 +3,34 @@
 A fingerprint is the hash that a result is stored under, so an edit to the code makes its results stale. The source's
 hash covers the module and every module that it imports, directly or not, from the recipe's folder. For an installed
 module it covers those from the same top-level package. Imports are found by reading the source, without running it.
+
+A recipe that is a dictionary may hold the function or class itself. `code_hashing.py` hashes those.
 """
 
 import ast
+import functools
 import importlib
+import inspect
+import os
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from importlib.util import find_spec, resolve_name
-from pathlib import Path
-from types import ModuleType
+from pathlib import Path, PosixPath
+from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 import xxhash
 
+from dj_assets.code_hashing import CodeHasher
 from dj_assets.settings import RecipeError, unknown_name_message
 
 DJ_ASSETS_FOLDER = Path(__file__).parent
+START_TIME_FIELD = 19
+"""The position of `starttime` in `/proc/self/stat`, after the name of the program."""
 
 
 class _Source(NamedTuple):
@@ -30,7 +40,39 @@ class _Source(NamedTuple):
 
 _loaded_sources: dict[str, _Source] = {}
 """Maps the name of each user's module to the source from which it was last imported."""
+_files_of_given_objects: set[str] = set()
 _import_lock = threading.Lock()
+
+
+class GivenObject:
+    """A function, a class or another callable that a dictionary holds in place of an import path."""
+
+    def __init__(self, original: Any, needs_hash: bool) -> None:
+        """Raise `RecipeError` if it needs a hash and cannot have one."""
+        self.original = original
+        self._needs_hash = needs_hash
+        self.code_hash = self._hash_now()
+        self.target = original if inspect.isfunction(original) or inspect.isclass(original) else _as_function(original)
+        """What `import_object` returns."""
+
+    def has_changed(self) -> bool:
+        """Return whether it, or a value that it uses, is no longer as it was when the recipe was read."""
+        try:
+            return self._needs_hash and self._hash_now() != self.code_hash
+        except RecipeError:
+            return True
+
+    def _hash_now(self) -> str:
+        hasher = CodeHasher(self.original)
+        code_hash = hasher.hexdigest(skips_unhashable=not self._needs_hash)
+        _files_of_given_objects.update(hasher.files)
+        return code_hash if hasher.files else code_hash + _hash_installed_module(self.original)
+
+
+class FolderWithObjects(PosixPath):
+    """The folder of a recipe that is a dictionary, with the objects that it holds. Recipes may use the same names."""
+
+    objects: Mapping[str, GivenObject] = MappingProxyType({})
 
 
 def is_import_path(name: str) -> bool:
@@ -43,6 +85,9 @@ def import_object(path: str, folder: Path) -> tuple[Any, str]:
 
     The module is looked for in `folder`, which is the recipe's, and then among the installed ones.
     """
+    if isinstance(folder, FolderWithObjects) and path in folder.objects:
+        given = folder.objects[path]
+        return given.target, given.code_hash
     module_name, object_name = _parse_import_path(path)
     with _import_lock:
         root = _find_import_root(module_name, folder)
@@ -56,10 +101,59 @@ def import_object(path: str, folder: Path) -> tuple[Any, str]:
 
 def describe_failure(error: BaseException) -> str:
     """Describe an exception from a user's code, with the innermost line of that code in its traceback."""
-    user_files = {str(source.path) for source in _loaded_sources.values()}
+    user_files = {str(source.path) for source in _loaded_sources.values()} | _files_of_given_objects
     user_frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in user_files]
-    place = f" at {user_frames[-1].filename}:{user_frames[-1].lineno}" if user_frames else ""
+    place = f" at {_describe_line(user_frames[-1])}" if user_frames else ""
     return f"{type(error).__name__}{place}: {error}"
+
+
+def _describe_line(frame: traceback.FrameSummary) -> str:
+    """Return the file and line, or in a notebook the cell and line."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    cell = shell.compile.format_code_name(frame.filename) if shell else None
+    return f"{' '.join(cell)}, line {frame.lineno}" if cell else f"{frame.filename}:{frame.lineno}"
+
+
+def _as_function(target: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that calls a `partial`, a method or an object, and takes the parameters that are left open."""
+    inner = target
+    while isinstance(inner, functools.partial):
+        inner = inner.func
+    if inspect.isclass(inner):
+        raise RecipeError("a class takes its settings as {TheClass: {setting: value}}, and not through partial.")
+    if inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__):
+        raise RecipeError("it is async. Make it a plain function.")
+    try:
+        signature = inspect.signature(target)
+    except ValueError as error:
+        raise RecipeError(f"its parameters cannot be read: {error}. Call it from a function of your own.") from None
+    with suppress(NameError):  # A type may be imported only for mypy.
+        signature = inspect.signature(target, eval_str=True)
+    bound_names = target.keywords if isinstance(target, functools.partial) else {}
+    parameters = [parameter for name, parameter in signature.parameters.items() if name not in bound_names]
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return target(*arguments, **keywords)
+
+    call.__name__ = getattr(inner, "__name__", type(inner).__name__)
+    annotations = {parameter.name: parameter.annotation for parameter in parameters}
+    annotations["return"] = signature.return_annotation
+    call.__annotations__ = {name: value for name, value in annotations.items() if value is not signature.empty}
+    vars(call)["__signature__"] = signature.replace(parameters=parameters)
+    return call
+
+
+def _hash_installed_module(target: Any) -> str:
+    """Return the hash that an installed function or class would have under its import path."""
+    while isinstance(target, functools.partial):
+        target = target.func
+    module_name = getattr(target, "__module__", None) or "builtins"
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    if file is None:
+        return ""
+    depth = module_name.count(".") + (Path(file).stem == "__init__")
+    return _hash_sources(_collect_sources(module_name, Path(file).parents[depth], only_same_package=True))
 
 
 def _parse_import_path(path: str) -> tuple[str, str]:
@@ -93,6 +187,8 @@ def _find_module_file(module_name: str, root: Path) -> Path | None:
 def _find_import_root(module_name: str, recipe_folder: Path) -> Path:
     """Return the folder that has to be on `sys.path` for the module to be imported."""
     package = _top_package(module_name)
+    if package == "__main__":
+        raise RecipeError("a script or a notebook cannot be imported. Put the function itself in a dictionary.")
     if _find_module_file(module_name, recipe_folder):
         if _is_name_taken(package, recipe_folder):
             raise RecipeError(f'"{package}" is also the name of another Python module. Rename yours.')
@@ -161,13 +257,29 @@ def _hash_sources(sources: dict[str, _Source]) -> str:
     return digest.hexdigest()
 
 
+def _may_have_changed(name: str, source: _Source) -> bool:
+    if name in _loaded_sources:
+        return _loaded_sources[name] != source
+    # The user's own program may have imported it, as in a notebook, and the file may have been edited since.
+    return name in sys.modules and source.path.stat().st_mtime > _program_start()
+
+
+def _program_start() -> float:
+    """Return when this process started, or 0 where that cannot be told."""
+    try:
+        ticks_at_start = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[START_TIME_FIELD])
+        seconds_since_boot = float(Path("/proc/uptime").read_text().split()[0])
+    except OSError:
+        return 0
+    return time.time() - seconds_since_boot + ticks_at_start / os.sysconf("SC_CLK_TCK")
+
+
 def _import_current_code(module_name: str, root: Path, sources: dict[str, _Source]) -> ModuleType:
     """Import a module, and do so afresh if any of its sources has changed since it was last imported.
 
     Otherwise a process that lives long, such as a code server, would run old code under a new hash.
     """
-    has_changed = any(_loaded_sources.get(name, source) != source for name, source in sources.items())
-    if has_changed:
+    if any(_may_have_changed(name, source) for name, source in sources.items()):
         for name in sources:
             sys.modules.pop(name, None)
             sys.modules.pop(_top_package(name), None)

@@ -4,7 +4,6 @@ A *stage* is a kind of work that a recipe can ask for, such as `dedup`. It adds 
 of which is one Dagster asset. A *blend* is a mixture of datasets, which are its members.
 """
 
-import os
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,7 +15,7 @@ from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.finish_step import FinishStep
 from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.recipe.loading import read_recipe_file
+from dj_assets.recipe.loading import RecipeSource, read_recipe_file
 from dj_assets.stages.base import BuildContext, FieldUse, Phase, Stage
 from dj_assets.stages.field_presence import FieldPresenceStep
 from dj_assets.stages.recipe_model import RecipeWithStages
@@ -24,9 +23,9 @@ from dj_assets.stages.registry import stages_of
 from dj_assets.stages.validation import find_mistakes
 
 
-def load_recipe(path: str | os.PathLike[str]) -> RecipeFile:
-    """Read a recipe file. Raise `UserError` with every mistake that shows without reading any data."""
-    return read_recipe_file(path, RecipeWithStages, find_mistakes)
+def load_recipe(source: RecipeSource) -> RecipeFile:
+    """Read a recipe's file or dictionary. Raise `UserError` with every mistake that shows without reading any data."""
+    return read_recipe_file(source, RecipeWithStages, find_mistakes)
 
 
 @dataclass(frozen=True)

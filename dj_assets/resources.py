@@ -30,7 +30,7 @@ def build_model(
     model = recipe_file.recipe.models[name]
     if model.backend:
         try:
-            return start_backend(model.backend, str(model.model), model.options, recipe_file.path.parent)
+            return start_backend(model.backend, str(model.model), model.options, recipe_file.code_folder)
         except RecipeError as mistake:
             raise recipe_file.error(str(mistake), "models", name, *mistake.at) from None
     if model.local:
@@ -38,8 +38,8 @@ def build_model(
     return served(**model.dump(*SETTINGS_BY_MODEL_KIND["served"]))
 
 
-def plan_without_dagster(recipe_file: RecipeFile, read_only: bool) -> Plan:
+def plan_without_dagster(recipe_file: RecipeFile, read_only: bool, compute: Compute | None = None) -> Plan:
     """Return a plan, the engine's view of the source files and the stored results, for a command to use directly."""
     models = {name: build_model(recipe_file, name) for name in recipe_file.recipe.models}
-    resources = Resources(Storage(), Compute(**compute_arguments(recipe_file)), models)
+    resources = Resources(Storage(), compute or Compute(**compute_arguments(recipe_file)), models)
     return Plan(recipe_file, resources, read_only)

@@ -12,8 +12,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from dj_assets.api.text_output import short_path
 from dj_assets.cli.messages import print_result
-from dj_assets.cli.terminal import short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.pipeline import build_pipelines, load_recipe

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from dj_assets.api.errors import describe_error
 from dj_assets.cli.arguments import add_commands
-from dj_assets.cli.messages import describe_error, print_message
+from dj_assets.cli.messages import print_message
 from dj_resources.control_codes import printable
 from dj_resources.errors import UserError
 

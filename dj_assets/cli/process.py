@@ -4,13 +4,15 @@ import ctypes
 import gc
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from dj_assets.api.glibc import has_glibc
 from dj_assets.cli.messages import print_warning
 from dj_resources.control_codes import EscapingFormatter, printable_lines
 
@@ -39,22 +41,11 @@ def reuse_memory() -> None:
 
     By default glibc hands each batch's memory back to Linux, and faulting it in again can cost as much as the work.
     """
-    if _has_glibc():
+    if has_glibc():
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 * MIB)  # Smaller blocks come from the heap, where they can be reused.
         mallopt(M_TRIM_THRESHOLD, 128 * MIB)  # The heap shrinks only when this much is free at its top.
         mallopt(M_TOP_PAD, 64 * MIB)  # The heap grows by this much more than is asked for.
-
-
-def return_freed_memory() -> None:
-    """Hand the memory that glibc has kept back to Linux. The next step may need it for Arrow, which cannot reuse it."""
-    if _has_glibc():
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def _has_glibc() -> bool:
-    libc_name, _ = platform.libc_ver()
-    return libc_name == "glibc"
 
 
 def escape_logs_and_tracebacks() -> None:
@@ -89,3 +80,13 @@ def resend_dropped_interrupts() -> None:
             previous_hook(unraisable)
 
     sys.unraisablehook = hook
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Make SIGTERM act like Ctrl-C, so that a model's replies in flight are awaited and kept."""
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)

@@ -5,9 +5,9 @@ import posixpath
 import sys
 from pathlib import Path
 
+from dj_assets.api.text_output import short_path
+from dj_assets.api.trial import as_trial
 from dj_assets.cli.messages import print_result, print_warning
-from dj_assets.cli.terminal import short_path
-from dj_assets.cli.trial import as_trial
 from dj_assets.engine.listing import would_list
 from dj_assets.engine.path_patterns import resolve_links
 from dj_assets.engine.plan import Plan

@@ -1,26 +1,21 @@
 """`dj-assets run` computes what is stale, publishes it, and prints a summary.
 
-A step is *fresh* if the output folder has its results for the current files and settings, and otherwise *stale*. A
-*trial* is a run on `trial_rows` rows of each source, which publishes nothing.
+A *trial* is a run on `trial_rows` rows of each source, which publishes nothing.
 """
 
+import json
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 
+from dj_assets.api.displays import standard_error_display
+from dj_assets.api.run_result import RunResult
+from dj_assets.api.running import Run
+from dj_assets.api.trial import as_trial
 from dj_assets.cli.messages import print_message, print_warning
-from dj_assets.cli.progress import ProgressDisplay
-from dj_assets.cli.run_in_dagster import run_in_dagster
-from dj_assets.cli.run_summary import RunSummary
-from dj_assets.cli.terminal import printing_results
-from dj_assets.cli.trial import as_trial, run_trial
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.progress import Progress, StepOutcome
-from dj_assets.engine.runner import run_step
-from dj_assets.engine.step import Step
-from dj_assets.pipeline import build_pipelines, load_recipe
-from dj_assets.publish.checks import checks_of
+from dj_assets.cli.process import sigterm_as_interrupt
+from dj_assets.cli.terminal import can_print_bold, printing_results
+from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 
 
@@ -29,57 +24,24 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
     recipe_file = load_recipe(recipe)
     if trial_rows is not None:
         recipe_file = as_trial(recipe_file, trial_rows)
-    print_message(f"{recipe_file.label}: looking for stale work")
-    for note in recipe_file.notes:
-        print_warning(note)
-
-    plan = plan_without_dagster(recipe_file, read_only=False)
-    if lowered_memory := plan.resources.compute.describe_lowered_memory():
-        print_message(lowered_memory)
-    pipelines = build_pipelines(recipe_file)
-    steps = [step for pipeline in pipelines.values() for step in pipeline.steps]
-    checks = [check for pipeline in pipelines.values() for check in checks_of(pipeline.final) if check.is_asked_for]
-    _require_inputs(plan, steps)
-
-    fresh_outcomes, stale_steps = _reuse_fresh_steps(plan, steps)
-    display = ProgressDisplay()
+    display = standard_error_display()
+    current_run = Run(plan_without_dagster(recipe_file, read_only=False), display)
+    signals = sigterm_as_interrupt() if recipe_file.trial else nullcontext()  # In any other run, Dagster does this.
     try:
         # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
-        with closing(display), redirect_stdout(sys.stderr):
-            if recipe_file.trial:
-                run_trial(plan, stale_steps, display)
-            else:
-                run_in_dagster(plan, list(pipelines), stale_steps, display)
+        with closing(display), redirect_stdout(sys.stderr), signals:
+            current_run.execute()
     finally:  # A run that fails or is interrupted may still have published some datasets.
-        summary = RunSummary(plan, pipelines, fresh_outcomes | display.outcomes)
-        if summary.has_output:
-            with printing_results():
-                if as_json:
-                    summary.print_json()
-                else:
-                    summary.print_tables()
-        summary.print_warnings(checks)
+        _print_summary(current_run.result(), as_json)
 
-    ending = "Done" if stale_steps else "Nothing was stale. Done"
+    ending = "Done" if current_run.stale_steps else "Nothing was stale. Done"
     print_message(f"{ending} in {time.monotonic() - started_at:.1f} s.")
     return 0
 
 
-def _require_inputs(plan: Plan, steps: Sequence[Step]) -> None:
-    """Raise `UserError`, before any data is read, if a source has no files or a word list or model is missing."""
-    for name in plan.recipe.datasets:
-        plan.sources.files(name)  # This call and the next are made for the errors that they raise.
-    for step in steps:
-        plan.step_fingerprint(step)
-
-
-def _reuse_fresh_steps(plan: Plan, steps: Sequence[Step]) -> tuple[dict[str, StepOutcome], list[Step]]:
-    """Return the outcome of each fresh step by its name, and the steps that are stale."""
-    outcomes = {}
-    stale_steps = []
-    for step in steps:
-        if plan.is_fresh(step):
-            outcomes[str(step)] = run_step(plan, step, None, Progress())  # It only gathers results and warnings.
-        else:
-            stale_steps.append(step)
-    return outcomes, stale_steps
+def _print_summary(result: RunResult, as_json: bool) -> None:
+    if result.datasets or result.blends or not result.unfinished:
+        with printing_results():
+            print(json.dumps(result.to_dict()) if as_json else f"\n{result.to_text(can_print_bold())}\n")
+    for warning in result.warnings:
+        print_warning(warning)

@@ -11,18 +11,15 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from dj_assets.api.shown_steps import choose_steps, require_fresh
 from dj_assets.cli.messages import print_result
 from dj_assets.cli.terminal import print_table
-from dj_assets.cli.trial import as_trial
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
-from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
-from dj_assets.recipe import RecipeFile
+from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 from dj_assets.rows.schema import PAIR_COLUMNS
-from dj_assets.settings import unknown_name_message
 from dj_resources.control_codes import printable_json
-from dj_resources.errors import UserError
 
 DEFAULT_TABLE_ROWS = 20
 MAX_CELL_CHARS = 500
@@ -57,16 +54,10 @@ def show(
 
     `trial_rows` is unrelated to `limit`. It selects the results of a trial, `dj-assets run --limit N`, by its N.
     """
-    recipe_file = load_recipe(recipe)
-    _require_dataset(recipe_file, dataset)
-    if trial_rows is not None:
-        recipe_file = as_trial(recipe_file, trial_rows)
+    recipe_file, steps = choose_steps(load_recipe(recipe), dataset, stage, rejected, trial_rows)
     plan = plan_without_dagster(recipe_file, read_only=True)
-    pipeline = build_pipelines(recipe_file)[dataset]
-
-    _require_stage(pipeline, stage)
-    steps = _steps_with_rejects(recipe_file, pipeline, stage) if rejected else [_step_with_rows(pipeline, stage)]
-    _require_fresh(plan, steps)
+    limit_option = f" --limit {trial_rows}" if trial_rows else ""
+    require_fresh(plan, steps, run_command=f"dj-assets run {recipe_file.label}{limit_option}")
 
     json_lines = _read_json_lines(plan, steps, rejected)
     if as_json:
@@ -83,50 +74,6 @@ def show(
     what = "rows set aside" if rejected else "rows"
     print_result(f"{len(rows):,} of {_count_rows(plan, steps, rejected):,} {what}.")
     return 0
-
-
-# Choosing the steps.
-
-
-def _require_dataset(recipe_file: RecipeFile, name: str) -> None:
-    recipe = recipe_file.recipe
-    if name in recipe.blends:
-        members = " or ".join(recipe.needs(name))
-        # If the blend needs nothing in this recipe, it mixes only datasets that it names by path, made by other means.
-        advice = f"Show {members}." if members else "Its members are prepared elsewhere: try `energon preview`."
-        raise UserError(f'"{name}" is a blend, which has no rows of its own. {advice}')
-    if name not in recipe.datasets:
-        raise UserError(f"{recipe_file.label}: {unknown_name_message('dataset', name, recipe.datasets)}")
-
-
-def _require_stage(pipeline: Pipeline, stage: str | None) -> None:
-    stages = [step.stage for step in pipeline.row_steps]
-    if stage is not None and stage not in stages:
-        raise UserError(f"{pipeline.name}: {unknown_name_message('stage with rows', stage, stages)}")
-
-
-def _step_with_rows(pipeline: Pipeline, stage: str | None) -> PieceStep:
-    """Return the step that stores the rows as they are after `stage`, or after the last stage if that is None."""
-    for step in pipeline.row_steps:
-        if step.stage == stage and step in pipeline.output_rows.ancestors:
-            return step
-    return pipeline.output_rows  # The step that writes shards stores no table of the rows.
-
-
-def _steps_with_rejects(recipe_file: RecipeFile, pipeline: Pipeline, stage: str | None) -> list[PieceStep]:
-    # A recipe in Data-Juicer's format is translated when it is loaded, and may become a chain of datasets that its user
-    # knows as one. `route` has the steps of that whole chain, and `row_steps` only those of this dataset.
-    steps = pipeline.route if recipe_file.translated else pipeline.row_steps
-    return [step for step in steps if stage is None or step.stage == stage]
-
-
-def _require_fresh(plan: Plan, steps: Sequence[PieceStep]) -> None:
-    run_command = f"dj-assets run {plan.recipe_file.label}"
-    if plan.recipe_file.trial:  # The N of `run --limit N`, if this is a trial.
-        run_command += f" --limit {plan.recipe_file.trial}"
-    for step in steps:
-        if not plan.is_fresh(step):
-            raise UserError(f"{step} is stale, so it has no rows to show. First: {run_command}")
 
 
 # Reading the rows.

@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.cli.messages import print_message, print_warning
 from dj_assets.pipeline import load_recipe
 from dj_assets.recipe import RecipeFile

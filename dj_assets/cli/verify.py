@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ByteSize
 
+from dj_assets.api.text_output import short_path
 from dj_assets.blends.card import format_percent
 from dj_assets.cli.messages import print_message, print_warning
-from dj_assets.cli.terminal import print_table, printing_results, short_path
+from dj_assets.cli.terminal import print_table, printing_results
 from dj_assets.engine.plan import Plan
 from dj_assets.pipeline import Pipeline, build_pipelines, load_recipe
 from dj_assets.resources import plan_without_dagster

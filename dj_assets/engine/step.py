@@ -205,8 +205,7 @@ class Step(ABC):
     @property
     def show_command(self) -> str:
         """The command that prints its dataset's rows, for use in messages."""
-        command = f"dj-assets show {self.recipe_file.label} {self.name}"
-        return f"{command} --trial {self.recipe_file.trial}" if self.recipe_file.trial else command
+        return self.recipe_file.show_command(self.name)
 
     def method(self) -> str | None:
         """Return the name of the method that the recipe chose for it, if it has several."""

@@ -112,12 +112,14 @@ def column_name(field_name: str) -> str:
 
 def _parse(objects: pl.Series) -> list[dict[str, Any]]:
     text = f"[{','.join(objects.fill_null('{}').to_list())}]"
-    rows: list[dict[str, Any]]
     try:
-        rows = json.loads(text)
+        return list(json.loads(text))
     except ValueError:
-        rows = json.loads(text, parse_int=lambda digits: digits if len(digits) > MAX_INTEGER_DIGITS else int(digits))
-    return rows
+        return list(json.loads(text, parse_int=_integer_or_digits))
+
+
+def _integer_or_digits(digits: str) -> int | str:
+    return digits if len(digits) > MAX_INTEGER_DIGITS else int(digits)
 
 
 def _infer_members(objects: Iterable[dict[str, Any]], depth: int) -> FieldSchema:

@@ -1,6 +1,5 @@
 """Turns a recipe into Dagster's `Definitions`."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -27,10 +26,11 @@ from dj_assets.graph.structure.partitions import PartitionScheme
 from dj_assets.graph.structure.recipe_graph import RecipeGraph
 from dj_assets.pipeline import load_recipe
 from dj_assets.recipe import RecipeFile
+from dj_assets.recipe.loading import RecipeSource
 
 
 def build_definitions(
-    recipe: str | os.PathLike[str] | RecipeFile,
+    recipe: RecipeSource | RecipeFile,
     *,
     key_prefix: str | Sequence[str] | None = None,
     resources: Mapping[str, Any] | None = None,
@@ -43,7 +43,7 @@ def build_definitions(
     It reads the recipe, and no data.
 
     Args:
-        recipe: The path of a recipe file.
+        recipe: The path of a recipe file, or the recipe as a dictionary.
         key_prefix: Goes in front of every asset key.
         resources: Replacements for `storage`, `compute` or `model_<name>`, as the plain classes of `dj_resources`
             or as Dagster resources that create them. `storage` may also be dagster-gcp's `GCSResource`.

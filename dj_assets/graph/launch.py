@@ -1,4 +1,4 @@
-"""Runs steps as Dagster runs inside this process, for `dj-assets run`. It needs no daemon and no webserver.
+"""Runs steps as Dagster runs inside this process, for `run`. It needs no daemon and no webserver.
 
 `home` is the folder of the Dagster instance. The *store* is the results that are saved in the output folder, and a
 `Plan` is the engine's view of the store and the source files.
@@ -47,7 +47,7 @@ def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progres
     depend on it.
     """
     graph = build_graph(plan.recipe_file, owns_location=True)
-    definitions = definitions_of(graph, {"progress": progress}, earlier_plan=plan)
+    definitions = definitions_of(graph, {"progress": progress, "compute": plan.resources.compute}, earlier_plan=plan)
     step_names = {str(step) for step in steps}  # The graph has step objects of its own.
     pending = [step for step in graph.steps if str(step) in step_names]
     messages = []

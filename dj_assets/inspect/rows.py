@@ -6,8 +6,10 @@ and count from the start of the piece's span, which is its file or byte range.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import polars as pl
+import pyarrow as pa
 
 from dj_assets.columnar.arrays import to_frame
 from dj_assets.engine.file_order import in_file_order
@@ -37,23 +39,44 @@ def json_rows(plan: Plan, step: PieceStep, table: str) -> Iterator[str]:
 
 def _encode_piece(plan: Plan, step: PieceStep, piece: Piece, table: str, earlier_lines: int) -> Iterator[pl.DataFrame]:
     """Yield frames with each row's `json`, and its file's id in `_file`, by which the pieces are merged."""
-    stored = plan.require_result(step, piece).table(table)
-    if not stored.rows:
-        return
-    lines = lines_by_key(plan.store.output, plan.require_result(origin_of(step), piece))
-    # A file's name need not be valid UTF-8, which Polars requires.
-    file_labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
-    splitter = splitter_for(plan.recipe, piece)
-    # Pairs are generated questions and answers. What the generating step set aside never became a pair.
-    has_pairs = step.output_schema(piece).has_pairs and not (table == "rejects" and step.makes_new_rows)
-    for batch in read_table(plan.store.output, stored):
-        rows = _with_line_in_span(to_frame(batch), lines)
-        if table == "rejects":
-            rows = rows.with_columns(_stage=pl.lit(step.stage))
+    locator = RowLocator(plan, step, piece, table, earlier_lines)
+    for batch in read_table(plan.store.output, plan.require_result(step, piece).table(table)):
+        objects = as_json(locator.locate(batch), hidden=["_draw"], has_pairs=has_pairs(step, piece, table))
+        yield to_frame(batch.select(["_file"])).with_columns(json=objects)
+
+
+def has_pairs(step: PieceStep, piece: Piece, table: str) -> bool:
+    """Return whether the rows are generated questions and answers. What the generating step set aside is not."""
+    return step.output_schema(piece).has_pairs and not (table == "rejects" and step.makes_new_rows)
+
+
+class RowLocator:
+    """Says where the rows of one piece came from, and where they went."""
+
+    def __init__(self, plan: Plan, step: PieceStep, piece: Piece, table: str, earlier_lines: int) -> None:
+        self._plan = plan
+        self._step = step
+        self._piece = piece
+        self._table = table
+        self._earlier_lines = earlier_lines
+        # A file's name need not be valid UTF-8, which Polars requires.
+        self._file_labels = {span.file.id: span.file.label.encode(errors="replace").decode() for span in piece.spans}
+        self._splitter = splitter_for(plan.recipe, piece)
+
+    @cached_property
+    def _lines(self) -> pl.DataFrame:
+        return lines_by_key(self._plan.store.output, self._plan.require_result(origin_of(self._step), self._piece))
+
+    def locate(self, batch: pa.RecordBatch, with_lines: bool = True) -> pl.DataFrame:
+        """Return the rows with their file's name in `_file`, their `_line`, and their `_split` or `_stage`."""
+        rows = to_frame(batch)
+        if with_lines:
+            rows = _with_line_in_span(rows, self._lines).with_columns(pl.col("_line") + self._earlier_lines)
+        if self._table == "rejects":
+            rows = rows.with_columns(_stage=pl.lit(self._step.stage))
         else:
-            rows = rows.with_columns(_split=pl.Series(splitter.names).gather(splitter.assign(batch)))
-        rows = rows.with_columns(pl.col("_line") + earlier_lines, pl.col("_file").replace_strict(file_labels))
-        yield to_frame(batch.select(["_file"])).with_columns(json=as_json(rows, hidden=["_draw"], has_pairs=has_pairs))
+            rows = rows.with_columns(_split=pl.Series(self._splitter.names).gather(self._splitter.assign(batch)))
+        return rows.with_columns(pl.col("_file").replace_strict(self._file_labels))
 
 
 def _with_line_in_span(rows: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:

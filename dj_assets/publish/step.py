@@ -202,7 +202,7 @@ def _has_changed(recipe_file: RecipeFile) -> bool:
     for dataset in recipe_file.recipe.datasets.values():
         for name, version in dataset.user_code.items():
             try:
-                _, code_hash = import_object(name, recipe_file.path.parent)
+                _, code_hash = import_object(name, recipe_file.code_folder)
             except RecipeError:  # Reading the recipe again will report it.
                 return True
             if not version.endswith(code_hash):

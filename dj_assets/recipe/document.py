@@ -26,6 +26,8 @@ MAX_VALUES = 200_000
 class YamlDocument:
     """Parses one YAML file, and afterwards says where its values were written."""
 
+    has_lines = True
+
     def __init__(self) -> None:
         self._lines: dict[KeyPath, int] = {}
         self.origins: dict[KeyPath, KeyPath] = {}
@@ -74,10 +76,12 @@ class YamlDocument:
             return self._convert_mapping(node, place)
         if node.tag.endswith(":null"):
             return None
-        text = VARIABLE.sub(lambda match: self._variable_value(match, place), node.value)
-        is_quoted = bool(getattr(node, "style", None))
+        return self._fill_variables(node.value, is_quoted=bool(getattr(node, "style", None)), place=place)
+
+    def _fill_variables(self, written: str, is_quoted: bool, place: KeyPath) -> str:
+        text = VARIABLE.sub(lambda match: self._variable_value(match, place), written)
         # A variable's value may be a number even in quotes, which YAML often needs around `${...}`.
-        return Quoted(text) if is_quoted and text == node.value else text
+        return Quoted(text) if is_quoted and text == written else text
 
     def _convert_mapping(self, node: yaml.MappingNode, place: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

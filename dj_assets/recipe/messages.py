@@ -46,7 +46,8 @@ def locate_mistakes(label: str, document: YamlDocument, mistakes: Iterable[Recip
     for mistake in mistakes:
         place = document.origin(mistake.at)
         line = document.line(place)
-        located.append((line, f"{label}:{line}: {_place_prefix(place)}{mistake}"))
+        position = f"{label}:{line}" if document.has_lines else label
+        located.append((line, f"{position}: {_place_prefix(place)}{mistake}"))
     # A mistake in a named list of filters is found wherever the list is used.
     return list(dict.fromkeys(message for _, message in sorted(located, key=lambda pair: pair[0])))
 

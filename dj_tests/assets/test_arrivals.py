@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.engine import sources
 from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.progress import Progress

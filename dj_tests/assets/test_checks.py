@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import load_recipe
 from dj_tests.project import click, docs

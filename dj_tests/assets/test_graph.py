@@ -150,7 +150,7 @@ def test_the_workspace_file_loads_the_recipe(web):
 
 @pytest.mark.parametrize(("device", "pooled"), [("auto", {"own/qa", "scored/filter"}), ("cpu", set())])
 def test_assets_that_run_a_model_share_a_pool_with_a_limit(project, device, pooled):
-    from dj_assets.cli.home import dagster_home
+    from dj_assets.api.home import dagster_home
     from dj_assets.pipeline import load_recipe
 
     datasets = {name: {"source": "data", "qa": {"model": name}, "filter": "grounded"} for name in ("own", "served")}

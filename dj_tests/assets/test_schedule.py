@@ -7,7 +7,7 @@ from dagster._core.workspace.load_target import ModuleTarget
 from dagster._daemon.backfill import execute_backfill_iteration
 
 from dj_assets import build_definitions
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import load_recipe
 from dj_tests.project import docs

@@ -10,7 +10,7 @@ import dagster as dg
 import pytest
 
 from dj_assets import build_definitions
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.engine.content_hashes import ContentHashes
 from dj_assets.graph import abandoned_runs
 from dj_assets.graph.automation import source_sensor, survey_job, tick_limits

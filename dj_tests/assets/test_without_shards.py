@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dj_assets.cli.home import dagster_home
+from dj_assets.api.home import dagster_home
 from dj_assets.graph.automation import observer_sensor
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import load_recipe

@@ -10,8 +10,8 @@ import fsspec
 import numpy as np
 import polars as pl
 
+from dj_assets.api.home import dagster_home
 from dj_assets.cli import process
-from dj_assets.cli.home import dagster_home
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
 from dj_assets.graph.launch import open_instance

@@ -21,6 +21,8 @@ def reload_if_changed(
 
     A recipe with a mistake is not loaded: a location that fails to load has no sensor to notice the correction.
     """
+    if loaded_file.is_dictionary:  # It has no file to read again.
+        return None
     try:
         current_file = load_recipe(loaded_file.path)
         if _recipe_version(current_file) == _recipe_version(loaded_file):

@@ -155,7 +155,8 @@ class FilterStep(PanelStep, ExplainingStep):
         signal = commonest_failed_signal(context.output, results, index, name)
         amount = "every row" if dropped == rows_in else f"{dropped:,} of the {rows_in:,} rows"
         cause = f', most often for the signal "{signal}"' if signal else ""
-        return f"{name} dropped {amount} that reached it{cause}. See: {self.show_command} --rejected"
+        command = self.recipe_file.show_command(self.name, rejected=True)
+        return f"{name} dropped {amount} that reached it{cause}. See: {command}"
 
     def read_panel(self, context: PanelContext) -> Panel | None:
         from dj_assets.stages.filter.report.panel import read_filter_panel

@@ -74,7 +74,7 @@ class IngestStep(OriginStep):
         """Return the function that `source.format` names and the hash of its code, or None for both."""
         if not self.source.has_own_reader:
             return None, None
-        load = partial(import_object, str(self.source.format), self.recipe_file.path.parent)
+        load = partial(import_object, str(self.source.format), self.recipe_file.code_folder)
         try:
             return context.memoize(("reader", self.source.format), load)
         except RecipeError as mistake:
@@ -117,7 +117,8 @@ class IngestStep(OriginStep):
             reasons.update(result.facts_as(IngestFacts)["reasons"])
         [(commonest_reason, _)] = reasons.most_common(1)
         summary = "1 unreadable row set aside" if count == 1 else f"{count:,} unreadable rows set aside, such as"
-        return [f"{summary}: {commonest_reason}. See: {self.show_command} --stage ingest --rejected"]
+        command = self.recipe_file.show_command(self.name, self.stage, rejected=True)
+        return [f"{summary}: {commonest_reason}. See: {command}"]
 
     def _warn_of_unused_html_settings(self, results: list[Result]) -> list[str]:
         formats = {name for result in results for name in result.facts_as(IngestFacts)["formats"]}

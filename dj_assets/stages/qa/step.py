@@ -135,7 +135,8 @@ class QaStep(ExplainingStep):
         warnings = []
         if count := sum(result.rejected for result in results):
             rejects = "1 unusable reply or pair" if count == 1 else f"{count:,} unusable replies or pairs"
-            warnings.append(f"{rejects} set aside. See: {self.show_command} --stage {self.stage} --rejected")
+            command = self.recipe_file.show_command(self.name, self.stage, rejected=True)
+            warnings.append(f"{rejects} set aside. See: {command}")
         if count := sum(result.facts_as(QaFacts).get("ended_early", 0) for result in results):
             replies = "1 reply" if count == 1 else f"{count:,} replies"
             warnings.append(

@@ -3,12 +3,11 @@
 A trial runs without Dagster, so that Dagster's history holds only real output.
 """
 
-import signal
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dj_assets.cli.messages import describe_failures
-from dj_assets.cli.progress import ProgressDisplay
+from dj_assets.api.errors import raise_failures
+from dj_assets.api.progress import RunProgress
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.runner import run_step
 from dj_assets.engine.step import Step
@@ -21,7 +20,7 @@ def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
 
     A trial's results go to a folder of their own, and it makes no blends and no exported files.
     """
-    if not rows:
+    if rows < 1:
         raise UserError("A trial needs at least one row.")
     datasets = {}
     for name, dataset in recipe_file.recipe.datasets.items():
@@ -31,23 +30,13 @@ def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
     return replace(recipe_file, recipe=recipe, trial=rows)
 
 
-def run_trial(plan: Plan, steps: Sequence[Step], display: ProgressDisplay) -> None:
-    """Run the steps in order. As in any run, one that fails stops only those that depend on it.
-
-    Besides showing progress, `display` collects each step's outcome or error.
-    """
+def run_trial(plan: Plan, steps: Sequence[Step], progress: RunProgress) -> None:
+    """Run the steps in order. As in any run, one that fails stops only those that depend on it."""
     failed_steps: set[Step] = set()
-    # As under Dagster, SIGTERM acts like Ctrl-C, so that a model's replies in flight are awaited and kept.
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        for step in steps:
-            if failed_steps.isdisjoint(step.ancestors):
-                try:
-                    run_step(plan, step, None, display)
-                except (UserError, OSError):
-                    failed_steps.add(step)
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
-    if failed_steps:
-        ending = f"This was a trial, with --limit {plan.recipe_file.trial}."
-        raise UserError("\n".join([*describe_failures(display.errors), ending]))
+    for step in steps:
+        if failed_steps.isdisjoint(step.ancestors):
+            try:
+                run_step(plan, step, None, progress)
+            except (UserError, OSError):
+                failed_steps.add(step)
+    raise_failures(progress.errors, f"This was a trial, with --limit {plan.recipe_file.trial}.")
