@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -108,4 +109,7 @@ class Caller:
 
 def _call_in_full(function: Callable[[Any], Any], argument: Any) -> Any:
     result = function(argument)
-    return list(result) if isinstance(result, Iterator) else result
+    if not isinstance(result, Iterator):
+        return result
+    # A generator may change a dictionary after it has yielded it.
+    return [deepcopy(item) if isinstance(item, dict) else item for item in result]

@@ -6,9 +6,11 @@ from typing import get_args
 from pydantic import BaseModel, ByteSize
 
 from dj_assets.filters import RULES, BatchFilter, Rule
+from dj_assets.functions.config import UserFunction
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.stages.dedup.config import METHODS, DedupConfig, KeepConfig
+from dj_assets.stages.map.config import MAPS, Chunk, FieldEdit
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_tests.reference.meanings import summary
 from dj_tests.reference.schema import SIZE, title
@@ -17,12 +19,17 @@ OPENING = """<!-- `make reference` writes this page from the docstrings in the s
 # Reference
 
 Every setting of [a recipe](../guides/recipe.md), and then the [formats](#formats), [cleaners](#cleaners),
-[filters](#filters) and [kinds of dedup](#kinds-of-dedup).
-Wherever a list of strings goes, one string may stand for it.
+[filters](#filters), [kinds of dedup](#kinds-of-dedup) and [maps](#maps).
+Wherever a list of strings goes, one string may stand for it. Every cleaner and filter that works on the text also takes
+`field`, to [work on another field](../guides/filters.md#work-on-another-field).
 """
 WORDS = {"integer": "integer", "number": "number", "boolean": "true or false", "string": "string", "object": "mapping"}
 LISTED_APART = {
     Rule: "[cleaners](#cleaners) and [filters](#filters)",
+    BatchFilter: "[a filter](#filters) or a function, by field",
+    FieldEdit: "[a map](#maps)",
+    Chunk: "",
+    UserFunction: "",
     DedupConfig: "[a kind](#kinds-of-dedup)",
     KeepConfig: "`{highest: FIELD}` or `{lowest: FIELD}`",
 }
@@ -42,6 +49,7 @@ def page(schema):
         "Cleaners": {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchFilter)},
         "Filters": {name: rule for name, rule in RULES.items() if issubclass(rule, BatchFilter)},
         "Kinds of dedup": METHODS,
+        "Maps": MAPS,
     }
     for words, models in groups.items():
         parts += [f"## {words}\n"]
@@ -71,10 +79,11 @@ def _models_in(annotation):
 def _section(heading, model, schema, titles):
     shapes = (form for each in (schema, *schema["$defs"].values()) for form in each.get("anyOf", [each]))
     properties = next(shape["properties"] for shape in shapes if shape.get("title") == title(model))
-    rows = [
-        (f"`{key}`", _kind(field, each, titles), _default(field), each["description"].removesuffix("."))
-        for (key, each), field in zip(properties.items(), model.model_fields.values(), strict=True)
-    ]
+    rows = []
+    for name, field in model.model_fields.items():
+        key = field.alias or name
+        description = properties[key]["description"].removesuffix(".")
+        rows.append((f"`{key}`", _kind(field, properties[key], titles), _default(field), description))
     return [f"{heading}\n", f"{summary(model)}\n", *[_table(("Key", "Takes", "Default", "Meaning"), rows)] * bool(rows)]
 
 

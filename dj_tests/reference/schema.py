@@ -6,12 +6,15 @@ from functools import partial
 from pydantic import ByteSize, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from dj_assets.filters import RULES, Rule
+from dj_assets.filters import RULES, BatchFilter, Rule
+from dj_assets.filters.on_field import OnField, can_aim
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import key_by_position
 from dj_assets.recipe.dataset import shards_on_or_off
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _check_format
+from dj_assets.stages.annotate.config import _parse_scorer
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
+from dj_assets.stages.map.config import MAPS, _parse_map
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.stages.vocabulary.config import _none_if_false
 from dj_assets.values import as_list
@@ -19,6 +22,7 @@ from dj_tests.reference.meanings import meaning, summary
 
 SIZE = {"type": ["integer", "string"], "pattern": r"^\s*\d*\.?\d+\s*([kKmMgGtTpPeE][iI]?)?[bB]?\s*$", "minimum": 0}
 IMPORT_PATH = "[.:]"
+LIST_NAME = {"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9_]*$"}
 VARIABLE = {"type": "string", "pattern": r"\$\{\w+(:-[^}]*)?\}"}
 
 
@@ -33,6 +37,12 @@ class _Generator(GenerateJsonSchema):
         return super().normalize_name(name).replace("dj_assets__", "")
 
     def function_before_schema(self, schema):
+        if schema["function"]["function"] is _parse_scorer:
+            return self._by_name(
+                {name: rule for name, rule in RULES.items() if issubclass(rule, BatchFilter)}, IMPORT_PATH
+            )
+        if schema["function"]["function"] is _parse_map:
+            return self._by_name(MAPS, IMPORT_PATH)
         found = super().function_before_schema(schema)
         if schema["function"]["function"] is as_list:
             return {"anyOf": [found["items"], found]}
@@ -54,12 +64,14 @@ class _Generator(GenerateJsonSchema):
     def model_schema(self, schema):
         model = schema["cls"]
         if model is Rule:
-            return self._by_name(RULES, IMPORT_PATH)
+            return {"anyOf": [*self._by_name(RULES, IMPORT_PATH)["anyOf"], LIST_NAME]}
         if model is DedupConfig:
             return self._by_name(METHODS)
         found = super().model_schema(schema) | {"title": title(model), "description": summary(model)}
         for name, field in model.model_fields.items():
             found["properties"][field.alias or name]["description"] = meaning(model, name)
+        if issubclass(model, Rule) and can_aim(model):
+            found["properties"]["field"] = {"type": "string", "description": meaning(OnField, "field")}
         if short := getattr(model, "short_form", None):
             return {"description": found.pop("description"), "anyOf": [found, self._of(short)]}
         return found
@@ -95,7 +107,16 @@ def for_yaml(schema):
     """What an editor needs, which sees `007` as a number and `${WORKERS}` as no number."""
     loose = _loosened(schema)
     loose["$defs"]["Variable"] = VARIABLE
-    return {"$schema": _Generator.schema_dialect, "title": "dj-assets recipe", **loose}
+    return {"$schema": _Generator.schema_dialect, "title": "dj-assets recipe", **loose, **_names_without_lists()}
+
+
+def _names_without_lists():
+    """In a recipe that has no lists of filters, a bare name has to be a built-in rule's."""
+    bare = [name for name, rule in RULES.items() if not any(each.is_required() for each in rule.model_fields.values())]
+    name = {"anyOf": [{"not": LIST_NAME}, {"enum": bare}]}
+    rules = {"properties": {"filter": name | {"items": name}}}
+    dataset = {"properties": rules["properties"] | {"steps": {"items": rules}}}
+    return {"if": {"required": ["filters"]}, "else": {"properties": {"datasets": {"additionalProperties": dataset}}}}
 
 
 def as_text(schema):

@@ -17,7 +17,7 @@ from dj_assets.tracing.search import StoredRow
 from dj_assets.tracing.step import ExplainingStep
 
 ROWS_FOLLOWED = 20
-"""The most rows of one line, or made from one row, that get a trace."""
+"""About this many rows of one line, or of those made from one row, get a trace."""
 
 
 class StepEvent(NamedTuple):
@@ -95,10 +95,16 @@ def _follow(
 def _follow_children(
     plan: Plan, trace: Trace, steps: Sequence[PieceStep], location: RowLocation, parent: TracedRow
 ) -> None:
-    for key in parent.derived_keys("rows")[:ROWS_FOLLOWED]:
+    for key in parent.derived_keys("rows"):
+        if _count_descendants(trace) >= ROWS_FOLLOWED:
+            break
         child = Trace(trace.dataset, key, trace.file, trace.line, events=[])
         _follow(plan, child, steps, location._replace(keys={parent.step: key}), parent.previous)
         trace.children.append(child)
+
+
+def _count_descendants(trace: Trace) -> int:
+    return sum(1 + _count_descendants(child) for child in trace.children)
 
 
 def _add_content(event: Event, row: StoredRow, previous: StoredRow | None) -> None:

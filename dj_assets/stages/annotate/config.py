@@ -52,5 +52,5 @@ def _require_field_names(scorers: Any) -> Any:
 
 
 AnnotateSetting = Annotated[
-    dict[NewField, Annotated[Settings, BeforeValidator(_parse_scorer)]] | None, BeforeValidator(_require_field_names)
+    dict[NewField, Annotated[Scorer, BeforeValidator(_parse_scorer)]] | None, BeforeValidator(_require_field_names)
 ]

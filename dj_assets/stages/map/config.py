@@ -157,4 +157,4 @@ def _row_function(name: str, folder: Path, settings: Any) -> type[UserFunction]:
     return function
 
 
-MapSetting = Annotated[NamedSettings | None, BeforeValidator(_parse_map)]
+MapSetting = Annotated[MapConfig | None, BeforeValidator(_parse_map)]

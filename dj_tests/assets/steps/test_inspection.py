@@ -1,0 +1,78 @@
+"""What `explain`, the report and Dagster's UI say about `annotate`, `map` and `select`."""
+
+import json
+
+import pytest
+
+from dj_tests.assets.report.reading import report
+
+STEPS = [
+    {"annotate": {"chars": "length", "quality": "gopher_quality"}},
+    {"select": {"by": "chars", "top": 2}},
+    {"map": {"chunk": {"max_chars": 5}}},
+    {"map": {"template": {"label": "<b>{text}"}}},
+    {"filter": [{"length": {"min_chars": 4}}]},
+]
+
+
+@pytest.fixture
+def web(project):
+    texts = {"a": "alpha be gamma", "b": "delta", "c": "x"}
+    project.write("data/a.jsonl", [{"id": key, "text": text} for key, text in texts.items()])
+    project.dataset({"path": "data", "id": "id"}, steps=STEPS)
+    project.build()
+    return project
+
+
+def explain(project, query):
+    said = project.cli("explain", query, "--json")
+    assert said.code == 0, said.err
+    return [json.loads(line) for line in said.out.splitlines()]
+
+
+def outcomes(trace):
+    return [(stage["stage"], stage["outcome"]) for stage in trace["stages"]]
+
+
+def test_explain_follows_a_parent_to_its_children(web):
+    [trace] = explain(web, "data/a.jsonl:1")
+    assert outcomes(trace) == [("ingest", "kept"), ("annotate", "kept"), ("select", "kept"), ("map", "replaced")]
+    assert trace["stages"][1]["values"]["chars"] == 14
+    assert {child["key"]: outcomes(child)[-1] for child in trace["children"]} == {
+        "a-m0": ("shards", "kept"),
+        "a-m1": ("filter", "set aside"),
+        "a-m2": ("shards", "kept"),
+    }
+    assert "\n  a-m1\n    web/map " in web.cli("explain", "a").out
+
+
+def test_explain_follows_a_child_from_its_parents_line(web):
+    [trace] = explain(web, "a-m2")
+    stages = {stage["stage"]: stage for stage in trace["stages"]}
+    assert (trace["line"], stages["map"]["parent"], stages["map"]["text"]) == (1, "a", "gamma")
+    assert stages["map_2"]["set"] == {"label": "<b>gamma"}
+
+
+def test_explain_gives_a_rows_place_in_the_selection(web):
+    last = explain(web, "c")[0]["stages"][-1]
+    assert (last["outcome"], last["place"], last["of"], last["quota"]) == ("set aside", 3, 3, 2)
+
+
+def test_explain_finds_a_grandchild_through_a_map_that_kept_a_key(project):
+    project.write("data/a.jsonl", [{"id": "a", "text": "one two"}])
+    project.write("kin.py", "def same(row): return row\ndef twins(row): return [row, row]")
+    steps = [{"map": "kin:twins"}, {"map": "kin:same"}, {"map": {"chunk": {"max_chars": 3}}}]
+    project.recipe({"raw": {"source": {"path": "data", "id": "id"}, "steps": steps}, "web": {"from": "raw"}})
+    project.build()
+    for trace in explain(project, "a-m1-m0"):
+        assert [stage.get("parent") for stage in trace["stages"][1:4]] == ["a", None, "a-m1"]
+    assert [trace["dataset"] for trace in explain(project, "a")] == ["raw", "web"]
+
+
+def test_the_report_has_a_histogram_of_each_kept_score(web):
+    page = report(web)
+    annotate = page.at("at-web-annotate")
+    assert "1 to 14, median 5" in annotate.chart("chars").text
+    assert [title.raw for title in annotate.chart("quality.words").all("title")] == ["1: 2 rows", "3: 1 row"]
+    bars = page.at("at-web-select").chart("chars").bars
+    assert bars == {"1": {"set aside": 1}, "5": {"selected": 1}, "14": {"selected": 1}}
