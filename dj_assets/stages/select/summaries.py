@@ -39,12 +39,12 @@ def write_summary(
 
 def _summarize(config: SelectConfig, schema: RowSchema, batch: pa.RecordBatch) -> pl.DataFrame:
     # As JSON, no two combinations of values are written alike, and a missing value differs from the text "null".
-    parts = [to_json(group_values(read_field(batch, name))) for name in config.per]
+    parts = [to_json(group_values(read_field(batch, name, schema))) for name in config.per]
     summary = arrays.to_frame(batch.select(["_key"]))
     summary = summary.with_columns(group=pl.concat_str(parts, separator=", ") if parts else pl.lit(""))
     if config.by is None:
         return summary
-    values = read_field(batch, config.by)
+    values = read_field(batch, config.by, schema)
     return summary.with_columns(value=values.str.slice(0, MAX_VALUE_CHARS), number=sort_values(values))
 
 

@@ -140,6 +140,16 @@ def test_dedup_by_a_column(table):
     assert [row["_line"] for row in table.show()] == [2, 3]
 
 
+def test_select_by_a_column(table):
+    assert kept_lines(table, steps=[{"select": {"by": "price", "top": 2}}]) == [1, 4]
+    assert kept_lines(table, steps=[{"select": {"by": "stars", "top": 1, "per": "city"}}]) == [2, 4]
+    assert "with stars 0.1, it is number 2 of 2" in table.cli("explain", "data/a.jsonl:1").out
+    assert table.cli("report", "--output", table.folder / "report.html").code == 0
+    assert len(kept_lines(table, steps=[{"select": {"sample": "50%"}}])) == 2
+    table.dataset(SOURCE, vocabulary=True, steps=[{"select": {"by": "prize", "top": 2}}])
+    assert 'Did you mean "price"' in table.cli("check").err
+
+
 def test_a_pool_of_tables_is_filtered(table):
     member = {"source": SOURCE, "shards": False}
     pool = {"from": ["a", "b"], "filter": [{"field": {"name": "age", "min_value": 60}}], "vocabulary": True}
