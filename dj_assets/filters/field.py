@@ -106,9 +106,13 @@ def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
 
     from dj_assets.fields.reading import one_spelling
 
+    if not choices:
+        return pl.lit(False)
     normalized_choices = pl.select(one_spelling(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
     is_list = value.str.contains(r"(?s)^\[.*\]$")
-    items = pl.when(is_list).then(value).str.extract_all(JSON_SCALAR)
+    # Taking a list apart is slow. Every spelling of a value contains its usual one, apart from case.
+    may_have_choice = value.str.contains_any(normalized_choices, ascii_case_insensitive=True)
+    items = pl.when(is_list & may_have_choice).then(value).str.extract_all(JSON_SCALAR)
     unquoted_item = pl.element().str.strip_prefix('"').str.strip_suffix('"')
     has_chosen_item = items.list.eval(one_spelling(unquoted_item).is_in(normalized_choices)).list.any()
     return one_spelling(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
