@@ -123,7 +123,11 @@ def _is_by_column(value: Record, options: ReadOptions) -> bool:
     are_lists = all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns)
     if not are_objects and not are_lists:
         return False
-    if not options.named.keys().isdisjoint(value):
+    named = options.named.keys() & value.keys()
+    if are_lists and named and named <= set(options.list_columns):
+        # A single record has lists there too, but of categories.
+        return any(isinstance(cell, list) for name in named for cell in value[name])
+    if named:
         return True
     if options.text or options.table_columns:
         return False

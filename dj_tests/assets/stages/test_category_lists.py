@@ -145,6 +145,13 @@ def test_a_nested_field_and_a_separator_for_each_column(project):
     assert (row["sparse_film_genres"], row["sparse_tags"]) == (["a/b"], ["x", "y"])
 
 
+def test_one_record_of_lists_is_not_taken_for_a_table_by_column(project):
+    project.write("data/a.jsonl", [{"genres": ["a", "b"]}])
+    project.write("data/b.json", json.dumps({"genres": [["c"], ["d", "e"]]}))
+    build(project, label=None, categorical=[])
+    assert lists(project) == [["a", "b"], ["c"], ["d", "e"]]
+
+
 def test_what_is_no_list_is_set_aside(project):
     project.write("data/a.jsonl", with_cells([["a"], [["a"]], {"a": 1}, "['a' 'b']", "a|b"]))
     warnings = build(project)
