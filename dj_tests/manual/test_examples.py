@@ -1,6 +1,8 @@
 """Runs the manual's shorter examples. Those that extend a recipe are in test_extending.py."""
 
+import bisect
 import json
+import math
 
 import pytest
 import yaml
@@ -52,6 +54,18 @@ def test_a_code_location_builds_the_dataset_between_its_own_assets(web):
     [published] = graph.get(names["model"].key).parent_keys
     assert graph.get(published).is_materializable
     assert ["text", "web", "ingest"] in [key.path for key in graph.get(names["scraper"].key).child_keys]
+
+
+def test_a_server_treats_numbers_as_the_shards_do(project):
+    prices = [0.5, 3, 40, math.nan, math.inf, 7]
+    project.write("data/a.csv", "price\n" + "".join(f"{price}\n" for price in prices))
+    project.dataset({"path": "data", "numeric": "price"}, vocabulary={"standardize": {"log": True}, "buckets": 3})
+    project.build()
+    for price, published in zip(prices, project.show(), strict=True):
+        names = {"json": json, "math": math, "bisect": bisect, "version": project.version(), "row": {"price": price}}
+        exec(example("docs/guides/vocabulary.md", "bisect"), names)
+        assert names["features"]["price"] == pytest.approx(published["dense"][0], abs=1e-6)
+        assert names["features"]["price", "bucket"] == published["buckets"][0]
 
 
 def test_a_built_in_filter_can_be_given_another_default(project):

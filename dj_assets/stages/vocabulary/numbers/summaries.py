@@ -22,6 +22,9 @@ from dj_assets.stages.vocabulary.numbers.quantiles import count_numbers
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.records import Result
 
+SUMMING_MEMORY_SHARE = 0.3
+"""The share of the task's memory in which counts are sorted. Nearly every float is distinct, so they soon fill it."""
+
 
 class _BatchSummary(NamedTuple):
     rows: int
@@ -46,7 +49,7 @@ def summarize_numbers(
                     counts_by_column.put(index, summary.counts[name])
         for index in counts_by_column.buckets():
             table = counts_table(spec, spec.with_quantiles[index])
-            for chunk in sum_counts(task, counts_by_column.take(index), memory_share=0.5):
+            for chunk in sum_counts(task, counts_by_column.take(index), SUMMING_MEMORY_SHARE):
                 for part in chunk.iter_slices(SLICE_ROWS):
                     task.write(arrays.to_batch(part), table)
             task.close_table(table)
@@ -94,4 +97,4 @@ def total_counts(
     """Return the key of each distinct number of a column, once and in order, with its count in all pieces."""
     table = counts_table(spec, column)
     counts = (arrays.to_frame(batch) for summary in summaries for batch in task.read(summary.table(table)))
-    return sum_counts(task, counts, memory_share=1)
+    return sum_counts(task, counts, SUMMING_MEMORY_SHARE)
