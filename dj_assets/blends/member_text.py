@@ -37,7 +37,7 @@ def _text(value: Any) -> str:
 
 
 def _member_fields(member: Member) -> Fields:
-    return {
+    fields: Fields = {
         "dataset": member.dataset,
         "path": member.path,
         "join": member.join,
@@ -59,7 +59,10 @@ def _member_fields(member: Member) -> Fields:
         "weigh_by": member.weigh_by,
         "temperature": member.temperature,
         "budget": member.budget,
-    } | ({"group": member.group} if member.group else {})
+    }
+    if member.group:
+        fields["group"] = member.group
+    return fields
 
 
 def _subset_fields(subset: Subset) -> Fields:

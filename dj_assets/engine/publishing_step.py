@@ -11,7 +11,8 @@ class PublishingStep(DatasetStep):
     """A step whose result is a version that readers are then pointed at.
 
     It is the only kind of step that is given the whole plan, because it has to record everything that the version was
-    made from, and compare that with what other runs have published.
+    made from, and compare that with what other runs have published. A dataset without shards ends in such a step too,
+    which keeps those records and has no version.
     """
 
     @abstractmethod

@@ -36,11 +36,11 @@ class Check(ABC):
     bound: ClassVar[str | None] = None
     """The name of the setting under `checks` that holds its bound, or None if it has no bound."""
 
-    def __init__(self, publish: FinalStep) -> None:
-        self.publish = publish
-        self.dataset = publish.name
-        self.settings = publish.dataset.checks
-        own_steps = [step for step in publish.ancestors if step.name == publish.name]
+    def __init__(self, final: FinalStep) -> None:
+        self.final_step = final
+        self.dataset = final.name
+        self.settings = final.dataset.checks
+        own_steps = [step for step in final.ancestors if step.name == final.name]
         self._row_steps = [step for step in own_steps if isinstance(step, PieceStep) and step.passes_rows]
 
     @property
@@ -71,7 +71,7 @@ class Check(ABC):
         )
 
     def _split_counts(self, plan: Plan) -> dict[str, Counter[str]]:
-        return split_counts(plan.require_all(self.publish.upstream).values())
+        return split_counts(plan.require_all(self.final_step.upstream).values())
 
 
 class RejectedShare(Check):
@@ -176,22 +176,22 @@ class Shrink(Check):
         return result._replace(passed=True, finding=f"{result.finding} This run was started by hand.")
 
 
-def checks_of(publish: FinalStep) -> list[Check]:
+def checks_of(final: FinalStep) -> list[Check]:
     """Return the checks that apply to a dataset. Raise `UserError` if the recipe asks for one that does not.
 
     A blend has none. It cannot be published before its members are.
     """
-    if publish.name in publish.recipe.blends:
+    if final.name in final.recipe.blends:
         return []
     checks: list[Check] = []
     for check_class in (RejectedShare, QaYield, UnknownRate, EmptySplits, Shrink):
-        if check_class.name in CHECKS_OF_VERSIONS and not isinstance(publish, PublishStep):
+        if check_class.name in CHECKS_OF_VERSIONS and not isinstance(final, PublishStep):
             continue
-        check = check_class(publish)
+        check = check_class(final)
         if not isinstance(check, StageCheck) or check.measuring_step:
             checks.append(check)
         elif check.is_asked_for:
-            raise publish.error(f"{check.name} checks a dataset that has {check.requirement}. Remove it.", "checks")
+            raise final.error(f"{check.name} checks a dataset that has {check.requirement}. Remove it.", "checks")
     return checks
 
 
@@ -207,6 +207,6 @@ def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> li
 def blocked_error(failures: Sequence[tuple[Check, CheckResult]]) -> UserError:
     lines = []
     for check, result in failures:
-        outcome = "is not published." if isinstance(check.publish, PublishStep) else "is not finished."
+        outcome = "is not published." if isinstance(check.final_step, PublishStep) else "is not finished."
         lines.append(f"{check.dataset} {outcome} Its check {check.name} failed: {result.finding}")
     return UserError("\n".join(lines))

@@ -72,7 +72,7 @@ class FinishStep(FinalStep):
             warnings += unmatched_file_warnings(context, self.name, split)
         if not results[0].rows:
             warnings.append(f"{self.name}: no rows are left.")
-        if published_version(context.output, self.name):
+        if not self.recipe_file.trial and published_version(context.output, self.name):
             pointer = context.output.locate(pointer_path(self.name))
             warnings.append(
                 f"{self.name}: {pointer} is from when it had shards, and is no longer kept up to date."

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dj_assets import build_definitions
 from dj_assets.api.home import dagster_home
 from dj_assets.graph.automation import observer_sensor
 from dj_assets.graph.launch import open_instance
@@ -11,7 +12,7 @@ from dj_assets.pipeline import load_recipe
 from dj_assets.publish.finish_step import FinishStep
 from dj_tests.assets.ui.agreement import assert_agreement
 from dj_tests.project import click, docs
-from dj_tests.watcher import Watcher
+from dj_tests.watcher import Watcher, one_a_run
 
 SOURCE = {"path": "data", "pack_under": 0}
 TEXTS = [row["text"] for name in "ab" for row in docs(name, 5)]
@@ -184,6 +185,18 @@ def test_the_ui_agrees_and_the_sensor_runs_it(web, monkeypatch):
         assert assert_agreement(web, instance).stale == {("web/finish", None)}
         web.run()
         assert not assert_agreement(web, instance).stale
+
+
+def test_on_a_cluster_with_named_partitions_all_ends_up_fresh(web):
+    recipe(web, partition_by="file", others={"alias": {"from": "web", "shards": False}, "child": {"from": "alias"}})
+    with open_instance(dagster_home(load_recipe(web.path))) as instance:
+        assert all(run.ok for run in Watcher(web, instance, backfill_policy=one_a_run()).runs())
+        assert not assert_agreement(web, instance).stale
+        web.write("data/c.jsonl", docs("c", 1))
+        catch_up = build_definitions(web.path).resolve_job_def("dj_web_catch_up")
+        assert catch_up.execute_in_process(instance=instance).success
+        assert not assert_agreement(web, instance).stale
+    assert len(web.samples("child")) == 11
 
 
 BLEND = "blends:\n  mix:\n    train:\n      blend:\n        - other\n        - "

@@ -1,4 +1,4 @@
-"""Shows a dataset's checks as asset checks of its `publish` asset, whose op evaluates them just before publishing."""
+"""Shows a dataset's checks as asset checks of its `publish` or `finish` asset, whose op evaluates them first."""
 
 import inspect
 
@@ -19,7 +19,8 @@ def checks_of_step(graph: RecipeGraph, step: Step) -> list[Check]:
 def asset_check_spec(check: Check, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     description = inspect.cleandoc(check.__doc__ or "")
     if check.blocks:
-        description += " A failure stops publication." if check.publish.dataset.shards else " A failure fails the run."
+        has_shards = check.final_step.dataset.shards is not None
+        description += " A failure stops publication." if has_shards else " A failure fails the run."
     # `bound` is the name of the setting that holds the check's limit, if it has one.
     metadata = {check.bound: getattr(check.settings, check.bound)} if check.bound else {}
     return dg.AssetCheckSpec(check.name, asset=asset, description=description, blocking=check.blocks, metadata=metadata)

@@ -162,6 +162,16 @@ def test_an_unknown_group_lists_those_that_exist(project, web):
     assert 'blends.mix.train.blend[1].group: "web" has no group "fr". Its groups are "de", "en", "no".' in message
 
 
+def test_of_many_groups_the_largest_are_listed(project, web, monkeypatch):
+    monkeypatch.setattr("dj_assets.blends.groups.GROUPS_LISTED", 2)
+    assert 'The largest of its 3 groups are "de", "en".' in refusal(project, web, member("fr"))
+
+
+def test_a_dataset_without_rows_has_no_groups(project, web):
+    web["web"]["filter"] = [{"length": {"min_chars": 1000}}]
+    assert '"web" has no group "en". It has no rows.' in refusal(project, web, member("en"))
+
+
 def test_a_group_that_one_split_lacks_can_be_drawn_from_the_others(project, web):
     project.write("data/held.jsonl", [{"id": 200, "text": "en 200", "lang": "en"}])
     web["web"]["splits"] = {"val": {"files": "held.jsonl"}, "train": "rest"}
