@@ -31,6 +31,27 @@ def pages(folder, megabytes, files):
                 file.write(json.dumps(row, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
+def pages_with_boilerplate(folder, megabytes, files):
+    """Real pages' lines. Four in five are made unique by a number, and the rest repeat, a few of them very often."""
+    lines = [line.strip() for text in real_pages() for line in text.splitlines() if line.strip()]
+    chance = random.Random(1)
+    boilerplate = chance.sample(lines, len(lines))
+
+    def next_line():
+        if chance.random() < 0.2:
+            return boilerplate[int(len(boilerplate) ** chance.random()) - 1]
+        return f"{chance.choice(lines)} {chance.getrandbits(32):x}"
+
+    number = 0
+    for index in range(int(files)):
+        with Path(folder, f"part_{index}.jsonl").open("wb") as file:
+            while file.tell() < float(megabytes) * 1e6 / int(files):
+                number += 1
+                text = "\n".join(next_line() for _ in range(chance.randint(1, 60)))
+                row = {"id": f"p{number}", "text": text, "meta": {"url": f"https://example.org/{number}"}}
+                file.write(json.dumps(row, ensure_ascii=False).encode(errors="replace") + b"\n")
+
+
 def long_document(folder, megabytes):
     words = " ".join(real_pages()).split()
     text = " ".join(random.Random(1).choices(words, k=int(megabytes) * 200_000))[: int(megabytes) * 1_000_000]
@@ -84,4 +105,6 @@ def tokens(folder, rows):
 if __name__ == "__main__":
     kind, folder, *arguments = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    {each.__name__: each for each in (pages, long_document, copies, clicks, tokens)}[kind](folder, *arguments)
+    {each.__name__: each for each in (pages, pages_with_boilerplate, long_document, copies, clicks, tokens)}[kind](
+        folder, *arguments
+    )

@@ -19,6 +19,9 @@ CASES = {
     "A Feather file with batches of 120 MB": ("feather_batches", 200_000, {}),
     "Three images of 100 MB": ("large_images", 3, {"dedup": "exact"}),
     "5 M tiny rows": ("tiny_rows", 5_000_000, {"dedup": "exact"}),
+    "One line 50 M times": ("one_repeated_line", 50_000, {"dedup": "lines"}),
+    "20 M lines, in 2 GB": ("distinct_lines", 400_000, {"dedup": "lines"}),
+    "One document of 9 M lines": ("document_of_tiny_lines", 1, {"dedup": "lines"}),
     "Parquet whose row sizes are skewed": ("skewed_parquet", 200_300, {}),
 }
 

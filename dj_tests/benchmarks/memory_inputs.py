@@ -71,6 +71,26 @@ def tiny_rows(folder):
         file.writelines(f'{{"text":"{number:x}"}}\n' for number in range(5_000_000))
 
 
+def one_repeated_line(folder):
+    """One line 50 million times, in 50,000 documents that each have a line of their own too."""
+    write_lines(folder / "menus.jsonl", ({"text": "menu\n" * 1000 + f"{number:x}"} for number in range(50_000)))
+
+
+def distinct_lines(folder):
+    """2 GB in 20 million lines, of which one in ten repeats."""
+    with (folder / "lines.jsonl").open("w") as file:
+        for number in range(400_000):
+            text = prose(4500)
+            lines = [text[start : start + 100] for start in range(0, len(text), 100)]
+            lines += [f"Footer {footer} of site {number % 1000}" for footer in range(5)]
+            file.write(json.dumps({"text": "\n".join(lines)}) + "\n")
+
+
+def document_of_tiny_lines(folder):
+    """One document of 18 MB, in 9 million lines."""
+    write_lines(folder / "tiny.jsonl", [{"text": "a\n" * 9_000_000}])
+
+
 def skewed_parquet(folder):
     """One row group, with 200,000 texts of 20 bytes and then 300 of 1 MB, in pages of about 16 MB."""
     texts = [f"Short text {number:9}" for number in range(200_000)] + [prose(1_000_000) for _ in range(300)]

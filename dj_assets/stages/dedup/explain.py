@@ -5,6 +5,8 @@ The row that is kept of a group of duplicates is their *survivor*. Each of the o
 dataset.
 """
 
+import re
+
 import polars as pl
 
 from dj_assets.columnar.arrays import to_batch, to_frame
@@ -16,6 +18,7 @@ from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import StoredRow
 
 MAX_DUPLICATES_NAMED = 20
+NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?(e[+-]?[0-9]{1,3})?")
 
 
 def explain_dedup(row: TracedRow, config: DocumentConfig) -> Event:
@@ -24,7 +27,8 @@ def explain_dedup(row: TracedRow, config: DocumentConfig) -> Event:
         _add_duplicates(event, row, config)
     elif row.rejected:
         _add_survivor(event, row.rejected)
-    _add_deciding_fields(event, row, config)
+    if not row.kept or event.fields["duplicates"]:
+        _add_deciding_fields(event, row, config)
     return event
 
 
@@ -34,7 +38,12 @@ def _add_deciding_fields(event: Event, row: TracedRow, config: DocumentConfig) -
     values = {name: read_field(batch, name, row.step.input_schema(row.piece))[0] for name, _ in config.named_fields()}
     if values:
         event.fields["fields"] = values
-        event.details += [f"{name}: {format_value(value)}" for name, value in values.items()]
+        event.details += [f"{name}: {_format_field(value)}" for name, value in values.items()]
+
+
+def _format_field(value: str | None) -> str:
+    """Write a number without quotes, and with all of its digits, since the last one may have decided."""
+    return value if value and NUMBER.fullmatch(value) else format_value(value)
 
 
 def _add_duplicates(event: Event, row: TracedRow, config: DocumentConfig) -> None:

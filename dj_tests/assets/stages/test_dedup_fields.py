@@ -90,7 +90,7 @@ def test_changing_keep_signs_nothing_again_and_the_commands_name_the_survivor(pr
     assert "web/dedup_summary" not in project.computed()
     said = project.cli("explain", "r0").out
     assert "set aside as a near duplicate of r1" in said
-    assert 'score: "1"' in said
+    assert "score: 1\n" in said
     assert "kept, as the survivor of 2 more" in project.cli("explain", "r1").out
     assert project.cli("report").code == 0
     page = next(project.folder.rglob("*.html")).read_text()

@@ -1,10 +1,11 @@
 import json
 import random
 import re
+from itertools import groupby
 
 import pytest
 
-from dj_assets.stages.dedup.lines import splitting
+from dj_assets.stages.dedup.lines import signatures, splitting
 
 
 def rows(*texts):
@@ -93,6 +94,7 @@ def test_the_settings_say_what_is_a_copy(project, settings, left):
 @pytest.mark.parametrize("memory", ["2GB", "1MB"])
 def test_the_first_copy_stays_across_packs_ranges_and_filters(project, monkeypatch, memory):
     monkeypatch.setattr(splitting, "LINES_PER_WINDOW", 1000)
+    monkeypatch.setattr(signatures, "MAX_HASHES_HELD", 2000)
     chance = random.Random(0)
     texts = []
     for number in range(20):
@@ -196,6 +198,45 @@ def test_joined_fields_lose_their_lines_each_and_are_exported_so(project):
     assert [(row.get("title"), row["body"]) for row in exported] == expected
     removed = explained(project, "data/a.jsonl:3")["removed"]
     assert [(line["line"], line["text"]) for line in removed] == [(2, "footer"), (4, "two")]
+
+
+def test_joined_fields_agree_with_the_text_after_a_cleaner(project):
+    project.write("data/a.jsonl", [{"title": " A  title ", "body": f"menu\n{n}"} for n in range(2)])
+    source = {"path": "data", "text": ["title", "body"]}
+    project.dataset(source, filter="normalize_whitespace", dedup="lines", export={"file": "all.jsonl"})
+    project.build()
+    assert project.texts()[1] == "1"
+    last = json.loads((project.folder / "all.jsonl").read_text().splitlines()[1])
+    assert (last["title"], last["body"]) == ("", "1")
+
+
+def test_rows_that_a_map_made_lose_lines_and_are_explained(project):
+    project.write("halves.py", "def halve(row):\n    return [{'text': half} for half in row['text'].split('|')]\n")
+    project.write("data/a.jsonl", [{"title": "one", "body": "menu|menu\ntwo"}, {"title": "two", "body": "menu|three"}])
+    source = {"path": "data", "text": ["title", "body"]}
+    project.dataset(source, steps=[{"map": "halves:halve"}, {"dedup": "lines"}])
+    project.build()
+    first, second, _ = project.show()
+    assert project.texts() == ["one\n\nmenu", "two", "three"]
+    assert explained(project, second["_key"])["removed"] == [{"line": 1, "text": "menu", "duplicate_of": first["_key"]}]
+    assert project.cli("report").code == 0
+
+
+def test_random_texts_lose_the_paragraphs_that_a_plain_loop_finds(project):
+    chance = random.Random(0)
+    parts = ["a", "b", "é", " ", "\n", "\n", "\r\n", "\n\n"]
+    texts = ["".join(chance.choices(parts, k=chance.randrange(20))) for _ in range(1000)]
+    seen = set()
+    expected = []
+    for text in texts:
+        lines = re.split(r"\r?\n", text)
+        paragraphs = [tuple(group) for is_text, group in groupby(lines, lambda line: bool(line.strip())) if is_text]
+        kept = [each for each in dict.fromkeys(paragraphs) if each not in seen]
+        seen.update(paragraphs)
+        if kept or not paragraphs:
+            expected.append(([line for each in kept for line in each], text.endswith("\n")))
+    found = deduplicated(project, texts, unit="paragraph")
+    assert [([line for line in text.splitlines() if line.strip()], text.endswith("\n")) for text in found] == expected
 
 
 def test_explain_names_each_lost_line_and_its_first_copy(project):

@@ -9,7 +9,7 @@ the place of a first copy has changed.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.facts import LineMergeFacts
+from dj_assets.stages.dedup.lines.splitting import LINES_PER_WINDOW
 from dj_assets.stages.dedup.lines.tables import first_copies_table, removals_table
 from dj_assets.stages.dedup.numbering import Numbering
 
@@ -105,8 +106,9 @@ def _find_repeats(task: TaskContext, numbering: Numbering) -> Iterator[tuple[Num
     last_hash = None
     last_first = 0
     # The number is part of the key, so that the copies of one line can be spread over any number of chunks.
-    for chunk in task.sort(_read_hashes(task, numbering), ["high", "low", "number"], share=0.75):
-        high, low, numbers = (column.to_numpy() for column in chunk)
+    chunks = task.sort(_read_hashes(task, numbering), ["high", "low", "number"], share=0.5)
+    for lines in chain.from_iterable(chunk.iter_slices(LINES_PER_WINDOW) for chunk in chunks):
+        high, low, numbers = (column.to_numpy() for column in lines)
         is_first = np.empty(len(numbers), bool)
         is_first[0] = (high[0], low[0]) != last_hash
         is_first[1:] = (high[1:] != high[:-1]) | (low[1:] != low[:-1])

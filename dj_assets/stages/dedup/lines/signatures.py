@@ -5,7 +5,7 @@ It writes two tables. `rows` has each row's `_key` and its `line_count`, which i
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ from dj_assets.stages.dedup.lines.row_texts import RowLines
 from dj_assets.stages.dedup.lines.splitting import is_blank
 from dj_assets.text.char_classes import PYTHON_SPACES
 
+MAX_HASHES_HELD = 1 << 18
+
 
 class _HashedLines(NamedTuple):
     indexes: NumpyArray
@@ -34,7 +36,7 @@ class _HashedBatch(NamedTuple):
     rows: pa.RecordBatch
     line_count: int
     rows_left_whole: int
-    windows: list[_HashedLines]
+    windows: Iterable[_HashedLines]
 
 
 def write_line_signatures(
@@ -58,17 +60,23 @@ def write_line_signatures(
 def _hash_batch(config: Lines, has_pairs: bool, is_against: bool, batch: pa.RecordBatch) -> _HashedBatch:
     row_lines = RowLines(batch, config.unit, has_pairs=has_pairs, is_against=is_against)
     group_hashes = hash_groups(batch, config.per) if config.per else None
-    windows = []
-    for start, lines in row_lines.lines.contents():
-        compared, counts = _prepare_lines(config, lines)
-        indexes = start + np.flatnonzero(counts)
-        hashes = hash_128(compared)[counts]
-        if group_hashes is not None:
-            hashes ^= group_hashes[row_lines.rows_of(indexes)]
-        windows.append(_HashedLines(indexes, hashes))
+    windows: Iterable[_HashedLines] = _hash_lines(config, row_lines, group_hashes)
+    # The hashes of very many tiny lines are far larger than their text, so those are made only as they are written.
+    if len(row_lines.lines) <= MAX_HASHES_HELD:
+        windows = list(windows)
     line_counts = arrays.from_numpy(np.diff(row_lines.row_starts))
     rows = arrays.with_columns(batch.select(["_key", "_file"]), line_count=line_counts)
     return _HashedBatch(rows, len(row_lines.lines), int(row_lines.is_left_whole.sum()), windows)
+
+
+def _hash_lines(config: Lines, row_lines: RowLines, group_hashes: NumpyArray | None) -> Iterator[_HashedLines]:
+    for start, lines in row_lines.lines.contents():
+        compared, counts = _prepare_lines(config, lines)
+        indexes = start + np.flatnonzero(counts)
+        hashes = hash_128(compared).compress(counts, axis=0)
+        if group_hashes is not None:
+            hashes ^= group_hashes[row_lines.rows_of(indexes)]
+        yield _HashedLines(indexes, hashes)
 
 
 def _prepare_lines(config: Lines, lines: pl.Series) -> tuple[pl.Series, NumpyArray]:

@@ -19,7 +19,7 @@ Unit = Literal["line", "paragraph"]
 
 NEWLINE = ord("\n")
 LINES_PER_WINDOW = 1 << 16
-"""How many lines Polars is given at once. A short line takes many times its size there."""
+"""How many lines are worked on at once, since that takes many times the size of a short line."""
 LINE_ENDING = r"\r?\n$"
 PARAGRAPH_ENDING = rf"(\r?\n)[{SPACE}]*$"
 """Matches the ending of a paragraph's last line, and the blank lines after it."""
