@@ -64,8 +64,9 @@ class CodeHasher:
             raise self._error("a value that is nested too deeply") from None
 
     def _error(self, what: str) -> RecipeError:
-        code = getattr(self._target, "func", getattr(self._target, "__func__", self._target))
-        name = getattr(code, "__name__", "")
+        code = getattr(self._target, "func", self._target)
+        code = code.__self__ if isinstance(code, MethodType) else code
+        name = getattr(code, "__name__", type(code).__name__)
         subject = name if name.isidentifier() else "function"
         variable = f'"{self._variables[-1]}", which is or holds ' if self._variables else ""
         return RecipeError(
@@ -111,6 +112,8 @@ class CodeHasher:
         if isinstance(value, functools.partial | functools.partialmethod):
             arguments = [self._hash_named(name, argument) for name, argument in sorted(value.keywords.items())]
             return _join("partial", self._hash(value.func), self._hash(value.args), *arguments)
+        if _is_exported_method(value):
+            return f"{_library_name(type(value.__self__))}.{value.__name__}"
         if isinstance(value, MethodType):
             return self._hash(("method", value.__func__, value.__self__))
         if isinstance(value, property):
@@ -255,6 +258,14 @@ def _is_library_wrapper(value: Any) -> bool:
     """Return whether this is a decorated function, as `functools.cache` and `staticmethod` make."""
     has_wrapped = isinstance(value, staticmethod | classmethod) or "__wrapped__" in getattr(value, "__dict__", ())
     return has_wrapped and _is_library_module(type(value).__module__)
+
+
+def _is_exported_method(value: Any) -> bool:
+    """Return whether a library offers this method of its own hidden object as a function, as with `random.choice`."""
+    if not inspect.isroutine(value) or not hasattr(value, "__self__"):
+        return False
+    module_name = type(value.__self__).__module__
+    return _is_library_module(module_name) and getattr(sys.modules.get(module_name), value.__name__, None) is value
 
 
 def _is_written_by_user(name: str, member: Any) -> bool:

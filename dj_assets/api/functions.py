@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dj_assets.api.displays import Display, choose_display
@@ -48,7 +49,7 @@ def run(
             result = current_run.result()
             for warning in result.warnings:
                 display.warn(warning)
-        return result
+        return replace(result, warnings=(*recipe_file.notes, *result.warnings))  # The notes were shown at the start.
 
 
 def status(recipe: RecipeSource) -> RecipeStatus:

@@ -195,7 +195,7 @@ def _summarize_pipeline(plan: Plan, pipeline: Pipeline, outcomes: Mapping[str, S
         summary,
         path=plan.store.output.locate(publication["version"]),
         metadataset=plan.store.output.locate(pointer_path(pipeline.name)),
-        splits=publication["splits"],
+        splits={split: dict(counts) for split, counts in publication["splits"].items()},
         groups=publication.get("groups"),
     )
 

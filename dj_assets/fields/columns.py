@@ -73,7 +73,7 @@ FieldSchema = dict[str, FieldType]
 
 def infer_schema(objects: pl.Series) -> FieldSchema:
     """Return the types of the members of these JSON objects. A null counts as an empty object."""
-    return _infer_members(_parse(objects), depth=0)
+    return _infer_members(_parse(objects.unique(maintain_order=True)), depth=0)
 
 
 def merge_schemas(schemas: Iterable[Mapping[str, FieldType]]) -> FieldSchema:

@@ -102,7 +102,7 @@ class _Scan:
                     rows = arrays.to_frame(_without_media(first_batch[:0])).drop("_file")
                     empty_frames.append(self._plain_columns(step, piece, rows))
                     contents.append(self._contents(step, piece, str(result.table(self._table).digest)))
-                elif self._table == "rows" and "text" in step.output_schema(piece).columns:
+                elif "text" in step.output_schema(piece).columns:
                     empty_frames.append(pl.DataFrame(schema={"text": pl.String}))
         schema = pl.concat(empty_frames, how="diagonal_relaxed").schema
         if any(content.has_media for content in contents):

@@ -93,3 +93,12 @@ def test_a_data_juicer_recipe_drops_a_stub_and_a_copy(project, monkeypatch, reci
     project.build()
     exported = (project.folder / yaml.safe_load(recipe)["export_path"]).read_text()
     assert [json.loads(line) for line in exported.splitlines()] == [{"text": page}]
+
+
+def test_the_python_guide_runs_from_top_to_bottom(web):
+    names = run("".join(blocks("docs/guides/python.md", "python")))
+    kept = [text for text in TEXTS if len(text) >= 20]
+    assert names["longest"]["chars"].to_list() == sorted(map(len, kept), reverse=True)[:3]
+    assert names["reasons"].rows() == [("filter", "length", len(TEXTS) - len(kept))]
+    rows = names["dj_assets"].read(names["recipe"], "web").select("text", "letters", "size").collect()
+    assert rows.rows() == [(text.upper(), text.count("o"), len(text)) for text in kept]

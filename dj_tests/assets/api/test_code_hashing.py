@@ -12,6 +12,8 @@ from dj_assets.settings import RecipeError
 CODE = """
 import collections, dataclasses, datetime, enum, functools, logging, re, typing
 from pathlib import Path
+from random import choice, random
+from numpy.random import rand
 import numpy as np
 import polars as pl
 import pydantic
@@ -84,6 +86,7 @@ def make(captured):
     def inner(text: str, default=115, *, keyword=116, bound=0) -> bool:
         import lazy_helpers
         # A comment.
+        choice([random(), rand()])
         LOG.info(text in {"kappa", "lambda", "mu"})
         used = [WORDS, TABLE, FRAME, EXPRESSION, PATTERN, COUNTS, Color.RED, OPTIONS, Pair, MODEL, Rule, captured]
         return [helpers.clean(value) + lazy_helpers.NUMBER for value in used]
