@@ -22,7 +22,7 @@ def fits(text):
 
 
 def check(project, text):
-    for name, code in modules("docs/guides/extending.md").items():
+    for name, code in (modules("docs/guides/extending.md") | modules("docs/guides/steps.md")).items():
         project.write(name, code)
     project.write("recipe.yaml", text)
     return project.cli("check")
@@ -93,6 +93,10 @@ def test_the_schema_takes_short_forms_and_variables(project, text):
         web("filter: [length: {min_chars: -1}]"),
         web("filter: [{length: , min_chars: 1}]"),
         web("filter: [flagged_words]"),
+        web("steps: [filter: gopher_qualty]"),
+        web("steps: [select: {by: a, top: most}]"),
+        web("steps: [annotate: {a: fix_unicode}]"),
+        web("steps: [map: {chunks: {max_chars: 1}}]"),
         web("dedup: fuzzy"),
         web("dedup: {exact: {ngram: 5}}"),
         web("splits: {train: rets}"),

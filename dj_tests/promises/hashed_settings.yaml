@@ -45,7 +45,7 @@ rules:
       none_of: []
       matches: null
       keep_missing: false
-    thresholds: [keep_missing, matches, max_value, min_value, none_of, one_of]
+    thresholds: [keep_missing, matches, max_value, min_value, none_of, not_matches, one_of]
   fineweb_quality:
     dump: {min_punctuated_lines: 0.12, max_short_lines: 0.67, short_line_chars: 30, max_repeated_line_chars: 0.01, max_newlines_per_word: 0.3}
     thresholds: [max_newlines_per_word, max_repeated_line_chars, max_short_lines, min_punctuated_lines]

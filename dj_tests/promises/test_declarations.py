@@ -50,8 +50,8 @@ def test_rows_have_the_columns_of_their_schema(plan, steps):
                 expected = set() if schema.may_be_arrays and "text" not in columns else schema.columns
                 assert columns >= {"_key", "_file", "_draw", *expected}, step
                 assert schema.has_pairs == ("_passage" in columns), step
-                checked_stages.add(step.stage)
-    assert checked_stages == {"ingest", "pool", "qa", "filter", "dedup", "vocabulary"}
+                checked_stages.add(step.kind)
+    assert checked_stages == {"ingest", "pool", "qa", "filter", "dedup", "annotate", "select", "map", "vocabulary"}
 
 
 def test_a_step_cannot_read_a_result_that_it_does_not_depend_on(plan, steps):

@@ -22,6 +22,24 @@ KINDS = st.sampled_from([".jsonl", ".jsonl.gz", ".csv"])
 FILTERS = ["normalize_whitespace", {"length": {"min_chars": 6}}, {"length": {"max_chars": 200}}, "mask_emails"]
 DEDUPS = [None, "exact", "near", "lines", {"lines": {"unit": "paragraph", "against": "other"}}]
 DEDUPS += [{"exact": {"per": "n", "keep": {"highest": "n"}}}, {"exact": {"field": "n"}}]
+STEPS = [
+    {"annotate": {"words": "words_num", "quality": "gopher_quality"}},
+    {"select": {"by": "chars", "top": "60%"}},
+    {"select": {"sample": 3, "per": "chars"}},
+    {"map": {"chunk": {"max_chars": 100}}},
+    {"map": {"template": {"text": "{chars}: {text}"}}},
+    {"map": "history_maps:halves"},
+    {"map": {"history_maps:sized": {"batch_size": 3}}},
+    {"filter": [{"field": {"name": "chars", "min_value": 6}}]},
+    {"dedup": "exact"},
+]
+MAPS = """
+def halves(row):
+    return [row | {"text": part} for part in row["text"].split("word20") if len(part) > 5]
+
+def sized(frame):
+    return frame.with_columns(size=frame.height)
+"""
 CLICKS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["", "1", "a", "ff"])), min_size=1, max_size=6)
 
 
@@ -43,6 +61,8 @@ class History(RuleBasedStateMachine):
         self.source, self.top = {"path": "data", "max_unreadable": 1}, {}
         self.web, self.vocabulary, self.weight = {}, {}, 1
         self.clicks = {}
+        self.open_steps = STEPS[1::2]
+        self.project.write("history_maps.py", MAPS)
         self.project.write("data/always.jsonl", [{"text": "Always here, and passing.", "n": 0}])
         self.project.write("other.jsonl", [{"text": text} for text in TEXTS[2:4]] + [{"text": "Grouped.", "n": 7}])
         self.project.write("clicks/0", click(1, [1], ["a"]))
@@ -87,6 +107,10 @@ class History(RuleBasedStateMachine):
     def change_vocabulary(self, vocabulary):
         self.vocabulary = vocabulary
 
+    @rule(steps=st.lists(st.sampled_from(STEPS), max_size=4))
+    def change_steps(self, steps):
+        self.open_steps = steps
+
     @rule(most=st.integers(1, 2))
     def filter_clicks(self, most):
         self.project.write("clicks/always", click(1, [0], ["a"]))
@@ -119,6 +143,7 @@ class History(RuleBasedStateMachine):
         datasets = {
             "web": {"source": self.source, **self.web},
             "other": {"source": "other.jsonl"},
+            "open": {"from": "web", "steps": [{"annotate": {"chars": "length"}}, *self.open_steps]},
             "feeder": {"from": "web", "filter": "normalize_whitespace", "shards": False},
             "both": {"from": ["feeder", "other"], "dedup": "exact", "shards": {"group_by": "n"}},
             "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary} | self.clicks,
@@ -130,6 +155,8 @@ class History(RuleBasedStateMachine):
         kept, aside = self.project.show(), self.project.show("--rejected")
         places = {(row["_file"], row["_line"]) for row in (*kept, *aside)}
         assert len(places) == len(kept) + len(aside) == 1 + sum(map(len, self.files.values()))
+        open_rows = [*self.project.show(name="open"), *self.project.show("--rejected", name="open")]
+        assert {(row["_file"], row["_line"]) for row in open_rows} == {(row["_file"], row["_line"]) for row in kept}
         assert sorted(self.project.samples()) == sorted(row["_key"] for row in kept)
         self.project.recipe(datasets, blends=blends, **self.top | {"compute": {}})
         assert self.project.published() == self.project.published_from_nothing()

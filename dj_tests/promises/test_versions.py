@@ -39,6 +39,15 @@ NEED_A_MODEL = {name for name, rule in RULES.items() if rule.models or rule.asks
 """Their scores differ in the last digits between processors."""
 SETTINGS = {name: {"file": "list.txt"} for name in ("flagged_words", "stopwords", "url_blocklist")}
 SETTINGS |= {"field": {"name": "n", "min_value": 2}, "decontaminate": {"against": "list.txt"}}
+STEPS = [
+    {"annotate": {"chars": "length", "quality": "fineweb_quality", "start": "pinned_maps:start"}},
+    {"select": {"by": "chars", "top": "80%"}},
+    {"map": "pinned_maps:twice"},
+    {"map": {"template": {"label": "{start} {chars}"}}},
+    {"map": {"rename": {"url": "link"}}},
+    {"select": {"sample": 1, "per": "chars"}},
+]
+FUNCTIONS = "def start(text): return text[:3]\ndef twice(row): return [row, row]\n"
 OF_LIBRARIES = ("index.sqlite", "checksums.json")
 """SQLite's bytes follow its version, which comes with Python."""
 
@@ -59,6 +68,7 @@ def write_project(project, model):
     )
     pq.write_table(pa.table({"tokens": [[1, 2, 3], [4]]}), project.write("tokens.parquet", b""))
     project.write("films.csv", "y,year,genres\n" + "".join(f"1,{n * n}.1,a|{n % 3}\n" for n in range(9)))
+    project.write("pinned_maps.py", FUNCTIONS)
     project.write("list.txt", "1.example.org\nriver\n" + PROSE)
     splits = {"train": 0.7, "val": 0.3}
     datasets = {
@@ -75,6 +85,8 @@ def write_project(project, model):
         "best": {"from": "web", "dedup": {"near": {"field": "url", "ngram": 1, "keep": {"highest": "n"}}}},
         "pairs": {"from": "web", "qa": {"model": "m"}},
         "pictures": {"source": "pictures.tar", "export": {"file": "all.jsonl"}},
+        "open": {"from": "web", "steps": STEPS},
+        "chunks": {"source": "list.txt", "steps": [{"map": {"chunk": {"max_chars": 60, "overlap": 20}}}]},
         "feeder": {"from": "web", "shards": False},
         "grouped": {"from": "feeder", "shards": {"group_by": "n"}},
         "pool": {"from": ["web", "pairs"]},

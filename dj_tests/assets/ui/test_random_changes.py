@@ -29,10 +29,14 @@ class Scenario:
         rules = [{"length": {"min_chars": self.min_chars}}, {"flagged_words": {"file": "words.txt"}}]
         web = {"source": {"path": "data", "pack_under": 0}, "filter": rules, "dedup": {"exact": {"against": "held"}}}
         web |= {"shards": {"max_samples": self.max_samples}, "checks": {"max_shrink": 1}}
+        scoring = [
+            {"annotate": {"chars": "length"}},
+            {"select": {"by": "chars", "top": self.weight + 2}, "name": "best"},
+        ]
         datasets = {
             "held": {"source": "held"},
             "web": web | ({"partition_by": self.partition_by} if self.partition_by else {}),
-            "own": {"from": "web", "filter": "random_rules:keep"},
+            "own": {"from": "web", "steps": [{"filter": "random_rules:keep"}, *scoring]},
         }
         members = [{"dataset": "web", "weight": self.weight}, {"dataset": "held"}]
         self.project.recipe(datasets, blends={"mix": {"train": {"blend": members}}}, partitions=3)
