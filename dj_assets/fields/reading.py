@@ -12,7 +12,7 @@ import pyarrow as pa
 from dj_assets.fields.tables import is_table_batch, read_column
 from dj_assets.io import json_kernel as kernel
 from dj_assets.io.nested_fields import extract_field
-from dj_assets.rows.schema import RowSchema
+from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION, RowSchema
 
 JSON_COLUMNS = ("_fields", "_chat")
 """The columns that hold fields as JSON, in the order in which a field is looked for."""
@@ -77,15 +77,12 @@ def field_names(batch: pa.RecordBatch, schema: RowSchema | None = None) -> set[s
     return names
 
 
-def one_spelling(text: pl.Expr) -> pl.Expr:
-    """Return the text with one spelling for each value: `1.0` becomes `1`, `1.50` `1.5`, and `True` `true`."""
-    without_trailing_zeros = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
-    return without_trailing_zeros.replace({"True": "true", "False": "false"})
-
-
 def group_values(values: pl.Series) -> pl.Series:
-    """Return a field's values so that those which belong in one group are equal. Nulls stay."""
-    return values.to_frame("value").select(one_spelling(pl.col("value"))).to_series().alias(values.name)
+    """Return a field's values so that `1.0` is in one group with `1`, and `True` with `true`. Nulls stay.
+
+    `1.10` is not in one with `1.1`, because such a value may be a version or a month.
+    """
+    return values.str.replace(WHOLE_NUMBER_WITH_FRACTION, "${1}").replace({"True": "true", "False": "false"})
 
 
 def sort_values(values: pl.Series) -> pl.Series:

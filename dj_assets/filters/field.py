@@ -104,15 +104,19 @@ def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
     """
     import polars as pl
 
-    from dj_assets.fields.reading import one_spelling
-
     if not choices:
         return pl.lit(False)
-    normalized_choices = pl.select(one_spelling(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
+    normalized_choices = pl.select(_normalize(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
     is_list = value.str.contains(r"(?s)^\[.*\]$")
     # Taking a list apart is slow. Every spelling of a value contains its usual one, apart from case.
     may_have_choice = value.str.contains_any(normalized_choices, ascii_case_insensitive=True)
     items = pl.when(is_list & may_have_choice).then(value).str.extract_all(JSON_SCALAR)
     unquoted_item = pl.element().str.strip_prefix('"').str.strip_suffix('"')
-    has_chosen_item = items.list.eval(one_spelling(unquoted_item).is_in(normalized_choices)).list.any()
-    return one_spelling(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
+    has_chosen_item = items.list.eval(_normalize(unquoted_item).is_in(normalized_choices)).list.any()
+    return _normalize(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
+
+
+def _normalize(text: pl.Expr) -> pl.Expr:
+    """Return the text with one spelling for each value: `1.0` becomes `1`, `1.50` `1.5`, and `True` `true`."""
+    without_trailing_zeros = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
+    return without_trailing_zeros.replace({"True": "true", "False": "false"})

@@ -63,6 +63,12 @@ def test_a_sample_is_exact_follows_its_seed_and_grows_by_adding(project):
     assert Counter(key[0] for key in selected(project, sample=50, per="lang")) == {"a": 50, "b": 50}
 
 
+def test_a_whole_number_is_one_group_however_it_is_written_and_a_version_is_not(project):
+    for name, value in zip("abcd", [1, 1.0, "1.1", "1.10"], strict=True):
+        write_rows(project, name, [0], release=value)
+    assert selected(project, by="score", top=1, per="release") == {"a0", "c0", "d0"}
+
+
 def test_a_sample_is_independent_of_the_splits(project):
     write_rows(project, "a", [0] * 2000)
     project.dataset(SOURCE, steps=[{"select": {"sample": "10%"}}], splits={"test": 0.2, "train": 0.6, "val": 0.2})
