@@ -86,7 +86,7 @@ def explain_unmatched_ids(shards_step: PieceStep) -> str | None:
     if not has_one_row_per_sample(recipe, shards_step.name):
         return "Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."
     if _has_generated_rows(shards_step):
-        return "A pair has a key of its own, so the pairs of documents with these ids stay in. List the pairs' keys."
+        return "A pair or a chunk has a key of its own, so any that was made from these ids stays in. List their keys."
     if pooled := recipe.datasets[recipe.root(shards_step.name)].pooled:
         return f'A pooled row has the name of its dataset in front, as in "{pooled[0]}-<id>". Write them so.'
     return None

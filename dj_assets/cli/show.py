@@ -70,7 +70,8 @@ def show(
 
     rows = [json.loads(line) for line in islice(json_lines, DEFAULT_TABLE_ROWS if limit is None else limit)]
     if rows:
-        _print_rows(rows)
+        scored_steps = [step for step in (*steps[0].ancestors, steps[0]) if isinstance(step, PieceStep)]
+        _print_rows(rows, [] if rejected else [field for step in scored_steps for field in step.scored_fields])
     what = "rows set aside" if rejected else "rows"
     print_result(f"{len(rows):,} of {_count_rows(plan, steps, rejected):,} {what}.")
     return 0
@@ -97,13 +98,13 @@ def _count_rows(plan: Plan, steps: Sequence[PieceStep], rejected: bool) -> int:
 # The table.
 
 
-def _print_rows(rows: Sequence[dict[str, Any]]) -> None:
-    columns = _choose_columns(rows)
+def _print_rows(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> None:
+    columns = _choose_columns(rows, scored_fields)
     cells = [[_format_cell(row.get(column)) for column in columns] for row in rows]
     print_table(columns, cells, shrink=[column for column in columns if column not in UNCUT_COLUMNS])
 
 
-def _choose_columns(rows: Sequence[dict[str, Any]]) -> list[str]:
+def _choose_columns(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> list[str]:
     hidden = set(JSON_ONLY_COLUMNS)
     if all(row.keys() >= PAIR_COLUMNS for row in rows):
         hidden.add("text")  # In generated question-answer pairs, it only repeats `query` and `response`.
@@ -112,7 +113,7 @@ def _choose_columns(rows: Sequence[dict[str, Any]]) -> list[str]:
     leading = [column for column in LEADING_COLUMNS if column in present]
     others = [column for column in present if column not in leading]
     if "text" in rows[0]:  # Text needs the width, so the source's other fields are left to --json.
-        others = [column for column in others if column == "tokens"]
+        others = [column for column in others if column in ("tokens", *scored_fields)]
     return leading + others
 
 
@@ -123,6 +124,8 @@ def _format_cell(value: Any) -> str | int:
     if isinstance(value, list):
         items = ["-" if item is None else str(_format_cell(item)) for item in value[:MAX_CELL_ITEMS]]
         return " ".join(items)
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_format_cell(member)}" for name, member in value.items())[:MAX_CELL_CHARS]
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):

@@ -242,6 +242,8 @@ class PieceStep(Step):
     added_columns: ClassVar[tuple[Column, ...]] = ()
     """The columns that it adds to the rows, as Dagster's UI describes them."""
 
+    scored_fields: tuple[str, ...] = ()
+    """The fields that it scores the rows into, which `dj-assets show` prints beside the text."""
     quality_check: CheckName | None = None
     """The check of the dataset that `measure_quality` answers, if any."""
     transform_schema: Callable[[RowSchema], RowSchema] | None = None

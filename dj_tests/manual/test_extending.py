@@ -88,3 +88,21 @@ def test_a_filter_and_a_format_added_to_a_copy_of_the_package(project):
         "python", "-c", "import dj_tests.reference.__main__ as it; print(it.generated())", env={"PYTHONPATH": str(ROOT)}
     )
     assert "Their share of the characters" in said.out and "`.fortune`" in said.out, said.err
+
+
+def test_the_functions_and_the_class_of_a_map_agree_with_an_annotated_score(project):
+    page = "docs/guides/steps.md"
+    project.write("my_maps.py", modules(page)["my_maps.py"])
+    project.write("data/reviews/a.md", "A wonderful film, and I loved it.\n## No\n## " + "A dreadful mess. " * 90)
+    [recipe] = [block for block in blocks(page, "yaml") if "my_maps" in block]
+    model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    project.write(
+        "recipe.yaml", recipe + f"      - annotate: {{good: {{classifier: {{model: {model}, label: POSITIVE}}}}}}"
+    )
+    project.build()
+    assert [
+        (row["section"], row["grade"], row["mood"], round(row["good"])) for row in project.show(name="reviews")
+    ] == [
+        (0, "short", "POSITIVE", 1),
+        (1, "long", "NEGATIVE", 0),
+    ]

@@ -44,6 +44,7 @@ class AnnotateStep(PanelStep, ExplainingStep):
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, scorers: Mapping[str, Scorer]) -> None:
         super().__init__(recipe_file, name, rows)
         self.scorers = scorers
+        self.scored_fields = tuple(scorers)
         self.filters = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, BatchFilter)}
         self.functions = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, UserFunction)}
         self.models = tuple(getattr(rule, setting) for rule in self.filters.values() for setting in rule.asks)

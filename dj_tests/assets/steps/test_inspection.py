@@ -76,3 +76,10 @@ def test_the_report_has_a_histogram_of_each_kept_score(web):
     assert [title.raw for title in annotate.chart("quality.words").all("title")] == ["1: 2 rows", "3: 1 row"]
     bars = page.at("at-web-select").chart("chars").bars
     assert bars == {"1": {"set aside": 1}, "5": {"selected": 1}, "14": {"selected": 1}}
+
+
+def test_show_prints_the_scores_beside_the_text(web, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")
+    header, first, *_ = web.cli("show", "web", "--stage", "select").out.splitlines()
+    assert header.split()[-3:] == ["text", "chars", "quality"]
+    assert "14  words 3, word_length 4," in first
