@@ -16,7 +16,7 @@ from dj_tests.benchmarks.measuring import (
 )
 
 SIZE = 200
-SLOW_SIZES = (2, 10)
+SLOW_SIZES = (1, 4)
 """datatrove's default setting gets only this many MB, and its rate comes from the difference, without its start-up."""
 DATASET = {"source": "data", "dedup": "lines"}
 
@@ -51,6 +51,7 @@ def beside_datatrove(folder):
     ours = median(first_run(folder, DATASET) for _ in range(3))
     rate = size / ours.seconds
     print(f"  dj-assets, {size:.0f} MB at {rate:.1f} MB/s: {ours}")
+    print(f"  dj-assets with no dedup, which only reads and shards: {first_run(folder, {'source': 'data'})}")
 
     theirs = median(_datatrove(folder, "lines") for _ in range(3))
     print(f"  datatrove set to do the same, {size:.0f} MB at {size / theirs.seconds:.1f} MB/s: {theirs}")
