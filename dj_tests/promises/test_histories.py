@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+import dj_assets
 from dj_tests import THOROUGH
 from dj_tests.project import Project, click
 
@@ -159,6 +160,8 @@ class History(RuleBasedStateMachine):
         assert {(row["_file"], row["_line"]) for row in open_rows} == {(row["_file"], row["_line"]) for row in kept}
         assert sorted(self.project.samples()) == sorted(row["_key"] for row in kept)
         self.project.recipe(datasets, blends=blends, **self.top | {"compute": {}})
+        read_keys = dj_assets.read(self.project.path, "web").select("_key").collect().to_series()
+        assert read_keys.to_list() == [row["_key"] for row in kept]
         assert self.project.published() == self.project.published_from_nothing()
 
 
