@@ -5,6 +5,7 @@ unsafe characters escaped. Energon takes only the path of a shard, or that path 
 """
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -19,8 +20,12 @@ from dj_assets.rows.keys import escape_key
 from dj_assets.settings import RecipeError
 
 
-def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str], list[str]]:
+def find_exclusions(
+    names: Sequence[str], index: SampleIndex, shards_step: PieceStep | None
+) -> tuple[set[str], list[str]]:
     """Return the exclusions for these names, and the names that match no sample.
+
+    `shards_step` is that of the dataset, unless it was prepared elsewhere.
 
     A name that looks like a shard's and matches nothing is a `RecipeError`.
     """
@@ -38,6 +43,10 @@ def find_exclusions(names: Sequence[str], index: SampleIndex) -> tuple[set[str],
         batch = sample_names[start : start + SAMPLES_PER_QUERY]
         batch_exclusions, batch_unmatched = _find_samples(batch, shards_by_name, index)
         exclusions |= batch_exclusions
+        if suffixes := shards_step and _suffixes_of_parts(shards_step):
+            part_exclusions, ids_with_parts = _find_parts(batch, suffixes, index)
+            exclusions |= part_exclusions
+            batch_unmatched = [name for name in batch_unmatched if name not in ids_with_parts]
         unmatched += batch_unmatched
 
     for name in unmatched:
@@ -80,13 +89,33 @@ def _find_samples(
     return exclusions, [name for name in names if name not in matched]
 
 
+def _suffixes_of_parts(shards_step: PieceStep) -> str | None:
+    """Return a pattern for what follows an id in the key of a chunk or another part of its row, if there are any."""
+    makers = [step for step in shards_step.ancestors if isinstance(step, PieceStep) and step.makes_new_rows]
+    if not any(step.new_rows_share_id for step in makers):
+        return None
+    return f"({'|'.join(dict.fromkeys(step.key_suffix_pattern for step in makers))})+"
+
+
+def _find_parts(ids: Sequence[str], suffixes: str, index: SampleIndex) -> tuple[set[str], set[str]]:
+    """Return the exclusions for the samples that were made from the rows with these ids, and the ids that have any."""
+    exclusions = set()
+    matched = set()
+    for keys in (escape_key(pl.Series(ids)).to_list(), ids):
+        for position, shard_number, key in index.find_by_prefix([f"{key}-" for key in keys]):
+            if re.fullmatch(suffixes, key.removeprefix(keys[position])):
+                exclusions.add(f"{index.shards[shard_number]}/{key}")
+                matched.add(ids[position])
+    return exclusions, matched
+
+
 def explain_unmatched_ids(shards_step: PieceStep) -> str | None:
     """Return why excluding by id may have missed rows of this dataset, or None if there is no such reason."""
     recipe = shards_step.recipe
     if not has_one_row_per_sample(recipe, shards_step.name):
         return "Its samples hold many rows each, so rows with these ids stay in. Drop them from the dataset."
-    if _has_generated_rows(shards_step):
-        return "A pair or a chunk has a key of its own, so any that was made from these ids stays in. List their keys."
+    if _has_generated_rows(shards_step) and not _suffixes_of_parts(shards_step):
+        return "A pair has a key of its own, so the pairs of documents with these ids stay in. List the pairs' keys."
     if pooled := recipe.datasets[recipe.root(shards_step.name)].pooled:
         return f'A pooled row has the name of its dataset in front, as in "{pooled[0]}-<id>". Write them so.'
     return None

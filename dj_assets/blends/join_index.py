@@ -179,7 +179,8 @@ class _KeyMatcher:
             first_keys, _ = next(self.side.sample_index.list_samples(self.side.selection.ranges[0]))
             return (
                 f"none {of_the_keys} is in {name}. They are {self.missing}, and it has"
-                f" {quoted(first_keys[:EXAMPLES_IN_ERROR])}. Give both the same source.id."
+                f" {quoted(first_keys[:EXAMPLES_IN_ERROR])}. Give both the same source.id,"
+                " and join no dataset whose steps split its rows."
             )
         if self.missing.count and self.side.member.nonmatch == "error":
             return (

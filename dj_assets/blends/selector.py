@@ -118,12 +118,12 @@ class SampleSelector:
         """Return the exclusions for the member's `exclude`, and warn of the names in it that match nothing."""
         if not member.exclude:
             return set()
-        exclusions, unmatched = find_exclusions(location.read_excluded_names(member), self.index_of(dataset))
+        shards = self._publish_steps[member.dataset].shards if member.dataset else None
+        exclusions, unmatched = find_exclusions(location.read_excluded_names(member), self.index_of(dataset), shards)
         if unmatched:
             examples = quoted(unmatched[:EXAMPLES_IN_WARNING])
             message = f'"{member.dataset_or_path}" has no sample for {len(unmatched):,} of these, such as {examples}.'
-            explanation = explain_unmatched_ids(self._publish_steps[member.dataset].shards) if member.dataset else None
-            if explanation:
+            if explanation := shards and explain_unmatched_ids(shards):
                 message += f" {explanation}"
             self.warnings.append((message, location.child("exclude").place))
         return exclusions

@@ -26,6 +26,9 @@ FIND_KEYS = """
     FROM json_each(?) AS wanted CROSS JOIN samples ON sample_key = wanted.value"""
 """Takes a JSON list of keys. In SQLite's `json_each`, `key` is an item's position in the list and `value` is the
 item."""
+FIND_BY_PREFIX = """
+    SELECT wanted.key, tar_file_id, sample_key FROM json_each(?) AS wanted
+    CROSS JOIN samples ON sample_key > wanted.value AND sample_key < wanted.value || char(0x10FFFF)"""
 IN_RANGE = "tar_file_id = ? AND sample_index >= ? AND sample_index < ?"
 LIST_SAMPLES = f"SELECT sample_key, byte_offset, byte_size FROM samples WHERE {IN_RANGE} ORDER BY sample_index"
 SUM_CONTENT_BYTES = f"SELECT SUM(content_byte_size) FROM sample_parts WHERE part_name NOT LIKE '%json' AND {IN_RANGE}"
@@ -83,6 +86,10 @@ class SampleIndex:
         rows = self._query(FIND_KEYS, json.dumps(keys))
         matrix = np.array(rows, np.int64).reshape(-1, len(KeyMatches._fields))
         return KeyMatches(*matrix.T)
+
+    def find_by_prefix(self, prefixes: Sequence[str]) -> list[tuple[int, int, str]]:
+        """Return the prefix's position, the shard's number and the key of each sample whose key starts with one."""
+        return self._query(FIND_BY_PREFIX, json.dumps(prefixes))
 
     def list_samples(self, sample_range: SampleRange) -> Iterator[tuple[list[str], NumpyArray]]:
         """Yield a range's samples in batches: their keys, and a matrix with each one's offset and size in bytes."""

@@ -237,6 +237,8 @@ class PieceStep(Step):
     """What the report calls the rows that it makes."""
     key_suffix_pattern: ClassVar[str] = ""
     """A regular expression for what it appends to a row's key, to give a key to each row that it makes from it."""
+    new_rows_share_id: ClassVar[bool] = False
+    """Whether its new rows are parts of their parent, so that excluding the parent's id excludes them."""
     estimates_usage: ClassVar[bool] = False
     """Whether `estimate_usage` can tell what it would spend on a language model."""
     added_columns: ClassVar[tuple[Column, ...]] = ()

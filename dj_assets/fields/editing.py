@@ -21,7 +21,9 @@ def to_json(values: pl.Series) -> pl.Series:
 def member_json(objects: pl.Series, name: str) -> pl.Series:
     """Return a member of each object as JSON text, or null where it is missing."""
     values, is_string = read_member(objects, name)
-    return to_json(values).zip_with(is_string, values)
+    # The scanner takes null for missing, but removes such a member like any other.
+    whole, without = (pl.Series(scan_objects(objects, [name], count).other_fields) for count in (0, 1))
+    return to_json(values).zip_with(is_string, values).set(values.is_null() & (whole != without), "null")
 
 
 def remove_field(objects: pl.Series, name: str) -> pl.Series:

@@ -112,6 +112,8 @@ class BatchFilter(Rule):
     costly: ClassVar[bool] = False
     """Whether to measure only the rows that earlier filters kept. If so, each signal has to be a number, and `checks`
     has to have a condition under its name."""
+    several_signals: ClassVar[tuple[str, ...]] = ()
+    """The names of a built-in filter's signals, if it has several, so that `check` knows what `annotate` makes."""
 
     @classmethod
     def thresholds(cls) -> set[str]:

@@ -44,6 +44,7 @@ class C4Quality(BatchFilter, BatchCleaner):
     """
 
     name = "c4_quality"
+    several_signals = ("lorem_ipsum", "curly_brackets", "sentences")
     version = 2
 
     terminal_punctuation: bool = True

@@ -39,6 +39,7 @@ class Decontaminate(BatchFilter):
     """
 
     name = "decontaminate"
+    several_signals = ("overlap", "source")
     version = 2
     files = ("against",)
 

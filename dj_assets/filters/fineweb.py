@@ -24,6 +24,7 @@ class FinewebQuality(BatchFilter):
     """Drop lists and boilerplate by the shape of their lines, as in Penedo et al., "The FineWeb Datasets" (2024)."""
 
     name = "fineweb_quality"
+    several_signals = ("lines", "punctuated_lines", "short_lines", "repeated_line_chars", "newlines_per_word")
     version = 2
 
     min_punctuated_lines: Share = 0.12

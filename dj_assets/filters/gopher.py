@@ -38,6 +38,18 @@ class GopherQuality(BatchFilter):
     """
 
     name = "gopher_quality"
+    several_signals = (
+        "words",
+        "word_length",
+        "hashes_per_word",
+        "ellipses_per_word",
+        "bullet_lines",
+        "ellipsis_lines",
+        "alphabetic_words",
+        "stop_words",
+        "unspaced",
+        "syllabic",
+    )
     version = 2
 
     min_words: NonNegativeInt = 50
@@ -136,6 +148,11 @@ class GopherRepetition(BatchFilter):
     """
 
     name = "gopher_repetition"
+    several_signals = (
+        *("chars", "repeated_paragraphs", "repeated_paragraph_chars", "repeated_lines", "repeated_line_chars"),
+        *(f"top_{n}gram_chars" for n in MAX_TOP_NGRAM_CHARS),
+        *(f"repeated_{n}gram_chars" for n in MAX_REPEATED_NGRAM_CHARS),
+    )
 
     max_repeated_paragraphs: Share = 0.3
     """The largest share of paragraphs that repeat an earlier one."""

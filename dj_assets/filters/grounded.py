@@ -54,6 +54,7 @@ class Grounded(BatchFilter):
     """
 
     name = "grounded"
+    several_signals = ("placeholder", "refers_to_the_text", "support")
     needs_pairs = True
 
     min_support: Share = 0.75

@@ -31,6 +31,7 @@ class LanguageIdScore(BatchFilter):
     """
 
     name = "language_id_score"
+    several_signals = ("language", "score")
     version = 2
 
     lang: StringList = ()

@@ -39,6 +39,7 @@ class UrlBlocklist(FieldFilter):
     """Drop rows whose URL is at a listed site or its subdomains, or below a listed path. A row with no URL is kept."""
 
     name = "url_blocklist"
+    several_signals = ("value", "listed")
     version = 3
     files = ("file",)
 

@@ -1,7 +1,7 @@
 """Shows stored rows to a user's function: as dictionaries, or as Polars frames of a fixed number of rows."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -10,10 +10,13 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.rebatch import in_row_groups
 from dj_assets.fields.columns import FieldSchema, decode_fields, infer_schema, merge_schemas
+from dj_assets.functions.config import ColumnType
 from dj_assets.rows.serialize import rename_clashing_fields, with_chat_in_fields
+from dj_assets.settings import RecipeError
 
 Row = dict[str, Any]
 
+POLARS_TYPES = {"str": pl.String, "int": pl.Int64, "float": pl.Float64, "bool": pl.Boolean}
 MAX_BATCH_BYTES = 8 << 20
 """A function's batch ends at this size, however few rows it has. It is fixed, so that no result follows a setting."""
 
@@ -42,10 +45,17 @@ def schema_of(batches: Iterable[pa.RecordBatch]) -> FieldSchema:
     return merge_schemas(infer_schema(_field_objects(batch)) for batch in batches)
 
 
-def as_frame(batch: pa.RecordBatch, schema: FieldSchema) -> pl.DataFrame:
-    """Return the rows with the columns `_key` and `text`, and one for each field."""
+def as_frame(batch: pa.RecordBatch, schema: FieldSchema, types: Mapping[str, ColumnType]) -> pl.DataFrame:
+    """Return the rows with the columns `_key` and `text`, and one for each field and for each name in `types`."""
     contents = arrays.to_frame(batch.select(["_key", *content_columns(batch)]))
-    return contents.hstack(decode_fields(_field_objects(batch), schema).get_columns())
+    frame = contents.hstack(decode_fields(_field_objects(batch), schema).get_columns())
+    for name, type_name in types.items():
+        column = frame[name] if name in frame.columns else pl.Series(name).clear(frame.height)
+        try:
+            frame = frame.with_columns(column.cast(POLARS_TYPES[type_name]))
+        except pl.exceptions.PolarsError as error:
+            raise RecipeError(f"the field cannot be read as {type_name}: {error}", "types", name) from None
+    return frame
 
 
 def in_fixed_batches(batches: Iterable[pa.RecordBatch], row_count: int) -> Iterator[pa.RecordBatch]:

@@ -27,6 +27,8 @@ LOG_SCALE_SKEW = 10
 """The axis may be logarithmic only if its end is more than this many times the median."""
 LOG_SCALE_MARGIN = 1.2
 """A logarithmic axis goes on by this factor at each end."""
+MAX_MAGNITUDE = 1e100
+"""An axis ends here, since arithmetic on far larger values would overflow."""
 LINEAR_TICKS = 5
 MAX_LOG_TICKS = 7
 ROUNDING_ERROR = 1e-9
@@ -106,6 +108,7 @@ def choose_number_bins(sample: NumpyArray, is_integer: bool, thresholds: Sequenc
 
     The sample must not be empty, and its values must be finite.
     """
+    sample = sample.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
     low, median, high = np.quantile(sample, [OUTLIER_SHARE, 0.5, 1 - OUTLIER_SHARE], method="nearest").tolist()
     shown_thresholds = _thresholds_to_show(thresholds, low, high)
     for threshold in shown_thresholds:

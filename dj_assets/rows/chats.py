@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
 
 Message = dict[str, Any]
 """A message in OpenAI's format. It has a `role`, usually a `content`, and whatever else the source gave it."""
@@ -70,3 +73,12 @@ def rewrite_chats(chats: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -
         container[key] = new_text
     transcripts, new_chats = zip(*map(encode_chat, conversations), strict=True)
     return list(transcripts), list(new_chats)
+
+
+def first_dialogue(batch: pa.RecordBatch) -> int | None:
+    """Return the index of the first row that is a conversation or a generated question and answer, if any is."""
+    if "_passage" in batch.schema.names:
+        return 0
+    if not arrays.has_content(batch, "_chat"):
+        return None
+    return int((arrays.lengths(batch["_chat"]) > 0).argmax())

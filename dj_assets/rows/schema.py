@@ -45,6 +45,8 @@ class FieldNames:
     """Whether there can be no others."""
     removed: frozenset[str] = frozenset()
     """The fields that a step has dropped or renamed."""
+    closed: frozenset[str] = frozenset()
+    """The fields of which `known` has every member, if they have any."""
 
     def is_known(self, name: str) -> bool:
         return any(is_within(name, known) or is_within(known, name) for known in self.known)
@@ -52,6 +54,8 @@ class FieldNames:
     def may_have(self, name: str) -> bool:
         if any(is_within(name, removed) for removed in self.removed):
             return False
+        if any(name.startswith(f"{field}.") for field in self.closed):
+            return name in self.known
         return self.is_known(name) or not self.is_complete
 
     def adding(self, names: Collection[str]) -> "FieldNames":
@@ -60,7 +64,13 @@ class FieldNames:
             for removed in self.removed
             if not any(is_within(removed, name) or is_within(name, removed) for name in names)
         }
-        return replace(self, known=self.known | set(names), removed=frozenset(still_removed))
+        known = {known for known in self.known if not any(is_within(known, name) for name in names)} | set(names)
+        return FieldNames(frozenset(known), self.is_complete, frozenset(still_removed), self.closed - set(names))
+
+    def adding_closed(self, name: str, members: Collection[str]) -> "FieldNames":
+        """Add a field that has exactly these members."""
+        added = self.adding([name])
+        return replace(added, known=added.known | {f"{name}.{each}" for each in members}, closed=added.closed | {name})
 
     def removing(self, names: Collection[str]) -> "FieldNames":
         return replace(self, known=self.known - set(names), removed=self.removed | set(names))

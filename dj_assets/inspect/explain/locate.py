@@ -40,9 +40,10 @@ def locate_rows(plan: Plan, route: Sequence[PieceStep], query: str) -> Iterator[
     """
     origin = route[0]
     file_name, _, line = query.rpartition(":")
-    file_id = _find_file(plan, origin, file_name)
-    if file_id is not None and line.isdecimal():
-        yield from _locate_by_line(plan, origin, file_id, int(line))
+    file_ids = _find_files(plan, origin, file_name)
+    if file_ids and line.isdecimal():
+        for file_id in file_ids:
+            yield from _locate_by_line(plan, origin, file_id, int(line))
         return
 
     escaped = escape_key(pl.Series([query]))[0]
@@ -52,13 +53,11 @@ def locate_rows(plan: Plan, route: Sequence[PieceStep], query: str) -> Iterator[
             return
 
 
-def _find_file(plan: Plan, origin: PieceStep, file_name: str) -> int | None:
-    """Return the id of the source file with this label, name or path."""
+def _find_files(plan: Plan, origin: PieceStep, file_name: str) -> list[int]:
+    """Return the ids of the source file with this label, name or path. A pool has one for each member that reads it."""
     spellings = {file_name.removeprefix("./"), os.path.abspath(file_name)}
-    for file in plan.sources.files(origin.name):
-        if spellings & {file.label, file.name, file.folder.locate(file.entry.path)}:
-            return file.id
-    return None
+    files = plan.sources.files(origin.name)
+    return [file.id for file in files if spellings & {file.label, file.name, file.folder.locate(file.entry.path)}]
 
 
 def _locate_by_line(plan: Plan, origin: PieceStep, file_id: int, line: int) -> Iterator[RowLocation]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
+from dj_assets.engine.row_locations import locate_in_batch
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.fields.editing import fields_overlay, to_json
@@ -22,8 +23,10 @@ from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.filters.on_field import aimed_field
 from dj_assets.functions.calling import Caller
 from dj_assets.functions.config import UserFunction
-from dj_assets.functions.inputs import as_dictionaries, as_frame, in_fixed_batches, schema_of
+from dj_assets.functions.inputs import as_dictionaries, in_fixed_batches, schema_of
 from dj_assets.functions.json_values import UnusableResult, encode_json
+from dj_assets.rows.chats import first_dialogue
+from dj_assets.rows.schema import CHAT_FIELDS
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import compute_signals
 from dj_assets.rules.views import RowViews
@@ -72,9 +75,15 @@ class PieceScoring:
         task.result.tables |= {f"values/{field}": self._tables[field] for field in self._addresses}
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        return with_room_for_texts(
-            self._task, self._step.text_batches(self._task, self._piece), self._piece, "annotate"
-        )
+        task = self._task
+        step = self._step
+        for batch in with_room_for_texts(task, step.text_batches(task, self._piece), self._piece, "annotate"):
+            index = first_dialogue(batch)
+            if index is not None and (clashing := CHAT_FIELDS.intersection(self._addresses)):
+                location = locate_in_batch(task.context, step, self._piece, batch, index)
+                message = f"{location} is a conversation or a QA pair, which has this field. Choose another name."
+                raise step.error(message, *step.place, min(clashing))
+            yield batch
 
     def _store(self, field: str, table: Table) -> None:
         save_result(self._task.output, *self._addresses[field], Result(table.rows, tables={"rows": table}))
@@ -110,10 +119,10 @@ class PieceScoring:
             for batch in in_fixed_batches(self._batches(), function.rows_per_call):
                 texts = read_field(batch, function.aimed_field or "text")
                 results = caller.call_on_batch(
-                    texts.fill_null("") if schema is None else as_frame(batch, schema), batch
+                    texts.fill_null("") if schema is None else caller.frame_of(batch, schema), batch
                 )
                 with caller.checking(batch):
-                    values = pl.Series(map(encode_json, _as_list(results, len(batch))), dtype=pl.String)
+                    values = pl.Series(map(encode_json, _as_list(results, pl.Series(batch["_key"]))), dtype=pl.String)
                 writer.write(_values_batch(values.set(texts.is_null(), "null")))
         else:
             for batch in self._batches():
@@ -143,8 +152,12 @@ def _call_on_each_row(caller: Caller, function: UserFunction, batch: pa.RecordBa
     return values
 
 
-def _as_list(results: Any, row_count: int) -> list[Any]:
-    """Return what a function gave for a batch as a value for each row. A frame gives an object for each."""
+def _as_list(results: Any, keys: pl.Series) -> list[Any]:
+    """Return what a function gave for a batch as a value for each row. A frame with `_key` may be in any order."""
+    if isinstance(results, pl.DataFrame) and "_key" in results.columns:
+        if results["_key"].dtype != pl.String or not results["_key"].sort().equals(keys.sort()):
+            raise UnusableResult("a frame that does not have each _key once. Return one row for each.")
+        results = keys.to_frame("_key").join(results, "_key", maintain_order="left").drop("_key")
     if isinstance(results, pl.DataFrame):
         results = results.to_series() if results.width == 1 else results.to_dicts()
     if isinstance(results, pl.Series):
@@ -153,6 +166,6 @@ def _as_list(results: Any, row_count: int) -> list[Any]:
         results = results.tolist()
     if not isinstance(results, list | tuple):
         raise UnusableResult(f"{results!r:.80}. Return a list, an array or a Series, with a value for each row.")
-    if len(results) != row_count:
+    if len(results) != len(keys):
         raise UnusableResult(f"{len(results):,} values. Return one for each row.")
     return list(results)

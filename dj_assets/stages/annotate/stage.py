@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
-from dj_assets.filters import Rule
+from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.filters.field import FieldFilter
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
 from dj_assets.settings import RecipeError
@@ -42,7 +42,11 @@ class AnnotateStage(Stage[dict[str, Scorer]]):
                 yield Need(f"{rule.name} checks QA pairs. Put it after qa.", (self.key, field), columns=PAIR_COLUMNS)
 
     def gives(self, rows: RowSchema) -> RowSchema:
-        return rows.as_text().with_fields(rows.fields.adding(self.config))
+        fields = rows.fields.adding(self.config)
+        for field, scorer in self.config.items():
+            if scorer.name in RULES and isinstance(scorer, BatchFilter):
+                fields = fields.adding_closed(field, scorer.several_signals)
+        return rows.as_text().with_fields(fields)
 
     def field_uses(self) -> Iterator[FieldUse]:
         for field, scorer in self.config.items():

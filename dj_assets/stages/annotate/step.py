@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.pieces import Piece, Unit
+from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import PieceStep
 from dj_assets.filters import BatchFilter
 from dj_assets.functions.config import UserFunction
@@ -18,8 +18,7 @@ from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
 from dj_assets.stages.annotate.config import Scorer
-from dj_assets.store.hashing import hash_json
-from dj_assets.store.records import Result, Table, record_path
+from dj_assets.store.records import Result
 from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
@@ -27,9 +26,6 @@ if TYPE_CHECKING:
     from dj_assets.panels.panel import Panel, PanelContext
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
-
-VALUES_FOLDER = "annotations"
-"""The folder, among the stored results, in which each scorer's values are recorded."""
 
 
 class AnnotateStep(PanelStep, ExplainingStep):
@@ -69,37 +65,35 @@ class AnnotateStep(PanelStep, ExplainingStep):
         return context.memoize(("bound filters", self, report_progress), bind)
 
     def fingerprint_settings(self) -> Any:
-        return [(field, scorer.name, scorer.version, scorer.dump()) for field, scorer in self.scorers.items()]
+        settings = {field: [rule.name, rule.version, rule.dump()] for field, rule in self.filters.items()}
+        settings |= {field: function.identity() for field, function in self.functions.items()}
+        return [list(self.scorers), settings]
 
-    def external_inputs(self, context: StepContext) -> Any:
-        return [self._identity(context, field) for field in self.scorers]
+    def external_inputs(self, context: StepContext) -> dict[str, Any]:
+        """Return all that each field's values depend on besides the rows."""
 
-    def _identity(self, context: StepContext, field: str) -> Any:
-        if field in self.functions:
-            return self.functions[field].identity()
-        return self.bound_filters(context)[field].identity
+        def identify() -> dict[str, Any]:
+            identities = {field: bound_filter.identity for field, bound_filter in self.bound_filters(context).items()}
+            for field, function in self.functions.items():
+                identities[field] = [function.identity(), function.file_hashes(self.recipe_file)]
+            return {field: [self.version, identity] for field, identity in identities.items()}
+
+        return context.memoize(("scorer identities", self), identify)
 
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
-        inputs = {f"the code of {function.name}": function.version for function in self.functions.values()}
+        inputs: dict[str, Any] = {}
+        for function in self.functions.values():
+            inputs |= function.named_inputs(self.recipe_file)
         for bound_filter in self.bound_filters(context).values():
             inputs |= bound_filter.named_inputs
         return inputs
 
-    def values_address(self, context: StepContext, field: str, input_rows: Table) -> tuple[str, str]:
-        """Return the folder and the hash under which a field's values for these rows are stored."""
-        return VALUES_FOLDER, hash_json([self.version, input_rows.digest, self._identity(context, field)])
-
-    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
-        input_result = context.results.find(self.upstream, unit)
-        if input_result is None:
-            return []
-        return [record_path(*self.values_address(context, field, input_result.table())) for field in self.scorers]
-
     def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.annotate.addresses import value_addresses
         from dj_assets.stages.annotate.scoring import PieceScoring
 
         input_rows = task.context.results.require(self.upstream, piece).table()
-        addresses = {field: self.values_address(task.context, field, input_rows) for field in self.scorers}
+        addresses = value_addresses(task, input_rows, self.scorers, self.external_inputs(task.context))
         filters = self.bound_filters(task.context, task.report_progress)
         PieceScoring(task, self, piece, addresses).write(filters, self.functions)
 

@@ -1,8 +1,5 @@
 """Writes the rows that a map makes. Each has its parent's file, split and media, and a key made from its parent's."""
 
-from collections.abc import Iterator
-
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -13,8 +10,6 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.rows.joined_texts import as_one_text
 from dj_assets.stages.map.facts import CHILD_SUFFIX, CHILD_SUFFIX_PATTERN, MapFacts
 
-NOTHING_RETURNED = "the function returned nothing"
-
 
 class ChildWriter:
     def __init__(self, task: TaskContext) -> None:
@@ -23,21 +18,11 @@ class ChildWriter:
         task.result.facts = self._facts
 
     def write(self, parents: pa.RecordBatch, made: pl.DataFrame) -> None:
-        """Write the rows that were made from a batch, and set aside each parent that has none.
+        """Write the rows that were made from a batch.
 
         `made` has the new values of some columns, each row's `parent` as an index into the batch, and its `number`
         among that parent's children. That is null for a row that keeps its parent's key.
         """
-        is_childless = np.ones(len(parents), bool)
-        is_childless[made["parent"].to_numpy()] = False
-        if is_childless.any():
-            rejects = arrays.filter_rows(parents, is_childless)
-            reasons = arrays.to_array(pl.repeat(NOTHING_RETURNED, len(rejects), eager=True))
-            self._task.write(arrays.with_columns(rejects, _reason=reasons), "rejects")
-        for batch in self._child_batches(parents, made):
-            self._task.write(batch)
-
-    def _child_batches(self, parents: pa.RecordBatch, made: pl.DataFrame) -> Iterator[pa.RecordBatch]:
         if made.is_empty():
             return
         columns = made.drop("parent", "number").with_columns(self._identifying_columns(parents, made))
@@ -50,7 +35,7 @@ class ChildWriter:
         ):
             new_columns = {column.name: arrays.to_array(column) for column in columns[rows]}
             children = inherited.take(arrays.from_numpy(indexes[rows]))
-            yield arrays.with_columns(children, **new_columns).select(order)
+            self._task.write(arrays.with_columns(children, **new_columns).select(order))
 
     def _identifying_columns(self, parents: pa.RecordBatch, made: pl.DataFrame) -> list[pl.Series]:
         def of_parents(name: str) -> pl.Series:

@@ -7,12 +7,12 @@ import pyarrow as pa
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 from tokenizers import Tokenizer
 
-from dj_assets.columnar import arrays
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.row_locations import locate_in_batch
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
+from dj_assets.rows.chats import first_dialogue
 from dj_assets.stages.map.children import ChildWriter
 from dj_assets.stages.map.config import Chunk
 
@@ -28,8 +28,8 @@ def make_splitter(config: Chunk, tokenizer: Tokenizer | None) -> Splitter:
 
 def write_chunks(task: TaskContext, step: PieceStep, piece: Piece, splitter: Splitter) -> None:
     def only_documents(batch: pa.RecordBatch) -> pa.RecordBatch:
-        if "_passage" in batch.schema.names or arrays.has_content(batch, "_chat"):
-            index = int(arrays.lengths(batch["_chat"]).astype(bool).argmax()) if "_chat" in batch.schema.names else 0
+        index = first_dialogue(batch)
+        if index is not None:
             location = locate_in_batch(task.context, step, piece, batch, index)
             cause = f"{location} is a conversation or a QA pair, which cannot be split."
             raise step.error(f"{cause} Put such rows in a dataset of their own.", *step.place)

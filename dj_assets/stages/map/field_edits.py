@@ -11,6 +11,7 @@ from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.fields.editing import fields_overlay, member_json, remove_field, to_json, update_field
 from dj_assets.fields.templates import fill_template
+from dj_assets.rows.chats import first_dialogue
 from dj_assets.rows.joined_texts import as_one_text
 from dj_assets.rows.schema import CHAT_FIELDS, is_within
 from dj_assets.rows.serialize import PAIR_TEXT
@@ -39,7 +40,7 @@ def _find_protected_part(config: FieldEdit, batch: pa.RecordBatch) -> tuple[int,
     if arrays.has_content(batch, "_chat"):
         for name in names:
             if name == "text" or any(is_within(name, field) for field in CHAT_FIELDS):
-                index = int(arrays.lengths(batch["_chat"]).astype(bool).argmax())
+                index = first_dialogue(batch) or 0
                 return index, f'is a conversation, whose "{name}" comes from its messages. Edit those in a function.'
     if "_passage" in batch.schema.names:  # `check` can tell this only if all of a pool's rows are pairs.
         for name in names:

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from dj_assets.columnar import arrays
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.functions.calling import Caller
 from dj_assets.functions.config import UserFunction
-from dj_assets.functions.inputs import Row, as_dictionaries, as_frame, in_fixed_batches, schema_of
+from dj_assets.functions.inputs import Row, as_dictionaries, in_fixed_batches, schema_of
 from dj_assets.functions.json_values import UnusableResult
 from dj_assets.stages.map.children import ChildWriter
 from dj_assets.stages.map.row_encoding import DOCUMENT_COLUMNS, PAIR_COLUMNS, encode_document, encode_pair
+
+NOTHING_RETURNED = "the function returned nothing"
 
 
 class _Returned(NamedTuple):
@@ -37,7 +41,7 @@ def write_mapped_rows(task: TaskContext, step: PieceStep, piece: Piece, function
     if function.takes_batches:
         schema = schema_of(read_batches())
         for batch in in_fixed_batches(read_batches(), function.rows_per_call):
-            _write(task, writer, caller, batch, _map_frame(caller, batch, as_frame(batch, schema)))
+            _write(task, writer, caller, batch, _map_frame(caller, batch, caller.frame_of(batch, schema)))
     else:
         for batch in read_batches():
             _write(task, writer, caller, batch, _map_rows(caller, batch))
@@ -46,34 +50,34 @@ def write_mapped_rows(task: TaskContext, step: PieceStep, piece: Piece, function
 def _write(
     task: TaskContext, writer: ChildWriter, caller: Caller, batch: pa.RecordBatch, returned: Iterable[_Returned]
 ) -> None:
-    """Encode each row as it comes, since the function may change it later, and write them whenever a batch is full."""
+    """Encode each row as it comes, since the function may change it later. Set aside each parent that gives none."""
     has_pairs = "_passage" in batch.schema.names
     columns = PAIR_COLUMNS if has_pairs else DOCUMENT_COLUMNS
     schema = {"parent": pl.Int64, "number": pl.Int64} | dict.fromkeys(columns, pl.String)
     texts = pl.Series(batch["text"])
     chats = [] if has_pairs else batch["_chat"].to_pylist()
+    has_result = np.zeros(len(batch), bool)
     encoded: list[tuple[Any, ...]] = []
     encoded_size = 0
-    first_parent = 0
-
-    def flush(end_parent: int) -> None:
-        made = pl.DataFrame(encoded, schema, orient="row").with_columns(pl.col("parent") - first_parent)
-        writer.write(batch[first_parent:end_parent], made)
-        encoded.clear()
-
     for parent, number, row in returned:
-        if encoded_size > task.compute.batch_bytes and not number:
-            flush(parent)
-            encoded_size = 0
-            first_parent = parent
         with caller.checking(batch, parent):
             if has_pairs:
                 values = encode_pair(row, texts[parent])
             else:
                 values = encode_document(row, texts[parent] if chats[parent] else "", chats[parent])
+        has_result[parent] = True
         encoded.append((parent, number, *values))
         encoded_size += sum(map(len, values))
-    flush(len(batch))
+        if encoded_size > task.compute.batch_bytes:
+            writer.write(batch, pl.DataFrame(encoded, schema, orient="row"))
+            encoded = []
+            encoded_size = 0
+    writer.write(batch, pl.DataFrame(encoded, schema, orient="row"))
+
+    if not has_result.all():
+        rejects = arrays.filter_rows(batch, ~has_result)
+        reasons = arrays.to_array(pl.repeat(NOTHING_RETURNED, len(rejects), eager=True))
+        task.write(arrays.with_columns(rejects, _reason=reasons), "rejects")
 
 
 def _map_rows(caller: Caller, batch: pa.RecordBatch) -> Iterator[_Returned]:

@@ -29,7 +29,7 @@ class MapStage(Stage[MapConfig]):
         if isinstance(self.config, FieldEdit):
             fields = fields.removing(self.config.removes).adding(self.config.writes)
         elif isinstance(self.config, UserFunction):
-            fields = FieldNames(fields.known)  # It may add any.
+            fields = FieldNames(fields.known)  # It may add any, also inside those.
         return rows.as_text().with_fields(fields)
 
     def field_uses(self) -> list[FieldUse]:

@@ -71,6 +71,7 @@ class _RowMakingStep(_MapStep):
     facts_type = MapFacts
     makes_new_rows = True
     new_rows_name = "rows"
+    new_rows_share_id = True
     key_suffix_pattern = CHILD_SUFFIX_PATTERN
     added_columns = (Column("_document", "The key of the document that it was made from", is_in_examples=False),)
 
@@ -127,8 +128,11 @@ class FunctionStep(_RowMakingStep):
     def fingerprint_settings(self) -> Any:
         return self.config.identity()
 
+    def external_inputs(self, context: StepContext) -> Any:
+        return self.config.file_hashes(self.recipe_file)
+
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
-        return {f"the code of {self.config.name}": self.config.version}
+        return self.config.named_inputs(self.recipe_file)
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.map.function import write_mapped_rows

@@ -5,8 +5,10 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from dj_assets.filters import RULES, BatchFilter
 from dj_resources.errors import UserError
 from dj_tests.project import docs
+from dj_tests.promises.test_versions import NEED_A_MODEL, PROSE, SETTINGS
 
 SCORERS = """
 from pathlib import Path
@@ -36,6 +38,20 @@ def too_few(texts: pl.Series):
 
 def inverse(text):
     return 1 / (len(text) - 2)
+
+def by_length(frame: pl.DataFrame):
+    return frame.sort(pl.col("text").str.len_chars(), descending=True).select("_key", "text", "n")
+
+Row = dict
+
+def aliased(row: "Row | None"):
+    return row["n"]
+
+def halved(score: float):
+    return score / 2
+
+def huge(text):
+    return 1.7e308 if text == "a" else -1.7e308
 
 class Commas(Filter):
     def signal(self, text):
@@ -85,6 +101,8 @@ def test_it_drops_nothing_and_says_that_a_threshold_has_no_effect(project, score
         ("scorers:lengths", [1, 2]),
         ({"scorers:lengths": {"field": "title", "batch_size": 1}}, [5, None]),
         ("scorers:doubled", [2, 4]),
+        ("scorers:by_length", [{"text": "a", "n": 1}, {"text": "b,", "n": 2}]),
+        ("scorers:aliased", [1, 2]),
         ("scorers:Commas", [0, 1]),
     ],
     ids=str,
@@ -131,6 +149,42 @@ def test_no_row_is_scored_again_for_a_later_change_or_for_another_field(project,
     assert calls(project) == len(ROWS)
     project.write("scorers.py", SCORERS + "# Edited.\n")
     assert "the code of scorers:logged changed" in project.cli("status").out
+
+
+def test_a_function_of_the_text_is_not_called_again_for_a_change_to_other_fields(project, scorers):
+    for earlier in ({"chars": "length"}, {"words": "words_num"}):
+        project.dataset(steps=[{"annotate": earlier}, {"annotate": {"score": "scorers:logged"}}])
+        project.build()
+    assert calls(project) == len(ROWS)
+
+
+def test_check_knows_the_signals_of_every_built_in_filter(project, model):
+    project.write("data/a.jsonl", [{"text": "A page.", "url": "https://example.org"}])
+    project.write("list.txt", "example.org\n" + PROSE)
+    scorers = {
+        name: {name: SETTINGS.get(name)} for name in RULES.keys() - NEED_A_MODEL if issubclass(RULES[name], BatchFilter)
+    }
+    scorers["field"] = {"field": {"name": "url"}}
+    steps = [{"qa": {"model": "m"}}, {"annotate": scorers}]
+    project.recipe({"web": {"source": "data", "steps": steps}}, models={"m": model.settings})
+    project.build()
+    row = project.show()[0]
+    for name in scorers:
+        assert (tuple(row[name]) if isinstance(row[name], dict) else ()) == RULES[name].several_signals
+
+    project.dataset(steps=[{"annotate": {"q": "gopher_quality"}}, {"select": {"by": "q.wordz", "top": 1}}])
+    assert 'no field is called "q.wordz". Did you mean "q.words"?' in project.cli("check").err
+
+
+def test_a_score_cannot_hide_behind_a_conversations_own_field(project):
+    project.write("data/a.jsonl", [{"text": "plain"}, {"instruction": "Say", "output": "yes"}])
+    with pytest.raises(UserError, match=r"annotate.response: data/a.jsonl:2 is a conversation"):
+        annotated(project, response="length")
+
+
+def test_the_report_draws_the_largest_floats(project, scorers):
+    annotated(project, score="scorers:huge")
+    assert project.cli("report").code == 0
 
 
 def test_no_second_copy_of_the_text_is_stored(project):
@@ -193,10 +247,11 @@ def test_a_failure_names_the_row(project, scorers, scorer, message):
         ({"text": "length"}, "a part of the row itself"),
         ({"a.b": "length"}, "a dot would lead"),
         ({"_key": "length"}, "kept for the columns"),
+        ({"x": "scorers:halved"}, "is annotated as float"),
         ({"x": "grounded"}, "Put it after qa"),
         ("length", "the name of each new field"),
     ],
 )
-def test_check_refuses(project, fields, words):
+def test_check_refuses(project, scorers, fields, words):
     project.dataset(steps=[{"annotate": fields}])
     assert words in project.cli("check").err

@@ -107,3 +107,18 @@ def test_a_conversation_is_not_split_or_put_at_odds_with_its_text(project, edit)
 def test_check_refuses(project, edit, words):
     project.dataset(steps=[{"map": edit}])
     assert words in project.cli("check").err
+
+
+def test_a_null_is_renamed_like_any_value(project):
+    rows = [{"text": "t", "old": None, "new": 1}, {"text": "u", "old": 2}, {"text": "v", "new": 3}]
+    assert [row["new"] for row in exported(project, rows, {"rename": {"old": "new"}})] == [None, 2, 3]
+
+
+def test_a_blend_that_excludes_an_id_excludes_its_chunks(project):
+    project.write("data/a.jsonl", [{"id": key, "text": "one two"} for key in ("a.b", "a.b-more", "c")])
+    web = {"source": {"path": "data", "id": "id"}, "steps": [{"map": {"chunk": {"max_chars": 3}}}]}
+    member = {"dataset": "web", "exclude": ["a.b", "c-m1"]}
+    project.recipe({"web": web}, blends={"mix": {"train": {"blend_epochized": [member]}, "export": "jsonl"}})
+    assert project.warnings() == []
+    lines = [line for path in project.version("mix").rglob("*.jsonl") for line in path.read_text().splitlines()]
+    assert sorted(json.loads(line)["_key"] for line in lines) == ["a%2Eb-more-m0", "a%2Eb-more-m1", "c-m0"]

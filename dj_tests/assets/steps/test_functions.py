@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 
+import pyarrow as pa
 import pytest
 
 from dj_resources.errors import UserError
@@ -81,6 +82,44 @@ def test_settings_have_the_types_of_their_parameters_and_any_name(project):
     code = "def f(row, name: str, version, rate=0.5, other=object()): return row | {'got': [name, version, rate]}"
     rows = mapped(project, code, settings={"name": "007", "version": 3, "rate": "2"})
     assert rows["a"]["got"] == ["007", 3, 2.0]
+
+
+def test_the_order_of_a_mapping_among_the_settings_counts(project):
+    code = "def f(row, pairs: dict): return row | {'first': next(iter(pairs))}"
+    assert mapped(project, code, settings={"pairs": {"a": 1, "b": 2}})["a"]["first"] == "a"
+    assert mapped(project, code, settings={"pairs": {"b": 2, "a": 1}})["a"]["first"] == "b"
+
+
+def test_a_path_starts_at_the_recipe_and_its_file_is_watched(project):
+    code = "from pathlib import Path\ndef f(row, words: Path): return row | {'words': words.read_text()}"
+    project.write("words.txt", "old")
+    mapped(project, code, settings={"words": "words.txt"})
+    project.write("words.txt", "new")
+    assert "the file words of mine:f changed" in project.cli("status").out
+    assert mapped(project, code, settings={"words": "words.txt"})["a"]["words"] == "new"
+
+
+def test_the_many_children_of_one_row_are_written_in_small_batches(project):
+    code = "def f(row): return [row | {'text': str(n)} for n in range(200)]"
+    rows = mapped(project, code, [{"id": "a", "text": "", "html": "x" * 50_000}], compute={"memory": "1MB"})
+    assert list(rows) == [f"a-m{n}" for n in range(200)]
+    largest = max(project.out.glob(".work/blobs/*.arrow"), key=lambda path: path.stat().st_size)
+    assert max(map(len, pa.ipc.open_stream(largest))) < 20
+
+
+def test_a_functions_own_batch_size_is_that_of_its_batches(project):
+    code = "def f(frame: pl.DataFrame, batch_size=2): return frame.with_columns(got=pl.len() * 10 + batch_size)"
+    for settings, expected in ((None, [22, 22, 12]), ({"batch_size": 1}, [11, 11, 11])):
+        assert [row["got"] for row in mapped(project, code, docs("a", 3), settings, "data").values()] == expected
+
+
+def test_a_type_gives_every_frame_a_column_that_its_file_lacks(project):
+    code = "def f(frame: pl.DataFrame): return frame.with_columns(known=pl.col('lang').str.starts_with('e'))"
+    with pytest.raises(UserError, match="give it a type in this step's settings"):
+        mapped(project, code)
+    assert mapped(project, code, settings={"types": {"lang": "str"}})["a"] == ROWS[0] | {"known": None}
+    with pytest.raises(UserError, match=r"types.id: in data/a.jsonl, the field cannot be read as int"):
+        mapped(project, code, settings={"types": {"id": "int"}})
 
 
 def test_an_edit_to_the_code_maps_again(project):
@@ -218,7 +257,7 @@ def test_a_chats_text_cannot_be_changed_apart_from_its_messages(project):
 
 SIGNATURES = {
     "def f(): ...": "has no parameter",
-    "def f(row, index): ...": 'f needs "index"',
+    "def f(row, index): ...": 'mine:f needs "index"',
     "def f(text: str): ...": "annotated as str. Here it has to be dict or pl.DataFrame",
     "def f(rows: list[dict]): ...": "annotated as list",
     "def f(frame: 'pd.DataFrame'): ...": "a type of pandas",

@@ -83,3 +83,12 @@ def test_show_prints_the_scores_beside_the_text(web, monkeypatch):
     header, first, *_ = web.cli("show", "web", "--stage", "select").out.splitlines()
     assert header.split()[-3:] == ["text", "chars", "quality"]
     assert "14  words 3, word_length 4," in first
+
+
+def test_explain_finds_a_line_in_whichever_member_of_a_pool_kept_it(project):
+    project.write("data/a.jsonl", [{"id": "a", "text": "x", "n": 1}, {"id": "b", "text": "y", "n": 2}])
+    datasets = {"raw": {"source": {"path": "data", "id": "id"}}, "web": {"from": ["top", "bottom"]}}
+    datasets |= {end: {"from": "raw", "steps": [{"select": {"by": "n", end: 1}}]} for end in ("top", "bottom")}
+    project.recipe(datasets)
+    project.build()
+    assert [trace["key"] for trace in explain(project, "data/a.jsonl:1") if trace["dataset"] == "web"] == ["bottom-a"]

@@ -1,0 +1,55 @@
+"""Says where each scorer's values for a piece's rows are stored.
+
+A scorer that is slow and reads one text has its values stored by those texts. They are then reused after an earlier
+step has changed other fields.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from dj_assets.columnar import arrays
+from dj_assets.engine.task import TaskContext
+from dj_assets.fields.reading import read_field
+from dj_assets.filters import RULES
+from dj_assets.functions.config import UserFunction
+from dj_assets.stages.annotate.config import Scorer, field_read_by
+from dj_assets.store.hashing import hash_json
+from dj_assets.store.records import Table
+from dj_assets.store.tables import RowDigest
+
+VALUES_FOLDER = "annotations"
+"""The folder, among the stored results, in which the values are recorded."""
+
+
+def value_addresses(
+    task: TaskContext, rows: Table, scorers: Mapping[str, Scorer], identities: Mapping[str, Any]
+) -> dict[str, tuple[str, str]]:
+    """Return the folder and the hash for each field. `identities` has all else that each field's values depend on."""
+    digests: dict[str | None, str] = {None: rows.digest}
+    addresses = {}
+    for field, scorer in scorers.items():
+        text_field = _only_text_read(scorer)
+        if text_field and text_field not in digests:
+            digests[text_field] = _hash_field(task.read(rows), text_field)
+        addresses[field] = (VALUES_FOLDER, hash_json([digests[text_field], identities[field]]))
+    return addresses
+
+
+def _only_text_read(scorer: Scorer) -> str | None:
+    """Return the one field that a slow scorer reads. Return None if it may read more, or is quicker than a lookup."""
+    if isinstance(scorer, UserFunction):
+        is_slow_reader_of_one_text = scorer.takes in ("text", "texts")
+    else:
+        is_slow_reader_of_one_text = scorer.name in RULES and scorer.costly and not scorer.needs_pairs
+    if not is_slow_reader_of_one_text:
+        return None
+    return field_read_by(scorer) or "text"
+
+
+def _hash_field(batches: Iterable[pa.RecordBatch], name: str) -> str:
+    digest = RowDigest()
+    for batch in batches:
+        digest.update(arrays.to_batch(read_field(batch, name).to_frame("value")))
+    return digest.hexdigest()
