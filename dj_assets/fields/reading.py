@@ -1,4 +1,4 @@
-"""Reads one field of a batch of rows, and turns its values into what rows are grouped or sorted by.
+"""Reads one field of a batch of rows, and turns its values into what rows are grouped by.
 
 A field is a column such as `text`, a member of the JSON in `_fields`, a member of a conversation's `_chat`, or one of a
 table's columns.
@@ -18,10 +18,6 @@ JSON_COLUMNS = ("_fields", "_chat")
 """The columns that hold fields as JSON, in the order in which a field is looked for."""
 TEXT_COLUMNS = ("_key", "text", "query", "response", "_passage", "_document", "_model")
 """The columns that can be read as fields."""
-ISO_TIME = (
-    r"^(?<date>\d{4}-\d\d-\d\d)(?:[T ](?<time>\d\d:\d\d)(?<seconds>:\d\d(?:\.\d+)?)?)?"
-    r"(?: ?(?:Z|UTC|(?<zone>[+-]\d\d(?::?\d\d)?)))?$"
-)
 
 
 def read_field(batch: pa.RecordBatch, name: str, schema: RowSchema | None = None) -> pl.Series:
@@ -83,30 +79,3 @@ def group_values(values: pl.Series) -> pl.Series:
     `1.10` is not in one with `1.1`, because such a value may be a version or a month.
     """
     return values.str.replace(WHOLE_NUMBER_WITH_FRACTION, "${1}").replace({"True": "true", "False": "false"})
-
-
-def sort_values(values: pl.Series) -> pl.Series:
-    """Return a field's values as floats to rank rows by, or null where one is no number, boolean or ISO 8601 time.
-
-    A time becomes seconds since 1970. It counts as UTC unless it has an offset.
-    """
-    texts = values.str.strip_chars()
-    numbers = texts.cast(pl.Float64, strict=False).fill_nan(None)
-    if numbers.null_count() == texts.null_count():
-        return numbers
-    text = pl.col("text")
-    boolean = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    others = texts.to_frame("text").select(pl.coalesce(boolean, _seconds_since_1970(text))).to_series()
-    return numbers.fill_null(others)
-
-
-def _seconds_since_1970(text: pl.Expr) -> pl.Expr:
-    part = text.str.extract_groups(ISO_TIME).struct.field
-    in_full = pl.concat_str(
-        part("date"),
-        pl.lit("T"),
-        part("time").fill_null("00:00"),
-        part("seconds").fill_null(":00"),
-        part("zone").fill_null("+00:00"),
-    )
-    return in_full.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False).dt.epoch("us") / 1e6

@@ -40,7 +40,7 @@ def write_duplicates(
     pieces = numbering.pieces
     links = find_clusters(task, _read_signatures(task, numbering), numbering.item_count, max_distance)
     members = _cluster_members(task, numbering, links, ranks)
-    order = ["cluster", "number"] if ranks is None else ["cluster", "rank", "number"]
+    order = ["cluster", "number"] if ranks is None else ["cluster", "rank", "remainder", "number"]
     all_duplicates = _duplicates_with_survivors(task.sort(members, order, share=0.5))
 
     against_datasets = pl.Series([piece.against_dataset for piece in pieces], dtype=pl.String)
@@ -102,9 +102,10 @@ def _cluster_members(
                 "key": pl.Series(batch["_key"].take(arrays.from_numpy(rows))),
             }
             if rank_cursor:
-                columns["rank"] = arrays.to_numpy(rank_cursor.take(len(batch))["rank"])[rows]
+                columns |= arrays.to_frame(rank_cursor.take(len(batch)))[rows].to_dict()
             elif ranks is not None:
                 columns["rank"] = np.full(len(rows), -np.inf)
+                columns["remainder"] = np.zeros(len(rows))
             if len(rows):
                 yield pl.DataFrame(columns)
 

@@ -12,6 +12,10 @@ class SignatureFacts(TypedDict):
 class RankFacts(TypedDict):
     with_value: int
     """How many of the piece's rows have a number or a date in the field that `keep` names."""
+    unranked: int
+    """How many have another value in it."""
+    example: str | None
+    """The first such value."""
 
 
 class LineSignatureFacts(SignatureFacts):

@@ -33,6 +33,7 @@ from dj_assets.text.spans import NO_WINDOW
 from dj_assets.text.splitting import CHARACTERS, CLAUSES, TERMS
 
 SPLITTERS_BY_UNIT = {"word": TERMS, "character": CHARACTERS, "clause": CLAUSES}
+BLANK_VALUES = ["", "[]", "{}"]
 UINT32_MAX = 2**32 - 1
 SIMHASH_BITS = 64
 
@@ -53,11 +54,12 @@ def compute_signatures(
     columns = {}
     if config.field:
         texts = read_field(batch, config.field, schema).fill_null("").alias("text")
-        columns["has_value"] = arrays.to_array(texts.str.strip_chars(PYTHON_SPACES) != "")
     else:
         texts = pl.Series("text", batch["text"])
     if config.ignore:
         texts = texts.str.replace_all(config.ignore, "")
+    if config.field:
+        columns["has_value"] = arrays.to_array(~texts.str.strip_chars(PYTHON_SPACES).is_in(BLANK_VALUES))
     bands, check = _signatures_of_texts(config, texts)
     if not config.field and arrays.has_content(batch, "_media"):
         bands = bands ^ _hash_media(batch["_media"])[:, None]  # One caption under two images makes no duplicate.

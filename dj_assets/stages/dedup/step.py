@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
+EXAMPLE_CHARS = 100
+
 Config = TypeVar("Config", bound=DedupConfig)
 
 
@@ -111,14 +113,25 @@ class DedupRanksStep(PieceStep):
         return self.keep.dump()
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.stages.dedup.ranks import compute_ranks, count_values
+        from dj_assets.stages.dedup.ranks import compute_ranks
 
-        with_value = 0
+        facts = RankFacts(with_value=0, unranked=0, example=None)
         rank = partial(compute_ranks, self.keep, schema=self.input_schema(piece))
-        for ranks in task.map(rank, self.batches(task, piece)):
+        for ranks, with_value, unranked in task.map(rank, self.batches(task, piece)):
             task.write(ranks)
-            with_value += count_values(ranks)
-        task.result.facts = RankFacts(with_value=with_value)
+            facts["with_value"] += with_value
+            facts["unranked"] += len(unranked)
+            if facts["example"] is None and len(unranked):
+                facts["example"] = unranked[0][:EXAMPLE_CHARS]
+        task.result.facts = facts
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        facts = [result.facts_as(RankFacts) for result in results if result.facts_as(RankFacts)["unranked"]]
+        if not facts:
+            return []
+        count = sum(each["unranked"] for each in facts)
+        cause = f'"{self.keep.field}" is no number or ISO 8601 date in {count:,} of the rows'
+        return [f'{self.name}: {cause}, which lose to any row with one. One has "{facts[0]["example"]}".']
 
 
 class MergeStep(DatasetStep, Generic[Config]):

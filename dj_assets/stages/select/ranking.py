@@ -14,7 +14,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.select.config import SelectConfig
-from dj_assets.stages.select.summaries import rank_of
+from dj_assets.stages.select.summaries import RANK_COLUMNS, with_ranks
 from dj_assets.store.records import Result, Table
 
 # The kinds of entry, in the order that they have within a group.
@@ -27,6 +27,7 @@ ENTRY_SCHEMA = pl.Schema(
         "group": pl.String(),
         "kind": pl.UInt8(),
         "rank": pl.Float64(),
+        "remainder": pl.Float64(),
         "_key": pl.String(),
         "piece": pl.UInt32(),
         "position": pl.UInt64(),  # In a count entry, this is the count.
@@ -38,7 +39,7 @@ def write_unselected(task: TaskContext, config: SelectConfig, summaries: Mapping
     """Write a table with the `position` of each row that a piece loses, under the piece's name."""
     pieces = list(summaries)
     entries = _entries(task, config, [result.table() for result in summaries.values()])
-    ranked = task.sort(entries, ["group", "kind", "rank", "_key"], share=0.6)
+    ranked = task.sort(entries, ["group", "kind", *RANK_COLUMNS], share=0.6)
     unselected_count = 0
     open_table = None
     for chunk in task.sort(_unselected(config, ranked), ["piece", "position"], share=0.25):
@@ -53,11 +54,11 @@ def write_unselected(task: TaskContext, config: SelectConfig, summaries: Mapping
 
 
 def _entries(task: TaskContext, config: SelectConfig, summaries: Sequence[Table]) -> Iterator[pl.DataFrame]:
-    rank = rank_of(config)
+    rank = pl.col("rank")
     for piece_index, table in enumerate(summaries):
         start = 0
         for batch in task.read(table):
-            summary = arrays.to_frame(batch)
+            summary = with_ranks(config, arrays.to_frame(batch))
             rows = summary.with_columns(
                 rank.fill_null(0),
                 kind=pl.when(rank.is_null()).then(UNRANKED).otherwise(RANKED),
@@ -65,7 +66,9 @@ def _entries(task: TaskContext, config: SelectConfig, summaries: Sequence[Table]
                 position=pl.int_range(start, start + summary.height),
             )
             counts = (
-                summary.group_by("group").len("position").with_columns(kind=COUNT, rank=0, _key=pl.lit(""), piece=0)
+                summary.group_by("group")
+                .len("position")
+                .with_columns(kind=COUNT, rank=0, remainder=0, _key=pl.lit(""), piece=0)
             )
             yield pl.concat(frame.select(ENTRY_SCHEMA.names()).cast(ENTRY_SCHEMA) for frame in (counts, rows))
             start += summary.height

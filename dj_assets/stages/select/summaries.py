@@ -1,6 +1,7 @@
 """A piece's *summary* has a row for each of its rows, with just what a selection goes by.
 
-Its columns are `_key`, `group`, and for a selection by a field that field's `value` as text and as a `number`.
+Its columns are `_key`, `group`, and for a selection by a field that field's `value` as text, with the `number`
+and `remainder` of `sort_values`.
 """
 
 from collections.abc import Iterable
@@ -13,11 +14,14 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.fields.editing import to_json
-from dj_assets.fields.reading import group_values, read_field, sort_values
+from dj_assets.fields.ranking import sort_values
+from dj_assets.fields.reading import group_values, read_field
 from dj_assets.rows.schema import RowSchema
 from dj_assets.stages.select.config import SelectConfig
 from dj_assets.stages.select.facts import SummaryFacts
 
+RANK_COLUMNS = ("rank", "remainder", "_key")
+"""What the rows of a group are ordered by. The lowest come first, and are kept."""
 MAX_VALUE_CHARS = 100
 SAMPLE_SALT = "sample:"
 """It keeps a sample independent of the splits and of the shuffling, which go by hashes of the keys too."""
@@ -45,12 +49,13 @@ def _summarize(config: SelectConfig, schema: RowSchema, batch: pa.RecordBatch) -
     if config.by is None:
         return summary
     values = read_field(batch, config.by, schema)
-    return summary.with_columns(value=values.str.slice(0, MAX_VALUE_CHARS), number=sort_values(values))
+    return summary.with_columns(value=values.str.slice(0, MAX_VALUE_CHARS)).hstack(sort_values(values))
 
 
-def rank_of(config: SelectConfig) -> pl.Expr:
-    """Return the float that a summary's rows are ranked by, the lowest first. It is null for a row without a value."""
+def with_ranks(config: SelectConfig, summary: pl.DataFrame) -> pl.DataFrame:
+    """Add the `RANK_COLUMNS` to a summary. `rank` is null for a row without a value."""
     if config.sample:
         key_hash = polars_hash.concat_str([pl.lit(SAMPLE_SALT), pl.col("_key")]).nchash.xxh3_64(seed=config.seed)
-        return (key_hash // 2**11).cast(pl.Float64).alias("rank")  # A float holds 53 bits exactly.
-    return (-pl.col("number") if config.top else pl.col("number")).alias("rank")
+        return summary.with_columns(rank=(key_hash // 2**11).cast(pl.Float64), remainder=0.0)  # 53 bits fit exactly.
+    sign = -1 if config.top else 1
+    return summary.with_columns(rank=sign * pl.col("number"), remainder=sign * pl.col("remainder"))

@@ -138,3 +138,16 @@ def test_a_mistake_is_named(project, dedup, message):
     said = project.cli("run")
     assert said.code != 0
     assert message in said.err
+
+
+@pytest.mark.parametrize(("direction", "best"), [("highest", "r2"), ("lowest", "r1")])
+def test_large_integers_are_ranked_exactly_and_other_values_are_warned_of(project, direction, best):
+    records = [{"n": 2**60 + 2}, {"n": 2**60 + 1}, {"n": 2**60 + 3}, {"n": "May"}]
+    assert set(build(project, records, {"exact": {"keep": {direction: "n"}}}).values()) == {best}
+    [warning] = project.warnings()
+    assert '"n" is no number or ISO 8601 date in 1 of the rows' in warning
+
+
+def test_a_field_with_nothing_left_to_compare_matches_nothing(project):
+    records = [{"url": "#1"}, {"url": "?q=2"}, {"url": []}, {"url": []}, {"url": "a#1"}, {"url": "a"}]
+    assert build(project, records, {"exact": {"field": "url", "ignore": "[?#].*"}}) == {"r5": "r4"}
