@@ -15,7 +15,7 @@ SOURCE_COLUMNS = (
     Column("_file", "The hash of its file's name", is_in_examples=False),
     Column("_line", "The line of the file", is_in_examples=False),
     Column("_draw", "The hash that shares of splits go by", is_in_examples=False),
-    Column("_fields", "The source's other fields, as JSON"),
+    Column("_fields", "Its other fields, from the source or from a step, as JSON"),
     Column("text", "The document, or the question with its answer"),
     Column("_chat", "A conversation, as JSON, if the row is one"),
     Column("_media", "The bytes of its images and other parts, if it has any"),

@@ -111,6 +111,9 @@ class SelectStep(PanelStep, ExplainingStep):
     def fingerprint_settings(self) -> Any:
         return [self.config.by, self.config.describe()]
 
+    def rule_names(self) -> list[str]:
+        return [f"Keep {self.config.describe()}."]
+
     def _unselected(self, context: StepContext, piece: Piece) -> Table:
         return context.results.require(self.merge).table(piece.name)
 
