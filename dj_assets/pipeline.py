@@ -11,13 +11,15 @@ from typing import Any
 from dj_assets.blends.step import BlendExportStep, BlendPublishStep
 from dj_assets.engine.origins import OriginStep
 from dj_assets.engine.step import PieceStep, Step
+from dj_assets.filters.field import FieldFilter
 from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.finish_step import FinishStep
 from dj_assets.publish.step import FinalStep, PublishStep
-from dj_assets.recipe import RecipeFile
+from dj_assets.recipe import DatasetConfig, RecipeFile
 from dj_assets.recipe.loading import RecipeSource, read_recipe_file
 from dj_assets.stages.base import BuildContext, FieldUse, Phase, Stage
 from dj_assets.stages.field_presence import FieldPresenceStep
+from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.stages.registry import stages_of
 from dj_assets.stages.validation import find_mistakes
@@ -89,7 +91,17 @@ def build_pipelines(recipe_file: RecipeFile) -> dict[str, Pipeline]:
     for name in recipe_file.recipe.build_order():
         build = _build_blend if name in recipe_file.recipe.blends else _build_dataset
         pipelines[name] = build(recipe_file, name, pipelines)
+    for name, dataset in recipe_file.recipe.datasets.items():
+        for step in pipelines[name].final.ancestors:
+            if isinstance(step, IngestStep):
+                step.read_fields |= _fields_read_by(dataset)
     return pipelines
+
+
+def _fields_read_by(dataset: DatasetConfig) -> set[str]:
+    """Return the fields that a dataset's stages read, even those that the rows may lack."""
+    names = {use.name for stage in stages_of(dataset) for use in stage.field_uses()}
+    return names | {rule.field for rule in dataset.rules if isinstance(rule, FieldFilter)}
 
 
 def _build_blend(recipe_file: RecipeFile, name: str, built: dict[str, Pipeline]) -> Pipeline:

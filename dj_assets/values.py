@@ -23,6 +23,16 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def as_boolean(value: Any) -> bool | None:
+    """Return the boolean that a recipe's value spells, or None if it is something else, such as a column's name."""
+    word = str(value).lower()
+    if word in ("true", "yes", "on"):
+        return True
+    if word in ("false", "no", "off"):
+        return False
+    return None
+
+
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_]*", name):
         raise RecipeError(f'"{name}" will name files and assets. Use only ASCII letters, digits and inner underscores.')

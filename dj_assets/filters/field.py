@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from dj_assets.filters.base import BatchFilter, signal, within
 from dj_assets.settings import RecipeError
@@ -21,8 +21,12 @@ if TYPE_CHECKING:
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
 
-JSON_SCALAR = r""""(?:[^"\\]|\\.)*"|[^\s,\[\]"]+"""
+JSON_STRING = r'"(?:[^"\\]|\\.)*"'
+JSON_SCALAR = rf'{JSON_STRING}|[^\s,\[\]"]+'
 """A string, or another scalar, in the JSON of a list."""
+JSON_ITEM = rf"\s*(?:{JSON_STRING}|-?[0-9][0-9.eE+-]*|true|false|null)\s*"
+FLAT_JSON_LIST = rf"^\[(?:{JSON_ITEM}(?:,{JSON_ITEM})*)?\]$"
+"""A list that has no lists or objects in it. Text such as `[deleted]` is none."""
 Values = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
@@ -55,11 +59,13 @@ class FieldCondition(FieldFilter):
     none_of: Values = ()
     """The values to drop. If the field is a list, none of its items may be among them."""
     matches: Pattern | None = None
-    """A regular expression to find in the value."""
+    """A regular expression to find in the value. If the field is a list, it has to be found in one of the items. Except
+    in a table, it may also be found in the list's JSON."""
     not_matches: Pattern | None = None
-    """A regular expression that must not be found in the value."""
+    """A regular expression that must not be found in the value, or in any item if the field is a list."""
     keep_missing: bool = False
     """Keep rows that lack the field."""
+    _is_for_table: bool = PrivateAttr(False)
 
     @model_validator(mode="after")
     def _check_has_a_condition(self) -> Self:
@@ -73,6 +79,12 @@ class FieldCondition(FieldFilter):
     def thresholds(cls) -> set[str]:
         return set(cls.model_fields) - {"field"}
 
+    def for_table(self) -> Self:
+        """Return the filter as it applies to a table's rows, where `matches` never sees the JSON of a list."""
+        copy = self.model_copy()
+        copy._is_for_table = True
+        return copy
+
     def signals(self, docs: Documents) -> Signals:
         return {"value": docs.field(self.field)}
 
@@ -83,10 +95,12 @@ class FieldCondition(FieldFilter):
             is_kept &= within(_as_number(value), self.min_value, self.max_value)
         if self.one_of:
             is_kept &= _has_any_of(value, self.one_of)
-        if self.matches:
-            is_kept &= value.str.contains(self.matches)
+        if self.matches and self._is_for_table:
+            is_kept &= _has_match(value, self.matches)
+        elif self.matches:  # Released recipes have patterns that are written for a list's JSON.
+            is_kept &= value.str.contains(self.matches) | _has_match(value, self.matches)
         if self.not_matches:
-            is_kept &= ~value.str.contains(self.not_matches)
+            is_kept &= ~_has_match(value, self.not_matches)
         if self.keep_missing:
             is_kept |= value.is_null()
         return {"value": is_kept}
@@ -95,6 +109,24 @@ class FieldCondition(FieldFilter):
 def _as_number(text: pl.Expr) -> pl.Expr:
     """Return the text as a float, or null if it is not a number."""
     return text.str.strip_chars().cast(float, strict=False).fill_nan(None)
+
+
+def _has_match(value: pl.Expr, pattern: str) -> pl.Expr:
+    """Return whether the pattern is found in any item of a JSON list, or else in the value if that is no such list."""
+    import polars as pl
+
+    is_list = value.str.contains(FLAT_JSON_LIST)
+    items = pl.when(is_list).then(value).str.extract_all(JSON_SCALAR)
+    is_match = (pl.element() != "null") & _item_text(pl.element()).str.contains(pattern)
+    return pl.when(is_list).then(items.list.eval(is_match).list.any()).otherwise(value.str.contains(pattern))
+
+
+def _item_text(item: pl.Expr) -> pl.Expr:
+    """Return an item of a JSON list without its quotes and escapes."""
+    import polars as pl
+
+    unescaped = pl.when(item.str.contains("\\", literal=True)).then(item).str.json_path_match("$")
+    return unescaped.fill_null(item.str.strip_prefix('"').str.strip_suffix('"'))
 
 
 def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
@@ -108,11 +140,10 @@ def _has_any_of(value: pl.Expr, choices: tuple[str, ...]) -> pl.Expr:
         return pl.lit(False)
     normalized_choices = pl.select(_normalize(pl.lit(pl.Series(choices, dtype=pl.String)))).to_series().to_list()
     is_list = value.str.contains(r"(?s)^\[.*\]$")
-    # Taking a list apart is slow. Every spelling of a value contains its usual one, apart from case.
-    may_have_choice = value.str.contains_any(normalized_choices, ascii_case_insensitive=True)
+    # Taking a list apart is slow. Every spelling of a value contains its usual one, apart from case and escapes.
+    may_have_choice = value.str.contains_any([*normalized_choices, "\\"], ascii_case_insensitive=True)
     items = pl.when(is_list & may_have_choice).then(value).str.extract_all(JSON_SCALAR)
-    unquoted_item = pl.element().str.strip_prefix('"').str.strip_suffix('"')
-    has_chosen_item = items.list.eval(_normalize(unquoted_item).is_in(normalized_choices)).list.any()
+    has_chosen_item = items.list.eval(_normalize(_item_text(pl.element())).is_in(normalized_choices)).list.any()
     return _normalize(value).is_in(normalized_choices) | has_chosen_item.fill_null(False)
 
 

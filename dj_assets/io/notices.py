@@ -18,6 +18,8 @@ class NoticeKind(StrEnum):
 
     NO_LABEL = auto()
     INFINITE_NUMBER = auto()
+    ROUNDED_NUMBER = auto()
+    """A whole number has more digits than its column holds, so a step that reads it sees another."""
     SEMICOLONS = auto()
     """A CSV file has semicolons, as it has in countries that write a decimal comma."""
     DECIMAL_COMMA = auto()

@@ -16,7 +16,7 @@ from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import Splits
 from dj_assets.settings import RecipeError, Settings, nested_settings
-from dj_assets.values import Location, Size, StringList, Text, as_list
+from dj_assets.values import Location, Size, StringList, Text, as_boolean, as_list
 
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(as_list)]
 
@@ -49,13 +49,14 @@ class ShardsConfig(Settings):
 
 
 def shards_on_or_off(value: Any) -> Any:
-    """Turn `false` and `none` into None, for no shards, and `true` into the default settings."""
-    if isinstance(value, dict | ShardsConfig | None):
+    """Turn `false`, `no` and `none` into None, for no shards, and `true` into the default settings."""
+    if isinstance(value, dict | ShardsConfig):
         return value
-    word = str(value).lower()
-    if word in ("false", "no", "off", "none"):
+    if value in (None, "", []):  # Commenting out the last setting must not turn publishing off.
+        raise RecipeError("this is empty. Fill it in, or remove it.")
+    if str(value).lower() in ("false", "no", "none"):
         return None
-    if word in ("true", "yes", "on"):
+    if as_boolean(value):
         return {}
     raise RecipeError("write its settings, as {max_bytes: 100MB}, or false for no shards.")
 

@@ -35,6 +35,8 @@ def serialize(value: Any, key: str = "") -> Any:
         return [serialize(item, key) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((serialize(item, key) for item in value), key=repr)
+    if value is None and key == "shards":
+        return False  # A recipe may not leave this key empty.
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int | float):

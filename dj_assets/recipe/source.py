@@ -116,7 +116,7 @@ class SourceConfig(Settings):
     is in."""
     keep_fields: StringList | None = None
     """Of a row's other fields, only those listed here are kept, and filters see only those. By default, all are
-    kept, except in a table, which keeps none."""
+    kept. A table keeps none by default, and never publishes them."""
     arrays: StringList = ()
     """For rows that have no text, this lists the columns to read, each of which holds a list of numbers."""
     label: Text | None = None

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from dj_assets.rows.schema import INTERNAL_COLUMNS, PAIR_COLUMNS
+from dj_assets.rows.schema import INTERNAL_COLUMNS, PAIR_COLUMNS, RowSchema
 from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 IGNORED_COLUMNS = PAIR_COLUMNS | INTERNAL_COLUMNS | {"_key", "_file", "_draw", "_document", "_model", "_prompt"}
 """Documents, chats and generated pairs differ only in these columns, and can share a dataset."""
+
+
+def without_kept_columns(batch: pa.RecordBatch, schema: RowSchema) -> pa.RecordBatch:
+    """Return the rows as they are published. What a table has for `source.keep_fields` only serves its steps."""
+    if schema.is_table and "_fields" in batch.schema.names:
+        return batch.drop_columns(["_fields"])
+    return batch
 
 
 def describe_layout(schema: pa.Schema) -> tuple[str, ...]:

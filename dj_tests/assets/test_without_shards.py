@@ -36,7 +36,7 @@ def reasons(project, name="web"):
     return {stage: entry["reason"] for stage, entry in stages.items() if entry["stale"]}
 
 
-@pytest.mark.parametrize("spelling", [False, None, "none"])
+@pytest.mark.parametrize("spelling", [False, "no", "none"])
 def test_it_writes_no_shards_and_no_pointer(web, spelling):
     recipe(web, spelling)
     assert list(web.build()) == ["web/ingest", "web/filter", "web/finish"]
@@ -218,6 +218,7 @@ BLEND = "blends:\n  mix:\n    train:\n      blend:\n        - other\n        - "
             "9: datasets.clicks.vocabulary.keep_ids: this extends the published vocabulary",
         ),
         ("  third: {from: web, shards: never}\n", "6: datasets.third.shards: write its settings"),
+        ("  third:\n    from: web\n    shards:\n      # pack: 8\n", "8: datasets.third.shards: this is empty"),
     ],
 )
 def test_check_refuses_what_needs_shards(project, text, message):

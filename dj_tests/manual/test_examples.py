@@ -102,3 +102,14 @@ def test_the_python_guide_runs_from_top_to_bottom(web):
     assert names["reasons"].rows() == [("filter", "length", len(TEXTS) - len(kept))]
     rows = names["dj_assets"].read(names["recipe"], "web").select("text", "letters", "size").collect()
     assert rows.rows() == [(text.upper(), text.count("o"), len(text)) for text in kept]
+
+
+def test_a_pool_is_grouped_by_its_members(project):
+    [recipe] = [block for block in blocks("docs/guides/blends.md", "yaml") if "group_by: origin" in block]
+    project.write("recipe.yaml", recipe)
+    project.write("data/web/a.jsonl", docs("a", 3) + docs("b", 1))
+    project.write("data/books/a.jsonl", docs("b", 2))
+    project.build()
+    origins = [sample["json"]["origin"] for sample in project.samples("all").values()]
+    assert sorted(origins) == ["books"] * 2 + ["web"] * 3
+    assert (project.out / "mix.yaml").exists()

@@ -47,9 +47,10 @@ class _Generator(GenerateJsonSchema):
         if schema["function"]["function"] is as_list:
             return {"anyOf": [found["items"], found]}
         if schema["function"]["function"] is shards_on_or_off:
-            return {"anyOf": [*found["anyOf"], {"type": "boolean"}, {"enum": ["none"]}]}
+            settings = [choice for choice in found["anyOf"] if choice != {"type": "null"}]
+            return {"anyOf": [*settings, {"type": "boolean"}, {"enum": ["no", "none"]}]}
         if schema["function"]["function"] is _none_if_false:
-            return {"anyOf": [*found["anyOf"], {"const": False}]}
+            return {"anyOf": [*found.get("anyOf", [found]), {"const": False}]}
         if schema["function"]["function"] is key_by_position:
             return {"anyOf": [{"type": "array", "items": found["additionalProperties"]}, found]}
         return found

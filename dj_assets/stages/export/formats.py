@@ -19,6 +19,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.columnar.rebatch import LabelledBatch, in_row_groups
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.megatron import TYPE_CODES
+from dj_assets.rows.layout import without_kept_columns
 from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema, list_array_name
 from dj_assets.rows.serialize import as_json, with_chat_in_fields, without_unneeded_media
 from dj_assets.rows.splits import Splitter
@@ -53,7 +54,8 @@ def write_formats(
 
     def write_appendable() -> Iterator[LabelledBatch]:
         """Write all formats but Parquet, and pass on the rows for that."""
-        split_batches = chain.from_iterable(map(splitter.split, map(without_unneeded_media, batches)))
+        published = (without_kept_columns(without_unneeded_media(batch), schema) for batch in batches)
+        split_batches = chain.from_iterable(map(splitter.split, published))
         for split, batch, contents in task.map(encode, split_batches):
             for extension, content in contents.items():
                 files[f"{split}.{extension}"].write(content)

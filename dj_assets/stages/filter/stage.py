@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, Rule
-from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.field import FieldCondition, FieldFilter
 from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
 from dj_assets.rules.config import FilterSetting
@@ -74,4 +74,7 @@ class FilterStage(Stage[tuple[Rule, ...]]):
                 yield ModelReference(getattr(rule, setting), place, getattr(rule, "parameters", {}))
 
     def build(self, context: BuildContext) -> Step:
-        return FilterStep(context.recipe_file, context.dataset, context.rows, self.config)
+        rules = self.config
+        if context.rows.source_schema.is_table:
+            rules = tuple(rule.for_table() if isinstance(rule, FieldCondition) else rule for rule in rules)
+        return FilterStep(context.recipe_file, context.dataset, context.rows, rules)

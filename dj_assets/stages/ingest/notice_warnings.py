@@ -1,6 +1,6 @@
 """Adds up the notices about kept records (see `dj_assets.io.notices`), and words them as warnings."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import product
 
 from dj_assets.io.notices import Notice, NoticeKind
@@ -32,6 +32,10 @@ WARNINGS = {
     NoticeKind.INFINITE_NUMBER: (
         'in {rows}, as at {place}, "{subject}" is infinite or too large for 32 bits. If such a value means that there'
         " is none, add it to source.missing."
+    ),
+    NoticeKind.ROUNDED_NUMBER: (
+        'in {rows}, as at {place}, "{subject}" has more digits than are kept, so the steps that read it see a rounded'
+        " number. Give the files a copy of the column, list that under source.keep_fields, and have the steps read it."
     ),
     NoticeKind.POINT_MAY_GROUP: (
         '"{subject}" has "{example}" at {place}, which is read as a fraction, as in {rows} in all. If the point'
@@ -106,16 +110,18 @@ class NoticeTotals:
                         f' thousands, since "{comma["subject"]}" has "{comma["example"]}". Set source.decimal: ",".'
                     )
 
-    def warnings(self, row_count: int) -> list[str]:
-        """Return the warnings for a dataset with this many rows."""
+    def warnings(self, row_count: int, read_fields: Collection[str] = ()) -> list[str]:
+        """Return the warnings for a dataset with this many rows, of which later steps read these fields."""
         warnings = []
         for total in self.to_store():
-            if self._deserves_warning(total, row_count):
+            if self._deserves_warning(total, row_count, read_fields):
                 rows = "1 row" if total["records"] == 1 else f"{total['records']:,} rows"
                 warnings.append(WARNINGS[NoticeKind(total["kind"])].format(rows=rows, **total))
         return warnings
 
-    def _deserves_warning(self, total: NoticeTotal, row_count: int) -> bool:
+    def _deserves_warning(self, total: NoticeTotal, row_count: int, read_fields: Collection[str]) -> bool:
+        if total["kind"] == NoticeKind.ROUNDED_NUMBER:
+            return total["subject"] in read_fields
         if total["kind"] == NoticeKind.POINT_MAY_GROUP:
             return any(kind in (NoticeKind.SEMICOLONS, NoticeKind.DECIMAL_COMMA) for kind, _ in self._totals)
         if total["kind"] == NoticeKind.CAPITALIZED_BOOLEAN:

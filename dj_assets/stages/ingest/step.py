@@ -18,7 +18,7 @@ from dj_assets.io.format_table import FORMATS, WHOLE_FILE
 from dj_assets.recipe import RecipeFile, SourceConfig
 from dj_assets.recipe.html import HtmlConfig
 from dj_assets.recipe.source import PAGE_FORMATS
-from dj_assets.rows.schema import RowSchema
+from dj_assets.rows.schema import RowSchema, is_within
 from dj_assets.settings import RecipeError
 from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.notice_warnings import NoticeTotals
@@ -48,6 +48,8 @@ class IngestStep(OriginStep):
     def __init__(self, recipe_file: RecipeFile, name: str, source: SourceConfig) -> None:
         super().__init__(recipe_file, name)
         self.source = source
+        self.read_fields: set[str] = set()
+        """The fields that the recipe has later steps read, in this dataset or another. The pipeline fills it in."""
 
     def input_schema(self, piece: Piece) -> RowSchema:
         return self.source.row_schema
@@ -105,7 +107,7 @@ class IngestStep(OriginStep):
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]
         warnings += self._warn_of_unused_html_settings(results)
         notices = NoticeTotals(total for result in results for total in result.facts_as(IngestFacts).get("notices", ()))
-        warnings += notices.warnings(row_count=sum(result.rows for result in results))
+        warnings += notices.warnings(sum(result.rows for result in results), self.read_fields)
         return [f"{self.name}: {warning}" for warning in warnings]
 
     def _warn_of_rejects(self, results: list[Result]) -> list[str]:
@@ -135,7 +137,17 @@ class IngestStep(OriginStep):
         for setting, names in named_fields.items():
             missing = [name for name in names or () if name not in seen_fields]
             warnings += [f'source.{setting} names "{name}", which no row has.' for name in missing]
+        for name in self._unread_kept_columns():
+            if name in seen_fields:
+                warnings.append(f'source.keep_fields names "{name}", which no step reads. A table does not publish it.')
         return warnings
+
+    def _unread_kept_columns(self) -> list[str]:
+        if not self.source.columns:
+            return []
+        used = {*self.read_fields, *self.source.named}
+        kept = self.source.keep_fields or ()
+        return [name for name in kept if not any(is_within(name, each) or is_within(each, name) for each in used)]
 
 
 def _warn_of_formats(results: list[Result]) -> list[str]:

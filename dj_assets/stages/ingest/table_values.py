@@ -16,6 +16,9 @@ from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
 PARSED_SUFFIX = "\0parsed"
 """After a column's name, it names the column of its parsed numbers. The original stays, since it may be the id too."""
 MAX_VALUE_CHARS_SHOWN = 40
+FLOAT32_EXACT_BELOW = 2**24
+FLOAT64_EXACT_BELOW = 2**53
+"""A float of so many bits tells all smaller whole numbers apart."""
 
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 """How R, Excel, pandas and databases write a missing number, in lower case."""
@@ -41,9 +44,21 @@ def read_numbers(records: ParsedRecords, source: SourceConfig) -> arrays.NumpyAr
     for index, name in enumerate(names, start=0 if source.label else 1):
         matrix[:, index] = pl.Series(records.columns[name + PARSED_SUFFIX]).fill_null(np.nan).to_numpy()
         records.notice(np.abs(matrix[:, index]) > np.finfo(np.float32).max, NoticeKind.INFINITE_NUMBER, name)
+        records.notice(_is_rounded(matrix[:, index], is_label=index == 0), NoticeKind.ROUNDED_NUMBER, name)
     if source.label:
         records.notice(np.isnan(matrix[:, 0]), NoticeKind.NO_LABEL, source.label)
     return matrix
+
+
+def _is_rounded(numbers: arrays.NumpyArray, is_label: bool) -> arrays.NumpyArray:
+    """Return which are whole numbers that a step may not read as the file has them. A label has only 32 bits."""
+    magnitudes = np.abs(numbers)
+    is_rounded: arrays.NumpyArray = (magnitudes >= FLOAT64_EXACT_BELOW) & np.isfinite(numbers)
+    if is_label:
+        positions = np.flatnonzero((magnitudes >= FLOAT32_EXACT_BELOW) & (numbers == np.floor(numbers)))
+        as_read = pl.Series(numbers[positions]).cast(pl.Float32).cast(pl.String).cast(pl.Float64)
+        is_rounded[positions] |= as_read.to_numpy() != numbers[positions]
+    return is_rounded
 
 
 def unify_category(records: ParsedRecords, written: pl.Series, source: SourceConfig) -> pl.Series:

@@ -6,6 +6,7 @@ into samples, encoded as tar members, and written. The shards do not depend on w
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,7 +15,7 @@ from dj_assets.columnar.rebatch import in_multiples
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
-from dj_assets.rows.layout import describe_layout
+from dj_assets.rows.layout import describe_layout, without_kept_columns
 from dj_assets.rows.media import has_required_media, sample_form, unpack_parts
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.splits import Splitter
@@ -44,13 +45,14 @@ def write_shards(
 ) -> None:
     """Write the shards for one piece's rows, and give the task's result their `ShardFacts`."""
     writer = _PieceWriter(task, spec, schema, splitter)
+    as_published = partial(without_kept_columns, schema=schema)
     if spec.config.group_by:
         for group, group_batches in in_groups(task, spec, piece, schema, batches):
-            writer.write(group_batches, group)
+            writer.write(map(as_published, group_batches), group)
     elif spec.config.shuffle_seed is not None:
-        writer.write(shuffle(task, batches, spec.config.shuffle_seed))
+        writer.write(shuffle(task, map(as_published, batches), spec.config.shuffle_seed))
     else:
-        writer.write(batches)
+        writer.write(map(as_published, batches))
     writer.finish()
 
 

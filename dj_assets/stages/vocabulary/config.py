@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from dj_assets.settings import RecipeError, Settings
-from dj_assets.values import Location, StringList, Text
+from dj_assets.values import Location, StringList, Text, as_boolean
 
 MAX_BUCKETS = 100_000
 
@@ -27,7 +27,7 @@ def _parse_minus_one(value: Any) -> Any:
 
 
 def _none_if_false(value: Any) -> Any:
-    return None if value in ("false", "False", False, []) else value
+    return None if as_boolean(value) is False or value == [] else value
 
 
 def _check_column_buckets(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -56,6 +56,7 @@ def _check_buckets(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 BucketCount = Annotated[int, Field(ge=2, le=MAX_BUCKETS)]
 Boundaries = Annotated[tuple[FiniteFloat, ...], Field(min_length=1)]
 ColumnBuckets = Annotated[BucketCount | Boundaries, WrapValidator(_check_column_buckets)]
+Buckets = Annotated[BucketCount | dict[Text, ColumnBuckets] | None, WrapValidator(_check_buckets)]
 
 
 class StandardizeConfig(Settings):
@@ -71,7 +72,7 @@ class StandardizeConfig(Settings):
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
-        if data in ("true", "True", True):
+        if as_boolean(data):
             return {}
         return {"columns": data} if isinstance(data, str | list) else data
 
@@ -108,7 +109,7 @@ class VocabularyConfig(Settings):
     Columns that are standardized are left to `standardize`."""
     standardize: Annotated[StandardizeConfig | None, BeforeValidator(_none_if_false)] = None
     """This gives a table's numbers the mean 0 and the standard deviation 1, as measured in the splits of `fit`."""
-    buckets: Annotated[BucketCount | dict[Text, ColumnBuckets] | None, WrapValidator(_check_buckets)] = None
+    buckets: Annotated[Buckets, BeforeValidator(_none_if_false)] = None
     """This adds the array `buckets`, with an id for the range that a number is in. Map each numeric column to how many
     buckets of equal size it gets, as measured in the splits of `fit`, or to a list of boundaries. A number by itself
     applies to all numeric columns."""
@@ -123,7 +124,7 @@ class VocabularyConfig(Settings):
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
-        return {} if data == "true" else data
+        return {} if as_boolean(data) else data
 
     @property
     def is_fitted(self) -> bool:

@@ -19,7 +19,11 @@ from dj_assets.stages.vocabulary.files import (
     VocabularyFiles,
     moved_columns,
 )
-from dj_assets.stages.vocabulary.numbers.warnings import changed_numbers, describe_useless_columns
+from dj_assets.stages.vocabulary.numbers.warnings import (
+    added_or_removed_numbers,
+    changed_numbers,
+    describe_useless_columns,
+)
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.hashing import hash_bytes, hash_json
 from dj_assets.store.pointer import published_version
@@ -202,7 +206,15 @@ class VocabularyMergeStep(AttachmentStep):
                 f"{dataset}: published ids of {_first_names(moved)} have moved, so a model trained on the last version"
                 f" does not fit this one. To hold ids still, set {cure} in {self.name}."
             )
-        if changed := changed_numbers(published.categorical_description(), files.categorical_description()):
+        old_numbers = published.categorical_description()
+        new_numbers = files.categorical_description()
+        if switched := added_or_removed_numbers(old_numbers, new_numbers):
+            warnings.append(
+                f"{dataset}: standardizing or buckets were turned on or off for {_first_names(switched)}, so a model"
+                " trained on the last version gets other inputs from this one. If that is not meant, set"
+                f" vocabulary.from to the last version in {self.name}."
+            )
+        if changed := changed_numbers(old_numbers, new_numbers):
             warnings.append(
                 f"{dataset}: the published statistics of {_first_names(changed)} have changed, so a model trained on"
                 f" the last version gets other inputs from this one. To hold them still, set {cure} in {self.name}."

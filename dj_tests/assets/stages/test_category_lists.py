@@ -3,6 +3,7 @@
 import decimal
 import json
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -138,6 +139,38 @@ def test_escapes_in_the_text_of_a_list(project):
     assert lists(project) == [items, items, ["\ufffd", "C:\\dir", "null"]]
 
 
+@pytest.mark.parametrize("separator", [None, " ", ",", "|"])
+def test_lists_as_numpy_postgres_and_spark_write_them(project, separator):
+    many = [f"item {number}" for number in range(30)]
+    items_by_cell = {
+        str(np.array(["a", "it's"], object)): ["a", "it's"],
+        str(np.array(many)): many,
+        str(np.array([1, 20])): ["1", "20"],
+        str(np.array([7, np.nan, 0.5])): ["7", "", "0.5"],
+        "[a, New York, null]": ["a", "New York", ""],
+        "[a]": ["a"],
+        "[a,,d'été]": ["a", "", "d'été"],
+        r'{a,"b, \"c",NULL,"NULL",7.0}': ["a", 'b, "c', "", "NULL", "7"],
+        '{"b c"}': ["b c"],
+        "{}": [],
+        "{'a', 'b'}": ["a", "b"],
+        "('a', 'b')": ["a", "b"],
+        f"[a{separator or ','}b]": ["a", "b"],
+    }
+    unreadable = [str(np.arange(2000)), "[['a'], ['b']]", "[('a', 1)]", "[np.str_('a')]", '{"a": 1, "b": 2}']
+    project.write("data/a.csv", as_csv(with_cells([*items_by_cell, *unreadable])))
+    build(project, separator=separator)
+    assert lists(project) == list(items_by_cell.values())
+    reasons = [row["_reason"] for row in project.show("--stage", "ingest", "--rejected")]
+    assert len(reasons) == len(unreadable) and "NumPy has shortened" in reasons[0]
+
+
+def test_brackets_that_are_part_of_an_item_stay(project):
+    project.write("data/a.csv", as_csv(with_cells(["[REC]|Alien", "[a]|[b]", "(no genres listed)"])))
+    build(project, separator="|")
+    assert lists(project) == [["[REC]", "Alien"], ["[a]", "[b]"], ["(no genres listed)"]]
+
+
 def test_a_nested_field_and_a_separator_for_each_column(project):
     project.write("data/a.jsonl", [{"y": 1, "studio": "s", "film": {"genres": ["a/b"]}, "tags": "x/y"}])
     build(project, categorical_lists=["film.genres", "tags"], separator={"tags": "/"})
@@ -153,7 +186,7 @@ def test_one_record_of_lists_is_not_taken_for_a_table_by_column(project):
 
 
 def test_what_is_no_list_is_set_aside(project):
-    project.write("data/a.jsonl", with_cells([["a"], [["a"]], {"a": 1}, "['a' 'b']", "a|b"]))
+    project.write("data/a.jsonl", with_cells([["a"], [["a"]], {"a": 1}, "['a' b", "a|b"]))
     warnings = build(project)
     assert lists(project) == [["a"], ["a|b"]]
     rejects = project.show("--stage", "ingest", "--rejected")

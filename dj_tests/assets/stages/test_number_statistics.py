@@ -181,6 +181,25 @@ def test_keep_ids_keeps_the_statistics(project):
         build(project, standardize={"log": True}, keep_ids=True)
 
 
+def test_a_run_warns_of_a_column_that_gains_or_loses_its_statistics(project):
+    write(project, "a", [1, 3], np.array([0.0, 2.0]))
+    build(project, standardize=True, buckets=2, keep_ids=True)
+    for settings, columns in [
+        ({"standardize": True, "buckets": {"price": 2}}, "age"),
+        ({"buckets": {"price": 2}}, "age, price"),
+        ({"standardize": "price", "buckets": {"price": 2}}, "price"),
+    ]:
+        assert any(f"on or off for {columns}, so" in each for each in build(project, keep_ids=True, **settings))
+
+
+def test_booleans_in_any_spelling(project):
+    write(project, "a", [1, 3], np.array([0.0, 2.0]))
+    build(project, standardize="yes", buckets=False)
+    assert len(description(project)["standardized"]) == 2 and "bucketed" not in description(project)
+    build(project, standardize="no", buckets="No")
+    assert "standardized" not in description(project)
+
+
 @pytest.mark.parametrize("categorical", ["shop", []])
 def test_statistics_go_with_a_vocabulary_that_is_reused(project, categorical):
     write(project, "a", [1, 3])

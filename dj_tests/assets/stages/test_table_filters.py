@@ -57,6 +57,8 @@ def kept_lines(project, source=SOURCE, vocabulary=True, **stages):
         ({"name": "text", "not_matches": "b|c"}, [1, 4]),
         ({"name": "genres", "one_of": ["Horror", "Été"]}, [3, 4]),
         ({"name": "genres", "none_of": "Drama"}, [2, 4]),
+        ({"name": "genres", "not_matches": "^Dr"}, [2, 4]),
+        ({"name": "genres", "matches": "."}, [1, 3, 4]),
     ],
 )
 def test_field_reads_each_kind_of_column(table, condition, lines):
@@ -96,7 +98,7 @@ def test_criteo_columns(project):
         assert kept_lines(project, source, filter=[{"field": condition}]) == lines
 
 
-def test_a_kept_field_can_be_filtered_and_is_published(project):
+def test_a_kept_field_can_be_filtered_and_is_not_published(project):
     rows = [row | {"image": "no such.jpg", "secret": 1} for row in ROWS]
     project.write("data/a.jsonl", rows)
     project.write("data/b.parquet", as_parquet(pa.Table.from_pylist(rows)))
@@ -108,10 +110,73 @@ def test_a_kept_field_can_be_filtered_and_is_published(project):
     rules = [{"field": {"name": "channel", "one_of": "web"}}]
     assert sorted(kept_lines(project, source, filter=rules, export="parquet")) == [1, 1, 1, 2, 4, 4, 5]
 
-    fields = [row for block in project.samples().values() for row in block["json"]]
-    assert fields.count({"channel": "web", "image": "no such.jpg"}) == 6 and {"channel": "web"} in fields
-    assert all("_fields" in pq.read_schema(path).names for path in project.version().rglob("*.parquet"))
+    assert {row["channel"] for row in project.show()} == {"web"}
+    assert not any("json" in block for block in project.samples().values())
+    assert not any("_fields" in pq.read_schema(path).names for path in project.version().rglob("*.parquet"))
+    assert [warning for warning in project.warnings() if "keep_fields" in warning] == [
+        'web: source.keep_fields names "image", which no step reads. A table does not publish it.'
+    ]
     assert sum(len(sample.sequence[0]) for sample in loaders.in_order(project.out / "web.yaml")) == 7
+
+
+@pytest.mark.parametrize("shards", [{"max_samples": 9}, {"shuffle_seed": 1}, {"group_by": "stars"}])
+def test_kept_fields_change_no_published_byte(table, shards):
+    def published(source):
+        table.dataset(source, vocabulary=True, shards=shards, export=["jsonl", "parquet", "tsv"])
+        table.build()
+        exports = [path for end in ("jsonl", "parquet", "tsv") for path in table.version().rglob(f"*.{end}")]
+        return sorted(path.read_bytes() for path in [*exports, *table.out.rglob("*.tar")])
+
+    assert published(SOURCE) == published(SOURCE | {"keep_fields": "channel"})
+
+
+def test_a_pool_takes_tables_with_and_without_kept_fields(table):
+    steps = [
+        {"filter": [{"field": {"name": "channel", "none_of": "test", "keep_missing": True}}]},
+        {"dedup": {"exact": {"field": "age"}}},
+        {"select": {"by": "age", "top": 9}},
+    ]
+    pool = {"from": ["a", "b"], "steps": steps, "vocabulary": True, "shards": {"group_by": "channel"}}
+    members = {"a": SOURCE | {"keep_fields": "channel"}, "b": SOURCE}
+    table.recipe({name: {"source": source, "shards": False} for name, source in members.items()} | {"web": pool})
+    assert not any("keep_fields" in warning for warning in table.warnings())
+    assert sum(len(block["labels.npy"]) for block in table.samples().values()) == 3
+    assert table.cli("show", "web").code == 0
+    assert table.cli("report", "--output", table.folder / "report.html").code == 0
+
+
+def test_a_run_warns_if_a_step_reads_a_number_that_was_rounded(project):
+    project.write("data/a.csv", f"y,n\n30000000,16777217\n20240101,{2**53 + 1}\n16777217,0.123456789\n")
+
+    def warnings(**stages):
+        project.dataset({"path": "data", "label": "y", "numeric": "n"}, **stages)
+        return [warning.partition(" has more digits")[0] for warning in project.warnings() if "digits" in warning]
+
+    assert warnings() == []
+    of_label = ['web: in 2 rows, as at data/a.csv:3, "y"']
+    assert warnings(filter=[{"field": {"name": "y", "none_of": 20240101}}]) == of_label
+    assert warnings(shards={"group_by": "y"}) == of_label
+    assert warnings(dedup={"exact": {"field": "n"}}) == ['web: in 1 row, as at data/a.csv:3, "n"']
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_field_tests_the_items_of_a_list_without_their_escapes(project, is_table):
+    lists = [["Drama", "Sci-Fi"], ['12" vinyl'], ["a\\b", "é\n"], []]
+    project.write("data/a.jsonl", [{"text": f"t{len(each)}", "tags": each, "by": "[deleted]"} for each in lists])
+    source = {"path": "data", "categorical": "by", "categorical_lists": "tags"} if is_table else "data"
+    for condition, lines in [
+        ({"not_matches": "^Sci"}, [2, 3, 4]),
+        ({"not_matches": '"'}, [1, 3, 4]),
+        ({"matches": "^Sci"}, [1]),
+        ({"matches": '^\\["Drama"'}, [] if is_table else [1]),
+        ({"none_of": ['12" vinyl', "a\\b"]}, [1, 4]),
+        ({"one_of": "é\n"}, [3]),
+        ({"name": "by", "matches": r"^\[deleted\]$"}, [1, 2, 3, 4]),
+    ]:
+        stages = {"filter": [{"field": {"name": "tags"} | condition}], "shards": False}
+        project.dataset(source, **stages)
+        project.build()
+        assert [row["_line"] for row in project.show()] == lines, condition
 
 
 def test_a_filter_for_text_can_measure_a_column(table):

@@ -34,3 +34,10 @@ def changed_numbers(old: NumberDescription, new: NumberDescription) -> list[str]
         if boundaries.get(bucketed["name"], bucketed["boundaries"]) != bucketed["boundaries"]:
             changed.append(bucketed["name"])
     return list(dict.fromkeys(changed))
+
+
+def added_or_removed_numbers(old: NumberDescription, new: NumberDescription) -> list[str]:
+    """Return the names of the numeric columns that only one of two vocabularies standardizes, or has buckets for."""
+    standardized = [{column["name"] for column in each.get("standardized", [])} for each in (old, new)]
+    bucketed = [{column["name"] for column in each.get("bucketed", [])} for each in (old, new)]
+    return sorted((standardized[0] ^ standardized[1]) | (bucketed[0] ^ bucketed[1]))
