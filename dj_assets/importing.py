@@ -4,7 +4,7 @@ A fingerprint is the hash that a result is stored under, so an edit to the code 
 hash covers the module and every module that it imports, directly or not, from the recipe's folder. For an installed
 module it covers those from the same top-level package. Imports are found by reading the source, without running it.
 
-A recipe that is a dictionary may hold the function or class itself. `code_hashing.py` hashes those.
+A recipe that is a dictionary may hold the function or class itself. `code_hashing` hashes those.
 """
 
 import ast
@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from dj_assets.code_hashing import CodeHasher
+from dj_assets.code_hashing.hasher import UnhashableError, hash_code
 from dj_assets.settings import RecipeError, unknown_name_message
 
 DJ_ASSETS_FOLDER = Path(__file__).parent
@@ -51,22 +51,27 @@ class GivenObject:
         """Raise `RecipeError` if it needs a hash and cannot have one."""
         self.original = original
         self._needs_hash = needs_hash
-        self.code_hash = self._hash_now()
+        self._hash = hash_code(original, is_strict=needs_hash)
+        _files_of_given_objects.update(self._hash.files)
+        self.code_hash = self._hash.digest + ("" if self._hash.files else _hash_installed_module(original))
         self.target = original if inspect.isfunction(original) or inspect.isclass(original) else _as_function(original)
         """What `import_object` returns."""
 
-    def has_changed(self) -> bool:
-        """Return whether it, or a value that it uses, is no longer as it was when the recipe was read."""
+    def find_change(self) -> str | None:
+        """Return words for a value that it uses and that has changed since the recipe was read, if there is one."""
+        if not self._needs_hash:
+            return None
         try:
-            return self._needs_hash and self._hash_now() != self.code_hash
-        except RecipeError:
-            return True
+            hash_now = hash_code(self.original)
+        except UnhashableError as error:
+            return _describe_variable(error.variable)
+        if hash_now.digest == self._hash.digest:
+            return None
+        return _describe_variable(hash_now.changed_variable(self._hash))
 
-    def _hash_now(self) -> str:
-        hasher = CodeHasher(self.original)
-        code_hash = hasher.hexdigest(skips_unhashable=not self._needs_hash)
-        _files_of_given_objects.update(hasher.files)
-        return code_hash if hasher.files else code_hash + _hash_installed_module(self.original)
+
+def _describe_variable(name: str | None) -> str:
+    return f'the variable "{name}"' if name else "a value"
 
 
 class FolderWithObjects(PosixPath):
@@ -78,6 +83,11 @@ class FolderWithObjects(PosixPath):
 def is_import_path(name: str) -> bool:
     """Return whether a name in a recipe means a user's code, and not something built in."""
     return "." in name or ":" in name
+
+
+def public_name(path: str) -> str:
+    """Return a name without the number that tells a dictionary's callables apart, which no fingerprint may hold."""
+    return path.partition("#")[0]
 
 
 def import_object(path: str, folder: Path) -> tuple[Any, str]:

@@ -3,12 +3,14 @@
 - Dagster replaces the handlers of SIGINT and SIGTERM, but only on the main thread. So a run has a thread of its own,
   which also keeps it clear of the caller's event loop.
 - Importing Polars replaces the handler of SIGINT, below Python's `signal` module. That handler is put back.
+- Importing Rich, as Dagster does, draws a random number. The state of `random` is put back.
 - Libraries set environment variables and add warning filters when they are first imported. Those are taken out again.
 """
 
 import contextvars
 import ctypes
 import os
+import random
 import signal
 import sys
 import threading
@@ -148,6 +150,7 @@ def leaving_process_unchanged() -> Iterator[None]:
     _library_changes.begin()
     try:
         _import_polars_without_its_handler()
+        _import_rich_without_its_draw()
         yield
     finally:
         _library_changes.end()
@@ -163,3 +166,11 @@ def _import_polars_without_its_handler() -> None:
         import_module("polars")
     finally:
         sigaction(signal.SIGINT, handler, None)
+
+
+def _import_rich_without_its_draw() -> None:
+    if "rich.style" in sys.modules:
+        return
+    state = random.getstate()
+    import_module("rich.style")
+    random.setstate(state)

@@ -75,7 +75,7 @@ class DatasetResult:
 
 
 @dataclass(frozen=True, repr=False)
-class RunResult:
+class RunResult(Mapping[str, DatasetResult]):
     """What `dj_assets.run` returns. `result["web"]` gives a dataset or a blend by its name."""
 
     datasets: Mapping[str, DatasetResult]
@@ -88,6 +88,12 @@ class RunResult:
 
     def __getitem__(self, name: str) -> DatasetResult:
         return self._all[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
 
     @property
     def computed(self) -> int:

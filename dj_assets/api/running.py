@@ -92,9 +92,8 @@ def _choose_pipelines(recipe_file: RecipeFile, names: Iterable[str] | None) -> d
 
 
 def _changed_code_warnings(recipe_file: RecipeFile) -> Iterator[str]:
-    for name, given in recipe_file.given_objects.items():
-        if given.has_changed():
-            yield (
-                f"a value that {name} uses changed during the run, so its results are stale already. If that value is"
-                ' a cache or a count, give your function the attribute version = "1", which then stands in for it.'
-            )
+    for value in recipe_file.changed_values():
+        yield (
+            f"{value} changed during the run, so its results are stale already. If that value is a cache or a count,"
+            ' give your function the attribute dj_version = "1", which then stands in for it.'
+        )

@@ -59,7 +59,7 @@ class DatasetStatus:
 
 
 @dataclass(frozen=True, repr=False)
-class RecipeStatus:
+class RecipeStatus(Mapping[str, DatasetStatus]):
     """What `dj_assets.status` returns. `status["web"]` gives a dataset or a blend by its name."""
 
     datasets: Mapping[str, DatasetStatus]
@@ -67,6 +67,12 @@ class RecipeStatus:
 
     def __getitem__(self, name: str) -> DatasetStatus:
         return self._all[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
 
     @property
     def stale(self) -> bool:

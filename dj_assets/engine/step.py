@@ -302,6 +302,11 @@ class PieceStep(Step):
         """Return what each of `rule_names` dropped in these results."""
         return []
 
+    @property
+    def reject_columns(self) -> tuple[str, ...]:
+        """The columns that it adds to each rejected row, besides `_reason`."""
+        return ()
+
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
         """Return a rejected row as Dagster's UI shows it, starting with the columns that explain its `_reason`."""
         return {"text": reject.get("text")} | reject

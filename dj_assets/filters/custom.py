@@ -11,14 +11,15 @@ from __future__ import annotations
 
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from types import UnionType
+from typing import TYPE_CHECKING, Any, ClassVar, Union, get_args, get_origin
 
 from pydantic import PydanticUserError, create_model
 
 from dj_assets.filters.base import BatchCleaner, BatchFilter, Rule, bounded
-from dj_assets.importing import describe_failure, import_object
+from dj_assets.importing import describe_failure, import_object, public_name
 from dj_assets.settings import RecipeError, quoted
 
 if TYPE_CHECKING:
@@ -107,6 +108,7 @@ def custom_rule(path: str, folder: Path) -> type[Rule]:
     results are computed again after an edit.
     """
     imported, source_hash = import_object(path, folder)
+    path = public_name(path)
     if inspect.isfunction(inspect.unwrap(imported)):
         rule = _rule_from_function(imported)
     elif isinstance(imported, type) and issubclass(imported, BatchCleaner | BatchFilter):
@@ -135,11 +137,17 @@ def _rule_from_function(function: Callable[..., Any]) -> type[Rule]:
     except NameError as error:
         raise RecipeError(f"the annotations of {function.__name__} cannot be read: {error}.") from None
     base = BASE_BY_RETURN_TYPE.get(signature.return_annotation)
+    if base is None and function.__name__ == "<lambda>":
+        raise RecipeError(
+            "a lambda cannot be a rule, because a rule's result has to be annotated. Write it with def, as in"
+            " def keep(text: str) -> bool."
+        )
     if base is None or not signature.parameters:
         raise RecipeError(
             f"say what {function.__name__} is. It takes the text, and its result is annotated -> str for a cleaner,"
             " -> bool for a filter, or -> float for a signal to hold within min_value and max_value."
         )
+    _require_text_parameter(function.__name__, next(iter(signature.parameters.values())))
     fields = _fields_from_parameters(signature)
     for name in fields:
         if hasattr(base, name) or name in base.model_fields or name in base.__class_vars__:
@@ -152,6 +160,21 @@ def _rule_from_function(function: Callable[..., Any]) -> type[Rule]:
     rule.function = staticmethod(function)
     rule.arguments = tuple(fields)
     return rule
+
+
+def _require_text_parameter(function_name: str, parameter: inspect.Parameter) -> None:
+    """Refuse a function that expects a row or a batch, since it might give wrong answers for a text without failing."""
+    annotation = parameter.annotation
+    is_union = get_origin(annotation) in (Union, UnionType)
+    choices = [get_origin(choice) or choice for choice in (get_args(annotation) if is_union else [annotation])]
+    if str in choices:
+        return
+    for choice in filter(inspect.isclass, choices):
+        if issubclass(choice, Mapping) or choice.__name__ in ("Series", "DataFrame"):
+            raise RecipeError(
+                f'"{parameter.name}" of {function_name} is annotated as {choice.__name__}, and a rule is given one'
+                " text. For a row or a batch, use it in an annotate step and filter on that field, or use a map step."
+            )
 
 
 def _fields_from_parameters(signature: inspect.Signature) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from dj_assets.functions.signatures import (
     setting_parameters,
     type_name,
 )
-from dj_assets.importing import import_object
+from dj_assets.importing import import_object, public_name
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.named_settings import NamedSettings
 from dj_assets.settings import RecipeError
@@ -103,6 +103,7 @@ def user_function(path: str, folder: Path, settings: Any, inputs: Collection[Inp
     `inputs` are what the step can call it with. The first of them is for a function without an annotation.
     """
     target, source_hash = import_object(path, folder)
+    path = public_name(path)
     given = settings.keys() if isinstance(settings, dict) else ()
     call = call_signature(path, target)
     parameters = setting_parameters(path, target, call)

@@ -118,6 +118,8 @@ def _plan_resource(graph: RecipeGraph, required_keys: set[str], earlier_plan: Pl
     def plan(context: dg.InitResourceContext) -> Plan:
         """One run's view of the source files and the store."""
         _tag_run(context, writing_run_tags(graph))
+        if earlier_plan is None:  # Otherwise `run` has just read the recipe, and looks for changes afterwards.
+            _require_unchanged_code(graph)
         run_plan = _make_plan(context, graph, read_only=False, reads_sources=True)
         if earlier_plan:
             run_plan.continue_from(earlier_plan)
@@ -127,6 +129,15 @@ def _plan_resource(graph: RecipeGraph, required_keys: set[str], earlier_plan: Pl
         return run_plan
 
     return plan
+
+
+def _require_unchanged_code(graph: RecipeGraph) -> None:
+    """Refuse a run that would store the results of today's values under the fingerprints of earlier ones."""
+    if value := next(graph.file.changed_values(), None):
+        raise UserError(
+            f"{value} has changed since the definitions were built. Call build_definitions again. If that value is a"
+            ' cache or a count, give your function the attribute dj_version = "1".'
+        )
 
 
 def _read_only_plans_resource(graph: RecipeGraph, required_keys: set[str]) -> dg.ResourceDefinition:

@@ -104,6 +104,8 @@ class _Scan:
                     contents.append(self._contents(step, piece, str(result.table(self._table).digest)))
                 elif "text" in step.output_schema(piece).columns:
                     empty_frames.append(pl.DataFrame(schema={"text": pl.String}))
+        added = [name for step in self._results for name in step.reject_columns] if self._table == "rejects" else []
+        empty_frames.append(pl.DataFrame(schema={name: pl.String for name in added if name != "_value"}))
         schema = pl.concat(empty_frames, how="diagonal_relaxed").schema
         if any(content.has_media for content in contents):
             schema["_media"] = MEDIA_TYPE
@@ -114,6 +116,8 @@ class _Scan:
             column = "_value" if name == VALUE_FIELD else _free_name(column_name(name), {*schema, "_value"})
             field_of_column[column] = name
             schema[column] = dtype
+        if "_value" in added and "_value" not in schema:  # No row was set aside for a value.
+            schema["_value"] = pl.Float64()
         return _Columns(schema, fields, field_of_column)
 
     def _contents(self, step: PieceStep, piece: Piece, digest: str) -> _Contents:

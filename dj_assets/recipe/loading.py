@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import ValidationError
 
-from dj_assets.importing import FolderWithObjects, GivenObject
+from dj_assets.importing import FolderWithObjects, GivenObject, public_name
 from dj_assets.recipe.data_juicer import Translation, is_data_juicer
 from dj_assets.recipe.dictionary import DictionaryDocument
 from dj_assets.recipe.document import YamlDocument
@@ -61,6 +61,12 @@ class RecipeFile:
     def code_folder(self) -> Path:
         """The folder to give to `import_object`. It also has the functions and classes that a dictionary holds."""
         return _code_folder(self.path, self.document)
+
+    def changed_values(self) -> Iterator[str]:
+        """Yield words for each value that a dictionary's callable uses and that has changed since it was read."""
+        for name, given in self.given_objects.items():
+            if change := given.find_change():
+                yield f"{change} that {public_name(name)} uses"
 
     def locate(self, location: str) -> str:
         """Return a path from the recipe as an absolute one, and a URL as it is."""
@@ -151,7 +157,7 @@ def _read_dictionary(recipe: Mapping[str, Any]) -> _Unvalidated:
     except RecipeError as mistake:
         raise recipe_error(DICTIONARY_LABEL, document, [mistake]) from None
     code_hashes = {name: given.code_hash for name, given in document.objects.items()}
-    content = json.dumps([data, code_hashes]).encode()
+    content = json.dumps([data, code_hashes], default=str).encode()
     return _Unvalidated(DICTIONARY_LABEL, Path.cwd() / DICTIONARY_FILE_NAME, content, document, data)
 
 

@@ -214,6 +214,10 @@ class DedupStep(PanelStep, ExplainingStep):
         self.merge = merge
         self.config = merge.config
 
+    @property
+    def reject_columns(self) -> tuple[str, ...]:
+        return ("_duplicate_of",)
+
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
         return {"_duplicate_of": reject["_duplicate_of"]} | super().present_reject(reject)
 

@@ -111,6 +111,10 @@ class FilterStep(PanelStep, ExplainingStep):
             rows_left -= dropped
         return drops
 
+    @property
+    def reject_columns(self) -> tuple[str, ...]:
+        return ("_signal", "_value")
+
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
         """Show the signal and its value in one column, as in `chars 2`."""
         others = dict(reject)

@@ -121,6 +121,10 @@ class QaStep(ExplainingStep):
 
         write_pairs(task, self.generator(task.context), self.text_batches(task, piece))
 
+    @property
+    def reject_columns(self) -> tuple[str, ...]:
+        return ("_reply",)
+
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
         return {"text": reject["text"], "_reply": reject["_reply"]} | reject
 

@@ -129,6 +129,10 @@ class SelectStep(PanelStep, ExplainingStep):
         summary = results.require(self.merge.summary, piece).table()
         divide_rows(task, self.config, rows, summary, self._unselected(task.context, piece))
 
+    @property
+    def reject_columns(self) -> tuple[str, ...]:
+        return ("_signal", "_value") if self.config.by else ()
+
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
         """Show the field and its value in one column, as in `score 0.2`."""
         others = dict(reject)

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import pytest
 
-from dj_assets.code_hashing import CodeHasher
+from dj_assets.code_hashing.hasher import hash_code
 from dj_assets.settings import RecipeError
 
 CODE = """
@@ -105,7 +105,7 @@ def hash_of(monkeypatch):
             module = ModuleType(name)
             monkeypatch.setitem(sys.modules, name, module)
             exec(source.replace(old, new), vars(module))
-        return CodeHasher(module.target).hexdigest()
+        return hash_code(module.target).digest
 
     return hash_of
 
@@ -130,7 +130,7 @@ def test_other_edits_leave_it(hash_of, old, new):
 def test_it_is_the_same_in_every_process(project):
     project.write("helpers.py", HELPERS)
     project.write("lazy_helpers.py", LAZY_HELPERS)
-    script = f"{CODE}\nfrom dj_assets.code_hashing import CodeHasher\nprint(CodeHasher(target).hexdigest())"
+    script = f"{CODE}\nfrom dj_assets.code_hashing.hasher import hash_code\nprint(hash_code(target).digest)"
     project.write("script.py", script)
     first = project.shell("python", "script.py", env={"PYTHONHASHSEED": "1"})
     second = project.shell("python", "script.py", env={"PYTHONHASHSEED": "2"})
@@ -152,12 +152,73 @@ def target(text):
 
 def test_a_value_without_a_stable_hash_is_named_with_a_cure(hash_of):
     message = 'it uses "MODEL", which is or holds an object of the class _thread.lock, and that has no stable hash.'
-    with pytest.raises(RecipeError, match=re.escape(f'{message} Set target.version = "1"')):
+    with pytest.raises(RecipeError, match=re.escape(f'{message} Set target.dj_version = "1"')):
         hash_of(code=WITH_LOCK)
 
 
 def test_a_version_stands_in_for_state_and_not_for_code_or_constants(hash_of):
-    code = WITH_LOCK + "target.version = 'one'"
+    code = WITH_LOCK + "target.dj_version = 'one'"
     first = hash_of(code=code)
     assert hash_of("loaded = None", "loaded = MODEL", code) == first
     assert first not in {hash_of("'one", "'two", code), hash_of("= 5", "= 6", code), hash_of(">", "<", code)}
+
+
+IMPORTS = "import dataclasses, datetime, functools, re, sys, threading, helpers, numpy as np\n"
+VERSION = "\ntarget.dj_version = 'one'"
+CALLS = "\ndef target(text): return {}"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class target:\n @functools.lru_cache(None)\n def __call__(self, text): return 121",
+        "def target(text, name='clean'): return getattr(helpers, name)(text)",
+        "def target(text):\n import helpers as mine\n return getattr(mine, text)",
+        "class Meta(type):\n def get(cls): return 121\nclass A(metaclass=Meta): pass" + CALLS.format("A.get()"),
+        "__LIMIT__ = 121" + CALLS.format("__LIMIT__"),
+        "WORDS = {121}\nclass target:\n version = 'v3'\n def __call__(self, text): return WORDS",
+        "RULES = [lambda text: 121]" + CALLS.format("RULES") + VERSION,
+        "RULES = {'a': [(1, lambda text: 121)]}" + CALLS.format("RULES") + VERSION,
+        "class A:\n def get(self): return 121\nONE = A()" + CALLS.format("ONE") + VERSION,
+        "class A:\n def get(self): return 121\nALL = [A()]" + CALLS.format("ALL") + VERSION,
+        "REPLACE = re.compile('121').sub" + CALLS.format("REPLACE") + VERSION,
+        "LEAST = np.float64(121)" + CALLS.format("LEAST") + VERSION,
+        "DAY = datetime.date(121, 1, 1)" + CALLS.format("DAY") + VERSION,
+        "@dataclasses.dataclass(frozen=True)\nclass A:\n size: int\nONE = A(121)" + CALLS.format("ONE") + VERSION,
+        "class A:\n def set(self, size): self.size = size\ntarget = A()\ntarget.set(121)" + VERSION,
+        "class target:\n def size(self): return 121\n def __call__(self, row): row.size = 1" + VERSION,
+    ],
+)
+def test_an_edit_counts_wherever_it_is_and_whatever_the_version(hash_of, code):
+    assert hash_of("121", "122", IMPORTS + code) != hash_of(code=IMPORTS + code)
+
+
+def test_a_function_that_calls_globals_is_refused(hash_of):
+    with pytest.raises(RecipeError, match=r"target calls globals\(\)"):
+        hash_of(code=CALLS.format("globals()[text]") + VERSION)
+
+
+@pytest.mark.parametrize(
+    ("variable", "code"),
+    [
+        ("seen", "class A:\n def __call__(self, text): self.seen[text] = 1\ntarget = A()\ntarget.seen = {}"),
+        ("calls", "class A:\n calls = 0\n def __call__(self, text): self.calls += 1\ntarget = A()"),
+        ("calls", "class A:\n calls = 0\n def __call__(self, text): A.calls += 1\ntarget = A()"),
+        ("calls", "def target(text): target.calls += 1\ntarget.calls = 0"),
+        ("cache", "def target(text, cache={}): cache[text] = 1"),
+        ("model", "model = None\ndef load():\n global model\n model = 'big'" + CALLS.format("model or load()")),
+        ("seen", "class A: pass\nseen = []" + CALLS.format("seen.append(A())")),
+    ],
+)
+def test_state_that_a_call_changes_is_named_and_a_version_stands_in_for_it(variable, code):
+    def hashes_around_a_call(source):
+        namespace = {"__name__": "__main__"}
+        exec(source, namespace)
+        before = hash_code(namespace["target"])
+        namespace["target"]("text")
+        return before, hash_code(namespace["target"])
+
+    before, after = hashes_around_a_call(code)
+    assert after.changed_variable(before) == variable
+    before, after = hashes_around_a_call(code + VERSION)
+    assert after.digest == before.digest

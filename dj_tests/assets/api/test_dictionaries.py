@@ -1,6 +1,7 @@
 """Recipes that are dictionaries, with Python's values, functions and classes in them."""
 
 import copy
+import datetime
 import functools
 import re
 import sys
@@ -105,7 +106,10 @@ def contains_itself():
         (web(dedup=object()), "recipe: datasets.web.dedup: found an object of the class object. Write"),
         (web(source="nowhere"), "recipe: datasets.web.source"),
         (web(filter="__main__:keep"), "a script or a notebook cannot be imported"),
-        (web(filter=[lambda text: True]), "recipe: datasets.web.filter[0]: say what <lambda> is."),
+        (web(filter=[lambda text: True]), "recipe: datasets.web.filter[0]: a lambda cannot be a rule"),
+        (web(filter=[{len: {"a": "${UNSET}"}}]), "recipe: datasets.web.filter[0].builtins:len.a: the variable"),
+        (web(filter=[{len: {"a": [str]}}]), "len.a[0]: a setting cannot be a function or a class. Bind it with"),
+        (web(filter=[{"mine:keep": {"a": str}}]), "keep.a: a setting cannot be a function or a class."),
         (contains_itself(), "recipe: datasets.web.filter: this is nested too deeply"),
         ({}, 'recipe: "datasets" is missing'),
     ],
@@ -258,8 +262,8 @@ def test_a_function_that_changes_what_it_uses_gets_a_warning_with_a_cure():
         return True
 
     [warning] = dj_assets.run(web(filter=remember), limit=2).warnings
-    assert "changed during the run" in warning and "version" in warning
-    remember.version = "1"
+    assert warning.startswith(f'the variable "seen" that {__name__}:remember uses changed') and "dj_version" in warning
+    remember.dj_version = "1"
     assert not dj_assets.run(web(filter=remember), limit=2).warnings
     assert dj_assets.read(web(filter=remember), "web", trial=2).collect().height == 2
 
@@ -271,3 +275,77 @@ def test_an_import_path_runs_the_file_as_it_is_now(project, monkeypatch):
     __import__("edited_rules")
     project.write("edited_rules.py", "def keep(text: str) -> bool:\n    return text == 'bb'\n")
     assert texts(web(filter="edited_rules:keep")) == ["bb"]
+
+
+def test_definitions_refuse_to_run_once_a_value_has_changed():
+    least = 2
+
+    def keep(text: str) -> bool:
+        return len(text) >= least
+
+    job = dj_assets.build_definitions(web(filter=keep)).resolve_implicit_global_asset_job_def()
+    least = 7
+    with pytest.raises(Exception, match="plan") as info:
+        job.execute_in_process()
+    assert re.match('the variable "least" .* Call build_definitions again', str(info.value.__cause__))
+    least = 2
+    assert dj_assets.status(web(filter=keep))["web"].steps["filter"].fresh == 0
+
+
+def test_a_callable_stays_fresh_when_another_of_its_name_is_added():
+    def dataset(least):
+        def lines(file):
+            yield from file.read().decode().splitlines()[least:]
+
+        steps = [{"filter": [at_least(least)]}, {"map": lambda row: row | {"least": least}}]
+        return {"source": {"path": "data", "format": lines}, "steps": steps}
+
+    build({"datasets": {"web": dataset(1)}})
+    both = {"datasets": {"first": dataset(2), "web": dataset(1)}}
+    assert not dj_assets.status(both)["web"].stale
+    assert len(texts(both, "first")) == 2
+    assert dj_assets.read(both, "web").collect()["least"].to_list() == [1, 1, 1]
+
+
+def test_the_settings_of_a_function_keep_their_types():
+    settings = [float("inf"), 3, "3", True, {1: 0.5}, datetime.date(2024, 1, 2), re.compile("a")]
+
+    def describe(text, value=None) -> str:
+        return repr(value)
+
+    [first, *_] = texts(web(filter=[{describe: {"value": settings}}]))
+    assert first == repr(settings)
+    recipe = web(steps=[{"annotate": {"given": {describe: {"value": settings}}}}])
+    build(recipe)
+    assert dj_assets.read(recipe, "web").collect()["given"][0] == repr(settings)
+
+
+def test_a_setting_that_asks_for_a_string_takes_a_path():
+    def sign(text, folder: str) -> str:
+        return text + folder
+
+    assert texts(web(filter=[{sign: {"folder": Path("b/c")}}]))[0] == "ab/c"
+
+
+def takes_row(row: dict[str, str]) -> bool:
+    return "url" in row
+
+
+def takes_texts(texts: pl.Series) -> bool:
+    return len(texts) > 2
+
+
+def takes_frame(rows: pl.DataFrame | None) -> bool:
+    return rows is None
+
+
+@pytest.mark.parametrize("rule", [takes_row, takes_texts, takes_frame])
+def test_a_rule_that_expects_a_row_or_a_batch_is_refused(rule):
+    with pytest.raises(UserError, match=r"a rule is given one text.* annotate step"):
+        dj_assets.status(web(filter=[rule]))
+
+
+def test_results_are_mappings():
+    for result in (dj_assets.run(web(), limit=1), dj_assets.status(web())):
+        assert list(result) == ["web"]
+        assert "web" in result and "other" not in result

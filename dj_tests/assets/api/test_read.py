@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -187,3 +188,16 @@ def test_unknown_names_are_errors(web):
         read(web, "wep")
     with pytest.raises(dj_assets.UserError, match='Did you mean "filter"'):
         read(web, step="filters")
+
+
+def test_a_filter_may_call_python(web):
+    assert read(web, step="ingest").filter(np.sqrt(pl.col("number")) > 3).collect().height == 6
+    is_7_or_11 = pl.col("number").map_elements(lambda number: number.bit_count() == 3, return_dtype=pl.Boolean)
+    assert read(web, step="ingest").filter(is_7_or_11).collect().height == 6
+
+
+def test_with_no_rejected_rows_the_steps_still_add_their_columns(project):
+    project.write("data/a.jsonl", docs("a", 3))
+    project.dataset("data", filter=[{"length": {"min_chars": 1}}], dedup="exact")
+    project.build()
+    assert read(project, rejected=True).select("_signal", "_value", "_duplicate_of").collect().is_empty()

@@ -97,7 +97,7 @@ def test_it_runs_in_an_event_loop_and_on_several_threads(two):
 
 
 WATCHED_PROGRAM = """
-import ctypes, logging, os, signal, sys, warnings
+import ctypes, logging, os, random, signal, sys, warnings
 
 def handler(number):
     action = ctypes.create_string_buffer(512)
@@ -106,7 +106,7 @@ def handler(number):
 
 def state():
     logs = logging.root.level, list(logging.root.handlers), logging.lastResort.formatter
-    hooks = sys.excepthook, sys.unraisablehook, sys.stdout, sys.stderr, warnings.showwarning
+    hooks = random.getstate(), sys.excepthook, sys.unraisablehook, sys.stdout, sys.stderr, warnings.showwarning
     return [handler(2), handler(15), set(os.environ.items()), os.getcwd(), list(warnings.filters), logs, hooks]
 
 def refuse(*arguments):
