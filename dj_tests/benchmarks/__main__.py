@@ -54,6 +54,7 @@ BENCHMARKS = {
     "scaling": filtering.with_workers_and_one_more_file,
     "extremes": filtering.with_extreme_input,
     "memory": memory.with_awkward_inputs,
+    "memory-lines": memory.with_many_lines,
     "memory-lists": memory_lists.with_large_lists,
     "recall": recall.against_exact_jaccard,
     "masks": masks.against_labelled_spans,

@@ -19,10 +19,12 @@ CASES = {
     "A Feather file with batches of 120 MB": ("feather_batches", 200_000, {}),
     "Three images of 100 MB": ("large_images", 3, {"dedup": "exact"}),
     "5 M tiny rows": ("tiny_rows", 5_000_000, {"dedup": "exact"}),
+    "Parquet whose row sizes are skewed": ("skewed_parquet", 200_300, {}),
+}
+LINE_CASES = {
     "One line 50 M times": ("one_repeated_line", 50_000, {"dedup": "lines"}),
     "20 M lines, in 2 GB": ("distinct_lines", 400_000, {"dedup": "lines"}),
     "One document of 9 M lines": ("document_of_tiny_lines", 1, {"dedup": "lines"}),
-    "Parquet whose row sizes are skewed": ("skewed_parquet", 200_300, {}),
 }
 
 
@@ -45,9 +47,17 @@ def write_input(kind: str, folder: Path) -> None:
     subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.memory_inputs", kind, folder / "data"], check=True)
 
 
-def with_awkward_inputs(folder):
-    for label, (kind, rows, settings) in CASES.items():
+def _measure_cases(folder, cases):
+    for label, (kind, rows, settings) in cases.items():
         write_input(kind, folder / kind)
         measure(label, folder / kind, {"source": "data", **settings}, rows)
+
+
+def with_many_lines(folder):
+    _measure_cases(folder, LINE_CASES)
+
+
+def with_awkward_inputs(folder):
+    _measure_cases(folder, CASES)
     write_input("feather_batch", folder / "refused")
     measure_refusal("A Feather file with one batch of 400 MB", folder / "refused")

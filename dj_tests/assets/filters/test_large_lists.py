@@ -184,7 +184,7 @@ def test_a_run_uses_the_list_as_it_was_when_the_run_began(project):
 
 
 def test_a_list_that_vanishes_after_it_was_listed_is_not_read_as_empty(project, monkeypatch):
-    from dj_assets.stages.filter import bound_rule
+    from dj_assets.rules import bound_rule
 
     def list_and_delete(*arguments, list_paths=bound_rule.list_paths):
         files = list_paths(*arguments)
