@@ -10,6 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dj_assets.api.by_name import EntriesByName
 from dj_assets.api.text_output import format_table, short_path
 from dj_assets.energon.shard_facts import SplitCounts
 from dj_assets.engine.origins import OriginStep
@@ -75,34 +76,19 @@ class DatasetResult:
 
 
 @dataclass(frozen=True, repr=False)
-class RunResult(Mapping[str, DatasetResult]):
+class RunResult(EntriesByName[DatasetResult]):
     """What `dj_assets.run` returns. `result["web"]` gives a dataset or a blend by its name."""
 
-    datasets: Mapping[str, DatasetResult]
-    blends: Mapping[str, DatasetResult]
     warnings: tuple[str, ...] = ()
     trial: int | None = None
     """The run's `limit`, if it had one and so published nothing."""
     unfinished: tuple[str, ...] = ()
     """The datasets and blends that a failure stopped. Only the command reports these, since `run` raises then."""
 
-    def __getitem__(self, name: str) -> DatasetResult:
-        return self._all[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
-
     @property
     def computed(self) -> int:
         """How many results all steps computed. It is 0 if nothing was stale."""
         return sum(step.computed for dataset in self._all.values() for step in dataset.steps.values())
-
-    @property
-    def _all(self) -> dict[str, DatasetResult]:
-        return {**self.datasets, **self.blends}
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `dj-assets run --json` prints."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dj_assets.api.by_name import EntriesByName
 from dj_assets.api.text_output import format_table, short_path
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.reasons import why_stale
@@ -59,29 +60,13 @@ class DatasetStatus:
 
 
 @dataclass(frozen=True, repr=False)
-class RecipeStatus(Mapping[str, DatasetStatus]):
+class RecipeStatus(EntriesByName[DatasetStatus]):
     """What `dj_assets.status` returns. `status["web"]` gives a dataset or a blend by its name."""
-
-    datasets: Mapping[str, DatasetStatus]
-    blends: Mapping[str, DatasetStatus]
-
-    def __getitem__(self, name: str) -> DatasetStatus:
-        return self._all[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
 
     @property
     def stale(self) -> bool:
         """Whether a run would compute anything."""
         return any(dataset.stale for dataset in self._all.values())
-
-    @property
-    def _all(self) -> dict[str, DatasetStatus]:
-        return {**self.datasets, **self.blends}
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `dj-assets status --json` prints."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import polars as pl
 import pyarrow as pa
 
+from dj_assets.columnar import arrays
 from dj_assets.columnar.sorting import sorted_chunks
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.shared_memory import SharedMemory
@@ -70,6 +71,7 @@ class TaskContext(ExitStack):
         self.equivalent_inputs: list[Any] = []
         """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
         self._writers: dict[str, TableWriter] = {}
+        self._table_in_turn: str | None = None
         self._shared_memory = shared_memory or SharedMemory(memory)
         self.callback(self._shared_memory.release, self)
         self.memory_limit = MemoryLimit(self.compute.memory, self.reserve)
@@ -122,6 +124,18 @@ class TaskContext(ExitStack):
         if table not in self._writers:
             self._writers[table] = self.enter_context(TableWriter(self.output))
         self._writers[table].write(batch)
+
+    def write_in_turn(self, batch: pa.RecordBatch, table: str) -> None:
+        """Like `write`, for many tables that are written one after another. Each is closed when the next begins."""
+        if self._table_in_turn is not None and self._table_in_turn != table:
+            self.close_table(self._table_in_turn)
+        self.write(batch, table)
+        self._table_in_turn = table
+
+    def set_aside(self, rows: pa.RecordBatch, reason: str) -> None:
+        """Add rows to the table `rejects`, all for one reason."""
+        reasons = arrays.to_array(pl.repeat(reason, rows.num_rows, eager=True))
+        self.write(arrays.with_columns(rows, _reason=reasons), "rejects")
 
     def close_table(self, table: str) -> None:
         """Finish a table before the task ends, to keep few files open."""

@@ -45,17 +45,12 @@ def write_duplicates(
 
     against_datasets = pl.Series([piece.against_dataset for piece in pieces], dtype=pl.String)
     duplicate_count = 0
-    open_table = None
     for chunk in task.sort(all_duplicates, ["piece", "position"], share=0.25):
         duplicate_count += chunk.height
         if has_against:
             chunk = chunk.with_columns(_duplicate_in=against_datasets.gather(chunk["survivor_piece"]))
         for piece_index, duplicates in _split_by_piece(chunk.drop("survivor_piece")):
-            table = pieces[piece_index].piece.name
-            if open_table is not None and open_table != table:
-                task.close_table(open_table)
-            task.write(duplicates, table)
-            open_table = table
+            task.write_in_turn(duplicates, pieces[piece_index].piece.name)
     task.result.rows = numbering.own_row_count - duplicate_count
 
 

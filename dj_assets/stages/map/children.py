@@ -30,9 +30,8 @@ class ChildWriter:
         order = list(dict.fromkeys([*parents.schema.names, "_document"]))
         indexes = made["parent"].to_numpy()
         # Each child has a copy of what it inherits, so the children of one batch can be far larger than it is.
-        for rows in ranges_within(
-            row_sizes(inherited)[indexes] + frame_row_sizes(columns), self._task.compute.batch_bytes
-        ):
+        sizes = row_sizes(inherited)[indexes] + frame_row_sizes(columns)
+        for rows in ranges_within(sizes, self._task.compute.batch_bytes):
             new_columns = {column.name: arrays.to_array(column) for column in columns[rows]}
             children = inherited.take(arrays.from_numpy(indexes[rows]))
             self._task.write(arrays.with_columns(children, **new_columns).select(order))

@@ -75,9 +75,7 @@ def _write(
     writer.write(batch, pl.DataFrame(encoded, schema, orient="row"))
 
     if not has_result.all():
-        rejects = arrays.filter_rows(batch, ~has_result)
-        reasons = arrays.to_array(pl.repeat(NOTHING_RETURNED, len(rejects), eager=True))
-        task.write(arrays.with_columns(rejects, _reason=reasons), "rejects")
+        task.set_aside(arrays.filter_rows(batch, ~has_result), NOTHING_RETURNED)
 
 
 def _map_rows(caller: Caller, batch: pa.RecordBatch) -> Iterator[_Returned]:

@@ -41,15 +41,10 @@ def write_unselected(task: TaskContext, config: SelectConfig, summaries: Mapping
     entries = _entries(task, config, [result.table() for result in summaries.values()])
     ranked = task.sort(entries, ["group", "kind", *RANK_COLUMNS], share=0.6)
     unselected_count = 0
-    open_table = None
     for chunk in task.sort(_unselected(config, ranked), ["piece", "position"], share=0.25):
         unselected_count += chunk.height
         for (piece_index,), rows in chunk.group_by("piece", maintain_order=True):
-            table = pieces[piece_index].name
-            if open_table not in (None, table):
-                task.close_table(open_table)
-            task.write(arrays.to_batch(rows.select("position")), table)
-            open_table = table
+            task.write_in_turn(arrays.to_batch(rows.select("position")), pieces[piece_index].name)
     task.result.rows = sum(result.rows for result in summaries.values()) - unselected_count
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
@@ -56,9 +55,7 @@ def remove_lines(
         kept = arrays.filter_rows(shortened, ~is_emptied)
         task.write(kept)
         if is_emptied.any():
-            rejects = arrays.filter_rows(batch, is_emptied)
-            reasons = arrays.to_array(pl.repeat(reason, rejects.num_rows, eager=True))
-            task.write(arrays.with_columns(rejects, _reason=reasons), "rejects")
+            task.set_aside(arrays.filter_rows(batch, is_emptied), reason)
         facts["rows_shortened"] += int(np.count_nonzero(is_changed & ~is_emptied))
         facts["bytes_removed"] += len(arrays.value_bytes(batch["text"])) - len(arrays.value_bytes(kept["text"]))
     task.result.facts = facts
