@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from dj_resources import cgroups
 from dj_resources.errors import UserError
+from dj_resources.processes.pool import ProcessPool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -98,6 +99,8 @@ class Compute:
         self._dtype = dtype
         self._idle_workers = threading.Semaphore(self.workers)
         self._cancelled = threading.Event()
+        self.processes = ProcessPool(self.workers, memory, self._idle_workers, self.stop_if_cancelled)
+        """Runs code that holds the GIL. A busy process takes the place of one of the `workers`."""
 
     def describe_lowered_memory(self) -> str | None:
         """Return a sentence for the user if `memory` is less than was asked for."""

@@ -3,6 +3,8 @@
 Each holds only the settings that Dagster shows and configures. An asset receives the plain object that it creates.
 """
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import dagster as dg
@@ -45,6 +47,12 @@ class ComputeResource(dg.ConfigurableResource[Compute]):
 
     def create_resource(self, context: dg.InitResourceContext) -> Compute:
         return Compute(self.workers, self.memory, self.device, self.dtype)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Compute]:
+        compute = self.create_resource(context)
+        with closing(compute.processes):
+            yield compute
 
 
 class LocalModelResource(dg.ConfigurableResource[LocalModel]):

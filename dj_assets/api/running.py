@@ -5,6 +5,7 @@ A step is *fresh* if the output folder has its results for the current files and
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from dj_assets.api.displays import Display
 from dj_assets.api.progress import RunProgress
@@ -58,10 +59,11 @@ class Run:
 
     def execute(self) -> None:
         """Run the stale steps. One that fails stops only those that depend on it, and then `UserError` is raised."""
-        if self._plan.recipe_file.trial:
-            run_trial(self._plan, self.stale_steps, self._progress)
-        else:
-            run_in_dagster(self._plan, list(self._pipelines), self.stale_steps, self._progress)
+        with closing(self._plan.resources.compute.processes):
+            if self._plan.recipe_file.trial:
+                run_trial(self._plan, self.stale_steps, self._progress)
+            else:
+                run_in_dagster(self._plan, list(self._pipelines), self.stale_steps, self._progress)
 
     def result(self) -> RunResult:
         """Return what has been done. A run that failed or was interrupted may still have published some datasets."""

@@ -15,6 +15,7 @@ from dj_assets.engine.shared_memory import SharedMemory
 from dj_assets.engine.status import partitions_of
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_resources.errors import UserError
+from dj_resources.processes.errors import ProcessCrash
 
 ERRORS_SHOWN = 10
 PARTITIONS_SHOWN = 20
@@ -102,12 +103,14 @@ class _TaskGroup:
         if not units:
             return []
         self._prepare([unit for unit in units if unit])
-        memory = self._compute.memory // min(len(units), self._compute.workers)
+        free_memory = self._compute.memory - self._compute.processes.memory_held
+        memory = free_memory // min(len(units), self._compute.workers)
         # The largest go first, so that the workers do not wait long for the last one.
         largest_first = sorted(units, key=lambda unit: -unit.size if unit else 0)
         warnings_by_task = self._compute.run_tasks(lambda unit: self._run_task(unit, memory), largest_first)
         _release_arrow_memory()
-        return [warning for warnings in warnings_by_task for warning in warnings]
+        notes = [f"{self._step.name}: {note}" for note in self._compute.processes.take_notes()]
+        return [warning for warnings in warnings_by_task for warning in warnings] + notes
 
     def _prepare(self, pieces: list[Piece]) -> None:
         from dj_assets.engine.task import TaskContext
@@ -130,6 +133,8 @@ class _TaskGroup:
         with TaskContext(plan.context(step), memory, self._progress.note, fingerprint, self._shared_memory) as task:
             try:
                 step.compute_unit(task, unit)
+            except ProcessCrash as crash:
+                raise UserError(f"{step}: in {unit or 'the dataset'}, {crash} What was finished is kept.") from None
             except UserError as error:
                 if unit is None or not step.reads_files:
                     raise

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from dj_assets.io.memory_limit import MemoryLimit
 from dj_resources.compute import BATCHES_PER_WORKER, MAX_BATCH_BYTES
+from dj_resources.processes.pool import ProcessPool
 
 TEXT_SETTING = "source.text"
 ARRAYS_SETTING = "source.arrays"
@@ -89,6 +90,8 @@ class ReadContext:
     """Raises if the run has been cancelled. A reader calls it in a long loop that yields nothing."""
     open_scratch_file: Callable[[], BinaryIO] = io.BytesIO
     """Opens an empty file for writing and reading. The owner of the context closes and deletes it."""
+    processes: ProcessPool = field(default_factory=ProcessPool)
+    """Runs parsing that holds the GIL. Call it from `Work.parse`, as `dj_resources.processes` describes."""
     custom_reader: CustomReader | None = None
     """The function that `ReadOptions.format` names, if it is not a built-in format."""
     library_versions: dict[str, str] = field(default_factory=dict)

@@ -109,6 +109,7 @@ class _PieceReader:
             memory=task.memory,
             stop_if_cancelled=task.compute.stop_if_cancelled,
             open_scratch_file=lambda: task.enter_context(task.draft().open("w+b")),
+            processes=task.compute.processes,
             custom_reader=custom_reader,
         )
         self.file_by_format: dict[str, str] = {}

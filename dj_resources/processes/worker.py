@@ -1,0 +1,74 @@
+"""The program that a worker process runs. It calls functions on frames until the main process ends it."""
+
+import ctypes
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, BinaryIO
+
+from dj_resources.processes.errors import NeedsMainProcess
+from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
+from dj_resources.processes.output import start_recording
+
+PR_SET_PDEATHSIG = 1
+"""From <linux/prctl.h>."""
+
+
+class _Worker:
+    def __init__(self, scratch: BinaryIO, output: list[Any]) -> None:
+        self._scratch = scratch
+        self._output = output
+        self._functions: dict[int, Callable[..., Any]] = {}
+
+    def answer(self, request: Request) -> Reply:
+        try:
+            return self._call(request)
+        except NeedsMainProcess as reason:
+            return Reply(failure=str(reason))
+        except BaseException as error:  # noqa: BLE001 (the main process makes the call again, and reports its error)
+            return Reply(failure=f"in a worker process it raised {type(error).__name__}: {error}")
+
+    def _call(self, request: Request) -> Reply:
+        for unused_id in self._functions.keys() - request.ids_in_use:
+            del self._functions[unused_id]
+        if request.pickled_function is not None:
+            self._functions[request.function_id] = pickle.loads(request.pickled_function)
+        arguments = pickle.loads(request.pickled_arguments)
+        self._output.clear()  # The main process has already shown what modules print when they are imported.
+
+        frame = read_frame(self._scratch)
+        started_at = time.perf_counter()
+        result = self._functions[request.function_id](frame, *arguments)
+        seconds = time.perf_counter() - started_at
+        write_frame(self._scratch, result)
+        return Reply(seconds, tuple(self._output))
+
+
+def _die_with_parent(parent_id: int) -> None:
+    """Have Linux kill this process when its parent dies. Elsewhere it ends when it finds its socket closed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent_id:
+        sys.exit()
+
+
+def main(parent_id: int, socket_descriptor: int, scratch_descriptor: int) -> None:
+    _die_with_parent(parent_id)
+    faulthandler.enable()  # After a segmentation fault, it prints the line of Python that was running.
+    os.set_inheritable(socket_descriptor, False)  # A program that the code starts must not keep the socket open.
+    with Connection(socket_descriptor) as connection, open(scratch_descriptor, "r+b", buffering=0) as scratch:
+        try:
+            worker = _Worker(scratch, start_recording(connection.recv()))
+            while True:
+                connection.send(worker.answer(connection.recv()))
+        except (EOFError, ConnectionError):
+            return  # The main process has gone.
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
