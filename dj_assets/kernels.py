@@ -40,6 +40,12 @@ def kernel_helper(function: F) -> F:
     return function
 
 
+@kernel_helper
+def unsigned(index: int) -> int:
+    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end."""
+    return index & HASH_MASK
+
+
 def multiply_add(value: int, factor: int, addend: int) -> int:
     """Return `value * factor + addend` modulo 2**63, for hashing in kernels."""
     return (value * factor + addend) & HASH_MASK
@@ -51,6 +57,22 @@ def _unsigned_times_plus(value: int, factor: int, addend: int) -> Any:
     Numba assumes that signed arithmetic never overflows, and would drop the mask.
     """
     return np.int64((np.uint64(value) * np.uint64(factor) + np.uint64(addend)) & np.uint64(HASH_MASK))
+
+
+def prefetch(array: Any, index: int) -> None:
+    """In compiled code, have the processor start to fetch an item that will soon be needed, and do not wait for it."""
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Stand in for `prefetch` in compiled code, with LLVM's instruction of that name."""
+    from llvmlite import ir
+
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    address = builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(8).as_pointer())
+    options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # For reading, into all caches, as data.
+    function_type = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *options)])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=function_type), [address, *options])
+    return context.get_dummy_value()
 
 
 def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -82,10 +104,12 @@ def _for_interpreter(argument: Any) -> Any:
 @cache
 def _load_numba() -> Any:
     import numba
-    from numba.extending import overload
+    from numba.extending import lower_builtin, overload, type_callable
 
     register = overload(multiply_add, NUMBA_OPTIONS | {"forceinline": True}, strict=False)
     register(lambda *_: _unsigned_times_plus)
+    type_callable(prefetch)(lambda _: lambda array, index: numba.types.none)
+    lower_builtin(prefetch, numba.types.Array, numba.types.Integer)(_emit_prefetch)
     return numba
 
 

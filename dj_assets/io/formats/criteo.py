@@ -88,19 +88,19 @@ def _parse(block: bytes, layout: Layout, id_field: str | None) -> ParsedRecords:
     # A valid line has at least its delimiters, which keeps the arrays small when most lines are blank.
     max_rows = min(line_count, len(data) // FEATURE_COUNT) + 1
     status = np.empty(line_count, np.int8)
-    id_bytes = np.empty(len(data), np.uint8)
+    id_bytes = np.empty(len(data) if layout.has_id else 0, np.uint8)
     id_offsets = np.zeros(max_rows + 1, np.int64)
-    numbers = np.empty((max_rows, int(layout.has_label) + DENSE_COUNT), np.float64)
+    labels = np.full(max_rows, np.nan, np.float32)
+    numbers = np.empty((max_rows, DENSE_COUNT), np.float64)
     categories = np.empty((max_rows, SPARSE_COUNT), np.uint32)
     row_count = kernel.scan(
         data, kernel.DIGIT_VALUES, ord(layout.delimiter), layout.has_id, layout.has_label,
-        status, id_bytes, id_offsets, numbers.ravel(), categories.ravel(),
+        status, id_bytes, id_offsets, labels, numbers.ravel(), categories.ravel(),
     )  # fmt: skip
 
-    labels = numbers[:row_count, 0] if layout.has_label else np.full(row_count, np.nan)
     columns = {
-        "label": arrays.from_numpy(labels.astype(np.float32)),
-        "dense": arrays.from_numpy(numbers[:row_count, -DENSE_COUNT:]),
+        "label": arrays.from_numpy(labels[:row_count]),
+        "dense": arrays.from_numpy(numbers[:row_count]),
         "sparse": arrays.from_numpy(categories[:row_count]),
     }
     if id_field:

@@ -8,44 +8,56 @@ from typing import Any
 
 import numpy as np
 
-from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels import kernel, kernel_helper, unsigned
 
 DENSE_COUNT = 13  # The decimal numbers in a line.
 SPARSE_COUNT = 26  # The hexadecimal categories in a line.
 MAX_HEX_DIGITS = 8
 MAX_NUMBER_CHARS = 32
+EXACT_FLOAT_LIMIT = 10**14
+"""A whole number below this, with one more digit, is exact as a float."""
 
 # The status of a line. A positive status is the column, counted from 1, that could not be read.
 OK = 0
 BLANK = -1
 WRONG_COLUMN_COUNT = -2
 
-NEWLINE, RETURN, SPACE, MINUS, DOT = b"\n\r -."
+NEWLINE, RETURN, SPACE, MINUS, DOT, ZERO, NINE = b"\n\r -.09"
 ASCII_END = 128
-NOT_A_DIGIT = 16
+NOT_A_DIGIT = -1
 DIGIT_VALUES = np.array(
-    [int(chr(byte), 16) if chr(byte) in "0123456789abcdefABCDEF" else NOT_A_DIGIT for byte in range(256)], np.uint8
+    [int(chr(byte), 16) if chr(byte) in "0123456789abcdefABCDEF" else NOT_A_DIGIT for byte in range(256)], np.int8
 )
-"""The value of each byte as a hexadecimal digit. Those below 10 are the decimal digits."""
+"""The value of each byte as a hexadecimal digit."""
 
 
 @kernel_helper
-def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
+def _is_decimal_digit(data: Any, at: int) -> bool:
+    return bool(ZERO <= data[unsigned(at)] <= NINE)
+
+
+@kernel_helper
+def _parse_number(data: Any, start: int) -> tuple[int, float]:
     """Return the position after a decimal number, and its value, which is NaN if there is no number."""
     at = start
     sign = 1.0
-    value = 0.0
-    if data[at] == MINUS and digits[data[at + 1]] < 10:
+    if data[unsigned(at)] == MINUS and _is_decimal_digit(data, at + 1):
         sign = -1.0
         at += 1
-    while digits[data[at]] < 10:
-        value = value * 10 + digits[data[at]]
+    # An integer is quicker to add digits to than a float, which takes over where it would have to round.
+    whole = 0
+    while _is_decimal_digit(data, at) and whole < EXACT_FLOAT_LIMIT:
+        whole = whole * 10 + data[unsigned(at)] - ZERO
         at += 1
-    if data[at] == DOT and at > start:
+    value = float(whole)
+    while _is_decimal_digit(data, at):
+        value = value * 10 + (data[at] - ZERO)
+        at += 1
+    if data[unsigned(at)] == DOT and at > start:
         at += 1
         scale = 1.0
-        while digits[data[at]] < 10:
-            value = value * 10 + digits[data[at]]
+        while _is_decimal_digit(data, at):
+            value = value * 10 + (data[at] - ZERO)
             scale *= 10
             at += 1
         value /= scale
@@ -53,74 +65,102 @@ def _parse_number(data: Any, start: int, digits: Any) -> tuple[int, float]:
 
 
 @kernel_helper
-def _parse_category(data: Any, at: int, digits: Any) -> tuple[int, int]:
-    """Return the position after a hexadecimal number, and its value, which is 0 if there is no number."""
-    code = 0
+def _parse_category(data: Any, start: int, digits: Any) -> tuple[int, int]:
+    """Return the position after up to eight hexadecimal digits, and their value, which is 0 if there are none."""
+    at = unsigned(start)
     # Nearly all categories have eight digits, and a loop of known length is far quicker.
-    if at + MAX_HEX_DIGITS < len(data):
-        all_bits = 0
+    if at < len(data) - MAX_HEX_DIGITS:
+        code = 0
         for index in range(MAX_HEX_DIGITS):
-            digit = digits[data[at + index]]
-            code = code << 4 | digit
-            all_bits |= digit
-        if all_bits < NOT_A_DIGIT:  # No digit has the one bit that NOT_A_DIGIT has.
-            at += MAX_HEX_DIGITS
-        else:
-            code = 0
-    while digits[data[at]] != NOT_A_DIGIT:
-        code = (code << 4 | digits[data[at]]) & 0xFFFFFFFF
+            code |= digits[data[at + index]] << 4 * (MAX_HEX_DIGITS - 1 - index)
+        if code >= 0:  # NOT_A_DIGIT would have set the sign.
+            return at + MAX_HEX_DIGITS, code
+    code = 0
+    while digits[data[at]] != NOT_A_DIGIT and at - start < MAX_HEX_DIGITS:
+        code = code << 4 | digits[data[at]]
         at += 1
     return at, code
 
 
-@kernel(interpreted_rate=3_000_000)
+@kernel_helper
+def _is_line_end(data: Any, at: int) -> bool:
+    return bool(data[at] == NEWLINE or (data[at] == RETURN and data[at + 1] == NEWLINE))
+
+
+@kernel_helper
+def _status_of_early_end(data: Any, at: int, column: int) -> int:
+    """Return the status of a line in which no delimiter follows the value of a column that is not the last."""
+    return WRONG_COLUMN_COUNT if _is_line_end(data, at) else column
+
+
+@kernel_helper
+def _parse_features(
+    data: Any, at: int, digits: Any, delimiter: int, column: int, row: int, numbers: Any, categories: Any
+) -> tuple[int, int]:
+    """Write the features that start at `at`, in `column`, to a row. Return the position reached, and the status."""
+    for index in range(DENSE_COUNT):
+        start = at
+        at, value = _parse_number(data, at)
+        numbers[unsigned(row * DENSE_COUNT + index)] = value
+        if at - start > MAX_NUMBER_CHARS:
+            return at, column + index
+        if data[unsigned(at)] != delimiter:
+            return at, _status_of_early_end(data, at, column + index)
+        at += 1
+    column += DENSE_COUNT
+    for index in range(SPARSE_COUNT - 1):
+        at, code = _parse_category(data, at, digits)
+        categories[unsigned(row * SPARSE_COUNT + index)] = code
+        if data[unsigned(at)] != delimiter:
+            return at, _status_of_early_end(data, at, column + index)
+        at += 1
+    at, code = _parse_category(data, at, digits)
+    categories[(row + 1) * SPARSE_COUNT - 1] = code
+    if _is_line_end(data, at):
+        return at, OK
+    return at, WRONG_COLUMN_COUNT if data[at] == delimiter else column + SPARSE_COUNT - 1
+
+
+@kernel(interpreted_rate=1_500_000)
 def scan(
     data: Any, digits: Any, delimiter: int, has_id: bool, has_label: bool,
-    status: Any, id_bytes: Any, id_offsets: Any, numbers: Any, categories: Any,
+    status: Any, id_bytes: Any, id_offsets: Any, labels: Any, numbers: Any, categories: Any,
 ) -> int:  # fmt: skip
     """Fill `status` for each line, write a row for each valid line, and return the number of rows.
 
-    `numbers` (the label, if any, and the dense values) and `categories` are flattened matrices of rows by columns.
-    The ids go end to end into `id_bytes`, cut at `id_offsets`.
+    `numbers` and `categories` are flattened matrices of rows by columns. The ids go end to end into `id_bytes`, cut at
+    `id_offsets`.
     """
-    first_number_column = 1 if has_id else 0
-    number_count = DENSE_COUNT + 1 if has_label else DENSE_COUNT
-    first_category_column = first_number_column + number_count
-    last_column = first_category_column + SPARSE_COUNT - 1
     at = 0
     row = 0
     for line in range(len(status)):
-        is_blank = data[at] == NEWLINE or (data[at] == RETURN and data[at + 1] == NEWLINE)
-        line_status = BLANK if is_blank else OK
-        column = 0
-        while line_status == OK and column <= last_column:
-            start = at
-            is_valid = True
-            if column >= first_category_column:
-                at, code = _parse_category(data, at, digits)
-                categories[row * SPARSE_COUNT + column - first_category_column] = code
-                is_valid = at - start <= MAX_HEX_DIGITS
-            elif column >= first_number_column:
-                at, value = _parse_number(data, at, digits)
-                numbers[row * number_count + column - first_number_column] = value
-                is_valid = at - start <= MAX_NUMBER_CHARS
-                if has_label and column == first_number_column:
-                    is_valid = value == 0 or value == 1
+        line_status = BLANK if _is_line_end(data, at) else OK
+        column = 1
+        if has_id and line_status == OK:
+            id_end = id_offsets[row]
+            while data[at] != delimiter and SPACE <= data[at] < ASCII_END:
+                id_bytes[id_end] = data[at]
+                id_end += 1
+                at += 1
+            id_offsets[row + 1] = id_end
+            if data[at] == delimiter:
+                at += 1
             else:
-                while data[at] != delimiter and SPACE <= data[at] < ASCII_END:
-                    id_bytes[id_offsets[row] + at - start] = data[at]
-                    at += 1
-                id_offsets[row + 1] = id_offsets[row] + at - start
-
-            if data[at] == RETURN and data[at + 1] == NEWLINE:
-                at += 1
-            if not is_valid or (data[at] != delimiter and data[at] != NEWLINE):
-                line_status = column + 1
-            elif (data[at] == NEWLINE) != (column == last_column):
-                line_status = WRONG_COLUMN_COUNT
-            elif column < last_column:
-                at += 1
+                line_status = _status_of_early_end(data, at, column)
             column += 1
+        if has_label and line_status == OK:
+            at, label = _parse_number(data, at)
+            if label != 0 and label != 1:
+                line_status = column
+            elif data[at] == delimiter:
+                labels[row] = label
+                at += 1
+            else:
+                line_status = _status_of_early_end(data, at, column)
+            column += 1
+        if line_status == OK:
+            at, line_status = _parse_features(data, at, digits, delimiter, column, row, numbers, categories)
+
         status[line] = line_status
         if line_status == OK:
             row += 1

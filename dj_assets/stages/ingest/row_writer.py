@@ -8,7 +8,7 @@ of one span. A *batch line* is an index among the lines of all the segments of a
 """
 
 from collections import Counter, defaultdict
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 REJECTS_SCHEMA = {"_line": pl.Int64, "_reason": pl.String, "_raw": pl.String, "_file": pl.UInt64}
 ROW_NUMBER_DIGITS = 7
 """In the key of a row without an id, the row's number is padded with zeros to this many digits."""
+LOW_DIGITS = 4
+"""That number is written in two parts, of which the second has this many digits."""
 NOT_IN_BATCH = -1
 
 
@@ -148,10 +150,28 @@ def _count_kept_rows(batch: Batch, segments: arrays.NumpyArray) -> arrays.NumpyA
 
 def _positional_keys(batch: Batch, segments: arrays.NumpyArray, row_numbers: arrays.NumpyArray) -> pa.Array:
     """Return the keys of rows without ids: `<file id>-<range number>-<row number>`."""
-    prefixes = pl.Series([f"{stats.span.file.id:016x}-{stats.span.number}-" for stats in batch.segment_stats])
+    texts = [f"{stats.span.file.id:016x}-{stats.span.number}-" for stats in batch.segment_stats]
+    if len(texts) == 1 and row_numbers[-1] < 10**ROW_NUMBER_DIGITS:
+        return _keys_of_one_length(texts[0].encode(), row_numbers)
+    prefixes = pl.Series(texts)
     if len(prefixes) > 1:  # A single one is broadcast.
         prefixes = prefixes.gather(segments)
     return arrays.to_array(prefixes + pl.Series(row_numbers).cast(pl.String).str.zfill(ROW_NUMBER_DIGITS))
+
+
+def _keys_of_one_length(prefix: bytes, row_numbers: arrays.NumpyArray) -> pa.Array:
+    """Return the prefix with each row number. Copying the digits from tables is many times faster than formatting."""
+    high_digits = _padded_numbers(ROW_NUMBER_DIGITS - LOW_DIGITS)
+    low_digits = _padded_numbers(LOW_DIGITS)
+    high, low = np.divmod(row_numbers, len(low_digits))
+    keys = np.rec.fromarrays([np.full(len(high), prefix), high_digits[high], low_digits[low]])
+    return arrays.strings_from_buffer(np.arange(len(keys) + 1) * keys.itemsize, keys.tobytes())
+
+
+@cache
+def _padded_numbers(digits: int) -> arrays.NumpyArray:
+    """Return the text of each number that has up to this many digits, padded with zeros."""
+    return np.array([b"%0*d" % (digits, number) for number in range(10**digits)])
 
 
 def _rejects_by_segment(batch: Batch, first_lines: list[int]) -> dict[int, list[_Reject]]:

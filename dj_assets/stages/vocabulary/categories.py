@@ -22,10 +22,7 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
-
-POWERS_OF_TEN = 10 ** np.arange(11, dtype=np.uint64)
-UINT32_DIGITS = 10
-"""A 32-bit number has at most this many decimal digits."""
+from dj_assets.stages.vocabulary import criteo_kernels
 
 COLUMN_DIGITS = 4
 """The key of a string starts with the index of its column, in this many digits."""
@@ -41,18 +38,14 @@ class CategoryCodec(ABC):
     """How many 32-bit words a code has."""
 
     @abstractmethod
-    def count(self, batch: pa.RecordBatch) -> pl.DataFrame:
-        """Return each distinct `key` in a batch's `sparse`, with its `count`."""
-
-    @abstractmethod
-    def first_keys(self, column_count: int) -> pl.Series:
-        """Return for each column a key that is at or below all of its keys, and above those of the column before."""
-
-    @abstractmethod
     def keys_to_sort_keys(self, keys: pl.Series) -> pl.Series: ...
 
     @abstractmethod
     def sort_keys_to_lines(self, sort_keys: pl.Series) -> pl.Series: ...
+
+    @abstractmethod
+    def sort_keys_to_text(self, sort_keys: pl.Series) -> NumpyArray:
+        """Return the bytes of the values' lines, each with its newline."""
 
     @abstractmethod
     def lines_to_codes(self, lines: pl.Series) -> pl.Series:
@@ -74,35 +67,25 @@ class CriteoCodec(CategoryCodec):
 
     def __init__(self, modulus: int) -> None:
         self._modulus = modulus
-
-    def count(self, batch: pa.RecordBatch) -> pl.DataFrame:
-        codes_by_column = self.codes(batch).T.copy()
-        codes_by_column.sort()
-        starts_a_run = np.ones(codes_by_column.shape, bool)
-        np.not_equal(codes_by_column[:, 1:], codes_by_column[:, :-1], out=starts_a_run[:, 1:])
-        run_starts = np.flatnonzero(starts_a_run)
-        keys = (run_starts // batch.num_rows).view(np.uint64) << 32
-        keys |= codes_by_column.ravel()[run_starts]
-        run_lengths = np.diff(run_starts, append=codes_by_column.size).view(np.uint64)
-        return pl.DataFrame({"key": keys, "count": run_lengths})
-
-    def first_keys(self, column_count: int) -> pl.Series:
-        return pl.Series(np.arange(column_count, dtype=np.uint64) << 32)
+        self._width = len(str(modulus - 1))
+        """The most digits that a code has."""
 
     def keys_to_sort_keys(self, keys: pl.Series) -> pl.Series:
-        # With zeros added on the right to make ten digits, numbers sort as their decimal strings do, except that 12
-        # ties with 120. So the low four bits hold the number of digits.
-        codes = keys.to_numpy() & 0xFFFFFFFF
-        digit_counts = np.ones(len(codes), np.uint8)
-        for power in POWERS_OF_TEN[1 : len(str(self._modulus))]:
-            digit_counts += codes >= power
-        return pl.Series(((codes * POWERS_OF_TEN[UINT32_DIGITS - digit_counts]) << 4) | digit_counts)
+        codes = keys.to_numpy().astype(np.uint32)
+        sort_keys = np.empty(len(codes), np.uint64)
+        criteo_kernels.write_sort_keys(codes, self._width, criteo_kernels.POWERS_OF_TEN, sort_keys)
+        return pl.Series(sort_keys)
 
     def sort_keys_to_lines(self, sort_keys: pl.Series) -> pl.Series:
-        numbers = sort_keys.to_numpy()
-        digit_counts = numbers & 0xF
-        codes = (numbers >> 4) // POWERS_OF_TEN[UINT32_DIGITS - digit_counts]
+        numbers = sort_keys.to_numpy().view(np.int64)
+        added_zeros = self._width - (numbers & criteo_kernels.LENGTH_MASK)
+        codes = (numbers >> criteo_kernels.LENGTH_BITS) // criteo_kernels.POWERS_OF_TEN[added_zeros]
         return pl.Series(codes).cast(pl.String)
+
+    def sort_keys_to_text(self, sort_keys: pl.Series) -> NumpyArray:
+        text = np.empty(len(sort_keys) * (self._width + 1), np.uint8)
+        size = criteo_kernels.write_lines(sort_keys.to_numpy().view(np.int64), self._width, text)
+        return text[:size]
 
     def lines_to_codes(self, lines: pl.Series) -> pl.Series:
         return lines.cast(pl.UInt32, strict=False)
@@ -123,20 +106,14 @@ class StringCodec(CategoryCodec):
     has_missing_id = True
     code_words = 2
 
-    def count(self, batch: pa.RecordBatch) -> pl.DataFrame:
-        column_count = batch["sparse"].type.list_size
-        values = pl.Series(batch["sparse"].flatten())
-        keys = self.first_keys(column_count).gather(np.tile(np.arange(column_count), batch.num_rows)) + values
-        return _count_keys(keys.filter(values != ""))
-
-    def first_keys(self, column_count: int) -> pl.Series:
-        return pl.Series([_key_prefix(column) for column in range(column_count)])
-
     def keys_to_sort_keys(self, keys: pl.Series) -> pl.Series:
         return keys.str.slice(COLUMN_DIGITS)
 
     def sort_keys_to_lines(self, sort_keys: pl.Series) -> pl.Series:
         return sort_keys.str.replace_many(LINE_ESCAPES)
+
+    def sort_keys_to_text(self, sort_keys: pl.Series) -> NumpyArray:
+        return arrays.value_bytes(arrays.to_array(self.sort_keys_to_lines(sort_keys) + "\n"))
 
     def lines_to_codes(self, lines: pl.Series) -> pl.Series:
         unescapes = {escaped: plain for plain, escaped in LINE_ESCAPES.items()}
@@ -146,13 +123,23 @@ class StringCodec(CategoryCodec):
         return string_codes(batch["sparse"].flatten()).reshape(batch.num_rows, -1)
 
 
-def count_categories(codec: CategoryCodec, list_arrays: Mapping[int, str], batch: pa.RecordBatch) -> pl.DataFrame:
+def count_strings(list_arrays: Mapping[int, str], batch: pa.RecordBatch) -> pl.DataFrame:
     """Return each distinct `key` in a batch, with its `count`. `list_arrays` names the arrays of lists, by column."""
-    counts = [codec.count(batch)] if "sparse" in batch.schema.names else []
+    counts = []
+    if "sparse" in batch.schema.names:
+        column_count = batch["sparse"].type.list_size
+        values = pl.Series(batch["sparse"].flatten())
+        keys = first_string_keys(column_count).gather(np.tile(np.arange(column_count), batch.num_rows)) + values
+        counts.append(_count_keys(keys.filter(values != "")))
     for column, name in list_arrays.items():
         items = pl.Series(batch[name].flatten())
         counts.append(_count_keys(_key_prefix(column) + items.filter(items != "")))
     return pl.concat(counts)
+
+
+def first_string_keys(column_count: int) -> pl.Series:
+    """Return for each column a key that is at or below all of its keys, and above those of the column before."""
+    return pl.Series([_key_prefix(column) for column in range(column_count)])
 
 
 def string_codes(values: pa.Array) -> NumpyArray:

@@ -22,13 +22,23 @@ from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_resources.errors import UserError
 
 
-def read_lines(files: VocabularyFiles, name: str) -> Iterator[pl.Series]:
-    """Yield the lines of a column's file, many at a time."""
+def read_blocks(files: VocabularyFiles, name: str) -> Iterator[bytes]:
+    """Yield a column's file in blocks of whole lines, each of which ends with a newline."""
     with files.open(name) as file:
         # `readline` completes the block's last line.
         while block := file.read(2 * BLOCK_BYTES) + file.readline():
-            lines = block.replace(b"\r\n", b"\n").removesuffix(b"\n")
-            yield pl.Series([lines]).cast(pl.String).str.split("\n")[0]
+            if b"\r" in block:  # Searching for one byte is far quicker than for two.
+                block = block.replace(b"\r\n", b"\n")
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def split_lines(block: bytes) -> pl.Series:
+    return pl.Series([block[:-1]]).cast(pl.String).str.split("\n")[0]
+
+
+def read_lines(files: VocabularyFiles, name: str) -> Iterator[pl.Series]:
+    """Yield the lines of a column's file, many at a time."""
+    return map(split_lines, read_blocks(files, name))
 
 
 def copy_lines(files: VocabularyFiles, name: str, target: BlobWriter) -> None:

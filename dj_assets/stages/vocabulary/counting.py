@@ -24,7 +24,11 @@ def write_counts(
     task: TaskContext, batches: Iterable[pa.RecordBatch], count_batch: Callable[[pa.RecordBatch], pl.DataFrame]
 ) -> None:
     """Write the counts of these batches as the task's rows, with each key once and in order."""
-    for chunk in sum_counts(task, task.compute.map(count_batch, batches), memory_share=0.5):
+    write_summed_counts(task, task.compute.map(count_batch, batches))
+
+
+def write_summed_counts(task: TaskContext, counts: Iterable[pl.DataFrame]) -> None:
+    for chunk in sum_counts(task, counts, memory_share=0.5):
         for part in chunk.iter_slices(SLICE_ROWS):
             task.write(arrays.to_batch(part))
 

@@ -6,16 +6,14 @@ starts as a copy of the *previous* vocabulary's, and only the values that it lac
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 import polars as pl
 
-from dj_assets.columnar import arrays
-from dj_assets.columnar.spill import SpillBuffer
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import codec_for
+from dj_assets.stages.vocabulary.column_counts import ColumnCounts, CriteoColumnCounts
 from dj_assets.stages.vocabulary.columns import check_compatible, copy_lines, describe_new_column
-from dj_assets.stages.vocabulary.counting import BUFFER_BYTES, SLICE_ROWS, read_counts, sum_counts
+from dj_assets.stages.vocabulary.counting import SLICE_ROWS
 from dj_assets.stages.vocabulary.description import ColumnDescription, content_hash
 from dj_assets.stages.vocabulary.files import VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.lookup import IdLookup
@@ -41,43 +39,11 @@ def fit_categories(
         return []
     fitter = _ColumnFitter(task, spec, previous)
     column_count = len(spec.columns)
-    first_keys = codec_for(spec.modulus).first_keys(column_count)
-    workers = task.compute.workers
-    with SpillBuffer(task.output.scratch(), min(task.memory // 8, BUFFER_BYTES)) as counts_by_column:
-
-        def partition(worker: int) -> None:
-            _partition_by_column(read_counts(task, summaries[worker::workers]), first_keys, counts_by_column)
-
-        def fit_column(index: int) -> ColumnDescription:
-            return fitter.fit(index, counts_by_column.take(index))
-
-        task.compute.run_subtasks(partition, range(workers))
-        return task.compute.run_subtasks(fit_column, range(column_count))
-
-
-def _partition_by_column(counts: Iterable[pl.DataFrame], first_keys: pl.Series, counts_by_column: SpillBuffer) -> None:
-    """Cut frames that are sorted by key at each column's first key, and put the parts under the column's index.
-
-    The parts of small frames are joined first, since each part that spills to disk costs a write and a read.
-    """
-    buffered: list[list[pl.DataFrame]] = [[] for _ in first_keys]
-    buffered_bytes = 0.0
-
-    def flush() -> None:
-        for index, parts in enumerate(buffered):
-            counts_by_column.put(index, pl.concat(parts).rechunk())
-            parts.clear()
-
-    for frame in counts:
-        column_starts = [*frame["key"].search_sorted(first_keys, "left"), frame.height]
-        for parts, (start, end) in zip(buffered, pairwise(column_starts), strict=True):
-            parts.append(frame.slice(start, end - start))
-        buffered_bytes += frame.estimated_size()
-        if buffered_bytes > BUFFER_BYTES:
-            flush()
-            buffered_bytes = 0
-    if buffered_bytes > 0:
-        flush()
+    if spec.modulus:
+        counts: ColumnCounts = CriteoColumnCounts(task, summaries, column_count, spec.modulus)
+    else:
+        counts = ColumnCounts(task, summaries, column_count)
+    return task.compute.run_subtasks(lambda index: fitter.fit(index, counts), range(column_count))
 
 
 class _ColumnFitter:
@@ -96,66 +62,67 @@ class _ColumnFitter:
         columns_at_once = min(task.compute.workers, len(spec.columns))
         self._column_memory_share = memory_share / columns_at_once
 
-    def fit(self, index: int, counts: Iterable[pl.DataFrame]) -> ColumnDescription:
+    def fit(self, index: int, counts: ColumnCounts) -> ColumnDescription:
         """Add one column's file to the task's result, and return the column's description."""
         name = column_file(index)
-        lines = self._ranked_lines(index, counts)
+        sort_keys = self._ranked_values(index, counts)
         max_size = self._spec.config.max_size
         with BlobWriter(self._task.output) as file:
             if self._previous:
                 copy_lines(self._previous, name, file)
                 previous_column = self._previous.categorical_description()["columns"][index]
-                column = _extend_column(file, previous_column, lines, max_size)
+                column = self._extend_column(file, previous_column, sort_keys, max_size)
             else:
-                column = describe_new_column(self._spec, index, _write_lines(file, lines, max_size))
+                column = describe_new_column(self._spec, index, self._write_lines(file, sort_keys, max_size))
             blob = file.finish()
         self._task.result.files[name] = blob
         column["xxh3_128"] = content_hash(blob)
         return column
 
-    def _ranked_lines(self, index: int, counts: Iterable[pl.DataFrame]) -> Iterator[pl.Series]:
-        """Yield the lines of the column's new values, in the order of their ids."""
+    def _ranked_values(self, index: int, counts: ColumnCounts) -> Iterator[pl.Series]:
+        """Yield the sort keys of the column's new values, in the order of their ids."""
         memory_share = self._column_memory_share * RANKING_MEMORY_SHARE
         new_values = self._new_values(index, counts)
         for chunk in self._task.sort(new_values, ["count", "sort_key"], memory_share, descending=True):
             for part in chunk.iter_slices(SLICE_ROWS):
-                yield self._codec.sort_keys_to_lines(part["sort_key"])
+                yield part["sort_key"]
 
-    def _new_values(self, index: int, counts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def _new_values(self, index: int, counts: ColumnCounts) -> Iterator[pl.DataFrame]:
         """Yield the `count` and `sort_key` of each value that reaches `min_count` and has no id yet."""
         codec = self._codec
-        for chunk in sum_counts(self._task, counts, self._column_memory_share * SUMMING_MEMORY_SHARE):
-            chunk = chunk.filter(chunk["count"] >= self._spec.config.min_count)
+        for chunk in counts.take_sums(index, self._column_memory_share * SUMMING_MEMORY_SHARE):
+            if self._spec.config.min_count > 1:
+                chunk = chunk.filter(chunk["count"] >= self._spec.config.min_count)
             chunk = pl.DataFrame({"count": chunk["count"], "sort_key": codec.keys_to_sort_keys(chunk["key"])})
             if self._previous_ids:
                 codes = codec.lines_to_codes(codec.sort_keys_to_lines(chunk["sort_key"])).to_numpy()
                 chunk = chunk.filter(self._previous_ids.find_in_column(codes, index) < 0)
             yield chunk
 
+    def _extend_column(
+        self, file: BlobWriter, previous: ColumnDescription, sort_keys: Iterable[pl.Series], max_size: int | None
+    ) -> ColumnDescription:
+        """Add lines to a copy of the previous column's file, and return the description of the longer column."""
+        max_lines = None if max_size is None else max_size - previous["values"]
+        added = self._write_lines(file, sort_keys, max_lines, prefix=_placeholder_lines(previous))
+        column = previous.copy()
+        column["values"] += added
+        column["size"] += added
+        return column
 
-def _extend_column(
-    file: BlobWriter, previous: ColumnDescription, lines: Iterable[pl.Series], max_size: int | None
-) -> ColumnDescription:
-    """Add lines to a copy of the previous column's file, and return the description of the longer column."""
-    max_lines = None if max_size is None else max_size - previous["values"]
-    added = _write_lines(file, lines, max_lines, prefix=_placeholder_lines(previous))
-    column = previous.copy()
-    column["values"] += added
-    column["size"] += added
-    return column
-
-
-def _write_lines(file: BlobWriter, lines: Iterable[pl.Series], max_lines: int | None, prefix: bytes = b"") -> int:
-    """Write up to `max_lines` lines, or all for None, and return how many. `prefix` goes before the first, if any."""
-    written = 0
-    for chunk in lines:
-        if max_lines is not None:
-            chunk = chunk.head(max(max_lines - written, 0))
-        if written == 0 and len(chunk) > 0:
-            file.write(prefix)
-        file.write(arrays.value_bytes(arrays.to_array(chunk + "\n")))
-        written += len(chunk)
-    return written
+    def _write_lines(
+        self, file: BlobWriter, sort_keys: Iterable[pl.Series], max_lines: int | None, prefix: bytes = b""
+    ) -> int:
+        """Write up to `max_lines` lines, or all for None, and return how many. `prefix` goes before the first."""
+        written = 0
+        for chunk in sort_keys:
+            if max_lines is not None:
+                chunk = chunk.head(max(max_lines - written, 0))
+            if written == 0 and len(chunk) > 0:
+                file.write(prefix)
+            file.write(self._codec.sort_keys_to_text(chunk))
+            written += len(chunk)
+        return written
 
 
 def _placeholder_lines(column: ColumnDescription) -> bytes:

@@ -14,10 +14,11 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.engine.task import TaskContext
-from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels import kernel, kernel_helper, prefetch, unsigned
 from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
-from dj_assets.stages.vocabulary.categories import StringCodec, codec_for
-from dj_assets.stages.vocabulary.columns import read_lines
+from dj_assets.stages.vocabulary import criteo_kernels
+from dj_assets.stages.vocabulary.categories import CriteoCodec, StringCodec, codec_for
+from dj_assets.stages.vocabulary.columns import read_blocks, read_lines, split_lines
 from dj_assets.stages.vocabulary.description import ColumnDescription
 from dj_assets.stages.vocabulary.files import VocabularyFiles
 from dj_resources.errors import UserError
@@ -29,8 +30,8 @@ MAX_SPARE_SLOTS = 1 << 14
 """A small table gets spare slots, which cost it little memory and make collisions rare."""
 FIBONACCI_FACTOR = 0x61C88647
 """Multiplying by this spreads 32-bit numbers evenly."""
-ROWS_PER_GROUP = 16
-"""For this many rows at a time, the slot at which each search begins is read before any collision is followed up."""
+PREFETCH_DISTANCE = 64
+"""The slot at which a search begins is fetched at least this many codes ahead, so that the cache misses overlap."""
 
 
 class IdLookup:
@@ -65,13 +66,17 @@ class IdLookup:
     def _load_column(self, index: int, column: ColumnDescription) -> None:
         start, end = self._table_starts[index : index + 2].tolist()
         lines_read = 0
-        for lines in read_lines(self._files, column["file"]):
-            ids = np.arange(lines_read, lines_read + len(lines), dtype=np.int32)
-            lines_read += len(lines)
+        for block in read_blocks(self._files, column["file"]):
+            codes = self._codes_of_lines(block)
+            ids = np.arange(lines_read, lines_read + len(codes), dtype=np.int32)
+            lines_read += len(codes)
             # In a vocabulary that has grown, the ids for unknown and missing values have lines too.
-            is_value = (ids != column["unknown"]) & (ids != column["missing"])
-            ids = ids[is_value]
-            codes = self._codec.lines_to_codes(lines.filter(is_value))
+            is_value = ids != column["unknown"]
+            if column["missing"] is not None:
+                is_value &= ids != column["missing"]
+            if not is_value.all():
+                ids = ids[is_value]
+                codes = codes.filter(is_value)
             if codes.has_nulls():
                 bad_index = codes.is_null().arg_max()
             else:
@@ -87,6 +92,15 @@ class IdLookup:
             is_free = self.find_in_column(codes.to_numpy(), index) < 0
             ids = aliases["id"].to_numpy().astype(np.int32)[is_free]
             _insert(ids, codes.to_numpy()[is_free].view(np.uint32), self._codec.code_words, start, end, self._slots)
+
+    def _codes_of_lines(self, block: bytes) -> pl.Series:
+        """Return the code of each line in a block, or null for a line that is not a value."""
+        if isinstance(self._codec, CriteoCodec):
+            codes = np.empty(len(block) // 2, np.uint32)
+            count = criteo_kernels.read_lines(np.frombuffer(block, np.uint8), codes)
+            if count >= 0:
+                return pl.Series(codes[:count])
+        return self._codec.lines_to_codes(split_lines(block))
 
     def find(self, codes: NumpyArray) -> NumpyArray:
         """Return each code's id, or -1 if absent. `codes` is a matrix for the vocabulary's first columns."""
@@ -122,9 +136,9 @@ def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Nu
     """Return the index in `slots` at which the id of a code is, or would go."""
     slot = _first_slot(low, start, end)
     while True:
-        code_index = slot * (code_words + 1)
-        id_index = code_index + code_words
-        if slots[id_index] == 0 or (slots[code_index] == low and slots[id_index - 1] == high):
+        code_index = unsigned(slot * (code_words + 1))
+        id_index = unsigned(code_index + code_words)
+        if (slots[code_index] == low and slots[unsigned(id_index - 1)] == high) or slots[id_index] == 0:
             return id_index
         slot = slot + 1 if slot + 1 < end else start
 
@@ -133,6 +147,8 @@ def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Nu
 def _insert(ids: NumpyArray, words: NumpyArray, code_words: int, start: int, end: int, slots: NumpyArray) -> int:
     """Add codes, given as their words, to one table. Return the index of the first repeated code, or -1 if none is."""
     for index in range(len(ids)):
+        later_low = words[min(index + PREFETCH_DISTANCE, len(ids) - 1) * code_words]
+        prefetch(slots, _first_slot(later_low, start, end) * (code_words + 1))
         low = words[index * code_words]
         high = words[index * code_words + code_words - 1]
         id_index = _probe(low, high, code_words, start, end, slots)
@@ -144,28 +160,30 @@ def _insert(ids: NumpyArray, words: NumpyArray, code_words: int, start: int, end
     return -1
 
 
+@kernel_helper
+def _search_rows(
+    ids: NumpyArray, words: NumpyArray, code_words: int, table_starts: NumpyArray, slots: NumpyArray
+) -> None:
+    column_count = len(table_starts) - 1
+    rows_ahead = PREFETCH_DISTANCE // column_count + 1
+    for row_start in range(0, len(ids), column_count):
+        later_row_start = min(row_start + rows_ahead * column_count, len(ids) - column_count)
+        for column in range(column_count):
+            start = table_starts[column]
+            end = table_starts[column + 1]
+            later_low = words[unsigned((later_row_start + column) * code_words)]
+            prefetch(slots, _first_slot(later_low, start, end) * (code_words + 1))
+            index = unsigned(row_start + column)
+            low = words[unsigned(index * code_words)]
+            high = words[unsigned(index * code_words + code_words - 1)]
+            ids[index] = slots[_probe(low, high, code_words, start, end, slots)] - 1
+
+
 @kernel(interpreted_rate=700_000)
 def _search(ids: NumpyArray, words: NumpyArray, code_words: int, table_starts: NumpyArray, slots: NumpyArray) -> None:
     """Write each code's id, or -1, to `ids`. The codes are given as their words, row by row."""
-    column_count = len(table_starts) - 1
-    group_size = ROWS_PER_GROUP * column_count
-    for group_start in range(0, len(ids), group_size):
-        group_end = min(group_start + group_size, len(ids))
-        # Most codes are in their first slot. With no branch on what is found there, the cache misses overlap.
-        for row_start in range(group_start, group_end, column_count):
-            for column in range(column_count):
-                index = row_start + column
-                low = words[index * code_words]
-                high = words[index * code_words + code_words - 1]
-                code_index = _first_slot(low, table_starts[column], table_starts[column + 1]) * (code_words + 1)
-                id_index = code_index + code_words
-                is_match = (slots[code_index] == low) & (slots[id_index - 1] == high)
-                ids[index] = slots[id_index] * is_match - 1
-        # The others have collided with another code, or are not in the table.
-        for index in range(group_start, group_end):
-            if ids[index] < 0:
-                column = index % column_count
-                low = words[index * code_words]
-                high = words[index * code_words + code_words - 1]
-                id_index = _probe(low, high, code_words, table_starts[column], table_starts[column + 1], slots)
-                ids[index] = slots[id_index] - 1
+    # With the number of words as a constant, each of these is compiled to a much shorter loop.
+    if code_words == 1:
+        _search_rows(ids, words, 1, table_starts, slots)
+    else:
+        _search_rows(ids, words, 2, table_starts, slots)

@@ -67,11 +67,17 @@ class VocabularySummaryStep(PieceStep):
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.vocabulary.bpe import count_words
-        from dj_assets.stages.vocabulary.categories import codec_for, count_categories
+        from dj_assets.stages.vocabulary.categories import CriteoCodec, count_strings
         from dj_assets.stages.vocabulary.counting import write_counts
+        from dj_assets.stages.vocabulary.criteo_counting import write_criteo_counts
 
-        count_table = partial(count_categories, codec_for(self.spec.modulus), self.spec.list_arrays)
-        write_counts(task, self._rows_to_fit(task, piece), count_table if self.spec.rows.is_table else count_words)
+        batches = self._rows_to_fit(task, piece)
+        if self.spec.modulus:
+            write_criteo_counts(task, CriteoCodec(self.spec.modulus), batches)
+        elif self.spec.rows.is_table:
+            write_counts(task, batches, partial(count_strings, self.spec.list_arrays))
+        else:
+            write_counts(task, batches, count_words)
 
     def _rows_to_fit(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
         from dj_assets.engine.long_texts import with_room_for_texts

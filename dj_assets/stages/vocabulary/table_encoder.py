@@ -69,7 +69,8 @@ class TableEncoder:
     def _fill_special_ids(self, ids: NumpyArray, values: pa.Array, columns: slice, counts: dict[str, int]) -> None:
         """Give unknown and missing values their ids, in place, and add the values to `counts`."""
         is_unknown = ids < 0
-        np.copyto(ids, self._unknown_ids[columns], where=is_unknown)
+        if is_unknown.any():
+            np.copyto(ids, self._unknown_ids[columns], where=is_unknown)
         counts["values"] += ids.size
         if self._codec.has_missing_id and ids.size:
             is_missing = arrays.lengths(values).reshape(ids.shape) == 0

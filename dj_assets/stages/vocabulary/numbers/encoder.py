@@ -5,9 +5,13 @@ from collections import Counter
 import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.kernels import kernel, unsigned
 from dj_assets.settings import quoted
 from dj_assets.stages.vocabulary.description import NumberDescription
 from dj_assets.stages.vocabulary.spec import VocabularySpec
+
+SMALL_LOGARITHMS = np.log(np.arange(1 << 14) + 1.0).astype(np.float32)
+"""Logarithms are taken in double precision, so that what differs between processors is rounded away."""
 
 
 def log_if_finite(numbers: NumpyArray) -> NumpyArray:
@@ -17,6 +21,36 @@ def log_if_finite(numbers: NumpyArray) -> NumpyArray:
     """
     logarithms = np.log(np.maximum(numbers, 0) + 1).astype(np.float32).astype(np.float64)
     return np.where(np.isfinite(numbers), logarithms, np.nan)
+
+
+def _logarithms(numbers: NumpyArray) -> NumpyArray:
+    """Return log(max(x, 0) + 1) in 32 bits for each number x, or 0 if it is missing.
+
+    Most numbers in a table are small counts, whose logarithms are looked up.
+    """
+    flat = numbers.ravel()
+    logarithms = np.empty(len(flat), np.float32)
+    other_indexes = np.empty(len(flat), np.int64)
+    other_count = _look_up_small_counts(flat, SMALL_LOGARITHMS, logarithms, other_indexes)
+    others = other_indexes[:other_count]
+    logarithms[others] = np.log(flat[others] + 1)
+    return logarithms.reshape(numbers.shape)
+
+
+@kernel(interpreted_rate=2_000_000)
+def _look_up_small_counts(numbers: NumpyArray, table: NumpyArray, found: NumpyArray, others: NumpyArray) -> int:
+    """Write the table's entry for each number, or its first for one that is negative or missing.
+
+    List the indexes of the numbers that the table has no entry for in `others`, and return how many there are.
+    """
+    other_count = 0
+    for index in range(len(numbers)):
+        number = numbers[index] if numbers[index] > 0 else 0.0
+        entry = unsigned(int(min(number, len(table) - 1.0)))
+        found[index] = table[entry]
+        others[unsigned(other_count)] = index
+        other_count += entry != number
+    return other_count
 
 
 class NumberEncoder:
@@ -38,11 +72,8 @@ class NumberEncoder:
 
     def scale(self, numbers: NumpyArray) -> NumpyArray:
         """Return the column `dense`, in 32 bits."""
-        # This is in double precision, so that what differs between processors' logarithms is rounded away.
-        # fmax makes a missing number 0 as well.
-        scaled = np.log(np.fmax(numbers, 0) + 1) if self._log_numeric else numbers
         with np.errstate(over="ignore"):  # Ingest has warned of such numbers.
-            dense = scaled.astype(np.float32)
+            dense = _logarithms(numbers) if self._log_numeric else numbers.astype(np.float32)
             for index, column in self._standardized.items():
                 values = log_if_finite(numbers[:, index]) if column["log"] else numbers[:, index]
                 dense[:, index] = np.where(np.isfinite(values), (values - column["mean"]) / column["scale"], 0)
