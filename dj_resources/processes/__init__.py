@@ -19,6 +19,7 @@ That gives what `extract_texts(pages, options)` gives, and raises what it raises
 - If it raises in a process, it is called again on the calling thread, so no exception has to be pickled.
 - What it prints, logs and warns of is repeated in the main process.
 - If a process dies, the call raises `ProcessCrash`. Let that pass: the runner adds the name of the piece.
+  The function can name each row with `position.note_position`, and the error then says which one it died on.
 
 `pool` decides what runs where, `process` is the main process's handle on one worker, `worker` is the program that a
 worker runs, `messages` is what those two exchange, and `output` carries what the code prints.

@@ -80,6 +80,14 @@ class ProcessPool:
         """Yield `function(frame, *arguments)` for each frame, in order. Close the iterator if you leave it early."""
         return _Stream(self, self._usage_of(function, name), function, arguments).results(frames)
 
+    def rows_per_call(self, function: FrameFunction, *, name: str) -> int:
+        """Return how many rows to put in the next frame for `map`, going by the time that rows have taken so far."""
+        return self._usage_of(function, name).rows_per_slice()
+
+    def expect_much_work(self, function: FrameFunction, *, name: str) -> None:
+        """Send all of a function's calls to processes from now on, without timing it on the calling thread first."""
+        self._usage_of(function, name).has_much_work = True
+
     def _usage_of(self, function: FrameFunction, name: str) -> Usage:
         with self._lock:
             if function not in self._usages:

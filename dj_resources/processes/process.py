@@ -21,6 +21,7 @@ import psutil
 from dj_resources.processes.errors import ProcessCrash
 from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
 from dj_resources.processes.output import log_levels
+from dj_resources.processes.position import clear_position, read_position
 
 THREAD_COUNT_VARIABLES = ("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 EXIT_SECONDS = 5
@@ -35,8 +36,9 @@ class WorkerProcess:
         """The bytes that it held after its last call."""
         self._function_ids: set[int] = set()
         self._scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (`stop` closes it)
+        self._position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.connection, worker_end = Pipe()
-        descriptors = [worker_end.fileno(), self._scratch.fileno()]
+        descriptors = [worker_end.fileno(), self._scratch.fileno(), self._position.fileno()]
         environment = os.environ | dict.fromkeys(THREAD_COUNT_VARIABLES, "1")
         environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
         with worker_end:
@@ -59,6 +61,7 @@ class WorkerProcess:
     ) -> None:
         """Start a call, which has ended when `connection` can be read."""
         write_frame(self._scratch, frame)
+        clear_position(self._position.fileno())
         new_function = None if function_id in self._function_ids else pickled_function
         self._function_ids.add(function_id)
         self._send(Request(function_id, new_function, pickle.dumps(arguments), ids_in_use))
@@ -73,7 +76,9 @@ class WorkerProcess:
             reply: Reply = self.connection.recv()
             self.memory = psutil.Process(self._process.pid).memory_info().rss
         except (EOFError, OSError, psutil.NoSuchProcess):
-            raise ProcessCrash(f"the worker process that ran {name} {self._describe_end()}") from None
+            position = read_position(self._position.fileno())
+            call = f"{name} on {position}" if position else name
+            raise ProcessCrash(f"the worker process that ran {call} {self._describe_end()}") from None
         return reply, None if reply.failure else read_frame(self._scratch)
 
     def _describe_end(self) -> str:
@@ -92,3 +97,4 @@ class WorkerProcess:
         self._process.wait()
         self.connection.close()
         self._scratch.close()
+        self._position.close()

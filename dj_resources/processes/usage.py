@@ -31,6 +31,8 @@ class Usage:
         """The function, once it has taken enough time."""
         self.stays = False
         """Whether it has turned out to need the main process."""
+        self.has_much_work = False
+        """Whether the caller knows that it will repay starting processes."""
         self.has_failed = False
         """Whether a call has failed in a worker. If the same call then succeeds in the main process, it `stays`."""
         self._lock = threading.Lock()
@@ -57,7 +59,11 @@ class Usage:
 
     def repays_a_process(self, rows: int) -> bool:
         """Return whether a call on this many rows is worth sending."""
-        if self.stays or self.has_failed or self._cpu_seconds < START_SECONDS or not self._rows_here:
+        if self.stays or self.has_failed:
+            return False
+        if self.has_much_work:
+            return True
+        if self._cpu_seconds < START_SECONDS or not self._rows_here:
             return False
         return rows * self._cpu_seconds / self._rows_here >= MIN_CALL_SECONDS + self._pickling_seconds
 

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from dj_resources.processes.errors import NeedsMainProcess
 from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
 from dj_resources.processes.output import start_recording
+from dj_resources.processes.position import keep_positions_in
 
 PR_SET_PDEATHSIG = 1
 """From <linux/prctl.h>."""
@@ -57,8 +58,9 @@ def _die_with_parent(parent_id: int) -> None:
         sys.exit()
 
 
-def main(parent_id: int, socket_descriptor: int, scratch_descriptor: int) -> None:
+def main(parent_id: int, socket_descriptor: int, scratch_descriptor: int, position_descriptor: int) -> None:
     _die_with_parent(parent_id)
+    keep_positions_in(position_descriptor)
     faulthandler.enable()  # After a segmentation fault, it prints the line of Python that was running.
     os.set_inheritable(socket_descriptor, False)  # A program that the code starts must not keep the socket open.
     with Connection(socket_descriptor) as connection, open(scratch_descriptor, "r+b", buffering=0) as scratch:

@@ -18,6 +18,7 @@ from dj_resources.compute import Cancelled
 from dj_resources.processes import usage
 from dj_resources.processes.errors import ProcessCrash
 from dj_resources.processes.pool import ProcessPool
+from dj_resources.processes.position import note_position
 
 NUMBERS = pl.DataFrame({"number": range(200)})
 
@@ -54,6 +55,20 @@ def misbehave(frame, main_id, how):
         if os.getpid() != main_id:
             exec(how)
     return frame
+
+
+def die_on_one_row(frame):
+    for number in frame["number"]:
+        note_position(f"row {number * 1000 if number < 150 else number}")
+        if number == 150:
+            os._exit(3)
+    return frame
+
+
+def test_much_work_goes_to_a_process_at_once_and_a_crash_names_its_row(pool):
+    pool.expect_much_work(die_on_one_row, name="my code")
+    with pytest.raises(ProcessCrash, match="ran my code on row 150 exited"):
+        list(pool.map(die_on_one_row, [NUMBERS], name="my code"))
 
 
 def test_little_work_starts_no_process(pool):
