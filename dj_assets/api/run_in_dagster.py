@@ -12,7 +12,9 @@ from pathlib import Path
 
 from dj_assets.api.errors import raise_failures
 from dj_assets.api.home import dagster_home, has_dagster_home
+from dj_assets.api.preloading import preload_modules
 from dj_assets.api.progress import RunProgress
+from dj_assets.engine.head_start import HeadStart
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.publications import publication_marks
 from dj_assets.engine.step import Step
@@ -64,9 +66,11 @@ def _materialize(plan: Plan, steps: list[Step], home: Path, progress: RunProgres
 
     Dagster's own messages are used only if no step recorded an error. An error that is a bug is raised as it is.
     """
-    from dj_assets.graph.launch import materialize
+    preload_modules()
+    with HeadStart(plan, steps, progress) as head_start:
+        from dj_assets.graph.launch import materialize
 
-    dagster_failures = materialize(plan, steps, home, progress)
+        dagster_failures = materialize(head_start, steps, home, progress)
     raise_failures(progress.errors)
     if dagster_failures:
         raise UserError("\n".join(dict.fromkeys(dagster_failures)))

@@ -22,6 +22,9 @@ M_TOP_PAD = -2
 M_MMAP_THRESHOLD = -3
 
 MIB = 1 << 20
+MANY_MODULES = 100
+THREAD_SWITCH_SECONDS = 0.0002
+"""Python's default is 5 ms, which a worker would wait dozens of times for each batch."""
 INTERRUPT_EXCEPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
 """The exceptions that Ctrl-C raises. They are matched by name, so that Dagster need not be imported."""
 RESEND_DELAY_SECONDS = 0.01
@@ -29,11 +32,25 @@ RESEND_DELAY_SECONDS = 0.01
 
 
 def collect_garbage_rarely() -> None:
-    """Make Python's garbage collector run rarely.
+    """Make Python's garbage collector run rarely, and pass over what imports have made.
 
     Imports create hundreds of thousands of objects and little garbage. Scanning them would take a fifth of start-up.
     """
+    known_modules = 0
+
+    def freeze_after_imports(phase: str, _: dict[str, int]) -> None:
+        nonlocal known_modules
+        if phase == "start" and len(sys.modules) >= known_modules + MANY_MODULES:
+            known_modules = len(sys.modules)
+            gc.freeze()
+
     gc.set_threshold(200_000, 20, 20)  # The first is how many new objects there may be between two collections.
+    gc.callbacks.append(freeze_after_imports)
+
+
+def switch_threads_often() -> None:
+    """Let a worker that returns from native code have the interpreter soon, while another thread runs plain Python."""
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
 
 
 def reuse_memory() -> None:

@@ -36,6 +36,12 @@ class OutputStore:
         """Return whether a run has written here before. Raise `UserError` if the store's format is too new to read."""
         return self._memo.get("open", self._read_format)
 
+    def copy_from(self, earlier: "OutputStore") -> None:
+        """Share what an earlier plan of the same run knows: which files are intact, and the last collection."""
+        self.open()
+        self._verified_blobs = earlier._verified_blobs
+        self._last_collection = earlier._last_collection
+
     def _read_format(self) -> bool:
         self._last_collection = last_collection(self.root)
         return read_note(self.root, FORMAT_NOTE) is not None

@@ -5,7 +5,7 @@ keeps each result under its fingerprint, a hash of all that it depends on. A res
 the current fingerprint, and stale otherwise.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -53,9 +53,10 @@ class Plan:
         resources.compute.limit_libraries()
 
     def continue_from(self, earlier: "Plan") -> None:
-        """See the source files and the publications as an earlier plan of the same run saw them."""
+        """See the source files, the publications and the store as an earlier plan of the same run saw them."""
         self.publications.copy_from(earlier.publications)
         self.sources.copy_from(earlier.sources)
+        self.store.copy_from(earlier.store)
 
     def context(self, step: Step) -> StepContext:
         return self._per_step.get(("context", step), lambda: self._make_context(step))
@@ -184,6 +185,10 @@ class Plan:
         assert fingerprint is not None
         self.store.save(step.kind, fingerprint, result)
         self._results[step, unit] = result
+
+    def adopt(self, step: Step, results: Mapping[Unit, Result]) -> None:
+        """Take over results from the plan that this one continues from, which saves looking them up."""
+        self._results.update({(step, unit): result for unit, result in results.items()})
 
     def invalidate(self) -> None:
         """Forget which results were stale, because some have been computed since."""

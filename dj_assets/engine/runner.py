@@ -14,6 +14,7 @@ from dj_assets.engine.reasons import first_few
 from dj_assets.engine.shared_memory import SharedMemory
 from dj_assets.engine.status import partitions_of
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
 from dj_resources.processes.errors import ProcessCrash
 
@@ -40,6 +41,8 @@ def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Pr
     try:
         with plan.writing():
             outcome = _bring_up_to_date(plan, step, partitions, progress)
+    except Cancelled:  # The run is being interrupted, and the step has not failed.
+        raise
     except Exception as error:
         progress.failed(step, error)
         raise

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from dj_assets.engine.plan import Plan
+from dj_assets.engine.head_start import HeadStart
 from dj_assets.engine.step import Step
 from dj_assets.graph.assets.sources import source_asset
 from dj_assets.graph.assets.steps import step_asset
@@ -75,9 +75,9 @@ def build_graph(
 
 
 def definitions_of(
-    graph: RecipeGraph, resources: Mapping[str, Any], watch: bool = False, earlier_plan: Plan | None = None
+    graph: RecipeGraph, resources: Mapping[str, Any], watch: bool = False, head_start: HeadStart | None = None
 ) -> dg.Definitions:
-    """Return the definitions of a graph. Their runs use the files that `earlier_plan` listed, if there is one."""
+    """Return the definitions of a graph. Their runs continue from `head_start`, if there is one."""
 
     def rebuild(changed_file: RecipeFile) -> dg.Definitions:
         changed_graph = build_graph(
@@ -94,7 +94,7 @@ def definitions_of(
     return dg.Definitions(
         assets=[*source_assets, *graph.external_members.specs, *step_assets.values()],
         asset_checks=verify_checks(graph),
-        resources=build_resources(graph, resources, earlier_plan),
+        resources=build_resources(graph, resources, head_start),
         jobs=[*materialize_jobs, survey, *_catch_up_jobs(graph, schedules), find_file_job(graph)],
         sensors=[
             source_sensor(graph, [*materialize_jobs, survey], watch, rebuild),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from dj_assets.engine.head_start import HeadStart
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.step import Step
@@ -40,14 +41,16 @@ def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
-def materialize(plan: Plan, steps: Sequence[Step], home: Path, progress: Progress) -> list[str]:
+def materialize(head_start: HeadStart, steps: Sequence[Step], home: Path, progress: Progress) -> list[str]:
     """Bring these steps up to date, and return Dagster's message for each failure.
 
-    The runs use the files that `plan` listed when the steps were found stale. A step that fails stops only those that
-    depend on it.
+    The runs use the files that were listed when the steps were found stale, and what `head_start` computes. A step that
+    fails stops only those that depend on it.
     """
+    plan = head_start.plan
     graph = build_graph(plan.recipe_file, owns_location=True)
-    definitions = definitions_of(graph, {"progress": progress, "compute": plan.resources.compute}, earlier_plan=plan)
+    resources = {"progress": progress, "compute": plan.resources.compute}
+    definitions = definitions_of(graph, resources, head_start=head_start)
     step_names = {str(step) for step in steps}  # The graph has step objects of its own.
     pending = [step for step in graph.steps if str(step) in step_names]
     messages = []

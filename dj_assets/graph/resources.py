@@ -12,6 +12,7 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.head_start import HeadStart
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.resources import Resources
@@ -43,8 +44,8 @@ READ_ONLY_PLANS = "read_only_plans"
 Context = dg.OpExecutionContext | dg.AssetCheckExecutionContext | dg.SensorEvaluationContext | dg.InitResourceContext
 
 
-def build_resources(graph: RecipeGraph, overrides: Mapping[str, Any], earlier_plan: Plan | None) -> dict[str, Any]:
-    """Return the recipe's resources by their keys. Runs use the files that `earlier_plan` listed, if there is one."""
+def build_resources(graph: RecipeGraph, overrides: Mapping[str, Any], head_start: HeadStart | None) -> dict[str, Any]:
+    """Return the recipe's resources by their keys. Runs continue from `head_start`, if there is one."""
     file = graph.file
     resources: dict[str, Any] = {STORAGE: StorageResource(), COMPUTE: ComputeResource(**compute_arguments(file))}
     for model in file.recipe.models:
@@ -57,7 +58,7 @@ def build_resources(graph: RecipeGraph, overrides: Mapping[str, Any], earlier_pl
             raise UserError(f"resources: {unknown_name_message('resource', name, resources)}")
     resources.update(overrides)
     resources[STORAGE] = _as_storage(resources[STORAGE])
-    resources[PLAN] = _plan_resource(graph, plan_inputs, earlier_plan)
+    resources[PLAN] = _plan_resource(graph, plan_inputs, head_start)
     resources[READ_ONLY_PLANS] = _read_only_plans_resource(graph, plan_inputs)
     return {graph.names.scoped(name): resource for name, resource in resources.items()}
 
@@ -113,16 +114,17 @@ def _as_storage(resource: Any) -> Any:
     return StorageResource(gcs=resource) if isinstance(resource, GCSResource) else resource
 
 
-def _plan_resource(graph: RecipeGraph, required_keys: set[str], earlier_plan: Plan | None) -> dg.ResourceDefinition:
+def _plan_resource(graph: RecipeGraph, required_keys: set[str], head_start: HeadStart | None) -> dg.ResourceDefinition:
     @dg.resource(required_resource_keys=required_keys)
     def plan(context: dg.InitResourceContext) -> Plan:
         """One run's view of the source files and the store."""
         _tag_run(context, writing_run_tags(graph))
-        if earlier_plan is None:  # Otherwise `run` has just read the recipe, and looks for changes afterwards.
+        if head_start is None:  # Otherwise `run` has just read the recipe, and looks for changes afterwards.
             _require_unchanged_code(graph)
         run_plan = _make_plan(context, graph, read_only=False, reads_sources=True)
-        if earlier_plan:
-            run_plan.continue_from(earlier_plan)
+        if head_start:
+            run_plan.continue_from(head_start.plan)
+            run_plan.memo.set(HeadStart, head_start)
         if context.run and context.instance:
             forget_sync(instance_folder(context.instance), graph.file)
             _allow_run_without_partition(context.run, context.instance, graph)

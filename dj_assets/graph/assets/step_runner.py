@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
+from dj_assets.engine.head_start import FinishedStep, HeadStart
+from dj_assets.engine.pieces import Partitions
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.reasons import why_computed
 from dj_assets.engine.runner import IncompleteStep, run_step
@@ -53,6 +55,7 @@ class StepRunner:
         """The results of the checks that were evaluated before each publish, until they are reported."""
         self._progress = get_progress(context, graph)
         self._history = self.plan.memo.get(_RunHistory, _RunHistory)
+        self._head_start: HeadStart | None = self.plan.memo.get(HeadStart, lambda: None)
 
     def run(self, step: Step, keys: Collection[str] | None = None) -> None:
         """Bring a step up to date in these partitions or in all, and report its materializations."""
@@ -68,7 +71,7 @@ class StepRunner:
         self._history.started.add(step)
         started_at = time.perf_counter()
         try:
-            outcome = run_step(self.plan, step, partitions, self._progress)
+            outcome, seconds = self._compute(step, partitions)
         except IncompleteStep as error:
             self.reporter.report_work(step, keys, CompletedWork(error.outcome, time.perf_counter() - started_at))
             self.reporter.report_failed(step, {self.graph.partitions.key_of(step, piece) for piece in error.broken})
@@ -77,8 +80,18 @@ class StepRunner:
             if keys is None:  # In a run that names its partitions, Dagster shows them as failed by itself.
                 self._report_stale_partitions_as_failed(step)
             raise
-        self.reporter.report_work(step, keys, CompletedWork(outcome, time.perf_counter() - started_at, reason))
+        self.reporter.report_work(step, keys, CompletedWork(outcome, seconds, reason))
         self._log_outcome(step, outcome)
+
+    def _compute(self, step: Step, partitions: Partitions | None) -> FinishedStep:
+        self.plan.invalidate()
+        finished = self._head_start.take(step) if self._head_start else None
+        if finished:
+            self.plan.adopt(step, finished.outcome.results)
+            return finished
+        started_at = time.perf_counter()
+        outcome = run_step(self.plan, step, partitions, self._progress)
+        return FinishedStep(outcome, time.perf_counter() - started_at)
 
     def catch_up(self, steps: Iterable[Step], keys: Collection[str] | None = None) -> list[StepError]:
         """Do all that can be done of steps that are not the op's own asset, and return the errors.
@@ -146,9 +159,10 @@ class StepRunner:
 
         It has to be asked beforehand, because a publish replaces the earlier state that the reason is worked out from.
         """
-        if isinstance(step, DatasetStep) and self.plan.fingerprint(step) and not self.plan.result(step):
-            return why_computed(self.plan, step)
-        return ""
+        if not isinstance(step, DatasetStep) or not self.plan.fingerprint(step):
+            return ""
+        was_stale = self._head_start is not None and self._head_start.has_step(step)
+        return why_computed(self.plan, step) if was_stale or not self.plan.result(step) else ""
 
     def _report_stale_partitions_as_failed(self, step: Step) -> None:
         if not isinstance(step, PieceStep):
