@@ -1,11 +1,12 @@
 """Runs tight loops over arrays, in the interpreter at first and compiled by Numba once there is enough work.
 
-A *kernel* is a function of flat arrays and numbers that is decorated with `kernel`. Loading Numba takes about a second,
-which a small run would never win back, so kernels are interpreted until they have used up a shared allowance of time.
+A *kernel* is a function of flat arrays and numbers that is decorated with `kernel`. Compiling one takes seconds, which
+a small run would never win back, so kernels are interpreted until they have used up a shared allowance of time. The
+machine code is kept in a cache, from which later runs load it without Numba.
 
 A kernel therefore has to mean the same to Python and to Numba:
 
-- It allocates nothing. Its caller passes in the arrays for results and for scratch space.
+- It allocates nothing, and returns only integers. Its caller passes in the arrays for results and for scratch space.
 - It writes `array[index] + 0` to read an item that will be changed. In Numba that widens a narrow integer to 64 bits.
 - It hashes with `multiply_add`, whose 63-bit results are the same in both.
 """
@@ -16,6 +17,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+
+from dj_assets.kernels.arguments import ArgumentType, type_of
+from dj_assets.kernels.code_cache import cache_path, read_machine_code, write_machine_code
+from dj_assets.kernels.machine_code import LoadedKernel, MachineCode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,13 +34,16 @@ HASH_FACTOR = 0x5851F42D4C957F2D
 
 interpreter_seconds_left = 0.4
 """The estimated seconds that kernels may still spend in the interpreter. After that, each is compiled when called."""
+SECONDS_LEFT_TO_LOAD = 0.35
+"""With less of the allowance left than this, a kernel that is in the cache is loaded, which costs little."""
 
 _unregistered_helpers: list[Callable[..., Any]] = []
+_loaded_kernels: dict[tuple[Callable[..., Any], tuple[ArgumentType, ...]], LoadedKernel] = {}
 _compile_lock = threading.Lock()
 
 
 def kernel_helper(function: F) -> F:
-    """Mark a function that kernels call. Keep it in the kernels' file, as Numba's cache notices only changes there."""
+    """Mark a function that kernels call."""
     _unregistered_helpers.append(function)
     return function
 
@@ -85,11 +93,11 @@ def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[...
         def call(*arguments: Any) -> Any:
             global interpreter_seconds_left
             interpreter_seconds_left -= len(arguments[0]) / interpreted_rate
-            if interpreter_seconds_left > 0:
-                return function(*map(_for_interpreter, arguments))
-            with _compile_lock:
-                compiled = _compile(function)
-            return compiled(*arguments)
+            if interpreter_seconds_left < SECONDS_LEFT_TO_LOAD:
+                loaded = _find_loaded(function, tuple(map(type_of, arguments)))
+                if loaded:
+                    return loaded(*arguments)
+            return function(*map(_for_interpreter, arguments))
 
         return call
 
@@ -113,10 +121,30 @@ def _load_numba() -> Any:
     return numba
 
 
-@cache
-def _compile(function: Callable[..., Any]) -> Any:
+def _find_loaded(function: Callable[..., Any], argument_types: tuple[ArgumentType, ...]) -> LoadedKernel | None:
+    """Return a kernel's machine code, or None if it is not in the cache and the allowance is not used up yet."""
+    key = (function, argument_types)
+    if key in _loaded_kernels:
+        return _loaded_kernels[key]
+    with _compile_lock:
+        if key not in _loaded_kernels:
+            path = cache_path(function, argument_types)
+            code = read_machine_code(path)
+            if code is None:
+                if interpreter_seconds_left > 0:
+                    return None
+                code = _compile(function, argument_types)
+                write_machine_code(path, code)
+            _loaded_kernels[key] = LoadedKernel(function.__name__, code, argument_types)
+    return _loaded_kernels[key]
+
+
+def _compile(function: Callable[..., Any], argument_types: tuple[ArgumentType, ...]) -> MachineCode:
     from numba.extending import register_jitable
+
+    from dj_assets.kernels.numba_compat import WITHOUT_WRAPPERS, compile_to_machine_code
 
     while _unregistered_helpers:
         register_jitable(forceinline=True, **NUMBA_OPTIONS)(_unregistered_helpers.pop())
-    return _load_numba().njit(cache=True, nogil=True, **NUMBA_OPTIONS)(function)
+    dispatcher = _load_numba().njit(**NUMBA_OPTIONS, **WITHOUT_WRAPPERS)(function)
+    return compile_to_machine_code(dispatcher, argument_types)
