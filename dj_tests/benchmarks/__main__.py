@@ -10,6 +10,7 @@ import dj_assets
 import dj_resources
 from dj_tests.benchmarks import (
     arrays,
+    clicks,
     criteo,
     decoding,
     filtering,
@@ -41,6 +42,8 @@ BENCHMARKS = {
     "small-files": ingest.many_small_files,
     "polars": ingest.beside_polars,
     "criteo": criteo.beside_beam,
+    "clicks": clicks.beside_polars,
+    "click-files": clicks.many_files_beside_one,
     "samples": arrays.beside_shard_writer,
     "blocks": arrays.beside_save_to_disk,
     "workers": criteo.with_more_workers,
