@@ -16,7 +16,7 @@ from dj_resources.storage import Storage
 
 def compute_arguments(recipe_file: RecipeFile) -> dict[str, Any]:
     """Return the arguments of `Compute`, or of its Dagster resource."""
-    return recipe_file.recipe.compute.dump()
+    return recipe_file.recipe.compute.dump("workers", "memory", "device", "dtype")
 
 
 def build_model(

@@ -74,6 +74,9 @@ class ComputeConfig(Settings):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Local models run at this precision. `auto` is `float32` on the CPU, `bfloat16` on CUDA GPUs from Ampere on,
     and `float16` on any other device."""
+    tokenizer_library: Literal["auto", "tokenizers"] = "auto"
+    """A `vocabulary` tokenizes text with this library. `auto` takes gigatoken, which is far faster, wherever that gives
+    the same ids as Hugging Face's `tokenizers`."""
 
 
 class ModelBudget(Settings):

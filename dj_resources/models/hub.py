@@ -4,6 +4,7 @@ A `source` is either an absolute path on this machine or the name of a repositor
 """
 
 import json
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +21,9 @@ READ_BYTES = 1 << 20
 
 def hub_file(name: str, filename: str, revision: str | None = None) -> Path:
     """Return the local path of a file from a repository on the hub. The network is used only if it is not cached."""
+    if revision is None and (cached_path := _cached_file_of_main(name, filename)):
+        return cached_path
+
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
@@ -30,6 +34,18 @@ def hub_file(name: str, filename: str, revision: str | None = None) -> Path:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f'"{name}" is no folder, and the model hub did not give its {filename}: {cause}') from error
+
+
+def _cached_file_of_main(name: str, filename: str) -> Path | None:
+    """Look in the hub's cache, by its documented layout. Importing the hub's client takes a fifth of a second."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    repository = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+    branch = repository / "refs" / "main"
+    if not os.path.isfile(branch):
+        return None
+    path = repository / "snapshots" / branch.read_text() / filename
+    return path if path.is_file() else None
 
 
 def model_revision(source: str, revision: str | None = None) -> str:

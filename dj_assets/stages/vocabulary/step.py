@@ -133,13 +133,24 @@ class VocabularyStep(PanelStep):
             self._tokenize(task, piece, files)
 
     def _tokenize(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
-        from dj_assets.engine.long_texts import with_room_for_texts
-        from dj_assets.stages.vocabulary.tokenizer import TextEncoder
+        """Store only the tokens, as an overlay on the rows that have the text."""
+        import pyarrow as pa
 
-        encoder = task.context.memoize(("encoder", self), lambda: TextEncoder(self.spec, files))
+        from dj_assets.engine.long_texts import with_room_for_texts
+        from dj_assets.stages.vocabulary.tokenizer import make_text_encoder
+        from dj_assets.store.tables import OverlayWriter
+
+        context = task.context
+        encoder = context.memoize_for_step(("encoder", self), lambda: make_text_encoder(context, self.spec, files))
+
+        def encode(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+            return batch, pa.record_batch({"tokens": encoder.encode(batch["text"]).to_lists()})
+
+        overlay = task.enter_context(OverlayWriter(task.output))
         batches = with_room_for_texts(task, self.text_batches(task, piece), piece, "vocabulary")
-        for batch in task.map(encoder.encode, batches):
-            task.write(batch)
+        for batch, tokens in task.map(encode, batches):
+            overlay.add(batch, tokens)
+        task.result.tables["rows"] = overlay.finish_over(context.results.require(*self.input_of(piece)).table())
 
     def _encode_table(self, task: TaskContext, piece: Piece, files: VocabularyFiles) -> None:
         from dj_assets.stages.vocabulary.table_encoder import TableEncoder

@@ -1,34 +1,33 @@
-"""Stores a tokenizer as a dataset's vocabulary, and applies it to text.
+"""Stores a tokenizer as a dataset's vocabulary, and chooses how to apply it to text.
 
 A tokenizer's *definition* is its `tokenizer.json`, and its *configuration* is its `tokenizer_config.json`.
 """
 
 import json
-from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-
-from dj_assets.columnar import arrays
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.description import TokenizerDescription, content_hash, description_bytes
+from dj_assets.stages.vocabulary.encoding.reference import ReferenceEncoder, load_tokenizer
+from dj_assets.stages.vocabulary.encoding.translation import translate
 from dj_assets.stages.vocabulary.files import DESCRIPTION_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, VocabularyFiles
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import put_work_blob
+from dj_assets.store.hashing import hash_bytes
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
+    from dj_assets.stages.vocabulary.encoding.fast import FastEncoder
+
 USUAL_END_TOKENS = ("<|endoftext|>", "</s>", "[SEP]")
 """These are tried if a tokenizer's configuration leaves the end token to its class in transformers."""
-TEXT_BYTES_PER_CALL = 1 << 19
-"""The tokenizer gets only about this much text at once, because its output takes some hundred bytes for each token."""
 
 
 def store_tokenizer(task: TaskContext, definition: bytes, configuration: dict[str, Any]) -> None:
     """Add a tokenizer's files and their description to the task's result, and set its `rows` to the number of ids."""
-    tokenizer = _load_tokenizer(definition)
+    tokenizer = _load_once(task.context, definition)
     size = max(tokenizer.get_vocab().values()) + 1
     end_token = _find_end_token(tokenizer, configuration)
     if "tokenizer_class" not in configuration:  # The class is in the model's config.json, which is not published.
@@ -51,17 +50,15 @@ def store_frozen_tokenizer(task: TaskContext, spec: VocabularySpec, frozen: Voca
     """Like `store_tokenizer`, for the files of a tokenizer that was made elsewhere."""
     definition = frozen.read(TOKENIZER_FILE)
     try:
-        _load_tokenizer(definition)
+        _load_once(task.context, definition)
         configuration = json.loads(frozen.read(TOKENIZER_CONFIG_FILE)) if TOKENIZER_CONFIG_FILE in frozen.paths else {}
     except ValueError as error:
         raise spec.error(f"{frozen.folder.location} does not hold a tokenizer: {error}") from None
     store_tokenizer(task, definition, configuration)
 
 
-def _load_tokenizer(definition: bytes) -> "Tokenizer":
-    from tokenizers import Tokenizer
-
-    return Tokenizer.from_buffer(definition)
+def _load_once(context: StepContext, definition: bytes) -> "Tokenizer":
+    return context.memoize(("tokenizer", hash_bytes(definition)), lambda: load_tokenizer(definition))
 
 
 def _find_end_token(tokenizer: "Tokenizer", configuration: dict[str, Any]) -> str | None:
@@ -83,37 +80,23 @@ def _id_dtype(size: int) -> str:
     return "int32"
 
 
-class TextEncoder:
-    """Gives rows the column `tokens`, with the ids of their `text`."""
+def make_text_encoder(
+    context: StepContext, spec: VocabularySpec, files: VocabularyFiles
+) -> "ReferenceEncoder | FastEncoder":
+    """Return the fastest encoder that gives the tokenizer's ids, and that the recipe allows."""
+    description = files.tokenizer_description()
+    if spec.config.append_eos and description["eos"] is None:
+        raise spec.error("this tokenizer has no token to end a document with. Set append_eos: false.")
+    definition = files.read(TOKENIZER_FILE)
+    tokenizer = _load_once(context, definition)
+    end_id = description["eos"] if spec.config.append_eos else None
+    reference = ReferenceEncoder(tokenizer, end_id, description["dtype"])
+    if context.recipe.compute.tokenizer_library == "tokenizers":
+        return reference
+    translation = translate(definition, tokenizer)
+    if translation is None:
+        return reference
 
-    def __init__(self, spec: VocabularySpec, files: VocabularyFiles) -> None:
-        description = files.tokenizer_description()
-        if spec.config.append_eos and description["eos"] is None:
-            raise spec.error("this tokenizer has no token to end a document with. Set append_eos: false.")
-        self._end_ids = [description["eos"]] if spec.config.append_eos else []
-        self._dtype = description["dtype"]
-        self._tokenizer = _load_tokenizer(files.read(TOKENIZER_FILE))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text, and does not end it.
+    from dj_assets.stages.vocabulary.encoding.fast import FastEncoder
 
-    def encode(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        texts = batch["text"]
-        token_counts: list[int] = []
-        id_chunks = []
-        for start, end in pairwise(_call_boundaries(texts)):
-            encodings = self._tokenizer.encode_batch_fast(texts[start:end].to_pylist(), add_special_tokens=False)
-            ids_by_text = [encoding.ids + self._end_ids for encoding in encodings]
-            token_counts += map(len, ids_by_text)
-            id_chunks.append(np.fromiter(chain.from_iterable(ids_by_text), self._dtype))
-        tokens = arrays.lists_from_values(
-            arrays.offsets_from_lengths(np.array(token_counts)), np.concatenate(id_chunks)
-        )
-        return arrays.with_columns(batch, tokens=tokens)
-
-
-def _call_boundaries(texts: pa.Array) -> list[int]:
-    """Return the first row of each call of the tokenizer, and then the number of rows."""
-    call_numbers = arrays.offsets(texts)[:-1] // TEXT_BYTES_PER_CALL
-    _, first_rows = np.unique(call_numbers, return_index=True)
-    return [*first_rows.tolist(), len(texts)]
+    return FastEncoder(translation, reference, cache_bytes=context.compute.memory)
