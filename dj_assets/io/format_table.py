@@ -77,7 +77,7 @@ FORMATS = {
         other_names="txt markdown md",
     ),
     "lines": Format("a line", "Plain text. It has to be named", cut="by lines"),
-    "html": Format(WHOLE_FILE, "Its main text, by trafilatura. Needs the `html` extra", endings="html htm xhtml"),
+    "html": Format(WHOLE_FILE, "Its main text. Needs the `html` or `resiliparse` extra", endings="html htm xhtml"),
     "pdf": Format(WHOLE_FILE, "Its text layer, by pypdf. Needs the `pdf` extra", magic=rb"%PDF-\d"),
     "docx": Format(
         WHOLE_FILE,
@@ -87,7 +87,7 @@ FORMATS = {
     "warc": Format(
         "a page",
         "WET and WARC, with `id`, `url`, `date` and `language`. A response may be compressed with gzip, deflate,"
-        " Brotli or zstd. A WARC needs the `html` extra",
+        " Brotli or zstd. A WARC needs the `html` or `resiliparse` extra",
         magic=rb"WARC/\d\.\d+\r?\n",
         other_names="wet",
     ),

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from dj_resources.compute import DEFAULT_MEMORY, PEAK_PER_MEMORY
 from dj_resources.errors import UserError
 
+MAX_RECORD_BYTES = 256 << 20
+"""The largest record that is read, however high `compute.memory` is."""
+
 RECORD_COPIES = 6
 TEXT_COPIES = 20
 """For a text that is filtered, tokenized, shuffled or exported."""

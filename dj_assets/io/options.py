@@ -21,6 +21,7 @@ CustomReader = Callable[[BinaryIO], Any]
 class HtmlOptions:
     """How to extract a web page's text. Each option is the key of that name under a recipe's `source.html`."""
 
+    extractor: str = "trafilatura"
     favor: str = "balance"
     fast: bool = False
     markdown: bool = False

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.io.byte_lines import count_lines, size_as_rows
+from dj_assets.io.extraction.document import Document, Extracted
 from dj_assets.io.notices import Notice, NoticeKind
 
 NOT_UTF8 = "not UTF-8 (for Windows-1252 or another encoding, set source.encoding)"
@@ -159,12 +160,21 @@ class ParsedRecords:
             self.other_fields = self.other_fields.take(indices)
 
 
+class Extraction(NamedTuple):
+    """A `Work` in two parts: a document whose text any process can extract, and what makes a block of that text."""
+
+    document: Document
+    to_block: Callable[[Extracted], Block]
+
+
 class Work(NamedTuple):
     """Parsing that is put off. A reader goes through its file in order, and leaves the slow part for any thread."""
 
     size: int
     """How many bytes of input it holds in memory."""
     parse: Callable[[], Block | ParsedRecords]
+    extraction: Extraction | None = None
+    """Another way to the result of `parse`, if that holds the GIL."""
 
     @classmethod
     def done(cls, block: Block) -> "Work":

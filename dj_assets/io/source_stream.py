@@ -20,13 +20,12 @@ from dj_assets.io.detection import (
     detect_format,
     ends_lines_with_cr,
 )
-from dj_assets.io.memory_limit import RECORD_COPIES
+from dj_assets.io.memory_limit import MAX_RECORD_BYTES, RECORD_COPIES
 from dj_assets.io.options import ReadContext, ReadOptions
 from dj_assets.io.source_file import Span
 from dj_resources.errors import UserError
 from dj_resources.storage.zip_folder import ZipFolder
 
-MAX_RECORD_BYTES = 256 << 20
 MAX_COMPRESSION_LAYERS = 2
 """A file that was compressed twice is still read."""
 CHUNK_BYTES = 1 << 16

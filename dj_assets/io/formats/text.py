@@ -10,7 +10,7 @@ from dj_assets.io.source_stream import SourceStream
 def read(stream: SourceStream) -> Iterator[Work]:
     data = stream.read_document()
     try:
-        block = document_block(stream, data.decode().replace("\r\n", "\n"))
+        block = _document_block(stream, data.decode().replace("\r\n", "\n"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start)
         line_start = data.rfind(b"\n", 0, error.start) + 1
@@ -19,8 +19,7 @@ def read(stream: SourceStream) -> Iterator[Work]:
     yield Work.done(block)
 
 
-def document_block(stream: SourceStream, text: str | None, reason_if_empty: str = "no text") -> Block:
-    """Return the single record of a file that is one document, in any format. It has the file's path and its text."""
+def _document_block(stream: SourceStream, text: str) -> Block:
     if not text or text.isspace():
-        return Block.of([Unreadable(0, reason_if_empty, is_error=False)])
+        return Block.of([Unreadable(0, "no text", is_error=False)])
     return Block.of([(0, {"path": stream.name, stream.options.text_field: text})])

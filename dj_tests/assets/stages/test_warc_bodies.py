@@ -5,8 +5,6 @@ import zlib
 
 import pyarrow as pa
 
-from dj_assets.io.formats import warc
-
 TEXT = "The harbour was quiet that morning, and the boats lay still on the water while the town slept on."
 PAGE = f"<html><body><article><p>{TEXT}</p></article></body></html>".encode()
 
@@ -54,7 +52,7 @@ def test_every_encoding_gives_the_same_text(project):
 
 
 def test_a_body_that_cannot_be_decoded_is_set_aside_with_the_reason(project, monkeypatch):
-    monkeypatch.setattr(warc, "MAX_RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr("dj_assets.io.extraction.responses.MAX_RECORD_BYTES", 1 << 20)
     damaged = bytearray(gzip.compress(PAGE))
     damaged[-6] ^= 1
     responses = [

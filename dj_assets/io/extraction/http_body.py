@@ -1,12 +1,12 @@
 """Undoes the transfer and content encodings of an HTTP response that a web archive holds as it was sent."""
 
 import io
-import re
 import zlib
 from collections.abc import Iterable
 
-import pyarrow as pa
 from warcio.bufferedreaders import ChunkedDataReader
+
+from dj_assets.io.extraction.charsets import looks_like_text
 
 ZLIB_WINDOW_BITS = {
     "gzip": (zlib.MAX_WBITS | 16,),
@@ -16,10 +16,6 @@ ZLIB_WINDOW_BITS = {
 ARROW_CODECS = {"br": "brotli", "zstd": "zstd"}
 READ_BYTES = 1 << 16
 GZIP_MAGIC = b"\x1f\x8b"
-TEXT_SAMPLE_BYTES = 512
-CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-"""Compressed data has one of these in every ten bytes or so. Some Japanese text has escapes, so they are left out."""
-UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class UndecodableBody(Exception):
@@ -37,7 +33,7 @@ def decode_body(body: bytes, headers: Iterable[tuple[str, str]], max_bytes: int)
             body = _decompress(body, encoding, max_bytes)
         except UndecodableBody:
             # Some crawlers store the decoded page under the original headers, and some servers name a charset there.
-            if not _looks_like_text(body):
+            if not looks_like_text(body):
                 raise
         if len(body) >= max_bytes:
             break
@@ -78,6 +74,8 @@ def _inflate(body: bytes, window_bits: int, max_bytes: int) -> bytes:
 
 
 def _decompress_with_arrow(body: bytes, encoding: str, max_bytes: int) -> bytes:
+    import pyarrow as pa
+
     content = bytearray()
     try:
         with pa.CompressedInputStream(pa.BufferReader(body), ARROW_CODECS[encoding]) as stream:
@@ -86,8 +84,3 @@ def _decompress_with_arrow(body: bytes, encoding: str, max_bytes: int) -> bytes:
     except OSError:
         raise UndecodableBody(f"the response's {encoding} data is cut short or damaged") from None
     return bytes(content)
-
-
-def _looks_like_text(body: bytes) -> bool:
-    sample = body[:TEXT_SAMPLE_BYTES]
-    return body.startswith(UTF16_BOMS) or len(CONTROL_BYTE.findall(sample)) <= len(sample) // 100

@@ -15,7 +15,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsmap, qn
 from lxml import etree
 
-from dj_assets.io.formats.docx_symbols import SYMBOL_TO_UNICODE
+from dj_assets.io.extraction.docx_symbols import SYMBOL_TO_UNICODE
 
 NAMESPACES = nsmap | {"mc": "http://schemas.openxmlformats.org/markup-compatibility/2006"}
 IS_ON = '[not(@w:val="0" or @w:val="false" or @w:val="off")]'
