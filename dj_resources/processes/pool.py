@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -76,7 +76,7 @@ class ProcessPool:
 
     def map(
         self, function: FrameFunction, frames: Iterable[pl.DataFrame], *arguments: Any, name: str
-    ) -> Iterator[pl.DataFrame]:
+    ) -> Generator[pl.DataFrame]:
         """Yield `function(frame, *arguments)` for each frame, in order. Close the iterator if you leave it early."""
         return _Stream(self, self._usage_of(function, name), function, arguments).results(frames)
 
@@ -191,7 +191,7 @@ class _Stream:
         self._calls: deque[_Call] = deque()
         self._borrowed_workers = 0
 
-    def results(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def results(self, frames: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame]:
         max_calls = 2 * self._pool.workers  # Results take memory while they wait for an earlier, slower one.
         try:
             for frame in frames:

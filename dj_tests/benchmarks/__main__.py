@@ -25,6 +25,7 @@ from dj_tests.benchmarks import (
     recall,
     startup,
     text,
+    warc,
 )
 
 
@@ -51,6 +52,7 @@ BENCHMARKS = {
     "datatrove": filtering.beside_datatrove,
     "minhash": filtering.minhash_beside_both,
     "lines": lines.beside_datatrove,
+    "warc": warc.beside_datatrove,
     "annotate": open_steps.annotate_beside_filter,
     "select": open_steps.another_top,
     "memory-steps": open_steps.memory_at_ten_times_the_size,

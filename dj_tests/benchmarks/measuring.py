@@ -22,6 +22,11 @@ PEERS = {
     "polars": ["polars==2.2.*", "numpy"],
     "datasets": ["datasets==5.2.0"],
     "datatrove": ["datatrove[processing]==0.10.*", "spacy", "orjson"],
+    # datatrove's `processing` extra would install an older trafilatura than ours.
+    "datatrove-warc": [
+        *("datatrove==0.10.*", "faust-cchardet", "orjson", "python-magic", "warcio"),
+        *("trafilatura==2.4.0", "lxml==6.2.1"),
+    ],
 }
 
 

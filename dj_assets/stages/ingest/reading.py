@@ -8,6 +8,7 @@ import io
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, groupby
@@ -23,6 +24,7 @@ from dj_assets.recipe import SourceConfig
 from dj_assets.rows.media import media_kind_of
 from dj_assets.rows.media_content import detect_media_extension
 from dj_assets.stages.ingest.batching import Batch, SpanWork, group_work, parse_group
+from dj_assets.stages.ingest.extracting import ProcessExtractor
 from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.read_options import read_options_of
 from dj_assets.stages.ingest.read_stats import ReadStats
@@ -58,7 +60,7 @@ def ingest_piece(
     if trial_rows:
         _ingest_trial(reader, writer, all_stats, trial_rows)
     else:
-        for batch in reader.read_batches(all_stats):
+        for batch in reader.read_all_batches(all_stats, piece.size):
             writer.write(batch)
         for stats in all_stats:
             stats.check(reader.options)
@@ -116,7 +118,16 @@ class _PieceReader:
 
     def read_batches(self, all_stats: Sequence[ReadStats]) -> Iterator[Batch]:
         """Yield the records of the spans that these stats are for, in order."""
-        groups = group_work(self._read_spans(all_stats), self.context.batch_bytes)
+        return self._parse(self._read_spans(all_stats))
+
+    def read_all_batches(self, all_stats: Sequence[ReadStats], size: int) -> Iterator[Batch]:
+        """Like `read_batches`, but read further ahead, to extract documents in processes. `size` is the spans' size."""
+        extractor = ProcessExtractor(self._task, self.options.html, size)
+        with closing(extractor.extract_ahead(self._read_spans(all_stats))) as works:
+            yield from self._parse(works)
+
+    def _parse(self, works: Iterator[SpanWork]) -> Iterator[Batch]:
+        groups = group_work(works, self.context.batch_bytes)
         parse = partial(parse_group, source=self._source, options=self.options)
         for batches in self._task.map(parse, groups, lambda group: sum(work.size for _, work in group)):
             yield from batches
