@@ -25,6 +25,7 @@ from dj_tests.benchmarks import (
     recall,
     startup,
     text,
+    tokens,
     warc,
 )
 
@@ -39,6 +40,8 @@ def unattended(name):
 BENCHMARKS = {
     "startup": startup.beside_data_juicer,
     "text": text.one_gigabyte,
+    "tokens": tokens.beside_gigatoken,
+    "tokens-exact": tokens.with_every_character,
     "large-file": ingest.one_large_file,
     "small-files": ingest.many_small_files,
     "polars": ingest.beside_polars,

@@ -18,6 +18,7 @@ BIN = Path(sys.executable).parent
 PEER_SCRIPTS = Path(__file__).parent / "peers"
 PEERS = {
     "data-juicer": ["py-data-juicer==1.6.1", "aiohttp", "ray", "torch==2.13.0"],
+    "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
     "beam": ["apache-beam==2.78.0", "tensorflow-transform==1.21.0"],
     "polars": ["polars==2.2.*", "numpy"],
     "datasets": ["datasets==5.2.0"],

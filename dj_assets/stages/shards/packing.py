@@ -12,6 +12,22 @@ import pyarrow as pa
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.engine.task import TaskContext
+from dj_assets.store.records import Table
+
+UNUSED_STRING_COLUMNS = ("text", "_fields")
+"""These hold most of a row's bytes, and a sequence has nothing of them."""
+
+
+def read_for_packing(task: TaskContext, table: Table) -> Iterator[pa.RecordBatch]:
+    """Yield a table's rows with empty values in the columns that packing has no use for, which are not read."""
+    if not table.rows:
+        return
+    schema = next(task.read(table)).schema
+    unused = [field.name for field in schema if field.name in UNUSED_STRING_COLUMNS and field.type == pa.large_string()]
+    for batch in task.read(table, *(name for name in schema.names if name not in unused)):
+        empty = arrays.empty_values(batch.num_rows, pa.large_string())
+        yield arrays.with_columns(batch, **dict.fromkeys(unused, empty))
 
 
 def pack_sequences(batches: Iterable[tuple[str, pa.RecordBatch]], length: int) -> Iterator[tuple[str, pa.RecordBatch]]:
@@ -62,12 +78,13 @@ class _SequencePacker:
         if token_count == 0:
             return None
         sequence_starts = np.arange(0, token_count, self._length)
-        padding = -token_count % self._length
-        tokens = np.pad(self._tokens[:token_count], (0, padding)).reshape(-1, self._length)
+        tokens = self._tokens[:token_count]
+        if padding := -token_count % self._length:
+            tokens = np.pad(tokens, (0, padding))
         sequences = pa.record_batch(
             {
                 "_key": self._sequence_keys(sequence_starts),
-                "tokens": arrays.from_numpy(tokens),
+                "tokens": arrays.from_numpy(tokens.reshape(-1, self._length)),
                 "boundaries": self._boundaries(sequence_starts, token_count),
             }
         )

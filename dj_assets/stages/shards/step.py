@@ -49,12 +49,16 @@ class ShardsStep(ExplainingStep):
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.engine.long_texts import with_room_for_texts
+        from dj_assets.stages.shards.packing import read_for_packing
         from dj_assets.stages.shards.writing import write_shards
 
+        config = self.spec.config
         batches = self.batches(task, piece)
-        if self.spec.config.group_by:
+        if config.group_by:
             batches = with_room_for_texts(task, batches, piece, "shards.group_by")
-        elif self.spec.config.shuffle_seed is not None:
+        elif config.pack:
+            batches = read_for_packing(task, task.context.results.require(*self.input_of(piece)).table())
+        elif config.shuffle_seed is not None:
             batches = with_room_for_texts(task, batches, piece, "shards.shuffle_seed")
         write_shards(task, self.spec, piece, self.input_schema(piece), batches, splitter_for(self.recipe, piece))
 

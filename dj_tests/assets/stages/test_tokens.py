@@ -106,3 +106,10 @@ def test_a_missing_file_of_megatron_lengths_is_named(tmp_path):
     lost = Blob("lost.lengths", 8)
     with pytest.raises(FileNotFoundError, match=r"lost\.lengths"):
         write_token_index(tmp_path / "train.idx", DiskFolder(str(tmp_path)), [lost], "uint16")
+
+
+def test_the_tokens_are_stored_without_a_second_copy_of_the_text(corpus):
+    corpus.dataset(vocabulary={"bpe_size": 300})
+    outcomes = corpus.build()
+    for piece, tokenized in outcomes["web/vocabulary"].results.items():
+        assert tokenized.table().stream == outcomes["web/ingest"].results[piece].table().stream
