@@ -11,7 +11,9 @@ A shard's positions are a table with one row for each sample:
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -38,27 +40,51 @@ PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_siz
 """A file that is left unfinished is never used, so it needs no journal. A negative cache size is in KiB."""
 ROWS_PER_INSERT = 1024
 """Inserting many rows with one statement keeps Python's share of the work small. The file's bytes depend on this."""
+MAX_PENDING_GROUPS = 4
+
+Statement = tuple[str, list[object]]
+"""SQL, and the values for its placeholders."""
 
 
 def write_index(path: Path, positions_by_shard: Iterable[Iterable[pa.RecordBatch]], parts: Sequence[str]) -> None:
-    """Write the index of some shards. `parts` names the parts that every sample has."""
-    with closing(sqlite3.connect(path)) as database:
+    """Write the index of some shards. `parts` names the parts that every sample has.
+
+    SQLite has only one writer, and the order of the rows shapes the file's bytes. So one thread inserts them all, while
+    this one reads the positions and prepares the next statements.
+    """
+    with closing(sqlite3.connect(path, check_same_thread=False)) as database, ThreadPoolExecutor(1) as writer:
+
+        def execute(statements: Sequence[Statement]) -> None:
+            for sql, values in statements:
+                database.execute(sql, values)
+
         database.executescript(PRAGMAS + TABLES)
+        pending: deque[Future[None]] = deque()
         for shard_number, batches in enumerate(positions_by_shard):
             first_sample = 0
-            # `in_multiples` takes batches with labels, which are not needed here.
-            for _, batch in in_multiples((("", batch) for batch in batches), ROWS_PER_INSERT):
-                for start in range(0, batch.num_rows, ROWS_PER_INSERT):
-                    positions = batch.slice(start, ROWS_PER_INSERT)
-                    _insert_samples(database, shard_number, first_sample, positions, parts)
-                    first_sample += positions.num_rows
+            for positions in _in_groups(batches):
+                statements = list(_insert_samples(shard_number, first_sample, positions, parts))
+                pending.append(writer.submit(execute, statements))
+                first_sample += positions.num_rows
+                if len(pending) > MAX_PENDING_GROUPS:
+                    pending.popleft().result()
+        for future in pending:
+            future.result()
         database.commit()
 
 
+def _in_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the rows `ROWS_PER_INSERT` at a time, wherever the batches end."""
+    # `in_multiples` takes batches with labels, which are not needed here.
+    for _, batch in in_multiples((("", batch) for batch in batches), ROWS_PER_INSERT):
+        for start in range(0, batch.num_rows, ROWS_PER_INSERT):
+            yield batch.slice(start, ROWS_PER_INSERT)
+
+
 def _insert_samples(
-    database: sqlite3.Connection, shard_number: int, first_sample: int, positions: pa.RecordBatch, parts: Sequence[str]
-) -> None:
-    """Add consecutive samples of one shard, and their parts."""
+    shard_number: int, first_sample: int, positions: pa.RecordBatch, parts: Sequence[str]
+) -> Iterator[Statement]:
+    """Yield the statements that add consecutive samples of one shard, and their parts."""
 
     def flat_column(name: str) -> list[int]:
         values: list[int] = arrays.to_numpy(positions[name]).ravel().tolist()
@@ -67,23 +93,23 @@ def _insert_samples(
     sample_numbers = range(first_sample, first_sample + positions.num_rows)
     keys = positions["_key"].to_pylist()
     starts = flat_column("start")
-    _insert(database, "samples", shard_number, [keys, sample_numbers, starts, flat_column("size")])
+    yield from _insert("samples", shard_number, [keys, sample_numbers, starts, flat_column("size")])
 
     sample_of_each_part = np.arange(sample_numbers.start, sample_numbers.stop).repeat(len(parts)).tolist()
     part_names = list(parts) * positions.num_rows
     part_columns = [sample_of_each_part, part_names, flat_column("part_starts"), flat_column("part_sizes")]
-    _insert(database, "sample_parts", shard_number, part_columns)
+    yield from _insert("sample_parts", shard_number, part_columns)
 
     if arrays.has_content(positions, "media"):
         media_rows = []
         for number, start, media in zip(sample_numbers, starts, positions["media"].to_pylist(), strict=True):
             for name, offset, size in json.loads(media or b"[]"):
                 media_rows.append((number, name, start + offset, size))
-        _insert(database, "sample_parts", shard_number, list(zip(*media_rows, strict=True)))
+        yield from _insert("sample_parts", shard_number, list(zip(*media_rows, strict=True)))
 
 
-def _insert(database: sqlite3.Connection, table: str, shard_number: int, columns: Sequence[Sequence[object]]) -> None:
-    """Add rows to a table. Each row is the shard's number, followed by one value from each column."""
+def _insert(table: str, shard_number: int, columns: Sequence[Sequence[object]]) -> Iterator[Statement]:
+    """Yield the statements that add rows to a table. A row is the shard's number, and one value from each column."""
     width = len(columns)
     row_count = len(columns[0])
     values_by_row: list[object] = [None] * (width * row_count)
@@ -97,7 +123,7 @@ def _insert(database: sqlite3.Connection, table: str, shard_number: int, columns
         count = min(ROWS_PER_INSERT, _largest_power_of_two_up_to(row_count - inserted))
         placeholders = ",".join([row_placeholders] * count)
         values = values_by_row[inserted * width : (inserted + count) * width]
-        database.execute(f"INSERT INTO {table} SELECT ?, * FROM (VALUES {placeholders})", [shard_number, *values])
+        yield f"INSERT INTO {table} SELECT ?, * FROM (VALUES {placeholders})", [shard_number, *values]
         inserted += count
 
 

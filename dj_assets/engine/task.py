@@ -70,6 +70,8 @@ class TaskContext(ExitStack):
         """Warnings about what happened during the task, which the stored result will not show."""
         self.equivalent_inputs: list[Any] = []
         """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
+        self.compresses_text = True
+        """Whether the tables that `write` begins are compressed, if they hold text."""
         self._writers: dict[str, TableWriter] = {}
         self._table_in_turn: str | None = None
         self._shared_memory = shared_memory or SharedMemory(memory)
@@ -122,7 +124,7 @@ class TaskContext(ExitStack):
     def write(self, batch: pa.RecordBatch, table: str = "rows") -> None:
         """Add rows to one of the result's tables."""
         if table not in self._writers:
-            self._writers[table] = self.enter_context(TableWriter(self.output))
+            self._writers[table] = self.enter_context(TableWriter(self.output, self.compresses_text))
         self._writers[table].write(batch)
 
     def write_in_turn(self, batch: pa.RecordBatch, table: str) -> None:

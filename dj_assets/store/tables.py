@@ -22,6 +22,8 @@ from dj_resources.storage import Folder
 
 # Arrow's own threads would only compete with the workers.
 WRITE_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
+COMPRESSING_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False, compression=pa.Codec("zstd", compression_level=1))
+"""It more than halves text. LZ4 is hardly faster, and saves only a third."""
 READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 SKIP_LIST_DTYPE = np.dtype("<i8")
@@ -76,8 +78,9 @@ class RowDigest:
 class TableWriter:
     """Writes a new table, which is thrown away unless `finish` is called. A table without rows takes no file."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, compresses_text: bool = True) -> None:
         self._folder = folder
+        self._compresses_text = compresses_text
         self._digest = RowDigest()
         self._blob: BlobWriter | None = None
 
@@ -86,7 +89,8 @@ class TableWriter:
             return
         if self._blob is None:
             self._blob = BlobWriter(self._folder)
-            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=WRITE_OPTIONS)
+            options = COMPRESSING_OPTIONS if self._compresses_text and _is_mostly_text(batch) else WRITE_OPTIONS
+            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=options)
         self._digest.update(batch)
         self._stream.write_batch(batch)
 
@@ -102,6 +106,11 @@ class TableWriter:
     def __exit__(self, *error: object) -> None:
         if self._blob:
             self._blob.__exit__()
+
+
+def _is_mostly_text(batch: pa.RecordBatch) -> bool:
+    """Return whether these are rows of text. Media, hashes and ids would take time to compress, and gain little."""
+    return "text" in batch.schema.names and not arrays.has_content(batch, "_media")
 
 
 class SubsetWriter:
@@ -178,7 +187,7 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     skip_list = _read_skip_list(folder, table.skip)
     overlays = [_OverlayReader(folder, overlay) for overlay in table.overlays]
     start = 0
-    for batch in _read_stream(folder, table.stream):
+    for batch in _read_stream(folder, table.stream, columns):
         end = start + batch.num_rows
         is_in_table = _unskipped_mask(skip_list, start, end)
         batch = arrays.filter_rows(_only_columns(batch, columns), is_in_table)
@@ -195,9 +204,16 @@ def _only_columns(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBat
     return batch.select([name for name in columns if name in batch.schema.names]) if columns else batch
 
 
-def _read_stream(folder: Folder, stream: Blob) -> Iterator[pa.RecordBatch]:
+def _read_stream(folder: Folder, stream: Blob, columns: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+    """Yield a stream's batches. Columns that are not named may be left out, which saves unpacking them."""
     with folder.open(stream.path) as file:
-        yield from pa.ipc.open_stream(file, options=READ_OPTIONS)
+        reader = pa.ipc.open_stream(file, options=READ_OPTIONS)
+        if columns:
+            # One column is read even if all that are named are in overlays, since naming none means all.
+            indexes = [index for index, name in enumerate(reader.schema.names) if name in columns] or [0]
+            file.seek(0)
+            reader = pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=indexes))
+        yield from reader
 
 
 class _OverlayReader:

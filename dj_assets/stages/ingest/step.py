@@ -24,12 +24,15 @@ from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.notice_warnings import NoticeTotals
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.store.records import Result
+from dj_resources.storage import is_url
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
 DOCUMENT_FORMATS = {name for name, file_format in FORMATS.items() if file_format.row == WHOLE_FILE}
 """The formats in which a whole file is one row."""
+MAX_UNCOMPRESSED_SOURCE_BYTES = 1_000_000_000
+"""Up to about this size, writing goes to the system's cache and does not wait for the disk."""
 
 
 class IngestStep(OriginStep):
@@ -50,6 +53,8 @@ class IngestStep(OriginStep):
         self.source = source
         self.read_fields: set[str] = set()
         """The fields that the recipe has later steps read, in this dataset or another. The pipeline fills it in."""
+        self.is_only_copy = True
+        """Whether no later step stores the text again. The pipeline works it out."""
 
     def input_schema(self, piece: Piece) -> RowSchema:
         return self.source.row_schema
@@ -101,7 +106,14 @@ class IngestStep(OriginStep):
 
         own_reader, _ = self._own_reader(task.context)
         referenced_files = ReferencedFiles(task.context, self.name, task.memory_limit)
+        task.compresses_text = task.context.memoize(("compresses", self), partial(self._should_compress, task.context))
         ingest_piece(task, piece, self.source, self.recipe_file.trial, referenced_files, own_reader)
+
+    def _should_compress(self, context: StepContext) -> bool:
+        """Return False only where that is faster, and leaves the store about as large as the source."""
+        source_bytes = sum(file.entry.size for file in context.sources.files(self.name))
+        is_cached_by_system = not is_url(context.output.location) and source_bytes < MAX_UNCOMPRESSED_SOURCE_BYTES
+        return not (self.is_only_copy and is_cached_by_system)
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]

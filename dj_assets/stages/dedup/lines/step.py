@@ -79,6 +79,7 @@ class LineDedupStep(PanelStep, ExplainingStep):
     """Removes the repeated lines from each text, and sets aside the rows that have nothing left."""
 
     stage = "dedup"
+    stores_text_again = True
     facts_type = LineRemovalFacts
     recipe_keys = ("dedup",)
     asset_kinds = ("polars",)
