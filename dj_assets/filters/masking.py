@@ -68,7 +68,7 @@ class CleanLinks(_PatternReplacer):
         if self.pattern:
             return super().rewrite(texts)
         # LINK is slow, so it is tried only on words that have one of the marks that every link has.
-        return replace_in_words(texts, ":/.", LINK, self._literal_replacement)
+        return replace_in_words(texts, ":/.", f"(?i){_LINK_START}", LINK, self._literal_replacement)
 
 
 class Mask(_Replacer):

@@ -11,6 +11,7 @@ loops need no other bound.
 from typing import Any
 
 from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import VECTOR_BYTES, copy_bytes, lowest_bit, match_bytes
 
 # The status of a line. Those below BLANK are errors.
 OK = 0
@@ -32,7 +33,7 @@ NOT_NAMED = -1
 """The column of a key that is not among the names."""
 MAX_DEPTH = 256
 
-NEWLINE, RETURN, TAB, SPACE, EXCLAMATION, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t !"\\,:'
+NEWLINE, RETURN, TAB, SPACE, QUOTE, BACKSLASH, COMMA, COLON = b'\n\r\t "\\,:'
 MINUS, PLUS, DOT, ZERO, NINE = b"-+.09"
 LOWER_A, LOWER_E, LOWER_F, LOWER_N, LOWER_U = b"aefnu"
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
@@ -113,18 +114,26 @@ def _write_utf8(code: int, out: Any, out_at: int) -> int:
 
 
 @kernel_helper
+def _find_special_byte(data: Any, at: int) -> int:
+    """Return the position of the next control character, quote or backslash. This is the hottest loop."""
+    while True:
+        matches = match_bytes(data, at, 0, SPACE - 1)
+        matches |= match_bytes(data, at, QUOTE, QUOTE) | match_bytes(data, at, BACKSLASH, BACKSLASH)
+        if matches:
+            return at + lowest_bit(matches)
+        at += VECTOR_BYTES
+
+
+@kernel_helper
 def _decode_string(data: Any, at: int, out: Any, out_at: int) -> tuple[int, int]:
     """Decode the string at `at` into `out`, and return both new positions."""
     at += 1
     while True:
+        if data[at] != BACKSLASH:  # Where all but ASCII is escaped, one escape mostly follows another.
+            end = _find_special_byte(data, at)
+            out_at = copy_bytes(data, at, end, out, out_at)
+            at = end
         byte = data[at]
-        # This is any byte but a control character, a quote or a backslash. It is the hottest loop, so the commonest
-        # bytes are tested first, with plain comparisons.
-        while (byte > QUOTE and byte != BACKSLASH) or byte == SPACE or byte == EXCLAMATION:  # noqa: SIM109
-            out[out_at] = byte
-            out_at += 1
-            at += 1
-            byte = data[at]
         if byte == QUOTE:
             return at + 1, out_at
         if byte != BACKSLASH:
@@ -231,13 +240,6 @@ def _find_column(key: Any, length: int, names: Any, name_offsets: Any) -> int:
 
 
 @kernel_helper
-def _copy(data: Any, start: int, end: int, out: Any, out_at: int) -> int:
-    for index in range(end - start):
-        out[out_at + index] = data[start + index]
-    return out_at + end - start
-
-
-@kernel_helper
 def _kind_of_value(first_byte: int) -> int:
     if first_byte == QUOTE:
         return STRING
@@ -256,7 +258,7 @@ def _scan_object(
     # These two are where the rows start in the flattened matrices `offsets` and `kinds`.
     this_row = row * (last_column + 1)
     next_row = this_row + last_column + 1
-    others_at = _copy(data, at, at + 1, out, offsets[this_row + last_column])
+    others_at = copy_bytes(data, at, at + 1, out, offsets[this_row + last_column])
     at = _skip_spaces(data, at + 1)
     has_member = data[at] != CLOSE_OBJECT
     while has_member:
@@ -271,7 +273,7 @@ def _scan_object(
             at, value_end = _decode_string(data, value_start, out, offsets[this_row + column])
         else:
             at = _skip_value(data, value_start, scratch, closers)
-            value_end = _copy(data, value_start, at, out, offsets[this_row + column]) if is_named and at > 0 else 0
+            value_end = copy_bytes(data, value_start, at, out, offsets[this_row + column]) if is_named and at > 0 else 0
         if at < 0:
             return at
         if is_named:
@@ -283,7 +285,7 @@ def _scan_object(
             if others_at > offsets[this_row + last_column] + 1:  # Something follows the opening brace already.
                 out[others_at] = COMMA
                 others_at += 1
-            others_at = _copy(data, member_start, at, out, others_at)
+            others_at = copy_bytes(data, member_start, at, out, others_at)
 
         at = _skip_spaces(data, at)
         has_member = data[at] == COMMA
@@ -291,7 +293,7 @@ def _scan_object(
             at = _skip_spaces(data, at + 1)
         elif data[at] != CLOSE_OBJECT:
             return BAD_SYNTAX
-    offsets[next_row + last_column] = _copy(data, at, at + 1, out, others_at)
+    offsets[next_row + last_column] = copy_bytes(data, at, at + 1, out, others_at)
     return at + 1
 
 

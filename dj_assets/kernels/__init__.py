@@ -114,6 +114,9 @@ def _load_numba() -> Any:
     import numba
     from numba.extending import lower_builtin, overload, type_callable
 
+    from dj_assets.kernels.instructions_compiled import register_instructions
+
+    register_instructions(NUMBA_OPTIONS | {"forceinline": True})
     register = overload(multiply_add, NUMBA_OPTIONS | {"forceinline": True}, strict=False)
     register(lambda *_: _unsigned_times_plus)
     type_callable(prefetch)(lambda _: lambda array, index: numba.types.none)

@@ -13,7 +13,8 @@ import polars as pl
 
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.kernels import kernel
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import VECTOR_BYTES, lowest_bit, match_bytes, unsigned
 
 CODE_POINT_COUNT = 0x110000
 
@@ -89,6 +90,16 @@ def _all_characters() -> pl.Series:
     return pl.Series([code_points.tobytes().decode("utf-32-le")])
 
 
+@kernel_helper
+def _find_non_ascii(data: NumpyArray, start: int, end: int) -> int:
+    """Return the position of the first byte that is not ASCII, or `end`."""
+    for position in range(start, end, VECTOR_BYTES):
+        matches = match_bytes(data, position, 0x80, 0xFF)
+        if matches:
+            return min(position + lowest_bit(matches), end)
+    return end
+
+
 @kernel(interpreted_rate=5_000_000)
 def _decode_utf8(data: NumpyArray, byte_bounds: NumpyArray, code_points: NumpyArray, bounds: NumpyArray) -> None:
     """Fill `code_points` and `bounds` from valid UTF-8."""
@@ -97,17 +108,29 @@ def _decode_utf8(data: NumpyArray, byte_bounds: NumpyArray, code_points: NumpyAr
         position = byte_bounds[text]
         end = byte_bounds[text + 1]
         while position < end:
-            code_point = data[position] + 0
-            position += 1
-            if code_point >= 0x80:
-                # The first byte says how many follow, and each of those adds six bits.
-                continuation_bytes = 1 if code_point < 0xE0 else 2 if code_point < 0xF0 else 3
-                code_point &= 0x3F >> continuation_bytes
-                for _ in range(continuation_bytes):
-                    code_point = (code_point << 6) | (data[position] & 0x3F)
-                    position += 1
-            code_points[count] = code_point
-            count += 1
+            ascii_bytes = data[position : _find_non_ascii(data, position, end)]
+            target = code_points[count:]
+            for index in range(len(ascii_bytes)):
+                target[index] = ascii_bytes[index]
+            position += len(ascii_bytes)
+            count += len(ascii_bytes)
+
+            # Go on one character at a time, past the spaces and marks between words that are not ASCII.
+            ascii_in_a_row = 0
+            while position < end and ascii_in_a_row < 3:
+                code_point = data[unsigned(position)] + 0
+                position += 1
+                ascii_in_a_row += 1
+                if code_point >= 0x80:
+                    ascii_in_a_row = 0
+                    # The first byte says how many follow, and each of those adds six bits.
+                    continuation_bytes = 1 if code_point < 0xE0 else 2 if code_point < 0xF0 else 3
+                    code_point &= 0x3F >> continuation_bytes
+                    for _ in range(continuation_bytes):
+                        code_point = (code_point << 6) | (data[unsigned(position)] & 0x3F)
+                        position += 1
+                code_points[unsigned(count)] = code_point
+                count += 1
         bounds[text + 1] = count
 
 

@@ -1,16 +1,18 @@
 """Measures how much each text repeats itself, by counting its n-grams of words, lines or characters.
 
-An n-gram, or *gram*, is known by a rolling hash. The two kernels, loops that Numba compiles, count those hashes in an
-open-addressing hash table, which they clear for each text. A slot of the table is one integer: 0 if it is free, and
-otherwise the high bits of an n-gram's hash, with a *payload* in the low bits that leads to the n-gram's count.
+An n-gram, or *gram*, is known by a rolling hash. The two kernels, loops that Numba compiles, first rule out most of
+the n-grams that occur only once. They count the others in an open-addressing hash table, which they clear for each
+text. A slot of the table is one integer: 0 if it is free, and otherwise the high bits of an n-gram's hash, with a
+*payload* in the low bits that leads to the n-gram's count.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
+from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import HASH_FACTOR, kernel, kernel_helper, multiply_add
+from dj_assets.kernels.instructions import lowest_bit, unsigned
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 
@@ -25,6 +27,12 @@ SMALL_TABLE_GRAMS = 1 << 14
 GRAMS_PER_PASS = 1 << 21
 """A text with more n-grams than this is read several times, for a share of them each time, so that the table stays
 small."""
+SIGHTINGS_PER_GRAM = 32
+MAX_SIGHTINGS = 1 << 23
+"""`_find_possible_repeats` uses at most this many bytes for each n-gram, and this many in all."""
+HASH_BITS = 63
+GRAMS_PER_MASK = 62
+"""How many n-grams one integer has a bit for."""
 
 
 class Repeats(NamedTuple):
@@ -57,9 +65,11 @@ def count_repeats(spans: Spans, size: int | NumpyArray, lowercase: bool = False,
     _count_repeats(
         spans.hashes(lowercase),
         spans.bounds,
-        offsets_from_lengths(spans.lengths),
+        spans.starts,
+        spans.ends,
         np.full(text_count, size, np.int64),
         overlapping,
+        *_allocate_scratch(most_spans),
         _allocate_table(most_spans),
         np.empty(most_spans + 1, np.int32),
         results.reshape(-1),
@@ -79,12 +89,18 @@ def count_commonest_character_grams(characters: Characters, size: int) -> NumpyA
         characters.bounds,
         size,
         GRAMS_PER_PASS,
-        np.empty(most_characters + 1, np.int64),
+        *_allocate_scratch(most_characters),
         _allocate_table(min(most_characters, GRAMS_PER_PASS)),
         np.empty(most_characters // 2 + 2, np.int32),  # A repeated n-gram takes at least two positions.
         results,
     )
     return results
+
+
+def _allocate_scratch(gram_count: int) -> tuple[NumpyArray, NumpyArray, NumpyArray]:
+    """Return the kernels' `grams`, `sightings` and `positions`. Pages that are never written take no memory."""
+    sightings = np.empty(min(SIGHTINGS_PER_GRAM * gram_count, MAX_SIGHTINGS), np.uint8)
+    return np.empty(gram_count + 1, np.int64), sightings, np.empty(gram_count, np.int32)
 
 
 def _allocate_table(gram_count: int) -> NumpyArray:
@@ -116,9 +132,9 @@ def _finish_hash(rolling_hash: int) -> int:
 def _find_slot(table: NumpyArray, slot_mask: int, gram: int) -> int:
     """Return the slot that holds this n-gram, or else the free slot where it belongs."""
     slot = gram & slot_mask
-    while table[slot] and (table[slot] ^ gram) > PAYLOAD_MASK:
+    while table[unsigned(slot)] and (table[unsigned(slot)] ^ gram) > PAYLOAD_MASK:
         slot = (slot + 1) & slot_mask
-    return slot
+    return unsigned(slot)
 
 
 @kernel_helper
@@ -130,18 +146,84 @@ def _factor_power(exponent: int) -> int:
     return power
 
 
-@kernel(interpreted_rate=600_000)
+@kernel_helper
+def _hash_grams(items: NumpyArray, size: int, pass_index: int, pass_count: int, grams: NumpyArray) -> int:
+    """Write to `grams` the rolling hashes of a text's n-grams that belong to one pass, and return how many they are."""
+    leaving_weight = _factor_power(size)
+    shifted_hash = 0  # This is multiplied already for the next item, which spreads every item to its high bits.
+    for item in items[: size - 1]:
+        shifted_hash = multiply_add(multiply_add(shifted_hash, 1, item), HASH_FACTOR, 0)
+    last_items = items[size - 1 :]
+    count = leaving = 0
+    for position in range(len(last_items)):
+        change = multiply_add(leaving, -leaving_weight, last_items[position])
+        shifted_hash = multiply_add(multiply_add(shifted_hash, 1, change), HASH_FACTOR, 0)
+        leaving = items[position]
+        grams[unsigned(count)] = shifted_hash  # The next one overwrites a hash of another pass.
+        if pass_count == 1 or (_finish_hash(shifted_hash) >> 48) & (pass_count - 1) == pass_index:
+            count += 1
+    return count
+
+
+@kernel_helper
+def _find_possible_repeats(grams: NumpyArray, sightings: NumpyArray, positions: NumpyArray) -> int:
+    """Write to `positions` those of the `grams` that may occur more than once, and return how many they are.
+
+    Most n-grams occur once. `sightings` shows which, without the mispredicted branches of a hash table. The high bits
+    of a hash choose one of its bytes, which gains a bit each time that it is chosen.
+    """
+    if not len(grams):
+        return 0
+    shift = HASH_BITS
+    while 2 << (HASH_BITS - shift) <= min(len(sightings), SIGHTINGS_PER_GRAM * len(grams)):
+        shift -= 1
+    for slot in range(1 << (HASH_BITS - shift)):
+        sightings[slot] = 0
+
+    # Each hash is read a step early, since a processor may hold back a read until it knows where earlier writes go.
+    chosen = unsigned(grams[0] >> shift)
+    for gram in grams[1:]:
+        sightings[chosen] = (2 * sightings[chosen] + 1) & 0xFF
+        chosen = unsigned(gram >> shift)
+    sightings[chosen] = (2 * sightings[chosen] + 1) & 0xFF
+
+    count = 0
+    for start in range(0, len(grams), GRAMS_PER_MASK):
+        block = grams[start : start + GRAMS_PER_MASK]
+        seen_again = 0
+        for index in range(len(block)):
+            seen_again |= (sightings[unsigned(block[index] >> shift)] & 0b10) << index
+        while seen_again:
+            positions[unsigned(count)] = start + lowest_bit(seen_again) - 1
+            count += 1
+            seen_again &= seen_again - 1
+    return count
+
+
+@kernel_helper
+def _count_characters(starts: NumpyArray, ends: NumpyArray, first_span: int, span_count: int) -> int:
+    count = 0
+    for span in range(first_span, first_span + span_count):
+        count += ends[unsigned(span)] - starts[unsigned(span)]
+    return count
+
+
+@kernel(interpreted_rate=400_000)
 def _count_repeats(
     span_hashes: NumpyArray,
     bounds: NumpyArray,
-    chars_before_span: NumpyArray,
+    starts: NumpyArray,
+    ends: NumpyArray,
     sizes: NumpyArray,
     overlapping: bool,
+    grams: NumpyArray,
+    sightings: NumpyArray,
+    positions: NumpyArray,
     table: NumpyArray,
     counts: NumpyArray,
     results: NumpyArray,
 ) -> None:
-    """Fill `results` with the fields of `Repeats`, one after another. `table` and `counts` are scratch space.
+    """Fill `results` with the fields of `Repeats`, one after another. `grams` to `counts` are scratch space.
 
     A slot's payload is the position at which its n-gram first occurs, and `counts` has the count at that position.
     """
@@ -152,17 +234,15 @@ def _count_repeats(
         hashes = span_hashes[offset : bounds[text + 1]]
         if len(hashes) < size:
             continue
-        slot_mask = _clear_table(table, len(hashes))
-        leaving_weight = _factor_power(size)
-        rolling_hash = resume_at = top = 0
-        duplicates = duplicate_chars = repeated = 0
-        for last in range(len(hashes)):
-            position = last - size + 1
-            change = multiply_add(hashes[position - 1], -leaving_weight, hashes[last]) if position > 0 else hashes[last]
-            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, change)
+        gram_count = _hash_grams(hashes, size, 0, 1, grams)
+        possible_repeats = _find_possible_repeats(grams[:gram_count], sightings, positions)
+        slot_mask = _clear_table(table, possible_repeats)
+        resume_at = top = duplicates = duplicate_chars = repeated = 0
+        counts[top] = 1
+        for position in positions[:possible_repeats]:
             if position < resume_at:
                 continue
-            gram = _finish_hash(rolling_hash)
+            gram = _finish_hash(grams[position])
             slot = _find_slot(table, slot_mask, gram)
             if not table[slot]:
                 table[slot] = (gram & ~PAYLOAD_MASK) | position
@@ -171,18 +251,18 @@ def _count_repeats(
             first = table[slot] & PAYLOAD_MASK
             counts[first] += 1
             duplicates += 1
-            duplicate_chars += chars_before_span[offset + position + size] - chars_before_span[offset + position]
+            duplicate_chars += _count_characters(starts, ends, offset + position, size)
             repeated += 2 if counts[first] == 2 else 1  # The second occurrence makes the first one count too.
             if counts[first] > counts[top] or (counts[first] == counts[top] and first < top):
                 top = first
             if not overlapping:
                 resume_at = position + size
-        results[text] = len(hashes) - size + 1
+        results[text] = gram_count
         results[text_count + text] = duplicates
         results[2 * text_count + text] = duplicate_chars
         results[3 * text_count + text] = repeated
         results[4 * text_count + text] = counts[top]
-        results[5 * text_count + text] = chars_before_span[offset + top + size] - chars_before_span[offset + top]
+        results[5 * text_count + text] = _count_characters(starts, ends, offset + top, size)
 
 
 @kernel_helper
@@ -206,47 +286,6 @@ def _sum_of_largest(counts: NumpyArray, how_many: int) -> int:
     return total
 
 
-@kernel_helper
-def _hash_grams_of_pass(code_points: NumpyArray, size: int, pass_index: int, pass_count: int, grams: NumpyArray) -> int:
-    """Write to `grams` the hashes of a text's n-grams that belong to one pass, and return how many they are."""
-    leaving_weight = _factor_power(size - 1)
-    prefix_hash = 0  # This covers all of an n-gram but its last character.
-    for code_point in code_points[: size - 1]:
-        prefix_hash = multiply_add(prefix_hash, HASH_FACTOR, code_point)
-    first_characters = code_points[: len(code_points) - size + 1]
-    last_characters = code_points[size - 1 :]
-    count = 0
-    for position in range(len(last_characters)):
-        rolling_hash = multiply_add(prefix_hash, HASH_FACTOR, last_characters[position])
-        prefix_hash = multiply_add(first_characters[position], -leaving_weight, rolling_hash)
-        gram = _finish_hash(rolling_hash)
-        # Every hash is written, and the next overwrites one that is not wanted. That needs no branch, and with an
-        # unsigned index Numba does not test for a negative one either.
-        grams[np.uint32(count)] = gram
-        count += ((gram >> 48) & (pass_count - 1)) == pass_index
-    return count
-
-
-@kernel_helper
-def _keep_possible_repeats(grams: NumpyArray, gram_count: int, bitmap: NumpyArray, word_mask: int) -> int:
-    """Move to the front of `grams` those that may occur more than once, and return how many they are.
-
-    Most n-grams occur once. `bitmap`, which has to be clear, shows which without the mispredicted branches of a hash
-    table. Each of its integers, or *words*, has 16 pairs of bits, where the lower means "seen" and the higher "seen
-    again". Bits 1 to 4 of a hash choose the pair, and the bits above them the word.
-    """
-    for gram in grams[:gram_count]:
-        word = np.uint32((gram >> 5) & word_mask)
-        seen_bit = 1 << (gram & 0b11110)
-        bitmap[word] |= seen_bit | ((bitmap[word] & seen_bit) << 1)
-    repeat_count = 0
-    for gram in grams[:gram_count]:
-        word = np.uint32((gram >> 5) & word_mask)
-        grams[np.uint32(repeat_count)] = gram
-        repeat_count += (bitmap[word] >> ((gram & 0b11110) + 1)) & 1
-    return repeat_count
-
-
 @kernel(interpreted_rate=300_000)
 def _count_commonest(
     all_code_points: NumpyArray,
@@ -254,11 +293,13 @@ def _count_commonest(
     size: int,
     grams_per_pass: int,
     grams: NumpyArray,
+    sightings: NumpyArray,
+    positions: NumpyArray,
     table: NumpyArray,
     counts: NumpyArray,
     results: NumpyArray,
 ) -> None:
-    """Fill `results` for `count_commonest_character_grams`. `grams`, `table` and `counts` are scratch space.
+    """Fill `results` for `count_commonest_character_grams`. `grams` to `counts` are scratch space.
 
     A slot's payload is 0 until its n-gram repeats, and then 1 + the index of its count in `counts`.
     """
@@ -271,13 +312,12 @@ def _count_commonest(
             pass_count *= 2
         distinct = repeated = 0
         for pass_index in range(pass_count):
-            # The table serves as the bitmap first. A word of that holds many n-grams, so it needs fewer slots.
-            word_mask = _clear_table(table, len(code_points) // pass_count // 3 + 1)
-            gram_count = _hash_grams_of_pass(code_points, size, pass_index, pass_count, grams)
-            possible_repeats = _keep_possible_repeats(grams, gram_count, table, word_mask)
+            gram_count = _hash_grams(code_points, size, pass_index, pass_count, grams)
+            possible_repeats = _find_possible_repeats(grams[:gram_count], sightings, positions)
             distinct += gram_count - possible_repeats
             slot_mask = _clear_table(table, min(possible_repeats, grams_per_pass))
-            for gram in grams[:possible_repeats]:
+            for position in positions[:possible_repeats]:
+                gram = _finish_hash(grams[unsigned(position)])
                 slot = _find_slot(table, slot_mask, gram)
                 if not table[slot]:
                     table[slot] = gram & ~PAYLOAD_MASK

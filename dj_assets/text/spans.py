@@ -11,10 +11,13 @@ import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, kernel_helper, multiply_add
+from dj_assets.kernels.instructions import unsigned
 from dj_assets.text.characters import Characters, case_folding_table, membership_table
 
 NO_WINDOW = -1
 """Stands in for the hash of an n-gram that would pass the end of its text. Real hashes are never negative."""
+WORD_STEPS = 8
+"""Most words have no more characters than this."""
 
 
 @dataclass
@@ -82,7 +85,9 @@ class Spans:
         """Return the hash of each span. With `lowercase`, spans that differ only in case have the same one."""
         if lowercase not in self._hashes_by_lowercase:
             hashes = np.empty(len(self.starts), np.int64)
-            _hash_spans(self.characters.code_points, self.starts, self.ends, case_folding_table(lowercase), hashes)
+            case_folding = case_folding_table(lowercase)
+            prefixes = np.full(WORD_STEPS + 1, HASH_FACTOR, np.int64)
+            _hash_spans(self.characters.code_points, self.starts, self.ends, case_folding, prefixes, hashes)
             self._hashes_by_lowercase[lowercase] = hashes
         return self._hashes_by_lowercase[lowercase]
 
@@ -119,12 +124,31 @@ def _trim(starts: NumpyArray, ends: NumpyArray, code_points: NumpyArray, is_kept
 
 @kernel(interpreted_rate=4_000_000)
 def _hash_spans(
-    code_points: NumpyArray, starts: NumpyArray, ends: NumpyArray, case_folding: NumpyArray, hashes: NumpyArray
+    code_points: NumpyArray,
+    starts: NumpyArray,
+    ends: NumpyArray,
+    case_folding: NumpyArray,
+    prefixes: NumpyArray,
+    hashes: NumpyArray,
 ) -> None:
+    """Fill `hashes`. `prefixes` starts with the hash of no characters, and the rest of it is scratch space.
+
+    A loop as long as a word would end in a mispredicted branch. So `WORD_STEPS` characters are hashed whatever the
+    span's length, and the hash of as many as belong to it is then picked from `prefixes`.
+    """
     for span in range(len(starts)):
-        value = HASH_FACTOR
-        for code_point in code_points[starts[span] : ends[span]]:
-            value = multiply_add(value ^ case_folding[code_point], HASH_FACTOR, 0)
+        start = starts[span] + 0
+        length = ends[span] - start
+        hashed = 0
+        if start + WORD_STEPS <= len(code_points):
+            value = HASH_FACTOR
+            for step in range(WORD_STEPS):
+                value = multiply_add(value ^ case_folding[code_points[unsigned(start + step)]], HASH_FACTOR, 0)
+                prefixes[step + 1] = value
+            hashed = min(length, WORD_STEPS)
+        value = prefixes[unsigned(hashed)]
+        for position in range(start + hashed, start + length):
+            value = multiply_add(value ^ case_folding[code_points[unsigned(position)]], HASH_FACTOR, 0)
         hashes[span] = _mix_bits(value)
 
 
@@ -132,14 +156,18 @@ def _hash_spans(
 def _hash_windows(hashes: NumpyArray, bounds: NumpyArray, size: int, leaving_weight: int, windows: NumpyArray) -> None:
     """Fill `windows` by a rolling hash, in which a span has `leaving_weight` by the time that it leaves the window."""
     for text in range(len(bounds) - 1):
-        start = bounds[text]
-        end = bounds[text + 1]
+        text_hashes = hashes[bounds[text] : bounds[text + 1]]
+        text_windows = windows[bounds[text] : bounds[text + 1]]
+        if not len(text_hashes):
+            continue
         rolling_hash = 0
-        for last in range(start, end):
-            windows[last] = NO_WINDOW
-            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, hashes[last])
-            if last - size >= start:
-                rolling_hash = multiply_add(hashes[last - size], -leaving_weight, rolling_hash)
-            first = last - size + 1
-            if first >= start or last == end - 1:
-                windows[max(start, first)] = _mix_bits(rolling_hash)
+        for span_hash in text_hashes[:size]:
+            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, span_hash)
+        text_windows[0] = _mix_bits(rolling_hash)
+        entering = text_hashes[size:]
+        for index in range(len(entering)):
+            change = multiply_add(text_hashes[index], -leaving_weight, entering[index])
+            rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, change)
+            text_windows[index + 1] = _mix_bits(rolling_hash)
+        for index in range(len(entering) + 1, len(text_windows)):
+            text_windows[index] = NO_WINDOW

@@ -1,6 +1,6 @@
 """The ways of cutting texts into *spans*, which are parts such as lines and words, held as positions.
 
-Each way is a `Splitter`. They all run the kernel `_split`, a loop over arrays that Numba compiles.
+Each way is a `Splitter`. It runs a kernel, which is a loop over arrays that Numba compiles.
 """
 
 from functools import cache
@@ -10,17 +10,34 @@ import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels import kernel
+from dj_assets.kernels.instructions import lowest_bit, unsigned
 from dj_assets.text import char_classes
 from dj_assets.text.characters import CODE_POINT_COUNT, Characters, membership_table
 from dj_assets.text.spans import Spans
 
-# The roles that a character can have. `_split` relies on their order: from SEPARATOR on, they end the span before.
+# The roles that a character can have.
 ORDINARY = 0
 TRIMMED = 1  # It is left off the ends of a span, and kept inside one.
 ENDS_SPAN = 2  # The span ends after the last such character in a row.
 SEPARATOR = 3
 STANDS_ALONE = 4
 STARTS_SPAN = 5
+
+# The states that `_split` can be in after a character. Each is also where its byte starts in a row of transitions.
+OUTSIDE = 0  # No span is open.
+AFTER_ORDINARY = 8
+AFTER_TRIMMED = 16  # A span is open, but may have ended already.
+AFTER_ENDING = 24  # The open span takes only more characters that have the role ENDS_SPAN.
+AFTER_ALONE = 32
+STATE_MASK = 0b111000
+
+# The events that can happen just before a character, as bits that are added to the state after it.
+MAY_END = 0b01  # The span ends here, unless it has a later such event.
+STARTS = 0b10
+EVENT_BITS = 2
+EVENT_MASK = MAY_END | STARTS
+BLOCK = 31
+"""How many characters' events fit in one integer."""
 
 
 class Splitter(NamedTuple):
@@ -41,12 +58,15 @@ class Splitter(NamedTuple):
 
     def __call__(self, characters: Characters) -> Spans:
         # There is room for a span at every character, but unused pages take no memory.
-        starts = np.empty(len(characters.code_points), np.int32)
-        ends = np.empty(len(characters.code_points), np.int32)
+        edges = np.empty((2, len(characters.code_points) + 1), np.int32)
         bounds = np.zeros(len(characters.bounds), np.int64)
-        _split(characters.code_points, characters.bounds, _role_table(self), starts, ends, bounds)
-        span_count = bounds[-1]
-        return Spans(characters, bounds, starts[:span_count], ends[:span_count])
+        roles = _role_table(self)
+        if self == LINES:
+            _split_lines(characters.code_points, characters.bounds, roles, edges[1], edges[0], bounds)
+        else:
+            _split(characters.code_points, characters.bounds, roles, _transitions(), edges.ravel(), bounds)
+        ends, starts = edges[:, 1 : bounds[-1] + 1]
+        return Spans(characters, bounds, starts, ends)
 
 
 WHOLE_TEXT = Splitter()
@@ -86,8 +106,68 @@ def _role_table(splitter: Splitter) -> NumpyArray:
     return roles
 
 
-@kernel(interpreted_rate=5_000_000)
+def _next_state(state: int, role: int) -> int:
+    """Return the state after a character that has this role, plus the events before that character."""
+    is_open = state in (AFTER_ORDINARY, AFTER_TRIMMED) or (state == AFTER_ENDING and role == ENDS_SPAN)
+    may_end = 0 if state in (OUTSIDE, AFTER_TRIMMED) else MAY_END
+    if role == SEPARATOR:
+        return OUTSIDE + may_end
+    if role == TRIMMED:
+        return (AFTER_TRIMMED if is_open else OUTSIDE) + may_end
+    if role == STANDS_ALONE:
+        return AFTER_ALONE + may_end + STARTS
+    new_state = AFTER_ENDING if role == ENDS_SPAN else AFTER_ORDINARY
+    if is_open and role != STARTS_SPAN:
+        return new_state
+    return new_state + may_end + STARTS
+
+
+@cache
+def _transitions() -> NumpyArray:
+    """Return an integer for each role, which has `_next_state` of each state as one of its bytes."""
+    states = (OUTSIDE, AFTER_ORDINARY, AFTER_TRIMMED, AFTER_ENDING, AFTER_ALONE)
+    roles = range(STARTS_SPAN + 1)
+    return np.array([sum(_next_state(state, role) << state for state in states) for role in roles], np.int64)
+
+
+@kernel(interpreted_rate=2_500_000)
 def _split(
+    code_points: NumpyArray,
+    text_bounds: NumpyArray,
+    roles: NumpyArray,
+    transitions: NumpyArray,
+    edges: NumpyArray,
+    bounds: NumpyArray,
+) -> None:
+    """Fill the `bounds` of a `Spans`, and the two halves of `edges` with its ends and its starts, each from index 1.
+
+    A branch at the end of each word would be mispredicted, and cost more than all the rest. So a state machine notes
+    the events of a block of characters as bits, and a second loop goes through those.
+    """
+    half = len(edges) // 2
+    count = 0
+    for text in range(len(text_bounds) - 1):
+        text_end = text_bounds[text + 1]
+        state = OUTSIDE
+        for block_start in range(text_bounds[text], text_end, BLOCK):
+            block = code_points[block_start : min(block_start + BLOCK, text_end)]
+            events = 0
+            for index in range(len(block)):
+                state = transitions[roles[block[index]]] >> (state & STATE_MASK)
+                events |= (state & EVENT_MASK) << (EVENT_BITS * index)
+            while events:
+                bit = lowest_bit(events)
+                events &= events - 1
+                is_start = bit & 1
+                count += is_start
+                edges[unsigned(is_start * half + count)] = block_start + (bit >> 1)
+        if (transitions[SEPARATOR] >> (state & STATE_MASK)) & MAY_END:
+            edges[count] = text_end
+        bounds[text + 1] = count
+
+
+@kernel(interpreted_rate=10_000_000)
+def _split_lines(
     code_points: NumpyArray,
     text_bounds: NumpyArray,
     roles: NumpyArray,
@@ -95,26 +175,18 @@ def _split(
     ends: NumpyArray,
     bounds: NumpyArray,
 ) -> None:
-    """Fill the `starts`, `ends` and `bounds` of a `Spans`."""
+    """Do the work of `_split` where the only role is SEPARATOR, and that is so rare that a branch costs little."""
     count = 0
     for text in range(len(text_bounds) - 1):
         position = text_bounds[text]
         text_end = text_bounds[text + 1]
         while position < text_end:
-            role = roles[code_points[position]]
-            position += 1
-            if role == SEPARATOR or role == TRIMMED:  # noqa: SIM109 (a tuple is slower here)
-                continue
-            starts[count] = position - 1
-            span_end = position
-            while position < text_end and role != STANDS_ALONE:
-                previous_role = role
-                role = roles[code_points[position]]
-                if role >= SEPARATOR or (previous_role == ENDS_SPAN and role != ENDS_SPAN):
-                    break
+            start = position
+            while position < text_end and roles[code_points[unsigned(position)]] == ORDINARY:
                 position += 1
-                if role != TRIMMED:
-                    span_end = position
-            ends[count] = span_end
-            count += 1
+            if position > start:
+                count += 1
+                starts[count] = start
+                ends[count] = position
+            position += 1
         bounds[text + 1] = count

@@ -4,6 +4,7 @@ The rows always go to JSON Lines first, and are converted from that. A *draft* i
 temporary local path. The rows come from one table for each *piece*, a part that the source is cut into.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dj_assets.columnar import arrays
 from dj_assets.engine.file_order import in_file_order
@@ -20,7 +22,9 @@ from dj_assets.rows.joined_texts import split_texts
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
 from dj_assets.store.records import Table
+from dj_assets.text.editing import translate_utf8
 
+JSON_ESCAPES = {character: json.dumps(character)[1:-1] for character in [*map(chr, range(0x20)), '"', "\\"]}
 BLOCK_BYTES = 1 << 20
 MAX_CAUSE_CHARS = 200
 """How much of an error from Polars is quoted to the user."""
@@ -62,7 +66,7 @@ def write_drafts(
 
 def _json_lines(
     task: TaskContext, dataset: str, pieces: Mapping[Piece, PieceRows], text_field: str
-) -> Iterator[pl.Series]:
+) -> Iterator[pa.Array]:
     """Return the line of each row, with its newline, many at a time."""
     # The frames of all pieces are merged into one stream, so a frame's piece is looked up by its file's id.
     pieces_by_file: dict[int, PieceRows] = {}
@@ -72,10 +76,27 @@ def _json_lines(
     def read_piece(piece: Piece) -> Iterator[pl.DataFrame]:
         return map(arrays.to_frame, task.read(pieces[piece].table))
 
-    def encode(frame: pl.DataFrame) -> pl.Series:
-        return _source_json(frame, pieces_by_file[frame["_file"][0]], text_field) + "\n"
+    def encode(frame: pl.DataFrame) -> pa.Array:
+        piece = pieces_by_file[frame["_file"][0]]
+        if _are_plain_documents(frame, piece):
+            return _document_lines(frame, piece, text_field)
+        return arrays.to_array(_source_json(frame, piece, text_field) + "\n")
 
     return task.compute.map(encode, in_file_order(task.context.sources, dataset, read_piece))
+
+
+def _are_plain_documents(rows: pl.DataFrame, piece: PieceRows) -> bool:
+    if piece.schema.has_pairs or "text" not in rows.columns or "_texts" in rows.columns:
+        return False
+    return "_chat" not in rows.columns or (rows["_chat"] == "").all()
+
+
+def _document_lines(rows: pl.DataFrame, piece: PieceRows, text_field: str) -> pa.Array:
+    """Return the lines of `_source_json` several times faster, by putting each text into a line that has none."""
+    openings = _source_json(rows.with_columns(text=pl.lit("")), piece, text_field).str.strip_suffix('"}')
+    escaped_texts = arrays.strings_from_buffer(*translate_utf8(*arrays.utf8_bytes(rows["text"]), JSON_ESCAPES))
+    closing, separator = arrays.to_array(pl.Series(['"}\n', ""]))
+    return pc.binary_join_element_wise(arrays.to_array(openings), escaped_texts, closing, separator)
 
 
 def _source_json(rows: pl.DataFrame, piece: PieceRows, text_field: str) -> pl.Series:
@@ -97,11 +118,11 @@ def _source_json(rows: pl.DataFrame, piece: PieceRows, text_field: str) -> pl.Se
     return fields.zip_with(rows["_chat"] != "", documents)
 
 
-def _write_json_lines(task: TaskContext, chunks: Iterable[pl.Series], max_bytes: int | None) -> list[Path]:
+def _write_json_lines(task: TaskContext, chunks: Iterable[pa.Array], max_bytes: int | None) -> list[Path]:
     drafts = [task.draft()]
     file = task.enter_context(drafts[-1].open("wb"))
     for chunk in chunks:
-        lines = arrays.to_array(chunk)
+        lines = chunk
         while len(lines) > 0:
             count = _count_fitting_lines(lines, file.tell(), max_bytes)
             file.write(arrays.value_bytes(lines[:count]).data)

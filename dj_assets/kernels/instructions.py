@@ -1,0 +1,37 @@
+"""Operations for kernels that a processor does in an instruction or two, and that Numba would not find by itself.
+
+These definitions say what each one means, and are what an interpreted kernel calls. `instructions_compiled.py` has what
+a compiled kernel gets in their place.
+"""
+
+from typing import Any
+
+VECTOR_BYTES = 32
+"""How many bytes `match_bytes` tests at once."""
+
+
+def unsigned(index: int) -> int:
+    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end."""
+    return index
+
+
+def lowest_bit(mask: int) -> int:
+    """Return the position of the lowest bit that is set in a mask that is not 0."""
+    return (mask & -mask).bit_length() - 1
+
+
+def match_bytes(data: Any, start: int, low: int, high: int) -> int:
+    """Return a mask in which bit `i` is set if `low <= data[start + i] <= high`.
+
+    It covers `VECTOR_BYTES` bytes, or as many as there are. `low` must not be above `high`.
+    """
+    digit_of_byte = b"0" * low + b"1" * (high - low + 1) + b"0" * (255 - high)
+    digits = bytes(data[start : start + VECTOR_BYTES]).translate(digit_of_byte)
+    return int(digits[::-1] or b"0", 2)
+
+
+def copy_bytes(source: Any, start: int, end: int, target: Any, target_start: int) -> int:
+    """Copy `source[start:end]` into `target`, and return the position there after the copy."""
+    target_end = target_start + end - start
+    target[target_start:target_end] = source[start:end]
+    return target_end

@@ -1,0 +1,96 @@
+"""Tells Numba how to compile the operations of `instructions.py`.
+
+An *intrinsic* is a function that writes LLVM's instructions itself. LLVM turns those on vectors into whatever the
+processor has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
+
+from dj_assets.kernels.instructions import VECTOR_BYTES, copy_bytes, lowest_bit, match_bytes, unsigned
+
+BIT = ir.IntType(1)
+BYTE = ir.IntType(8)
+INT64 = ir.IntType(64)
+VECTOR = ir.VectorType(BYTE, VECTOR_BYTES)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    """Return a pointer to an item of an array of bytes."""
+    assert array_type.dtype == types.uint8
+    assert array_type.layout == "C"
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    """Return a vector in which every byte is the low byte of `value`."""
+    first = builder.insert_element(VECTOR(None), builder.trunc(value, BYTE), INT64(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), VECTOR_BYTES)(None))
+
+
+@intrinsic
+def _count_trailing_zeros(_typing_context: Any, mask: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], BIT(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def _match_vector(_typing_context: Any, data: Any, start: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        array, index, lowest, highest = values
+        pointer = builder.bitcast(_address(context, builder, data, array, index), VECTOR.as_pointer())
+        above_lowest = builder.sub(builder.load(pointer, align=1), _repeated(builder, lowest))
+        matches = builder.icmp_unsigned("<=", above_lowest, _repeated(builder, builder.sub(highest, lowest)))
+        return builder.zext(builder.bitcast(matches, ir.IntType(VECTOR_BYTES)), INT64)
+
+    return types.int64(data, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def _move_memory(_typing_context: Any, source: Any, start: Any, target: Any, target_start: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        source_pointer = _address(context, builder, source, values[0], values[1])
+        target_pointer = _address(context, builder, target, values[2], values[3])
+        move = builder.module.declare_intrinsic("llvm.memmove", [target_pointer.type, source_pointer.type, INT64])
+        builder.call(move, [target_pointer, source_pointer, values[4], BIT(0)])
+
+    return types.void(source, types.int64, target, types.int64, types.int64), generate
+
+
+def _unsigned(index: int) -> Any:
+    return types.uint64(index)
+
+
+def _lowest_bit(mask: int) -> Any:
+    return _count_trailing_zeros(mask)
+
+
+def _match_bytes(data: Any, start: int, low: int, high: int) -> Any:
+    if start + VECTOR_BYTES <= len(data):
+        return _match_vector(data, start, low, high)
+    mask = 0
+    position = len(data)
+    while position > start:
+        position -= 1
+        mask = 2 * mask + (low <= data[position] <= high)
+    return mask
+
+
+def _copy_bytes(source: Any, start: int, end: int, target: Any, target_start: int) -> int:
+    _move_memory(source, start, target, target_start, end - start)
+    return target_start + end - start
+
+
+def register_instructions(options: dict[str, Any]) -> None:
+    def register(plain: Any, compiled: Any) -> None:
+        overload(plain, options, strict=False)(lambda *_: compiled)
+
+    register(unsigned, _unsigned)
+    register(lowest_bit, _lowest_bit)
+    register(match_bytes, _match_bytes)
+    register(copy_bytes, _copy_bytes)
