@@ -148,6 +148,6 @@ def _compile(function: Callable[..., Any], argument_types: tuple[ArgumentType, .
     from dj_assets.kernels.numba_compat import WITHOUT_WRAPPERS, compile_to_machine_code
 
     while _unregistered_helpers:
-        register_jitable(forceinline=True, **NUMBA_OPTIONS)(_unregistered_helpers.pop())
+        register_jitable(forceinline=True, **NUMBA_OPTIONS, **WITHOUT_WRAPPERS)(_unregistered_helpers.pop())
     dispatcher = _load_numba().njit(**NUMBA_OPTIONS, **WITHOUT_WRAPPERS)(function)
     return compile_to_machine_code(dispatcher, argument_types)

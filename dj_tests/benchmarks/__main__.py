@@ -27,6 +27,7 @@ from dj_tests.benchmarks import (
     text,
     tokens,
     warc,
+    work_size,
 )
 
 
@@ -39,6 +40,8 @@ def unattended(name):
 
 BENCHMARKS = {
     "startup": startup.beside_data_juicer,
+    "first-install": startup.after_installing,
+    "work-size": work_size.for_text,
     "text": text.one_gigabyte,
     "tokens": tokens.beside_gigatoken,
     "tokens-exact": tokens.with_every_character,

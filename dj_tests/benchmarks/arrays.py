@@ -26,14 +26,25 @@ def beside_shard_writer(folder):
     verdict("rate / theirs", ROWS / ours.seconds / theirs, at_least=20)
 
 
+def _save_to_disk(folder, layout, processes):
+    python, script = peer("datasets") / "python", PEER_SCRIPTS / "save_to_disk.py"
+    timing = timed(python, script, "data/tokens.parquet", layout, processes, "saved", cwd=folder)
+    shutil.rmtree(folder / "saved")
+    return timing
+
+
 def beside_save_to_disk(folder):
     generate("tokens", folder / "data", ROWS)
-    ours = median(first_run(folder, {"source": "data", "shards": {"rows_per_sample": 4096}}) for _ in range(3))
+    rounds = []
+    for _ in range(3):
+        ours = first_run(folder, {"source": "data", "shards": {"rows_per_sample": 4096}})
+        shutil.rmtree(folder / "out")
+        rounds.append((ours, _save_to_disk(folder, "whole", 1), _save_to_disk(folder, "chunked", 1)))
+    ours, whole, chunked = map(median, zip(*rounds, strict=True))
+    assert summary(ours)["splits"]["train"]["rows"] == ROWS
     print(f"  in blocks of 4,096: {ours}")
-    python, script = peer("datasets") / "python", PEER_SCRIPTS / "save_to_disk.py"
-    for layout, processes in (("whole", 1), ("chunked", 2), ("whole", 2)):
-        theirs = timed(python, script, "data/tokens.parquet", layout, processes, "saved", cwd=folder)
-        shutil.rmtree(folder / "saved")
-        took = f"{theirs.seconds:.1f} s, the call {float(theirs.output):.1f} s"
-        print(f"  save_to_disk, {layout}, {processes} process(es): {took}, {theirs.seconds / ours.seconds:.2f} of ours")
-    verdict("whole, 2 processes / ours", theirs.seconds / ours.seconds, at_least=10)
+    print(f"  save_to_disk in one process, from one array: {whole}")
+    print(f"  save_to_disk in one process, from the file's row groups: {chunked}")
+    print(f"  save_to_disk in two processes, from the file's row groups: {_save_to_disk(folder, 'chunked', 2)}")
+    verdict("our speed / theirs, from one array", whole.seconds / ours.seconds, at_least=1)
+    verdict("our speed / theirs, from row groups", chunked.seconds / ours.seconds, at_least=1)

@@ -1,11 +1,13 @@
-"""Ten documents and one filter, where all the time is start-up."""
+"""Start-up: ten documents and one filter, and the first run after installing, which compiles kernels."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
+from unittest import mock
 
-from dj_tests.benchmarks.measuring import BIN, first_run, median, peer, run_again, summary, timed, verdict
+from dj_tests.benchmarks.measuring import BIN, first_run, generate, median, peer, run_again, summary, timed, verdict
 
 REPEATS = 7
 THEIRS = {
@@ -17,6 +19,8 @@ THEIRS = {
     "process": [{"text_length_filter": {"min_len": 200}}],
 }
 OURS = {"source": "docs.jsonl", "filter": [{"length": {"min_chars": 200}}]}
+CLEANING = {"source": "data", "filter": ["normalize_whitespace", "gopher_quality"], "dedup": "near"}
+CLEANING_MEGABYTES = 50
 
 
 def beside_data_juicer(folder):
@@ -35,7 +39,7 @@ def beside_data_juicer(folder):
     theirs, first, again, usage = map(median, zip(*rounds[1:], strict=True))
     assert summary(first)["stages"]["filter"]["rows"] == len((folder / "theirs/out.jsonl").read_text().splitlines())
     print(f"  Data-Juicer {theirs.seconds:.2f} s, first run {first.seconds:.2f} s, nothing to do {again.seconds:.2f} s")
-    verdict("first run / Data-Juicer", first.seconds / theirs.seconds, at_most=0.8)
+    verdict("first run / Data-Juicer", first.seconds / theirs.seconds, at_most=0.35)
     verdict("nothing to do / Data-Juicer", again.seconds / theirs.seconds, at_most=0.25)
     verdict("--help, seconds", usage.seconds, at_most=1)
     verdict("first line of progress, seconds", median(_first_line(folder) for _ in range(REPEATS)), at_most=1)
@@ -48,3 +52,14 @@ def _first_line(folder):
         seconds = time.perf_counter() - began
         process.communicate()
     return seconds
+
+
+def after_installing(folder):
+    generate("pages", folder / "data", CLEANING_MEGABYTES, 2)
+    rounds = []
+    for number in range(3):
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / f"empty-cache-{number}")):
+            rounds.append((first_run(folder, CLEANING), first_run(folder, CLEANING)))
+    compiling, cached = map(median, zip(*rounds, strict=True))
+    print(f"  compiling its kernels: {compiling}")
+    print(f"  with them in the cache: {cached}")
