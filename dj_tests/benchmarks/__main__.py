@@ -57,6 +57,7 @@ BENCHMARKS = {
     "data-juicer": filtering.beside_data_juicer,
     "datatrove": filtering.beside_datatrove,
     "minhash": filtering.minhash_beside_both,
+    "daft": filtering.minhash_beside_daft,
     "lines": lines.beside_datatrove,
     "warc": warc.beside_datatrove,
     "annotate": open_steps.annotate_beside_filter,

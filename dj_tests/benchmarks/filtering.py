@@ -1,4 +1,4 @@
-"""Filters and dedup on 200 MB of pages, beside Data-Juicer and datatrove."""
+"""Filters and dedup on generated pages, beside Data-Juicer, datatrove and Daft."""
 
 import json
 import os
@@ -25,6 +25,8 @@ from dj_tests.benchmarks.measuring import (
 from dj_tests.pages import real_pages
 
 SIZE = 200
+DAFT_SIZE = 400
+DAFT_FILES = 8
 HEURISTICS = ["gopher_repetition", "gopher_quality", "fineweb_quality"]
 THEIR_MINHASH = {"window_size": 5, "num_permutations": 112, "num_bands": 14, "num_rows_per_band": 8}
 WEB_RECIPE = Path(__file__).resolve().with_name("data_juicer_web.yaml")
@@ -86,7 +88,7 @@ def beside_data_juicer(folder):
     verdict("kept with another text", sum(kept[0][key] != kept[1][key] for key in both), at_most=0)
     rate = _marginal_rate("Data-Juicer", folder, (10, 60), 1, lambda place: _run_recipe(place, *theirs))
     generate("pages", folder / "data", SIZE, 1)
-    _report(folder, lambda: _run_recipe(folder, *ours), rate, 15)
+    _report(folder, lambda: _run_recipe(folder, *ours), rate, 20)
 
 
 def _datatrove(script, folder):
@@ -125,6 +127,29 @@ def minhash_beside_both(folder):
     ]
     generate("pages", folder / "data", SIZE, 2)
     _report(folder, lambda: first_run(folder, {"source": "data", "dedup": "near"}), max(rates), 10)
+
+
+def minhash_beside_daft(folder):
+    """Daft writes the kept rows as JSON Lines, and dj-assets as indexed shards."""
+
+    def daft():
+        shutil.rmtree(folder / "theirs", ignore_errors=True)
+        command = (peer("daft") / "python", PEER_SCRIPTS / "daft_minhash.py", "data", "theirs")
+        return timed(*command, cwd=folder, env={"DO_NOT_TRACK": "1"})  # Daft would report its use over the network.
+
+    dataset = {"source": "data", "dedup": "near"}
+    generate("pages", folder / "data", DAFT_SIZE, DAFT_FILES)
+    first_run(folder, dataset)  # Numba compiles once after installation.
+    rounds = [(daft(), first_run(folder, dataset)) for _ in range(3)]
+    theirs, ours = map(median, zip(*rounds, strict=True))
+    stages = summary(ours)["stages"]
+    total = stages["ingest"]["rows"]
+    our_count = stages["dedup"]["rows"]
+    their_count = sum(path.read_bytes().count(b"\n") for path in (folder / "theirs").iterdir())
+    print(f"  Daft keeps {their_count:,} of {total:,} documents: {theirs}")
+    print(f"  dj-assets keeps {our_count:,}: {ours}")
+    verdict("difference in documents kept, %", 100 * abs(our_count - their_count) / total, at_most=1)
+    verdict("times Daft's speed", theirs.seconds / ours.seconds, at_least=1.5)
 
 
 def with_workers_and_one_more_file(folder):

@@ -21,6 +21,7 @@ PEERS = {
     "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
     "beam": ["apache-beam==2.78.0", "tensorflow-transform==1.21.0"],
     "polars": ["polars==2.2.*", "numpy"],
+    "daft": ["daft==0.7.*"],
     "datasets": ["datasets==5.2.0"],
     "datatrove": ["datatrove[processing]==0.10.*", "spacy", "orjson"],
     # datatrove's `processing` extra would install an older trafilatura than ours.
