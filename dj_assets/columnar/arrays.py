@@ -19,6 +19,8 @@ NumpyArray = NDArray[Any]
 BINARY = pa.large_binary()
 OFFSET_BYTES = 8
 
+_dtype_by_type_id: dict[int, np.dtype[Any]] = {}
+
 
 def from_numpy(values: NumpyArray) -> pa.Array:
     """Return a vector as a flat array, or a matrix as an array of fixed-size lists."""
@@ -31,9 +33,12 @@ def from_numpy(values: NumpyArray) -> pa.Array:
 
 def to_numpy(array: pa.Array) -> NumpyArray:
     """Return numbers as a vector, or fixed-size lists of them as a matrix. The array must not have nulls."""
-    if pa.types.is_fixed_size_list(array.type):
-        return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
-    dtype = _numpy_dtype(array.type)
+    data_type = array.type
+    if isinstance(data_type, pa.FixedSizeListType):
+        return to_numpy(array.flatten()).reshape(len(array), data_type.list_size)
+    dtype = _dtype_by_type_id.get(data_type.id)
+    if dtype is None:
+        dtype = _dtype_by_type_id[data_type.id] = _numpy_dtype(data_type)
     # Buffer 0 marks the nulls, and buffer 1 has the values. An empty array may have None in its place.
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 

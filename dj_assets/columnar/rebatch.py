@@ -75,22 +75,20 @@ def _take_joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 def in_multiples(batches: Iterable[LabelledBatch], rows: int) -> Iterator[LabelledBatch]:
-    """Yield batches whose lengths are multiples of the count `rows`, and at the end each label's leftover rows."""
+    """Yield batches whose lengths are multiples of the count `rows`, except for the last one of each label."""
     waiting: dict[str, list[pa.RecordBatch]] = {}
     for label, batch in batches:
         parts = waiting.setdefault(label, [])
-        parts.append(batch)
         count = sum(map(len, parts))
-        if count < rows:
-            continue
-        joined = _take_joined(parts)
-        end = count - count % rows
-        if end < count:
-            parts.append(joined.slice(end))
-        yield label, joined.slice(0, end)
+        if count >= rows:
+            joined = _take_joined(parts)
+            end = count - count % rows
+            if end < count:
+                parts.append(joined.slice(end))
+            yield label, joined.slice(0, end)
+        parts.append(batch)
     for label, parts in waiting.items():
-        if parts:
-            yield label, pa.concat_batches(parts)
+        yield label, _take_joined(parts)
 
 
 def in_row_groups(batches: Iterable[LabelledBatch], rows: int, max_bytes: int) -> Iterator[LabelledBatch]:

@@ -48,6 +48,9 @@ class Splitter:
         """Yield each split that has rows in this batch, with those rows."""
         from dj_assets.columnar.arrays import filter_rows
 
+        if len(self.names) == 1 and batch.num_rows:
+            yield self.names[0], batch
+            return
         assigned = self.assign(batch)
         for index, name in enumerate(self.names):
             is_in_split = assigned == index

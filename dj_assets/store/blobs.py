@@ -12,19 +12,24 @@ import xxhash
 from dj_assets.store.hashing import hash_bytes, hash_file
 from dj_assets.store.records import Blob, is_intact
 from dj_resources.storage import Folder
+from dj_resources.storage.folder import BUFFER_BYTES
 
 WORK_BLOBS = ".work/blobs"
 """The folder for the blobs of intermediate results."""
 
 
-def move_blob(folder: Folder, draft: Path, path: str, digest: str | None = None) -> Blob:
-    """Store a draft at `path`, and remove the draft. Pass `digest` if its hash is known, to save reading it."""
+def move_blob(folder: Folder, draft: Path, path: str) -> Blob:
+    """Store a draft at `path`, and remove the draft."""
     with draft.open("rb") as file:
-        blob = Blob(path, draft.stat().st_size, digest or hash_file(file))
+        blob = Blob(path, draft.stat().st_size, hash_file(file))
+    return _store_draft(folder, draft, blob)
+
+
+def _store_draft(folder: Folder, draft: Path, blob: Blob) -> Blob:
     if is_intact(folder, blob):
         draft.unlink()
     else:
-        folder.move_into_place(draft, path)
+        folder.move_into_place(draft, blob.path)
     return blob
 
 
@@ -49,8 +54,9 @@ class BlobWriter:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._draft = folder.draft()
-        self._file = self._draft.open("wb")
+        self._file = self._draft.open("wb", BUFFER_BYTES)
         self._hash = xxhash.xxh3_128()
+        self._is_stored = False
         self.size = 0
 
     def write(self, data: Any) -> int:
@@ -63,11 +69,14 @@ class BlobWriter:
         """Store what was written as a blob in `directory`, named by its hash and then `suffix`."""
         self._file.close()
         digest = self._hash.hexdigest()
-        return move_blob(self._folder, self._draft, f"{directory}/{digest}{suffix}", digest)
+        blob = _store_draft(self._folder, self._draft, Blob(f"{directory}/{digest}{suffix}", self.size, digest))
+        self._is_stored = True
+        return blob
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._draft.unlink(missing_ok=True)
+        if not self._is_stored:
+            self._draft.unlink(missing_ok=True)
         self._file.close()

@@ -184,6 +184,10 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     """Yield a table's rows, with these columns or else all of them, in batches that are never empty."""
     if table.stream is None:
         return
+    if table.skip is None and not table.overlays:
+        for batch in _read_stream(folder, table.stream):
+            yield batch.select(columns) if columns else batch
+        return
     skip_list = _read_skip_list(folder, table.skip)
     overlays = [_OverlayReader(folder, overlay) for overlay in table.overlays]
     start = 0

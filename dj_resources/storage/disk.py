@@ -1,6 +1,7 @@
 """A `Folder` on a local or mounted file system, where a rename makes each write atomic."""
 
 import errno
+import io
 import os
 import shutil
 import stat
@@ -82,7 +83,7 @@ class DiskFolder(Folder):
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
-        file = open(self.locate(path), "rb")  # noqa: SIM115 (the caller closes it)
+        file = open(self.locate(path), "rb", io.DEFAULT_BUFFER_SIZE)  # noqa: SIM115 (the caller closes it)
         # A mounted bucket, for one, can give more or fewer bytes than it lists.
         if size and len(os.pread(file.fileno(), 2, size - 1)) != 1:
             with file:
@@ -120,19 +121,25 @@ class DiskFolder(Folder):
         return self._scratch
 
     def move_into_place(self, draft: Path, path: str) -> None:
-        target = Path(self._locate_for_writing(path))
         try:
-            os.replace(draft, target)
+            self._rename(draft, path)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
             # The draft is on another file system. Copying it beside the target first keeps the last step atomic.
+            target = Path(self._locate_for_writing(path))
             hidden_copy = target.with_name(f".{draft.name}")
             try:
                 shutil.move(draft, hidden_copy)
                 os.replace(hidden_copy, target)
             finally:
                 hidden_copy.unlink(missing_ok=True)
+
+    def _rename(self, draft: Path, path: str) -> None:
+        try:
+            os.replace(draft, self.locate(path))
+        except (FileNotFoundError, NotADirectoryError):  # The directory is nearly always there, so this is rare.
+            os.replace(draft, self._locate_for_writing(path))
 
     def copy(self, source: str, path: str, size: int) -> None:
         draft = self.draft()

@@ -1,6 +1,7 @@
 """`Folder`, the interface that disks and buckets share, and `Entry`, which describes one file in it."""
 
-import uuid
+import os
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,6 +11,13 @@ from dj_resources.errors import UserError
 
 UNREACHABLE = "unreachable"
 """The stamp of a symbolic link whose target is missing."""
+
+BUFFER_BYTES = 1 << 16
+"""For files that are written. Naming a size also saves `open` a system call."""
+
+_draft_names = random.Random()
+"""Unlike `uuid4`, this makes no system call, at which a thread would lose the GIL."""
+os.register_at_fork(after_in_child=_draft_names.seed)
 
 
 class Entry(NamedTuple):
@@ -143,7 +151,7 @@ class Folder(ABC):
 
     def draft(self) -> Path:
         """Return an unused local path, at which to write a file for `move_into_place`."""
-        return self.scratch() / uuid.uuid4().hex
+        return self.scratch() / _draft_names.getrandbits(128).to_bytes(16).hex()
 
     def size(self, path: str) -> int | None:
         """Return the size of a file in bytes, or None if it is missing."""
@@ -183,7 +191,8 @@ class Folder(ABC):
         """Write a file atomically, replacing any that is there."""
         draft = self.draft()
         try:
-            draft.write_bytes(data)
+            with open(draft, "wb", BUFFER_BYTES) as file:
+                file.write(data)
             self.move_into_place(draft, path)
         except OSError as error:
             draft.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ A row's *identity* is its id, or else its content. The hash of the identity is t
 row's split, so that equal rows fall in the same split. A record that is rejected here is set aside, with the reason.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,15 @@ def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
     if source.id:
         identity = pl.Series(records.columns[source.id].cast(pa.large_string()))
         columns["_key"] = arrays.to_array(escape_key(identity))
-    draw = arrays.evaluate(polars_hash.col("identity").nchash.xxh3_64(), identity.alias("identity"))
+    draw = arrays.evaluate(_draw_expression(), identity.alias("identity"))
     columns["_draw"] = arrays.to_array(draw)
     records.columns = columns
     records.other_fields = None
+
+
+@cache
+def _draw_expression() -> pl.Expr:
+    return polars_hash.col("identity").nchash.xxh3_64()
 
 
 def _build_content(records: ParsedRecords, source: SourceConfig) -> _Content:
@@ -184,8 +190,8 @@ def _array_content(records: ParsedRecords, source: SourceConfig) -> _Content:
 def _criteo_content(records: ParsedRecords) -> _Content:
     """Take the columns of Criteo's click logs, which their reader has built. The features are the identity."""
     columns = {name: records.columns[name] for name in ("label", "dense", "sparse")}
-    feature_bytes = [arrays.to_numpy(columns[name]).view(np.uint8) for name in ("dense", "sparse")]
-    return _Content(columns, pl.Series(arrays.row_bytes(np.hstack(feature_bytes))))
+    features = [arrays.to_numpy(columns[name]).view(np.uint64) for name in ("dense", "sparse")]
+    return _Content(columns, pl.Series(arrays.row_bytes(np.hstack(features))))
 
 
 def _table_content(records: ParsedRecords, source: SourceConfig) -> _Content:

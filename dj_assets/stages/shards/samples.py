@@ -18,7 +18,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.rows.keys import escape_key
 from dj_assets.rows.schema import RowSchema
 from dj_assets.rows.serialize import as_json, with_chat_in_fields
-from dj_assets.stages.shards.tar import Part
+from dj_assets.stages.shards.tar import FEW_SAMPLES, Part
 
 VECTOR = -1
 """As a value of `matrix_rows`, this says that a sample's array is no matrix, and has just one dimension."""
@@ -73,17 +73,20 @@ def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray, i
 
     Unless the column's type fixes that length, a second part has the number of values in each array.
     """
+    if pa.types.is_fixed_size_list(column.type):
+        offsets = block_offsets * column.type.list_size
+        return {_npy_extension(name): _npy_files(arrays.to_numpy(column.flatten()), offsets, np.diff(block_offsets))}
     offsets, values = arrays.offsets_and_values(column)
     lengths = np.diff(offsets)
     longest = np.maximum.reduceat(lengths, block_offsets[:-1])
     shortest = np.minimum.reduceat(lengths, block_offsets[:-1])
     matrix_rows = np.where(longest == shortest, np.diff(block_offsets), VECTOR)
-    if is_table and not pa.types.is_fixed_size_list(column.type):
+    if is_table:
         matrix_rows[:] = VECTOR  # Lists of categories have one shape in all blocks, which `EmbeddingBag` takes.
-    parts = {_npy_extension(name): _npy_files(values, offsets[block_offsets], matrix_rows)}
-    if not pa.types.is_fixed_size_list(column.type):
-        parts[_npy_extension(f"{name}_lengths")] = _npy_vectors(lengths.astype(np.int32), block_offsets)
-    return parts
+    return {
+        _npy_extension(name): _npy_files(values, offsets[block_offsets], matrix_rows),
+        _npy_extension(f"{name}_lengths"): _npy_vectors(lengths.astype(np.int32), block_offsets),
+    }
 
 
 def _json_objects(batch: pa.RecordBatch, schema: RowSchema) -> pa.Array:
@@ -118,16 +121,22 @@ def _npy_files(values: NumpyArray, offsets: NumpyArray, matrix_rows: NumpyArray)
 
     `matrix_rows` has the number of rows of each sample's matrix, or `VECTOR`.
     """
+    headers = _npy_headers(values.dtype.str, offsets[1:] - offsets[:-1], matrix_rows)
+    return [headers, arrays.binary_from_buffer(offsets * values.itemsize, values)]
+
+
+def _npy_headers(dtype: str, value_counts: NumpyArray, matrix_rows: NumpyArray) -> pa.Array:
+    if len(value_counts) <= FEW_SAMPLES:
+        shapes = zip(value_counts.tolist(), matrix_rows.tolist(), strict=True)
+        return arrays.from_bytes([_npy_header(dtype, value_count, rows) for value_count, rows in shapes])
     # A header is made only once for each distinct shape. To find those quickly, a shape is packed into one number.
-    packed_shapes = (np.diff(offsets) << 32) | (matrix_rows + 1)
+    packed_shapes = (value_counts << 32) | (matrix_rows + 1)
     distinct_shapes, shape_indexes = np.unique(packed_shapes, return_inverse=True)
-    dtype = values.dtype.str
     distinct_headers = [
         _npy_header(dtype, value_count=shape >> 32, matrix_rows=(shape & 0xFFFFFFFF) - 1)
         for shape in distinct_shapes.tolist()
     ]
-    headers = arrays.from_bytes(distinct_headers).take(arrays.from_numpy(shape_indexes))
-    return [headers, arrays.binary_from_buffer(offsets * values.itemsize, values)]
+    return arrays.from_bytes(distinct_headers).take(arrays.from_numpy(shape_indexes))
 
 
 @lru_cache(1 << 14)

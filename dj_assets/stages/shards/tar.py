@@ -33,6 +33,9 @@ SIZE = slice(24, 35)
 CHECKSUM = slice(48, 54)
 VARYING = 56
 
+FEW_SAMPLES = 8
+"""For up to this many samples, as in a batch of large blocks, a loop is quicker than working on columns."""
+
 Part = Sequence[pa.Array]
 """One file of every sample, as binary or string columns to be written end to end."""
 
@@ -69,6 +72,49 @@ class Packed(NamedTuple):
 
 def pack(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
     """Return a sample for each key, with a member `<key>.<extension>` for each of the parts."""
+    if len(keys) <= FEW_SAMPLES:
+        names = [[f"{key}.{extension}" for extension in parts] for key in keys.to_pylist()]
+        if all(name.isascii() and len(name) <= NAME for name in chain.from_iterable(names)):
+            return _pack_one_by_one(keys, parts, names)
+    return _pack_columns(keys, parts)
+
+
+def _pack_one_by_one(keys: pa.Array, parts: Mapping[str, Part], names: Sequence[Sequence[str]]) -> Packed:
+    """Pack samples without copying their content. `names` has the names of each one's members, which are short."""
+    views_by_part = [[arrays.value_views(column) for column in content] for content in parts.values()]
+    chunks: list[list[bytes | memoryview]] = [[] for _ in names]
+    starts = [0]
+    part_starts = np.empty((len(keys), len(parts)), np.int64)
+    part_sizes = np.empty_like(part_starts)
+    for row, sample_names in enumerate(names):
+        sample_size = 0
+        for index, (name, views) in enumerate(zip(sample_names, views_by_part, strict=True)):
+            content = [column[row] for column in views]
+            size = sum(map(len, content))
+            padding = bytes(-size % BLOCK)
+            chunks[row] += [_one_header(name.encode(), size), *content, padding]
+            part_starts[row, index] = sample_size + BLOCK
+            part_sizes[row, index] = size
+            sample_size += BLOCK + size + len(padding)
+        starts.append(starts[-1] + sample_size)
+    return Packed(chunks, np.array(starts), keys, list(parts), part_starts, part_sizes)
+
+
+def _one_header(name: bytes, size: int) -> bytes:
+    _check_size(size)
+    fields = bytearray(_template(tarfile.REGTYPE))
+    fields[SIZE] = b"%011o" % size
+    fields[CHECKSUM.start : CHECKSUM.stop + 1] = b"%06o\0" % (sum(name) + sum(fields))
+    return name.ljust(NAME, b"\0") + fields
+
+
+def _check_size(size: int) -> None:
+    # A header has room for a size of 11 octal digits.
+    if size >= 8**11:
+        raise UserError("a sample has a part of over 8 GiB, which a tar cannot hold. Lower shards.rows_per_sample.")
+
+
+def _pack_columns(keys: pa.Array, parts: Mapping[str, Part]) -> Packed:
     # The headers of all parts are made together, since a call costs more than a few rows do.
     count = len(keys)
     names = pa.concat_arrays([_join(keys, _constant(f".{extension}".encode())) for extension in parts])
@@ -120,9 +166,7 @@ def _template(kind: bytes) -> NumpyArray:
 
 def _header(names: pa.Array, size: NumpyArray, kind: bytes) -> list[pa.Array]:
     """Return the columns that make each member's header when they are joined."""
-    # A header has room for a size of 11 octal digits.
-    if size.max() >= 8**11:
-        raise UserError("a sample has a part of over 8 GiB, which a tar cannot hold. Lower shards.rows_per_sample.")
+    _check_size(size.max())
     if arrays.lengths(names).max() > NAME:
         names = pc.binary_slice(names, 0, NAME)
     template = _template(kind)

@@ -41,7 +41,7 @@ def test_lines_are_read_as_patterns_and_python_read_them(project, both_kernels):
     valid = [line.rstrip("\r\n").split("\t") for line in lines if is_valid(line)]
     for row, cells in zip(project.show(), valid, strict=True):
         assert row["label"] == int(cells[0])
-        assert row["dense"] == pytest.approx([float(cell) if cell else None for cell in cells[1:14]], rel=1e-14)
+        assert row["dense"] == [float(cell) if cell else None for cell in cells[1:14]]
         assert row["sparse"] == [int(cell or "0", 16) for cell in cells[14:]]
 
 
