@@ -26,6 +26,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from dj_assets.code_hashing.hasher import UnhashableError, hash_code
+from dj_assets.code_hashing.state import processes_choice
 from dj_assets.settings import RecipeError, unknown_name_message
 
 DJ_ASSETS_FOLDER = Path(__file__).parent
@@ -40,6 +41,8 @@ class _Source(NamedTuple):
 
 _loaded_sources: dict[str, _Source] = {}
 """Maps the name of each user's module to the source from which it was last imported."""
+_sources_by_path: dict[str, dict[str, _Source]] = {}
+"""Maps each import path to the sources that were last hashed for it."""
 _files_of_given_objects: set[str] = set()
 _import_lock = threading.Lock()
 
@@ -103,10 +106,19 @@ def import_object(path: str, folder: Path) -> tuple[Any, str]:
         root = _find_import_root(module_name, folder)
         sources = _collect_sources(module_name, root, only_same_package=root != folder)
         module = _import_current_code(module_name, root, sources)
+        _sources_by_path[path] = sources
     if not hasattr(module, object_name):
         defined = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
         raise RecipeError(unknown_name_message(f"function or class in {module_name}", object_name, defined))
     return getattr(module, object_name), _hash_sources(sources)
+
+
+def module_sources(path: str) -> tuple[str, dict[str, tuple[str, bytes]]] | None:
+    """Return the module of a path that has been imported, and the file and content of each source in its hash."""
+    if path not in _sources_by_path:
+        return None
+    module_name, _ = _parse_import_path(path)
+    return module_name, {name: (str(file), content) for name, (file, content) in _sources_by_path[path].items()}
 
 
 def describe_failure(error: BaseException) -> str:
@@ -151,6 +163,7 @@ def _as_function(target: Callable[..., Any]) -> Callable[..., Any]:
     annotations["return"] = signature.return_annotation
     call.__annotations__ = {name: value for name, value in annotations.items() if value is not signature.empty}
     vars(call)["__signature__"] = signature.replace(parameters=parameters)
+    vars(call)["dj_processes"] = processes_choice(target)
     return call
 
 

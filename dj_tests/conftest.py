@@ -6,6 +6,7 @@ import pytest
 
 from dj_assets import kernels
 from dj_assets.cli.process import collect_garbage_rarely
+from dj_resources.processes import usage
 from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
@@ -61,3 +62,10 @@ def model():
 @pytest.fixture(params=["interpreted", "compiled"])
 def both_kernels(request, monkeypatch):
     monkeypatch.setattr(kernels, "interpreter_seconds_left", float("inf") if request.param == "interpreted" else 0)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Send all but a function's first call to a worker process, however little work there is."""
+    monkeypatch.setattr(usage, "START_SECONDS", 0)
+    monkeypatch.setattr(usage, "MIN_CALL_SECONDS", -1)

@@ -59,6 +59,7 @@ BOOKKEEPING_NAMES = {
     *("__file__", "__cached__", "__path__", "__package__", "__spec__", "__loader__", "__warningregistry__"),
 }
 """What Python itself puts in a module or a class."""
+UNHASHED_ATTRIBUTES = ("__signature__", "dj_processes")
 
 
 class UnhashableError(RecipeError):
@@ -260,13 +261,14 @@ class _Hasher:
         positional = code.co_varnames[: code.co_argcount]
         defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
+        attributes = {name: value for name, value in vars(function).items() if name not in UNHASHED_ATTRIBUTES}
         return _join(
             self._hash(code),
             self._hash(function.__annotations__),
             self._hash_variables(defaults),
             self._hash_variables(self._variables_read_by(bytecode), bytecode),
             self._hash_variables(bytecode.imported_user_modules(), bytecode),
-            self._hash_attributes({name: value for name, value in vars(function).items() if name != "__signature__"}),
+            self._hash_attributes(attributes),
         )
 
     def _variables_read_by(self, bytecode: Bytecode) -> dict[str, Any]:
@@ -351,7 +353,7 @@ def _is_decorator_setting(value: Any) -> bool:
 
 def _is_written_by_user(name: str, member: Any) -> bool:
     """Return whether a member of a class is more than the bookkeeping of Python or Pydantic."""
-    if name in BOOKKEEPING_NAMES or name.startswith("__pydantic"):
+    if name in BOOKKEEPING_NAMES or name in UNHASHED_ATTRIBUTES or name.startswith("__pydantic"):
         return False
     if is_dunder(name):
         return type(member) in PLAIN_TYPES or is_code(member) or is_users_object(member)

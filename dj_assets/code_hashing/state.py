@@ -65,6 +65,16 @@ def version_of(target: Any) -> Any:
     return version
 
 
+def processes_choice(target: Any) -> bool | None:
+    """Return the attribute `dj_processes` of a callable, or of the function or object behind it, or else None."""
+    choice = getattr(target, "dj_processes", None)
+    if choice is None and isinstance(target, functools.partial):
+        return processes_choice(target.func)
+    if choice is None and isinstance(target, MethodType):
+        return processes_choice(target.__self__)
+    return choice
+
+
 def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 

@@ -46,6 +46,8 @@ class Rule(Settings):
     """The names of the settings that name a torch model. The model's revision is part of the fingerprint."""
     asks: ClassVar[tuple[str, ...]] = ()
     """The names of the settings that name one of the recipe's language models."""
+    dj_processes: ClassVar[bool | None] = None
+    """For a user's class: False keeps it in the main process, and True sends it to workers even if it has state."""
 
     @model_validator(mode="after")
     def _check_bounds_are_in_order(self) -> Self:

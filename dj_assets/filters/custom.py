@@ -10,8 +10,8 @@ those measurements, and its `thresholds` are the settings that only `checks` rea
 from __future__ import annotations
 
 import inspect
-import numbers
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Union, get_args, get_origin
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Union, get_args, get_origin
 from pydantic import PydanticUserError, create_model
 
 from dj_assets.filters.base import BatchCleaner, BatchFilter, Rule, bounded
-from dj_assets.importing import describe_failure, import_object, public_name
+from dj_assets.importing import import_object, public_name
 from dj_assets.settings import RecipeError, quoted
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 
-class _FunctionRule(Rule):
+class FunctionRule(Rule):
     """The base of the rules that call a user's function on each text."""
 
     function: ClassVar[Any]
@@ -39,32 +39,22 @@ class _FunctionRule(Rule):
     def _lower_bound_names(self) -> set[str]:
         return super()._lower_bound_names() - set(self.arguments)
 
-    def _call_on_each(self, texts: pl.Series, result_type: type) -> list[Any]:
-        arguments = {name: getattr(self, name) for name in self.arguments}
-        results = []
-        for text in texts:
-            try:
-                result = self.function(text, **arguments)
-            except Exception as error:
-                raise RecipeError(f"on {text[:80]!r} it raised {describe_failure(error)}") from error
-            if hasattr(result, "dtype"):  # It is a scalar of NumPy's or torch's.
-                result = result.item()
-            if not isinstance(result, result_type):
-                raise RecipeError(f"on {text[:80]!r} it gave {result!r:.80}, which is not what its annotation says.")
-            results.append(result)
-        return results
+
+def bound_function(rule: FunctionRule) -> Callable[[str], Any]:
+    """Return the user's function with the rule's settings filled in."""
+    return partial(rule.function, **{name: getattr(rule, name) for name in rule.arguments})
 
 
-class _FunctionCleaner(_FunctionRule, BatchCleaner):
+class _FunctionCleaner(FunctionRule, BatchCleaner):
     """Replaces each text by the function's result."""
 
     def rewrite(self, texts: pl.Series) -> pl.Series:
-        import polars as pl
+        from dj_assets.user_code.text_functions import rewrite_each
 
-        return pl.Series(self._call_on_each(texts, str), dtype=pl.String)
+        return rewrite_each(bound_function(self), texts.to_frame()).to_series()
 
 
-class _PredicateFilter(_FunctionRule, BatchFilter):
+class _PredicateFilter(FunctionRule, BatchFilter):
     """Keeps the rows for which the function returns true."""
 
     costly = True
@@ -74,10 +64,9 @@ class _PredicateFilter(_FunctionRule, BatchFilter):
         return super().thresholds() - set(cls.arguments)
 
     def signals(self, docs: Documents) -> Signals:
-        import polars as pl
+        from dj_assets.user_code.text_functions import measure_each
 
-        results = self._call_on_each(docs.text, numbers.Real)
-        return {"value": pl.Series(map(float, results), dtype=pl.Float64)}
+        return measure_each(bound_function(self), docs.text.to_frame()).to_dict()
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(value=(1, None))  # True is stored as 1.
@@ -93,7 +82,7 @@ class _ScoreFilter(_PredicateFilter):
         return bounded(value=(self.min_value, self.max_value))
 
 
-BASE_BY_RETURN_TYPE: dict[Any, type[_FunctionRule]] = {
+BASE_BY_RETURN_TYPE: dict[Any, type[FunctionRule]] = {
     str: _FunctionCleaner,
     bool: _PredicateFilter,
     float: _ScoreFilter,
@@ -153,7 +142,7 @@ def _rule_from_function(function: Callable[..., Any]) -> type[Rule]:
         if hasattr(base, name) or name in base.model_fields or name in base.__class_vars__:
             raise RecipeError(f'a rule has its own "{name}". Give this parameter of {function.__name__} another name.')
     try:
-        rule: type[_FunctionRule] = create_model(function.__name__, __base__=base, **fields)
+        rule: type[FunctionRule] = create_model(function.__name__, __base__=base, **fields)
         rule.model_rebuild()
     except PydanticUserError:
         raise RecipeError(f"a parameter of {function.__name__} has a type that a recipe cannot give.") from None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BeforeValidator
 
 from dj_assets.filters.base import BatchCleaner
+from dj_resources.processes.pool import ProcessPool
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,8 +31,8 @@ class FixUnicode(BatchCleaner):
     normalization: NormalForm = "NFC"
     """The Unicode normal form."""
 
-    def rewrite(self, texts: pl.Series) -> pl.Series:
-        import ftfy
+    def rewrite(self, texts: pl.Series, processes: ProcessPool | None = None) -> pl.Series:
+        from dj_assets.text.repairing import repair_each
 
         repairs = _character_repairs()
         damaged = list(repairs)
@@ -45,8 +46,10 @@ class FixUnicode(BatchCleaner):
         )
         if not needs_ftfy.any():
             return fixed
-        repaired = [ftfy.fix_text(text, normalization=self.normalization) for text in texts.filter(needs_ftfy)]
-        return fixed.scatter(needs_ftfy.arg_true(), repaired)
+        processes = processes or ProcessPool()
+        damaged_texts = texts.filter(needs_ftfy).to_frame()
+        repaired = processes.call_on_rows(repair_each, damaged_texts, self.normalization, name=self.name)
+        return fixed.scatter(needs_ftfy.arg_true(), repaired.to_series())
 
 
 @cache

@@ -7,7 +7,7 @@ signals. A threshold is a setting that only decides which signals are good enoug
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
@@ -22,7 +22,9 @@ from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
 from dj_resources.models.hub import model_revision
+from dj_resources.processes.errors import ProcessCrash
 
+T = TypeVar("T")
 ProgressReporter = Callable[[str], None]
 
 
@@ -184,6 +186,10 @@ class BoundRule:
         memoize = self._context.memoize_for_step if self.rule.files else self._context.memoize
         return memoize(("prepared", self.place), prepare)
 
+    def memoize_for_step(self, key: str, make: Callable[[], T]) -> T:
+        """Return something that is made once for this rule, and freed when its step has run."""
+        return self._context.memoize_for_step((key, self.place), make)
+
     @contextmanager
     def locate_errors(self, *setting: str) -> Iterator[None]:
         """Turn an error in the block into a `UserError` that names the rule's line in the recipe, or a setting's.
@@ -197,6 +203,6 @@ class BoundRule:
             place_in_rule = getattr(error, "at", setting)
             raise recipe_file.error(str(error), *self.place, *place_in_rule) from None
         except Exception as error:
-            if isinstance(error, Cancelled) or not is_import_path(self.rule.name):
+            if isinstance(error, Cancelled | ProcessCrash) or not is_import_path(self.rule.name):
                 raise
             raise recipe_file.error(f"it raised {describe_failure(error)}", *self.place) from error

@@ -9,6 +9,7 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.calling import call_signals
 from dj_assets.settings import RecipeError
 from dj_assets.text.documents import Documents
 
@@ -41,7 +42,7 @@ def was_measured(costly_signals: pl.DataFrame) -> NumpyArray:
 
 def compute_signals(bound_filter: BoundRule, docs: Documents) -> pl.DataFrame:
     with bound_filter.locate_errors():
-        signals = pl.DataFrame(dict(bound_filter.prepared_filter().signals(docs)))
+        signals = call_signals(bound_filter, docs)
         if signals.height != docs.frame.height:
             raise RecipeError(f"it gave {signals.height:,} signals for {docs.frame.height:,} rows. Give one for each.")
         for name, dtype in signals.schema.items():

@@ -8,5 +8,7 @@ class ProcessCrash(Exception):
 class NeedsMainProcess(BaseException):
     """Code cannot run in a worker process. The message says why, and follows "because".
 
+    Without a message the user is not warned, as for a model, which loses nothing by staying.
+
     It is no `Exception`, so that an `except` in a user's code does not take it for an error of its own.
     """

@@ -22,6 +22,7 @@ from dj_resources.processes.errors import ProcessCrash
 from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
 from dj_resources.processes.output import log_levels
 from dj_resources.processes.position import clear_position, read_position
+from dj_resources.processes.usage import PickledFunction
 
 THREAD_COUNT_VARIABLES = ("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 EXIT_SECONDS = 5
@@ -52,19 +53,15 @@ class WorkerProcess:
         self._send(log_levels())
 
     def begin_call(
-        self,
-        function_id: int,
-        pickled_function: bytes,
-        frame: pl.DataFrame,
-        arguments: Sequence[Any],
-        ids_in_use: frozenset[int],
+        self, function: PickledFunction, frame: pl.DataFrame, arguments: Sequence[Any], ids_in_use: frozenset[int]
     ) -> None:
         """Start a call, which has ended when `connection` can be read."""
         write_frame(self._scratch, frame)
         clear_position(self._position.fileno())
-        new_function = None if function_id in self._function_ids else pickled_function
-        self._function_ids.add(function_id)
-        self._send(Request(function_id, new_function, pickle.dumps(arguments), ids_in_use))
+        self._function_ids &= ids_in_use
+        new_function = None if function.id in self._function_ids else function.data
+        self._function_ids.add(function.id)
+        self._send(Request(function.id, new_function, pickle.dumps(arguments), ids_in_use))
 
     def _send(self, message: Any) -> None:
         with suppress(ConnectionError):  # It has died, which `end_call` reports.
@@ -79,7 +76,7 @@ class WorkerProcess:
             position = read_position(self._position.fileno())
             call = f"{name} on {position}" if position else name
             raise ProcessCrash(f"the worker process that ran {call} {self._describe_end()}") from None
-        return reply, None if reply.failure else read_frame(self._scratch)
+        return reply, read_frame(self._scratch) if reply.failure is None else None
 
     def _describe_end(self) -> str:
         with suppress(subprocess.TimeoutExpired):

@@ -5,16 +5,20 @@ import pickle
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from dj_resources.processes.errors import NeedsMainProcess
 
 START_SECONDS = 1.0
 """The CPU time that a function takes in the main process before workers are started. That is a few times their cost."""
 MIN_CALL_SECONDS = 0.005
-"""A shorter call does not repay the sending of its rows."""
-SLICE_SECONDS = 0.2
+MAX_BYTES_PER_SECOND = 100_000_000
+"""A call that is shorter or faster than these two does not repay the sending of its rows."""
+SLICE_SECONDS = 0.1
 """Longer slices leave workers idle at the end of a frame, and shorter ones spend more of their time being sent."""
+SHORTEST_SLICE = 0.25
+"""Towards the end of a frame, slices shrink to this share of the usual length, so that the workers end together."""
+SLICE_RESULT_BYTES = 2 << 20
 SLICE_GROWTH = 4
 """A slice has at most this many times the rows that have been timed, since the first few say little about the rest."""
 PICKLINGS_PER_SLICE = 20
@@ -23,12 +27,16 @@ PICKLINGS_PER_SLICE = 20
 _ids = itertools.count()
 
 
+class PickledFunction(NamedTuple):
+    id: int
+    data: bytes
+
+
 class Usage:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.id = next(_ids)
-        self.pickled: bytes | None = None
-        """The function, once it has taken enough time."""
+        self.pickled: PickledFunction | None = None
+        """The function as it was last sent."""
         self.stays = False
         """Whether it has turned out to need the main process."""
         self.has_much_work = False
@@ -36,45 +44,64 @@ class Usage:
         self.has_failed = False
         """Whether a call has failed in a worker. If the same call then succeeds in the main process, it `stays`."""
         self._lock = threading.Lock()
+        self._may_have_changed = True
         self._pickling_seconds = 0.0
-        self._cpu_seconds = 0.0
-        self._rows_here = 0
-        self._seconds = 0.0
         self._rows = 0
+        self._seconds = 0.0
+        self._result_bytes = 0.0
+        self._rows_here = 0
+        self._cpu_seconds_here = 0.0
 
-    def record(self, rows: int, seconds: float, cpu_seconds_here: float | None = None) -> None:
-        """Note a call. Only CPU time counts towards workers: code that waits for a server holds no GIL meanwhile."""
+    def record(self, rows: int, seconds: float, result_bytes: float) -> None:
         with self._lock:
             self._rows += rows
             self._seconds += seconds
-            if cpu_seconds_here is not None:
-                self._rows_here += rows
-                self._cpu_seconds += cpu_seconds_here
+            self._result_bytes += result_bytes
+
+    def record_here(self, rows: int, cpu_seconds: float) -> None:
+        """Note the CPU time of a call in the main process. Code that waits for a server holds no GIL meanwhile."""
+        with self._lock:
+            self._rows_here += rows
+            self._cpu_seconds_here += cpu_seconds
+            self._may_have_changed = True
 
     def rows_per_slice(self) -> int:
         if not self._seconds:
             return 1
         seconds = max(SLICE_SECONDS, PICKLINGS_PER_SLICE * self._pickling_seconds)
-        return max(1, round(self._rows * min(seconds / self._seconds, SLICE_GROWTH)))
+        growth = min(seconds / self._seconds, SLICE_RESULT_BYTES / max(self._result_bytes, 1), SLICE_GROWTH)
+        return max(1, round(self._rows * growth))
 
-    def repays_a_process(self, rows: int) -> bool:
-        """Return whether a call on this many rows is worth sending."""
+    def slice_length(self, rows_left: int, workers: int) -> int:
+        """Return how many of a frame's remaining rows to give to the next call."""
+        usual_length = self.rows_per_slice()
+        shortest_length = SHORTEST_SLICE * usual_length
+        length = min(usual_length, max(rows_left / workers, shortest_length)) if self.pickled else usual_length
+        return rows_left if rows_left < length + shortest_length else max(1, round(length))
+
+    def repays_a_process(self, rows: int, size: float) -> bool:
+        """Return whether a call on this many rows, of this many bytes, is worth sending."""
         if self.stays or self.has_failed:
             return False
         if self.has_much_work:
             return True
-        if self._cpu_seconds < START_SECONDS or not self._rows_here:
+        if self._cpu_seconds_here < START_SECONDS or not self._rows_here:
             return False
-        return rows * self._cpu_seconds / self._rows_here >= MIN_CALL_SECONDS + self._pickling_seconds
+        cost = MIN_CALL_SECONDS + size / MAX_BYTES_PER_SECOND + self._pickling_seconds
+        return rows * self._cpu_seconds_here / self._rows_here >= cost
 
-    def pickle_once(self, function: Callable[..., Any]) -> None:
-        """Set `pickled`, or raise `NeedsMainProcess`."""
+    def pickle(self, function: Callable[..., Any]) -> PickledFunction:
+        """Return the function as it is after its last call in this process, or raise `NeedsMainProcess`."""
         with self._lock:
-            if self.pickled is not None:
-                return
+            if self.pickled and not self._may_have_changed:
+                return self.pickled
             started_at = time.thread_time()
             try:
-                self.pickled = pickle.dumps(function)
+                data = pickle.dumps(function)
             except Exception as error:
                 raise NeedsMainProcess(f"it cannot be sent to a worker process ({error})") from error
             self._pickling_seconds = time.thread_time() - started_at
+            self._may_have_changed = False
+            if self.pickled is None or self.pickled.data != data:
+                self.pickled = PickledFunction(next(_ids), data)
+            return self.pickled

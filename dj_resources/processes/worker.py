@@ -7,9 +7,11 @@ import pickle
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
+
+import polars as pl
 
 from dj_resources.processes.errors import NeedsMainProcess
 from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
@@ -18,6 +20,8 @@ from dj_resources.processes.position import keep_positions_in
 
 PR_SET_PDEATHSIG = 1
 """From <linux/prctl.h>."""
+MAX_JOINED_BYTES = 32 << 20
+"""A function that yields more than this for one frame stays in the main process, where its parts need not be joined."""
 
 
 class _Worker:
@@ -45,9 +49,22 @@ class _Worker:
         frame = read_frame(self._scratch)
         started_at = time.perf_counter()
         result = self._functions[request.function_id](frame, *arguments)
+        if not isinstance(result, pl.DataFrame):
+            result = _join_parts(result)
         seconds = time.perf_counter() - started_at
         write_frame(self._scratch, result)
         return Reply(seconds, tuple(self._output))
+
+
+def _join_parts(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    kept: list[pl.DataFrame] = []
+    size = 0.0
+    for part in parts:
+        if size > MAX_JOINED_BYTES:
+            raise NeedsMainProcess(f"it makes over {MAX_JOINED_BYTES >> 20} MiB from a few rows")
+        kept.append(part)
+        size += part.estimated_size()
+    return pl.concat(kept)
 
 
 def _die_with_parent(parent_id: int) -> None:

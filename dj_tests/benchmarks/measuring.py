@@ -6,16 +6,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import xxhash
 
 from dj_resources.compute import available_cores
 
 BIN = Path(sys.executable).parent
 PEER_SCRIPTS = Path(__file__).parent / "peers"
+SAMPLE_SECONDS = 0.2
 PEERS = {
     "data-juicer": ["py-data-juicer==1.6.1", "aiohttp", "ray", "torch==2.13.0"],
     "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
@@ -58,6 +62,32 @@ def peer(name):
     return home / "bin"
 
 
+class _TreeMemory:
+    """Samples the memory of a process together with its children. `ru_maxrss` is only that of the largest."""
+
+    def __init__(self, process_id):
+        self.peak = 0
+        self._process = psutil.Process(process_id)
+        self._has_ended = threading.Event()
+        self._sampler = threading.Thread(target=self._sample)
+
+    def _sample(self):
+        while not self._has_ended.wait(SAMPLE_SECONDS):
+            with suppress(psutil.NoSuchProcess):
+                # A child with its parent's command line is a fork, and its memory is mostly the parent's.
+                command = self._process.cmdline()
+                children = [child for child in self._process.children(recursive=True) if child.cmdline() != command]
+                self.peak = max(self.peak, sum(each.memory_info().rss for each in [self._process, *children]))
+
+    def __enter__(self):
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *error):
+        self._has_ended.set()
+        self._sampler.join()
+
+
 def timed(*command, cwd, env=None, error=None):
     """Run a command that should succeed, or else fail with a message that has `error` in it."""
     os.sync()  # What an earlier command wrote is not this one's cost.
@@ -66,14 +96,15 @@ def timed(*command, cwd, env=None, error=None):
         process = subprocess.Popen(
             map(str, command), cwd=cwd, env=os.environ | (env or {}), stdout=output, stderr=errors
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, status
+        with _TreeMemory(process.pid) as tree:
+            _, status, usage = os.wait4(process.pid, 0)  # The CPU time includes the children that it waited for.
+            seconds, process.returncode = time.perf_counter() - began, status
         output.seek(0), errors.seek(0)
         message = errors.read()
         if bool(status) != bool(error) or (error and error not in message):
             raise RuntimeError(f"{command} ended with status {status}:\n{message[-3000:]}")
         busy = (usage.ru_utime + usage.ru_stime) / seconds / available_cores()
-        return Timing(seconds, busy, usage.ru_maxrss * 1024 / 1e9, output.read())
+        return Timing(seconds, busy, max(usage.ru_maxrss * 1024, tree.peak) / 1e9, output.read())
 
 
 def median(timings):

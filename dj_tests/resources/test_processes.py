@@ -15,19 +15,11 @@ import psutil
 import pytest
 
 from dj_resources.compute import Cancelled
-from dj_resources.processes import usage
 from dj_resources.processes.errors import ProcessCrash
 from dj_resources.processes.pool import ProcessPool
 from dj_resources.processes.position import note_position
 
 NUMBERS = pl.DataFrame({"number": range(200)})
-
-
-@pytest.fixture
-def eager(monkeypatch):
-    """Send all but the first call to a process."""
-    monkeypatch.setattr(usage, "START_SECONDS", 0)
-    monkeypatch.setattr(usage, "MIN_CALL_SECONDS", -1)
 
 
 @pytest.fixture
@@ -141,7 +133,8 @@ def test_cancelling_stops_a_process_in_the_middle_of_a_call(eager, tmp_path):
 
 SCRIPT_WITHOUT_A_GUARD = """
 import os
-from dj_tests.resources.test_processes import NUMBERS, ProcessPool, misbehave, usage
+from dj_resources.processes import usage
+from dj_tests.resources.test_processes import NUMBERS, ProcessPool, misbehave
 
 print("started", flush=True)
 usage.START_SECONDS = usage.MIN_CALL_SECONDS = -1

@@ -6,7 +6,6 @@ that it asks for. The filters share the one pass that also writes the overlay.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -23,13 +22,13 @@ from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.filters.on_field import aimed_field
 from dj_assets.functions.calling import Caller
 from dj_assets.functions.config import UserFunction
-from dj_assets.functions.inputs import as_dictionaries, in_fixed_batches, schema_of
-from dj_assets.functions.json_values import UnusableResult, encode_json
+from dj_assets.functions.inputs import in_fixed_batches, schema_of, visible_rows
 from dj_assets.rows.chats import first_dialogue
 from dj_assets.rows.schema import CHAT_FIELDS
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import compute_signals
 from dj_assets.rules.views import RowViews
+from dj_assets.stages.annotate.function_values import APPLY_BY_INPUT
 from dj_assets.store.records import Result, Table, load_result, save_result
 from dj_assets.store.tables import OverlayWriter, RowCursor, TableWriter
 
@@ -112,21 +111,19 @@ class PieceScoring:
     # Functions.
 
     def _run_function(self, field: str, function: UserFunction) -> None:
-        caller = Caller(self._task, self._step, self._piece, function, (field,))
+        caller = Caller(self._task, self._step, self._piece, function, (field,), APPLY_BY_INPUT[function.takes])
         writer = self._task.enter_context(TableWriter(self._task.output))
+
+        def write(batch: pa.RecordBatch, parts: Iterator[pl.DataFrame]) -> None:
+            writer.write(_values_batch(pl.concat(parts).to_series()))
+
+        arguments_of = partial(_arguments_of, function)
         if function.takes_batches:
-            schema = schema_of(self._batches()) if function.takes == "frame" else None
-            for batch in in_fixed_batches(self._batches(), function.rows_per_call):
-                texts = read_field(batch, function.aimed_field or "text")
-                results = caller.call_on_batch(
-                    texts.fill_null("") if schema is None else caller.frame_of(batch, schema), batch
-                )
-                with caller.checking(batch):
-                    values = pl.Series(map(encode_json, _as_list(results, pl.Series(batch["_key"]))), dtype=pl.String)
-                writer.write(_values_batch(values.set(texts.is_null(), "null")))
+            settings = [schema_of(self._batches()), function.column_types] if function.takes == "frame" else []
+            batches = in_fixed_batches(self._batches(), function.rows_per_call)
+            caller.call_on_batches(batches, arguments_of, write, *settings)
         else:
-            for batch in self._batches():
-                writer.write(_values_batch(pl.Series(_call_on_each_row(caller, function, batch), dtype=pl.String)))
+            caller.call_on_rows(self._batches(), arguments_of, write)
         self._store(field, writer.finish())
 
 
@@ -142,30 +139,8 @@ def _signals_as_json(bound_filter: BoundRule, views: RowViews) -> pl.Series:
     return values.set(views.values(field).is_null(), "null") if field else values
 
 
-def _call_on_each_row(caller: Caller, function: UserFunction, batch: pa.RecordBatch) -> list[str]:
-    arguments = as_dictionaries(batch) if function.takes == "row" else read_field(batch, function.aimed_field or "text")
-    values = []
-    for index, argument in enumerate(arguments):
-        result = None if argument is None else caller.call_on_row(argument, batch, index)
-        with caller.checking(batch, index):
-            values.append(encode_json(result))
-    return values
-
-
-def _as_list(results: Any, keys: pl.Series) -> list[Any]:
-    """Return what a function gave for a batch as a value for each row. A frame with `_key` may be in any order."""
-    if isinstance(results, pl.DataFrame) and "_key" in results.columns:
-        if results["_key"].dtype != pl.String or not results["_key"].sort().equals(keys.sort()):
-            raise UnusableResult("a frame that does not have each _key once. Return one row for each.")
-        results = keys.to_frame("_key").join(results, "_key", maintain_order="left").drop("_key")
-    if isinstance(results, pl.DataFrame):
-        results = results.to_series() if results.width == 1 else results.to_dicts()
-    if isinstance(results, pl.Series):
-        results = results.to_list()
-    elif hasattr(results, "tolist"):  # It is an array of NumPy's or torch's.
-        results = results.tolist()
-    if not isinstance(results, list | tuple):
-        raise UnusableResult(f"{results!r:.80}. Return a list, an array or a Series, with a value for each row.")
-    if len(results) != len(keys):
-        raise UnusableResult(f"{len(results):,} values. Return one for each row.")
-    return list(results)
+def _arguments_of(function: UserFunction, batch: pa.RecordBatch) -> pl.DataFrame:
+    """Return what `function_values` makes a function's arguments from."""
+    if function.takes in ("row", "frame"):
+        return visible_rows(batch)
+    return pl.DataFrame({"_key": pl.Series(batch["_key"]), "text": read_field(batch, function.aimed_field or "text")})

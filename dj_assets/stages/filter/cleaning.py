@@ -14,6 +14,7 @@ from dj_assets.rows.joined_texts import rewrite_parts
 from dj_assets.rows.schema import CHAT_FIELDS, PAIR_COLUMNS
 from dj_assets.rows.serialize import PAIR_TEXT
 from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.calling import call_rewrite
 from dj_assets.settings import RecipeError
 from dj_assets.stages.filter.other_text import mask_other_text
 from dj_assets.text.json_strings import rewrite_strings
@@ -65,7 +66,7 @@ def _clean_field(cleaner: BoundRule, rows: pl.DataFrame, name: str) -> pl.DataFr
 
 def _rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
     with cleaner.locate_errors():
-        cleaned = cleaner.as_cleaner.rewrite(texts) if len(texts) else texts
+        cleaned = call_rewrite(cleaner, texts) if len(texts) else texts
         if cleaned.dtype != pl.String or len(cleaned) != len(texts) or cleaned.null_count():
             raise RecipeError("a cleaner has to give a text for every text, and this one did not.")
     return cleaned.alias(texts.name)
