@@ -5,11 +5,14 @@ from lxml.etree import XPathError
 
 from dj_assets.io.extraction.charsets import decode_page
 from dj_assets.io.extraction.document import NO_MAIN_TEXT, Document, Extracted
+from dj_assets.io.extraction.trafilatura_compat import install_shortcuts
 from dj_assets.io.options import HtmlOptions
 from dj_resources.errors import UserError
 
 DELETED = "//del"
 """Text that a page shows struck out. Among plain text it would read as if it still held."""
+
+install_shortcuts()
 
 
 def extract_with_trafilatura(page: Document, options: HtmlOptions, content_type: str) -> Extracted:

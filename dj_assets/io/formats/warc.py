@@ -27,11 +27,11 @@ MAX_FIRST_LINE_BYTES = 1 << 16
 def read(stream: SourceStream) -> Iterator[Work]:
     text_field = stream.options.text_field
     for record_index, (record, body) in enumerate(_read_records(stream)):
-        fields = _fields_of(record)
         if record.rec_type == "conversion":
-            yield Work(len(body), partial(_parse_conversion, record_index, fields, text_field, body))
+            yield Work(len(body), partial(_parse_conversion, record_index, _fields_of(record), text_field, body))
         elif record.rec_type == "response":
             import_extractor(stream)
+            fields = _fields_of(record)
             response = Document("response", body, stream.label, record_index + 1, fields.get("url"))
             to_block = partial(_response_block, record_index, fields, text_field)
             yield extraction_work(response, stream.options.html, to_block)

@@ -28,7 +28,7 @@ class ProcessExtractor:
         self._processes = task.compute.processes
         self._options = options
         self._is_large_piece = piece_size >= LARGE_PIECE_BYTES
-        self._frame_bytes = task.compute.batch_bytes // 2
+        self._frame_bytes = task.compute.batch_bytes
         self._max_document_bytes = max(task.memory // (task.compute.workers * FRAME_COPIES), self._frame_bytes)
         """A larger document is left to `Work.parse`, where the task makes room for it and it is not copied."""
         self._waiting: deque[tuple[ReadStats, Callable[[Extracted], Block]]] = deque()
