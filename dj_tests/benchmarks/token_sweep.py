@@ -8,7 +8,6 @@ import pyarrow as pa
 from dj_assets.stages.vocabulary.encoding.doubtful import DoubtfulTexts
 from dj_assets.stages.vocabulary.encoding.reference import load_tokenizer
 from dj_assets.stages.vocabulary.encoding.translation import translate
-from dj_tests.benchmarks.measuring import verdict
 from dj_tests.byte_level import NFC, PRE_TOKENIZERS, definition_of, fast_encoder, ids_from, pairs_of, plain_encoder
 
 NEIGHBOURS = b"aA1!' \n"
@@ -42,9 +41,8 @@ def sweep(name, definition, text_around):
         texts = list(map(text_around, some))
         compared = zip(some, ids_from(fast, texts), plain(texts), strict=True)
         differing += [f"U+{ord(character):04X}" for character, ours, theirs in compared if ours != theirs]
-    verdict(f"{name}, of {len(characters):,} characters, those that differ", len(differing), at_most=0)
-    if differing:
-        print(f"  {' '.join(differing[:50])}")
+    assert not differing, f"{name}: the ids differ for {' '.join(differing[:50])}"
+    print(f"  {name}: the same ids for all {len(characters):,} characters that go to gigatoken", flush=True)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ class DoubtfulTexts:
             return np.empty(0, np.int64)
         offsets = arrays.offsets(texts)
         positions = offsets[0] + np.flatnonzero(data >= FIRST_LEADING_BYTE)[is_doubtful]
-        return np.searchsorted(offsets, positions, "right") - 1
+        rows: NumpyArray = np.searchsorted(offsets, positions, "right") - 1
+        return rows
 
 
 def _character_table(pattern: str) -> NumpyArray:

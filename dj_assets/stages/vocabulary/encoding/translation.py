@@ -84,15 +84,15 @@ def translate(definition: bytes, tokenizer: "Tokenizer") -> Translation | None:
         return None
 
     ordinary_tokens = [token["content"] for token in parsed.get("added_tokens", []) if not token["special"]]
-    space_ids = {token: tokenizer.token_to_id(token) for token in ordinary_tokens if _is_run_of_spaces(token)}
+    # `tokenizers` may give an added token another id than the file does.
+    loaded_ids = {token.content: token_id for token_id, token in tokenizer.get_added_tokens_decoder().items()}
+    space_ids = {token: loaded_ids[token] for token in ordinary_tokens if _is_run_of_spaces(token)}
     end_mark_id = max([*vocab.values(), *space_ids.values()]) + 1
     cut_mark_id = end_mark_id + 1
     added_ids = space_ids | {END_MARK: end_mark_id, CUT_MARK: cut_mark_id}
 
     # gigatoken wants a token for every byte. No text that it is given has these.
     vocab |= {BYTE_ALPHABET[byte]: cut_mark_id + 1 + index for index, byte in enumerate(missing_bytes)}
-    if len({merge.replace(" ", "") for merge in merges}) < len(merges):
-        _force_merging_by_rank(vocab, merges, unused_id=cut_mark_id + 1 + len(missing_bytes))
 
     pre_tokenizers = _parts(parsed["pre_tokenizer"], "pretokenizers")
     cuts_at_digits = pre_tokenizers[0]["type"] == "Digits"
@@ -204,14 +204,3 @@ def _is_unambiguous(vocab: dict[str, int], merges: list[str]) -> bool:
         and not NOT_IN_ALPHABET.search(all_merges.replace(" ", ""))
         and "#version" not in all_merges  # `tokenizers` takes a merge that starts so for a comment.
     )
-
-
-def _force_merging_by_rank(vocab: dict[str, int], merges: list[str], unused_id: int) -> None:
-    """Put a merge first that gives the highest id, and that never applies, as UTF-8 has no byte 0xFF.
-
-    If the merges are in the order of the ids that they give, gigatoken goes by those ids. Two merges that give the same
-    token would then tie.
-    """
-    byte = BYTE_ALPHABET[0xFF]
-    vocab[byte + byte] = unused_id
-    merges.insert(0, f"{byte} {byte}")
