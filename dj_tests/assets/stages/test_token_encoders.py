@@ -143,7 +143,7 @@ def test_the_cache_of_words_is_emptied_to_stay_within_its_memory(monkeypatch):
     from_json = gigatoken.Tokenizer.from_json
     monkeypatch.setattr(gigatoken.Tokenizer, "from_json", lambda data: loads.append(1) or from_json(data))
     monkeypatch.setattr(fast, "MIN_CACHE_BYTES", 0)
-    encoder = fast_encoder(definition_of([]), end_id=7, cache_bytes=fast.CACHE_BYTES_PER_TEXT_BYTE * 150)
+    encoder = fast_encoder(definition_of([]), end_id=7, cache_bytes=fast.MAX_CACHE_BYTES_PER_TEXT_BYTE * 150)
     for _ in range(6):
         assert ids_from(encoder, ["a" * 100]) == [[ord("a")] * 100 + [7]]
     assert len(loads) == 3

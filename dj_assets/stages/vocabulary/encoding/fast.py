@@ -9,6 +9,7 @@ import threading
 import gigatoken
 import numpy as np
 import polars as pl
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,10 +23,12 @@ TEXT_BYTES_PER_CALL = 1 << 20
 MAX_UNCUT_BYTES = 2 << 20
 """In its parallel mode, gigatoken encodes up to this much on the calling thread, and lets other threads do the same.
 It would cut a longer text and start threads of its own. Its serial mode never does, but serves one thread at a time."""
-CACHE_BYTES_PER_TEXT_BYTE = 9
-"""gigatoken remembers every word that it has seen. That takes this much for words of random letters, and far less
-for real text."""
-MIN_CACHE_BYTES = 32_000_000
+MAX_CACHE_BYTES_PER_TEXT_BYTE = 25
+"""gigatoken remembers every word that it has seen. That can take this much for random words, and real text takes far
+less."""
+CACHE_GROWTH_FACTOR = 3
+"""The cache grows by moving to a table of twice the size, and holds both meanwhile."""
+MIN_CACHE_BYTES = 100_000_000
 
 
 class FastEncoder:
@@ -35,7 +38,7 @@ class FastEncoder:
         self._translation = translation
         self._reference = reference
         self._doubtful_texts = DoubtfulTexts(translation.doubtful_characters, translation.doubtful_strings)
-        self._text_bytes_per_load = max(cache_bytes, MIN_CACHE_BYTES) // CACHE_BYTES_PER_TEXT_BYTE
+        self._cache_bytes = max(cache_bytes, MIN_CACHE_BYTES)
         self._lock = threading.Lock()
         self._tokenizer: gigatoken.Tokenizer | None = None
         self._text_bytes_since_load = 0
@@ -79,12 +82,19 @@ class FastEncoder:
     def _tokenizer_for(self, text_bytes: int) -> gigatoken.Tokenizer:
         """Return the tokenizer to encode this much more text with. Only a new one has an empty cache."""
         with self._lock:
-            if self._tokenizer is None or self._text_bytes_since_load > self._text_bytes_per_load:
+            if self._tokenizer is None or self._cache_may_be_full():
                 self._tokenizer = None  # The old cache is freed first.
                 self._tokenizer = gigatoken.Tokenizer.from_json(self._translation.definition)
                 self._text_bytes_since_load = 0
             self._text_bytes_since_load += text_bytes
             return self._tokenizer
+
+    def _cache_may_be_full(self) -> bool:
+        """gigatoken does not tell the cache's size. The text so far and the size of the process each bound it."""
+        if self._text_bytes_since_load * MAX_CACHE_BYTES_PER_TEXT_BYTE <= self._cache_bytes:
+            return False
+        resident_bytes: int = psutil.Process().memory_info().rss
+        return resident_bytes * CACHE_GROWTH_FACTOR > self._cache_bytes
 
 
 def _join_with_end_marks(texts: pa.Array) -> bytes:
