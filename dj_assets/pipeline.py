@@ -23,10 +23,12 @@ from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.stages.recipe_model import RecipeWithStages
 from dj_assets.stages.registry import stages_of
 from dj_assets.stages.validation import find_mistakes
+from dj_resources.compute import let_waiting_threads_sleep
 
 
 def load_recipe(source: RecipeSource) -> RecipeFile:
     """Read a recipe's file or dictionary. Raise `UserError` with every mistake that shows without reading any data."""
+    let_waiting_threads_sleep()  # The user's modules, which may import torch, are imported while the recipe is read.
     return read_recipe_file(source, RecipeWithStages, find_mistakes)
 
 

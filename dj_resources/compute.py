@@ -53,6 +53,15 @@ def _memory_that_fits(limit: int) -> int:
     return max(int((limit - LIBRARY_BYTES) / PEAK_PER_MEMORY), MIN_LOWERED_MEMORY)
 
 
+def let_waiting_threads_sleep() -> None:
+    """Have torch's threads sleep while they wait for each other, unless the environment says how they wait.
+
+    By default they spin, which makes a model several times slower when another process wants a core. OpenMP reads the
+    variable when torch is imported, so call this first.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
 def read_ahead(fetch: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
     """Yield `fetch(item)` for each item in order, with up to `count` calls running at once.
 

@@ -11,7 +11,7 @@ from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
 
-# Tests run two at a time, and torch's threads would spin while they wait for the other test's core.
+# The product sets this too, but some tests import torch before they load a recipe.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A shell's background job ignores Ctrl-C, and so would every server and run that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -27,7 +27,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 LIBRARY_VARIABLES = (
-    *("_RJEM_", "MIMALLOC_", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS"),
+    *("_RJEM_", "MIMALLOC_", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OMP_WAIT_POLICY"),
     *("GCSFS_", "KMP_", "TORCHINDUCTOR_", "TOKENIZERS_"),
 )
 """How the names start that libraries set for themselves. Any other variable may be from a thread of the user's."""

@@ -1,6 +1,6 @@
 """The `fix_unicode` cleaner, which gives the same results as ftfy, a library that repairs text, but faster.
 
-ftfy's replacements of single characters are made in Polars. ftfy itself sees only the texts that may need more.
+ftfy's replacements of single characters are made in Polars. ftfy itself sees only the lines that may need more.
 """
 
 from __future__ import annotations
@@ -32,24 +32,45 @@ class FixUnicode(BatchCleaner):
     """The Unicode normal form."""
 
     def rewrite(self, texts: pl.Series, processes: ProcessPool | None = None) -> pl.Series:
-        from dj_assets.text.repairing import repair_each
-
-        repairs = _character_repairs()
-        damaged = list(repairs)
-        fixed = texts.str.replace_all(r"\r\n?", "\n").str.replace_many(damaged, list(repairs.values()))
-        fixed = fixed.str.normalize(self.normalization)
-
-        # ftfy repeats its repairs until nothing changes, and one can uncover another, so the result is searched too.
-        damage_pattern = _needs_ftfy_pattern()
-        needs_ftfy = (
-            texts.str.contains(damage_pattern) | fixed.str.contains(damage_pattern) | fixed.str.contains_any(damaged)
-        )
+        fixed = _replace_characters(texts).str.normalize(self.normalization)
+        needs_ftfy = _needs_ftfy(texts, fixed)
         if not needs_ftfy.any():
             return fixed
-        processes = processes or ProcessPool()
-        damaged_texts = texts.filter(needs_ftfy).to_frame()
-        repaired = processes.call_on_rows(repair_each, damaged_texts, self.normalization, name=self.name)
-        return fixed.scatter(needs_ftfy.arg_true(), repaired.to_series())
+        repaired = self._repair_lines(texts.filter(needs_ftfy), processes or ProcessPool())
+        return fixed.scatter(needs_ftfy.arg_true(), repaired)
+
+    def _repair_lines(self, texts: pl.Series, processes: ProcessPool) -> pl.Series:
+        """ftfy takes each line alone, except that it leaves HTML entities as they are once a text has had a `<`."""
+        import polars as pl
+        from ftfy import TextFixerConfig
+
+        from dj_assets.text.repairing import repair_each
+
+        line = pl.col("line")
+        lines = texts.str.split("\n", inclusive=True).to_frame("line").with_row_index("text").explode("line")
+        has_tag = line.str.contains("<", literal=True)
+        lines = lines.with_columns(follows_tag=(has_tag.cum_sum() > has_tag).over("text"))
+
+        fixed = _replace_characters(lines["line"])
+        needs_ftfy = _needs_ftfy(lines["line"], fixed)
+        needs_ftfy |= fixed.str.normalize(self.normalization) != fixed  # Python may know an older Unicode than Polars.
+        needs_ftfy |= lines["line"].str.len_bytes() > TextFixerConfig().max_decode_length  # ftfy cuts such a line.
+        damaged_lines = lines.filter(needs_ftfy).drop("text")
+        repaired = processes.call_on_rows(repair_each, damaged_lines, self.normalization, name=self.name)
+        lines = lines.with_columns(line=fixed.scatter(needs_ftfy.arg_true(), repaired.to_series()))
+        return lines.group_by("text", maintain_order=True).agg(line.str.join(""))["line"]
+
+
+def _replace_characters(texts: pl.Series) -> pl.Series:
+    repairs = _character_repairs()
+    return texts.str.replace_all(r"\r\n?", "\n").str.replace_many(list(repairs), list(repairs.values()))
+
+
+def _needs_ftfy(texts: pl.Series, fixed: pl.Series) -> pl.Series:
+    """ftfy repeats its repairs until nothing changes, and one can uncover another, so the result is searched too."""
+    pattern = _needs_ftfy_pattern()
+    replaced_characters = list(_character_repairs())
+    return texts.str.contains(pattern) | fixed.str.contains(pattern) | fixed.str.contains_any(replaced_characters)
 
 
 @cache

@@ -95,6 +95,8 @@ class ReadContext:
     """Runs parsing that holds the GIL. Call it from `Work.parse`, as `dj_resources.processes` describes."""
     custom_reader: CustomReader | None = None
     """The function that `ReadOptions.format` names, if it is not a built-in format."""
+    custom_reader_code: Callable[..., Any] | None = None
+    """The same for `processes`, as `formats.custom.reader_code` makes it. All pieces share one."""
     library_versions: dict[str, str] = field(default_factory=dict)
     """The version of each optional library that a reader has used, by package. Readers fill it in, since another
     version may extract a different text."""

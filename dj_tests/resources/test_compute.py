@@ -67,3 +67,14 @@ def test_devices_and_dtype_follow_what_torch_reports(monkeypatch, device, expect
     )
     with pytest.raises(UserError, match="torch finds only 3"):
         Compute(device="cuda:3").torch_devices()
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "passive"), ("active", "active")])
+def test_a_users_module_is_imported_with_a_wait_policy_for_torch(project, monkeypatch, given, expected):
+    monkeypatch.delenv("OMP_WAIT_POLICY")
+    if given:
+        monkeypatch.setenv("OMP_WAIT_POLICY", given)
+    project.write("policy.py", f"import os\nprint(os.environ['OMP_WAIT_POLICY'])  # {given}\ndef f(row): ...")
+    project.write("data/a.txt", "Text.")
+    project.dataset(steps=[{"map": "policy:f"}])
+    assert project.cli("check").out.splitlines()[0] == expected

@@ -7,12 +7,13 @@ range of a large file.
 import io
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, groupby
 from operator import itemgetter
+from typing import Any
 
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.task import TaskContext
@@ -98,6 +99,13 @@ def _ingest_trial(reader: "_PieceReader", writer: RowWriter, all_stats: Sequence
         max_rows = max(max_rows - stats.kept_count, 1)
 
 
+def _shared_reader_code(task: TaskContext, source: SourceConfig, function: CustomReader) -> Callable[..., Any]:
+    from dj_assets.io.formats.custom import reader_code
+
+    path = str(source.format)
+    return task.context.memoize_for_step(("reader code", path), lambda: reader_code(function, path))
+
+
 class _PieceReader:
     """Reads spans into batches, and notes the formats and libraries that it met."""
 
@@ -113,6 +121,7 @@ class _PieceReader:
             open_scratch_file=lambda: task.enter_context(task.draft().open("w+b")),
             processes=task.compute.processes,
             custom_reader=custom_reader,
+            custom_reader_code=_shared_reader_code(task, source, custom_reader) if custom_reader else None,
         )
         self.file_by_format: dict[str, str] = {}
 

@@ -90,6 +90,15 @@ def test_fix_unicode_gives_what_ftfy_gives(real_data):
     assert cleaned("fix_unicode", texts) == list(map(ftfy.fix_text, texts))
 
 
+@pytest.mark.parametrize("form", ["NFC", "NFKD"])
+def test_fix_unicode_repairs_texts_of_many_lines_as_ftfy_does(form):
+    chance = random.Random(1)
+    parts = [*"aÃÂ©€™â \r\n\n\n<ﬁ’é\u0301\x85\u2028\ufeff", "&amp;", "&lt;", "Ã©", "Ã\n", "\x1b[m"]
+    texts = ["".join(chance.choices(parts, k=chance.randint(0, 14))) for _ in range(3000)]
+    expected = [ftfy.fix_text(text, normalization=form) for text in texts]
+    assert cleaned("fix_unicode", texts, normalization=form) == expected
+
+
 def test_characters_of_any_width_are_replaced_as_python_replaces_them(both_kernels):
     table = {"a": "", "é": "😀😀", "語": "a", "😀": "語"}
     texts = ["".join(random.Random(n).choices("abéè語誤😀😁", k=n % 9)) for n in range(300)]

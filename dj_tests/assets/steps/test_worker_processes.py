@@ -135,6 +135,26 @@ def test_every_kind_of_code_runs_in_workers_and_publishes_what_one_worker_does(p
     assert project.published() == project.published_from_nothing()
 
 
+READER = """
+import os
+def read(file):
+    for line in file.read().decode().splitlines():
+        yield {"text": line, "process": os.getpid()} if line != "bad" else 5
+"""
+
+
+def test_a_format_reads_small_files_in_workers(project):
+    for number in range(4):
+        project.write(f"data/{number}.mine", "\n".join([*TEXTS, "bad"]))
+    project.write("mine.py", READER)
+    project.dataset({"path": "data", "format": "mine:read", "max_unreadable": 0.5}, {"workers": 2})
+    project.build()
+    assert project.texts() == TEXTS * 4
+    assert set(values(project, "process")) - {os.getpid()}
+    rejects = [(row["_line"], row["_reason"]) for row in project.show("--rejected")]
+    assert rejects == [(61, "the reader gave int, not str or dict")] * 4
+
+
 def test_ftfy_gives_its_own_results(project):
     texts = [f"cafÃ© &amp; {number}" if number % 3 else "plain" for number in range(60)]
     assert project.sift(texts, "fix_unicode") == [ftfy.fix_text(text) for text in texts]
