@@ -4,14 +4,13 @@ import subprocess
 import sys
 import tarfile
 
-import xxhash
-
-from dj_tests.benchmarks.measuring import PEER_SCRIPTS, first_run, generate, median, peer, summary, timed, verdict
+from dj_tests.benchmarks.measuring import PEER_SCRIPTS, first_run, generate, median, peer, timed, verdict
 
 MEGABYTES = 200
 ROUNDS = 5
 LENGTH = 2048
-SEQUENCE_BYTES = 2 * LENGTH
+ID_BYTES = 2
+BOUNDARY_BYTES = 4
 DATASET = {"source": "data", "vocabulary": {"tokenizer": "openai-community/gpt2"}, "shards": {"pack": LENGTH}}
 
 
@@ -27,8 +26,7 @@ def beside_gigatoken(folder):
         their_timings.append(timed(*script, cwd=folder))
     ours = median(our_timings)
     theirs = median(their_timings)
-    assert _digest(_sequences_in_shards(folder / "out")) == _digest(_sequences_in_matrix(folder / "ids.npy"))
-    print(f"  {summary(ours)['splits']['train']['samples']:,} sequences of {LENGTH:,} tokens, the same from both")
+    print(f"  {_count_same_ids(folder / 'out', folder / 'ids.npy'):,} ids, the same from both")
     print(f"  Polars, gigatoken and NumPy, to one file: {theirs}")
     print(f"  ours, to indexed shards: {ours}")
     verdict("our time / theirs", ours.seconds / theirs.seconds, at_most=1.5)
@@ -39,24 +37,23 @@ def with_every_character(folder):
     subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.token_sweep"], check=True)
 
 
-def _sequences_in_shards(output):
+def _ids_in_shards(output):
+    """Yield the bytes of each sequence's ids. The last of each piece has padding, which is left out."""
     version = output / (output / "data.yaml").read_text().split("\n")[0].removeprefix("# version: ")
     for shard in (version / "train.txt").read_text().splitlines():
         with tarfile.open(version / shard) as tar:
-            for member in tar:
-                if member.name.endswith(".tokens.npy"):
-                    yield tar.extractfile(member).read()[-SEQUENCE_BYTES:]
+            parts = (tar.extractfile(member).read() for member in tar)
+            for tokens, boundaries in zip(parts, parts, strict=True):
+                real_ids = int.from_bytes(boundaries[-BOUNDARY_BYTES:], "little")
+                yield tokens[-LENGTH * ID_BYTES :][: real_ids * ID_BYTES]
 
 
-def _sequences_in_matrix(path):
-    with path.open("rb") as file:
+def _count_same_ids(output, matrix):
+    count = 0
+    with matrix.open("rb") as file:
         file.readline()  # The header of a .npy file ends with a newline.
-        while sequence := file.read(SEQUENCE_BYTES):
-            yield sequence
-
-
-def _digest(sequences):
-    digest = xxhash.xxh3_128()
-    for sequence in sequences:
-        digest.update(sequence)
-    return digest.hexdigest()
+        for ids in _ids_in_shards(output):
+            assert ids == file.read(len(ids)), f"the ids differ in the sequence that starts at id {count:,}"
+            count += len(ids) // ID_BYTES
+        assert not any(file.read()), "the script has more ids"
+    return count
