@@ -35,12 +35,18 @@ def to_numpy(array: pa.Array) -> NumpyArray:
     """Return numbers as a vector, or fixed-size lists of them as a matrix. The array must not have nulls."""
     data_type = array.type
     if isinstance(data_type, pa.FixedSizeListType):
-        return to_numpy(array.flatten()).reshape(len(array), data_type.list_size)
+        return to_numpy(fixed_size_items(array)).reshape(len(array), data_type.list_size)
     dtype = _dtype_by_type_id.get(data_type.id)
     if dtype is None:
         dtype = _dtype_by_type_id[data_type.id] = _numpy_dtype(data_type)
     # Buffer 0 marks the nulls, and buffer 1 has the values. An empty array may have None in its place.
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def fixed_size_items(array: pa.Array) -> pa.Array:
+    """Return the items of fixed-size lists, none of which is null. Unlike `flatten`, this keeps the GIL."""
+    size = array.type.list_size
+    return array.values.slice(array.offset * size, len(array) * size)
 
 
 def _numpy_dtype(number_type: pa.DataType) -> np.dtype[Any]:

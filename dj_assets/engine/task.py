@@ -90,6 +90,11 @@ class TaskContext(ExitStack):
         """Reserve the memory to process a batch of this many bytes."""
         self.reserve(LARGE_BATCH_COPIES * batch_size)
 
+    def make_room_for_rows(self, batch: pa.RecordBatch) -> None:
+        # The size of its buffers is never less than its own, and is far quicker to get.
+        if batch.get_total_buffer_size() > LARGE_BATCH_FACTOR * self.compute.batch_bytes:
+            self.make_room_for(batch.nbytes)
+
     def map(
         self, function: Callable[[T], R], batches: Iterable[T], size_of: Callable[[T], int] = _size_of_rows
     ) -> Iterator[R]:
@@ -111,7 +116,7 @@ class TaskContext(ExitStack):
         """Yield a stored table's rows, with the named columns or else all."""
         self.context.store.verify(table.blobs())
         for batch in read_table(self.output, table, *columns):
-            self.make_room_for(batch.nbytes)
+            self.make_room_for_rows(batch)
             self.compute.stop_if_cancelled()
             yield batch
 

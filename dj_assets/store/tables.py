@@ -26,6 +26,8 @@ COMPRESSING_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False, compression=pa.C
 """It more than halves text. LZ4 is hardly faster, and saves only a third."""
 READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
+SMALL_STREAM_BYTES = 1 << 16
+"""A stream of up to this size is read in one call."""
 SKIP_LIST_DTYPE = np.dtype("<i8")
 
 
@@ -57,7 +59,7 @@ class RowDigest:
             self._hashes[f"{name}/nulls"].update((null_indexes + first_position).data)
             array = array.drop_null()
         if pa.types.is_fixed_size_list(data_type):
-            self._hash_column(f"{name}[{data_type.list_size}]", array.flatten())
+            self._hash_column(f"{name}[{data_type.list_size}]", arrays.fixed_size_items(array))
         elif pa.types.is_large_list(data_type):
             self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
             self._hash_column(f"{name}[]", array.flatten())
@@ -210,7 +212,9 @@ def _only_columns(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBat
 
 def _read_stream(folder: Folder, stream: Blob, columns: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
     """Yield a stream's batches. Columns that are not named may be left out, which saves unpacking them."""
-    with folder.open(stream.path) as file:
+    with folder.open(stream.path) as stored:
+        # Arrow would ask a Python file for each part of each message, and take the GIL every time.
+        file = pa.BufferReader(stored.read()) if stream.size <= SMALL_STREAM_BYTES else stored
         reader = pa.ipc.open_stream(file, options=READ_OPTIONS)
         if columns:
             # One column is read even if all that are named are in overlays, since naming none means all.

@@ -51,22 +51,24 @@ def _detect_layout(stream: SourceStream) -> Layout:
     delimiter = max((b"\t", b",", b";"), key=sample.count)
     lines = [line.rstrip(b"\r") for line in sample.split(b"\n") if line.strip(b"\r")]
     complete_lines = lines[:-1] or lines  # The sample may end inside the last one.
-    rows = [line.split(delimiter) for line in complete_lines]
-    [(width, _)] = Counter(map(len, rows)).most_common(1)
+    [(delimiter_count, _)] = Counter(line.count(delimiter) for line in complete_lines).most_common(1)
+    width = delimiter_count + 1
     leading_count = width - FEATURE_COUNT  # The columns before the features: an id, a label, both or neither.
     if not 0 <= leading_count <= 2:
         expected = f"{DENSE_COUNT} integers and {SPARSE_COUNT} categories, after an optional id and label"
         raise stream.error(f"its lines have {width} columns. Criteo's have {expected}, between tabs or commas.")
 
     # In a header, the places of the numbers hold names.
-    dense_cells = rows[0][leading_count : leading_count + DENSE_COUNT]
+    first_row = complete_lines[0].split(delimiter)
+    dense_cells = first_row[leading_count : leading_count + DENSE_COUNT]
     has_header = sum(cell.strip(b'"')[:1].isalpha() for cell in dense_cells) > DENSE_COUNT // 2
-    first_name = rows[0][0].strip(b'"').lower()
+    first_name = first_row[0].strip(b'"').lower()
     if has_header and leading_count == 0 and first_name in (b"id", b"label"):
         raise stream.error(f"a column is missing. After the {first_name.decode()} there should be {FEATURE_COUNT}.")
     if leading_count != 1:
         return Layout(delimiter, has_header, has_id=leading_count == 2, has_label=leading_count == 2)
-    has_id = first_name == b"id" if has_header else _look_like_ids([row[0] for row in rows])
+    first_column = [line.partition(delimiter)[0] for line in complete_lines]
+    has_id = first_name == b"id" if has_header else _look_like_ids(first_column)
     return Layout(delimiter, has_header, has_id, has_label=not has_id)
 
 

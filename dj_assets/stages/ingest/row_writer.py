@@ -113,7 +113,7 @@ class RowWriter:
         origins = rows.select(["_key", "_file"] if self._source.id else [])
         lines = batch.segment_line_of[records.record_lines] + first_lines[segments]
         self._task.write(arrays.with_columns(origins, _line=arrays.from_numpy(lines)), "origins")
-        self._task.make_room_for(rows.nbytes)
+        self._task.make_room_for_rows(rows)
         self._task.write(rows)
 
     def _check_same_shape(self, schema: pa.Schema, label: str) -> None:
@@ -164,8 +164,11 @@ def _keys_of_one_length(prefix: bytes, row_numbers: arrays.NumpyArray) -> pa.Arr
     high_digits = _padded_numbers(ROW_NUMBER_DIGITS - LOW_DIGITS)
     low_digits = _padded_numbers(LOW_DIGITS)
     high, low = np.divmod(row_numbers, len(low_digits))
-    keys = np.rec.fromarrays([np.full(len(high), prefix), high_digits[high], low_digits[low]])
-    return arrays.strings_from_buffer(np.arange(len(keys) + 1) * keys.itemsize, keys.tobytes())
+    keys = np.empty(len(high), [("prefix", f"S{len(prefix)}"), ("high", high_digits.dtype), ("low", low_digits.dtype)])
+    keys["prefix"] = prefix
+    keys["high"] = high_digits[high]
+    keys["low"] = low_digits[low]
+    return arrays.strings_from_buffer(np.arange(len(keys) + 1) * keys.itemsize, keys.view(np.uint8))
 
 
 @cache

@@ -75,7 +75,7 @@ def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray, i
     """
     if pa.types.is_fixed_size_list(column.type):
         offsets = block_offsets * column.type.list_size
-        return {_npy_extension(name): _npy_files(arrays.to_numpy(column.flatten()), offsets, np.diff(block_offsets))}
+        return {_npy_extension(name): _npy_files(arrays.to_numpy(column).ravel(), offsets, np.diff(block_offsets))}
     offsets, values = arrays.offsets_and_values(column)
     lengths = np.diff(offsets)
     longest = np.maximum.reduceat(lengths, block_offsets[:-1])

@@ -48,7 +48,7 @@ class TableEncoder:
         counts = {"values": 0, "unknown": 0}
         if self._spec.rows.categorical:
             ids = self._lookup.find(self._codec.codes(batch))
-            self._fill_special_ids(ids, batch["sparse"].flatten(), slice(ids.shape[1]), counts)
+            self._fill_special_ids(ids, arrays.fixed_size_items(batch["sparse"]), slice(ids.shape[1]), counts)
             columns["sparse"] = arrays.from_numpy(ids)
         for index, name in self._spec.list_arrays.items():
             items = batch[name].flatten()
