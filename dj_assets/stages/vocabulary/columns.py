@@ -33,7 +33,8 @@ def read_blocks(files: VocabularyFiles, name: str) -> Iterator[bytes]:
 
 
 def split_lines(block: bytes) -> pl.Series:
-    return pl.Series([block[:-1]]).cast(pl.String).str.split("\n")[0]
+    lines: pl.Series = pl.Series([block[:-1]]).cast(pl.String).str.split("\n")[0]
+    return lines
 
 
 def read_lines(files: VocabularyFiles, name: str) -> Iterator[pl.Series]:

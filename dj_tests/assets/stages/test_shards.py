@@ -1,7 +1,9 @@
+import io
 import json
 import shutil
 import sqlite3
 import subprocess
+import tarfile
 from contextlib import closing
 
 import numpy as np
@@ -231,3 +233,22 @@ def test_tokens_that_only_the_file_shows_can_be_packed(project, source):
     project.dataset(source, shards={"pack": 2})
     project.build()
     assert [sample["tokens.npy"].tolist() for sample in project.samples().values()] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("count", [3, 30], ids=["one by one", "as columns"])
+def test_a_shard_has_the_bytes_that_tarfile_writes(project, count):
+    """The first name of a JSON part just fills its field in the header, and the first text its block."""
+    texts = {str(n).zfill(95 - n): "x" * (512 + n) for n in range(count)}
+    project.write("data/a.jsonl", [{"id": key, "text": text} for key, text in texts.items()])
+    project.dataset({"path": "data", "id": "id"})
+    project.build()
+
+    expected = io.BytesIO()
+    with tarfile.open(fileobj=expected, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for key, text in texts.items():
+            for extension, content in (("txt", text), ("json", f'{{"id": "{key}"}}')):
+                member = tarfile.TarInfo(f"{key}.{extension}")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content.encode()))
+    [shard] = project.shards()
+    assert shard.read_bytes().rstrip(b"\0") == expected.getvalue().rstrip(b"\0")
