@@ -7,7 +7,8 @@ import sys
 
 from dj_tests.benchmarks.measuring import BIN, PEER_SCRIPTS, first_run, median, megabytes, peer, timed, verdict
 
-PAGES = 2200
+PAGES = 2074
+"""Each file has each of the 61 real pages 17 times."""
 FILES = 2
 WARM_UP_PAGES = 4
 
@@ -16,14 +17,14 @@ def _generate(folder, pages):
     subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.crawl", folder, str(pages), str(FILES)], check=True)
 
 
-def _datatrove(folder):
+def _datatrove(folder, favor):
     shutil.rmtree(folder / "theirs", ignore_errors=True)
     script = PEER_SCRIPTS / "datatrove_warc.py"
-    return timed(peer("datatrove-warc") / "python", script, "data", "theirs", 2, cwd=folder)
+    return timed(peer("datatrove-warc") / "python", script, "data", "theirs", 2, favor, cwd=folder)
 
 
-def _ours(folder, extractor):
-    return first_run(folder, {"source": {"path": "data", "html": {"extractor": extractor}}})
+def _ours(folder, **html):
+    return first_run(folder, {"source": {"path": "data", "html": html}})
 
 
 def _text_by_id(json_lines):
@@ -36,27 +37,33 @@ def _our_texts(folder):
     return _text_by_id(shown.output.split("\n"))
 
 
-def beside_datatrove(folder):
-    warm_up = folder / "warm-up"  # Numba compiles once after installation, and Python too.
-    _generate(warm_up / "data", WARM_UP_PAGES)
-    _ours(warm_up, "trafilatura")
-    _datatrove(warm_up)
+def _with_trafilatura(folder, favor):
+    """Compare the two with the same options, and return datatrove's timing."""
+    theirs = _datatrove(folder, favor)
+    print(f"  datatrove with trafilatura, favoring {favor}: {theirs}")
+    ours = _ours(folder, favor=favor)
+    print(f"  dj-assets with the same: {ours}")
 
-    _generate(folder / "data", PAGES)
-    print(f"  {PAGES:,} pages in {FILES} files of {megabytes(folder / 'data'):.0f} MB in all")
-    theirs = _datatrove(folder)
-    print(f"  datatrove with trafilatura: {theirs}")
     their_texts = _text_by_id(line for path in folder.glob("theirs/texts/*") for line in path.read_bytes().splitlines())
-
-    ours = _ours(folder, "trafilatura")
-    print(f"  dj-assets with trafilatura: {ours}")
     texts = _our_texts(folder)
-    equal = sum(texts.get(id) == text for id, text in their_texts.items())
+    equal = sum(texts.get(record_id) == text for record_id, text in their_texts.items())
     print(f"  {equal:,} of its {len(their_texts):,} texts are equal to ours, of which there are {len(texts):,}")
     assert texts == their_texts
     verdict("times its speed", theirs.seconds / ours.seconds, at_least=1.6)
+    return theirs
 
-    fast = median(_ours(folder, "resiliparse") for _ in range(3))
+
+def beside_datatrove(folder):
+    warm_up = folder / "warm-up"  # Kernels are compiled once after installation, and Python's modules too.
+    _generate(warm_up / "data", WARM_UP_PAGES)
+    _ours(warm_up)
+    _datatrove(warm_up, "balance")
+
+    _generate(folder / "data", PAGES)
+    print(f"  {PAGES:,} pages in {FILES} files of {megabytes(folder / 'data'):.0f} MB in all")
+    timings = [_with_trafilatura(folder, favor) for favor in ("balance", "precision")]
+
+    fast = median(_ours(folder, extractor="resiliparse") for _ in range(3))
     print(f"  dj-assets with resiliparse: {fast}")
-    assert _our_texts(folder).keys() == their_texts.keys()
-    verdict("times its speed", theirs.seconds / fast.seconds, at_least=8)
+    assert len(_our_texts(folder)) == PAGES
+    verdict("times the speed of its faster run", min(timings).seconds / fast.seconds, at_least=8)

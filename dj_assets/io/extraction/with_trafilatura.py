@@ -4,7 +4,7 @@ import trafilatura
 from lxml.etree import XPathError
 
 from dj_assets.io.extraction.charsets import decode_page
-from dj_assets.io.extraction.document import NO_MAIN_TEXT, Document, Extracted
+from dj_assets.io.extraction.document import NO_MAIN_TEXT, Document, Extracted, text_or_reason
 from dj_assets.io.extraction.trafilatura_compat import install_shortcuts
 from dj_assets.io.options import HtmlOptions
 from dj_resources.errors import UserError
@@ -33,7 +33,7 @@ def extract_with_trafilatura(page: Document, options: HtmlOptions, content_type:
         )
     except XPathError as error:  # An unknown function shows only once an element is tested with it.
         raise UserError(f"{page.label}: an expression in source.html.ignore fails ({error}). Correct it.") from None
-    return Extracted(text) if text else Extracted(reason=NO_MAIN_TEXT)
+    return text_or_reason(text, NO_MAIN_TEXT)
 
 
 def _only_elements(xpath: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from dj_assets.io.extraction.document import NO_MAIN_TEXT, Document, Extracted
+from dj_assets.io.extraction.document import Document, Extracted
 from dj_assets.io.extraction.extract import extract
 from dj_assets.io.notices import Notice, NoticeKind
 from dj_assets.io.options import HtmlOptions
@@ -22,10 +22,10 @@ def whole_file_work(stream: SourceStream, document: Document) -> Work:
 
 
 def _whole_file_block(path: str, text_field: str, extracted: Extracted) -> Block:
-    if extracted.text and not extracted.text.isspace():
-        block = Block.of([(0, {"path": path, text_field: extracted.text})])
+    if extracted.reason:
+        block = Block.of([Unreadable(0, extracted.reason, is_error=extracted.is_error)])
     else:
-        block = Block.of([Unreadable(0, extracted.reason or NO_MAIN_TEXT, is_error=extracted.is_error)])
+        block = Block.of([(0, {"path": path, text_field: extracted.text})])
     if extracted.has_embedded_document:
         block.notices.append(Notice(0, NoticeKind.EMBEDDED_DOCUMENT))
     return block
