@@ -1,9 +1,10 @@
 """Measures how much each text repeats itself, by counting its n-grams of words, lines or characters.
 
-An n-gram, or *gram*, is known by a rolling hash. The two kernels, loops that Numba compiles, first rule out most of
-the n-grams that occur only once. They count the others in an open-addressing hash table, which they clear for each
-text. A slot of the table is one integer: 0 if it is free, and otherwise the high bits of an n-gram's hash, with a
-*payload* in the low bits that leads to the n-gram's count.
+An n-gram, or *gram*, is known by a rolling hash, whose high bits choose one of many *slots*. Each n-gram is linked to
+the one before it in the same slot, so its earlier occurrences are found by following the *links*. Most n-grams are the
+first in their slot, and so need no more work, and none of the mispredicted branches of a usual hash table.
+
+A function marked `@kernel` is a loop over arrays that Numba compiles.
 """
 
 from typing import NamedTuple
@@ -16,23 +17,18 @@ from dj_assets.kernels.instructions import lowest_bit, unsigned
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 
-PAYLOAD_MASK = 2**29 - 1
-OCCUPIED = PAYLOAD_MASK + 1
-"""This bit is set in every n-gram's hash, so that a slot that is in use is never 0."""
-MIN_SLOTS = 64
-MAX_SLOTS_PER_GRAM = 8
-"""The most that `_clear_table` uses: 4 slots for each n-gram, rounded up to a power of two."""
-SMALL_TABLE_GRAMS = 1 << 14
-"""A table for fewer n-grams than this fits in the processor's cache even if most of its slots are free."""
-GRAMS_PER_PASS = 1 << 21
-"""A text with more n-grams than this is read several times, for a share of them each time, so that the table stays
-small."""
-SIGHTINGS_PER_GRAM = 32
-MAX_SIGHTINGS = 1 << 23
-"""`_find_possible_repeats` uses at most this many bytes for each n-gram, and this many in all."""
 HASH_BITS = 63
+NO_LINK = -1
+NO_COUNT = -1
+NO_GRAM = -1
+"""Takes the place of the hash of an n-gram that is passed over. Real hashes are never negative."""
+SLOTS_PER_GRAM = 8
+MAX_SLOTS = 1 << 22
 GRAMS_PER_MASK = 62
 """How many n-grams one integer has a bit for."""
+GRAMS_PER_PASS = 1 << 21
+"""A text with more n-grams of characters than this is read several times, for a share of them each time, to save
+memory."""
 
 
 class Repeats(NamedTuple):
@@ -70,8 +66,7 @@ def count_repeats(spans: Spans, size: int | NumpyArray, lowercase: bool = False,
         np.full(text_count, size, np.int64),
         overlapping,
         *_allocate_scratch(most_spans),
-        _allocate_table(most_spans),
-        np.empty(most_spans + 1, np.int32),
+        np.empty(most_spans, np.int32),
         results.reshape(-1),
     )
     return Repeats(*results)
@@ -90,51 +85,18 @@ def count_commonest_character_grams(characters: Characters, size: int) -> NumpyA
         size,
         GRAMS_PER_PASS,
         *_allocate_scratch(most_characters),
-        _allocate_table(min(most_characters, GRAMS_PER_PASS)),
-        np.empty(most_characters // 2 + 2, np.int32),  # A repeated n-gram takes at least two positions.
+        np.empty(most_characters, np.int32),
         results,
     )
     return results
 
 
-def _allocate_scratch(gram_count: int) -> tuple[NumpyArray, NumpyArray, NumpyArray]:
-    """Return the kernels' `grams`, `sightings` and `positions`. Pages that are never written take no memory."""
-    sightings = np.empty(min(SIGHTINGS_PER_GRAM * gram_count, MAX_SIGHTINGS), np.uint8)
-    return np.empty(gram_count + 1, np.int64), sightings, np.empty(gram_count, np.int32)
-
-
-def _allocate_table(gram_count: int) -> NumpyArray:
-    return np.empty(MAX_SLOTS_PER_GRAM * gram_count + MIN_SLOTS, np.int64)
-
-
-@kernel_helper
-def _clear_table(table: NumpyArray, gram_count: int) -> int:
-    """Free enough slots at the start of `table` for `gram_count` n-grams, and return the mask for a slot's index.
-
-    Probes are few when most slots are free, but a large table misses the cache, so a large table has fewer free slots.
-    """
-    slot_count = MIN_SLOTS
-    while slot_count < gram_count * (4 if gram_count < SMALL_TABLE_GRAMS else 1.5):
-        slot_count *= 2
-    for slot in range(slot_count):
-        table[slot] = 0
-    return slot_count - 1
-
-
-@kernel_helper
-def _finish_hash(rolling_hash: int) -> int:
-    """Return an n-gram's hash for the table: its rolling hash with the bits mixed."""
-    mixed = multiply_add(rolling_hash ^ (rolling_hash >> 31), HASH_FACTOR, 0)
-    return (mixed ^ (mixed >> 32)) | OCCUPIED
-
-
-@kernel_helper
-def _find_slot(table: NumpyArray, slot_mask: int, gram: int) -> int:
-    """Return the slot that holds this n-gram, or else the free slot where it belongs."""
-    slot = gram & slot_mask
-    while table[unsigned(slot)] and (table[unsigned(slot)] ^ gram) > PAYLOAD_MASK:
-        slot = (slot + 1) & slot_mask
-    return unsigned(slot)
+def _allocate_scratch(gram_count: int) -> tuple[NumpyArray, ...]:
+    """Return the kernels' `grams`, `slots`, `links`, `linked` and `counts`. Unused pages take no memory."""
+    grams = np.empty(gram_count + 1, np.int64)
+    slots = np.empty(max(min(SLOTS_PER_GRAM * gram_count, MAX_SLOTS), 1), np.int32)
+    links, linked, counts = (np.empty(gram_count, np.int32) for _ in range(3))
+    return grams, slots, links, linked, counts
 
 
 @kernel_helper
@@ -150,54 +112,59 @@ def _factor_power(exponent: int) -> int:
 def _hash_grams(items: NumpyArray, size: int, pass_index: int, pass_count: int, grams: NumpyArray) -> int:
     """Write to `grams` the rolling hashes of a text's n-grams that belong to one pass, and return how many they are."""
     leaving_weight = _factor_power(size)
-    shifted_hash = 0  # This is multiplied already for the next item, which spreads every item to its high bits.
+    rolling_hash = 0
     for item in items[: size - 1]:
-        shifted_hash = multiply_add(multiply_add(shifted_hash, 1, item), HASH_FACTOR, 0)
+        rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, item)
     last_items = items[size - 1 :]
     count = leaving = 0
     for position in range(len(last_items)):
         change = multiply_add(leaving, -leaving_weight, last_items[position])
-        shifted_hash = multiply_add(multiply_add(shifted_hash, 1, change), HASH_FACTOR, 0)
+        rolling_hash = multiply_add(rolling_hash, HASH_FACTOR, change)
         leaving = items[position]
-        grams[unsigned(count)] = shifted_hash  # The next one overwrites a hash of another pass.
-        if pass_count == 1 or (_finish_hash(shifted_hash) >> 48) & (pass_count - 1) == pass_index:
+        gram = multiply_add(rolling_hash, HASH_FACTOR, 0)  # This spreads the last item to the high bits too.
+        grams[unsigned(count)] = gram  # The next one overwrites a hash of another pass.
+        if pass_count == 1 or (gram >> 24) & (pass_count - 1) == pass_index:
             count += 1
     return count
 
 
 @kernel_helper
-def _find_possible_repeats(grams: NumpyArray, sightings: NumpyArray, positions: NumpyArray) -> int:
-    """Write to `positions` those of the `grams` that may occur more than once, and return how many they are.
-
-    Most n-grams occur once. `sightings` shows which, without the mispredicted branches of a hash table. The high bits
-    of a hash choose one of its bytes, which gains a bit each time that it is chosen.
-    """
-    if not len(grams):
-        return 0
+def _link_grams(grams: NumpyArray, slots: NumpyArray, links: NumpyArray, linked: NumpyArray) -> int:
+    """Fill `links`, write to `linked` the positions of the n-grams that have one, and return how many those are."""
     shift = HASH_BITS
-    while 2 << (HASH_BITS - shift) <= min(len(sightings), SIGHTINGS_PER_GRAM * len(grams)):
+    while 2 << (HASH_BITS - shift) <= min(len(slots), SLOTS_PER_GRAM * len(grams)):
         shift -= 1
-    for slot in range(1 << (HASH_BITS - shift)):
-        sightings[slot] = 0
+    for index in range(1 << (HASH_BITS - shift)):
+        slots[index] = NO_LINK
 
     # Each hash is read a step early, since a processor may hold back a read until it knows where earlier writes go.
-    chosen = unsigned(grams[0] >> shift)
-    for gram in grams[1:]:
-        sightings[chosen] = (2 * sightings[chosen] + 1) & 0xFF
-        chosen = unsigned(gram >> shift)
-    sightings[chosen] = (2 * sightings[chosen] + 1) & 0xFF
+    next_slot = grams[0] >> shift
+    for position in range(len(grams)):
+        slot = unsigned(next_slot)
+        next_slot = grams[min(position + 1, len(grams) - 1)] >> shift
+        links[position] = slots[slot]
+        slots[slot] = position
 
     count = 0
     for start in range(0, len(grams), GRAMS_PER_MASK):
-        block = grams[start : start + GRAMS_PER_MASK]
-        seen_again = 0
+        block = links[start : min(start + GRAMS_PER_MASK, len(grams))]
+        has_link = 0
         for index in range(len(block)):
-            seen_again |= (sightings[unsigned(block[index] >> shift)] & 0b10) << index
-        while seen_again:
-            positions[unsigned(count)] = start + lowest_bit(seen_again) - 1
+            has_link |= (block[index] != NO_LINK) << index
+        while has_link:
+            linked[unsigned(count)] = start + lowest_bit(has_link)
             count += 1
-            seen_again &= seen_again - 1
+            has_link &= has_link - 1
     return count
+
+
+@kernel_helper
+def _find_previous(grams: NumpyArray, links: NumpyArray, position: int) -> int:
+    """Return the position of the last n-gram before this one that is the same, or NO_LINK."""
+    previous = links[unsigned(position)] + 0
+    while previous != NO_LINK and grams[unsigned(previous)] != grams[unsigned(position)]:
+        previous = links[unsigned(previous)] + 0
+    return previous
 
 
 @kernel_helper
@@ -217,15 +184,16 @@ def _count_repeats(
     sizes: NumpyArray,
     overlapping: bool,
     grams: NumpyArray,
-    sightings: NumpyArray,
-    positions: NumpyArray,
-    table: NumpyArray,
+    slots: NumpyArray,
+    links: NumpyArray,
+    linked: NumpyArray,
     counts: NumpyArray,
+    firsts: NumpyArray,
     results: NumpyArray,
 ) -> None:
-    """Fill `results` with the fields of `Repeats`, one after another. `grams` to `counts` are scratch space.
+    """Fill `results` with the fields of `Repeats`, one after another. `grams` to `firsts` are scratch space.
 
-    A slot's payload is the position at which its n-gram first occurs, and `counts` has the count at that position.
+    For an n-gram that has a link, `counts` has which occurrence it is, and `firsts` the position of the first one.
     """
     text_count = len(sizes)
     for text in range(text_count):
@@ -235,33 +203,36 @@ def _count_repeats(
         if len(hashes) < size:
             continue
         gram_count = _hash_grams(hashes, size, 0, 1, grams)
-        possible_repeats = _find_possible_repeats(grams[:gram_count], sightings, positions)
-        slot_mask = _clear_table(table, possible_repeats)
-        resume_at = top = duplicates = duplicate_chars = repeated = 0
-        counts[top] = 1
-        for position in positions[:possible_repeats]:
-            if position < resume_at:
+        linked_count = _link_grams(grams[:gram_count], slots, links, linked)
+        top = duplicates = duplicate_chars = repeated = 0
+        top_count = 1
+        for position in linked[:linked_count]:
+            if grams[position] == NO_GRAM:
                 continue
-            gram = _finish_hash(grams[position])
-            slot = _find_slot(table, slot_mask, gram)
-            if not table[slot]:
-                table[slot] = (gram & ~PAYLOAD_MASK) | position
+            previous = _find_previous(grams, links, position)
+            if previous == NO_LINK:
                 counts[position] = 1
+                firsts[position] = position
                 continue
-            first = table[slot] & PAYLOAD_MASK
-            counts[first] += 1
+            is_counted = links[previous] != NO_LINK
+            count = counts[previous] + 1 if is_counted else 2
+            first = firsts[previous] if is_counted else previous
+            counts[position] = count
+            firsts[position] = first
             duplicates += 1
             duplicate_chars += _count_characters(starts, ends, offset + position, size)
-            repeated += 2 if counts[first] == 2 else 1  # The second occurrence makes the first one count too.
-            if counts[first] > counts[top] or (counts[first] == counts[top] and first < top):
+            repeated += 2 if count == 2 else 1  # The second occurrence makes the first one count too.
+            if count > top_count or (count == top_count and first < top):
                 top = first
+                top_count = count
             if not overlapping:
-                resume_at = position + size
+                for overlapped in range(position + 1, min(position + size, gram_count)):
+                    grams[overlapped] = NO_GRAM
         results[text] = gram_count
         results[text_count + text] = duplicates
         results[2 * text_count + text] = duplicate_chars
         results[3 * text_count + text] = repeated
-        results[4 * text_count + text] = counts[top]
+        results[4 * text_count + text] = top_count
         results[5 * text_count + text] = _count_characters(starts, ends, offset + top, size)
 
 
@@ -293,15 +264,16 @@ def _count_commonest(
     size: int,
     grams_per_pass: int,
     grams: NumpyArray,
-    sightings: NumpyArray,
-    positions: NumpyArray,
-    table: NumpyArray,
+    slots: NumpyArray,
+    links: NumpyArray,
+    linked: NumpyArray,
     counts: NumpyArray,
+    count_indexes: NumpyArray,
     results: NumpyArray,
 ) -> None:
-    """Fill `results` for `count_commonest_character_grams`. `grams` to `counts` are scratch space.
+    """Fill `results` for `count_commonest_character_grams`. `grams` to `count_indexes` are scratch space.
 
-    A slot's payload is 0 until its n-gram repeats, and then 1 + the index of its count in `counts`.
+    `counts` has a count for each repeated n-gram, and `count_indexes` says which that is for an n-gram with a link.
     """
     for text in range(len(results)):
         code_points = all_code_points[bounds[text] : bounds[text + 1]]
@@ -313,19 +285,21 @@ def _count_commonest(
         distinct = repeated = 0
         for pass_index in range(pass_count):
             gram_count = _hash_grams(code_points, size, pass_index, pass_count, grams)
-            possible_repeats = _find_possible_repeats(grams[:gram_count], sightings, positions)
-            distinct += gram_count - possible_repeats
-            slot_mask = _clear_table(table, min(possible_repeats, grams_per_pass))
-            for position in positions[:possible_repeats]:
-                gram = _finish_hash(grams[unsigned(position)])
-                slot = _find_slot(table, slot_mask, gram)
-                if not table[slot]:
-                    table[slot] = gram & ~PAYLOAD_MASK
-                    distinct += 1
-                elif table[slot] & PAYLOAD_MASK:
-                    counts[(table[slot] & PAYLOAD_MASK) - 1] += 1
-                else:
-                    counts[repeated] = 2
+            if not gram_count:
+                continue
+            distinct += gram_count
+            linked_count = _link_grams(grams[:gram_count], slots, links, linked)
+            for position in linked[:linked_count]:
+                previous = _find_previous(grams, links, position)
+                if previous == NO_LINK:
+                    count_indexes[position] = NO_COUNT
+                    continue
+                distinct -= 1
+                count_index = NO_COUNT if links[previous] == NO_LINK else count_indexes[previous]
+                if count_index == NO_COUNT:
+                    count_index = repeated
+                    counts[count_index] = 1
                     repeated += 1
-                    table[slot] |= repeated
+                counts[count_index] += 1
+                count_indexes[position] = count_index
         results[text] = _sum_of_largest(counts[:repeated], min(int(distinct**0.5), repeated))
