@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
+import polars as pl
 
 from dj_assets.columnar import arrays
 
@@ -64,9 +65,9 @@ def excerpt(raw: bytes) -> str:
 def blank_invalid_utf8(block: bytes) -> tuple[bytes, list[int]]:
     """Return the block with each line that is not UTF-8 made blank, and the indexes of those lines."""
     try:
-        # Unlike `decode`, Arrow's validation copies nothing.
-        arrays.strings_from_buffer(np.array([0, len(block)]), block).validate(full=True)
-    except ValueError:
+        # Polars checks text that is not ASCII five times as fast as Arrow. It would copy the only value of a column.
+        pl.Series(arrays.binary_from_buffer(np.array([0, len(block), len(block)]), block)).cast(pl.String)
+    except pl.exceptions.ComputeError:
         lines = block.split(b"\n")
         invalid = [index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]
         for index in invalid:

@@ -17,6 +17,8 @@ from dj_assets.kernels import kernel, kernel_helper
 from dj_assets.kernels.instructions import VECTOR_BYTES, lowest_bit, match_bytes, unsigned
 
 CODE_POINT_COUNT = 0x110000
+MIN_ASCII_RUN = 3
+"""After this many ASCII characters in a row, more are likely to follow, and are worth decoding together."""
 
 SAMPLED_RANGES = (
     (0, 0xD800),  # The surrogates that follow cannot be in a text.
@@ -117,7 +119,7 @@ def _decode_utf8(data: NumpyArray, byte_bounds: NumpyArray, code_points: NumpyAr
 
             # Go on one character at a time, past the spaces and marks between words that are not ASCII.
             ascii_in_a_row = 0
-            while position < end and ascii_in_a_row < 3:
+            while position < end and ascii_in_a_row < MIN_ASCII_RUN:
                 code_point = data[unsigned(position)] + 0
                 position += 1
                 ascii_in_a_row += 1
