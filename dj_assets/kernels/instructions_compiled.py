@@ -31,7 +31,7 @@ def _repeated(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), VECTOR_BYTES)(None))
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _count_trailing_zeros(_typing_context: Any, mask: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], BIT(0))
@@ -39,7 +39,7 @@ def _count_trailing_zeros(_typing_context: Any, mask: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _match_vector(_typing_context: Any, data: Any, start: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array, index, lowest, highest = values
@@ -51,7 +51,7 @@ def _match_vector(_typing_context: Any, data: Any, start: Any, low: Any, high: A
     return types.int64(data, types.int64, types.int64, types.int64), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _move_memory(_typing_context: Any, source: Any, start: Any, target: Any, target_start: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         source_pointer = _address(context, builder, source, values[0], values[1])

@@ -94,10 +94,9 @@ class Documents:
         """The number of lines, empty ones included, as `str.splitlines` counts them."""
         bounds = self.characters.bounds
         whole_texts = Spans(self.characters, np.arange(len(bounds)), bounds[:-1], bounds[1:])
-        break_characters = self.characters.lengths - self.lines.sum_by_text(self.lines.lengths)
-        line_breaks = break_characters
+        line_breaks = self.characters.lengths - self.lines.sum_by_text(self.lines.lengths)
         if self.text.str.contains("\r", literal=True).any():  # This is far quicker than counting.
-            line_breaks = break_characters - self.count_literal("\r\n")
+            line_breaks -= self.count_literal("\r\n")
         has_unended_line = whole_texts.has_class_at(-1, f"^{char_classes.LINE_BREAK}")
         counts: NumpyArray = line_breaks + has_unended_line
         return counts

@@ -161,7 +161,7 @@ def _link_grams(grams: NumpyArray, slots: NumpyArray, links: NumpyArray, linked:
 @kernel_helper
 def _find_previous(grams: NumpyArray, links: NumpyArray, position: int) -> int:
     """Return the position of the last n-gram before this one that is the same, or NO_LINK."""
-    previous = links[unsigned(position)] + 0
+    previous: int = links[unsigned(position)] + 0
     while previous != NO_LINK and grams[unsigned(previous)] != grams[unsigned(position)]:
         previous = links[unsigned(previous)] + 0
     return previous

@@ -36,7 +36,7 @@ MAY_END = 0b01  # The span ends here, unless it has a later such event.
 STARTS = 0b10
 EVENT_BITS = 2
 EVENT_MASK = MAY_END | STARTS
-BLOCK = 31
+CHARACTERS_PER_BLOCK = 31
 """How many characters' events fit in one integer."""
 
 
@@ -59,14 +59,15 @@ class Splitter(NamedTuple):
     def __call__(self, characters: Characters) -> Spans:
         # There is room for a span at every character, but unused pages take no memory.
         edges = np.empty((2, len(characters.code_points) + 1), np.int32)
+        ends, starts = edges
         bounds = np.zeros(len(characters.bounds), np.int64)
         roles = _role_table(self)
         if self == LINES:
-            _split_lines(characters.code_points, characters.bounds, roles, edges[1], edges[0], bounds)
+            _split_lines(characters.code_points, characters.bounds, roles, starts, ends, bounds)
         else:
             _split(characters.code_points, characters.bounds, roles, _transitions(), edges.ravel(), bounds)
-        ends, starts = edges[:, 1 : bounds[-1] + 1]
-        return Spans(characters, bounds, starts, ends)
+        filled = slice(1, bounds[-1] + 1)
+        return Spans(characters, bounds, starts[filled], ends[filled])
 
 
 WHOLE_TEXT = Splitter()
@@ -149,8 +150,8 @@ def _split(
     for text in range(len(text_bounds) - 1):
         text_end = text_bounds[text + 1]
         state = OUTSIDE
-        for block_start in range(text_bounds[text], text_end, BLOCK):
-            block = code_points[block_start : min(block_start + BLOCK, text_end)]
+        for block_start in range(text_bounds[text], text_end, CHARACTERS_PER_BLOCK):
+            block = code_points[block_start : min(block_start + CHARACTERS_PER_BLOCK, text_end)]
             events = 0
             for index in range(len(block)):
                 state = transitions[roles[block[index]]] >> (state & STATE_MASK)

@@ -92,7 +92,7 @@ def _are_plain_documents(rows: pl.DataFrame, piece: PieceRows) -> bool:
 
 
 def _document_lines(rows: pl.DataFrame, piece: PieceRows, text_field: str) -> pa.Array:
-    """Return the lines of `_source_json` several times faster, by putting each text into a line that has none."""
+    """Return the lines of `_source_json` faster, by putting each text into a line that has none."""
     openings = _source_json(rows.with_columns(text=pl.lit("")), piece, text_field).str.strip_suffix('"}')
     escaped_texts = arrays.strings_from_buffer(*translate_utf8(*arrays.utf8_bytes(rows["text"]), JSON_ESCAPES))
     closing, separator = arrays.to_array(pl.Series(['"}\n', ""]))
