@@ -81,21 +81,27 @@ def sort(frame: pl.DataFrame, by: Sequence[str], descending: bool = False) -> pl
     if sum(bits.values()) > PACKED_ROW_BITS:
         return frame.sort(by, descending=descending)
 
-    packed = np.zeros(frame.height, np.uint64)
-    for name, values in columns.items():
+    first_name, *later_names = columns
+    packed = np.subtract(columns[first_name], lowest[first_name], dtype=np.uint64)
+    for name in later_names:
         packed <<= bits[name]
-        packed += values
+        packed += columns[name]
         packed -= lowest[name]
 
+    if descending:  # Inverting the bits reverses the order, and is quicker than working on a reversed view.
+        np.invert(packed, out=packed)
     packed.sort()
     if descending:
-        packed = packed[::-1]
+        np.invert(packed, out=packed)
 
     for name in reversed(columns):
-        values = packed & ((1 << bits[name]) - 1)
+        if name == first_name:
+            values = packed
+        else:
+            values = packed & ((1 << bits[name]) - 1)
+            packed >>= bits[name]
         values += lowest[name]
         columns[name] = values.astype(columns[name].dtype, copy=False)
-        packed >>= bits[name]
     return pl.DataFrame({name: columns[name] for name in frame.columns})
 
 

@@ -16,6 +16,9 @@ MIN_ROW_BYTES = 64
 """What the shortest row takes in memory, with its key and the other columns of ours."""
 SAMPLING_STEP = 61
 """To estimate how many lines a block has, one byte in this many is looked at."""
+LARGE_BLOCK_BYTES = 1 << 20
+LARGE_SAMPLING_STEP = 509
+"""A large block gives enough samples with this step, which leaves most of its bytes out of the CPU's cache."""
 
 
 def count_lines(block: bytes) -> int:
@@ -28,7 +31,8 @@ def count_lines(block: bytes) -> int:
 
 def size_as_rows(block: bytes) -> int:
     """Return the size of a block, or about what its rows will take if that is more, as it is for very short lines."""
-    line_count = block[::SAMPLING_STEP].count(b"\n") * SAMPLING_STEP if len(block) >= MIN_BYTES_FOR_NUMPY else 0
+    step = SAMPLING_STEP if len(block) < LARGE_BLOCK_BYTES else LARGE_SAMPLING_STEP
+    line_count = block[::step].count(b"\n") * step if len(block) >= MIN_BYTES_FOR_NUMPY else 0
     return max(len(block), MIN_ROW_BYTES * line_count)
 
 

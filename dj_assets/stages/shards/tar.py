@@ -4,6 +4,7 @@ A *sample* is the files in the archive that share a key, and each of those files
 
 Every header is the same but for the name, the size and the checksum. The fields of the headers and the contents are
 laid out as Arrow columns, and joining each row's columns leaves the archive's bytes in the joined array's buffer.
+Only a batch of very few samples is packed in a loop.
 """
 
 import tarfile

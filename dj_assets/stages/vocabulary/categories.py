@@ -5,7 +5,8 @@ Criteo's format is that of a public set of click logs, whose categories are hexa
 A batch has its values in the column `sparse`, and in an array for each column of lists. On the way to its id, a value
 takes four other forms:
 
-- Its *key* is what it is counted under. A key includes the value's column, and keys sort by column first.
+- Its *key* is what it is counted under. A key includes the value's column, and keys sort by column first. Once counts
+  are regrouped by column, a key may be without it.
 - Its *sort key* orders the values of one column as their text would. It breaks ties between equal counts.
 - Its *line* is its text in the column's vocabulary file.
 - Its *code* is the number of 32 or 64 bits by which its id is looked up.

@@ -99,7 +99,10 @@ def write_lines(sort_keys: NumpyArray, width: int, text: NumpyArray) -> int:
 
 @kernel(interpreted_rate=5_000_000)
 def read_lines(text: NumpyArray, codes: NumpyArray) -> int:
-    """Write the code of each line, and return how many there are, or -1 if one is not just the digits of a code."""
+    """Write the code of each line, and return how many there are, or -1 if one is not just the digits of a code.
+
+    The last line has to end with a newline too.
+    """
     count = 0
     at = 0
     while at < len(text):
