@@ -7,6 +7,7 @@ import pytest
 from dj_assets import kernels
 from dj_assets.cli.process import collect_garbage_rarely
 from dj_resources.processes import usage
+from dj_resources.processes.keeper import ProcessKeeper
 from dj_tests.buckets import bucket, gcs  # noqa: F401
 from dj_tests.project import Project
 from dj_tests.servers import ScriptedModel
@@ -69,3 +70,9 @@ def eager(monkeypatch):
     """Send all but a function's first call to a worker process, however little work there is."""
     monkeypatch.setattr(usage, "START_SECONDS", 0)
     monkeypatch.setattr(usage, "MIN_CALL_SECONDS", -1)
+    take = ProcessKeeper.take
+
+    def take_and_wait(keeper, function, waits_for_start, has_other_calls):
+        return take(keeper, function, True, has_other_calls)
+
+    monkeypatch.setattr(ProcessKeeper, "take", take_and_wait)

@@ -63,8 +63,8 @@ class ComputeConfig(Settings):
     """What a run may use. Nothing here makes a result stale, and only a model's output can depend on it."""
 
     workers: Annotated[PositiveInt | None, BeforeValidator(_auto_as_none, PositiveInt | Literal["auto"])] = None
-    """This sets the number of threads. By default, or with `auto`, there is one for each core. There are never more
-    threads than cores, or more than one for each 32 MiB of `memory`."""
+    """This sets how many threads or processes work at once. By default, or with `auto`, there is one for each core.
+    There are never more than cores, or more than one for each 32 MiB of `memory`."""
     memory: Annotated[ByteSize, AfterValidator(_check_memory)] = ByteSize(2_000_000_000)
     """Batches, sorts and lookup tables may take this much memory before they go to disk. Python and its libraries
     take about 0.4 GB more. Models and the training of a tokenizer do not count towards it."""

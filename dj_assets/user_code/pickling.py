@@ -5,8 +5,8 @@ So a worker runs exactly what the main process has, whatever has become of the f
 
 import dis
 import functools
-import inspect
 import io
+import marshal
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -22,6 +22,8 @@ from dj_resources.processes.errors import NeedsMainProcess
 MODEL_LIBRARIES = frozenset({"cupy", "jax", "onnxruntime", "tensorflow", "torch", "transformers", "vllm"})
 """Code that uses one of these stays in the main process. They use all cores or a GPU, and their models are large."""
 MAX_PICKLE_BYTES = 100_000_000
+MARSHAL_VERSION = 2
+"""Later versions give other bytes for the same code as its reference counts change."""
 
 _CachedFunction = type(functools.cache(len))
 _registry_lock = threading.Lock()
@@ -31,7 +33,9 @@ def imported_user_modules() -> set[str]:
     """Return the names of the imported modules that are not installed as libraries."""
     names = set()
     for name, module in list(sys.modules.items()):
-        file = inspect.getattr_static(module, "__file__", None)
+        if not issubclass(type(module), ModuleType):
+            continue
+        file = object.__getattribute__(module, "__dict__").get("__file__")  # `getattr` would load a lazy module.
         is_source = isinstance(file, str) and file.endswith(".py") and not is_library_file(file)
         if is_source and name != "__main__" and name.partition(".")[0] not in sys.stdlib_module_names:
             names.add(name)
@@ -75,6 +79,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._refuses_hash = refuses_hash
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which warnings and crash reports show.
+            return marshal.loads, (marshal.dumps(value, MARSHAL_VERSION),)
         module_name = _module_name_of(value)
         if module_name.partition(".")[0] in MODEL_LIBRARIES:
             raise NeedsMainProcess

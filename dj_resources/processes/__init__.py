@@ -10,8 +10,8 @@ Give it a function from a Polars frame to a Polars frame:
 
 That gives what `extract_texts(pages, options)` gives, and raises what it raises. The pool decides where it runs:
 
-- It runs on the calling thread until it has taken enough CPU time to repay starting processes. From then on the frame
-  is cut into slices, which go to a process for the calling thread and to one for each idle worker.
+- It runs on the calling thread until it has taken enough CPU time to repay starting processes. Once they are ready,
+  slices of the frame go to a process for the calling thread and to one for each idle worker.
 - The function has to be the same object in every call, such as a function at the top of a module. A process imports
   that module, so keep its imports few. The arguments after the frame are pickled for each slice, so keep them small.
 - Its result for a row may depend only on that row, and its columns need the same types for every slice.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dj_resources.processes.process import WorkerProcess
+    from dj_resources.processes.usage import PickledFunction
 
 SHARE_OF_MEMORY = 0.5
 """The part of `compute.memory` that the processes may take together. The rest is for the tasks' batches."""
@@ -23,6 +24,7 @@ class ProcessKeeper:
         self._lock = threading.Lock()
         self._processes: list[WorkerProcess] = []
         self._idle_processes: list[WorkerProcess] = []
+        """It includes those that are still starting."""
         # A process dies with the thread that starts it, and this thread lasts as long as the pool.
         self._starter = ThreadPoolExecutor(1, "dj-processes")
 
@@ -40,24 +42,37 @@ class ProcessKeeper:
     @property
     def memory_held(self) -> int:
         with self._lock:
-            return sum(process.memory for process in self._processes)
+            return sum(process.memory or MIN_PROCESS_BYTES for process in self._processes)
 
     def has_room_for(self, size: float) -> bool:
         """Return whether a call that takes this many bytes fits in one process's share."""
         return size * self.max_processes <= self._memory
 
-    def take(self) -> WorkerProcess | None:
-        """Return an idle process or a new one, or None if there is no room for another."""
+    def take(self, function: PickledFunction, waits_for_start: bool, has_other_calls: bool) -> WorkerProcess | None:
+        """Return a process for a call, or None if none is free.
+
+        A new process loads the function in the background, so that work which is about to end does not wait for it.
+        The caller meanwhile works on its own thread, unless it `has_other_calls` running in processes.
+        """
         from dj_resources.processes.process import WorkerProcess
 
         with self._lock:
-            if self._idle_processes:
-                return self._idle_processes.pop()
+            for process in self._idle_processes:
+                if process.is_ready():
+                    self._idle_processes.remove(process)
+                    return process
             if len(self._processes) >= self.max_processes:
                 return None
+            needs_callers_core = len(self._processes) + 1 == self._workers and not has_other_calls
+            if needs_callers_core and self._idle_processes:
+                return None  # Others are still starting, and work should go on somewhere.
             process = self._starter.submit(WorkerProcess).result()
             self._processes.append(process)
-            return process
+            if waits_for_start or needs_callers_core:
+                return process
+            process.begin_loading(function)
+            self._idle_processes.append(process)
+            return None
 
     def give_back(self, process: WorkerProcess) -> None:
         """Keep a process for later calls, unless it has grown so that there are too many."""

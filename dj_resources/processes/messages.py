@@ -11,7 +11,8 @@ class Request(NamedTuple):
     function_id: int
     pickled_function: bytes | None
     """None if the worker has been sent it before."""
-    pickled_arguments: bytes
+    pickled_arguments: bytes | None
+    """None if the function is only to be loaded."""
     ids_in_use: frozenset[int]
     """The worker may forget any other function."""
 

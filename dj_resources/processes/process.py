@@ -35,6 +35,7 @@ class WorkerProcess:
     def __init__(self) -> None:
         self.memory = 0
         """The bytes that it held after its last call."""
+        self._is_loading = False
         self._function_ids: set[int] = set()
         self._scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (`stop` closes it)
         self._position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -51,6 +52,19 @@ class WorkerProcess:
                 start_new_session=True,  # Ctrl-C then reaches only the main process, which stops this one.
             )
         self._send(log_levels())
+
+    def begin_loading(self, function: PickledFunction) -> None:
+        """Have a new process import what a function needs. It takes no call until it `is_ready`."""
+        self._is_loading = True
+        self._send(Request(function.id, function.data, None, frozenset()))
+
+    def is_ready(self) -> bool:
+        if self._is_loading and self.connection.poll():
+            # The first call sends the function again, and so meets and reports any failure or crash of this load.
+            with suppress(EOFError, OSError):
+                self.connection.recv()
+            self._is_loading = False
+        return not self._is_loading
 
     def begin_call(
         self, function: PickledFunction, frame: pl.DataFrame, arguments: Sequence[Any], ids_in_use: frozenset[int]

@@ -89,7 +89,7 @@ class Stream:
         if busy_count > self._borrowed_workers and not self._borrow_worker():
             return False
         pickled = self._pool.prepare_to_send(self._usage, self._function, frame)
-        process = self._pool.keeper.take() if pickled else None
+        process = self._pool.keeper.take(pickled, self._usage.has_much_work, busy_count > 0) if pickled else None
         if pickled and process:
             self._calls.append(_Call(frame, process))
             process.begin_call(pickled, frame, self._arguments, self._pool.ids_in_use())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dj_resources.processes.errors import NeedsMainProcess
 
 START_SECONDS = 1.0
-"""The CPU time that a function takes in the main process before workers are started. That is a few times their cost."""
+"""The CPU time that a function takes in the main process before workers are started. It is more than a start takes."""
 MIN_CALL_SECONDS = 0.005
 MAX_BYTES_PER_SECOND = 100_000_000
 """A call that is shorter or faster than these two does not repay the sending of its rows."""

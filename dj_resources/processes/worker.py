@@ -43,6 +43,8 @@ class _Worker:
             del self._functions[unused_id]
         if request.pickled_function is not None:
             self._functions[request.function_id] = pickle.loads(request.pickled_function)
+        if request.pickled_arguments is None:
+            return Reply()
         arguments = pickle.loads(request.pickled_arguments)
         self._output.clear()  # The main process has already shown what modules print when they are imported.
 

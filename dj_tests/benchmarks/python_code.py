@@ -5,7 +5,7 @@ import json
 from dj_tests.benchmarks.measuring import first_run, generate, published_digest, verdict
 
 FILTER_MEGABYTES = 96
-FTFY_MEGABYTES = 20
+FTFY_MEGABYTES = 12
 LANGUAGE_MEGABYTES = 200
 FILES = 8
 QUALITY_FILTER = '''
@@ -46,9 +46,9 @@ def two_workers_against_one(folder):
 
 
 def _garble(path):
-    """Make every page need ftfy itself, by reading its UTF-8 as Latin-1."""
+    """Make nearly every line need ftfy itself, by ending it with an ellipsis and reading its UTF-8 as Latin-1."""
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
-    garbled = [row | {"text": f"Café: {row['text']}".encode().decode("latin-1")} for row in rows]
+    garbled = [row | {"text": row["text"].replace("\n", " …\n").encode().decode("latin-1")} for row in rows]
     path.write_text("".join(json.dumps(row) + "\n" for row in garbled))
 
 

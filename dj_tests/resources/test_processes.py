@@ -67,6 +67,23 @@ def test_little_work_starts_no_process(pool):
     assert set(pool.call_on_rows(multiply, NUMBERS, 3, name="it")["process"]) == {os.getpid()}
 
 
+def spin(frame):
+    end = time.thread_time() + 0.002 * frame.height
+    while time.thread_time() < end:
+        pass
+    return frame.with_columns(process=os.getpid())
+
+
+def test_work_goes_on_while_the_processes_start(pool, monkeypatch):
+    monkeypatch.setattr("dj_resources.processes.usage.START_SECONDS", 0)
+    process_ids = []
+    while len(set(process_ids)) < 3:
+        result = pool.call_on_rows(spin, NUMBERS, name="it")
+        assert result["number"].equals(NUMBERS["number"])
+        process_ids += result["process"].to_list()
+    assert process_ids[:20] == [os.getpid()] * 20
+
+
 def test_results_come_in_order_from_as_many_processes_as_workers_which_are_reused(pool, eager):
     results = pl.concat(pool.call_on_rows(multiply, NUMBERS, factor, name="it") for factor in (3, 5))
     assert results["product"].to_list() == [*range(0, 600, 3), *range(0, 1000, 5)]
@@ -133,13 +150,13 @@ def test_cancelling_stops_a_process_in_the_middle_of_a_call(eager, tmp_path):
 
 SCRIPT_WITHOUT_A_GUARD = """
 import os
-from dj_resources.processes import usage
 from dj_tests.resources.test_processes import NUMBERS, ProcessPool, misbehave
 
 print("started", flush=True)
-usage.START_SECONDS = usage.MIN_CALL_SECONDS = -1
 hang = "os.write(1, b'%d\\\\n' % os.getpid()); sum(range(10**15))"
-ProcessPool(2, 2_000_000_000).call_on_rows(misbehave, NUMBERS, os.getpid(), hang, name="it")
+pool = ProcessPool(2, 2_000_000_000)
+pool.expect_much_work(misbehave, name="it")
+pool.call_on_rows(misbehave, NUMBERS, os.getpid(), hang, name="it")
 """
 
 
