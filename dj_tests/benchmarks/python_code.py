@@ -5,7 +5,7 @@ import json
 from dj_tests.benchmarks.measuring import first_run, generate, published_digest, verdict
 
 FILTER_MEGABYTES = 96
-FTFY_MEGABYTES = 12
+FTFY_MEGABYTES = 5
 LANGUAGE_MEGABYTES = 200
 FILES = 8
 QUALITY_FILTER = '''
