@@ -17,8 +17,11 @@ from dj_assets.stages.ingest.read_stats import ReadStats
 from dj_resources.processes.pool import FRAME_COPIES
 
 NAME = "text extraction"
-LARGE_PIECE_BYTES = 16 << 20
+LARGE_PIECE_BYTES = 32 << 20
 """A piece of documents of this size repays starting processes, so they are started at once."""
+LARGE_PIECE_CALL_FACTOR = 4
+"""The calls for a large piece are this many times as long. Each costs a few milliseconds, and only the last one can
+leave a worker idle."""
 
 
 class ProcessExtractor:
@@ -61,9 +64,13 @@ class ProcessExtractor:
             self._waiting.append((stats, work.extraction.to_block))
             documents.append(work.extraction.document)
             size += work.size
-            if size >= self._frame_bytes or len(documents) >= self._processes.rows_per_call(extract_rows, name=NAME):
+            if size >= self._frame_bytes or len(documents) >= self._documents_per_call():
                 yield frame_of_documents(documents)
                 documents = []
                 size = 0
         if documents:
             yield frame_of_documents(documents)
+
+    def _documents_per_call(self) -> int:
+        usual_count = self._processes.rows_per_call(extract_rows, name=NAME)
+        return usual_count * LARGE_PIECE_CALL_FACTOR if self._is_large_piece else usual_count
