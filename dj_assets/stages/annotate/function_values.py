@@ -29,8 +29,8 @@ def _call_on_each(function: Function, indexes: pl.Series, arguments: Iterable[An
 
 
 def _values_of_series(function: Function, rows: pl.DataFrame) -> pl.DataFrame:
-    texts = rows["text"]
-    values = _call_once(function, texts.fill_null(""), rows["_key"])
+    texts, keys = rows.get_columns()
+    values = _call_once(function, texts.fill_null(""), keys)
     return values.set(texts.is_null(), "null").to_frame("value")
 
 

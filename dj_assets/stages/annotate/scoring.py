@@ -143,4 +143,7 @@ def _arguments_of(function: UserFunction, batch: pa.RecordBatch) -> pl.DataFrame
     """Return what `function_values` makes a function's arguments from."""
     if function.takes in ("row", "frame"):
         return visible_rows(batch)
-    return pl.DataFrame({"_key": pl.Series(batch["_key"]), "text": read_field(batch, function.aimed_field or "text")})
+    texts = read_field(batch, function.aimed_field or "text")
+    if function.takes == "text":
+        return texts.to_frame("text")
+    return pl.DataFrame([texts, pl.Series(f"key of {texts.name}", batch["_key"])])  # The function sees the first name.
