@@ -94,11 +94,9 @@ def build_pipelines(recipe_file: RecipeFile) -> dict[str, Pipeline]:
         build = _build_blend if name in recipe_file.recipe.blends else _build_dataset
         pipelines[name] = build(recipe_file, name, pipelines)
     for name, dataset in recipe_file.recipe.datasets.items():
-        steps = [step for step in pipelines[name].final.ancestors if isinstance(step, PieceStep)]
-        for step in steps:
+        for step in pipelines[name].final.ancestors:
             if isinstance(step, IngestStep):
                 step.read_fields |= _fields_read_by(dataset)
-                step.is_only_copy &= not any(later.stores_text_again or later.makes_new_rows for later in steps)
     return pipelines
 
 

@@ -244,8 +244,6 @@ class PieceStep(Step):
     added_columns: ClassVar[tuple[Column, ...]] = ()
     """The columns that it adds to the rows, as Dagster's UI describes them."""
 
-    stores_text_again: bool = False
-    """Whether it stores the rows' text a second time, cleaned or as tokens. So does any step that makes new rows."""
     scored_fields: tuple[str, ...] = ()
     """The fields that it scores the rows into, which `dj-assets show` prints beside the text."""
     quality_check: CheckName | None = None

@@ -70,7 +70,7 @@ class TaskContext(ExitStack):
         """Warnings about what happened during the task, which the stored result will not show."""
         self.equivalent_inputs: list[Any] = []
         """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
-        self.compresses_text = True
+        self.compresses_text = context.recipe.compute.compress is not False
         """Whether the tables that `write` begins are compressed, if they hold text."""
         self._writers: dict[str, TableWriter] = {}
         self._table_in_turn: str | None = None

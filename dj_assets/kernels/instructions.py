@@ -30,6 +30,18 @@ def match_bytes(data: Any, start: int, low: int, high: int) -> int:
     return int(digits[::-1] or b"0", 2)
 
 
+def unequal_bytes(first: Any, first_start: int, second: Any, second_start: int) -> int:
+    """Return a mask in which bit `i` is set if `first[first_start + i] != second[second_start + i]`.
+
+    It covers `VECTOR_BYTES` bytes, and both arrays must have that many.
+    """
+    first_bytes = bytes(first[first_start : first_start + VECTOR_BYTES])
+    second_bytes = bytes(second[second_start : second_start + VECTOR_BYTES])
+    if first_bytes == second_bytes:
+        return 0
+    return sum(1 << index for index in range(VECTOR_BYTES) if first_bytes[index] != second_bytes[index])
+
+
 def copy_bytes(source: Any, start: int, end: int, target: Any, target_start: int) -> int:
     """Copy `source[start:end]` into `target`, and return the position there after the copy."""
     target_end = target_start + end - start

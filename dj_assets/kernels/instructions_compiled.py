@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from dj_assets.kernels.instructions import VECTOR_BYTES, copy_bytes, lowest_bit, match_bytes, unsigned
+from dj_assets.kernels.instructions import VECTOR_BYTES, copy_bytes, lowest_bit, match_bytes, unequal_bytes, unsigned
 
 BIT = ir.IntType(1)
 BYTE = ir.IntType(8)
@@ -23,6 +23,15 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     assert array_type.dtype == types.uint8
     assert array_type.layout == "C"
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _load_vector(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=1)
+
+
+def _as_mask(builder: Any, flags: Any) -> Any:
+    """Return a vector of booleans as the bits of an integer."""
+    return builder.zext(builder.bitcast(flags, ir.IntType(VECTOR_BYTES)), INT64)
 
 
 def _repeated(builder: Any, value: Any) -> Any:
@@ -43,12 +52,22 @@ def _count_trailing_zeros(_typing_context: Any, mask: Any) -> Any:
 def _match_vector(_typing_context: Any, data: Any, start: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array, index, lowest, highest = values
-        pointer = builder.bitcast(_address(context, builder, data, array, index), VECTOR.as_pointer())
-        above_lowest = builder.sub(builder.load(pointer, align=1), _repeated(builder, lowest))
+        vector = _load_vector(builder, _address(context, builder, data, array, index))
+        above_lowest = builder.sub(vector, _repeated(builder, lowest))
         matches = builder.icmp_unsigned("<=", above_lowest, _repeated(builder, builder.sub(highest, lowest)))
-        return builder.zext(builder.bitcast(matches, ir.IntType(VECTOR_BYTES)), INT64)
+        return _as_mask(builder, matches)
 
     return types.int64(data, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _compare_vectors(_typing_context: Any, first: Any, first_start: Any, second: Any, second_start: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        first_vector = _load_vector(builder, _address(context, builder, first, values[0], values[1]))
+        second_vector = _load_vector(builder, _address(context, builder, second, values[2], values[3]))
+        return _as_mask(builder, builder.icmp_unsigned("!=", first_vector, second_vector))
+
+    return types.int64(first, types.int64, second, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -81,6 +100,10 @@ def _match_bytes(data: Any, start: int, low: int, high: int) -> Any:
     return mask
 
 
+def _unequal_bytes(first: Any, first_start: int, second: Any, second_start: int) -> Any:
+    return _compare_vectors(first, first_start, second, second_start)
+
+
 def _copy_bytes(source: Any, start: int, end: int, target: Any, target_start: int) -> int:
     _move_memory(source, start, target, target_start, end - start)
     return target_start + end - start
@@ -93,4 +116,5 @@ def register_instructions(options: dict[str, Any]) -> None:
     register(unsigned, _unsigned)
     register(lowest_bit, _lowest_bit)
     register(match_bytes, _match_bytes)
+    register(unequal_bytes, _unequal_bytes)
     register(copy_bytes, _copy_bytes)

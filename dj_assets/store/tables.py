@@ -1,8 +1,8 @@
 """Writes and reads tables, the rows that steps store in the output folder, a batch at a time.
 
 A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are not in the
-table. Filters and dedup write only a new skip list, and so copy no rows. A step that only adds to the rows writes an
-*overlay*, a second stream with just what it adds. A table's *digest* is a hash of its values, however they are stored.
+table. Filters and dedup write only a new skip list, and so copy no rows. A step that adds to the rows or edits them
+writes an *overlay*, a second stream with just that. A table's *digest* is a hash of its values, however they are stored.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.overlays import apply_overlay
+from dj_assets.store.overlays import apply_overlay, overlay_columns_for, overlay_of_edits
 from dj_assets.store.records import Blob, Overlay, Table
 from dj_resources.storage import Folder
 
@@ -80,7 +80,7 @@ class RowDigest:
 class TableWriter:
     """Writes a new table, which is thrown away unless `finish` is called. A table without rows takes no file."""
 
-    def __init__(self, folder: Folder, compresses_text: bool = True) -> None:
+    def __init__(self, folder: Folder, compresses_text: bool = False) -> None:
         self._folder = folder
         self._compresses_text = compresses_text
         self._digest = RowDigest()
@@ -91,10 +91,15 @@ class TableWriter:
             return
         if self._blob is None:
             self._blob = BlobWriter(self._folder)
-            options = COMPRESSING_OPTIONS if self._compresses_text and _is_mostly_text(batch) else WRITE_OPTIONS
+            options = COMPRESSING_OPTIONS if self._should_compress(batch) else WRITE_OPTIONS
             self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=options)
         self._digest.update(batch)
         self._stream.write_batch(batch)
+
+    def _should_compress(self, first_batch: pa.RecordBatch) -> bool:
+        """Media, hashes and ids would take time to compress, and gain little."""
+        is_text = "text" in first_batch.schema.names and not arrays.has_content(first_batch, "_media")
+        return self._compresses_text and is_text
 
     def finish(self) -> Table:
         if self._blob is None:
@@ -108,11 +113,6 @@ class TableWriter:
     def __exit__(self, *error: object) -> None:
         if self._blob:
             self._blob.__exit__()
-
-
-def _is_mostly_text(batch: pa.RecordBatch) -> bool:
-    """Return whether these are rows of text. Media, hashes and ids would take time to compress, and gain little."""
-    return "text" in batch.schema.names and not arrays.has_content(batch, "_media")
 
 
 class SubsetWriter:
@@ -163,6 +163,18 @@ class OverlayWriter(TableWriter):
         return parent._replace(digest=self._whole_digest.hexdigest(), overlays=overlays)
 
 
+class EditWriter(OverlayWriter):
+    """Writes a table that is its parent with some strings changed. Only the differences are stored."""
+
+    def add_edited(self, batch: pa.RecordBatch, edited: pa.RecordBatch) -> None:
+        """Call this for every batch of the parent, in order."""
+        self.write(overlay_of_edits(batch, edited))
+        self._whole_digest.update(edited)
+
+    def _should_compress(self, first_batch: pa.RecordBatch) -> bool:
+        return True  # Edits are few, and their counts are mostly zero bytes.
+
+
 class RowCursor:
     """Hands out a table's rows in batches of any size, to read it alongside a table whose batches end elsewhere."""
 
@@ -199,7 +211,7 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
         batch = arrays.filter_rows(_only_columns(batch, columns), is_in_table)
         for overlay in overlays:
             if additions := overlay.read(start, is_in_table):
-                batch = apply_overlay(batch, _only_columns(additions, columns))
+                batch = apply_overlay(batch, _only_columns(additions, overlay_columns_for(columns)))
         start = end
         if is_in_table.any():
             yield batch.select(columns) if columns else batch

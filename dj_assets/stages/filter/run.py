@@ -27,7 +27,7 @@ from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.other_text import has_text_parts
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.store.records import Table
-from dj_assets.store.tables import RowCursor, SubsetWriter, TableWriter
+from dj_assets.store.tables import EditWriter, RowCursor, SubsetWriter, TableWriter
 from dj_assets.text.documents import Documents
 
 BatchWithStored = tuple[pa.RecordBatch, list[pa.RecordBatch | None]]
@@ -41,28 +41,38 @@ def run_rules(
     if not input_rows.rows:
         return
     tables = [rule_pass.load(task.output, input_rows) for rule_pass in passes]
-    writers = {}
+    cleaned_writers: dict[int, EditWriter] = {}
+    signal_writers: dict[int, TableWriter] = {}
     for pass_index, rule_pass in enumerate(passes):
-        if tables[pass_index] is None or _may_measure_more(rule_pass):
-            writers[pass_index] = task.enter_context(TableWriter(task.output))
+        if tables[pass_index] is not None and not _may_measure_more(rule_pass):
+            continue
+        if isinstance(rule_pass, CleaningPass):
+            cleaned_writers[pass_index] = task.enter_context(EditWriter(task.output))
+        else:
+            signal_writers[pass_index] = task.enter_context(TableWriter(task.output))
 
     kept_writer = SubsetWriter(task.output)
     counts = Counter[str]()
     work = _with_stored_tables(task, batches, tables)
     for filtered in task.map(lambda batch: _filter_batch(passes, batch, schema), work):
-        for pass_index, writer in writers.items():
+        for pass_index, cleaned_writer in cleaned_writers.items():
+            cleaned_writer.add_edited(filtered.input_rows, filtered.pass_tables[pass_index])
+        for pass_index, writer in signal_writers.items():
             writer.write(filtered.pass_tables[pass_index])
         kept_writer.write(filtered.rows, filtered.is_kept)
         if filtered.rejects:
             task.write(filtered.rejects_in_order(), "rejects")
         counts += filtered.counts
 
+    new_tables = {pass_index: writer.finish() for pass_index, writer in signal_writers.items()}
+    new_tables |= {pass_index: writer.finish_over(input_rows) for pass_index, writer in cleaned_writers.items()}
+
     # The kept rows are stored as a subset of the last cleaned table, so that they are not copied.
     cleaned_rows = input_rows
     for pass_index, rule_pass in enumerate(passes):
         table = tables[pass_index]
-        if pass_index in writers:
-            table = writers[pass_index].finish()
+        if pass_index in new_tables:
+            table = new_tables[pass_index]
             rule_pass.save(task.output, input_rows, table)
         if isinstance(rule_pass, CleaningPass):
             assert table is not None
@@ -91,6 +101,7 @@ class _FilteredBatch:
     """A batch on its way through the passes. Dropped rows stay in it, so that every pass's table has all rows."""
 
     def __init__(self, rows: pa.RecordBatch, schema: RowSchema, has_masks: bool) -> None:
+        self.input_rows = rows
         self.rows = rows
         """The rows as they were last cleaned."""
         self.is_kept = np.ones(len(rows), bool)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep, RuleDrops
-from dj_assets.filters import BatchCleaner, Rule
+from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.panels.step import PanelStep
@@ -45,7 +45,6 @@ class FilterStep(PanelStep, ExplainingStep):
     def __init__(self, recipe_file: RecipeFile, name: str, rows: PieceStep, rules: Sequence[Rule]) -> None:
         super().__init__(recipe_file, name, rows)
         self.rules = rules
-        self.stores_text_again = any(isinstance(rule, BatchCleaner) for rule in rules)
         # A rule's `asks` lists its settings that name a language model, and its `models` those that name a torch one.
         self.models = tuple(getattr(rule, setting) for rule in rules for setting in rule.asks)
 

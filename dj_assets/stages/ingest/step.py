@@ -53,8 +53,6 @@ class IngestStep(OriginStep):
         self.source = source
         self.read_fields: set[str] = set()
         """The fields that the recipe has later steps read, in this dataset or another. The pipeline fills it in."""
-        self.is_only_copy = True
-        """Whether no later step stores the text again. The pipeline works it out."""
 
     def input_schema(self, piece: Piece) -> RowSchema:
         return self.source.row_schema
@@ -106,14 +104,15 @@ class IngestStep(OriginStep):
 
         own_reader, _ = self._own_reader(task.context)
         referenced_files = ReferencedFiles(task.context, self.name, task.memory_limit)
-        task.compresses_text = task.context.memoize(("compresses", self), partial(self._should_compress, task.context))
+        if self.recipe.compute.compress is None:
+            waits_to_write = partial(self._waits_to_write, task.context)
+            task.compresses_text = task.context.memoize(("waits to write", self), waits_to_write)
         ingest_piece(task, piece, self.source, self.recipe_file.trial, referenced_files, own_reader)
 
-    def _should_compress(self, context: StepContext) -> bool:
-        """Return False only where that is faster, and leaves the store about as large as the source."""
+    def _waits_to_write(self, context: StepContext) -> bool:
+        """Return whether the disk or the network is likely to limit the run, so that compressing costs no time."""
         source_bytes = sum(file.entry.size for file in context.sources.files(self.name))
-        is_cached_by_system = not is_url(context.output.location) and source_bytes < MAX_UNCOMPRESSED_SOURCE_BYTES
-        return not (self.is_only_copy and is_cached_by_system)
+        return is_url(context.output.location) or source_bytes >= MAX_UNCOMPRESSED_SOURCE_BYTES
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]

@@ -94,7 +94,6 @@ class VocabularyStep(PanelStep):
     """Replaces categories with their ids and scales the numbers, or tokenizes the text."""
 
     stage = "vocabulary"
-    stores_text_again = True
     version = 2
     facts_type = EncodingFacts
     recipe_keys = ("vocabulary",)

@@ -16,16 +16,14 @@ def pages(project, real_data):
     return project
 
 
+CLEANING = {"filter": ["normalize_whitespace", "punctuation_normalization"], "dedup": "near"}
+
+
 @pytest.mark.parametrize(
-    ("stages", "most"),
-    [
-        ({"filter": ["normalize_whitespace", {"length": {"min_chars": 200}}], "dedup": "near"}, 1.0),
-        ({"dedup": "lines"}, 1.0),
-        ({"dedup": "near"}, 1.1),
-    ],
+    ("stages", "compress", "most"), [(CLEANING, "auto", 1.15), ({"dedup": "lines"}, "auto", 1.3), (CLEANING, True, 0.6)]
 )
-def test_the_store_is_no_larger_than_the_source(pages, stages, most):
-    pages.dataset(**stages)
+def test_the_text_is_stored_once(pages, stages, compress, most):
+    pages.dataset(**stages, compute={"compress": compress})
     pages.build()
     assert size_of(pages.out / ".work") <= most * size_of(pages.folder / "data")
 

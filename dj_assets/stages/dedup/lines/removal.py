@@ -12,6 +12,7 @@ from dj_assets.stages.dedup.facts import LineRemovalFacts
 from dj_assets.stages.dedup.lines.row_texts import RowLines
 from dj_assets.stages.dedup.lines.splitting import Unit
 from dj_assets.store.records import Table
+from dj_assets.store.tables import EditWriter, SubsetWriter
 
 
 class _RemovalCursor:
@@ -39,25 +40,35 @@ class _RemovalCursor:
 
 
 def remove_lines(
-    task: TaskContext, batches: Iterator[pa.RecordBatch], removals: Table, unit: Unit, reason: str
+    task: TaskContext, rows: Table, batches: Iterator[pa.RecordBatch], removals: Table, unit: Unit, reason: str
 ) -> None:
-    """Write a piece's rows without the lines whose positions are in `removals`. The rows must not be pairs."""
+    """Write a piece's rows without the lines whose positions are in `removals`.
+
+    `batches` has the rows of the table `rows`. They must not be pairs.
+    """
+    edit_writer = task.enter_context(EditWriter(task.output))
+    kept_writer = SubsetWriter(task.output)
     cursor = _RemovalCursor(task.read(removals))
     facts = LineRemovalFacts(rows_shortened=0, bytes_removed=0)
     for batch in batches:
         row_lines = RowLines(batch, unit, has_pairs=False)
         is_removed = cursor.take(len(row_lines.lines))
         if not is_removed.any():
-            task.write(batch)
+            edit_writer.add_edited(batch, batch)
+            kept_writer.write(batch, np.ones(len(batch), bool))
             continue
         is_changed = _any_in_row(is_removed, row_lines.row_starts)
         shortened, is_emptied = row_lines.without(is_removed, is_changed)
-        kept = arrays.filter_rows(shortened, ~is_emptied)
-        task.write(kept)
+        edit_writer.add_edited(batch, shortened)
+        kept_writer.write(shortened, ~is_emptied)
         if is_emptied.any():
             task.set_aside(arrays.filter_rows(batch, is_emptied), reason)
         facts["rows_shortened"] += int(np.count_nonzero(is_changed & ~is_emptied))
-        facts["bytes_removed"] += len(arrays.value_bytes(batch["text"])) - len(arrays.value_bytes(kept["text"]))
+        kept_bytes = int(arrays.lengths(shortened["text"])[~is_emptied].sum())
+        facts["bytes_removed"] += len(arrays.value_bytes(batch["text"])) - kept_bytes
+    kept = kept_writer.finish(edit_writer.finish_over(rows))
+    if kept.rows:
+        task.result.tables["rows"] = kept
     task.result.facts = facts
 
 

@@ -79,7 +79,6 @@ class LineDedupStep(PanelStep, ExplainingStep):
     """Removes the repeated lines from each text, and sets aside the rows that have nothing left."""
 
     stage = "dedup"
-    stores_text_again = True
     facts_type = LineRemovalFacts
     recipe_keys = ("dedup",)
     asset_kinds = ("polars",)
@@ -104,12 +103,13 @@ class LineDedupStep(PanelStep, ExplainingStep):
         from dj_assets.stages.dedup.lines.removal import remove_lines
 
         removals = self._removals(task.context, piece)
+        rows = task.context.results.require(self.upstream, piece).table()
         if removals.rows == 0:
-            task.result.tables["rows"] = task.context.results.require(self.upstream, piece).table()
+            task.result.tables["rows"] = rows
             task.result.facts = LineRemovalFacts(rows_shortened=0, bytes_removed=0)
             return
         batches = with_room_for_texts(task, self.batches(task, piece), piece, "dedup")
-        remove_lines(task, batches, removals, self.config.unit, f"only repeated {self.config.unit}s")
+        remove_lines(task, rows, batches, removals, self.config.unit, f"only repeated {self.config.unit}s")
 
     def read_panel(self, context: PanelContext) -> Panel | None:
         from dj_assets.stages.dedup.lines.panel import read_lines_panel
