@@ -13,7 +13,7 @@ A kernel therefore has to mean the same to Python and to Numba:
 
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -90,6 +90,7 @@ def kernel(interpreted_rate: int) -> Callable[[Callable[..., Any]], Callable[...
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
         def call(*arguments: Any) -> Any:
             global interpreter_seconds_left
             interpreter_seconds_left -= len(arguments[0]) / interpreted_rate

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -75,13 +75,14 @@ def _hash_of_compiler() -> str:
 
 @cache
 def _hash_of_function(function: FunctionType) -> str:
-    return xxhash.xxh3_128_hexdigest(repr(list(_definition_of(function))).encode())
+    return xxhash.xxh3_128_hexdigest(repr(list(_definition_of(function.__code__, function))).encode())
 
 
-def _definition_of(function: FunctionType) -> Iterator[object]:
+def _definition_of(code: CodeType, function: FunctionType) -> Iterator[object]:
     """Yield a function's bytecode, the constants that it reads, and the same of the helpers that it calls."""
-    code = function.__code__
-    yield code.co_code, code.co_consts, code.co_names, code.co_argcount, function.__defaults__
+    yield code.co_code, code.co_names, code.co_argcount, function.__defaults__
+    for constant in code.co_consts:
+        yield list(_definition_of(constant, function)) if isinstance(constant, CodeType) else constant
     for name in code.co_names:
         value = function.__globals__.get(name)
         if isinstance(value, FunctionType):

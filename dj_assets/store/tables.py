@@ -2,7 +2,7 @@
 
 A table is an Arrow IPC stream, and optionally a *skip list*: the positions of the stream's rows that are not in the
 table. Filters and dedup write only a new skip list, and so copy no rows. A step that adds to the rows or edits them
-writes an *overlay*, a second stream with just that. A table's *digest* is a hash of its values, however they are stored.
+writes an *overlay*, a second stream with just that. A table's *digest* is a hash of its values, however stored.
 """
 
 from collections import defaultdict

@@ -25,6 +25,20 @@ def scaled_sum(values):
 
 print(scaled_sum(np.arange(5)), "numba" in sys.modules)
 """
+LIST_CACHE_PATHS = """
+from importlib import import_module
+from pathlib import Path
+import dj_assets
+from dj_assets.kernels.code_cache import cache_path
+
+root = Path(dj_assets.__file__).parent
+for path in sorted(root.rglob("*.py")):
+    if "\\n@kernel(" in path.read_text():
+        module = import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
+        for value in vars(module).values():
+            if getattr(value, "__code__", None) and value.__code__.co_qualname.startswith("kernel."):
+                print(cache_path(value.__wrapped__, []))
+"""
 
 
 @pytest.fixture
@@ -46,6 +60,11 @@ def test_a_later_process_needs_no_numba_unless_the_kernel_or_its_file_has_change
     path.write_bytes(path.read_bytes()[:-1] + b"!")
     assert run(2) == ["20", "True"]
     assert run(3) == ["30", "True"]
+
+
+def test_each_kernel_has_the_same_place_in_the_cache_in_every_process():
+    first, second = (subprocess.check_output([sys.executable, "-c", LIST_CACHE_PATHS]).splitlines() for _ in range(2))
+    assert len(first) > 20 and first == second
 
 
 def test_every_kind_of_argument_and_result(own_cache):

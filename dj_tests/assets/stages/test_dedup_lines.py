@@ -127,10 +127,8 @@ def test_a_new_file_redoes_only_the_pieces_whose_removals_change(project):
     project.write("data/e.jsonl", rows("nothing repeated"))
     project.dataset({"path": "data", "pack_under": 0}, dedup="lines")
     outcomes = project.build()
-    streams = [
-        [result.table().stream for result in outcomes[step].results.values()] for step in ("web/ingest", "web/dedup")
-    ]
-    assert [old == new for old, new in zip(*streams, strict=True)] == [True, False, False, True]
+    tables = [[result.table() for result in outcomes[step].results.values()] for step in ("web/ingest", "web/dedup")]
+    assert [old == new for old, new in zip(*tables, strict=True)] == [True, False, False, True]
 
     project.write("data/a.jsonl", rows("menu"))
     computed = project.computed()
