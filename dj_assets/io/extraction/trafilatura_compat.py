@@ -4,6 +4,7 @@ Both shortcuts rest on a reading of one release's code, so any other release is 
 """
 
 import sys
+import zlib
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,8 @@ import trafilatura
 from dj_assets.io.extraction.narrowed_xpath import NarrowedXPath
 
 KNOWN_VERSION = "2.4.0"
+KNOWN_EXPRESSIONS_CRC = 0x9A8C1B2A
+"""The checksum of that release's expressions. A user's code may have changed them, as they are in public lists."""
 NARROWED_LISTS = (
     "OVERALL_DISCARD_XPATH",
     "PRECISION_DISCARD_XPATH",
@@ -38,12 +41,16 @@ def install_shortcuts() -> None:
 def _narrow_expressions() -> None:
     from trafilatura import xpaths
 
+    baseline: Any = sys.modules["trafilatura.baseline"]  # In the package, a function hides this module.
+    originals = [each for name in NARROWED_LISTS for each in getattr(xpaths, name)] + [baseline.BASIC_CLEAN_XPATH]
+    paths = "".join(getattr(each, "path", "a function") for each in originals)
+    if zlib.crc32(paths.encode()) != KNOWN_EXPRESSIONS_CRC:
+        return
     for name in NARROWED_LISTS:
         expressions = getattr(xpaths, name)
         for index, expression in enumerate(expressions):
             if "@class" in expression.path and "(.//main)" not in expression.path:
                 expressions[index] = NarrowedXPath(expression, only_first=name == "BODY_XPATH")
-    baseline: Any = sys.modules["trafilatura.baseline"]  # In the package, a function hides this module.
     baseline.BASIC_CLEAN_XPATH = NarrowedXPath(baseline.BASIC_CLEAN_XPATH)
 
 

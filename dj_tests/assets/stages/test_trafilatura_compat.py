@@ -10,7 +10,7 @@ from copy import copy
 
 import pytest
 import trafilatura
-from lxml.etree import tostring
+from lxml.etree import XPath, tostring
 from trafilatura import external, xpaths
 
 from dj_assets.io.extraction import trafilatura_compat, with_trafilatura  # noqa: F401 (it installs the shortcuts)
@@ -64,9 +64,21 @@ def assert_texts_are_those_of_plain_trafilatura(pages):
 
 
 def test_the_shortcuts_are_for_this_release():
-    """Before changing KNOWN_VERSION, read the new `compare_extraction`, `readability_lxml.py` and `xpaths.py`."""
+    """Before changing the KNOWN constants, read the new `compare_extraction`, `readability_lxml.py` and `xpaths.py`."""
     assert trafilatura.__version__ == trafilatura_compat.KNOWN_VERSION
     assert len(NARROWED) == 11
+
+
+@pytest.mark.parametrize("own", [XPath('.//p[@class="promo"]'), lambda tree: tree.findall(".//p[@class='promo']")])
+def test_an_expression_that_a_user_has_added_is_left_alone(monkeypatch, own):
+    for name in trafilatura_compat.NARROWED_LISTS:
+        monkeypatch.setattr(xpaths, name, [getattr(each, "original", each) for each in getattr(xpaths, name)])
+    monkeypatch.setattr(sys.modules["trafilatura.baseline"], "BASIC_CLEAN_XPATH", EXPRESSIONS[-1].original)
+    monkeypatch.setattr(sys.modules["trafilatura.core"], "compare_extraction", external.compare_extraction)
+    xpaths.OVERALL_DISCARD_XPATH.append(own)
+    trafilatura_compat.install_shortcuts()
+    tree = trafilatura.load_html("<html><body><p class=promo>Buy</p><p>Read</p></body></html>")
+    assert [element.text for element in xpaths.OVERALL_DISCARD_XPATH[-1](tree)] == ["Buy"]
 
 
 def test_a_narrowed_expression_finds_what_its_original_does():
