@@ -6,6 +6,7 @@ from resiliparse.parse.html import HTMLTree
 
 from dj_assets.io.extraction.charsets import decode_page, looks_like_text
 from dj_assets.io.extraction.document import NO_MAIN_TEXT, Document, Extracted, text_or_reason
+from dj_assets.io.extraction.unclosed_tags import has_too_many_unclosed_tags
 from dj_assets.io.options import HtmlOptions
 
 DELETED = "del"
@@ -22,10 +23,13 @@ def extract_with_resiliparse(page: Document, options: HtmlOptions, content_type:
     html = decode_page(page.content, content_type)
     if html is None:
         html = bytes_to_str(page.content, detect_encoding(page.content) or "utf-8")
+    tag_count = html.count("<")
+    if has_too_many_unclosed_tags(html, tag_count):
+        return Extracted(reason="the page leaves too many formatting tags unclosed")
 
     tree = _parse(html.removeprefix("\ufeff"))
     # Counting the tags is cheaper than the search, and rules out nearly every page.
-    if page.content.count(b"<") > MAX_DEPTH and tree.document and tree.document.query_selector(TOO_DEEP):
+    if tag_count > MAX_DEPTH and tree.document and tree.document.query_selector(TOO_DEEP):
         return Extracted(reason=f"the page's elements are nested over {MAX_DEPTH:,} deep")
     text = extract_plain_text(
         tree,

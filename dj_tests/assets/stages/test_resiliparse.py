@@ -17,6 +17,8 @@ from dj_tests.assets.stages.test_html_settings import PAGE, PARAGRAPH
 
 FAST = {"extractor": "resiliparse"}
 RUSSIAN = "Гавань была тиха в то утро, и лодки стояли на воде, пока город ещё спал."
+FONTS = b"".join(b"<font size=%d>" % size for size in range(1000))
+UNCLOSED = "the page leaves too many formatting tags unclosed"
 
 
 def extracted(page, **settings):
@@ -59,14 +61,25 @@ def test_an_odd_page_is_read(page, text):
 
 
 @pytest.mark.parametrize(
+    "row", ["<p><font size={}>Word</font>", "<p><font size=1>Word", "<tr><td><font size={}>Word", "<p><b><a id={}>Word"]
+)
+def test_tags_that_the_parser_does_not_pile_up_are_no_reason_to_set_a_page_aside(row):
+    page = "<table><tr><td>" + "".join(map(row.format, range(2000)))
+    assert extracted(page.encode()).text.split() == ["Word"] * 2000
+
+
+@pytest.mark.parametrize(
     ("page", "reason"),
     [
         (b"", "the page has no main text"),
         (b"<script>a()</script><nav><a href=/>Home</a></nav>", "the page has no main text"),
         (random.Random(0).randbytes(2000), "the page is binary data"),
         (b"<div>" * 100_000 + b"Deep", "the page's elements are nested over 4,000 deep"),
+        (b"<p>" + FONTS + b"<p>x" * 1000, UNCLOSED),
+        (b"</font>" * 1000 + b"<table><td>" + FONTS.replace(b"<", b"<p>x<"), UNCLOSED),
+        (b"<p><A href=" + b"x" * 40_000 + b">" + b"<p>x" * 5000, UNCLOSED),
     ],
-    ids=["empty", "only a menu", "binary", "too deep"],
+    ids=["empty", "only a menu", "binary", "too deep", "open fonts", "open fonts in a cell", "an open link"],
 )
 def test_a_page_without_text_has_a_reason(page, reason):
     assert extracted(page) == ("", reason, False, False)
