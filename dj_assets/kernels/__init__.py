@@ -50,7 +50,10 @@ def kernel_helper(function: F) -> F:
 
 @kernel_helper
 def unsigned(index: int) -> int:
-    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end."""
+    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end.
+
+    The result is still a signed integer, so unlike that of `instructions.unsigned` it may be used in arithmetic.
+    """
     return index & HASH_MASK
 
 

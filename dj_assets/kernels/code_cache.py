@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -83,11 +83,14 @@ def _definition_of(code: CodeType, function: FunctionType) -> Iterator[object]:
     yield code.co_code, code.co_names, code.co_argcount, function.__defaults__
     for constant in code.co_consts:
         yield list(_definition_of(constant, function)) if isinstance(constant, CodeType) else constant
-    for name in code.co_names:
-        value = function.__globals__.get(name)
+    values = [function.__globals__.get(name) for name in code.co_names]
+    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    modules = [value for value in values if isinstance(value, ModuleType) and value is not np]
+    values += [getattr(module, name, None) for module in modules for name in code.co_names]
+    for value in values:
         if isinstance(value, FunctionType):
             yield _hash_of_function(value)
         elif isinstance(value, np.ndarray):
             yield value.dtype.str, value.shape, value.tobytes()
-        elif value is not np:
+        elif not isinstance(value, ModuleType):
             yield value

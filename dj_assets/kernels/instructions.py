@@ -11,7 +11,10 @@ VECTOR_BYTES = 32
 
 
 def unsigned(index: int) -> int:
-    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end."""
+    """Return an index that is not negative. Numba then leaves out its test for one that counts from the end.
+
+    Use the result only as an index. Compiled, it has an unsigned type, which Numba may turn into a float in arithmetic.
+    """
     return index
 
 

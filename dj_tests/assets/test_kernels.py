@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -99,3 +100,17 @@ def test_a_cache_that_cannot_be_written_costs_only_time(own_cache, tmp_path, cap
     (tmp_path / "cache").write_text("a file where the folder should be")
     assert first(np.array([4])) == 4
     assert "Set XDG_CACHE_HOME" in caplog.text
+
+
+def test_constants_of_an_enclosing_function_or_a_module_get_code_of_their_own(own_cache):
+    def scaled(factor, offset):
+        constants = ModuleType("constants")
+        constants.OFFSET = offset
+
+        @kernel(interpreted_rate=1)
+        def first(values):
+            return values[0] * factor + constants.OFFSET
+
+        return first(np.array([10]))
+
+    assert [scaled(2, 0), scaled(3, 0), scaled(3, 1)] == [20, 30, 31]
