@@ -12,7 +12,11 @@ from dj_resources.errors import UserError
 from dj_resources.storage import Folder
 
 FORMAT = 1
-"""The format of the store that this release writes. Increase it for any change that an older release would misread."""
+"""The format of the store that this release writes. Published files have it too."""
+FORMAT_WITH_EDITS = 2
+"""The format of a record whose table has edits, which a release that knows only format 1 would take for arrays."""
+NEWEST_FORMAT = FORMAT_WITH_EDITS
+"""The highest that this release reads. Give a higher number to anything new that an older release would misread."""
 FORMAT_NOTE = ".format.json"
 """The path of the note that has the format of the store as a whole."""
 CHECKSUM = re.compile(rb'\{"check":"([0-9a-f]{32})",')
@@ -40,6 +44,6 @@ def write_note(folder: Folder, path: str, note: dict[str, Any]) -> None:
 
 def check_format(note: dict[str, Any], place: str) -> dict[str, Any]:
     """Return the note, or raise UserError if a newer release wrote it. `place` names its file in the message."""
-    if note.get("format", FORMAT) > FORMAT:
+    if note.get("format", FORMAT) > NEWEST_FORMAT:
         raise UserError(f"{place} has format {note['format']}, from a newer release. Upgrade dj-assets.")
     return note

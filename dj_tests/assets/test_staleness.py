@@ -142,7 +142,7 @@ def test_a_store_from_a_newer_release_is_refused(project):
     project.dataset()
     project.build()
     [record] = (project.out / ".work/records/ingest").iterdir()
-    record.write_text(json.dumps({"format": 2}))
+    record.write_text(json.dumps({"format": 99}))
     assert "from a newer release. Upgrade dj-assets." in project.cli("run").err
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from dj_assets.store.notes import FORMAT
+from dj_assets.store import notes
+from dj_assets.store.notes import FORMAT, NEWEST_FORMAT
 from dj_tests.loaders import in_order
 from dj_tests.project import Project, click, docs
 from dj_tests.servers import ScriptedModel
@@ -63,9 +64,20 @@ def test_this_format_has_its_store():
 def test_a_newer_format_is_refused_before_anything_is_written(project, command):
     project.write("data/a.jsonl", docs("a", 1))
     project.dataset()
-    note = project.write("out/.format.json", json.dumps({"format": FORMAT + 1}))
-    assert f"{note} has format {FORMAT + 1}, from a newer release. Upgrade dj-assets." in project.cli(*command).err
+    newer = NEWEST_FORMAT + 1
+    note = project.write("out/.format.json", json.dumps({"format": newer}))
+    assert f"{note} has format {newer}, from a newer release. Upgrade dj-assets." in project.cli(*command).err
     assert list(project.out.iterdir()) == [note]
+
+
+def test_a_release_that_knows_no_edits_refuses_only_the_results_that_have_them(project, monkeypatch):
+    project.write("data/a.jsonl", docs("a", 3))
+    project.recipe({"plain": {"source": "data"}, "cleaned": {"source": "data", "filter": ["normalize_whitespace"]}})
+    project.build()
+    assert project.computed() == {}
+    monkeypatch.setattr(notes, "NEWEST_FORMAT", 1)
+    assert project.cli("show", "plain").code == 0
+    assert "has format 2, from a newer release. Upgrade dj-assets." in project.cli("show", "cleaned").err
 
 
 def _nameless(member):
