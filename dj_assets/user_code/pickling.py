@@ -3,10 +3,12 @@
 So a worker runs exactly what the main process has, whatever has become of the files. Libraries go by name.
 """
 
+import dataclasses
 import dis
 import functools
 import io
 import marshal
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -17,6 +19,7 @@ from typing import Any
 import cloudpickle
 
 from dj_assets.code_hashing.libraries import is_library_file
+from dj_assets.user_code.set_order import ListedSet, list_set, restore_set
 from dj_resources.processes.errors import NeedsMainProcess
 
 MODEL_LIBRARIES = frozenset({"cupy", "jax", "onnxruntime", "tensorflow", "torch", "transformers", "vllm"})
@@ -24,6 +27,10 @@ MODEL_LIBRARIES = frozenset({"cupy", "jax", "onnxruntime", "tensorflow", "torch"
 MAX_PICKLE_BYTES = 100_000_000
 MARSHAL_VERSION = 2
 """Later versions give other bytes for the same code as its reference counts change."""
+REFUSED_BUILTINS = {
+    "hash": "which gives other numbers for a text in each process",
+    **dict.fromkeys(("globals", "eval", "exec"), "which may need variables that a worker is not sent"),
+}
 
 _CachedFunction = type(functools.cache(len))
 _registry_lock = threading.Lock()
@@ -42,12 +49,19 @@ def imported_user_modules() -> set[str]:
     return names
 
 
-def pickle_by_value(value: Any, module_names: Collection[str] = (), refuses_hash: bool = False) -> bytes:
-    """Pickle a value, with whatever it uses of these modules, of a script or of a notebook."""
+def pickle_by_value(value: Any, module_names: Collection[str] = (), is_strict: bool = False) -> bytes:
+    """Pickle a value, with whatever it uses of these modules, of a script or of a notebook. `unpickle` loads it.
+
+    With `is_strict`, sets keep their order, and code that calls one of the `REFUSED_BUILTINS` is refused.
+    """
     file = _BoundedFile()
     with _registered_by_value(module_names):
-        _Pickler(file, module_names, refuses_hash).dump(value)
+        (_StrictPickler if is_strict else _Pickler)(file, module_names).dump(value)
     return file.getvalue()
+
+
+def unpickle(data: bytes) -> Any:
+    return _Unpickler(data).load()
 
 
 @contextmanager
@@ -73,24 +87,53 @@ class _BoundedFile(io.BytesIO):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, module_names: Collection[str], refuses_hash: bool) -> None:
+    def __init__(self, file: io.BytesIO, module_names: Collection[str]) -> None:
         super().__init__(file)
         self._module_names = {"__main__", *module_names}
-        self._refuses_hash = refuses_hash
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle drops the file's name, which warnings and crash reports show.
             return marshal.loads, (marshal.dumps(value, MARSHAL_VERSION),)
+        if value is dataclasses.MISSING:  # Code compares a field's default with it by identity.
+            return getattr, (dataclasses, "MISSING")
         module_name = _module_name_of(value)
         if module_name.partition(".")[0] in MODEL_LIBRARIES:
             raise NeedsMainProcess
-        if module_name in self._module_names:
-            if isinstance(value, _CachedFunction):  # It would go by its name. Its cache starts empty.
-                parameters = value.cache_parameters()
-                return _cached, (value.__wrapped__, parameters["maxsize"], parameters["typed"])
-            if self._refuses_hash and isinstance(value, FunctionType) and _calls_hash(value):
-                raise NeedsMainProcess("it calls hash(), which gives other numbers for a text in each process")
+        if module_name in self._module_names and isinstance(value, _CachedFunction):
+            parameters = value.cache_parameters()  # It would go by its name. Its cache starts empty.
+            return _cached, (value.__wrapped__, parameters["maxsize"], parameters["typed"])
         return super().reducer_override(value)
+
+
+class _StrictPickler(_Pickler):
+    def __init__(self, file: io.BytesIO, module_names: Collection[str]) -> None:
+        super().__init__(file, module_names)
+        self._listed_sets: dict[int, tuple[Any, ListedSet | None]] = {}
+        """By the set's id, which no other object can take while the set is held here."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType) and value.__module__ in self._module_names:
+            _refuse_builtins(value)
+        return super().reducer_override(value)
+
+    def persistent_id(self, value: Any) -> ListedSet | None:
+        """This is the only method that `pickle` calls for a set."""
+        if type(value) is not set and type(value) is not frozenset:
+            return None
+        if id(value) not in self._listed_sets:
+            self._listed_sets[id(value)] = value, list_set(value)
+        return self._listed_sets[id(value)][1]
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data))
+        self._sets: dict[int, Any] = {}
+
+    def persistent_load(self, listed: ListedSet) -> Any:
+        if id(listed) not in self._sets:
+            self._sets[id(listed)] = restore_set(listed)
+        return self._sets[id(listed)]
 
 
 def _module_name_of(value: Any) -> str:
@@ -104,10 +147,15 @@ def _cached(function: Callable[..., Any], maxsize: int | None, typed: bool) -> C
     return functools.lru_cache(maxsize, typed)(function)
 
 
-def _calls_hash(function: FunctionType) -> bool:
-    def loads_hash(code: CodeType) -> bool:
-        inner_codes = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-        return "hash" in names or any(map(loads_hash, inner_codes))
+def _refuse_builtins(function: FunctionType) -> None:
+    names = _loaded_globals(function.__code__) - function.__globals__.keys()
+    if function.__name__ == "__hash__":
+        names.discard("hash")
+    for name, reason in REFUSED_BUILTINS.items():
+        if name in names:
+            raise NeedsMainProcess(f"it calls {name}(), {reason}")
 
-    return function.__name__ != "__hash__" and "hash" not in function.__globals__ and loads_hash(function.__code__)
+
+def _loaded_globals(code: CodeType) -> set[str]:
+    names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return names.union(*(_loaded_globals(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

@@ -15,7 +15,7 @@ import polars as pl
 import xxhash
 
 from dj_assets.user_code.imports import Sources, refusing_imports, run_top_level
-from dj_assets.user_code.pickling import imported_user_modules, pickle_by_value
+from dj_assets.user_code.pickling import imported_user_modules, pickle_by_value, unpickle
 from dj_resources.processes.errors import NeedsMainProcess
 
 Apply = Callable[..., Any]
@@ -57,7 +57,7 @@ class UserCode:
             raise NeedsMainProcess
         module_names = sorted(imported_user_modules().union(self._module[1] if self._module else ()))
         checks_state = not self._choice
-        pickled_target = pickle_by_value(self._target, module_names, refuses_hash=checks_state)
+        pickled_target = pickle_by_value(self._target, module_names, is_strict=checks_state)
         return _WorkerCopy, (self._apply, pickled_target, self._module, module_names, checks_state)
 
 
@@ -78,7 +78,7 @@ class _WorkerCopy:
         if module:
             _run_top_level_once(module)
         with refusing_imports(self._module_names):
-            self._target = pickle.loads(pickled_target)
+            self._target = unpickle(pickled_target)
             self._state = self._hash_state() if checks_state else None
 
     def __call__(self, frame: pl.DataFrame, *arguments: Any) -> Iterator[pl.DataFrame]:

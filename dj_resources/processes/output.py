@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+PLAIN_TYPES = (str, int, float, bool, type(None))
+
 _shown_warnings: dict[Any, Any] = {}
 """Lets `warnings` show each warning only once, as it does for one that is raised in the main process."""
 
@@ -21,7 +23,8 @@ class _Printed(NamedTuple):
 
 class _Warned(NamedTuple):
     text: str
-    category: type[Warning]
+    category_names: list[str]
+    """Those of its class and of all the bases. A user's class cannot be pickled by name in a worker."""
     file: str
     line: int
 
@@ -35,7 +38,7 @@ class _RecordingStream(io.TextIOWrapper):
         self._events = events
 
     def write(self, text: str) -> int:
-        self._events.append(_Printed(self._name, text))
+        self._events.append(_Printed(self._name, str(text)))
         return len(text)
 
 
@@ -46,8 +49,9 @@ class _RecordingHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self.format(record)  # Arguments and exceptions become text, because they may not be picklable.
-        plain_values = {name: value for name, value in vars(record).items() if isinstance(value, str | int | float)}
-        self._events.append(logging.makeLogRecord(plain_values | {"msg": message, "exc_text": None}))
+        values = vars(record) | {"msg": message} | dict.fromkeys(["args", "exc_info", "exc_text", "stack_info"])
+        plain_values = {name: value if type(value) in PLAIN_TYPES else str(value) for name, value in values.items()}
+        self._events.append(logging.makeLogRecord(plain_values))
 
 
 def log_levels() -> dict[str, int]:
@@ -56,7 +60,12 @@ def log_levels() -> dict[str, int]:
     return {logger.name: logger.level for logger in loggers if isinstance(logger, logging.Logger) and logger.level}
 
 
-def start_recording(levels: dict[str, int]) -> list[Any]:
+def warning_filters() -> list[Any]:
+    """Return the filters for Python's own categories. One that makes a warning an error changes what code does."""
+    return [entry for entry in warnings.filters if entry[2].__module__ == "builtins"]
+
+
+def start_recording(levels: dict[str, int], filters: list[Any]) -> list[Any]:
     """Divert all output of this process, from now on, to the list that is returned."""
     events: list[Any] = []
     sys.stdout = _RecordingStream("stdout", events)
@@ -75,8 +84,10 @@ def start_recording(levels: dict[str, int]) -> list[Any]:
         logging.getLogger(name).setLevel(level)
 
     def record_warning(message: Warning | str, category: type[Warning], file: str, line: int, *_: Any) -> None:
-        events.append(_Warned(str(message), category, file, line))
+        events.append(_Warned(str(message), list(map(_full_name, category.__mro__)), file, line))
 
+    warnings.resetwarnings()
+    warnings.filters = filters
     warnings.showwarning = record_warning  # type: ignore[assignment]
     return events
 
@@ -86,6 +97,17 @@ def replay(events: Iterable[Any]) -> None:
         if isinstance(event, _Printed):
             getattr(sys, event.stream).write(event.text)
         elif isinstance(event, _Warned):
-            warnings.warn_explicit(*event, registry=_shown_warnings)
+            category = _find_category(event.category_names)
+            warnings.warn_explicit(event.text, category, event.file, event.line, registry=_shown_warnings)
         elif logging.getLogger(event.name).isEnabledFor(event.levelno):
             logging.getLogger(event.name).handle(event)
+
+
+def _find_category(names: list[str], base: type[Warning] = Warning) -> type[Warning]:
+    """Return the most specific of these classes that this process has. A notebook's latest definition comes last."""
+    matches = [subclass for subclass in base.__subclasses__() if _full_name(subclass) in names]
+    return _find_category(names, matches[-1]) if matches else base
+
+
+def _full_name(category: type) -> str:
+    return f"{category.__module__}.{category.__name__}"

@@ -20,7 +20,7 @@ import psutil
 
 from dj_resources.processes.errors import ProcessCrash
 from dj_resources.processes.messages import Reply, Request, read_frame, write_frame
-from dj_resources.processes.output import log_levels
+from dj_resources.processes.output import log_levels, warning_filters
 from dj_resources.processes.position import clear_position, read_position
 from dj_resources.processes.usage import PickledFunction
 
@@ -51,7 +51,7 @@ class WorkerProcess:
                 env=environment,
                 start_new_session=True,  # Ctrl-C then reaches only the main process, which stops this one.
             )
-        self._send(log_levels())
+        self._send((log_levels(), warning_filters()))
 
     def begin_loading(self, function: PickledFunction) -> None:
         """Have a new process import what a function needs. It takes no call until it `is_ready`."""

@@ -84,7 +84,7 @@ def main(parent_id: int, socket_descriptor: int, scratch_descriptor: int, positi
     os.set_inheritable(socket_descriptor, False)  # A program that the code starts must not keep the socket open.
     with Connection(socket_descriptor) as connection, open(scratch_descriptor, "r+b", buffering=0) as scratch:
         try:
-            worker = _Worker(scratch, start_recording(connection.recv()))
+            worker = _Worker(scratch, start_recording(*connection.recv()))
             while True:
                 connection.send(worker.answer(connection.recv()))
         except (EOFError, ConnectionError):

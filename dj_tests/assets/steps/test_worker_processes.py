@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import warnings
 
 import ftfy
 import psutil
@@ -206,8 +207,9 @@ def test_a_crash_names_the_piece_and_the_rule_and_keeps_what_was_finished(projec
             "cannot pickle '_thread.lock'",
         ),
         ("def f(text):\n    import late\n    return late.N", [5] * 60, "it imports late while it runs"),
+        ("N = 5\ndef f(text):\n    return globals().get('N', 0)", [5] * 60, "it calls globals()"),
     ],
-    ids=["state", "random", "hash", "lock", "late import"],
+    ids=["state", "random", "hash", "lock", "late import", "globals"],
 )
 def test_code_that_would_differ_in_a_worker_stays_and_the_run_says_so_once(project, code, expected, reason):
     project.write("late.py", "N = 5")
@@ -238,6 +240,58 @@ def test_a_cache_may_be_declared_harmless(project):
     set_up(project, code, {"annotate": {"value": "mine:f"}})
     assert project.warnings() == []
     assert len(set(values(project))) == 3
+
+
+SETS = """
+import dataclasses, os
+WORDS = {f"word {number}" for number in range(30)}
+SAME = WORDS
+PAIRS = frozenset((word, 1) for word in WORDS)
+
+@dataclasses.dataclass
+class Row:
+    text: str
+
+def f(row):
+    is_required = dataclasses.fields(Row)[0].default is dataclasses.MISSING
+    value = [*WORDS, *PAIRS, WORDS, PAIRS, SAME is WORDS, "word 3" in WORDS, is_required]
+    return row | {"value": str(value), "process": os.getpid()}
+"""
+
+
+def test_sets_keep_their_order_and_markers_their_identity(project):
+    set_up(project, SETS, {"map": "mine:f"})
+    assert project.warnings() == []
+    assert len(set(values(project, "process"))) == 3
+    assert len(set(values(project))) == 1
+
+
+OWN_CLASSES = """
+import enum, logging, os, warnings
+class Odd(UserWarning): ...
+class Kind(enum.StrEnum):
+    LONG = "long"
+
+def f(text):
+    warnings.warn(text, Odd)
+    logging.getLogger("mine").warning("saw %s", text, extra={"kind": Kind.LONG})
+    try:
+        warnings.warn("overflow", RuntimeWarning)
+    except RuntimeWarning:
+        return os.getpid()
+"""
+
+
+def test_warnings_and_logs_may_hold_users_classes_and_follow_the_main_filters(project, caplog):
+    set_up(project, OWN_CLASSES, {"annotate": {"value": "mine:f"}})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.simplefilter("error", RuntimeWarning)
+        assert project.warnings() == []
+    assert [str(warning.message) for warning in caught if warning.category.__name__ == "Odd"] == TEXTS
+    logged = [(record.getMessage(), record.kind) for record in caplog.records if record.name == "mine"]
+    assert logged == [(f"saw {text}", "long") for text in TEXTS]
+    assert len(set(values(project)) - {None}) == 3
 
 
 EDITS_ITSELF = """
