@@ -101,7 +101,13 @@ def resend_dropped_interrupts() -> None:
 
 @contextmanager
 def sigterm_as_interrupt() -> Iterator[None]:
-    """Make SIGTERM act like Ctrl-C, so that a model's replies in flight are awaited and kept."""
+    """Make SIGTERM act like Ctrl-C, so that a model's replies in flight are awaited and kept.
+
+    Dagster does the same, but a trial has no Dagster, and any other run begins its steps before Dagster has loaded.
+    """
+    if threading.current_thread() is not threading.main_thread():  # Only that thread may handle signals.
+        yield
+        return
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

@@ -6,7 +6,7 @@ A *trial* is a run on `trial_rows` rows of each source, which publishes nothing.
 import json
 import sys
 import time
-from contextlib import closing, nullcontext, redirect_stdout
+from contextlib import closing, redirect_stdout
 
 from dj_assets.api.displays import standard_error_display
 from dj_assets.api.run_result import RunResult
@@ -26,10 +26,9 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
         recipe_file = as_trial(recipe_file, trial_rows)
     display = standard_error_display()
     current_run = Run(plan_without_dagster(recipe_file, read_only=False), display)
-    signals = sigterm_as_interrupt() if recipe_file.trial else nullcontext()  # In any other run, Dagster does this.
     try:
         # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
-        with closing(display), redirect_stdout(sys.stderr), signals:
+        with closing(display), redirect_stdout(sys.stderr), sigterm_as_interrupt():
             current_run.execute()
     finally:  # A run that fails or is interrupted may still have published some datasets.
         _print_summary(current_run.result(), as_json)

@@ -130,6 +130,8 @@ class Sources:
     def copy_from(self, earlier: "Sources") -> None:
         """Use the files that an earlier plan of the same run listed, which also saves hashing them again."""
         for name, dataset in self._recipe.datasets.items():
+            if dataset.pooled:  # Pieces are compared by identity, and the earlier plan's outcomes name its own.
+                self._memo.set(("pieces", name), earlier.pieces(name))
             if dataset.source is None:
                 continue
             files = earlier.files(name)

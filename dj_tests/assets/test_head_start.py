@@ -1,5 +1,6 @@
 """`run` begins its steps while Dagster loads, and Dagster's history is as if its ops had done them."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -72,6 +73,19 @@ def test_what_ran_before_dagster_is_in_its_run(web, monkeypatch):
         assert "nothing was published before" in str(merge.asset_materialization.metadata)
 
 
+def test_work_for_a_later_dagster_run_is_reported_once_as_computed(web, monkeypatch):
+    named = {"source": "data", "partition_by": "file", "shards": False}
+    web.recipe({"named": named, "other": {"source": "data", "shards": False}, "web": {"from": ["named", "other"]}})
+    hold_dagster_back(monkeypatch, until=ShardsStep)
+    web.run()
+    with open_instance(web) as instance:
+        assert len(instance.get_runs()) > 1
+        assert not assert_agreement(web, instance).stale
+        records = instance.fetch_materializations(dg.AssetKey(["web", "pool"]), limit=100).records
+        reported = [record.asset_materialization.metadata for record in records]
+        assert {metadata["reused"].value for metadata in reported if "reused" in metadata} == {0}
+
+
 def test_a_failure_before_dagster_fails_its_run_and_the_other_files_go_on(web, monkeypatch):
     web.write("data/c.jsonl", [{"body": "no text"}])
     time.sleep(2 * FINE_TICK_NS / 1e9)
@@ -84,14 +98,16 @@ def test_a_failure_before_dagster_fails_its_run_and_the_other_files_go_on(web, m
         assert assert_agreement(web, instance).stale
 
 
-def test_an_interrupt_while_dagster_loads_stops_the_step(web, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_dagster_loads_stops_the_step(web, monkeypatch, number):
     def work_until_cancelled(step, task, piece):
         while True:
             task.compute.stop_if_cancelled()
             time.sleep(0.01)
 
     def interrupt():
-        raise KeyboardInterrupt
+        assert signal.getsignal(number) is not signal.SIG_DFL
+        signal.raise_signal(number)
 
     monkeypatch.setattr(ShardsStep, "compute", work_until_cancelled)
     hold_dagster_back(monkeypatch, until=ShardsStep, then=interrupt)

@@ -113,6 +113,11 @@ class StepRunner:
         """Return whether any op in this process has started the step in this run, whatever came of it."""
         return step in self._history.started
 
+    def names_with_head_start(self) -> set[str]:
+        """Return the datasets and blends with a step that may have been computed ahead of its op."""
+        head_start = self._head_start
+        return {step.name for step in self.graph.steps if head_start and head_start.has_step(step)}
+
     def _try_to_run(self, step: Step, keys: Collection[str] | None) -> None:
         """Run a step if it has work that can be done, and record its error if it fails."""
         try:

@@ -66,8 +66,14 @@ def _materialize(runner: StepRunner, step: Step) -> Iterator[dg.Output[None] | d
     selected_steps = [other for other in runner.graph.steps if runner.graph.names.step_key(other) in selected_assets]
     errors = _run_own_step(runner, step, selected_steps)
     names_to_sync = _names_to_sync(runner, step, selected_steps, has_failed=bool(errors))
-    if names_to_sync:
-        sync_event_log(runner.reporter, names_to_sync)
+    # Work that was done ahead of its op is that op's to report, unless this failure has it skipped.
+    names_ahead = names_to_sync & runner.names_with_head_start()
+    if errors:
+        names_ahead -= {other.name for other in runner.graph.steps if other is step or step in other.ancestors}
+    if names_to_sync - names_ahead:
+        sync_event_log(runner.reporter, names_to_sync - names_ahead)
+    if names_ahead:
+        sync_event_log(runner.reporter, names_ahead, markers_only=True)
     check_results = runner.check_results.get(step, [])
     if errors:
         yield from check_results
