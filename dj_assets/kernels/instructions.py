@@ -8,6 +8,10 @@ from typing import Any
 
 VECTOR_BYTES = 32
 """How many bytes `match_bytes` tests at once."""
+HASH_MASK = 2**63 - 1
+"""Keeps the low 63 bits of a hash, so that it fits a signed 64-bit integer."""
+HASH_FACTOR = 0x5851F42D4C957F2D
+"""The multiplier of kernels' hashes: an odd number that spreads bits well."""
 
 
 def unsigned(index: int) -> int:
@@ -16,6 +20,20 @@ def unsigned(index: int) -> int:
     Use the result only as an index. Compiled, it has an unsigned type, which Numba may turn into a float in arithmetic.
     """
     return index
+
+
+def non_negative(index: int) -> int:
+    """Like `unsigned`, for an index that goes into further arithmetic, as the result is still a signed integer."""
+    return index & HASH_MASK
+
+
+def multiply_add(value: int, factor: int, addend: int) -> int:
+    """Return `value * factor + addend` modulo 2**63, for hashing."""
+    return (value * factor + addend) & HASH_MASK
+
+
+def prefetch(array: Any, index: int) -> None:
+    """Have the processor start to fetch an item that will soon be needed, and do not wait for it."""
 
 
 def lowest_bit(mask: int) -> int:

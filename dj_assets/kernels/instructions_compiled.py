@@ -4,13 +4,16 @@ An *intrinsic* is a function that writes LLVM's instructions itself. LLVM turns 
 processor has.
 """
 
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
-from dj_assets.kernels.instructions import VECTOR_BYTES, copy_bytes, lowest_bit, match_bytes, unequal_bytes, unsigned
+from dj_assets.kernels import instructions
+from dj_assets.kernels.instructions import HASH_MASK, VECTOR_BYTES
+from dj_assets.kernels.numba_compat import NUMBA_OPTIONS
 
 BIT = ir.IntType(1)
 BYTE = ir.IntType(8)
@@ -109,12 +112,35 @@ def _copy_bytes(source: Any, start: int, end: int, target: Any, target_start: in
     return target_start + end - start
 
 
-def register_instructions(options: dict[str, Any]) -> None:
-    def register(plain: Any, compiled: Any) -> None:
-        overload(plain, options, strict=False)(lambda *_: compiled)
+def _non_negative(index: int) -> int:
+    return index & HASH_MASK
 
-    register(unsigned, _unsigned)
-    register(lowest_bit, _lowest_bit)
-    register(match_bytes, _match_bytes)
-    register(unequal_bytes, _unequal_bytes)
-    register(copy_bytes, _copy_bytes)
+
+def _multiply_add(value: int, factor: int, addend: int) -> Any:
+    """Numba assumes that signed arithmetic never overflows, and would drop the mask."""
+    return types.int64((types.uint64(value) * types.uint64(factor) + types.uint64(addend)) & types.uint64(HASH_MASK))
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    address = builder.bitcast(builder.gep(array.data, [arguments[1]]), BYTE.as_pointer())
+    options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # For reading, into all caches, as data.
+    function_type = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *options)])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=function_type), [address, *options])
+    return context.get_dummy_value()
+
+
+@cache
+def register_instructions() -> None:
+    def register(plain: Any, compiled: Any) -> None:
+        overload(plain, NUMBA_OPTIONS | {"forceinline": True}, strict=False)(lambda *_: compiled)
+
+    register(instructions.unsigned, _unsigned)
+    register(instructions.non_negative, _non_negative)
+    register(instructions.multiply_add, _multiply_add)
+    register(instructions.lowest_bit, _lowest_bit)
+    register(instructions.match_bytes, _match_bytes)
+    register(instructions.unequal_bytes, _unequal_bytes)
+    register(instructions.copy_bytes, _copy_bytes)
+    type_callable(instructions.prefetch)(lambda _: lambda array, index: types.none)
+    lower_builtin(instructions.prefetch, types.Array, types.Integer)(_emit_prefetch)

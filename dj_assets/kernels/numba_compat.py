@@ -11,12 +11,12 @@ from llvmlite import binding
 from dj_assets.kernels.arguments import ArgumentType
 from dj_assets.kernels.machine_code import MachineCode
 
-WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-"""Leaves out the code that lets Python call the function, which needs Numba's runtime."""
+NUMBA_OPTIONS = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+"""Leaves out all that needs Numba's runtime: its memory management, and the code that lets Python call a function."""
 
 
 def compile_to_machine_code(dispatcher: Any, argument_types: Sequence[ArgumentType]) -> MachineCode:
-    """`dispatcher` is what `numba.njit` has returned, with the options `WITHOUT_WRAPPERS`."""
+    """`dispatcher` is what `numba.njit` has returned, with `NUMBA_OPTIONS`."""
     signature = tuple(map(_numba_type, argument_types))
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]

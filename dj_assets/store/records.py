@@ -10,12 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dj_assets.store.hashing import hash_file
-from dj_assets.store.notes import FORMAT, FORMAT_WITH_EDITS, read_note, write_note
+from dj_assets.store.notes import FORMAT, FORMAT_WITH_OVERLAYS, read_note, write_note
 from dj_resources.storage import Folder
 
 RECORDS = ".work/records"
-EDITS_FILE_SUFFIX = ".edits.arrow"
-"""How the name of an overlay's stream ends if it has edits."""
 
 Facts = TypeVar("Facts", bound=Mapping[str, object])
 
@@ -96,9 +94,9 @@ def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) ->
         if entry := folder.stat(blob.path):
             # A checksum stays the same when another run writes the same file again.
             stamps[blob.path] = entry.checksum_stamp or entry.stamp
-    has_edits = any(blob.path.endswith(EDITS_FILE_SUFFIX) for blob in result.blobs())
+    has_overlays = any(table.overlays for table in result.tables.values())
     record = {
-        "format": FORMAT_WITH_EDITS if has_edits else FORMAT,
+        "format": FORMAT_WITH_OVERLAYS if has_overlays else FORMAT,
         "rows": result.rows,
         "rejected": result.rejected,
         "tables": {name: table if table.overlays else table[:-1] for name, table in result.tables.items()},

@@ -17,7 +17,7 @@ from dj_assets.columnar import arrays
 from dj_assets.store.blobs import BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.overlays import apply_overlay, overlay_columns_for, overlay_of_edits
-from dj_assets.store.records import EDITS_FILE_SUFFIX, Blob, Overlay, Table
+from dj_assets.store.records import Blob, Overlay, Table
 from dj_resources.storage import Folder
 
 # Arrow's own threads would only compete with the workers.
@@ -80,8 +80,6 @@ class RowDigest:
 class TableWriter:
     """Writes a new table, which is thrown away unless `finish` is called. A table without rows takes no file."""
 
-    _file_suffix = ".arrow"
-
     def __init__(self, folder: Folder, compresses_text: bool = False) -> None:
         self._folder = folder
         self._compresses_text = compresses_text
@@ -107,7 +105,7 @@ class TableWriter:
         if self._blob is None:
             return Table()
         self._stream.close()
-        return Table(self._digest.hexdigest(), self._digest.rows, self._blob.finish(self._file_suffix))
+        return Table(self._digest.hexdigest(), self._digest.rows, self._blob.finish(".arrow"))
 
     def __enter__(self) -> Self:
         return self
@@ -167,8 +165,6 @@ class OverlayWriter(TableWriter):
 
 class EditWriter(OverlayWriter):
     """Writes a table that is its parent with some strings changed. Only the differences are stored."""
-
-    _file_suffix = EDITS_FILE_SUFFIX
 
     def add_edited(self, batch: pa.RecordBatch, edited: pa.RecordBatch) -> None:
         """Call this for every batch of the parent, in order."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.kernels import HASH_FACTOR, kernel, kernel_helper, multiply_add
-from dj_assets.kernels.instructions import lowest_bit, unsigned
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import HASH_FACTOR, lowest_bit, multiply_add, unsigned
 from dj_assets.text.characters import Characters
 from dj_assets.text.spans import Spans
 

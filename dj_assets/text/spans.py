@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
-from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, kernel_helper, multiply_add
-from dj_assets.kernels.instructions import unsigned
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import HASH_FACTOR, HASH_MASK, multiply_add, unsigned
 from dj_assets.text.characters import Characters, case_folding_table, membership_table
 
 NO_WINDOW = -1

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from dj_assets.store import notes
-from dj_assets.store.notes import FORMAT, NEWEST_FORMAT
+from dj_assets.store.notes import NEWEST_FORMAT
 from dj_tests.loaders import in_order
 from dj_tests.project import Project, click, docs
 from dj_tests.servers import ScriptedModel
@@ -27,7 +27,8 @@ def write_project(project):
     mix = {"train": {"blend": [{"dataset": "web"}, {"dataset": "pairs"}]}}
     project.recipe(datasets, blends={"mix": mix}, models={"m": {"url": "${MODEL_URL}", "model": "scripted"}})
     for label, values in (("old", "bba"), ("new", "aac")):
-        project.write("pages.jsonl", [*docs(label, 3), *docs(label, 1), {"text": "x"}])
+        untidy = [{"text": doc["text"].replace(" ", "  ")} for doc in docs(label, 1)]
+        project.write("pages.jsonl", [*docs(label, 3), *untidy, {"text": "x"}])
         project.write("day", "".join(click(1, [2], [value]) for value in values))
         project.build()
         if label == "old":
@@ -55,7 +56,7 @@ def test_a_stored_output_opens_whole(project, model, monkeypatch, store):
 
 
 def test_this_format_has_its_store():
-    assert (STORES / f"format-{FORMAT}.tar.xz").exists()
+    assert (STORES / f"format-{NEWEST_FORMAT}.tar.xz").exists()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_a_newer_format_is_refused_before_anything_is_written(project, command):
     assert list(project.out.iterdir()) == [note]
 
 
-def test_a_release_that_knows_no_edits_refuses_only_the_results_that_have_them(project, monkeypatch):
+def test_a_release_that_knows_no_overlays_refuses_only_the_results_that_have_them(project, monkeypatch):
     project.write("data/a.jsonl", docs("a", 3))
     project.recipe({"plain": {"source": "data"}, "cleaned": {"source": "data", "filter": ["normalize_whitespace"]}})
     project.build()
@@ -89,5 +90,5 @@ if __name__ == "__main__":
         os.environ["MODEL_URL"] = server.settings["url"]
         write_project(Project(folder))
         server.shutdown()
-        with tarfile.open(STORES / f"format-{FORMAT}.tar.xz", "x:xz") as packed:
+        with tarfile.open(STORES / f"format-{NEWEST_FORMAT}.tar.xz", "x:xz") as packed:
             packed.add(folder, ".", filter=_nameless)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dj_assets.kernels import kernel, kernel_helper, unsigned
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import non_negative
 
 DENSE_COUNT = 13  # The decimal numbers in a line.
 SPARSE_COUNT = 26  # The hexadecimal categories in a line.
@@ -33,7 +34,7 @@ DIGIT_VALUES = np.array(
 
 @kernel_helper
 def _is_decimal_digit(data: Any, at: int) -> bool:
-    return bool(ZERO <= data[unsigned(at)] <= NINE)
+    return bool(ZERO <= data[non_negative(at)] <= NINE)
 
 
 @kernel_helper
@@ -41,19 +42,19 @@ def _parse_number(data: Any, start: int) -> tuple[int, float]:
     """Return the position after a decimal number, and its value, which is NaN if there is no number."""
     at = start
     sign = 1.0
-    if data[unsigned(at)] == MINUS and _is_decimal_digit(data, at + 1):
+    if data[non_negative(at)] == MINUS and _is_decimal_digit(data, at + 1):
         sign = -1.0
         at += 1
     # An integer is quicker to add digits to than a float, which takes over where it would have to round.
     whole = 0
     while _is_decimal_digit(data, at) and whole < EXACT_FLOAT_LIMIT:
-        whole = whole * 10 + data[unsigned(at)] - ZERO
+        whole = whole * 10 + data[non_negative(at)] - ZERO
         at += 1
     value = float(whole)
     while _is_decimal_digit(data, at):
         value = value * 10 + (data[at] - ZERO)
         at += 1
-    if data[unsigned(at)] == DOT and at > start:
+    if data[non_negative(at)] == DOT and at > start:
         at += 1
         scale = 1.0
         while _is_decimal_digit(data, at):
@@ -67,7 +68,7 @@ def _parse_number(data: Any, start: int) -> tuple[int, float]:
 @kernel_helper
 def _parse_category(data: Any, start: int, digits: Any) -> tuple[int, int]:
     """Return the position after up to eight hexadecimal digits, and their value, which is 0 if there are none."""
-    at = unsigned(start)
+    at = non_negative(start)
     # Nearly all categories have eight digits, and a loop of known length is far quicker.
     if at < len(data) - MAX_HEX_DIGITS:
         code = 0
@@ -101,17 +102,17 @@ def _parse_features(
     for index in range(DENSE_COUNT):
         start = at
         at, value = _parse_number(data, at)
-        numbers[unsigned(row * DENSE_COUNT + index)] = value
+        numbers[non_negative(row * DENSE_COUNT + index)] = value
         if at - start > MAX_NUMBER_CHARS:
             return at, column + index
-        if data[unsigned(at)] != delimiter:
+        if data[non_negative(at)] != delimiter:
             return at, _status_of_early_end(data, at, column + index)
         at += 1
     column += DENSE_COUNT
     for index in range(SPARSE_COUNT - 1):
         at, code = _parse_category(data, at, digits)
-        categories[unsigned(row * SPARSE_COUNT + index)] = code
-        if data[unsigned(at)] != delimiter:
+        categories[non_negative(row * SPARSE_COUNT + index)] = code
+        if data[non_negative(at)] != delimiter:
             return at, _status_of_early_end(data, at, column + index)
         at += 1
     at, code = _parse_category(data, at, digits)

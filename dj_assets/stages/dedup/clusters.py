@@ -21,7 +21,8 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.task import TaskContext
-from dj_assets.kernels import HASH_MASK, kernel, kernel_helper
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import HASH_MASK
 
 ALONE = 0
 """The link of a document that matches no other."""

@@ -22,7 +22,8 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.fields.reading import read_field
-from dj_assets.kernels import HASH_FACTOR, HASH_MASK, kernel, multiply_add
+from dj_assets.kernels import kernel
+from dj_assets.kernels.instructions import HASH_FACTOR, HASH_MASK, multiply_add
 from dj_assets.rows.media import without_inferred_mark
 from dj_assets.rows.schema import RowSchema
 from dj_assets.stages.dedup.config import DocumentConfig, Exact, Near, NgramConfig, Simhash

@@ -6,7 +6,8 @@
 import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.kernels import kernel, prefetch, unsigned
+from dj_assets.kernels import kernel
+from dj_assets.kernels.instructions import non_negative, prefetch
 
 CODE_BITS = 32
 """A key has its code in this many low bits, and its column above them."""
@@ -34,9 +35,9 @@ def count_runs(codes: NumpyArray, first_column: int, rows: int, keys: NumpyArray
         count = 1
         # A run is written again with each of its codes, which is quicker than a branch that is hard to predict.
         for index in range(column * rows, end - 1):
-            keys[unsigned(found)] = column_bits | codes[unsigned(index)]
-            counts[unsigned(found)] = count
-            continues = codes[unsigned(index)] == codes[unsigned(index + 1)]
+            keys[non_negative(found)] = column_bits | codes[non_negative(index)]
+            counts[non_negative(found)] = count
+            continues = codes[non_negative(index)] == codes[non_negative(index + 1)]
             found += 1 - continues
             count = count * continues + 1
         keys[found] = column_bits | codes[end - 1]
@@ -49,9 +50,9 @@ def count_runs(codes: NumpyArray, first_column: int, rows: int, keys: NumpyArray
 def add_counts(codes: NumpyArray, counts: NumpyArray, totals: NumpyArray, seen: NumpyArray, seen_count: int) -> int:
     """Add each count to the total at its code. Append the codes that had none to `seen`, and return its new length."""
     for index in range(len(codes)):
-        prefetch(totals, codes[unsigned(min(index + PREFETCH_DISTANCE, len(codes) - 1))] + 0)
+        prefetch(totals, codes[non_negative(min(index + PREFETCH_DISTANCE, len(codes) - 1))] + 0)
         code = codes[index]
-        seen[unsigned(seen_count)] = code
+        seen[non_negative(seen_count)] = code
         seen_count += totals[code] == 0
         totals[code] += counts[index]
     return seen_count
@@ -61,7 +62,7 @@ def add_counts(codes: NumpyArray, counts: NumpyArray, totals: NumpyArray, seen: 
 def take_totals(codes: NumpyArray, totals: NumpyArray, counts: NumpyArray) -> None:
     """Move the total of each code to `counts`, and leave a zero in its place."""
     for index in range(len(codes)):
-        prefetch(totals, codes[unsigned(min(index + PREFETCH_DISTANCE, len(codes) - 1))] + 0)
+        prefetch(totals, codes[non_negative(min(index + PREFETCH_DISTANCE, len(codes) - 1))] + 0)
         counts[index] = totals[codes[index]]
         totals[codes[index]] = 0
 
@@ -75,9 +76,9 @@ def write_sort_keys(codes: NumpyArray, width: int, powers_of_ten: NumpyArray, so
     """
     for index in range(len(codes)):
         length = width
-        while length > 1 and codes[index] < powers_of_ten[unsigned(length - 1)]:
+        while length > 1 and codes[index] < powers_of_ten[non_negative(length - 1)]:
             length -= 1
-        sort_keys[index] = codes[index] * powers_of_ten[unsigned(width - length)] << LENGTH_BITS | length
+        sort_keys[index] = codes[index] * powers_of_ten[non_negative(width - length)] << LENGTH_BITS | length
 
 
 @kernel(interpreted_rate=500_000)
@@ -85,14 +86,14 @@ def write_lines(sort_keys: NumpyArray, width: int, text: NumpyArray) -> int:
     """Write the line of each sort key to `text`, and return the number of bytes."""
     at = 0
     for sort_key in sort_keys:
-        number = unsigned(sort_key >> LENGTH_BITS)
+        number = non_negative(sort_key >> LENGTH_BITS)
         # The zeros that were added on the right are written too, and the next line then overwrites them.
         for place in range(width - 1, -1, -1):
-            rest = unsigned(number) // 10
-            text[unsigned(at + place)] = ZERO + number - 10 * rest
+            rest = non_negative(number) // 10
+            text[non_negative(at + place)] = ZERO + number - 10 * rest
             number = rest
         at += sort_key & LENGTH_MASK
-        text[unsigned(at)] = NEWLINE
+        text[non_negative(at)] = NEWLINE
         at += 1
     return at
 
@@ -108,12 +109,12 @@ def read_lines(text: NumpyArray, codes: NumpyArray) -> int:
     while at < len(text):
         start = at
         code = 0
-        while ZERO <= text[unsigned(at)] <= NINE and at - start < MAX_DIGITS:
-            code = code * 10 + text[unsigned(at)] - ZERO
+        while ZERO <= text[non_negative(at)] <= NINE and at - start < MAX_DIGITS:
+            code = code * 10 + text[non_negative(at)] - ZERO
             at += 1
-        if text[unsigned(at)] != NEWLINE or at == start or code >> CODE_BITS:
+        if text[non_negative(at)] != NEWLINE or at == start or code >> CODE_BITS:
             return -1
-        codes[unsigned(count)] = code
+        codes[non_negative(count)] = code
         count += 1
         at += 1
     return count

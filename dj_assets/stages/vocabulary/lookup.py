@@ -14,7 +14,8 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.engine.task import TaskContext
-from dj_assets.kernels import kernel, kernel_helper, prefetch, unsigned
+from dj_assets.kernels import kernel, kernel_helper
+from dj_assets.kernels.instructions import non_negative, prefetch
 from dj_assets.rows.schema import WHOLE_NUMBER_WITH_FRACTION
 from dj_assets.stages.vocabulary import criteo_kernels
 from dj_assets.stages.vocabulary.categories import CriteoCodec, StringCodec, codec_for
@@ -136,9 +137,9 @@ def _probe(low: int, high: int, code_words: int, start: int, end: int, slots: Nu
     """Return the index in `slots` at which the id of a code is, or would go."""
     slot = _first_slot(low, start, end)
     while True:
-        code_index = unsigned(slot * (code_words + 1))
-        id_index = unsigned(code_index + code_words)
-        if (slots[code_index] == low and slots[unsigned(id_index - 1)] == high) or slots[id_index] == 0:
+        code_index = non_negative(slot * (code_words + 1))
+        id_index = non_negative(code_index + code_words)
+        if (slots[code_index] == low and slots[non_negative(id_index - 1)] == high) or slots[id_index] == 0:
             return id_index
         slot = slot + 1 if slot + 1 < end else start
 
@@ -171,11 +172,11 @@ def _search_rows(
         for column in range(column_count):
             start = table_starts[column]
             end = table_starts[column + 1]
-            later_low = words[unsigned((later_row_start + column) * code_words)]
+            later_low = words[non_negative((later_row_start + column) * code_words)]
             prefetch(slots, _first_slot(later_low, start, end) * (code_words + 1))
-            index = unsigned(row_start + column)
-            low = words[unsigned(index * code_words)]
-            high = words[unsigned(index * code_words + code_words - 1)]
+            index = non_negative(row_start + column)
+            low = words[non_negative(index * code_words)]
+            high = words[non_negative(index * code_words + code_words - 1)]
             ids[index] = slots[_probe(low, high, code_words, start, end, slots)] - 1
 
 

@@ -13,6 +13,7 @@ from dj_assets import kernels
 from dj_assets.filters import RULES
 from dj_assets.filters.masking import LINK
 from dj_assets.io.json_scan import scan_fields
+from dj_assets.kernels.instructions import HASH_FACTOR
 from dj_assets.text import splitting
 from dj_assets.text.characters import Characters
 from dj_assets.text.editing import translate
@@ -54,19 +55,19 @@ def plain_split(text, splitter):
 
 
 def mixed(value):
-    value = (value ^ (value >> 31)) * kernels.HASH_FACTOR % 2**63
+    value = (value ^ (value >> 31)) * HASH_FACTOR % 2**63
     return value ^ (value >> 29)
 
 
 def plain_hash(word):
-    value = kernels.HASH_FACTOR
+    value = HASH_FACTOR
     for character in word:
-        value = (value ^ ord(character)) * kernels.HASH_FACTOR % 2**63
+        value = (value ^ ord(character)) * HASH_FACTOR % 2**63
     return mixed(value)
 
 
 def plain_window(hashes):
-    return mixed(sum(value * kernels.HASH_FACTOR**power for power, value in enumerate(reversed(hashes))) % 2**63)
+    return mixed(sum(value * HASH_FACTOR**power for power, value in enumerate(reversed(hashes))) % 2**63)
 
 
 def plain_repeats(words, size, overlapping):

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from dj_assets.columnar.arrays import NumpyArray
-from dj_assets.kernels import kernel, unsigned
+from dj_assets.kernels import kernel
+from dj_assets.kernels.instructions import non_negative
 from dj_assets.settings import quoted
 from dj_assets.stages.vocabulary.description import NumberDescription
 from dj_assets.stages.vocabulary.spec import VocabularySpec
@@ -46,9 +47,9 @@ def _look_up_small_counts(numbers: NumpyArray, table: NumpyArray, found: NumpyAr
     other_count = 0
     for index in range(len(numbers)):
         number = numbers[index] if numbers[index] > 0 else 0.0
-        entry = unsigned(int(min(number, len(table) - 1.0)))
+        entry = non_negative(int(min(number, len(table) - 1.0)))
         found[index] = table[entry]
-        others[unsigned(other_count)] = index
+        others[non_negative(other_count)] = index
         other_count += entry != number
     return other_count
 
