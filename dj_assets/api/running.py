@@ -11,7 +11,7 @@ from dj_assets.api.displays import Display
 from dj_assets.api.progress import RunProgress
 from dj_assets.api.run_in_dagster import run_in_dagster
 from dj_assets.api.run_result import RunResult, summarize_run
-from dj_assets.api.trial import run_trial
+from dj_assets.api.run_without_dagster import run_without_dagster
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.runner import run_step
@@ -57,11 +57,11 @@ class Run:
         for step in steps:
             self._plan.step_fingerprint(step)
 
-    def execute(self) -> None:
+    def execute(self, uses_dagster: bool = True) -> None:
         """Run the stale steps. One that fails stops only those that depend on it, and then `UserError` is raised."""
         with closing(self._plan.resources.compute.processes):
-            if self._plan.recipe_file.trial:
-                run_trial(self._plan, self.stale_steps, self._progress)
+            if self._plan.recipe_file.trial or not uses_dagster:
+                run_without_dagster(self._plan, self.stale_steps, self._progress)
             else:
                 run_in_dagster(self._plan, list(self._pipelines), self.stale_steps, self._progress)
 

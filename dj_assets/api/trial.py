@@ -3,14 +3,8 @@
 A trial runs without Dagster, so that Dagster's history holds only real output.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from dj_assets.api.errors import raise_failures
-from dj_assets.api.progress import RunProgress
-from dj_assets.engine.plan import Plan
-from dj_assets.engine.runner import run_step
-from dj_assets.engine.step import Step
 from dj_assets.recipe import RecipeFile
 from dj_resources.errors import UserError
 
@@ -28,15 +22,3 @@ def as_trial(recipe_file: RecipeFile, rows: int) -> RecipeFile:
         datasets[name] = dataset.model_copy(update={"export": export_without_file})
     recipe = recipe_file.recipe.model_copy(update={"datasets": datasets, "blends": {}})
     return replace(recipe_file, recipe=recipe, trial=rows)
-
-
-def run_trial(plan: Plan, steps: Sequence[Step], progress: RunProgress) -> None:
-    """Run the steps in order. As in any run, one that fails stops only those that depend on it."""
-    failed_steps: set[Step] = set()
-    for step in steps:
-        if failed_steps.isdisjoint(step.ancestors):
-            try:
-                run_step(plan, step, None, progress)
-            except (UserError, OSError):
-                failed_steps.add(step)
-    raise_failures(progress.errors, f"This was a trial, with --limit {plan.recipe_file.trial}.")

@@ -53,6 +53,12 @@ def _run_arguments(command: ArgumentParser) -> None:
         type=_whole_number,
         help="try it on N rows of each source, and publish nothing",
     )
+    command.add_argument(
+        "--no-dagster",
+        dest="uses_dagster",
+        action="store_false",
+        help="leave the run out of Dagster's history, which saves about two seconds",
+    )
 
 
 def _status_arguments(command: ArgumentParser) -> None:

@@ -30,7 +30,7 @@ def start() -> NoReturn:
 
     process.collect_garbage_rarely()
     process.reuse_memory()
-    process.switch_threads_often()
+    process.switch_threads_often_at_first()
     process.escape_logs_and_tracebacks()
     process.print_logged_warnings()
     process.resend_dropped_interrupts()

@@ -23,7 +23,8 @@ M_MMAP_THRESHOLD = -3
 
 MIB = 1 << 20
 MANY_MODULES = 100
-THREAD_SWITCH_SECONDS = 0.0002
+DAGSTER_LOAD_SECONDS = 6
+THREAD_SWITCH_SECONDS = 0.0001
 """Python's default is 5 ms, which a worker would wait dozens of times for each batch."""
 INTERRUPT_EXCEPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
 """The exceptions that Ctrl-C raises. They are matched by name, so that Dagster need not be imported."""
@@ -48,8 +49,14 @@ def collect_garbage_rarely() -> None:
     gc.callbacks.append(freeze_after_imports)
 
 
-def switch_threads_often() -> None:
-    """Let a worker that returns from native code have the interpreter soon, while another thread runs plain Python."""
+def switch_threads_often_at_first() -> None:
+    """Let a worker that returns from native code have the interpreter soon, while another thread loads Dagster.
+
+    Later this would only slow down threads that all run Python.
+    """
+    restore = threading.Timer(DAGSTER_LOAD_SECONDS, sys.setswitchinterval, [sys.getswitchinterval()])
+    restore.daemon = True
+    restore.start()
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
 
 

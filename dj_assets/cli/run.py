@@ -19,7 +19,7 @@ from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
 
 
-def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
+def run(recipe: str, as_json: bool, trial_rows: int | None, uses_dagster: bool) -> int:
     started_at = time.monotonic()
     recipe_file = load_recipe(recipe)
     if trial_rows is not None:
@@ -29,7 +29,7 @@ def run(recipe: str, as_json: bool, trial_rows: int | None) -> int:
     try:
         # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
         with closing(display), redirect_stdout(sys.stderr), sigterm_as_interrupt():
-            current_run.execute()
+            current_run.execute(uses_dagster)
     finally:  # A run that fails or is interrupted may still have published some datasets.
         _print_summary(current_run.result(), as_json)
 

@@ -50,6 +50,15 @@ def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Pr
     return outcome
 
 
+def has_ready_work(plan: Plan, step: Step, partitions: Partitions | None) -> bool:
+    """Return whether the step has a stale result whose inputs are fresh."""
+    plan.invalidate()
+    if isinstance(step, DatasetStep):
+        # The test below would fail here: the step may have no fingerprint until it has run its own preconditions.
+        return all(plan.is_fresh(dep) for dep in step.deps) and not plan.is_fresh(step)
+    return any(plan.fingerprint(step, unit) for unit in _stale_units(plan, step, partitions))
+
+
 def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
     plan.invalidate()
     if partitions is None or plan.covers(step, partitions):

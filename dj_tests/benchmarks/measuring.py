@@ -20,6 +20,7 @@ from dj_resources.compute import available_cores
 BIN = Path(sys.executable).parent
 PEER_SCRIPTS = Path(__file__).parent / "peers"
 SAMPLE_SECONDS = 0.2
+NO_DAGSTER = ("--no-dagster",)
 PEERS = {
     "data-juicer": ["py-data-juicer==1.6.1", "aiohttp", "ray", "torch==2.13.0"],
     "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
@@ -117,16 +118,17 @@ def generate(kind, *arguments):
     subprocess.run([sys.executable, "-m", "dj_tests.benchmarks.generating", kind, *map(str, arguments)], check=True)
 
 
-def first_run(folder, dataset, error=None, **settings):
+def first_run(folder, dataset, error=None, flags=(), **settings):
     """`dj-assets run` with no output and no Dagster state."""
     for state in ("out", ".dj-assets"):
         shutil.rmtree(folder / state, ignore_errors=True)
     (folder / "recipe.yaml").write_text(json.dumps({**settings, "datasets": {"data": dataset}}))
-    return run_again(folder, error)
+    return run_again(folder, error, flags)
 
 
-def run_again(folder, error=None):
-    return timed(BIN / "dj-assets", "run", "recipe.yaml", "--json", cwd=folder, env={"DAGSTER_HOME": ""}, error=error)
+def run_again(folder, error=None, flags=()):
+    command = (BIN / "dj-assets", "run", "recipe.yaml", "--json", *flags)
+    return timed(*command, cwd=folder, env={"DAGSTER_HOME": ""}, error=error)
 
 
 def summary(timing):

@@ -7,7 +7,18 @@ import subprocess
 import time
 from unittest import mock
 
-from dj_tests.benchmarks.measuring import BIN, first_run, generate, median, peer, run_again, summary, timed, verdict
+from dj_tests.benchmarks.measuring import (
+    BIN,
+    NO_DAGSTER,
+    first_run,
+    generate,
+    median,
+    peer,
+    run_again,
+    summary,
+    timed,
+    verdict,
+)
 
 REPEATS = 7
 THEIRS = {
@@ -40,6 +51,9 @@ def beside_data_juicer(folder):
     assert summary(first)["stages"]["filter"]["rows"] == len((folder / "theirs/out.jsonl").read_text().splitlines())
     print(f"  Data-Juicer {theirs.seconds:.2f} s, first run {first.seconds:.2f} s, nothing to do {again.seconds:.2f} s")
     verdict("first run / Data-Juicer", first.seconds / theirs.seconds, at_most=0.35)
+    bare = median(first_run(folder, OURS, flags=NO_DAGSTER) for _ in range(REPEATS))
+    print(f"  with --no-dagster, {bare.seconds / theirs.seconds:.2f} of its time: {bare}")
+    first_run(folder, OURS)
     verdict("nothing to do / Data-Juicer", again.seconds / theirs.seconds, at_most=0.25)
     verdict("--help, seconds", usage.seconds, at_most=1)
     verdict("first line of progress, seconds", median(_first_line(folder) for _ in range(REPEATS)), at_most=1)

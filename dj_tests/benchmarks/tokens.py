@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tarfile
 
-from dj_tests.benchmarks.measuring import PEER_SCRIPTS, first_run, generate, median, peer, timed, verdict
+from dj_tests.benchmarks.measuring import NO_DAGSTER, PEER_SCRIPTS, first_run, generate, median, peer, timed, verdict
 
 MEGABYTES = 200
 ROUNDS = 5
@@ -30,6 +30,8 @@ def beside_gigatoken(folder):
     print(f"  Polars, gigatoken and NumPy, to one file: {theirs}")
     print(f"  ours, to indexed shards: {ours}")
     verdict("our time / theirs", ours.seconds / theirs.seconds, at_most=1.5)
+    bare = median(first_run(folder, DATASET, flags=NO_DAGSTER) for _ in range(ROUNDS))
+    print(f"  with --no-dagster, {bare.seconds / theirs.seconds:.2f} times their time: {bare}")
 
 
 def with_every_character(folder):

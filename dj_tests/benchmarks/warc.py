@@ -5,7 +5,17 @@ import shutil
 import subprocess
 import sys
 
-from dj_tests.benchmarks.measuring import BIN, PEER_SCRIPTS, first_run, median, megabytes, peer, timed, verdict
+from dj_tests.benchmarks.measuring import (
+    BIN,
+    NO_DAGSTER,
+    PEER_SCRIPTS,
+    first_run,
+    median,
+    megabytes,
+    peer,
+    timed,
+    verdict,
+)
 
 PAGES = 2074
 """Each file has each of the 61 real pages 17 times."""
@@ -67,3 +77,5 @@ def beside_datatrove(folder):
     print(f"  dj-assets with resiliparse: {fast}")
     assert len(_our_texts(folder)) == PAGES
     verdict("times the speed of its faster run", min(timings).seconds / fast.seconds, at_least=8)
+    bare = first_run(folder, {"source": {"path": "data", "html": {"extractor": "resiliparse"}}}, flags=NO_DAGSTER)
+    print(f"  with --no-dagster, {min(timings).seconds / bare.seconds:.2f} times its speed: {bare}")

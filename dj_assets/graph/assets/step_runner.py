@@ -16,7 +16,7 @@ from dj_assets.engine.head_start import FinishedStep, HeadStart
 from dj_assets.engine.pieces import Partitions
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.reasons import why_computed
-from dj_assets.engine.runner import IncompleteStep, run_step
+from dj_assets.engine.runner import IncompleteStep, has_ready_work, run_step
 from dj_assets.engine.step import DatasetStep, PieceStep, Step
 from dj_assets.graph.assets.checks import asset_check_result, checks_of_step, report_check_without_run
 from dj_assets.graph.compat.runs import set_partition_in_memory
@@ -121,7 +121,7 @@ class StepRunner:
     def _try_to_run(self, step: Step, keys: Collection[str] | None) -> None:
         """Run a step if it has work that can be done, and record its error if it fails."""
         try:
-            if self._has_ready_work(step, keys):
+            if has_ready_work(self.plan, step, self.graph.partitions.to_engine(step, keys)):
                 self.run(step, keys)
         except IncompleteStep as error:
             if error.broken:  # Otherwise it only waits for an earlier step.
@@ -130,15 +130,6 @@ class StepRunner:
             self._history.failures[step] = error
             if isinstance(step, DatasetStep):
                 self.reporter.report_failed(step, [None])
-
-    def _has_ready_work(self, step: Step, keys: Collection[str] | None) -> bool:
-        """Return whether the step has a stale result whose inputs are fresh."""
-        self.plan.invalidate()
-        if isinstance(step, DatasetStep):
-            # The test below would fail here: the step may have no fingerprint until it has run its own preconditions.
-            return all(self.plan.is_fresh(dep) for dep in step.deps) and not self.plan.is_fresh(step)
-        results = self.plan.results(step, self.graph.partitions.to_engine(step, keys))
-        return any(result is None and self.plan.fingerprint(step, unit) for unit, result in results.items())
 
     def _register_partitions(self, step: Step) -> None:
         partitions = self.graph.partitions
