@@ -16,6 +16,8 @@ LabelledBatch = tuple[str, pa.RecordBatch]
 
 MAX_ROWS_MEASURED = 1 << 16
 """How many rows are measured at once, since their sizes take memory too."""
+MIN_LONE_GROUP_BYTES = 1 << 20
+"""A multiple of rows that takes this much is worth a batch of its own."""
 
 
 def ranges_within(sizes: NumpyArray, max_bytes: int) -> Iterator[slice]:
@@ -76,19 +78,28 @@ def _take_joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 def in_multiples(batches: Iterable[LabelledBatch], rows: int) -> Iterator[LabelledBatch]:
     """Yield batches whose lengths are multiples of the count `rows`, except for the last one of each label."""
-    waiting: dict[str, list[pa.RecordBatch]] = {}
+    waiting: dict[str, list[pa.RecordBatch]] = defaultdict(list)
     for label, batch in batches:
-        parts = waiting.setdefault(label, [])
-        count = sum(map(len, parts))
-        if count >= rows:
-            joined = _take_joined(parts)
-            end = count - count % rows
-            if end < count:
-                parts.append(joined.slice(end))
-            yield label, joined.slice(0, end)
-        parts.append(batch)
+        parts = waiting[label]
+        missing_rows = -sum(map(len, parts)) % rows
+        if len(batch) < missing_rows:
+            parts.append(batch)
+            continue
+        start = 0
+        end = len(batch) - (len(batch) - missing_rows) % rows
+        if parts:
+            # Joining copies the rows, so where they are large it takes only those that complete the waiting ones.
+            is_large = batch.nbytes * rows >= MIN_LONE_GROUP_BYTES * len(batch)
+            start = missing_rows if is_large else end
+            parts.append(batch[:start])
+            yield label, _take_joined(parts)
+        if start < end:
+            yield label, batch[start:end]
+        if end < len(batch):
+            parts.append(batch[end:])
     for label, parts in waiting.items():
-        yield label, _take_joined(parts)
+        if parts:
+            yield label, _take_joined(parts)
 
 
 def in_row_groups(batches: Iterable[LabelledBatch], rows: int, max_bytes: int) -> Iterator[LabelledBatch]:

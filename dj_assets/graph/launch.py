@@ -18,7 +18,12 @@ from dj_assets.graph.build import build_graph, definitions_of
 from dj_assets.graph.compat.alembic_scripts import cached_migration_scripts
 from dj_assets.graph.compat.definitions import resolve_job
 from dj_assets.graph.compat.runs import NO_OUTPUT_CAPTURE, is_interruption
-from dj_assets.graph.compat.sqlite import fast_event_log
+from dj_assets.graph.compat.sqlite import (
+    begin_log_of_runless_events,
+    fast_database_creation,
+    fast_event_log,
+    fast_run_storage,
+)
 from dj_assets.graph.run_batches import RunBatch, batch_by_scheme
 from dj_assets.graph.run_tags import writing_run_tags
 from dj_assets.graph.staleness.event_log_sync import sync_event_log
@@ -35,8 +40,10 @@ def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
     overrides = {"compute_logs": NO_OUTPUT_CAPTURE}
     with (
         cached_migration_scripts(),
+        fast_database_creation(home),
         dg.DagsterInstance.local_temp(str(home), overrides=overrides) as instance,
         fast_event_log(instance),
+        fast_run_storage(instance),
     ):
         yield instance
 
@@ -55,6 +62,7 @@ def materialize(head_start: HeadStart, steps: Sequence[Step], home: Path, progre
     pending = [step for step in graph.steps if str(step) in step_names]
     messages = []
     with open_instance(home) as instance:
+        begin_log_of_runless_events(instance)
         while pending:
             batch = batch_by_scheme(graph, pending)[0]
             result = _execute_batch(graph, definitions, instance, batch)

@@ -4,9 +4,9 @@ import json
 
 from dj_tests.benchmarks.measuring import first_run, generate, published_digest, verdict
 
-FILTER_MEGABYTES = 96
+FILTER_MEGABYTES = 200
 FTFY_MEGABYTES = 5
-LANGUAGE_MEGABYTES = 200
+LANGUAGE_MEGABYTES = 100
 FILES = 8
 QUALITY_FILTER = '''
 import re

@@ -1,21 +1,26 @@
-"""Speeds up Dagster's SQLite event log, by replacing methods on one storage object for the length of a `with` block.
+"""Speeds up Dagster's SQLite databases, by replacing methods on one storage object for the length of a `with` block.
 
 For each event, Dagster creates engines, opens and closes connections, and asks the database which tables and columns it
-has. That is most of an event's cost. Closing the last connection also syncs the disk, and that sync waits behind the
-gigabytes that a run is writing. The results in the output folder are the truth and this database only a view of them,
+has. That is most of an event's cost. Committing and closing also sync the disk, and that sync waits behind the
+gigabytes that a run has written. The results in the output folder are the truth and this database only a view of them,
 so nothing is lost if a power cut takes the last events.
 
 Dagster keeps one database file for each run and one index for all runs, and calls each file a *shard*. These have
 nothing to do with a dataset's shards.
 """
 
+import sqlite3
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 
 import dagster as dg
 import sqlalchemy
+from dagster._core.instance.utils import RUNLESS_RUN_ID
 from dagster._core.storage.event_log import SqlEventLogStorageTable, SqliteEventLogStorage
+from dagster._core.storage.runs import SqliteRunStorage
 
 BUSY_TIMEOUT_SECONDS = 60
 SCHEMA_QUERIES = ("has_table", "has_asset_key_col", "has_secondary_index")
@@ -38,6 +43,70 @@ def fast_event_log(instance: dg.DagsterInstance) -> Iterator[None]:
         replacements["_has_asset_key_index_cols_on_connection"] = connections.has_index_columns
         with _replaced_methods(storage, replacements):
             yield
+
+
+@contextmanager
+def fast_run_storage(instance: dg.DagsterInstance) -> Iterator[None]:
+    """Keep the connection to the database of runs open. It does nothing to an instance that does not use SQLite."""
+    storage = instance.run_storage
+    if not isinstance(storage, SqliteRunStorage):
+        yield
+        return
+    lock = threading.RLock()
+    with _connect_without_syncing(storage._conn_string) as connection:
+
+        @contextmanager
+        def transaction() -> Iterator[sqlalchemy.Connection]:
+            with lock, nullcontext() if connection.in_transaction() else connection.begin():
+                yield connection
+
+        with _replaced_methods(storage, {"connect": transaction}):
+            yield
+
+
+@contextmanager
+def _connect_without_syncing(url: str) -> Iterator[sqlalchemy.Connection]:
+    """Open a database that has a write-ahead log, as Dagster's do. A power cut can lose commits, but not damage it."""
+    options = {"timeout": BUSY_TIMEOUT_SECONDS, "check_same_thread": False}
+    engine = sqlalchemy.create_engine(url, connect_args=options, poolclass=sqlalchemy.NullPool)
+    # The last connection to close would move the log into the database and sync both. A read-only one cannot.
+    read_only_uri = f"{Path(str(engine.url.database)).absolute().as_uri()}?mode=ro"
+    reader = sqlite3.connect(read_only_uri, BUSY_TIMEOUT_SECONDS, check_same_thread=False, uri=True)
+    with closing(reader), engine.connect() as connection:
+        with connection.begin():
+            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
+        reader.execute("PRAGMA schema_version").fetchall()  # It counts as open only once it has read.
+        yield connection
+
+
+@contextmanager
+def fast_database_creation(home: Path) -> Iterator[None]:
+    """Create the tables of a new database in Dagster's home without syncing, as it has nothing to lose yet.
+
+    Dagster would sync the disk four times for each table and index: some 500 times for a new home.
+    """
+
+    def skip_syncs_if_new(connection: object, _record: object) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            return
+        _, _, file_name = connection.execute("PRAGMA database_list").fetchall()[0]
+        if Path(file_name).is_relative_to(home.resolve()) and Path(file_name).stat().st_size == 0:
+            connection.execute("PRAGMA synchronous = OFF")
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", skip_syncs_if_new)
+    try:
+        yield
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", skip_syncs_if_new)
+
+
+def begin_log_of_runless_events(instance: dg.DagsterInstance) -> None:
+    """Make the first write to that shard, which has to sync, before a run has given the disk much to do."""
+    storage = instance.event_log_storage
+    if isinstance(storage, SqliteEventLogStorage):
+        with storage.run_connection(RUNLESS_RUN_ID) as connection:
+            version = connection.exec_driver_sql("PRAGMA user_version").scalar()
+            connection.exec_driver_sql(f"PRAGMA user_version = {version}")
 
 
 @contextmanager
@@ -69,7 +138,7 @@ def _store_events(storage: SqliteEventLogStorage, events: list[dg.EventLogEntry]
 
 
 @contextmanager
-def _replaced_methods(storage: SqliteEventLogStorage, replacements: Mapping[str, object]) -> Iterator[None]:
+def _replaced_methods(storage: object, replacements: Mapping[str, object]) -> Iterator[None]:
     vars(storage).update(replacements)
     try:
         yield
@@ -96,7 +165,8 @@ class _OpenConnections(ExitStack):
                 pass
         with self._storage._db_lock:
             if shard not in self._connections:
-                self._connections[shard] = self._open(shard)
+                url = self._storage.conn_string_for_shard(shard)
+                self._connections[shard] = self.enter_context(_connect_without_syncing(url))
             connection = self._connections[shard]
             with connection.begin():
                 yield connection
@@ -105,13 +175,3 @@ class _OpenConnections(ExitStack):
         if self._has_index_columns is None:
             self._has_index_columns = self._original_has_index_columns(connection)
         return self._has_index_columns
-
-    def _open(self, shard: str) -> sqlalchemy.Connection:
-        options = {"timeout": BUSY_TIMEOUT_SECONDS, "check_same_thread": False}
-        engine = sqlalchemy.create_engine(self._storage.conn_string_for_shard(shard), connect_args=options)
-        self.callback(engine.dispose)
-        connection = self.enter_context(engine.connect())
-        with connection.begin():
-            # Dagster turns on the write-ahead log, with which NORMAL syncs less than the default and is still safe.
-            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
-        return connection

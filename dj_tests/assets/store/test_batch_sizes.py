@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dj_assets.columnar.rebatch import cut_by_bytes, in_row_groups
+from dj_assets.columnar.rebatch import cut_by_bytes, in_multiples, in_row_groups
 from dj_assets.columnar.sizes import row_sizes
 from dj_assets.engine.shared_memory import SharedMemory
 
@@ -77,3 +77,17 @@ def test_two_tasks_that_both_need_more_take_turns():
 
     with ThreadPoolExecutor(2) as executor:
         assert list(executor.map(work, ["a", "b"], timeout=30)) == [[], []]
+
+
+@pytest.mark.parametrize("row_bytes", [1, 400_000])
+@settings(deadline=None, max_examples=60)
+@given(lengths=st.lists(st.integers(1, 9), max_size=6), rows=st.integers(1, 5))
+def test_batches_come_in_multiples_and_in_order(row_bytes, lengths, rows):
+    numbers = iter(range(sum(lengths)))
+    batches = [
+        pa.record_batch({"number": [next(numbers) for _ in range(length)], "padding": [bytes(row_bytes)] * length})
+        for length in lengths
+    ]
+    output = [batch["number"].to_pylist() for _, batch in in_multiples((("", batch) for batch in batches), rows)]
+    assert [number for batch in output for number in batch] == list(range(sum(lengths)))
+    assert all(output) and all(len(batch) % rows == 0 for batch in output[:-1])
