@@ -15,7 +15,7 @@ WARM_UP_MEGABYTES = 20
 
 
 def _compile_kernels(folder):
-    """Leave the first run after an install, which compiles, to the benchmark `startup`."""
+    """Leave the first run after an install, which compiles, to the benchmark `first-install`."""
     generate("clicks", folder / "warm-up/data", WARM_UP_MEGABYTES, 1)
     first_run(folder / "warm-up", DATASET)
 

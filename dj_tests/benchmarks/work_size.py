@@ -2,7 +2,7 @@
 
 from dj_tests.benchmarks.measuring import first_run, generate, megabytes, verdict
 
-MEGABYTES = 100
+MEGABYTES = 200
 FILTERS = [{"length": {"min_chars": 200}}, "gopher_quality"]
 DATASETS = {
     "a cleaner, two filters and near dedup": {"filter": ["normalize_whitespace", *FILTERS], "dedup": "near"},
@@ -14,5 +14,7 @@ DATASETS = {
 def for_text(folder):
     generate("pages", folder / "data", MEGABYTES, 2)
     for label, stages in DATASETS.items():
-        first_run(folder, {"source": "data", **stages})
-        verdict(f".work / input, {label}", megabytes(folder / "out/.work") / megabytes(folder / "data"), at_most=1)
+        for compress in ("auto", True):
+            timing = first_run(folder, {"source": "data", **stages}, compute={"compress": compress})
+            ratio = megabytes(folder / "out/.work") / megabytes(folder / "data")
+            verdict(f".work / input, {label}, compress: {compress}, in {timing.seconds:.1f} s", ratio, at_most=1)
