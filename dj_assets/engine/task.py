@@ -20,6 +20,7 @@ from dj_assets.io.memory_limit import MemoryLimit
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import TableWriter, read_table
+from dj_resources.storage import is_url
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -70,8 +71,6 @@ class TaskContext(ExitStack):
         """Warnings about what happened during the task, which the stored result will not show."""
         self.equivalent_inputs: list[Any] = []
         """Other values of the step's `fingerprint_inputs` that give this same result. It is stored for them too."""
-        self.compresses_text = context.recipe.compute.compress is not False
-        """Whether the tables that `write` begins are compressed, if they hold text."""
         self._writers: dict[str, TableWriter] = {}
         self._table_in_turn: str | None = None
         self._shared_memory = shared_memory or SharedMemory(memory)
@@ -129,8 +128,14 @@ class TaskContext(ExitStack):
     def write(self, batch: pa.RecordBatch, table: str = "rows") -> None:
         """Add rows to one of the result's tables."""
         if table not in self._writers:
-            self._writers[table] = self.enter_context(TableWriter(self.output, self.compresses_text))
+            self._writers[table] = self.enter_context(TableWriter(self.output, self._compresses_text_in(table)))
         self._writers[table].write(batch)
+
+    def _compresses_text_in(self, table: str) -> bool:
+        """On a local disk, compressing rows and unpacking them for each later step takes longer than it saves."""
+        if (setting := self.context.recipe.compute.compress) is not None:
+            return setting
+        return table == "rejects" or is_url(self.output.location)
 
     def write_in_turn(self, batch: pa.RecordBatch, table: str) -> None:
         """Like `write`, for many tables that are written one after another. Each is closed when the next begins."""

@@ -70,7 +70,7 @@ class ComputeConfig(Settings):
     take about 0.4 GB more. Models and the training of a tokenizer do not count towards it."""
     compress: Annotated[bool | None, BeforeValidator(_auto_as_none, bool | Literal["auto"])] = None
     """This says whether the text in the output's `.work` folder is compressed, to half its size. By default, or with
-    `auto`, it is, except for the rows of a source under 1 GB in a local output, where compressing only costs time."""
+    `auto`, it is in a bucket. On a disk, where compressing makes a run slower, only the rows that are set aside are."""
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """Local models run on this device: `cuda` (every GPU that the process sees), `cuda:0,2` (some of them), `mps` or
     `cpu`. `auto` takes the first of `cuda`, `mps` and `cpu` that the machine has."""

@@ -24,15 +24,12 @@ from dj_assets.stages.ingest.facts import IngestFacts
 from dj_assets.stages.ingest.notice_warnings import NoticeTotals
 from dj_assets.stages.ingest.referenced_files import ReferencedFiles
 from dj_assets.store.records import Result
-from dj_resources.storage import is_url
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
 
 DOCUMENT_FORMATS = {name for name, file_format in FORMATS.items() if file_format.row == WHOLE_FILE}
 """The formats in which a whole file is one row."""
-MAX_UNCOMPRESSED_SOURCE_BYTES = 1_000_000_000
-"""Up to about this size, writing goes to the system's cache and does not wait for the disk."""
 
 
 class IngestStep(OriginStep):
@@ -104,15 +101,7 @@ class IngestStep(OriginStep):
 
         own_reader, _ = self._own_reader(task.context)
         referenced_files = ReferencedFiles(task.context, self.name, task.memory_limit)
-        if self.recipe.compute.compress is None:
-            waits_to_write = partial(self._waits_to_write, task.context)
-            task.compresses_text = task.context.memoize(("waits to write", self), waits_to_write)
         ingest_piece(task, piece, self.source, self.recipe_file.trial, referenced_files, own_reader)
-
-    def _waits_to_write(self, context: StepContext) -> bool:
-        """Return whether the disk or the network is likely to limit the run, so that compressing costs no time."""
-        source_bytes = sum(file.entry.size for file in context.sources.files(self.name))
-        return is_url(context.output.location) or source_bytes >= MAX_UNCOMPRESSED_SOURCE_BYTES
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         warnings = [*self._warn_of_rejects(results), *self._warn_of_fields(results), *_warn_of_formats(results)]
