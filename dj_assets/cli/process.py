@@ -23,7 +23,9 @@ M_MMAP_THRESHOLD = -3
 
 MIB = 1 << 20
 MANY_MODULES = 100
+"""After this many imports, the new objects are taken to be theirs, and to live as long as the process."""
 DAGSTER_LOAD_SECONDS = 6
+"""About how long Dagster takes to load and start its run, while steps share the cores with it."""
 THREAD_SWITCH_SECONDS = 0.0001
 """Python's default is 5 ms, which a worker would wait dozens of times for each batch."""
 INTERRUPT_EXCEPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")

@@ -57,22 +57,22 @@ class Assignments:
 
 def version_of(target: Any) -> Any:
     """Return the `dj_version` of a callable, or of the function or object behind it, or else None."""
-    version = getattr(target, "dj_version", None)
-    if version is None and isinstance(target, functools.partial):
-        return version_of(target.func)
-    if version is None and isinstance(target, MethodType):
-        return version_of(target.__self__)
-    return version
+    return _attribute_of_callable(target, "dj_version")
 
 
 def processes_choice(target: Any) -> bool | None:
     """Return the attribute `dj_processes` of a callable, or of the function or object behind it, or else None."""
-    choice = getattr(target, "dj_processes", None)
-    if choice is None and isinstance(target, functools.partial):
-        return processes_choice(target.func)
-    if choice is None and isinstance(target, MethodType):
-        return processes_choice(target.__self__)
+    choice: bool | None = _attribute_of_callable(target, "dj_processes")
     return choice
+
+
+def _attribute_of_callable(target: Any, name: str) -> Any:
+    value = getattr(target, name, None)
+    if value is None and isinstance(target, functools.partial):
+        return _attribute_of_callable(target.func, name)
+    if value is None and isinstance(target, MethodType):
+        return _attribute_of_callable(target.__self__, name)
+    return value
 
 
 def is_dunder(name: str) -> bool:

@@ -90,6 +90,7 @@ class TaskContext(ExitStack):
         self.reserve(LARGE_BATCH_COPIES * batch_size)
 
     def make_room_for_rows(self, batch: pa.RecordBatch) -> None:
+        """Like `make_room_for`, given the batch itself."""
         # The size of its buffers is never less than its own, and is far quicker to get.
         if batch.get_total_buffer_size() > LARGE_BATCH_FACTOR * self.compute.batch_bytes:
             self.make_room_for(batch.nbytes)
@@ -132,7 +133,10 @@ class TaskContext(ExitStack):
         self._writers[table].write(batch)
 
     def _compresses_text_in(self, table: str) -> bool:
-        """On a local disk, compressing rows and unpacking them for each later step takes longer than it saves."""
+        """Return whether to compress one of the result's tables, if it holds text.
+
+        On a local disk, compressing rows and unpacking them for each later step takes longer than it saves.
+        """
         if (setting := self.context.recipe.compute.compress) is not None:
             return setting
         return table == "rejects" or is_url(self.output.location)

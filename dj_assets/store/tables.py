@@ -23,7 +23,7 @@ from dj_resources.storage import Folder
 # Arrow's own threads would only compete with the workers.
 WRITE_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 COMPRESSING_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False, compression=pa.Codec("zstd", compression_level=1))
-"""It more than halves text. LZ4 is hardly faster, and saves only a third."""
+"""Zstandard at this level more than halves text. LZ4 is hardly faster, and saves only a third."""
 READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 SMALL_STREAM_BYTES = 1 << 16
@@ -97,7 +97,7 @@ class TableWriter:
         self._stream.write_batch(batch)
 
     def _should_compress(self, first_batch: pa.RecordBatch) -> bool:
-        """Media, hashes and ids would take time to compress, and gain little."""
+        """Return whether to compress the stream. Media, hashes and ids would take time, and gain little."""
         is_text = "text" in first_batch.schema.names and not arrays.has_content(first_batch, "_media")
         return self._compresses_text and is_text
 
@@ -199,7 +199,7 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     if table.stream is None:
         return
     if table.skip is None and not table.overlays:
-        for batch in _read_stream(folder, table.stream):
+        for batch in _read_stream(folder, table.stream, columns):
             yield batch.select(columns) if columns else batch
         return
     skip_list = _read_skip_list(folder, table.skip)
