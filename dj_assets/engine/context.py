@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 from dj_assets.engine.memo import Memo
 from dj_assets.engine.output_store import OutputStore
-from dj_assets.engine.pieces import Piece
+from dj_assets.engine.pieces import Partitions, Piece
 from dj_assets.engine.replies import ReplyCache, ReplyCaches
 from dj_assets.engine.sources import Sources
 from dj_assets.recipe import Recipe, RecipeFile
@@ -38,8 +38,8 @@ class InputResults(Protocol):
     def require(self, step: StepIdentity, piece: Piece | None = None) -> Result:
         """Like `find`, but raise `StaleInput` if the result is stale."""
 
-    def require_all(self, step: StepIdentity) -> dict[Piece, Result]:
-        """Return the step's result for every piece, in order. Raise `StaleInput` if any is stale."""
+    def require_all(self, step: StepIdentity, partitions: Partitions | None = None) -> dict[Piece, Result]:
+        """Return the results in these partitions, or else in all, in order. Raise `StaleInput` if any is stale."""
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,17 @@ class Piece:
         return f"{first.file.label}, bytes {first.start:,} to {first.end:,}"
 
 
+class WholePartition(Piece):
+    """Stands for a numbered partition, in a step that has one result for each. It has no spans."""
+
+    @property
+    def name(self) -> str:
+        return f"partition {self.partition}"
+
+    def __str__(self) -> str:
+        return self.name
+
+
 Unit = Piece | None
 """What one result is for: a piece, or None for the whole dataset."""
 

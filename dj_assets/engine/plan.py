@@ -145,16 +145,16 @@ class Plan:
             raise StaleInput
         return result
 
-    def require_all(self, step: PieceStep) -> dict[Piece, Result]:
-        """Return the step's result for every piece, in order. Raise `StaleInput` if any is stale."""
-        return {piece: self.require_result(step, piece) for piece in self.results(step) if piece}
+    def require_all(self, step: PieceStep, partitions: Partitions | None = None) -> dict[Piece, Result]:
+        """Return the results in these partitions, or else in all, in order. Raise `StaleInput` if any is stale."""
+        return {piece: self.require_result(step, piece) for piece in self.results(step, partitions) if piece}
 
     def is_fresh(self, step: Step) -> bool:
         return all(self.results(step).values())
 
     def pieces(self, step: PieceStep, partitions: Partitions | None = None) -> list[Piece]:
         """Return the pieces that a step works on in these partitions, or else in all."""
-        pieces = [piece for root in step.root_datasets() for piece in self.sources.pieces(root)]
+        pieces = step.pieces(self.sources)
         if partitions is None:
             return pieces
         partition_set = set(partitions)
@@ -215,7 +215,7 @@ class _AncestorResults:
     def require(self, step: StepIdentity, piece: Piece | None = None) -> Result:
         return self._plan.require_result(self._visible_step(step), piece)
 
-    def require_all(self, step: StepIdentity) -> dict[Piece, Result]:
+    def require_all(self, step: StepIdentity, partitions: Partitions | None = None) -> dict[Piece, Result]:
         piece_step = self._visible_step(step)
         assert isinstance(piece_step, PieceStep)
-        return self._plan.require_all(piece_step)
+        return self._plan.require_all(piece_step, partitions)

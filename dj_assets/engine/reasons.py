@@ -8,6 +8,7 @@ files with the note in which the last publication recorded what it was made from
 import json
 from collections.abc import Collection, Iterable, Sequence
 
+from dj_assets.engine.partition_step import PartitionStep
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.publication_note import source_datasets, step_ingredients
@@ -46,11 +47,14 @@ def why_computed(plan: Plan, step: Step, pieces: Collection[Piece] = ()) -> str:
     causes = _upstream_changes(plan, step, note) + _step_changes(plan, step, note)
 
     source_pieces = [piece.unpooled for piece in pieces]
+    if isinstance(step, PartitionStep) and not step.gathers_partitions:
+        numbers = {piece.partition for piece in pieces}
+        source_pieces = [piece.unpooled for piece in plan.pieces(step.upstream, numbers)]
     file_changes = _piece_changes(plan, source_pieces, only_files_changed=step.reads_files and not causes)
     if not file_changes:
         merged_datasets = []
         for merge in (*step.ancestors, step):
-            if isinstance(merge, DatasetStep):
+            if isinstance(merge, DatasetStep) or merge.gathers_partitions:
                 merged_datasets += source_datasets(merge)
         file_changes = _source_changes(plan, merged_datasets, note)
     return _join_causes(causes + file_changes) or step.fallback_reason

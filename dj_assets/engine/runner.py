@@ -173,7 +173,7 @@ def _release_arrow_memory() -> None:
 def _stale_inputs_message(plan: Plan, step: Step, partitions: Partitions | None) -> str:
     names = []
     for ancestor in step.ancestors:
-        stale = _stale_units(plan, ancestor, partitions)
+        stale = _stale_units(plan, ancestor, None if step.depends_on_all_partitions else partitions)
         if not stale:
             continue
         if isinstance(ancestor, DatasetStep):

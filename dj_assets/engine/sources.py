@@ -14,7 +14,7 @@ from dj_assets.engine.listing_snapshot import ListingSnapshot
 from dj_assets.engine.memo import Memo
 from dj_assets.engine.output_store import OutputStore
 from dj_assets.engine.own_exports import without_own_exports
-from dj_assets.engine.pieces import Piece, cut_pieces, pooled_file, pooled_piece, trial_piece
+from dj_assets.engine.pieces import Piece, WholePartition, cut_pieces, pooled_file, pooled_piece, trial_piece
 from dj_assets.engine.publications import Publications
 from dj_assets.io.source_file import SourceFile
 from dj_assets.recipe import RecipeFile
@@ -90,6 +90,12 @@ class Sources:
             return [trial_piece(root, self.files(root), dataset.source, self._recipe_file.trial)]
         return cut_pieces(root, self.files(root), dataset.source, self._recipe.partitions, dataset.partition_by)
 
+    def whole_partitions(self, dataset: str) -> list[Piece]:
+        """Return what stands for each numbered partition of a dataset, in order."""
+        root = self._recipe.root(dataset)
+        numbers = range(self._recipe.partitions)
+        return self._memo.get(("whole partitions", root), lambda: [WholePartition(root, n, ()) for n in numbers])
+
     def groups(self, dataset: str) -> list[str]:
         """Return the names of the partitions that `partition_by` gives the dataset, in the order of the files."""
         return list(dict.fromkeys(piece.group for piece in self.pieces(dataset) if piece.group))
@@ -105,7 +111,7 @@ class Sources:
         Without `read_files`, only hashes that an earlier run stored are found.
         """
         pieces_by_dataset: dict[str, list[Piece]] = defaultdict(list)
-        for piece in dict.fromkeys(piece.unpooled for piece in pieces):
+        for piece in dict.fromkeys(piece.unpooled for piece in pieces if piece.spans):
             pieces_by_dataset[piece.dataset].append(piece)
         for dataset, dataset_pieces in pieces_by_dataset.items():
             self.hashes(dataset).load(dataset_pieces, compute, save=not self._store.read_only, read_files=read_files)
@@ -130,7 +136,9 @@ class Sources:
     def copy_from(self, earlier: "Sources") -> None:
         """Use the files that an earlier plan of the same run listed, which also saves hashing them again."""
         for name, dataset in self._recipe.datasets.items():
-            if dataset.pooled:  # Pieces are compared by identity, and the earlier plan's outcomes name its own.
+            # Pieces are compared by identity, and the earlier plan's outcomes name its own.
+            self._memo.set(("whole partitions", name), earlier.whole_partitions(name))
+            if dataset.pooled:
                 self._memo.set(("pieces", name), earlier.pieces(name))
             if dataset.source is None:
                 continue

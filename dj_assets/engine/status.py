@@ -47,6 +47,8 @@ def partitioning_dataset(step: Step) -> str | None:
     if mode == "static" or step.name in step.recipe.blends:
         return None
     if isinstance(step, PieceStep):
+        if step.has_numbered_partitions:
+            return None
         [root] = step.root_datasets()
     else:
         root = step.recipe.root(step.name)

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.replies import Usage
+from dj_assets.engine.sources import Sources
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
 from dj_assets.recipe.automation import CheckName
 from dj_assets.rows.columns import Column
@@ -83,6 +84,8 @@ class Step(ABC):
     follows_publish: ClassVar[bool] = False
     """Whether it runs after the dataset is published."""
 
+    gathers_partitions: bool = False
+    """Whether each of its partitions reads all partitions of the steps in `deps`, and not just the same one."""
     models: tuple[str, ...] = ()
     """The recipe's names for the language models that it calls."""
     preconditions: tuple[DatasetStep, ...] = ()
@@ -141,6 +144,11 @@ class Step(ABC):
         for dep in self.deps:
             ancestors += [*dep.ancestors, dep]
         return tuple(dict.fromkeys(ancestors))
+
+    @cached_property
+    def depends_on_all_partitions(self) -> bool:
+        """Whether a change in one partition of the source can make any of its results stale."""
+        return any(isinstance(step, DatasetStep) or step.gathers_partitions for step in (*self.ancestors, self))
 
     def error(self, message: str, *place: str | int) -> UserError:
         """Return an error that names a line of the recipe. `place` leads from the dataset to the setting."""
@@ -252,12 +260,18 @@ class PieceStep(Step):
     """The fields that it scores the rows into, which `dj-assets show` prints beside the text."""
     quality_check: CheckName | None = None
     """The check of the dataset that `measure_quality` answers, if any."""
+    has_numbered_partitions: bool = False
+    """Whether its partitions are the numbered ones, even if its dataset has `partition_by`."""
     transform_schema: Callable[[RowSchema], RowSchema] | None = None
     """How it changes the schema of the rows, if it does. The pipeline takes this from the stage's `gives`."""
 
     def root_datasets(self) -> list[str]:
         """Return the datasets whose pieces it works on."""
         return [self.recipe.root(self.name)]
+
+    def pieces(self, sources: Sources) -> list[Piece]:
+        """Return the pieces that it has a result for, in order. They must be the same objects each time."""
+        return [piece for root in self.root_datasets() for piece in sources.pieces(root)]
 
     def input_of(self, piece: Piece) -> tuple[PieceStep, Piece]:
         """Return the step and the piece that this piece's rows are read from."""

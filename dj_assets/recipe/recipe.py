@@ -27,6 +27,8 @@ class Recipe(Settings):
     """Everything is written to this folder, or to this `gs://` or `s3://` URL."""
     partitions: PositiveInt = 8
     """Each dataset's work is spread over this many partitions in Dagster. Their keys are `"0"`, `"1"` and so on."""
+    spread_merges: bool = False
+    """Divides the merges of dedup and vocabularies between the partitions, for a cluster. The output is the same."""
     compute: ComputeConfig = ComputeConfig()
     """This sets the cores, memory and device that a run may use."""
     watch: WatchConfig = WatchConfig()

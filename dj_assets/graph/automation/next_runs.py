@@ -57,7 +57,7 @@ def _build_chains(graph: RecipeGraph, candidates: Iterable[Step], stale_work: St
 
 
 def _can_share_runs(graph: RecipeGraph, first: Step, second: Step) -> bool:
-    if not isinstance(first, PieceStep) or not isinstance(second, PieceStep):
+    if not isinstance(first, PieceStep) or not isinstance(second, PieceStep) or second.gathers_partitions:
         return False
     has_same_scheme = graph.partitions.scheme(first) == graph.partitions.scheme(second)
     # A run holds its GPU to the end, so it gets no steps that could do without one.

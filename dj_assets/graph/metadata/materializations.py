@@ -12,6 +12,7 @@ from typing import Any
 
 import dagster as dg
 
+from dj_assets.engine.partition_step import PartitionStep
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import StepOutcome
@@ -61,10 +62,10 @@ def partition_metadata(plan: Plan, step: PieceStep, outcome: StepOutcome) -> Met
     if not results:
         return {"why": "no file falls in it", PARTITION_ROW_COUNT: 0}
     computed = [piece for piece in results if piece in outcome.computed]
-    file_labels = (span.file.label for piece in results for span in piece.spans)
+    file_labels = [span.file.label for piece in results for span in piece.spans]
     reason = why_computed(plan, step, computed) if computed else NOTHING_COMPUTED
-    metadata: Metadata = {
-        "files": escape_unstorable(first_few(file_labels, FILES_SHOWN)),
+    metadata: Metadata = {"files": escape_unstorable(first_few(file_labels, FILES_SHOWN))} if file_labels else {}
+    metadata |= {
         "why": escape_unstorable(reason),
         **_row_flow(plan, step, results),
         "computed": len(computed),
@@ -164,8 +165,8 @@ def _row_counts(plan: Plan, step: PieceStep, results: Mapping[Piece, Result]) ->
 
 def _count_rows_in(plan: Plan, step: PieceStep, pieces: Iterable[Piece]) -> int:
     """Return the number of rows that a step read for these pieces."""
-    if step.reads_files or step.name in plan.recipe.blends:
-        # The step has no single upstream result: it reads files, or lists what the members of a blend have.
+    if step.reads_files or isinstance(step, PartitionStep) or step.name in plan.recipe.blends:
+        # The step has no single upstream result: it reads files, many pieces, or what the members of a blend have.
         results = [plan.require_result(step, piece) for piece in pieces]
         return sum(result.rows + result.rejected for result in results)
     return sum(plan.require_result(*step.input_of(piece)).rows for piece in pieces)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
-from dj_assets.engine.step import DatasetStep, PieceStep, Step
+from dj_assets.engine.step import PieceStep, Step
 from dj_assets.graph.compat.definitions import max_partitions_per_run
 from dj_assets.graph.structure.external_assets import ExternalMembers
 from dj_assets.graph.structure.names import DagsterNames, key_as_text
@@ -93,7 +93,7 @@ class RecipeGraph:
         """
         if self.partitions.scheme(step) != self.source_scheme(step.name):
             return False
-        return not any(isinstance(earlier, DatasetStep) for earlier in (*step.ancestors, step))
+        return not step.depends_on_all_partitions
 
     def external_keys(self, step: Step) -> list[dg.AssetKey]:
         """Return the assets that a step depends on and that the recipe does not make."""
@@ -119,7 +119,8 @@ class RecipeGraph:
     def _step_dep(self, step: Step, upstream: Step) -> dg.AssetDep:
         key = self.names.step_key(upstream)
         are_both_partitioned = isinstance(step, PieceStep) and isinstance(upstream, PieceStep)
-        if are_both_partitioned and self.partitions.scheme(upstream) != self.partitions.scheme(step):
+        has_other_scheme = self.partitions.scheme(upstream) != self.partitions.scheme(step)
+        if are_both_partitioned and (step.gathers_partitions or has_other_scheme):
             return dg.AssetDep(key, partition_mapping=dg.AllPartitionMapping())
         return dg.AssetDep(key)
 
