@@ -6,6 +6,7 @@ The settings go into the environment, so commands that a test starts find the sa
 import os
 import shutil
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import fsspec
@@ -21,24 +22,37 @@ def _need(is_there, reason):
         pytest.skip(reason)
 
 
+@contextmanager
+def minio(folder):
+    """Gives the variables that a client needs."""
+    url = f"http://127.0.0.1:{free_port()}"
+    server = {
+        "MINIO_ROOT_USER": KEY,
+        "MINIO_ROOT_PASSWORD": KEY,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_PROMETHEUS_AUTH_TYPE": "public",  # Its counts of requests can then be read without a token.
+    }
+    command = ["minio", "server", folder, "--address", url.removeprefix("http://")]
+    with serving(command, f"{url}/minio/health/cluster", env=os.environ | server):
+        yield {
+            "AWS_ENDPOINT_URL": url,
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": KEY,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+
 @pytest.fixture
 def bucket(tmp_path_factory, monkeypatch):
     """MinIO, as an s3fs file system."""
     _need(shutil.which("minio"), "minio is not on the PATH")
-    url = f"http://127.0.0.1:{free_port()}"
-    client = {
-        "AWS_ENDPOINT_URL": url,
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": KEY,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in client.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": url})  # fsspec keeps a client for each endpoint.
-    server = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": KEY, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    command = ["minio", "server", tmp_path_factory.mktemp("minio"), "--address", url.removeprefix("http://")]
-    with serving(command, f"{url}/minio/health/cluster", env=os.environ | server):
+    with minio(tmp_path_factory.mktemp("minio")) as client:
+        for name, value in client.items():
+            monkeypatch.setenv(name, value)
+        # fsspec keeps a client for each endpoint.
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": client["AWS_ENDPOINT_URL"]})
         files = fsspec.filesystem("s3", use_listings_cache=False)
         files.mkdir("bucket")
         yield files

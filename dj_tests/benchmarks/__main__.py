@@ -23,6 +23,7 @@ from dj_tests.benchmarks import (
     memory_lists,
     open_steps,
     overhead,
+    pieces,
     python_code,
     qa,
     recall,
@@ -85,6 +86,9 @@ BENCHMARKS = {
     "supported-sentences": in_own_process("qa_checks", "checks_on_sentences"),
     "partitions": overhead.one_new_file,
     "datasets": overhead.many_datasets,
+    "pieces": pieces.first_run_and_one_more_file,
+    "scale": in_own_process("scale", "on_minio"),
+    "scale-disk": in_own_process("scale", "on_a_disk"),
     "merges": in_own_process("unattended", "merges"),
     "ticks": in_own_process("unattended", "ticks"),
 }
