@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from dj_resources import cgroups
@@ -240,10 +241,17 @@ class Compute:
             finally:
                 self._idle_workers.release()
 
+        stream = iter(batches)
+        first_two = deque(islice(stream, 2) if self.workers > 1 else ())
+        if len(first_two) == 1:  # This thread would only wait for the other.
+            self.stop_if_cancelled()
+            yield function(first_two.popleft())
+            return
+
         max_pending = 2 * self.workers  # Finished batches take memory while they wait for an earlier, slower one.
         pending: deque[Future[R]] = deque()
         with ThreadPoolExecutor(self.workers, "dj-batch") as executor:
-            for batch in batches:
+            for batch in chain(_drain(first_two), stream):
                 self.stop_if_cancelled()
                 if self._idle_workers.acquire(blocking=False):
                     pending.append(executor.submit(run_on_borrowed_worker, batch))
@@ -257,6 +265,12 @@ class Compute:
     # `Compute` is public, so these spellings have to keep working.
     each = run_tasks
     share_out = run_subtasks
+
+
+def _drain(items: deque[T]) -> Iterator[T]:
+    """Yield the items, without keeping in memory those that have been yielded."""
+    while items:
+        yield items.popleft()
 
 
 def _finished_future(result: R) -> Future[R]:

@@ -122,7 +122,11 @@ def empty_values(count: int, kind: pa.DataType) -> pa.Array:
 
 def has_content(batch: pa.RecordBatch, name: str) -> bool:
     """Return whether the batch has a string or binary column of this name, in which some value is not empty."""
-    return name in batch.schema.names and len(value_bytes(batch[name])) > 0
+    index = batch.schema.get_field_index(name)
+    if index < 0:
+        return False
+    bounds = offsets(batch.column(index))
+    return bool(bounds[-1] > bounds[0])
 
 
 def row_bytes(matrix: NumpyArray) -> pa.Array:

@@ -32,7 +32,7 @@ def _read_both_ends(folder: Folder, shard: Blob, samples: int) -> None:
         raise tarfile.ReadError(f"its index does not list {samples:,} samples")
     last_sample_start, last_sample_end = LAST_TWO_OFFSETS.unpack(offsets[-LAST_TWO_OFFSETS.size :])
 
-    with folder.open(shard.path) as file:
+    with folder.open(shard.path, shard.size) as file:
         for sample_start in (0, last_sample_start):
             file.seek(sample_start)
             # This raises an error unless the block is a tar header with the right checksum.

@@ -20,6 +20,7 @@ from dj_assets.io.memory_limit import MemoryLimit
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
 from dj_assets.store.tables import TableWriter, read_table
+from dj_resources.compute import MIN_BATCH_BYTES
 from dj_resources.storage import is_url
 
 T = TypeVar("T")
@@ -36,9 +37,11 @@ def _ignore_progress(text: str) -> None:
 
 
 def _size_of_rows(item: Any) -> int:
-    """Return the size of a record batch, or of those in a tuple."""
+    """Return the size of a record batch, or of those in a tuple. That of small ones may be overstated."""
     parts = item if isinstance(item, tuple) else [item]
-    return sum(part.nbytes for part in parts if isinstance(part, pa.RecordBatch))
+    batches = [part for part in parts if isinstance(part, pa.RecordBatch)]
+    buffer_size = sum(batch.get_total_buffer_size() for batch in batches)  # This is far quicker to get.
+    return buffer_size if buffer_size <= MIN_BATCH_BYTES else sum(batch.nbytes for batch in batches)
 
 
 class TaskContext(ExitStack):

@@ -5,7 +5,7 @@ undamaged is never written again. A *draft* is a local file that is being writte
 """
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import xxhash
 
@@ -16,6 +16,8 @@ from dj_resources.storage.folder import BUFFER_BYTES
 
 WORK_BLOBS = ".work/blobs"
 """The folder for the blobs of intermediate results."""
+SMALL_BLOB_BYTES = 1 << 16
+"""A blob of up to this size is written from memory, and read in one call."""
 
 
 def move_blob(folder: Folder, draft: Path, path: str) -> Blob:
@@ -36,7 +38,9 @@ def _store_draft(folder: Folder, draft: Path, blob: Blob) -> Blob:
 def put_blob(folder: Folder, data: bytes, path: str) -> Blob:
     """Store bytes at `path`."""
     blob = Blob(path, len(data), hash_bytes(data))
-    if not is_intact(folder, blob):
+    # A bucket would be sent the bytes only to refuse them, which costs less than asking first only if they are few.
+    is_new = len(data) <= SMALL_BLOB_BYTES and folder.write_if_missing(path, data)
+    if not is_new and not is_intact(folder, blob):
         folder.write(path, data)
     return blob
 
@@ -53,30 +57,49 @@ class BlobWriter:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._draft = folder.draft()
-        self._file = self._draft.open("wb", BUFFER_BYTES)
+        self._start = bytearray()
+        """What was written while it was small. After that it has a draft."""
+        self._draft: Path | None = None
+        self._file: BinaryIO | None = None
         self._hash = xxhash.xxh3_128()
-        self._is_stored = False
         self.size = 0
 
     def write(self, data: Any) -> int:
         self._hash.update(data)
-        written = self._file.write(data)
-        self.size += written
-        return written
+        view = memoryview(data)
+        self.size += view.nbytes
+        if self.size <= SMALL_BLOB_BYTES:
+            self._start += view
+        else:
+            self._open_draft().write(view)
+        return view.nbytes
+
+    def _open_draft(self) -> BinaryIO:
+        if self._file is None:
+            self._draft = self._folder.draft()
+            self._file = self._draft.open("wb", BUFFER_BYTES)
+            self._file.write(self._start)
+            self._start.clear()
+        return self._file
 
     def finish(self, suffix: str = "", directory: str = WORK_BLOBS) -> Blob:
         """Store what was written as a blob in `directory`, named by its hash and then `suffix`."""
-        self._file.close()
         digest = self._hash.hexdigest()
-        blob = _store_draft(self._folder, self._draft, Blob(f"{directory}/{digest}{suffix}", self.size, digest))
-        self._is_stored = True
+        path = f"{directory}/{digest}{suffix}"
+        if self._file is None or self._draft is None:
+            content = bytes(self._start)
+            self._start.clear()  # A task keeps its writers until it ends, and may have thousands.
+            return put_blob(self._folder, content, path)
+        self._file.close()
+        blob = _store_draft(self._folder, self._draft, Blob(path, self.size, digest))
+        self._draft = None
         return blob
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if not self._is_stored:
+        if self._draft is not None:
             self._draft.unlink(missing_ok=True)
-        self._file.close()
+        if self._file is not None:
+            self._file.close()

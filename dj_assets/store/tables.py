@@ -14,7 +14,7 @@ import pyarrow as pa
 import xxhash
 
 from dj_assets.columnar import arrays
-from dj_assets.store.blobs import BlobWriter, put_work_blob
+from dj_assets.store.blobs import SMALL_BLOB_BYTES, BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
 from dj_assets.store.overlays import apply_overlay, overlay_columns_for, overlay_of_edits
 from dj_assets.store.records import Blob, Overlay, Table
@@ -26,8 +26,6 @@ COMPRESSING_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False, compression=pa.C
 """Zstandard at this level more than halves text. LZ4 is hardly faster, and saves only a third."""
 READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
-SMALL_STREAM_BYTES = 1 << 16
-"""A stream of up to this size is read in one call."""
 SKIP_LIST_DTYPE = np.dtype("<i8")
 
 
@@ -64,8 +62,9 @@ class RowDigest:
             self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
             self._hash_column(f"{name}[]", array.flatten())
         elif pa.types.is_large_string(data_type) or pa.types.is_large_binary(data_type):
-            self._hashes[f"{name}/lengths"].update(arrays.lengths(array).data)
-            self._hashes[f"{name}/text"].update(arrays.value_bytes(array).data)
+            bounds = arrays.offsets(array)
+            self._hashes[f"{name}/lengths"].update((bounds[1:] - bounds[:-1]).data)
+            self._hashes[f"{name}/text"].update(memoryview(array.buffers()[2] or b"")[bounds[0] : bounds[-1]])
         else:
             if pa.types.is_boolean(data_type):
                 array = array.cast(pa.uint8())
@@ -84,28 +83,47 @@ class TableWriter:
         self._folder = folder
         self._compresses_text = compresses_text
         self._digest = RowDigest()
+        self._small_stream: pa.Buffer | None = None
+        """The whole stream, while it has one small batch. Arrow would call a Python file for each part of a batch."""
         self._blob: BlobWriter | None = None
 
     def write(self, batch: pa.RecordBatch) -> None:
         if not batch.num_rows:
             return
+        is_first = self._digest.rows == 0
+        self._digest.update(batch)
+        if is_first:
+            self._options = COMPRESSING_OPTIONS if self._should_compress(batch) else WRITE_OPTIONS
+        if is_first and batch.get_total_buffer_size() <= SMALL_BLOB_BYTES:
+            self._small_stream = _serialize(batch, self._options)
+            return
+        if self._small_stream is not None:
+            self._append(pa.ipc.open_stream(self._small_stream, options=READ_OPTIONS).read_next_batch())
+            self._small_stream = None
+        self._append(batch)
+
+    def _append(self, batch: pa.RecordBatch) -> None:
         if self._blob is None:
             self._blob = BlobWriter(self._folder)
-            options = COMPRESSING_OPTIONS if self._should_compress(batch) else WRITE_OPTIONS
-            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=options)
-        self._digest.update(batch)
+            self._stream = pa.ipc.new_stream(self._blob, batch.schema, options=self._options)
         self._stream.write_batch(batch)
 
     def _should_compress(self, first_batch: pa.RecordBatch) -> bool:
         """Return whether to compress the stream. Media, hashes and ids would take time, and gain little."""
-        is_text = "text" in first_batch.schema.names and not arrays.has_content(first_batch, "_media")
-        return self._compresses_text and is_text
+        if not self._compresses_text:
+            return False
+        return "text" in first_batch.schema.names and not arrays.has_content(first_batch, "_media")
 
     def finish(self) -> Table:
-        if self._blob is None:
+        if self._small_stream is not None:
+            stream = put_work_blob(self._folder, self._small_stream.to_pybytes(), ".arrow")
+            self._small_stream = None
+        elif self._blob is not None:
+            self._stream.close()
+            stream = self._blob.finish(".arrow")
+        else:
             return Table()
-        self._stream.close()
-        return Table(self._digest.hexdigest(), self._digest.rows, self._blob.finish(".arrow"))
+        return Table(self._digest.hexdigest(), self._digest.rows, stream)
 
     def __enter__(self) -> Self:
         return self
@@ -113,6 +131,13 @@ class TableWriter:
     def __exit__(self, *error: object) -> None:
         if self._blob:
             self._blob.__exit__()
+
+
+def _serialize(batch: pa.RecordBatch, options: pa.ipc.IpcWriteOptions) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
+        stream.write_batch(batch)
+    return sink.getvalue()
 
 
 class SubsetWriter:
@@ -229,9 +254,11 @@ def _only_columns(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBat
 
 def _read_stream(folder: Folder, stream: Blob, columns: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
     """Yield a stream's batches. Columns that are not named may be left out, which saves unpacking them."""
-    with folder.open(stream.path) as stored:
+    if stream.size <= SMALL_BLOB_BYTES:
         # Arrow would ask a Python file for each part of each message, and take the GIL every time.
-        file = pa.BufferReader(stored.read()) if stream.size <= SMALL_STREAM_BYTES else stored
+        yield from pa.ipc.open_stream(pa.BufferReader(folder.read_required(stream.path)), options=READ_OPTIONS)
+        return
+    with folder.open(stream.path, stream.size) as file:
         reader = pa.ipc.open_stream(file, options=READ_OPTIONS)
         if columns:
             # One column is read even if all that are named are in overlays, since naming none means all.
@@ -257,8 +284,7 @@ class _OverlayReader:
 def _read_skip_list(folder: Folder, skip: Blob | None) -> arrays.NumpyArray:
     if skip is None:
         return np.empty(0, np.int64)
-    with folder.open(skip.path) as file:
-        return np.frombuffer(file.read(), SKIP_LIST_DTYPE)
+    return np.frombuffer(folder.read_required(skip.path), SKIP_LIST_DTYPE)
 
 
 def _unskipped_mask(skip_list: arrays.NumpyArray, start: int, end: int) -> arrays.NumpyArray:

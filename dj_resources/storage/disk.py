@@ -7,17 +7,20 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from dj_resources.storage.folder import UNREACHABLE, Entry, Folder, size_mismatch_error
+from dj_resources.storage.folder import UNREACHABLE, Entry, Folder, draft_name, size_mismatch_error
 
 SECOND_NS = 1_000_000_000
 # A file system's clock moves in ticks, and two writes within one tick get the same times. These are upper limits.
 FINE_TICK_NS = SECOND_NS // 20
 COARSE_TICK_NS = 2 * SECOND_NS
 COUNT_BYTES = 1 << 20
+FILE_MODE = 0o666
+"""The permissions of a new file before the umask, as `open` has them."""
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -39,6 +42,16 @@ def _entry(path: str, status: os.stat_result, is_symlink: bool = False) -> Entry
         written=status.st_ctime_ns,
         is_symlink=is_symlink,
     )
+
+
+def _write_new_file(location: str, data: bytes) -> None:
+    descriptor = os.open(location, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, FILE_MODE)
+    try:
+        unwritten = memoryview(data)
+        while unwritten:
+            unwritten = unwritten[os.write(descriptor, unwritten) :]
+    finally:
+        os.close(descriptor)
 
 
 class DiskFolder(Folder):
@@ -91,6 +104,13 @@ class DiskFolder(Folder):
             raise size_mismatch_error(self.locate(path), size, bytes_read)
         return file
 
+    def read(self, path: str) -> bytes | None:
+        try:
+            with io.FileIO(self.locate(path)) as file:  # A buffer would only add system calls.
+                return file.readall()
+        except FileNotFoundError:
+            return None
+
     def read_unchanged(self, entry: Entry) -> bytes | None:
         # This uses a bare descriptor, because making a file object costs more than reading a small file.
         try:
@@ -120,7 +140,19 @@ class DiskFolder(Folder):
             self._scratch = scratch
         return self._scratch
 
-    def move_into_place(self, draft: Path, path: str) -> None:
+    def write(self, path: str, data: bytes) -> None:
+        # Most such files are so small that a `Path` and a file object would cost as much as the writing.
+        draft = f"{self.scratch()}/{draft_name()}"
+        try:
+            _write_new_file(draft, data)
+            self.move_into_place(draft, path)
+        except OSError as error:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+            error.filename = self.locate(path)  # The draft's random name would tell the user nothing.
+            raise
+
+    def move_into_place(self, draft: Path | str, path: str) -> None:
         try:
             self._rename(draft, path)
         except OSError as error:
@@ -128,14 +160,14 @@ class DiskFolder(Folder):
                 raise
             # The draft is on another file system. Copying it beside the target first keeps the last step atomic.
             target = Path(self._locate_for_writing(path))
-            hidden_copy = target.with_name(f".{draft.name}")
+            hidden_copy = target.with_name(f".{os.path.basename(draft)}")
             try:
                 shutil.move(draft, hidden_copy)
                 os.replace(hidden_copy, target)
             finally:
                 hidden_copy.unlink(missing_ok=True)
 
-    def _rename(self, draft: Path, path: str) -> None:
+    def _rename(self, draft: Path | str, path: str) -> None:
         try:
             os.replace(draft, self.locate(path))
         except (FileNotFoundError, NotADirectoryError):  # The directory is nearly always there, so this is rare.

@@ -20,6 +20,10 @@ _draft_names = random.Random()
 os.register_at_fork(after_in_child=_draft_names.seed)
 
 
+def draft_name() -> str:
+    return _draft_names.getrandbits(128).to_bytes(16).hex()
+
+
 class Entry(NamedTuple):
     """What a listing says about one file."""
 
@@ -151,7 +155,7 @@ class Folder(ABC):
 
     def draft(self) -> Path:
         """Return an unused local path, at which to write a file for `move_into_place`."""
-        return self.scratch() / _draft_names.getrandbits(128).to_bytes(16).hex()
+        return self.scratch() / draft_name()
 
     def size(self, path: str) -> int | None:
         """Return the size of a file in bytes, or None if it is missing."""
@@ -186,6 +190,16 @@ class Folder(ABC):
     def _read_stored(self, path: str) -> bytes | None:
         """Like `read`, but leave an object compressed if it is stored so."""
         return self.read(path)
+
+    def write_if_missing(self, path: str, data: bytes) -> bool:
+        """Write a file atomically unless it exists, and return whether it was written.
+
+        Unlike with `create`, racing callers may all write it, so they should all have the same content.
+        """
+        if self.stat(path) is not None:
+            return False
+        self.write(path, data)
+        return True
 
     def write(self, path: str, data: bytes) -> None:
         """Write a file atomically, replacing any that is there."""

@@ -127,9 +127,10 @@ def _parquet_rows(task: TaskContext, batch: pa.RecordBatch, schema: RowSchema) -
     """
     rows = batch.drop_columns(["_file", "_draw"])
     if "_chat" in rows.schema.names:
-        fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat", "_media"])))["_fields"]
-        internal_columns = list(INTERNAL_COLUMNS.intersection(rows.schema.names) - {"_chat"})
-        rows = arrays.with_columns(rows.drop_columns(internal_columns), _fields=arrays.to_array(fields))
+        if arrays.has_content(rows, "_chat") or arrays.has_content(rows, "_media"):
+            fields = with_chat_in_fields(arrays.to_frame(rows.select(["_fields", "_chat", "_media"])))["_fields"]
+            rows = arrays.with_columns(rows, _fields=arrays.to_array(fields))
+        rows = rows.select([name for name in rows.schema.names if name == "_chat" or name not in INTERNAL_COLUMNS])
     if first_dialogue(batch) is None:
         return rows
     chats = exported_chats(task.compute.processes, arrays.to_frame(batch), schema.has_pairs)

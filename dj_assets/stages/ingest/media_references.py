@@ -34,6 +34,8 @@ PART_KEYS = ("url", "path", "data", "base64")
 CHAT_FIELD = "messages"
 IMG2DATASET_FIELDS = {"key", "url", "status"}
 IMG2DATASET_ENDINGS = ("jpg", "png", "webp")
+FEW_BYTES = 4096
+"""Python searches this many bytes in less time than it takes to call Polars."""
 
 _EXTENSION = "|".join(extension for extensions in EXTENSIONS_BY_KIND.values() for extension in extensions)
 _MEDIA_PATH = rf'[^"]*\.(?:{_EXTENSION})(?:\?[^"]*)?'
@@ -88,6 +90,11 @@ def rows_with_references(records: ParsedRecords, source: SourceConfig) -> set[in
 def _rows_matching(texts: pa.Array, pattern: str) -> list[int]:
     """Return the positions of the texts with a match. Most batches have none, which one search of them all shows."""
     data = arrays.value_bytes(texts)
+    if len(data) <= FEW_BYTES:
+        content = data.tobytes()
+        # The two libraries agree on what a pattern matches in ASCII.
+        if content.isascii() and not re.search(pattern.encode(), content):
+            return []
     # The second value is empty. It is there because Polars copies the only value of a column.
     joined = arrays.binary_from_buffer(np.array([0, len(data), len(data)]), data, pa.large_string())
     if not pl.Series(joined).str.contains(pattern).any():

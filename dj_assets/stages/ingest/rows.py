@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import polars_hash
 import pyarrow as pa
+import xxhash
 
 from dj_assets.columnar import arrays
 from dj_assets.io.conversations.reading import read_conversation
@@ -27,6 +28,8 @@ from dj_assets.stages.ingest.table_lists import read_lists, reject_bad_lists
 from dj_assets.stages.ingest.table_values import read_numbers, unify_category
 
 MAX_ID_BYTES = 4096
+FEW_ROWS = 100
+"""Python hashes this many rows in less time than it takes to call Polars."""
 
 # Columns that are being built are kept among the records' own, so that rejecting a record removes it from them too.
 # The NUL sets their names apart from any field that a recipe names.
@@ -58,10 +61,16 @@ def convert_to_rows(records: ParsedRecords, source: SourceConfig) -> None:
     if source.id:
         identity = pl.Series(records.columns[source.id].cast(pa.large_string()))
         columns["_key"] = arrays.to_array(escape_key(identity))
-    draw = arrays.evaluate(_draw_expression(), identity.alias("identity"))
-    columns["_draw"] = arrays.to_array(draw)
+    columns["_draw"] = _hash_identities(identity)
     records.columns = columns
     records.other_fields = None
+
+
+def _hash_identities(identity: pl.Series) -> pa.Array:
+    if 0 < len(identity) <= FEW_ROWS and not identity.has_nulls():
+        hashes = [xxhash.xxh3_64_intdigest(value) for value in arrays.value_views(arrays.to_array(identity))]
+        return arrays.from_numpy(np.array(hashes, np.uint64))
+    return arrays.to_array(arrays.evaluate(_draw_expression(), identity.alias("identity")))
 
 
 @cache
