@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from dj_resources import cgroups
 from dj_resources.errors import UserError
 from dj_resources.processes.pool import ProcessPool
+from dj_resources.task_queue import TaskQueue
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -190,31 +191,36 @@ class Compute:
         if self._cancelled.is_set():
             raise Cancelled
 
-    def run_tasks(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def run_tasks(
+        self, task: Callable[[T], R], items: Sequence[T], is_small: Callable[[T], bool] = lambda item: False
+    ) -> list[R]:
         """Run one long task for each item on the workers, and return the results in order.
 
-        The first failure cancels the other tasks, and is raised.
+        The first failure cancels the other tasks, and is raised. The items for which `is_small` is true go to one
+        worker, for as long as their tasks are so quick that more threads would only compete for the GIL.
         """
+        queue = TaskQueue(items, is_small)
+        results: dict[int, R] = {}
 
-        def run_on_worker(item: T) -> R:
-            with self._idle_workers:
-                self.stop_if_cancelled()
-                return task(item)
+        def work() -> None:
+            for index, item in queue.take_all():
+                with self._idle_workers:
+                    self.stop_if_cancelled()
+                    results[index] = task(item)
 
         self._cancelled.clear()
         with ThreadPoolExecutor(self.workers, "dj-task") as executor:
             try:
-                futures = [executor.submit(run_on_worker, item) for item in items]
-                pending = set(futures)
+                pending = {executor.submit(work) for _ in range(min(self.workers, len(items)))}
                 while pending:
                     done, pending = wait(pending, timeout=INTERRUPT_POLL_SECONDS, return_when=FIRST_EXCEPTION)
                     for future in done:
                         future.result()  # Raises the task's error, if it failed.
             except BaseException:
                 self._cancelled.set()
-                executor.shutdown(cancel_futures=True)
+                queue.clear()
                 raise
-        return [future.result() for future in futures]
+        return [results[index] for index in range(len(items))]
 
     def run_subtasks(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """From inside a task, run its parts on `workers` threads, and return the results in order.

@@ -5,6 +5,7 @@ fresh if it is stored for the current files and settings, and stale otherwise. A
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from dj_assets.engine.pieces import Partitions, Piece, Unit
 from dj_assets.engine.plan import Plan
@@ -20,6 +21,8 @@ from dj_resources.processes.errors import ProcessCrash
 
 ERRORS_SHOWN = 10
 PARTITIONS_SHOWN = 20
+SMALL_PIECE_BYTES = 1 << 16
+"""The rows of a piece up to this size take less time than the Python code around them."""
 
 
 class IncompleteStep(UserError):
@@ -119,10 +122,16 @@ class _TaskGroup:
         memory = free_memory // min(len(units), self._compute.workers)
         # The largest go first, so that the workers do not wait long for the last one.
         largest_first = sorted(units, key=lambda unit: -unit.size if unit else 0)
-        warnings_by_task = self._compute.run_tasks(lambda unit: self._run_task(unit, memory), largest_first)
+        run_task = partial(self._run_task, memory=memory)
+        warnings_by_task = self._compute.run_tasks(run_task, largest_first, self._is_small)
         _release_arrow_memory()
         notes = [f"{self._step.name}: {note}" for note in self._compute.processes.take_notes()]
         return [warning for warnings in warnings_by_task for warning in warnings] + notes
+
+    def _is_small(self, unit: Unit) -> bool:
+        """In a bucket no task counts as small, because each spends its time waiting for the network."""
+        is_local = self._plan.store.output.parallel_requests == 1
+        return is_local and unit is not None and 0 < unit.size <= SMALL_PIECE_BYTES
 
     def _prepare(self, pieces: list[Piece]) -> None:
         from dj_assets.engine.task import TaskContext
