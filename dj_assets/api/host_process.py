@@ -55,9 +55,11 @@ class GuestCompute(Compute):
             raise Cancelled
         super().stop_if_cancelled()
 
-    def run_tasks(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def run_tasks(
+        self, task: Callable[[T], R], items: Sequence[T], is_small: Callable[[T], bool] = lambda item: False
+    ) -> list[R]:
         try:
-            return super().run_tasks(task, items)
+            return super().run_tasks(task, items, is_small)
         except Cancelled:
             if self._is_interrupted:
                 raise KeyboardInterrupt from None

@@ -4,10 +4,10 @@ A rule is a cleaner, which rewrites text, or a filter, which measures rows and d
 signals. A threshold is a setting that only decides which signals are good enough.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import list_paths
@@ -23,6 +23,9 @@ from dj_resources.errors import UserError
 from dj_resources.models import Reply, Request
 from dj_resources.models.hub import model_revision
 from dj_resources.processes.errors import ProcessCrash
+
+if TYPE_CHECKING:
+    import polars as pl
 
 T = TypeVar("T")
 ProgressReporter = Callable[[str], None]
@@ -64,6 +67,11 @@ class BoundRule:
     def as_cleaner(self) -> BatchCleaner:
         assert isinstance(self.rule, BatchCleaner)
         return self.rule
+
+    @cached_property
+    def checks(self) -> Mapping[str, "pl.Expr"]:
+        """The filter's checks. Building them takes longer than applying them to a few rows."""
+        return self.as_filter.checks()
 
     # What its results depend on.
 

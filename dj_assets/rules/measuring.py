@@ -80,10 +80,10 @@ def decide(bound_filter: BoundRule, signals: pl.DataFrame) -> dict[str, NumpyArr
         turn_signals, rows = flatten(signals)
         outcomes_by_turn = decide(bound_filter, turn_signals).items()
         return {name: np.bincount(rows[~passes], minlength=signals.height) == 0 for name, passes in outcomes_by_turn}
-    if any(_has_nan(column) for column in signals):
+    if _has_nan(signals):
         signals = signals.fill_nan(None)  # Polars holds NaN to be the greatest number.
     with bound_filter.locate_errors():
-        checks = bound_filter.as_filter.checks()
+        checks = bound_filter.checks
         for name in checks:
             if name not in signals.columns:
                 raise RecipeError(f'the check "{name}" is named for no signal. Give it the name of the one it reads.')
@@ -102,8 +102,8 @@ def first_failures(bound_filter: BoundRule, signals: pl.DataFrame, check: str) -
     return turn_signals[check][failing[firsts]], failing[firsts] - np.searchsorted(rows, failing_rows)
 
 
-def _has_nan(column: pl.Series) -> bool:
-    return column.dtype.is_float() and bool(np.isnan(column.to_numpy()).any())
+def _has_nan(signals: pl.DataFrame) -> bool:
+    return any(column.dtype.is_float() and np.isnan(column.to_numpy()).any() for column in signals.get_columns())
 
 
 def _as_mask(outcome: pl.Series) -> NumpyArray:

@@ -38,9 +38,9 @@ def _store_draft(folder: Folder, draft: Path, blob: Blob) -> Blob:
 def put_blob(folder: Folder, data: bytes, path: str) -> Blob:
     """Store bytes at `path`."""
     blob = Blob(path, len(data), hash_bytes(data))
-    # A bucket would be sent the bytes only to refuse them, which costs less than asking first only if they are few.
-    is_new = len(data) <= SMALL_BLOB_BYTES and folder.write_if_missing(path, data)
-    if not is_new and not is_intact(folder, blob):
+    if len(data) <= SMALL_BLOB_BYTES:
+        folder.write_unless_same(path, data)
+    elif not is_intact(folder, blob):
         folder.write(path, data)
     return blob
 

@@ -48,22 +48,28 @@ def count_by_language(tokens: Spans) -> StopWordCounts:
     distinct = _count_distinct(texts, word_indexes, text_count, len(ENGLISH))
     english_occurrences = np.bincount(texts, minlength=text_count)
 
-    languages = _likeliest_other_languages(tokens, english_occurrences)
-    texts = languages["text"].to_numpy()
-    distinct[texts] = np.maximum(distinct[texts], languages["distinct"].to_numpy())
     in_other_language = np.zeros(text_count, bool)
-    in_other_language[texts] = True
     syllabic = np.zeros(text_count, bool)
-    syllabic[texts] = languages["language"].is_in(WORD_LENGTH_NOT_COMPARABLE).to_numpy()
+    languages = _likeliest_other_languages(tokens, english_occurrences)
+    if languages is not None:
+        texts = languages["text"].to_numpy()
+        distinct[texts] = np.maximum(distinct[texts], languages["distinct"].to_numpy())
+        in_other_language[texts] = True
+        syllabic[texts] = languages["language"].is_in(WORD_LENGTH_NOT_COMPARABLE).to_numpy()
     return StopWordCounts(distinct, in_other_language, syllabic)
 
 
-def _likeliest_other_languages(tokens: Spans, english_occurrences: NumpyArray) -> pl.DataFrame:
-    """Return the `text`, its `language` and its `distinct` stop words, for each text that is in another language."""
+def _likeliest_other_languages(tokens: Spans, english_occurrences: NumpyArray) -> pl.DataFrame | None:
+    """Return the `text`, its `language` and its `distinct` stop words, for each text that is in another language.
+
+    Return None if it is plain at once that there is no such text.
+    """
     words, languages_of_words = _other_stop_words()
     texts, word_indexes = _find(tokens, _hash_set(words))
     # This spares nearly all English texts the rest of the work.
     may_be_other = np.bincount(texts, minlength=len(english_occurrences)) > english_occurrences
+    if not may_be_other.any():
+        return None
     found = pl.DataFrame({"text": texts, "word": word_indexes}).filter(may_be_other[texts])
     by_word = found.group_by("text", "word").len()
     by_language = (

@@ -2,7 +2,9 @@
 
 import io
 import tempfile
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -27,13 +29,15 @@ from dj_resources.storage.clouds import (
 )
 from dj_resources.storage.folder import Entry, Folder
 from dj_resources.storage.ranges import RangeReader
-from dj_resources.storage.s3_compat import is_lost_race, list_one_object, use_fast_timestamp_parser
+from dj_resources.storage.s3_compat import head_object, is_lost_race, list_one_object, use_fast_timestamp_parser
 from dj_resources.storage.size_check import SizeCheckingReader
 
 T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1.0)
 """The seconds to wait before each retry. The clients retry too, but not every call retries a truncated response."""
+REMEMBERED_ENTRIES = 20_000
+"""How many entries a folder keeps for `last_seen`. They take about 10 MB."""
 
 
 class BucketFolder(Folder):
@@ -51,6 +55,8 @@ class BucketFolder(Folder):
         self._cloud = cloud_of(location)
         self._fs, root = self._connect(options)
         self._root = f"{root.rstrip('/')}/" if root else ""
+        self._seen_entries: OrderedDict[str, Entry] = OrderedDict()
+        self._seen_lock = threading.Lock()
 
     def _connect(self, options: Mapping[str, Any]) -> tuple[Any, str]:
         """Return fsspec's file system, and its name for this folder."""
@@ -110,10 +116,26 @@ class BucketFolder(Folder):
         try:
             info = self._call_with_retries(path, self._info)
         except FileNotFoundError:
-            return None
-        return self._entry(path, info) if info["type"] == "file" else None
+            info = None
+        entry = self._entry(path, info) if info and info["type"] == "file" else None
+        self._remember(path, entry)
+        return entry
+
+    def last_seen(self, path: str) -> Entry | None:
+        return self._seen_entries.get(path) or self.stat(path)
+
+    def _remember(self, path: str, entry: Entry | None) -> None:
+        """Note an object's entry for `last_seen`. None says that it is unknown."""
+        with self._seen_lock:
+            self._seen_entries.pop(path, None)
+            if entry is not None:
+                self._seen_entries[path] = entry
+            if len(self._seen_entries) > REMEMBERED_ENTRIES:
+                self._seen_entries.popitem(last=False)
 
     def _info(self, full_path: str) -> Mapping[str, Any]:
+        if self._cloud == "s3":
+            return head_object(self._fs, full_path)
         return cast(Mapping[str, Any], self._fs.info(full_path))
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
@@ -151,23 +173,41 @@ class BucketFolder(Folder):
             self._require_bucket()  # If the bucket is missing, that is the more useful error.
             raise
         finally:
+            self._remember(path, None)
             draft.unlink(missing_ok=True)
 
+    def write_unless_same(self, path: str, data: bytes) -> None:
+        # Most such files are new, and an upload that must not overwrite then takes one request in place of two.
+        may_be_new = self._cloud in BUCKET_CLOUDS and path not in self._seen_entries
+        if may_be_new and self._call_with_retries(path, partial(self._upload_if_missing, path, data)):
+            return
+        super().write_unless_same(path, data)
+
+    def _upload_if_missing(self, path: str, data: bytes, full_path: str) -> bool:
+        try:
+            response = self._fs.pipe_file(full_path, data, mode="create")
+        except FileNotFoundError:
+            self._require_bucket()
+            raise
+        except OSError as error:
+            if isinstance(error, FileExistsError) or is_lost_race(error):
+                return False
+            raise
+        if isinstance(response, dict) and checksum_of(self._cloud, response):
+            self._remember(path, self._entry(path, {**response, "size": len(data)}))
+        return True
+
     def copy(self, source: str, path: str, size: int) -> None:
+        self._remember(path, None)
         self._call_with_retries(path, partial(self._fs.cp_file, self._root + source, **copy_options(self._cloud, size)))
 
     def create(self, path: str, data: bytes) -> bool:
         # There are no retries here: if only the response was lost, a retry would find our own object and return False.
         with self._explaining_errors(path):
-            try:
-                self._fs.pipe_file(self._root + path, data, mode="create")
-            except OSError as error:
-                if isinstance(error, FileExistsError) or is_lost_race(error):
-                    return False
-                raise
-        return True
+            return self._upload_if_missing(path, data, self._root + path)
 
     def remove(self, path: str) -> None:
+        self._remember(path, None)
         with suppress(FileNotFoundError):
             self._call_with_retries(path, self._fs.rm_file)
 

@@ -157,6 +157,10 @@ class Folder(ABC):
         """Return an unused local path, at which to write a file for `move_into_place`."""
         return self.scratch() / draft_name()
 
+    def last_seen(self, path: str) -> Entry | None:
+        """Like `stat`, but a bucket may save the request, and give the entry as this object last saw or wrote it."""
+        return self.stat(path)
+
     def size(self, path: str) -> int | None:
         """Return the size of a file in bytes, or None if it is missing."""
         entry = self.stat(path)
@@ -191,15 +195,10 @@ class Folder(ABC):
         """Like `read`, but leave an object compressed if it is stored so."""
         return self.read(path)
 
-    def write_if_missing(self, path: str, data: bytes) -> bool:
-        """Write a file atomically unless it exists, and return whether it was written.
-
-        Unlike with `create`, racing callers may all write it, so they should all have the same content.
-        """
-        if self.stat(path) is not None:
-            return False
-        self.write(path, data)
-        return True
+    def write_unless_same(self, path: str, data: bytes) -> None:
+        """Write a small file atomically, but leave it untouched if it has this content already."""
+        if self.read(path) != data:
+            self.write(path, data)
 
     def write(self, path: str, data: bytes) -> None:
         """Write a file atomically, replacing any that is there."""

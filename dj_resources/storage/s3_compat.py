@@ -31,6 +31,15 @@ def list_one_object(filesystem: Any, bucket: str, prefix: str) -> None:
     filesystem.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1, **filesystem.req_kw)
 
 
+def head_object(filesystem: Any, full_path: str) -> dict[str, Any]:
+    """Like fsspec's `info`, without the second request, which finds out whether a missing object is a folder."""
+    bucket, key, version = filesystem.split_path(full_path)
+    if not key or version:
+        return dict(filesystem.info(full_path))
+    response = filesystem.call_s3("head_object", filesystem.kwargs, Bucket=bucket, Key=key, **filesystem.req_kw)
+    return {**response, "type": "file", "size": response["ContentLength"]}
+
+
 def is_lost_race(error: OSError) -> bool:
     """Return whether a write that must not overwrite failed because another writer created the object first.
 
