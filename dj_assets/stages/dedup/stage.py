@@ -17,7 +17,9 @@ from dj_assets.stages.base import (
     needs_text,
 )
 from dj_assets.stages.dedup.config import DedupConfig, DedupSetting, DocumentConfig, Lines
-from dj_assets.stages.dedup.lines.step import LineAgainstStep, LineDedupStep, LineMergeStep, LineSummaryStep
+from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
+from dj_assets.stages.dedup.lines.spread_steps import SpreadLineMergeStep
+from dj_assets.stages.dedup.lines.step import LineAgainstStep, LineDedupStep, LineSummaryStep
 from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
 from dj_assets.stages.field_presence import FieldPresenceStep
 
@@ -86,7 +88,8 @@ class DedupStage(Stage[DedupConfig]):
         summary = LineSummaryStep(recipe_file, name, context.rows, config)
         against = [LineAgainstStep(recipe_file, name, context.kept[other], config) for other in self._against]
         self._require_compared_fields(against)
-        return LineDedupStep(recipe_file, name, context.rows, LineMergeStep(recipe_file, name, summary, against))
+        merge_class = SpreadLineMergeStep if recipe_file.recipe.spread_merges else LineMergeStep
+        return LineDedupStep(recipe_file, name, context.rows, merge_class(recipe_file, name, summary, against))
 
     def _require_compared_fields(self, against: Sequence[PieceStep]) -> None:
         """Make a run fail if a dataset of `against` lacks a field that is compared, as it would then match nothing."""

@@ -31,7 +31,7 @@ def train(word_counts: Iterable[pl.DataFrame], config: VocabularyConfig) -> tupl
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
     assert config.bpe_size is not None
-    frequent_words = _most_frequent(word_counts)
+    frequent_words = most_frequent(word_counts)
     scale = max(1, int(frequent_words["count"].sum()) / MAX_OCCURRENCES)
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
@@ -62,9 +62,12 @@ def train(word_counts: Iterable[pl.DataFrame], config: VocabularyConfig) -> tupl
     return tokenizer.to_str().encode(), {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": EOS}
 
 
-def _most_frequent(word_counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def most_frequent(word_counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Return the words that the tokenizer is trained on. `word_counts` has each word once, in any order."""
     frequent_words = pl.DataFrame(schema={"key": pl.String, "count": pl.UInt64})
     for chunk in word_counts:
+        if frequent_words.height == MAX_DISTINCT_WORDS:
+            chunk = chunk.filter(chunk["count"] >= frequent_words["count"][-1])
         frequent_words = (
             pl.concat([frequent_words, chunk]).sort("count", "key", descending=True).head(MAX_DISTINCT_WORDS)
         )

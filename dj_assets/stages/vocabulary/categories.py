@@ -118,7 +118,7 @@ class StringCodec(CategoryCodec):
 
     def lines_to_codes(self, lines: pl.Series) -> pl.Series:
         unescapes = {escaped: plain for plain, escaped in LINE_ESCAPES.items()}
-        return _hash_strings(lines.str.replace_many(unescapes))
+        return hash_strings(lines.str.replace_many(unescapes))
 
     def codes(self, batch: pa.RecordBatch) -> NumpyArray:
         return string_codes(batch["sparse"].flatten()).reshape(batch.num_rows, -1)
@@ -144,7 +144,7 @@ def first_string_keys(column_count: int) -> pl.Series:
 
 
 def string_codes(values: pa.Array) -> NumpyArray:
-    return _hash_strings(pl.Series(values)).to_numpy()
+    return hash_strings(pl.Series(values)).to_numpy()
 
 
 def _key_prefix(column: int) -> str:
@@ -155,7 +155,7 @@ def _count_keys(keys: pl.Series) -> pl.DataFrame:
     return keys.to_frame("key").group_by("key").agg(count=pl.len().cast(pl.UInt64))
 
 
-def _hash_strings(values: pl.Series) -> pl.Series:
+def hash_strings(values: pl.Series) -> pl.Series:
     return values.to_frame("value").select(polars_hash.col("value").nchash.xxh3_64()).to_series()
 
 

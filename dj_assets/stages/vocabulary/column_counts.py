@@ -18,7 +18,8 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import first_string_keys
 from dj_assets.stages.vocabulary.counting import BUFFER_BYTES, SLICE_ROWS, sum_counts
 from dj_assets.stages.vocabulary.criteo_kernels import CODE_BITS, add_counts, take_totals
-from dj_assets.store.records import Result
+from dj_assets.stages.vocabulary.spec import VocabularySpec
+from dj_assets.store.records import Table
 
 TABLE_BYTES_PER_CODE = 12
 """What `_TotalsTable` takes for each possible code."""
@@ -29,19 +30,19 @@ MAX_CODES_PER_COUNT = 32
 class ColumnCounts:
     """The counts of a table whose values are strings. What does not fit in a small buffer waits in a file."""
 
-    def __init__(self, task: TaskContext, summaries: Sequence[Result], column_count: int) -> None:
+    def __init__(self, task: TaskContext, summaries: Sequence[Table], column_count: int) -> None:
         self._task = task
         self._column_count = column_count
         self._by_column = task.enter_context(SpillBuffer(task.output.scratch(), min(task.memory // 8, BUFFER_BYTES)))
         workers = task.compute.workers
         task.compute.run_subtasks(self._add_summaries, [summaries[worker::workers] for worker in range(workers)])
 
-    def _add_summaries(self, summaries: Sequence[Result]) -> None:
+    def _add_summaries(self, summaries: Sequence[Table]) -> None:
         """Regroup several batches at once, since each part that spills to disk costs a write and a read."""
         batches: list[pa.RecordBatch] = []
         size = 0
         for summary in summaries:
-            for batch in self._task.read(summary.table()):
+            for batch in self._task.read(summary):
                 batches.append(batch)
                 size += batch.get_total_buffer_size()
                 if size > BUFFER_BYTES:
@@ -62,15 +63,18 @@ class ColumnCounts:
         for index, parts in enumerate(parts_by_column):
             self._by_column.put(index, pl.concat(parts).rechunk())
 
-    def take_sums(self, index: int, memory_share: float) -> Iterator[pl.DataFrame]:
-        """Return each `key` of a column once, with its total `count`. Threads may each take a column of their own."""
+    def take_sums(self, index: int, memory_share: float, in_order: bool = False) -> Iterator[pl.DataFrame]:
+        """Return each `key` of a column once, with its total `count`, and sorted by key if `in_order` is set.
+
+        Threads may each take a column of their own.
+        """
         return sum_counts(self._task, self._by_column.take(index), memory_share)
 
 
 class CriteoColumnCounts(ColumnCounts):
     """The counts of Criteo's click logs. Within its column, a value's key is just its code."""
 
-    def __init__(self, task: TaskContext, summaries: Sequence[Result], column_count: int, modulus: int) -> None:
+    def __init__(self, task: TaskContext, summaries: Sequence[Table], column_count: int, modulus: int) -> None:
         super().__init__(task, summaries, column_count)
         self._modulus = modulus
         self._table_pays = MAX_CODES_PER_COUNT * sum(summary.rows for summary in summaries) >= modulus
@@ -96,7 +100,7 @@ class CriteoColumnCounts(ColumnCounts):
                 counts = np.concatenate(counts_by_column[index], dtype=count_type)
                 self._by_column.put(index, pl.DataFrame({"key": codes, "count": counts}))
 
-    def take_sums(self, index: int, memory_share: float) -> Iterator[pl.DataFrame]:
+    def take_sums(self, index: int, memory_share: float, in_order: bool = False) -> Iterator[pl.DataFrame]:
         parts = self._by_column.take(index)
         table_fits = TABLE_BYTES_PER_CODE * self._modulus <= self._task.memory * memory_share
         if not (table_fits and self._table_pays):
@@ -104,7 +108,14 @@ class CriteoColumnCounts(ColumnCounts):
         if not hasattr(self._thread, "table"):
             self._thread.table = _TotalsTable(self._modulus)
         table: _TotalsTable = self._thread.table
-        return table.sum(parts)
+        return table.sum(parts, in_order)
+
+
+def column_counts(task: TaskContext, spec: VocabularySpec, summaries: Sequence[Table]) -> ColumnCounts:
+    """Regroup stored counts, each batch of which is sorted by key."""
+    if spec.modulus:
+        return CriteoColumnCounts(task, summaries, len(spec.columns), spec.modulus)
+    return ColumnCounts(task, summaries, len(spec.columns))
 
 
 class _TotalsTable:
@@ -114,11 +125,13 @@ class _TotalsTable:
         self._totals = np.zeros(modulus, np.uint64)
         self._seen = np.empty(modulus + 1, np.uint32)  # The kernel writes one code past those that it keeps.
 
-    def sum(self, parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def sum(self, parts: Iterable[pl.DataFrame], in_order: bool) -> Iterator[pl.DataFrame]:
         seen_count = 0
         for part in parts:
             codes = part["key"].to_numpy()
             seen_count = add_counts(codes, part["count"].to_numpy(), self._totals, self._seen, seen_count)
+        if in_order:
+            self._seen[:seen_count].sort()
         for start in range(0, seen_count, SLICE_ROWS):
             codes = self._seen[start : min(start + SLICE_ROWS, seen_count)].copy()
             counts = np.empty(len(codes), np.uint64)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.columnar.sorting import SORT_MEMORY_FACTOR, sort
 from dj_assets.engine.task import TaskContext
-from dj_assets.store.records import Result
+from dj_assets.store.records import Table
 
 BUFFER_BYTES = 8 << 20
 """How many bytes of small frames are gathered before they are handled together."""
@@ -33,17 +33,17 @@ def write_summed_counts(task: TaskContext, counts: Iterable[pl.DataFrame]) -> No
             task.write(arrays.to_batch(part))
 
 
-def read_counts(task: TaskContext, summaries: Iterable[Result]) -> Iterator[pl.DataFrame]:
-    """Yield the counts that `write_counts` stored in these results. Each frame is sorted by key."""
-    for summary in summaries:
-        yield from map(arrays.to_frame, task.read(summary.table()))
+def read_counts(task: TaskContext, tables: Iterable[Table]) -> Iterator[pl.DataFrame]:
+    """Yield the counts that are stored in these tables."""
+    for table in tables:
+        yield from map(arrays.to_frame, task.read(table))
 
 
 def sum_counts(task: TaskContext, counts: Iterable[pl.DataFrame], memory_share: float) -> Iterator[pl.DataFrame]:
     """Return each key once and in order, with its total count, using a share of the task's memory."""
     buffer_bytes = min(BUFFER_BYTES, int(task.memory * memory_share) // (2 * SORT_MEMORY_FACTOR))
     sorted_chunks = task.sort(_sum_while_keys_repeat(counts, buffer_bytes), ["key"], memory_share)
-    return map(_sum_sorted, sorted_chunks)
+    return map(sum_sorted, sorted_chunks)
 
 
 def _sum_while_keys_repeat(counts: Iterable[pl.DataFrame], buffer_bytes: int) -> Iterator[pl.DataFrame]:
@@ -58,7 +58,7 @@ def _sum_while_keys_repeat(counts: Iterable[pl.DataFrame], buffer_bytes: int) ->
         buffered.append(frame)
         buffered_bytes += frame.estimated_size()
         if buffered_bytes > buffer_bytes:
-            buffered = [_sum_sorted(sort(pl.concat(buffered), ["key"]))]
+            buffered = [sum_sorted(sort(pl.concat(buffered), ["key"]))]
             buffered_bytes = buffered[0].estimated_size()
             if buffered_bytes > buffer_bytes / 3:
                 break
@@ -66,7 +66,7 @@ def _sum_while_keys_repeat(counts: Iterable[pl.DataFrame], buffer_bytes: int) ->
     yield from remaining
 
 
-def _sum_sorted(counts: pl.DataFrame) -> pl.DataFrame:
+def sum_sorted(counts: pl.DataFrame) -> pl.DataFrame:
     """Return one row for each key of counts that are sorted by key."""
     keys = counts["key"]
     differs_from_next = (keys[1:] != keys[:-1]).to_numpy()

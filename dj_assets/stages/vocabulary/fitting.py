@@ -1,129 +1,147 @@
 """Makes a categorical vocabulary from the counts of all pieces, the parts that the source is cut into.
 
-Each column gets a file with one value on each line, and a value's id is its line, counted from zero. As in
-tensorflow-transform, values are ranked by their count and then by their text, both descending. With `keep_ids`, a file
-starts as a copy of the *previous* vocabulary's, and only the values that it lacks are ranked and added.
+Each column gets a file with one value on each line, and a value's id is its line, counted from zero. `ranking.py` gives
+their order. With `keep_ids`, a file starts as a copy of the *previous* vocabulary's, and only the values that it lacks
+are added.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import polars as pl
+import numpy as np
 
-from dj_assets.columnar.arrays import copy_frame
+from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.vocabulary.categories import codec_for
-from dj_assets.stages.vocabulary.column_counts import ColumnCounts, CriteoColumnCounts
-from dj_assets.stages.vocabulary.columns import check_compatible, copy_lines, describe_new_column
-from dj_assets.stages.vocabulary.counting import SLICE_ROWS
+from dj_assets.stages.vocabulary.column_counts import column_counts
+from dj_assets.stages.vocabulary.columns import check_compatible, copy_lines, describe_new_column, read_blocks
+from dj_assets.stages.vocabulary.criteo_kernels import NEWLINE
 from dj_assets.stages.vocabulary.description import ColumnDescription, content_hash
 from dj_assets.stages.vocabulary.files import VocabularyFiles, column_file
 from dj_assets.stages.vocabulary.lookup import IdLookup
+from dj_assets.stages.vocabulary.ranking import LineBlock, rank_column, to_line_blocks
 from dj_assets.stages.vocabulary.spec import VocabularySpec
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result
 
 LOOKUP_MEMORY_SHARE = 0.25
 """The share of the task's memory in which the previous vocabulary is looked up. The columns have the rest."""
-SUMMING_MEMORY_SHARE = 0.6
-RANKING_MEMORY_SHARE = 0.4
-"""A column's counts are summed and ranked at the same time, in these shares of the column's memory."""
+
+NewLines = Callable[[int], Iterable[LineBlock]]
+"""Given a column's index, returns the lines of the values that have no id yet, in the order of their ids."""
 
 
 def fit_categories(
-    task: TaskContext, spec: VocabularySpec, summaries: Sequence[Result], previous: VocabularyFiles | None
+    task: TaskContext,
+    spec: VocabularySpec,
+    counts: Sequence[Result],
+    previous: VocabularyFiles | None,
+    is_spread: bool,
 ) -> list[ColumnDescription]:
-    """Write the columns' files to the task's result, and describe them. `summaries` has the counts of each piece."""
+    """Write the columns' files to the task's result, and describe them.
+
+    `counts` has the counts of each piece. If the merge `is_spread`, it has instead the sections of the files, in order.
+    """
     if previous:
         advice = "Undo the change, or run once without keep_ids."
         check_compatible(spec, previous.categorical_description(), "keep_ids", advice, compare_defaults=True)
     if not spec.columns:
         return []
-    fitter = _ColumnFitter(task, spec, previous)
-    column_count = len(spec.columns)
-    if spec.modulus:
-        counts: ColumnCounts = CriteoColumnCounts(task, summaries, column_count, spec.modulus)
+    previous_ids = IdLookup(task, previous, int(task.memory * LOOKUP_MEMORY_SHARE)) if previous else None
+    if is_spread:
+        new_lines = _lines_from_sections(task, counts, previous_ids)
     else:
-        counts = ColumnCounts(task, summaries, column_count)
-    return task.compute.run_subtasks(lambda index: fitter.fit(index, counts), range(column_count))
+        new_lines = _lines_from_counts(task, spec, counts, previous_ids)
+    return task.compute.run_subtasks(
+        lambda index: _write_column(task, spec, index, new_lines(index), previous), range(len(spec.columns))
+    )
 
 
-class _ColumnFitter:
-    """Writes the columns' files. Several threads call `fit` at once, each for its own column."""
+def _lines_from_counts(
+    task: TaskContext, spec: VocabularySpec, summaries: Sequence[Result], previous_ids: IdLookup | None
+) -> NewLines:
+    counts = column_counts(task, spec, [summary.table() for summary in summaries])
+    columns_at_once = min(task.compute.workers, len(spec.columns))
+    memory_share = (1 - LOOKUP_MEMORY_SHARE if previous_ids else 1) / columns_at_once
+    codec = codec_for(spec.modulus)
+    return lambda index: to_line_blocks(codec, rank_column(task, spec, counts, index, memory_share, previous_ids))
 
-    def __init__(self, task: TaskContext, spec: VocabularySpec, previous: VocabularyFiles | None) -> None:
-        self._task = task
-        self._spec = spec
-        self._codec = codec_for(spec.modulus)
-        self._previous = previous
-        self._previous_ids: IdLookup | None = None
-        memory_share = 1.0
-        if previous:
-            self._previous_ids = IdLookup(task, previous, int(task.memory * LOOKUP_MEMORY_SHARE))
-            memory_share -= LOOKUP_MEMORY_SHARE
-        columns_at_once = min(task.compute.workers, len(spec.columns))
-        self._column_memory_share = memory_share / columns_at_once
 
-    def fit(self, index: int, counts: ColumnCounts) -> ColumnDescription:
-        """Add one column's file to the task's result, and return the column's description."""
+def _lines_from_sections(task: TaskContext, sections: Sequence[Result], previous_ids: IdLookup | None) -> NewLines:
+    """The sections have the previous values too. Were those left out earlier, publishing would make them stale."""
+
+    def new_lines(index: int) -> Iterator[LineBlock]:
         name = column_file(index)
-        sort_keys = self._ranked_values(index, counts)
-        max_size = self._spec.config.max_size
-        with BlobWriter(self._task.output) as file:
-            if self._previous:
-                copy_lines(self._previous, name, file)
-                previous_column = self._previous.categorical_description()["columns"][index]
-                column = self._extend_column(file, previous_column, sort_keys, max_size)
-            else:
-                column = describe_new_column(self._spec, index, self._write_lines(file, sort_keys, max_size))
-            blob = file.finish()
-        self._task.result.files[name] = blob
-        column["xxh3_128"] = content_hash(blob)
-        return column
+        for section in sections:
+            if name not in section.files:
+                continue
+            task.context.store.verify([section.files[name]])
+            for block in read_blocks(VocabularyFiles.of_result(task.output, section), name):
+                task.compute.stop_if_cancelled()
+                yield _without_known(block, index, previous_ids) if previous_ids else _whole(block)
 
-    def _ranked_values(self, index: int, counts: ColumnCounts) -> Iterator[pl.Series]:
-        """Yield the sort keys of the column's new values, in the order of their ids."""
-        memory_share = self._column_memory_share * RANKING_MEMORY_SHARE
-        new_values = self._new_values(index, counts)
-        for chunk in self._task.sort(new_values, ["count", "sort_key"], memory_share, descending=True):
-            for part in chunk.iter_slices(SLICE_ROWS):
-                yield part["sort_key"]
+    return new_lines
 
-    def _new_values(self, index: int, counts: ColumnCounts) -> Iterator[pl.DataFrame]:
-        """Yield the `count` and `sort_key` of each value that reaches `min_count` and has no id yet."""
-        codec = self._codec
-        for chunk in counts.take_sums(index, self._column_memory_share * SUMMING_MEMORY_SHARE):
-            if self._spec.config.min_count > 1:
-                chunk = chunk.filter(chunk["count"] >= self._spec.config.min_count)
-            chunk = pl.DataFrame({"count": chunk["count"], "sort_key": codec.keys_to_sort_keys(chunk["key"])})
-            if self._previous_ids:
-                codes = codec.lines_to_codes(codec.sort_keys_to_lines(chunk["sort_key"])).to_numpy()
-                chunk = chunk.filter(self._previous_ids.find_in_column(codes, index) < 0)
-            yield copy_frame(chunk)
 
-    def _extend_column(
-        self, file: BlobWriter, previous: ColumnDescription, sort_keys: Iterable[pl.Series], max_size: int | None
-    ) -> ColumnDescription:
-        """Add lines to a copy of the previous column's file, and return the description of the longer column."""
-        max_lines = None if max_size is None else max_size - previous["values"]
-        added = self._write_lines(file, sort_keys, max_lines, prefix=_placeholder_lines(previous))
-        column = previous.copy()
-        column["values"] += added
-        column["size"] += added
-        return column
+def _whole(block: bytes) -> LineBlock:
+    text = np.frombuffer(block, np.uint8)
+    return LineBlock(text, int(np.count_nonzero(text == NEWLINE)))
 
-    def _write_lines(
-        self, file: BlobWriter, sort_keys: Iterable[pl.Series], max_lines: int | None, prefix: bytes = b""
-    ) -> int:
-        """Write up to `max_lines` lines, or all for None, and return how many. `prefix` goes before the first."""
-        written = 0
-        for chunk in sort_keys:
-            if max_lines is not None:
-                chunk = chunk.head(max(max_lines - written, 0))
-            if written == 0 and len(chunk) > 0:
-                file.write(prefix)
-            file.write(self._codec.sort_keys_to_text(chunk))
-            written += len(chunk)
-        return written
+
+def _without_known(block: bytes, index: int, previous_ids: IdLookup) -> LineBlock:
+    text = np.frombuffer(block, np.uint8)
+    is_new = previous_ids.find_in_column(previous_ids.codes_of_lines(block).to_numpy(), index) < 0
+    lines = arrays.binary_from_buffer(np.append(0, np.flatnonzero(text == NEWLINE) + 1), text)
+    new_lines = lines.take(arrays.from_numpy(np.flatnonzero(is_new)))
+    return LineBlock(arrays.value_bytes(new_lines), len(new_lines))
+
+
+def _write_column(
+    task: TaskContext,
+    spec: VocabularySpec,
+    index: int,
+    new_lines: Iterable[LineBlock],
+    previous: VocabularyFiles | None,
+) -> ColumnDescription:
+    """Add one column's file to the task's result, and return the column's description."""
+    name = column_file(index)
+    max_size = spec.config.max_size
+    with BlobWriter(task.output) as file:
+        if previous:
+            copy_lines(previous, name, file)
+            column = _extend_column(file, previous.categorical_description()["columns"][index], new_lines, max_size)
+        else:
+            column = describe_new_column(spec, index, _write_lines(file, new_lines, max_size))
+        blob = file.finish()
+    task.result.files[name] = blob
+    column["xxh3_128"] = content_hash(blob)
+    return column
+
+
+def _extend_column(
+    file: BlobWriter, previous: ColumnDescription, new_lines: Iterable[LineBlock], max_size: int | None
+) -> ColumnDescription:
+    """Add lines to a copy of the previous column's file, and return the description of the longer column."""
+    max_lines = None if max_size is None else max_size - previous["values"]
+    added = _write_lines(file, new_lines, max_lines, prefix=_placeholder_lines(previous))
+    column = previous.copy()
+    column["values"] += added
+    column["size"] += added
+    return column
+
+
+def _write_lines(file: BlobWriter, blocks: Iterable[LineBlock], max_lines: int | None, prefix: bytes = b"") -> int:
+    """Write up to `max_lines` lines, or all for None, and return how many. `prefix` goes before the first."""
+    written = 0
+    for block in blocks:
+        if max_lines is not None:
+            if written >= max_lines:
+                break
+            block = block.head(max_lines - written)
+        if written == 0 and block.lines > 0:
+            file.write(prefix)
+        file.write(block.text)
+        written += block.lines
+    return written
 
 
 def _placeholder_lines(column: ColumnDescription) -> bytes:

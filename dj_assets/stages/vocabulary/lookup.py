@@ -68,7 +68,7 @@ class IdLookup:
         start, end = self._table_starts[index : index + 2].tolist()
         lines_read = 0
         for block in read_blocks(self._files, column["file"]):
-            codes = self._codes_of_lines(block)
+            codes = self.codes_of_lines(block)
             ids = np.arange(lines_read, lines_read + len(codes), dtype=np.int32)
             lines_read += len(codes)
             # In a vocabulary that has grown, the ids for unknown and missing values have lines too.
@@ -94,7 +94,7 @@ class IdLookup:
             ids = aliases["id"].to_numpy().astype(np.int32)[is_free]
             _insert(ids, codes.to_numpy()[is_free].view(np.uint32), self._codec.code_words, start, end, self._slots)
 
-    def _codes_of_lines(self, block: bytes) -> pl.Series:
+    def codes_of_lines(self, block: bytes) -> pl.Series:
         """Return the code of each line in a block, or null for a line that is not a value."""
         if isinstance(self._codec, CriteoCodec):
             codes = np.empty(len(block) // 2, np.uint32)

@@ -2,6 +2,9 @@
 
 A *fitted* vocabulary is learnt from the counts of all pieces, the parts that the source is cut into. The counts of one
 piece are its *summary*. A *frozen* vocabulary was made elsewhere, and is only fetched.
+
+Under `spread_merges`, the steps in `spread_steps.py` and `numbers/spread_steps.py` come between the summaries and this
+step, and do most of its work.
 """
 
 from __future__ import annotations
@@ -19,13 +22,20 @@ from dj_assets.stages.vocabulary.files import (
     VocabularyFiles,
     moved_columns,
 )
+from dj_assets.stages.vocabulary.numbers.spread_steps import NumberSortStep, QuantileStep
 from dj_assets.stages.vocabulary.numbers.warnings import (
     added_or_removed_numbers,
     changed_numbers,
     describe_useless_columns,
 )
 from dj_assets.stages.vocabulary.spec import VocabularySpec
-from dj_assets.store.hashing import hash_bytes, hash_json
+from dj_assets.stages.vocabulary.spread_steps import (
+    VocabularyRankStep,
+    VocabularySplitStep,
+    VocabularySumStep,
+    summary_hash,
+)
+from dj_assets.store.hashing import hash_bytes
 from dj_assets.store.pointer import published_version
 from dj_assets.store.records import Result
 from dj_resources.models.hub import hub_file
@@ -51,6 +61,15 @@ class VocabularyMergeStep(AttachmentStep):
 
     def __init__(self, spec: VocabularySpec, counts: PieceStep | None = None, numbers: PieceStep | None = None) -> None:
         """Only a fitted vocabulary has steps that give the `counts` of its values, or summarize its `numbers`."""
+        self._split: VocabularySplitStep | None = None
+        if spec.recipe_file.recipe.spread_merges:
+            if counts:
+                self._split = VocabularySplitStep(spec, counts)
+                counts = VocabularySumStep(spec, self._split)
+                if spec.rows.is_table:
+                    counts = VocabularyRankStep(spec, counts)
+            if numbers and spec.with_quantiles:
+                numbers = QuantileStep(spec, NumberSortStep(spec, numbers))
         super().__init__(spec.recipe_file, spec.dataset, *filter(None, [counts, numbers]))
         self.spec = spec
         self.config = spec.config
@@ -77,13 +96,19 @@ class VocabularyMergeStep(AttachmentStep):
         )
 
     def _fitting_inputs(self, context: StepContext, extended: VocabularyFiles | None) -> Any:
-        summaries = _results_of(context, self._counts)
-        count_digests = sorted(summary.table().digest for summary in summaries if summary.table().digest)
-        inputs = [count_digests, extended.description() if extended else None]
+        inputs = [self._count_digests(context), extended.description() if extended else None]
         if self._numbers:
             number_summaries = _results_of(context, self._numbers)
-            return [*inputs, sorted(_content_hash(summary) for summary in number_summaries if summary.rows)]
+            return [*inputs, sorted(summary_hash(summary) for summary in number_summaries if summary.rows)]
         return inputs
+
+    def _count_digests(self, context: StepContext) -> Any:
+        summaries = _results_of(context, self._counts)
+        digests = sorted(summary.table().digest for summary in summaries if summary.table().digest)
+        if self._split is None:
+            return digests
+        sections = [{name: blob.digest for name, blob in summary.files.items()} for summary in summaries]
+        return {"words": digests, "sections": sections, "has_values": _has_rows(context, self._split)}
 
     def _vocabulary_to_extend(self, context: StepContext) -> VocabularyFiles | None:
         """Return the published vocabulary, if `keep_ids` is set and there is one."""
@@ -139,14 +164,16 @@ class VocabularyMergeStep(AttachmentStep):
             return
         summaries = _results_of(task.context, self._counts)
         number_summaries = _results_of(task.context, self._numbers)
-        for step, results in ((self._counts, summaries), (self._numbers, number_summaries)):
-            if step and not any(result.rows for result in results):
+        for step in (self._split or self._counts, self._numbers):
+            if step and not _has_rows(task.context, step):
                 cause = f"{self._fitted_splits} has no rows, or only empty values, so there is no vocabulary to learn."
                 raise self.spec.error(cause)
         if self.spec.rows.is_table:
             self._fit_table(task, summaries, number_summaries)
         else:
-            word_counts = sum_counts(task, read_counts(task, summaries), memory_share=1)
+            word_counts = read_counts(task, [summary.table() for summary in summaries])
+            if self._split is None:
+                word_counts = sum_counts(task, word_counts, memory_share=1)
             store_tokenizer(task, *bpe.train(word_counts, self.config))
 
     @property
@@ -161,7 +188,7 @@ class VocabularyMergeStep(AttachmentStep):
         extended = self._vocabulary_to_extend(task.context)
         if self.config.keep_ids and extended is None:
             self._check_no_ids_were_lost(task)
-        columns = fit_categories(task, self.spec, summaries, extended)
+        columns = fit_categories(task, self.spec, summaries, extended, is_spread=self._split is not None)
         previous_numbers = extended.categorical_description() if extended else NumberDescription()
         numbers = fit_numbers(task, self.spec, number_summaries, previous_numbers)
         store_description(task, self.spec.modulus, columns, numbers)
@@ -227,8 +254,8 @@ def _results_of(context: StepContext, step: PieceStep | None) -> list[Result]:
     return list(context.results.require_all(step).values()) if step else []
 
 
-def _content_hash(summary: Result) -> str:
-    return hash_json([summary.facts, {name: table.digest for name, table in summary.tables.items()}])
+def _has_rows(context: StepContext, step: PieceStep) -> bool:
+    return any(result.rows for result in _results_of(context, step))
 
 
 def _first_names(names: list[str]) -> str:

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dj_assets.columnar import arrays
-from dj_assets.stages.dedup.config import Lines
 from dj_assets.stages.dedup.lines.lookup import LinePlace, locate_lines
+from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
 from dj_assets.stages.dedup.lines.row_texts import RowLines
 from dj_assets.stages.dedup.lines.tables import first_copies_table, removals_table
 from dj_assets.stages.dedup.numbering import Numbering
-from dj_assets.stages.dedup.step import MergeStep
 from dj_assets.store.tables import RowCursor, read_table
 from dj_assets.tracing.event import Event, basic_event, format_value
 from dj_assets.tracing.row import TracedRow
@@ -28,7 +27,7 @@ class _Removals(NamedTuple):
     """The number of the first copy of each of those."""
 
 
-def explain_lines(row: TracedRow, merge: MergeStep[Lines]) -> Event:
+def explain_lines(row: TracedRow, merge: LineMergeStep) -> Event:
     unit = merge.config.unit
     event = basic_event(row)
     has_pairs = row.step.input_schema(row.piece).has_pairs
@@ -67,7 +66,7 @@ def _describe_holder(first_copy: LinePlace, own_key: str) -> str:
     return "this row" if first_copy.row_key == own_key else first_copy.row_key
 
 
-def _count_lines_before(row: TracedRow, merge: MergeStep[Lines]) -> int:
+def _count_lines_before(row: TracedRow, merge: LineMergeStep) -> int:
     """Return how many lines the rows before this one in its piece have."""
     rows = row.step_context.results.require(merge.summary, row.piece).table()
     rows_left = row.input.position
@@ -80,9 +79,9 @@ def _count_lines_before(row: TracedRow, merge: MergeStep[Lines]) -> int:
     return line_count
 
 
-def _read_removals(row: TracedRow, merge: MergeStep[Lines], line_count: int) -> _Removals:
+def _read_removals(row: TracedRow, merge: LineMergeStep, line_count: int) -> _Removals:
     output = row.step_context.output
-    merged = row.step_context.results.require(merge)
+    merged = merge.result_for(row.step_context, row.piece)
     lines_before = _count_lines_before(row, merge)
     first_copies = RowCursor(read_table(output, merged.table(first_copies_table(row.piece))))
     total = 0

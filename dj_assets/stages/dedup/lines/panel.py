@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import Link, Panel, PanelContext
-from dj_assets.stages.dedup.config import Lines
 from dj_assets.stages.dedup.facts import LineMergeFacts, LineRemovalFacts, LineSignatureFacts
 from dj_assets.stages.dedup.lines.lookup import LinePlace, locate_lines
+from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
 from dj_assets.stages.dedup.lines.row_texts import RowLines
 from dj_assets.stages.dedup.lines.splitting import Unit
-from dj_assets.stages.dedup.lines.tables import removals_table
 from dj_assets.stages.dedup.numbering import Numbering
-from dj_assets.stages.dedup.step import MergeStep
 from dj_assets.store.tables import read_table
 
 TEMPLATE = Path(__file__).with_name("panel.html")
@@ -30,7 +28,7 @@ class RepeatedLine(NamedTuple):
     against_dataset: str | None
 
 
-def read_lines_panel(context: PanelContext, merge: MergeStep[Lines]) -> Panel | None:
+def read_lines_panel(context: PanelContext, merge: LineMergeStep) -> Panel | None:
     """Return the panel, or None if the merge step or any piece has no result for the current files and settings."""
     merged = context.step_context.results.find(merge)
     if merged is None or context.stale_pieces:
@@ -43,7 +41,7 @@ def read_lines_panel(context: PanelContext, merge: MergeStep[Lines]) -> Panel | 
         "unit": config.unit,
         "per": config.per,
         "compared": sum(result.table("lines").rows for result in summaries),
-        "removed": sum(merged.table(removals_table(piece)).rows for piece in context.results),
+        "removed": sum(merge.removals(context.step_context, piece).rows for piece in context.results),
         "distinct": merge_facts["repeated_lines"],
         "bytes_removed": sum(facts["bytes_removed"] for facts in removal_facts),
         "rows_shortened": sum(facts["rows_shortened"] for facts in removal_facts),
@@ -64,7 +62,7 @@ def _request_emptied_rows(context: PanelContext) -> list[Example]:
 
 
 def _read_repeated_lines(
-    context: PanelContext, merge: MergeStep[Lines], counts: Sequence[tuple[int, int]], unit: Unit
+    context: PanelContext, merge: LineMergeStep, counts: Sequence[tuple[int, int]], unit: Unit
 ) -> list[RepeatedLine]:
     """`counts` has the number of each line's first copy, and how many other copies were removed."""
     numbering = Numbering(context.step_context, merge.summaries)

@@ -1,4 +1,4 @@
-"""The steps of `dedup: lines`. A piece is a part that the source is cut into."""
+"""The steps of `dedup: lines` that work on each piece, a part that the source is cut into."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from dj_assets.engine.step import PieceStep
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.dedup.config import Lines
-from dj_assets.stages.dedup.facts import LineMergeFacts, LineRemovalFacts, LineSignatureFacts
-from dj_assets.stages.dedup.lines.tables import removals_table
-from dj_assets.stages.dedup.step import MergeStep, SummaryStep
-from dj_assets.store.records import Result, Table
+from dj_assets.stages.dedup.facts import LineRemovalFacts, LineSignatureFacts
+from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
+from dj_assets.stages.dedup.step import SummaryStep
+from dj_assets.store.records import Result
 from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
@@ -53,28 +53,6 @@ class LineAgainstStep(LineSummaryStep):
     is_against = True
 
 
-class LineMergeStep(MergeStep[Lines]):
-    """Finds the repeated lines across all partitions. The first copy by path and position stays."""
-
-    facts_type = LineMergeFacts
-
-    def fingerprint_settings(self) -> Any:
-        return [self.config.name, [summary.kind for summary in self.summaries]]
-
-    def fingerprint_inputs(self, context: StepContext) -> Any:
-        digests = []
-        for summary in self.summaries:
-            results = context.results.require_all(summary).items()
-            digests.append([(piece.name, each.table().digest, each.table("lines").digest) for piece, each in results])
-        return digests
-
-    def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.dedup.lines.repeats import write_repeats
-        from dj_assets.stages.dedup.numbering import Numbering
-
-        write_repeats(task, Numbering(task.context, self.summaries))
-
-
 class LineDedupStep(PanelStep, ExplainingStep):
     """Removes the repeated lines from each text, and sets aside the rows that have nothing left."""
 
@@ -91,18 +69,15 @@ class LineDedupStep(PanelStep, ExplainingStep):
     def fingerprint_settings(self) -> Any:
         return [self.config.name, self.config.unit]
 
-    def _removals(self, context: StepContext, piece: Piece) -> Table:
-        return context.results.require(self.merge).table(removals_table(piece))
-
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # Only this piece's removals count, so that a new file does not redo the pieces that lose the same lines.
-        return [super().fingerprint_inputs(context, piece), self._removals(context, piece).digest]
+        return [super().fingerprint_inputs(context, piece), self.merge.removals(context, piece).digest]
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.dedup.lines.removal import remove_lines
 
-        removals = self._removals(task.context, piece)
+        removals = self.merge.removals(task.context, piece)
         rows = task.context.results.require(self.upstream, piece).table()
         if removals.rows == 0:
             task.result.tables["rows"] = rows

@@ -27,16 +27,21 @@ def quantile_boundaries(sorted_counts: Iterable[pl.DataFrame], value_count: int,
     They are the quantiles of NumPy's method `higher`, less those that repeat or that equal the smallest number.
     `sorted_counts` has each key once and in order, and its counts add up to `value_count`.
     """
-    # A rank counts from zero, and is rounded up. The first is that of the smallest number.
+    return _numbers_of(np.unique(quantile_keys(sorted_counts, value_count, bucket_count))[1:])
+
+
+def quantile_keys(sorted_counts: Iterable[pl.DataFrame], value_count: int, bucket_count: int) -> NumpyArray:
+    """Return the key at which each bucket starts. The first is that of the smallest number, and some may repeat."""
+    # A rank counts from zero, and is rounded up.
     ranks = np.array([-((value_count - 1) * bucket // -bucket_count) for bucket in range(bucket_count)], np.int64)
-    keys: set[int] = set()
+    keys: list[int] = []
     values_seen = 0
     for counts in sorted_counts:
         ends = values_seen + counts["count"].to_numpy().astype(np.int64).cumsum()
         ranks_here = ranks[(ranks >= values_seen) & (ranks < ends[-1])]
-        keys.update(counts["key"].gather(np.searchsorted(ends, ranks_here, "right")))
+        keys.extend(counts["key"].gather(np.searchsorted(ends, ranks_here, "right")))
         values_seen = int(ends[-1])
-    return _numbers_of(np.array(sorted(keys)[1:], np.uint64))
+    return np.array(keys, np.uint64)
 
 
 def _numbers_of(keys: NumpyArray) -> list[float]:

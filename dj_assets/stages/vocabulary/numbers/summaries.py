@@ -91,6 +91,13 @@ def total_counted(summaries: Sequence[Result], column: str) -> int:
     return sum(summary.facts_as(NumberFacts)["counted"][column] for summary in summaries)
 
 
+def total_facts(spec: VocabularySpec, summaries: Sequence[Result]) -> NumberFacts:
+    return NumberFacts(
+        moments={name: _to_store(total_moments(summaries, name)) for name in spec.standardized},
+        counted={name: total_counted(summaries, name) for name in spec.with_quantiles},
+    )
+
+
 def total_counts(
     task: TaskContext, spec: VocabularySpec, summaries: Sequence[Result], column: str
 ) -> Iterator[pl.DataFrame]:
