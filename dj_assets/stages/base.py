@@ -150,6 +150,8 @@ class Stage(ABC, Generic[Config]):
     """Whether a dataset cannot have its key directly."""
     asset_suffixes: ClassVar[tuple[str, ...]] = ()
     """What its steps other than the last add to its name, such as `_merge`."""
+    spread_suffixes: ClassVar[tuple[str, ...]] = ()
+    """The same for the steps that it has only under `spread_merges`."""
 
     def __init__(self, config: Config, item: StepsItem | None = None) -> None:
         self.config = config

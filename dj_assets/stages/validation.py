@@ -29,6 +29,8 @@ OTHER_ASSET_NAMES = (
     *("vocabulary_template", "shards_pack", "shards_merge", "shards", "export", "publish", "finish", "file", "verify"),
 )
 """The assets that a dataset may have besides those of its `steps`."""
+SPREAD_ASSET_NAMES = tuple(f"vocabulary_{part}" for part in ("split", "sum", "rank", "numbers", "quantiles"))
+"""The further ones that it may have under `spread_merges`."""
 
 
 def find_mistakes(recipe: Recipe) -> list[RecipeError]:
@@ -70,12 +72,16 @@ def _in_stage(stage: Stage[Any], mistakes: Iterable[RecipeError]) -> list[Recipe
     return [RecipeError(str(mistake), *stage.locate(mistake.at)) for mistake in mistakes]
 
 
-def _clashing_step_names(stages: Sequence[Stage[Any]]) -> Iterator[RecipeError]:
+def _clashing_step_names(stages: Sequence[Stage[Any]], spreads_merges: bool) -> Iterator[RecipeError]:
     taken = set(OTHER_ASSET_NAMES)
+    if spreads_merges:
+        taken.update(SPREAD_ASSET_NAMES)
     for stage in stages:
         if stage.item is None:
             continue
         names = {stage.item.name + suffix for suffix in ("", *stage.asset_suffixes)}
+        if spreads_merges:
+            names |= {stage.item.name + suffix for suffix in stage.spread_suffixes}
         names |= {f"{stage.item.name}_against_{reference.name}" for reference in stage.dataset_references()}
         if clashing := names & taken:
             message = f'another asset of this dataset is called "{min(clashing)}". Give this step another name.'
@@ -104,7 +110,7 @@ def _unknown_references(recipe: Recipe) -> Iterator[RecipeError]:
                 mistakes += _in_stage(stage, _check_model_reference(recipe, model_reference))
             for dataset_reference in stage.dataset_references():
                 mistakes += _in_stage(stage, _check_dataset_reference(recipe, dataset_reference))
-        mistakes += _clashing_step_names(stages_of(dataset))
+        mistakes += _clashing_step_names(stages_of(dataset), recipe.spread_merges)
         yield from (_in_dataset(name, mistake) for mistake in mistakes)
 
 

@@ -27,6 +27,7 @@ from dj_tests.benchmarks import (
     python_code,
     qa,
     recall,
+    spread_counts,
     startup,
     text,
     tokens,
@@ -90,6 +91,7 @@ BENCHMARKS = {
     "scale": in_own_process("scale", "on_minio"),
     "scale-disk": in_own_process("scale", "on_a_disk"),
     "merges": in_own_process("unattended", "merges"),
+    "spread-counts": spread_counts.beside_one_step,
     "ticks": in_own_process("unattended", "ticks"),
 }
 ON_REQUEST = {"criteo-11gb": criteo.eleven_gigabytes}

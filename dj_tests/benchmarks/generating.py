@@ -52,6 +52,18 @@ def pages_with_boilerplate(folder, megabytes, files):
                 file.write(json.dumps(row, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
+def short_lines(folder, millions, files):
+    """A merge sees hashes and no text, so short lines make it large at little cost. One line in ten is the same."""
+    chance = np.random.default_rng(1)
+    shape = (int(float(millions) * 1e6) // int(files) // 20, 20)
+    for index in range(int(files)):
+        kind = chance.random(shape)
+        repeated = (1e6 ** chance.random(shape)).astype(np.int64)
+        lines = np.select([kind < 0.1, kind < 0.3], [0, repeated], chance.integers(0, 1 << 40, shape))
+        texts = pl.DataFrame(lines).select(text=pl.concat_str(pl.all(), separator="\n"))
+        texts.write_ndjson(Path(folder, f"part_{index}.jsonl"))
+
+
 def long_document(folder, megabytes):
     words = " ".join(real_pages()).split()
     text = " ".join(random.Random(1).choices(words, k=int(megabytes) * 200_000))[: int(megabytes) * 1_000_000]
@@ -105,6 +117,5 @@ def tokens(folder, rows):
 if __name__ == "__main__":
     kind, folder, *arguments = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    {each.__name__: each for each in (pages, pages_with_boilerplate, long_document, copies, clicks, tokens)}[kind](
-        folder, *arguments
-    )
+    kinds = (pages, pages_with_boilerplate, short_lines, long_document, copies, clicks, tokens)
+    {each.__name__: each for each in kinds}[kind](folder, *arguments)

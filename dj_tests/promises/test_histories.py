@@ -203,6 +203,10 @@ class History(RuleBasedStateMachine):
     def change_pieces(self, partitions, size, by):
         self.top["partitions"], self.source["piece_size"], self.web["partition_by"] = partitions, size, by
 
+    @rule(spread=st.booleans())
+    def change_merges(self, spread):
+        self.top["spread_merges"] = spread
+
     @rule(workers=st.sampled_from([1, 2, 64]), memory=st.sampled_from(["1MB", "2GB"]), compress=st.booleans())
     def change_compute(self, workers, memory, compress):
         self.top["compute"] = {"workers": workers, "memory": memory, "compress": compress}

@@ -28,6 +28,7 @@ class DedupStage(Stage[DedupConfig]):
     key = "dedup"
     in_steps = True
     asset_suffixes = ("_summary", "_ranks", "_merge")
+    spread_suffixes = ("_split", "_match", "_collect")
     setting = Setting(DedupSetting, "Drops duplicates, by a method that is written `name` or `name: {settings}`.")
 
     @property

@@ -83,8 +83,8 @@ def find_removals(
 ) -> Iterator[tuple[pl.DataFrame, NumpyArray]]:
     """Yield the `place` and the `first` copy of lines to remove, with each one's partition. Then set the task's facts.
 
-    `lines` has the `high` and `low` halves of each line's hash, and its `number`. `stand_ins` has, in order, the `number`
-    of each line that stands for further copies, and how many of those are `held` elsewhere.
+    `lines` has the `high` and `low` halves of each line's hash, and its `number`. `stand_ins` has, in order, the
+    `number` of each line that stands for further copies, and how many of those are `held` elsewhere.
     """
     counts = _RepeatCounts()
     stand_in_numbers = stand_ins["number"].to_numpy()

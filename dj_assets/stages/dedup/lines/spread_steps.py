@@ -82,7 +82,12 @@ class LineMatchStep(_LineRangeStep):
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         splits = context.results.require_all(self.split).values()
         layouts = [(result.facts, result.table(STAND_INS_TABLE).digest) for result in splits]
-        return [layouts, range_digests(splits, piece.partition)]
+        order = context.memoize(("order of pieces", self), lambda: self._order_of_pieces(context))
+        return [layouts, order, range_digests(splits, piece.partition)]
+
+    def _order_of_pieces(self, context: StepContext) -> str:
+        """Return a hash of how the partitions' pieces are interleaved, which the order of a pool's members changes."""
+        return hash_json([[each.partition for each in step.pieces(context.sources)] for step in self.split.summaries])
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.dedup.lines.spreading import match_lines
