@@ -69,7 +69,7 @@ def _sum_partition(task: TaskContext, spec: VocabularySpec, summaries: Sequence[
 def _hash_keys(keys: pl.Series) -> NumpyArray:
     if keys.dtype == pl.String:
         return hash_strings(keys).to_numpy()
-    hashes = keys.to_numpy() * FIBONACCI_FACTOR
+    hashes: NumpyArray = keys.to_numpy() * FIBONACCI_FACTOR
     hashes ^= hashes >> 32
     hashes *= FIBONACCI_FACTOR
     return hashes

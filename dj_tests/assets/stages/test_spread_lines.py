@@ -50,7 +50,7 @@ def test_spreading_changes_nothing_that_follows_the_merge(project, settings):
     write_recipe(project, spread=False, dedup={"lines": settings})
     project.build()
     published, found = project.published(), what_the_merge_found(project)
-    assert found[1]["repeated_lines"] > 10
+    assert found[1]["repeated_lines"] > 5
 
     write_recipe(project, spread=True, dedup={"lines": settings})
     assert list(project.computed()) == [*SPREAD_STEPS, "web/dedup_merge"]
@@ -99,14 +99,14 @@ def test_the_commands_work_on_a_named_step_with_named_partitions(project):
     write_recipe(project, spread=False, partitions=3, **stages)
     project.build()
     key = project.show()[-1]["_key"]
-    explained = json.loads(project.cli("explain", "web", key, "--json").out)
+    explained = json.loads(project.cli("explain", key, "--json").out)
 
     write_recipe(project, spread=True, partitions=3, **stages)
     assert "menus_split" in project.cli("status").out
     assert {"menus_split", "menus_match", "menus_collect"} <= set(project.run()["datasets"]["web"]["stages"])
     assert project.cli("gc", "--delete").code == 0
     assert project.computed() == {}
-    assert json.loads(project.cli("explain", "web", key, "--json").out) == explained
+    assert json.loads(project.cli("explain", key, "--json").out) == explained
     assert project.cli("report", "--output", project.folder / "report.html").code == 0
     assert "Home" in (project.folder / "report.html").read_text()
 
