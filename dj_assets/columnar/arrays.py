@@ -31,6 +31,10 @@ def from_numpy(values: NumpyArray) -> pa.Array:
     return pa.Array.from_buffers(pa.list_(array.type, values.shape[1]), len(values), [None], children=[array])
 
 
+def batch_from_numpy(**columns: NumpyArray) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([from_numpy(values) for values in columns.values()], list(columns))
+
+
 def to_numpy(array: pa.Array) -> NumpyArray:
     """Return numbers as a vector, or fixed-size lists of them as a matrix. The array must not have nulls."""
     data_type = array.type

@@ -15,7 +15,9 @@ FORMAT = 1
 """The format of the store that this release writes. Published files have it too."""
 FORMAT_WITH_OVERLAYS = 2
 """The format of a record whose table has overlays, which a release that knows only format 1 cannot read."""
-NEWEST_FORMAT = FORMAT_WITH_OVERLAYS
+FORMAT_WITH_BUNDLES = 3
+"""The format of a record whose tables share files."""
+NEWEST_FORMAT = FORMAT_WITH_BUNDLES
 """The highest that this release reads. Give a higher number to anything new that an older release would misread."""
 FORMAT_NOTE = ".format.json"
 """The path of the note that has the format of the store as a whole."""

@@ -5,15 +5,17 @@ written after the files, so a result either exists whole or not at all, and writ
 file's *stamp*, a string that changes whenever the file may have. `folder` is always the output folder.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dj_assets.store.hashing import hash_file
-from dj_assets.store.notes import FORMAT, FORMAT_WITH_OVERLAYS, read_note, write_note
+from dj_assets.store.notes import FORMAT, FORMAT_WITH_BUNDLES, FORMAT_WITH_OVERLAYS, read_note, write_note
 from dj_resources.storage import Folder
 
 RECORDS = ".work/records"
+TABLE_ITEMS = {FORMAT: 4, FORMAT_WITH_OVERLAYS: 5, FORMAT_WITH_BUNDLES: 6}
+"""How many of a table's fields each format of a record has."""
 
 Facts = TypeVar("Facts", bound=Mapping[str, object])
 
@@ -51,6 +53,8 @@ class Table(NamedTuple):
     """The file that lists the positions of the stream's rows that are not in this table. It is None if all are."""
     overlays: tuple[Overlay, ...] = ()
     """What is added to the stream's rows when they are read, in order."""
+    byte_range: tuple[int, int] | None = None
+    """Where its stream starts and ends in `stream`, if that file is a bundle of many tables. It then skips nothing."""
 
     def blobs(self) -> list[Blob]:
         overlay_blobs = [blob for overlay in self.overlays for blob in overlay]
@@ -77,10 +81,12 @@ class Result:
         """Return the table of this name, or an empty table if there is none: a table without rows is not stored."""
         return self.tables.get(name, Table())
 
-    def blobs(self) -> Iterator[Blob]:
-        yield from self.files.values()
+    def blobs(self) -> list[Blob]:
+        """Return each of its files once, however many tables share it."""
+        blobs = list(self.files.values())
         for table in self.tables.values():
-            yield from table.blobs()
+            blobs += table.blobs()
+        return list(dict.fromkeys(blobs))
 
 
 def record_path(stage: str, fingerprint: str) -> str:
@@ -94,12 +100,11 @@ def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) ->
         if entry := folder.stat(blob.path):
             # A checksum stays the same when another run writes the same file again.
             stamps[blob.path] = entry.checksum_stamp or entry.stamp
-    has_overlays = any(table.overlays for table in result.tables.values())
     record = {
-        "format": FORMAT_WITH_OVERLAYS if has_overlays else FORMAT,
+        "format": max(map(_format_of, result.tables.values()), default=FORMAT),
         "rows": result.rows,
         "rejected": result.rejected,
-        "tables": {name: table if table.overlays else table[:-1] for name, table in result.tables.items()},
+        "tables": {name: table[: TABLE_ITEMS[_format_of(table)]] for name, table in result.tables.items()},
         "files": result.files,
         "facts": result.facts,
         "stamps": stamps,
@@ -138,7 +143,15 @@ def result_of(record: dict[str, Any]) -> Result:
     return Result(record["rows"], record["rejected"], tables, files, record["facts"])
 
 
-def _table_of(digest: str, rows: int, stream: Any, skip: Any, overlays: Any = ()) -> Table:
+def _format_of(table: Table) -> int:
+    if table.byte_range:
+        return FORMAT_WITH_BUNDLES
+    return FORMAT_WITH_OVERLAYS if table.overlays else FORMAT
+
+
+def _table_of(digest: str, rows: int, stream: Any, skip: Any, overlays: Any = (), byte_range: Any = None) -> Table:
+    if byte_range:
+        return Table(digest, rows, Blob(*stream), byte_range=tuple(byte_range))
     parsed_overlays = tuple(Overlay(Blob(*added), _optional_blob(skipped)) for added, skipped in overlays)
     return Table(digest, rows, _optional_blob(stream), _optional_blob(skip), parsed_overlays)
 

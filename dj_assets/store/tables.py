@@ -228,6 +228,10 @@ def read_table(folder: Folder, table: Table, *columns: str) -> Iterator[pa.Recor
     """Yield a table's rows, with these columns or else all of them, in batches that are never empty."""
     if table.stream is None:
         return
+    if table.byte_range:
+        for batch in _read_from_bundle(folder, table.stream, *table.byte_range):
+            yield batch.select(columns) if columns else batch
+        return
     if table.skip is None and not table.overlays:
         for batch in _read_stream(folder, table.stream, columns):
             yield batch.select(columns) if columns else batch
@@ -266,6 +270,12 @@ def _read_stream(folder: Folder, stream: Blob, columns: Sequence[str] = ()) -> I
             file.seek(0)
             reader = pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=indexes))
         yield from reader
+
+
+def _read_from_bundle(folder: Folder, bundle: Blob, start: int, end: int) -> Iterator[pa.RecordBatch]:
+    with folder.open(bundle.path, bundle.size, until=end) as file:
+        file.seek(start)
+        yield from pa.ipc.open_stream(file, options=READ_OPTIONS)
 
 
 class _OverlayReader:

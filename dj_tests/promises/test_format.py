@@ -24,6 +24,8 @@ def write_project(project):
     web = {"source": "pages.jsonl", "filter": ["normalize_whitespace", {"length": {"min_chars": 5}}], "dedup": "exact"}
     clicks = {"source": {"path": "day", "format": "criteo"}, "vocabulary": {"keep_ids": True}}
     datasets = {"web": web, "pairs": {"from": "web", "qa": {"model": "m"}}, "clicks": clicks}
+    datasets["bundled"] = {"source": {"path": "copies.jsonl", "piece_size": 20}, "dedup": "exact", "shards": False}
+    project.write("copies.jsonl", [{"text": f"Copy {number % 2}."} for number in range(70)])
     mix = {"train": {"blend": [{"dataset": "web"}, {"dataset": "pairs"}]}}
     project.recipe(datasets, blends={"mix": mix}, models={"m": {"url": "${MODEL_URL}", "model": "scripted"}})
     for label, values in (("old", "bba"), ("new", "aac")):
@@ -47,6 +49,8 @@ def test_a_stored_output_opens_whole(project, model, monkeypatch, store):
     samples = {name: project.samples(name) for name in ("web", "pairs")}
     [ids] = (sample["sparse.npy"].tolist() for sample in project.samples("clicks").values())
     assert project.cli("verify").code == 0
+    if (project.folder / "copies.jsonl").exists():
+        assert project.texts(name="bundled") == ["Copy 0.", "Copy 1."]
     project.build()
     assert project.cli("gc", "--delete", "--keep", 2).code == 0
     assert (model.requests, {name: (project.out / name).read_bytes() for name in before}) == ([], before)

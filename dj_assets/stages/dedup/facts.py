@@ -18,6 +18,27 @@ class RankFacts(TypedDict):
     """The first such value."""
 
 
+PieceSize = tuple[str | None, int]
+"""The id of a piece, or None once it has been edited or deleted, and its number of documents."""
+
+
+class IndexFacts(TypedDict):
+    digest: str
+    """A hash of the ids of the pieces that the index has. Unlike its segments, it does not depend on the history."""
+    segments: list[list[PieceSize]]
+    """The pieces of each segment."""
+
+
+class MatchFacts(TypedDict):
+    pieces: list[PieceSize]
+    """The pieces that were compared, in the order in which their documents are numbered."""
+
+
+class DuplicateTableFacts(TypedDict):
+    checksums: dict[str, int]
+    """A hash of what each table of duplicates was made from, by the table's name."""
+
+
 class LineSignatureFacts(SignatureFacts):
     rows_left_whole: int
     """How many rows are chats or pairs, or have media. They lose no lines."""

@@ -20,6 +20,7 @@ from dj_assets.stages.dedup.config import DedupConfig, DedupSetting, DocumentCon
 from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
 from dj_assets.stages.dedup.lines.spread_steps import SpreadLineMergeStep
 from dj_assets.stages.dedup.lines.step import LineAgainstStep, LineDedupStep, LineSummaryStep
+from dj_assets.stages.dedup.spread_steps import SpreadDedupMergeStep
 from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
 from dj_assets.stages.field_presence import FieldPresenceStep
 
@@ -81,7 +82,8 @@ class DedupStage(Stage[DedupConfig]):
         summary = DedupSummaryStep(recipe_file, name, context.rows, config)
         against = [DedupAgainstStep(recipe_file, name, context.kept[other], config) for other in self._against]
         self._require_compared_fields(against)
-        return DedupStep(recipe_file, name, context.rows, DedupMergeStep(recipe_file, name, summary, against))
+        merge_class = SpreadDedupMergeStep if recipe_file.recipe.spread_merges else DedupMergeStep
+        return DedupStep(recipe_file, name, context.rows, merge_class(recipe_file, name, summary, against))
 
     def _build_for_lines(self, context: BuildContext, config: Lines) -> Step:
         recipe_file = context.recipe_file

@@ -4,29 +4,35 @@ The summary step hashes the documents of each piece (a part that the source is c
 compares the signatures of all pieces, and lists each piece's duplicates. The last step sets those aside, in the table
 `rejects`. The one document that is kept of each group of duplicates is their *survivor*.
 
-`lines/step.py` has the same three steps for the method `lines`.
+`spread_steps.py` has the steps that take over most of the merge under `spread_merges`. `lines/step.py` has
+the same three steps for the method `lines`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.pieces import Piece
+from dj_assets.engine.errors import StaleInput
+from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import DatasetStep, PieceStep
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.stages.dedup.config import DedupConfig, DocumentConfig, Exact, KeepConfig, Simhash
 from dj_assets.stages.dedup.facts import RankFacts, SignatureFacts
+from dj_assets.stages.dedup.merge.cache import Cache, MergeCaches
+from dj_assets.stages.dedup.merge.pieces import is_small, signed_pieces
 from dj_assets.store.records import Result, Table
 from dj_assets.tracing.step import ExplainingStep
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
     from dj_assets.panels.panel import Panel, PanelContext
+    from dj_assets.stages.dedup.merge.phases import MergeInputs
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
@@ -185,21 +191,39 @@ class DedupMergeStep(MergeStep[DocumentConfig]):
             digests.append([(piece.name, result.table().digest) for piece, result in results.items()])
         return digests
 
+    @property
+    def _caches(self) -> MergeCaches:
+        return MergeCaches(*(Cache.of(self, phase) for phase in MergeCaches._fields))
+
     def compute(self, task: TaskContext) -> None:
-        from dj_assets.stages.dedup.duplicates import write_duplicates
+        from dj_assets.stages.dedup.merge.phases import merge_in_one_task
+
+        merge_in_one_task(task, self._merge_inputs(task.context), self._caches)
+
+    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
+        """Return the records of the caches, unless the dataset has become too small to use them."""
+        with suppress(StaleInput):
+            results = [result for step in self.summaries for result in context.results.require_all(step).values()]
+            if is_small([result.table() for result in results if result.rows]):
+                return []
+        return [cache.record for cache in self._caches]
+
+    def _merge_inputs(self, context: StepContext) -> MergeInputs:
+        from dj_assets.stages.dedup.merge.phases import MergeInputs
         from dj_assets.stages.dedup.numbering import Numbering
 
-        ranks = self._require_ranks(task.context, self._ranks) if self._ranks else None
-        numbering = Numbering(task.context, self.summaries)
-        write_duplicates(task, numbering, self._max_distance, ranks, has_against=len(self.summaries) > 1)
+        if self._ranks:
+            self._require_ranks(context, self._ranks)
+        pieces = signed_pieces(context, self.summaries, self._ranks)
+        numbering = Numbering(context, self.summaries)
+        return MergeInputs(pieces, numbering, self._max_distance, has_against=len(self.summaries) > 1)
 
-    def _require_ranks(self, context: StepContext, step: DedupRanksStep) -> dict[Piece, Result]:
+    def _require_ranks(self, context: StepContext, step: DedupRanksStep) -> None:
         results = context.results.require_all(step)
         has_rows = any(result.rows for result in results.values())
         if has_rows and not any(result.facts_as(RankFacts)["with_value"] for result in results.values()):
             message = f'no row has a number or a date in "{step.keep.field}". Name a field that has.'
             raise self.error(message, *self.place, self.config.name, "keep", step.keep.direction)
-        return results
 
 
 class DedupStep(PanelStep, ExplainingStep):
