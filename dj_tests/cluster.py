@@ -105,7 +105,8 @@ class Cluster:
 
     def pod(self, name, template, swaps=()):
         """A container's command, with the folder and the variables to run it in: its own, and none of the test's."""
-        spec, home, swaps = template["spec"], self.folder / "pods" / name, dict(swaps)
+        spec, swaps = template["spec"], dict(swaps)
+        home = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.folder))
         [container], volumes = spec["containers"], {volume["name"]: volume for volume in spec["volumes"]}
         mounts = {mount["mountPath"]: home / mount["name"] for mount in container["volumeMounts"]}
         for path in mounts.values():
