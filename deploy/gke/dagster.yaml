@@ -41,6 +41,7 @@ run_launcher:
       job_spec_config: {ttl_seconds_after_finished: 3600}
       pod_template_spec_metadata:
         labels: {dj-assets/role: worker}
+        annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}    # no Job is killed to free a node
       pod_spec_config:
         automount_service_account_token: false
         enable_service_links: false

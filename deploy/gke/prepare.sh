@@ -4,10 +4,20 @@
 set -euo pipefail
 : "${PROJECT:?}" "${CLUSTER:?}" "${LOCATION:?}" "${SOURCES:?}" "${OUTPUT:?}" "${LOGS:?}"
 
+pool() {
+  gcloud container node-pools create "$@" --project "$PROJECT" --cluster "$CLUSTER" --location "$LOCATION" \
+    --workload-metadata GKE_METADATA
+}
+
+# GKE's default nodes have less than one core for pods, which is too little for the code server.
+pool servers --machine-type e2-standard-4 --disk-size 100 --num-nodes 1
+
+# A node takes three Jobs: GKE keeps some of each node for itself, so 16 cores do not hold four Jobs of 4.
+pool jobs --machine-type e2-standard-16 --disk-size 500 --enable-autoscaling --num-nodes 0 --min-nodes 0 --max-nodes 11
+
 # It has no nodes until a Job asks for a GPU. GKE taints it, and installs the driver.
-gcloud container node-pools create gpu --project "$PROJECT" --cluster "$CLUSTER" --location "$LOCATION" \
-  --machine-type g2-standard-8 --accelerator type=nvidia-l4,count=1,gpu-driver-version=latest \
-  --enable-autoscaling --num-nodes 0 --min-nodes 0 --max-nodes 2 --disk-size 200 --workload-metadata GKE_METADATA
+pool gpu --machine-type g2-standard-8 --disk-size 300 --enable-autoscaling --num-nodes 0 --min-nodes 0 --max-nodes 2 \
+  --accelerator type=nvidia-l4,count=1,gpu-driver-version=latest
 
 account() { echo "dj-$1@$PROJECT.iam.gserviceaccount.com"; }
 

@@ -1,6 +1,7 @@
 # Put your own here. Jobs share no disk, so the sources and the output have to be in buckets.
 output: gs://my-output/dj-assets
 partitions: 64
+spread_merges: true    # a merge is shared among the partitions' Jobs
 compute: {memory: 8GB}    # within the Jobs' memory in dagster.yaml, with a quarter to spare
 
 datasets:
