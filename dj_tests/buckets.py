@@ -4,8 +4,11 @@ The settings go into the environment, so commands that a test starts find the sa
 """
 
 import os
+import re
 import shutil
 import sys
+import urllib.request
+from collections import Counter
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -15,6 +18,7 @@ import pytest
 from dj_tests.servers import free_port, serving
 
 KEY = "for-tests-only"
+REQUEST_KINDS = {"GetObject": "GET", "HeadObject": "HEAD", "PutObject": "PUT", "ListObjectsV2": "LIST"}
 
 
 def _need(is_there, reason):
@@ -42,6 +46,16 @@ def minio(folder):
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
+
+
+def requests_to_minio():
+    """MinIO's own count so far, by kind."""
+    with urllib.request.urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/minio/metrics/v3/api/requests") as response:
+        metrics = response.read().decode()
+    counts = Counter()
+    for name, count in re.findall(r'^minio_api_requests_total{name="(\w+)".*} (\S+)$', metrics, re.MULTILINE):
+        counts[REQUEST_KINDS.get(name, "other")] += int(float(count))
+    return counts
 
 
 @pytest.fixture

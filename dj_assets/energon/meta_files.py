@@ -41,9 +41,15 @@ def index_uuid(folder: str) -> str:
 
 
 def split_yaml(shards_by_split: Mapping[str, list[str]]) -> str:
-    """Return the split file of a dataset that excludes nothing, and whose shards have no braces in their paths."""
-    split_parts = {split: shards_by_split.get(split, []) for split in (*USUAL_SPLITS, *shards_by_split)}
-    return energon_yaml({"exclude": [], "split_parts": split_parts})
+    """Return the split file of a dataset that excludes nothing, and whose shards are named by their hashes."""
+    # PyYAML would take a second for every 20,000 shards, so it only writes the splits' names.
+    lines = ["exclude: []", "split_parts:"]
+    for split in dict.fromkeys([*USUAL_SPLITS, *shards_by_split]):
+        shards = shards_by_split.get(split, [])
+        empty_list = energon_yaml({split: []}).strip()
+        lines.append(f"  {empty_list.removesuffix(' []') if shards else empty_list}")
+        lines += [f"  - {shard}" for shard in shards]
+    return "\n".join(lines) + "\n"
 
 
 def split_json(shards_by_split: Mapping[str, Sequence[str]], exclusions: Iterable[str]) -> str:

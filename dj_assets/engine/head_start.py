@@ -7,10 +7,11 @@ language models are never done here, so nothing is made visible or paid for outs
 
 import contextvars
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple, Self
 
+from dj_assets.engine.pieces import Unit
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.publishing_step import PublishingStep
@@ -24,6 +25,7 @@ CANCEL_POLL_SECONDS = 0.05
 class FinishedStep(NamedTuple):
     outcome: StepOutcome
     seconds: float
+    fingerprints: Mapping[Unit, str | None]
 
 
 class HeadStart:
@@ -58,7 +60,8 @@ class HeadStart:
         except BaseException:
             self._may_begin_steps = False  # Dagster decides what follows a failure.
             raise
-        return FinishedStep(outcome, time.perf_counter() - started_at)
+        seconds = time.perf_counter() - started_at
+        return FinishedStep(outcome, seconds, {unit: self.plan.fingerprint(step, unit) for unit in outcome.results})
 
     def has_step(self, step: Step) -> bool:
         """Return whether a step is among those that may run here, and has not been taken yet."""

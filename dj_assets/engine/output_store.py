@@ -11,7 +11,8 @@ from dj_assets.engine.memo import Memo
 from dj_assets.recipe import RecipeFile
 from dj_assets.store.gc_lock import last_collection, run_lock
 from dj_assets.store.notes import FORMAT_NOTE, read_note, write_note
-from dj_assets.store.records import Blob, Result, is_intact, load_result, save_result
+from dj_assets.store.records import Blob, Result, is_intact
+from dj_assets.store.stored_results import StoredResults
 from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 
@@ -28,6 +29,7 @@ class OutputStore:
         """The folder that the recipe names. Model replies and locks are always here."""
         self.output = self.root.child(TRIAL_FOLDER) if recipe_file.trial else self.root
         """Where results and versions go. It is `root`, except in a trial."""
+        self.results = StoredResults(self.output, read_only)
         self._memo = Memo()
         self._verified_blobs: set[Blob] = set()
         self._last_collection: bytes | None = None
@@ -37,8 +39,9 @@ class OutputStore:
         return self._memo.get("open", self._read_format)
 
     def copy_from(self, earlier: "OutputStore") -> None:
-        """Share what an earlier plan of the same run knows: which files are intact, and the last collection."""
+        """Share what an earlier plan of the same run knows: results, intact files, and the last collection."""
         self.open()
+        self.results = earlier.results
         self._verified_blobs = earlier._verified_blobs
         self._last_collection = earlier._last_collection
 
@@ -54,14 +57,12 @@ class OutputStore:
         with run_lock(self.root) as collection:
             was_collected = collection != self._last_collection
             self._last_collection = collection
+            if was_collected:
+                self.results = StoredResults(self.output, self.read_only)
             yield was_collected
 
-    def load(self, stage: str, fingerprint: str) -> Result | None:
-        self.open()
-        return load_result(self.output, stage, fingerprint, refresh=not self.read_only)
-
     def save(self, stage: str, fingerprint: str, result: Result) -> None:
-        save_result(self.output, stage, fingerprint, result)
+        self.results.save(stage, fingerprint, result)
         self._verified_blobs.update(result.blobs())
 
     def verify(self, blobs: Iterable[Blob]) -> None:

@@ -7,6 +7,7 @@ fresh if it is stored for the current files and settings, and stale otherwise. A
 from collections.abc import Sequence
 from functools import partial
 
+from dj_assets.engine.merge_notes import assume_noted_merges, write_merge_note
 from dj_assets.engine.pieces import Partitions, Piece, Unit
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
@@ -55,15 +56,21 @@ def run_step(plan: Plan, step: Step, partitions: Partitions | None, progress: Pr
 
 def has_ready_work(plan: Plan, step: Step, partitions: Partitions | None) -> bool:
     """Return whether the step has a stale result whose inputs are fresh."""
-    plan.invalidate()
+    _look_again(plan, step, partitions)
     if isinstance(step, DatasetStep):
         # The test below would fail here: the step may have no fingerprint until it has run its own preconditions.
         return all(plan.is_fresh(dep) for dep in step.deps) and not plan.is_fresh(step)
     return any(plan.fingerprint(step, unit) for unit in _stale_units(plan, step, partitions))
 
 
-def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
+def _look_again(plan: Plan, step: Step, partitions: Partitions | None) -> None:
     plan.invalidate()
+    if partitions is not None and not plan.covers(step, partitions):
+        assume_noted_merges(plan, step)
+
+
+def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
+    _look_again(plan, step, partitions)
     if partitions is None or plan.covers(step, partitions):
         _run_preconditions(plan, step)
 
@@ -74,6 +81,8 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
     progress.started(step, len(ready))
     tasks = _TaskGroup(plan, step, progress)
     task_warnings = tasks.run(ready)
+    if not plan.store.read_only:
+        plan.save_manifests()
 
     results = {unit: result for unit, result in plan.results(step, partitions).items() if result}
     computed = results.keys() & ready
@@ -83,6 +92,8 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
     if len(ready) < len(stale):
         raise IncompleteStep(_stale_inputs_message(plan, step, partitions), StepOutcome(results, computed))
 
+    if isinstance(step, DatasetStep) and not isinstance(step, PublishingStep) and not step.follows_publish:
+        write_merge_note(plan, step)
     warnings = task_warnings + step.warnings(plan.context(step), list(results.values()))
     usage = plan.replies.spent_by(str(step)) if step.models else None
     return StepOutcome(results, computed, warnings, usage)

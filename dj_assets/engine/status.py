@@ -12,6 +12,7 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.settings import unknown_name_message
+from dj_assets.store.manifests import merge_note_path
 from dj_assets.store.records import record_path
 from dj_resources.errors import UserError
 
@@ -74,3 +75,14 @@ def record_paths(plan: Plan, steps: Iterable[Step]) -> list[str]:
                 paths.add(record_path(step.kind, fingerprint))
             paths.update(step.extra_records(plan.context(step), unit))
     return sorted(paths)
+
+
+def manifest_paths(plan: Plan, steps: Iterable[Step]) -> list[str]:
+    """Return the path of every manifest and merge note that these steps may have."""
+    paths: list[str] = []
+    for step in steps:
+        if isinstance(step, PieceStep):
+            paths += plan.manifest_paths(step).values()
+        else:
+            paths.append(merge_note_path(step.name, step.stage))
+    return paths

@@ -184,6 +184,10 @@ class Step(ABC):
         """Return False if a stored result is stale for a reason that could not be known before it was computed."""
         return True
 
+    def has_unlisted_inputs(self, result: Result) -> bool:
+        """Return whether a result depends on more than its `deps`, settings, `external_inputs` and source files."""
+        return False
+
     # Computing the results.
 
     @abstractmethod

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 
 from dj_assets.engine.output_store import TRIAL_FOLDER
 from dj_assets.engine.plan import Plan
-from dj_assets.engine.status import record_paths
+from dj_assets.engine.status import manifest_paths, record_paths
 from dj_assets.maintenance.kept_versions import find_kept_versions, find_published_names
 from dj_assets.maintenance.output_files import (
     DELETABLE_KINDS,
+    MANIFEST,
     RECORD,
     SOURCE_HASHES,
     SOURCE_HASHES_FOLDER,
@@ -24,6 +25,7 @@ from dj_assets.maintenance.output_files import (
 )
 from dj_assets.pipeline import build_pipelines
 from dj_assets.store.gc_lock import gc_lock
+from dj_assets.store.manifests import MANIFESTS
 from dj_assets.store.notes import read_note
 from dj_assets.store.pointer import pointer_path
 from dj_assets.store.records import result_of
@@ -78,7 +80,7 @@ def collect_garbage(plan: Plan, keep_latest: int, before_deleting: Callable[[Gar
         for paths in report.garbage.values():
             # `list` waits for the parallel removals, so that each kind is gone before the next is begun.
             list(read_ahead(output.remove, paths, output.parallel_requests))
-        for folder in (*report.dropped_versions, TRIAL_FOLDER, SOURCE_HASHES_FOLDER):
+        for folder in (*report.dropped_versions, TRIAL_FOLDER, SOURCE_HASHES_FOLDER, MANIFESTS):
             output.prune(folder)
     return report
 
@@ -96,6 +98,8 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
 
     # Published names count too, because another recipe may share the output, or this one may have been edited.
     needed |= _working_files(plan, {*plan.recipe.datasets, *published_names}, file_sizes)
+    recipe_names = {*plan.recipe.datasets, *plan.recipe.blends}
+    needed |= _manifests_of((set(published_names) - recipe_names) | missing_inputs.keys(), file_sizes)
     for version, paths in version_files.items():
         if version in kept_versions:
             needed.update(paths)
@@ -111,7 +115,6 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
             users_files = set(paths) - recorded_files - _files_written_into(output, version, paths)
             needed |= users_files
 
-    recipe_names = {*plan.recipe.datasets, *plan.recipe.blends}
     return GarbageReport(
         file_sizes=file_sizes,
         kept_versions=kept_versions,
@@ -124,12 +127,12 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
 
 
 def _records_of_next_run(plan: Plan) -> tuple[set[str], dict[str, str]]:
-    """Return the records that a run of the recipe, as it is, would look for, and the `missing_inputs` of the report."""
+    """Return the records and manifests that a run of the recipe would look for, and the report's `missing_inputs`."""
     records: set[str] = set()
     missing_inputs = {}
     for name, pipeline in build_pipelines(plan.recipe_file).items():
         try:
-            records.update(record_paths(plan, pipeline.steps))
+            records.update(record_paths(plan, pipeline.steps), manifest_paths(plan, pipeline.steps))
         except (UserError, OSError) as error:
             missing_inputs[name] = str(error)
     return records, missing_inputs
@@ -146,6 +149,10 @@ def _working_files(plan: Plan, names: set[str], paths: Iterable[str]) -> set[str
         if match and match["dataset"] in names:
             working_files.add(path)
     return working_files
+
+
+def _manifests_of(names: set[str], paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if (match := MANIFEST.fullmatch(path)) and match["name"] in names}
 
 
 def _shard_files(output: Folder, version: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from dj_assets.engine.output_store import TRIAL_FOLDER
+from dj_assets.store.manifests import MANIFESTS
 
 HASH = "[0-9a-f]{32}"
 VERSION_FOLDER = re.compile(r"\b(?:datasets|blends)/\w+/[0-9a-f]{16}\b")
@@ -15,9 +16,10 @@ RECORD = re.compile(rf"\.work/records/\w+/{HASH}\.json")
 SOURCE_HASHES_FOLDER = ".work/hashes"
 SOURCE_HASHES = re.compile(rf"{re.escape(SOURCE_HASHES_FOLDER)}/(?P<dataset>\w+)/[\w-]+\.json")
 """A file in which a dataset remembers the hashes of its source files."""
+MANIFEST = re.compile(rf"{re.escape(MANIFESTS)}/(?P<name>\w+)/\w+/\w+\.json")
 
 DELETABLE_KINDS = {
-    "records": RECORD,
+    "records": re.compile(f"{RECORD.pattern}|{MANIFEST.pattern}"),
     "versions": re.compile(f"{VERSION_FOLDER.pattern}/.*"),
     "shards": re.compile(rf"datasets/\w+/shards/{HASH}\.tar(\.idx)?"),
     "intermediate results": re.compile(rf"\.work/blobs/{HASH}(\.\w+)?|{SOURCE_HASHES.pattern}"),

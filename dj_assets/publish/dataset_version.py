@@ -7,6 +7,7 @@ source. A blob is a stored file, and a draft is a temporary local one.
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 import pyarrow as pa
 
@@ -32,11 +33,13 @@ class DatasetVersionWriter(VersionWriter):
         """Write `.nv-meta` as `energon prepare` would, and `<split>.txt`, which lists each split's shards."""
         all_facts = [result.facts_as(ShardFacts) for result in shard_results]
         pieces = [facts for facts in all_facts if facts["shards"]]
+        relative_directory = cache(partial(posixpath.relpath, start=self.folder))
         samples_by_shard = {}
         shards_by_split = defaultdict(list)
         for piece in pieces:
             for shard in piece["shards"]:
-                path = posixpath.relpath(shard["path"], self.folder)
+                directory, _, name = shard["path"].rpartition("/")
+                path = f"{relative_directory(directory)}/{name}"
                 samples_by_shard[path] = shard["samples"]
                 shards_by_split[shard["split"]].append(path)
 

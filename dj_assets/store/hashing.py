@@ -9,11 +9,12 @@ from typing import Any, BinaryIO
 import xxhash
 
 READ_BYTES = 1 << 20
+_CANONICAL_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def canonical_json(value: Any) -> bytes:
     """Return a value as JSON in one fixed form, with sorted keys and no spaces."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    return _CANONICAL_ENCODER.encode(value).encode()
 
 
 def hash_bytes(data: bytes) -> str:

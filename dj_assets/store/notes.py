@@ -26,17 +26,22 @@ CHECKSUM = re.compile(rb'\{"check":"([0-9a-f]{32})",')
 
 def read_note(folder: Folder, path: str) -> dict[str, Any] | None:
     """Return a note, or None if it is missing or damaged, so that the caller can make it again."""
-    data = folder.read(path) or b""  # A missing file is read as None, and then fails to parse like a damaged one.
-    checksum = CHECKSUM.match(data)
-    if checksum and checksum[1].decode() != hash_bytes(data[checksum.end() :]):
-        return None
     try:
-        note = json.loads(data)
+        note = json.loads(read_note_bytes(folder, path))
     except ValueError:
         return None
     if not isinstance(note, dict) or "format" not in note:
         return None
     return check_format(note, folder.locate(path))
+
+
+def read_note_bytes(folder: Folder, path: str) -> bytes:
+    """Return a note's JSON. If it is missing or fails its checksum, return no bytes, which no parser accepts."""
+    data = folder.read(path) or b""
+    checksum = CHECKSUM.match(data)
+    if checksum and checksum[1].decode() != hash_bytes(data[checksum.end() :]):
+        return b""
+    return data
 
 
 def write_note(folder: Folder, path: str, note: dict[str, Any]) -> None:

@@ -5,13 +5,13 @@ written after the files, so a result either exists whole or not at all, and writ
 file's *stamp*, a string that changes whenever the file may have. `folder` is always the output folder.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dj_assets.store.hashing import hash_file
 from dj_assets.store.notes import FORMAT, FORMAT_WITH_BUNDLES, FORMAT_WITH_OVERLAYS, read_note, write_note
-from dj_resources.storage import Folder
+from dj_resources.storage import Entry, Folder
 
 RECORDS = ".work/records"
 TABLE_ITEMS = {FORMAT: 4, FORMAT_WITH_OVERLAYS: 5, FORMAT_WITH_BUNDLES: 6}
@@ -57,11 +57,16 @@ class Table(NamedTuple):
     """Where its stream starts and ends in `stream`, if that file is a bundle of many tables. It then skips nothing."""
 
     def blobs(self) -> list[Blob]:
-        overlay_blobs = [blob for overlay in self.overlays for blob in overlay]
-        return [blob for blob in (self.stream, self.skip, *overlay_blobs) if blob]
+        blobs = [self.stream, self.skip]
+        for overlay in self.overlays:
+            blobs += overlay
+        return list(filter(None, blobs))
 
 
-@dataclass
+EMPTY_TABLE = Table()
+
+
+@dataclass(slots=True)
 class Result:
     """What a step computed for a whole dataset, or for one piece: one of the parts that a source is cut into."""
 
@@ -79,7 +84,7 @@ class Result:
 
     def table(self, name: str = "rows") -> Table:
         """Return the table of this name, or an empty table if there is none: a table without rows is not stored."""
-        return self.tables.get(name, Table())
+        return self.tables.get(name, EMPTY_TABLE)
 
     def blobs(self) -> list[Blob]:
         """Return each of its files once, however many tables share it."""
@@ -95,27 +100,39 @@ def record_path(stage: str, fingerprint: str) -> str:
 
 def save_result(folder: Folder, stage: str, fingerprint: str, result: Result) -> None:
     """Write a result's record. It notes each file's stamp, so that a later run can tell if the file was touched."""
-    stamps = {}
-    for blob in result.blobs():
-        if entry := folder.stat(blob.path):
-            # A checksum stays the same when another run writes the same file again.
-            stamps[blob.path] = entry.checksum_stamp or entry.stamp
-    record = {
+    write_record(folder, stage, fingerprint, result, stamps_of(folder, result.blobs()))
+
+
+def write_record(folder: Folder, stage: str, fingerprint: str, result: Result, stamps: Mapping[str, str]) -> None:
+    write_note(folder, record_path(stage, fingerprint), record_of(result) | {"stamps": stamps})
+
+
+def stamps_of(folder: Folder, blobs: Iterable[Blob]) -> dict[str, str]:
+    """Return the stamps that these files have now, by their paths."""
+    return {blob.path: stamp_of(entry) for blob in blobs if (entry := folder.stat(blob.path))}
+
+
+def stamp_of(entry: Entry) -> str:
+    # A checksum stays the same when another run writes the same file again.
+    return entry.checksum_stamp or entry.stamp
+
+
+def record_of(result: Result) -> dict[str, Any]:
+    """Turn a result into a record's JSON, without the stamps."""
+    return {
         "format": max(map(_format_of, result.tables.values()), default=FORMAT),
         "rows": result.rows,
         "rejected": result.rejected,
         "tables": {name: table[: TABLE_ITEMS[_format_of(table)]] for name, table in result.tables.items()},
         "files": result.files,
         "facts": result.facts,
-        "stamps": stamps,
     }
-    write_note(folder, record_path(stage, fingerprint), record)
 
 
-def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = False) -> Result | None:
+def load_result(folder: Folder, stage: str, fingerprint: str) -> Result | None:
     """Return the result with this fingerprint, or None if it was never made or one of its files is lost or damaged.
 
-    Only files with a new stamp are read to check them. `refresh` saves the new stamps, so the next load need not.
+    Only files with a new stamp are read to check them. The results of steps are loaded through `StoredResults`.
     """
     record = read_note(folder, record_path(stage, fingerprint))
     if record is None:
@@ -131,8 +148,6 @@ def load_result(folder: Folder, stage: str, fingerprint: str, refresh: bool = Fa
             touched.append(blob)
     if not all(is_intact(folder, blob) for blob in touched):
         return None
-    if touched and refresh:
-        save_result(folder, stage, fingerprint, result)
     return result
 
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -94,6 +94,18 @@ class DiskFolder(Folder):
                 return None
             raise
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
+
+    def find_changed(self, stamps: Mapping[str, str]) -> set[str]:
+        # Nearly all are unchanged, which is told in half the time without making an `Entry` for each.
+        prefix = self.locate("")
+        doubtful = {}
+        for path, stamp in stamps.items():
+            try:
+                if _stamp(os.stat(prefix + path)) != stamp:
+                    doubtful[path] = stamp
+            except OSError:
+                doubtful[path] = stamp
+        return super().find_changed(doubtful)
 
     def open(self, path: str, size: int | None = None, until: int | None = None) -> BinaryIO:
         file = open(self.locate(path), "rb", io.DEFAULT_BUFFER_SIZE)  # noqa: SIM115 (the caller closes it)

@@ -3,10 +3,11 @@
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from dj_resources.compute import read_ahead
 from dj_resources.errors import UserError
 
 UNREACHABLE = "unreachable"
@@ -165,6 +166,15 @@ class Folder(ABC):
         """Return the size of a file in bytes, or None if it is missing."""
         entry = self.stat(path)
         return entry.size if entry else None
+
+    def find_changed(self, stamps: Mapping[str, str]) -> set[str]:
+        """Return those of these paths that are missing, or that have changed since they had these stamps."""
+        entries = read_ahead(self.stat, stamps, self.parallel_requests)
+        return {
+            path
+            for (path, stamp), entry in zip(stamps.items(), entries, strict=True)
+            if entry is None or not entry.matches_stamp(stamp)
+        }
 
     def read(self, path: str) -> bytes | None:
         """Return the content of a file, or None if it is missing."""

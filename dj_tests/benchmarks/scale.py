@@ -12,10 +12,8 @@ import json
 import multiprocessing
 import os
 import pickle
-import re
 import sys
 import time
-import urllib.request
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -32,14 +30,13 @@ from dj_resources.storage import Storage, is_url
 from dj_tests.benchmarks import tiny_pieces
 from dj_tests.benchmarks.measuring import timed
 from dj_tests.benchmarks.plain_s3 import PlainS3, allow_unsigned_requests
-from dj_tests.buckets import minio
+from dj_tests.buckets import REQUEST_KINDS, minio, requests_to_minio
 from dj_tests.project import Project
 from dj_tests.watcher import Watcher, one_a_run
 
 SETTINGS = {"partitions": 64, "spread_merges": True, "watch": {"settle": 0}}
 MAX_TICKS = 40
-KINDS = {"GetObject": "GET", "HeadObject": "HEAD", "PutObject": "PUT", "ListObjectsV2": "LIST"}
-COLUMNS = [*KINDS.values(), "other"]
+COLUMNS = [*REQUEST_KINDS.values(), "other"]
 
 
 class Cost(NamedTuple):
@@ -49,16 +46,6 @@ class Cost(NamedTuple):
     requests: Counter
     cpu_seconds: float
     peak_bytes: int = 0
-
-
-def _requests_to_minio():
-    """MinIO's own count so far, by kind."""
-    with urllib.request.urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/minio/metrics/v3/api/requests") as response:
-        metrics = response.read().decode()
-    counts = Counter()
-    for name, count in re.findall(r'^minio_api_requests_total{name="(\w+)".*} (\S+)$', metrics, re.MULTILINE):
-        counts[KINDS.get(name, "other")] += int(float(count))
-    return counts
 
 
 def _write_files(source, numbers):
@@ -89,7 +76,7 @@ class Deployment:
         self.watcher = Watcher(project, instance, backfill_policy=one_a_run())
 
     def _requests(self):
-        return _requests_to_minio() if is_url(self.output) else Counter()
+        return requests_to_minio() if is_url(self.output) else Counter()
 
     def _share_out(self, function, arguments, items):
         shares = [items[start :: available_cores()] for start in range(available_cores())]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from dj_assets.engine.head_start import FinishedStep, HeadStart
+from dj_assets.engine.head_start import HeadStart
 from dj_assets.engine.pieces import Partitions
 from dj_assets.engine.progress import StepOutcome
 from dj_assets.engine.reasons import why_computed
@@ -83,15 +83,16 @@ class StepRunner:
         self.reporter.report_work(step, keys, CompletedWork(outcome, seconds, reason))
         self._log_outcome(step, outcome)
 
-    def _compute(self, step: Step, partitions: Partitions | None) -> FinishedStep:
+    def _compute(self, step: Step, partitions: Partitions | None) -> tuple[StepOutcome, float]:
+        """Return what came of the step, and how many seconds it took."""
         self.plan.invalidate()
         finished = self._head_start.take(step) if self._head_start else None
         if finished:
-            self.plan.adopt(step, finished.outcome.results)
-            return finished
+            self.plan.adopt(step, finished.outcome.results, finished.fingerprints)
+            return finished.outcome, finished.seconds
         started_at = time.perf_counter()
         outcome = run_step(self.plan, step, partitions, self._progress)
-        return FinishedStep(outcome, time.perf_counter() - started_at)
+        return outcome, time.perf_counter() - started_at
 
     def catch_up(self, steps: Iterable[Step], keys: Collection[str] | None = None) -> list[StepError]:
         """Do all that can be done of steps that are not the op's own asset, and return the errors.

@@ -14,7 +14,7 @@ from dj_assets.graph.structure.recipe_graph import RecipeGraph
 T = TypeVar("T")
 
 MAX_LOOKUPS_PER_TICK = 2_000
-"""The most stored results that a tick looks up. Each takes up to four requests to a bucket."""
+"""The most stored results that a tick looks up. One that no manifest has yet takes up to four requests to a bucket."""
 
 
 def fits_in_tick(graph: RecipeGraph, plan: Plan, names: Collection[str]) -> bool:

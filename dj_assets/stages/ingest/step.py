@@ -96,6 +96,9 @@ class IngestStep(OriginStep):
             return ReferencedFiles(context, self.name).are_unchanged(result.files["named"])
         return True
 
+    def has_unlisted_inputs(self, result: Result) -> bool:
+        return "named" in result.files
+
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 

@@ -90,6 +90,9 @@ class VocabularyMergeStep(AttachmentStep):
         files = self._frozen_vocabulary(context)
         return {name: hash_bytes(files.read(name)) for name in files.paths}
 
+    def has_unlisted_inputs(self, result: Result) -> bool:
+        return self.config.keep_ids
+
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
         return (
             {} if self.config.is_fitted else {"the vocabulary that the recipe names": self.fingerprint_inputs(context)}

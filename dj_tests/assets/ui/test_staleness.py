@@ -5,9 +5,10 @@ import json
 import dagster as dg
 import pytest
 
-from dj_assets.engine import output_store, sources
+from dj_assets.engine import sources
 from dj_assets.graph.automation import observer_sensor, tick_limits
 from dj_assets.graph.metadata import sources as source_metadata
+from dj_assets.store.stored_results import StoredResults
 from dj_tests.assets.ui.agreement import BROKEN, assert_agreement, graphql_of, shown, stale_by_status
 from dj_tests.project import docs
 from dj_tests.watcher import QUIET, Ran, Watcher, build, one_a_run
@@ -181,7 +182,7 @@ def test_runs_of_one_partition_explain_themselves_from_that_partition(project, i
 def test_the_store_is_asked_only_after_a_change(web, instance, monkeypatch):
     watcher = Watcher(web, instance)
     watcher.observe()
-    monkeypatch.setattr(output_store, "load_result", lambda *arguments: pytest.fail("it looked up a result"))
+    monkeypatch.setattr(StoredResults, "_load_records", lambda *arguments: pytest.fail("it looked up a result"))
     watcher.observe()
     assert watcher.said == "Everything is up to date."
 
