@@ -28,6 +28,7 @@ from dj_tests.benchmarks import (
     qa,
     recall,
     spread_counts,
+    spread_dedup,
     startup,
     text,
     tokens,
@@ -91,6 +92,7 @@ BENCHMARKS = {
     "scale": in_own_process("scale", "on_minio"),
     "scale-disk": in_own_process("scale", "on_a_disk"),
     "merges": in_own_process("unattended", "merges"),
+    "spread-dedup": spread_dedup.beside_one_step,
     "spread-counts": spread_counts.beside_one_step,
     "ticks": in_own_process("unattended", "ticks"),
 }

@@ -64,6 +64,19 @@ def short_lines(folder, millions, files):
         texts.write_ndjson(Path(folder, f"part_{index}.jsonl"))
 
 
+def short_documents(folder, count, files, giant_share=0):
+    """One document in ten repeats another, half of those with a word changed. `giant_share` of all are one cluster."""
+    count = int(count)
+    chance = np.random.default_rng(1)
+    words = chance.integers(0, 1 << 12, (count, 12), np.uint16)
+    words[::10] = words[1::10]
+    words[::20, -1] += 1
+    words[chance.random(count) < float(giant_share), :-1] = 7, 1, 8, 2, 9, 3, 10, 4, 11, 5, 12
+    for index, part in enumerate(np.array_split(chance.permutation(words), int(files))):
+        texts = pl.DataFrame(part).select(text=pl.concat_str(pl.all(), separator=" "))
+        texts.write_ndjson(Path(folder, f"part_{index}.jsonl"))
+
+
 def long_document(folder, megabytes):
     words = " ".join(real_pages()).split()
     text = " ".join(random.Random(1).choices(words, k=int(megabytes) * 200_000))[: int(megabytes) * 1_000_000]
@@ -117,5 +130,5 @@ def tokens(folder, rows):
 if __name__ == "__main__":
     kind, folder, *arguments = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    kinds = (pages, pages_with_boilerplate, short_lines, long_document, copies, clicks, tokens)
+    kinds = (pages, pages_with_boilerplate, short_lines, short_documents, long_document, copies, clicks, tokens)
     {each.__name__: each for each in kinds}[kind](folder, *arguments)

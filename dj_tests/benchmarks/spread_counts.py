@@ -18,7 +18,7 @@ MILLIONS_OF_LINES = 32
 CLICK_MEGABYTES = 1500
 
 
-def _deal_files(folder):
+def deal_files(folder):
     """Rename the files so that each partition has as many, which it nearly does in a dataset of thousands."""
     from dj_assets.store.hashing import hash_name
 
@@ -27,7 +27,7 @@ def _deal_files(folder):
         path.rename(folder / next(name for name in names if hash_name(name) % PARTITIONS == index % PARTITIONS))
 
 
-def _measure(folder, stage):
+def measure_step(folder, stage):
     """Return the CPU seconds of each of a step's partitions, and the timing of the process."""
     timing = timed(sys.executable, "-m", __name__, folder / "recipe.yaml", stage, cwd=None)
     return json.loads(timing.output), timing
@@ -38,15 +38,15 @@ def compare(label, folder, dataset, earlier_stages, spread_stages):
     recipe = {"partitions": PARTITIONS, "compute": {"memory": f"{MEMORY_GB}GB"}, "datasets": {"data": dataset}}
     (folder / "recipe.yaml").write_text(json.dumps(recipe))
     for stage in earlier_stages:
-        _measure(folder, stage)
-    [whole], timing = _measure(folder, spread_stages[-1])
+        measure_step(folder, stage)
+    [whole], timing = measure_step(folder, spread_stages[-1])
     print(f"{label}, with memory: {MEMORY_GB}GB")
     print(f"  not spread: {whole:.2f} CPU s, peak {timing.peak:.2f} GB")
 
     (folder / "recipe.yaml").write_text(json.dumps(recipe | {"spread_merges": True}))
     all_seconds = []
     for stage in spread_stages:
-        seconds, timing = _measure(folder, stage)
+        seconds, timing = measure_step(folder, stage)
         all_seconds += seconds
         largest = f"the largest of {len(seconds)} takes {max(seconds):.2f} CPU s, or {max(seconds) / whole:.1%}"
         print(f"  {stage}: {largest}; all take {sum(seconds) / whole:.0%}; peak {timing.peak:.2f} GB", flush=True)
@@ -55,7 +55,7 @@ def compare(label, folder, dataset, earlier_stages, spread_stages):
 
 def beside_one_step(folder):
     generate("short_lines", folder / "lines/data", MILLIONS_OF_LINES, FILES)
-    _deal_files(folder / "lines/data")
+    deal_files(folder / "lines/data")
     compare(
         f"{MILLIONS_OF_LINES} million lines",
         folder / "lines",
@@ -64,7 +64,7 @@ def beside_one_step(folder):
         ["dedup_split", "dedup_match", "dedup_collect", "dedup_merge"],
     )
     generate("clicks", folder / "clicks/data", CLICK_MEGABYTES, FILES)
-    _deal_files(folder / "clicks/data")
+    deal_files(folder / "clicks/data")
     compare(
         f"{CLICK_MEGABYTES:,} MB of clicks",
         folder / "clicks",
@@ -86,7 +86,7 @@ def _time_partitions(recipe_path, stage):
     process.collect_garbage_rarely()
     process.reuse_memory()
     plan = plan_without_dagster(load_recipe(recipe_path), read_only=False)
-    for module in ("dedup.lines.spreading", "vocabulary.spreading", "vocabulary.fitting"):
+    for module in ("dedup.merge.phases", "dedup.lines.spreading", "vocabulary.spreading", "vocabulary.fitting"):
         importlib.import_module(f"dj_assets.stages.{module}")
     [step] = [step for step in build_pipelines(plan.recipe_file)["data"].steps if step.stage == stage]
     for ancestor in step.ancestors:
