@@ -14,6 +14,8 @@ WORD_PATTERN = r"'(?:s|t|re|ve|m|ll|d)| ?[\p{L}\p{M}]{1,64}| ?\p{N}{1,3}| ?[^\s\
 EOS = "<|endoftext|>"
 MAX_DISTINCT_WORDS = 2_000_000
 """The tokenizer is trained on this many distinct words, the most frequent."""
+WORD_ORDER = ["count", "key"]
+"""Words are ranked by these columns, both descending."""
 MAX_OCCURRENCES = 200_000_000
 """The trainer takes text and not counts, so each word is repeated. Past this total, the counts are scaled down."""
 REPEATS_PER_TEXT = 4096
@@ -31,7 +33,7 @@ def train(word_counts: Iterable[pl.DataFrame], config: VocabularyConfig) -> tupl
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
     assert config.bpe_size is not None
-    frequent_words = most_frequent(word_counts)
+    frequent_words = _most_frequent(word_counts)
     scale = max(1, int(frequent_words["count"].sum()) / MAX_OCCURRENCES)
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
@@ -62,13 +64,22 @@ def train(word_counts: Iterable[pl.DataFrame], config: VocabularyConfig) -> tupl
     return tokenizer.to_str().encode(), {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": EOS}
 
 
-def most_frequent(word_counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def _most_frequent(word_counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Return the words that the tokenizer is trained on. `word_counts` has each word once, in any order."""
     frequent_words = pl.DataFrame(schema={"key": pl.String, "count": pl.UInt64})
+    candidates = frequent_words.clear()
     for chunk in word_counts:
         if frequent_words.height == MAX_DISTINCT_WORDS:
-            chunk = chunk.filter(chunk["count"] >= frequent_words["count"][-1])
-        frequent_words = (
-            pl.concat([frequent_words, chunk]).sort("count", "key", descending=True).head(MAX_DISTINCT_WORDS)
-        )
-    return frequent_words
+            last_word, last_count = frequent_words.row(-1)
+            wins_tie = (pl.col("count") == last_count) & (pl.col("key") > last_word)
+            chunk = chunk.filter((pl.col("count") > last_count) | wins_tie)
+        candidates = pl.concat([candidates, chunk])
+        # Sorting all the words again pays only for many candidates.
+        if 2 * candidates.height >= MAX_DISTINCT_WORDS:
+            frequent_words = _top_words(frequent_words, candidates)
+            candidates = candidates.clear()
+    return _top_words(frequent_words, candidates) if candidates.height else frequent_words
+
+
+def _top_words(words: pl.DataFrame, further_words: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([words, further_words]).sort(WORD_ORDER, descending=True).head(MAX_DISTINCT_WORDS)

@@ -73,18 +73,13 @@ class VocabularySumStep(VocabularyPartitionStep):
         return sorted(range_digests(self.inputs(context, piece), piece.partition))
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.columnar.arrays import to_batch
-        from dj_assets.stages.vocabulary import bpe
-        from dj_assets.stages.vocabulary.counting import SLICE_ROWS, read_counts, sum_counts
-        from dj_assets.stages.vocabulary.spreading import SORTING_MEMORY_SHARE, rank_range
+        from dj_assets.stages.vocabulary.spreading import rank_range, rank_words
 
         counts = [split.table(range_table(piece.partition)) for split in self.inputs(task.context, piece)]
         if self.spec.rows.is_table:
             rank_range(task, self.spec, counts, self._max_values)
-            return
-        words = bpe.most_frequent(sum_counts(task, read_counts(task, counts), SORTING_MEMORY_SHARE))
-        for part in words.iter_slices(SLICE_ROWS):
-            task.write(to_batch(part))
+        else:
+            rank_words(task, counts)
 
 
 class VocabularyRankStep(VocabularyPartitionStep):

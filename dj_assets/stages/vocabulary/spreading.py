@@ -21,9 +21,10 @@ from dj_assets.columnar.spill import SpillBuffer
 from dj_assets.engine.range_tables import range_table
 from dj_assets.engine.shuffle import BUFFER_MEMORY_SHARE, hash_ranges, write_ranges
 from dj_assets.engine.task import TaskContext
+from dj_assets.stages.vocabulary import bpe
 from dj_assets.stages.vocabulary.categories import codec_for, hash_strings
 from dj_assets.stages.vocabulary.column_counts import column_counts
-from dj_assets.stages.vocabulary.counting import read_counts, sum_counts
+from dj_assets.stages.vocabulary.counting import SLICE_ROWS, read_counts, sum_counts
 from dj_assets.stages.vocabulary.criteo_kernels import CODE_BITS
 from dj_assets.stages.vocabulary.files import column_file
 from dj_assets.stages.vocabulary.ranking import RANK_ORDER, rank, rank_column, to_line_blocks
@@ -32,7 +33,7 @@ from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
 
 STARTS_TABLE = "starts"
-SORTING_MEMORY_SHARE = 0.6
+SORTING_MEMORY_SHARE = 0.4
 """The rest of a task's memory is for the buffers in which counts wait before and after they are sorted."""
 FIBONACCI_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 """Multiplying by this spreads 64-bit numbers evenly."""
@@ -86,6 +87,15 @@ def rank_range(task: TaskContext, spec: VocabularySpec, counts: Sequence[Table],
                 task.result.rows += values.height
         in_order = (values for index in ranked.buckets() for values in ranked.take(index))
         _write_parts(task, in_order, task.result.rows)
+
+
+def rank_words(task: TaskContext, counts: Sequence[Table]) -> None:
+    """Add up one range's counts of words, and write as many of the most frequent as a tokenizer is trained on."""
+    sums = sum_counts(task, read_counts(task, counts), SORTING_MEMORY_SHARE)
+    ranked = task.sort(sums, bpe.WORD_ORDER, SORTING_MEMORY_SHARE, descending=True)
+    for words in _head(ranked, bpe.MAX_DISTINCT_WORDS):
+        for part in words.iter_slices(SLICE_ROWS):
+            task.write(arrays.to_batch(part))
 
 
 def _head(frames: Iterable[pl.DataFrame], max_rows: int | None) -> Iterator[pl.DataFrame]:
