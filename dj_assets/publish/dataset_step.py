@@ -20,6 +20,7 @@ from dj_assets.publish.groups import group_counts
 from dj_assets.publish.provenance import Provenance, provenance_of
 from dj_assets.publish.source_warnings import source_warnings, unmatched_file_warnings
 from dj_assets.publish.step import PublishStep, ReloadStep
+from dj_assets.publish.tiny_shards import tiny_shard_warnings
 from dj_assets.recipe import RecipeFile
 from dj_assets.rows.groups import MAX_GROUPS, too_many_groups_message
 from dj_assets.rows.layout import mixed_rows_error
@@ -128,6 +129,7 @@ class DatasetPublishStep(PublishStep):
             warnings += unmatched_file_warnings(context, self.name, name)
             if not counts.get(name, {}).get("samples"):
                 warnings.append(f'{self.name}: the split "{name}" has no rows, so it is left out.')
+        warnings += tiny_shard_warnings(self.name, self._config, context.results.require_all(self.shards).values())
         if late_columns := facts.get("late_columns"):
             warnings.append(
                 f"{self.name}: the first 10 MB of the JSON Lines export do not show the whole type of"

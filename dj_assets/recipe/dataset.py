@@ -21,14 +21,21 @@ from dj_assets.values import Location, Size, StringList, Text, as_boolean, as_li
 ExportFormats = Annotated[tuple[Literal["parquet", "jsonl", "tsv", "megatron"], ...], BeforeValidator(as_list)]
 
 
+def _read_mix(value: Any) -> Any:
+    """Accept the American spelling, and turn `false`, `no` and `none` into None."""
+    if str(value).lower() in ("false", "no", "none"):
+        return None
+    return "neighbours" if value == "neighbors" else value
+
+
 class ShardsConfig(Settings):
     """How rows become samples, and how samples are put into WebDataset tar files, the shards."""
 
-    hashed_if_set = frozenset({"group_by"})
+    hashed_if_set = frozenset({"group_by", "mix"})
 
     max_bytes: Size = ByteSize(512_000_000)
-    """A shard is at most this large, unless a single sample is larger. It never has rows from more than one piece of
-    the source, so it may be much smaller."""
+    """A shard is at most this large, unless a single sample is larger. Without `mix`, it never has rows from more
+    than one piece of the source, so it may be much smaller."""
     max_samples: PositiveInt | None = None
     """A shard has at most this many samples."""
     rows_per_sample: PositiveInt | None = None
@@ -37,7 +44,12 @@ class ShardsConfig(Settings):
     """Join the documents' `tokens`, and cut them into sequences of this many tokens. With a `chat_template`, no
     conversation is cut, and one that is longer is set aside."""
     shuffle_seed: Annotated[NonNegativeInt, Field(lt=2**64)] | None = None
-    """Shuffle the rows within each piece of the source, with this seed. By default, the rows keep their order."""
+    """Shuffle the rows within each piece of the source, with this seed. By default, the rows keep their order. With
+    `mix: dataset` it is the seed of that shuffle, and is 0 by default."""
+    mix: Annotated[Literal["dataset", "neighbours"] | None, BeforeValidator(_read_mix)] = None
+    """Fill shards with rows from several pieces of the source. `dataset` shuffles all rows into full shards, and any
+    change rewrites them all. `neighbours` only combines neighbouring pieces, so a change rewrites few shards. `false`
+    keeps the pieces apart, as the default does, and turns off the warning about tiny shards."""
     group_by: Text | None = None
     """Keep the rows with each value of this field in shards of their own, so that a blend can name that value as its
     `group`. There may be up to 1,000 values. Rows without a value are in the group `(missing)`."""

@@ -26,7 +26,8 @@ from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 OTHER_ASSET_NAMES = (
     *("source", "ingest", "pool", "vocabulary_summary", "vocabulary_statistics", "vocabulary_merge", "vocabulary"),
-    *("vocabulary_template", "shards_pack", "shards_merge", "shards", "export", "publish", "finish", "file", "verify"),
+    *("vocabulary_template", "shards_pack", "shards_merge", "shards_shuffle", "shards_split", "shards_plan"),
+    *("shards", "export", "publish", "finish", "file", "verify"),
 )
 """The assets that a dataset may have besides those of its `steps`."""
 SPREAD_ASSET_NAMES = tuple(f"vocabulary_{part}" for part in ("split", "sum", "rank", "numbers", "quantiles"))

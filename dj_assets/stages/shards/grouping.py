@@ -37,7 +37,7 @@ def in_groups(
 
     Within a group the rows keep their order, unless the settings have a `shuffle_seed`.
     """
-    numbering = _GroupNumbering(spec, piece, schema)
+    numbering = GroupNumbering(spec, piece, schema)
     numbered = map(numbering.add_columns, batches)
     if spec.config.shuffle_seed is None:
         ordered = sort_rows(task, numbered, ["_group", "_position"])
@@ -47,7 +47,7 @@ def in_groups(
         yield Group(numbering.names[number], number), group_batches
 
 
-class _GroupNumbering:
+class GroupNumbering:
     """Gives each row the number of its group, and refuses a field that is unfit for grouping as soon as that shows."""
 
     def __init__(self, spec: ShardsSpec, piece: Piece, schema: RowSchema) -> None:
@@ -83,16 +83,18 @@ class _GroupNumbering:
             raise self._spec.error(f"{cause}, which is too long to name a group. {advice}", "group_by")
 
 
-def by_group(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, Iterator[pa.RecordBatch]]]:
-    """Yield each value of `_group` in sorted rows with its batches, which must be read before the next is asked for."""
-    for group, parts in groupby(_cut_between_groups(batches), itemgetter(0)):
+def by_group(
+    batches: Iterable[pa.RecordBatch], column: str = "_group"
+) -> Iterator[tuple[Any, Iterator[pa.RecordBatch]]]:
+    """Yield each value of a column in sorted rows with its batches, which must be read before the next is asked for."""
+    for group, parts in groupby(_cut_between_groups(batches, column), itemgetter(0)):
         yield group, map(itemgetter(1), parts)
 
 
-def _cut_between_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, pa.RecordBatch]]:
-    """Yield the rows of sorted batches in parts that have one `_group`, each with that value and without the column."""
+def _cut_between_groups(batches: Iterable[pa.RecordBatch], column: str) -> Iterator[tuple[Any, pa.RecordBatch]]:
+    """Yield the rows of sorted batches in parts that have one value in the column, each with that value in its place."""
     for batch in batches:
-        groups = pl.Series(batch["_group"])
+        groups = pl.Series(batch[column])
         starts = groups.ne_missing(groups.shift()).arg_true()
         for start, end in pairwise([*starts, batch.num_rows]):
-            yield groups[start], batch[start:end].drop_columns(["_group"])
+            yield groups[start], batch[start:end].drop_columns([column])

@@ -24,6 +24,22 @@ def shuffle(
     return sort_rows(task, batches, [*within, "_order", "_key"], _order=key_hash)
 
 
+def sort_by_group(
+    task: TaskContext, batches: Iterable[pa.RecordBatch], column: str = "_group"
+) -> Iterator[pa.RecordBatch]:
+    """Bring the rows with each value of a column together, and keep their order."""
+    ordered = sort_rows(task, with_positions(batches), [column, "_position"])
+    return (batch.drop_columns(["_position"]) for batch in ordered)
+
+
+def with_positions(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Number the rows from 0, in the column `_position`."""
+    start = 0
+    for batch in batches:
+        yield arrays.with_columns(batch, _position=arrays.from_numpy(np.arange(start, start + batch.num_rows)))
+        start += batch.num_rows
+
+
 def sort_rows(
     task: TaskContext, batches: Iterable[pa.RecordBatch], by: Sequence[str], **temporary_columns: pl.Expr
 ) -> Iterator[pa.RecordBatch]:

@@ -30,13 +30,16 @@ def read_for_packing(task: TaskContext, table: Table) -> Iterator[pa.RecordBatch
         yield arrays.with_columns(batch, **dict.fromkeys(unused, empty))
 
 
-def pack_sequences(batches: Iterable[tuple[str, pa.RecordBatch]], length: int) -> Iterator[tuple[str, pa.RecordBatch]]:
+def pack_sequences(
+    batches: Iterable[tuple[str, pa.RecordBatch]], length: int, first_index: int = 0
+) -> Iterator[tuple[str, pa.RecordBatch]]:
     """Yield each split's `tokens` in sequences of `length`. Each batch, in or out, is paired with its split's name.
 
     A split's last sequence is padded with zeros. A sequence's `boundaries` are 0, the start of each further document,
-    and the end of the real tokens. Its key is that of its first document, then `-p` and its index in the split.
+    and the end of the real tokens. Its key is that of its first document, then `-p` and its index in the split,
+    counted from `first_index`.
     """
-    packers: dict[str, _SequencePacker] = defaultdict(lambda: _SequencePacker(length))
+    packers: dict[str, _SequencePacker] = defaultdict(lambda: _SequencePacker(length, first_index))
     for split, batch in batches:
         sequences = packers[split].add(batch)
         if sequences is not None:
@@ -50,9 +53,9 @@ def pack_sequences(batches: Iterable[tuple[str, pa.RecordBatch]], length: int) -
 class _SequencePacker:
     """Holds the tokens of one split that do not fill a sequence yet."""
 
-    def __init__(self, length: int) -> None:
+    def __init__(self, length: int, first_index: int) -> None:
         self._length = length
-        self._sequence_count = 0
+        self._sequence_count = first_index
         self._tokens: NumpyArray = np.empty(0, np.uint8)
         self._document_starts = np.empty(0, np.int64)
         """Where each document starts in `_tokens`. The first is negative if it began in an earlier sequence."""

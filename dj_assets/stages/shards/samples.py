@@ -22,6 +22,8 @@ from dj_assets.stages.shards.tar import FEW_SAMPLES, Part
 
 VECTOR = -1
 """As a value of `matrix_rows`, this says that a sample's array is no matrix, and has just one dimension."""
+JSON_COLUMN = "_sample_json"
+"""Rows that have this column have their JSON in it, ready to be written."""
 
 
 class Samples(NamedTuple):
@@ -43,8 +45,8 @@ def row_samples(batch: pa.RecordBatch, schema: RowSchema) -> Samples:
         parts[_npy_extension(name)] = _npy_vectors(values, offsets)
     if not parts:
         parts["txt"] = [batch["text"]]
-    if "_fields" in batch.schema.names:
-        parts["json"] = [_json_objects(batch, schema)]
+    if has_json(batch):
+        parts["json"] = [json_objects(batch, schema)]
     return Samples(batch["_key"], parts)
 
 
@@ -59,8 +61,8 @@ def block_samples(batch: pa.RecordBatch, schema: RowSchema, rows_per_block: int,
         parts["labels.npy"] = _npy_vectors(arrays.to_numpy(batch["label"]), block_offsets)
     for name in array_names(batch):
         parts |= _block_array_parts(name, batch[name], block_offsets, schema.is_table)
-    if "_fields" in batch.schema.names:
-        parts["json"] = [_json_lists(pl.Series(_json_objects(batch, schema)), block_offsets)]
+    if has_json(batch):
+        parts["json"] = [_json_lists(pl.Series(json_objects(batch, schema)), block_offsets)]
     if lists_keys:
         # A key has no backslashes or control characters, so quotes are all that JSON needs escaped.
         escaped_keys = pl.Series(batch["_key"]).str.replace_all('"', '\\"', literal=True)
@@ -89,8 +91,14 @@ def _block_array_parts(name: str, column: pa.Array, block_offsets: NumpyArray, i
     }
 
 
-def _json_objects(batch: pa.RecordBatch, schema: RowSchema) -> pa.Array:
+def has_json(batch: pa.RecordBatch) -> bool:
+    return "_fields" in batch.schema.names or JSON_COLUMN in batch.schema.names
+
+
+def json_objects(batch: pa.RecordBatch, schema: RowSchema) -> pa.Array:
     """Return the JSON of each row: the source's other fields, and what there is of a chat or a generated pair."""
+    if JSON_COLUMN in batch.schema.names:
+        return batch[JSON_COLUMN]
     if schema.has_pairs:
         in_other_parts = [*array_names(batch), "text", "_key"]
         return as_json(arrays.to_frame(batch.drop_columns(in_other_parts)), has_pairs=True).to_arrow()

@@ -14,6 +14,7 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.energon.shard_facts import Shard
 from dj_assets.engine.task import TaskContext
+from dj_assets.recipe import ShardsConfig
 from dj_assets.stages.shards import tar
 from dj_assets.stages.shards.grouping import Group
 from dj_assets.stages.shards.spec import ShardsSpec
@@ -45,7 +46,8 @@ class SplitWriter:
         while first < len(samples.keys):
             if self._file is None:
                 self._file = self._task.blob()
-            end = self._end_of_fitting_samples(self._file, samples, first)
+            starts = samples.starts[first:]
+            end = first + count_fitting_samples(self._config, starts, self._file.size, self._sample_count)
             if end > first:
                 self._append(self._file, samples, first, end)
             if end < len(samples.keys):
@@ -57,15 +59,6 @@ class SplitWriter:
         if self._file is not None:
             self._finish_shard(self._file)
         return self._finished_shards
-
-    def _end_of_fitting_samples(self, file: BlobWriter, samples: tar.Packed, first: int) -> int:
-        """Return the index of the first sample, from `first` on, for which the open shard has no room."""
-        free_bytes = self._config.max_bytes - len(tar.END) - file.size
-        end = int(np.searchsorted(samples.starts, samples.starts[first] + free_bytes, "right")) - 1
-        if self._config.max_samples:
-            end = min(end, first + self._config.max_samples - self._sample_count)
-        min_samples = 1 if self._sample_count == 0 else 0
-        return max(end, first + min_samples)
 
     def _append(self, file: BlobWriter, samples: tar.Packed, first: int, end: int) -> None:
         offsets_in_shard = samples.starts[first : end + 1] - samples.starts[first] + file.size
@@ -90,6 +83,16 @@ class SplitWriter:
         self._file = None
         self._sample_starts = []
         self._sample_count = 0
+
+
+def count_fitting_samples(config: ShardsConfig, starts: NumpyArray, shard_bytes: int, shard_samples: int) -> int:
+    """Return how many more samples a shard has room for, given their byte offsets and then the last one's end."""
+    free_bytes = config.max_bytes - len(tar.END) - shard_bytes
+    count = int(np.searchsorted(starts, starts[0] + free_bytes, "right")) - 1
+    if config.max_samples:
+        count = min(count, config.max_samples - shard_samples)
+    min_samples = 1 if shard_samples == 0 else 0
+    return max(count, min_samples)
 
 
 def _index_rows(samples: tar.Packed, first: int, end: int, offsets_in_shard: NumpyArray) -> pa.RecordBatch:

@@ -9,6 +9,8 @@ from dj_assets.rows.schema import ALL_KINDS, TABLE_KINDS, RowKind
 from dj_assets.settings import RecipeError
 from dj_assets.stages.base import BuildContext, FieldUse, Need, Phase, Stage, ValidationContext
 from dj_assets.stages.shards.chat_packs.steps import PackedShardsStep, PackLeftoversStep, PackStep
+from dj_assets.stages.shards.mixing.dataset.steps import SharePlanStep, ShuffledShardsStep, ShuffleStep
+from dj_assets.stages.shards.mixing.neighbours.steps import BundledShardsStep, BundlePlanStep, SplitStep
 from dj_assets.stages.shards.spec import PACK_NEEDS_TOKENS
 from dj_assets.stages.shards.step import ShardsStep
 
@@ -37,6 +39,14 @@ class ShardsStage(Stage[ShardsConfig]):
             yield RecipeError(f"{cause} {advice}", self.key, "group_by")
 
     def build(self, context: BuildContext) -> Step:
+        unmixed = self._unmixed_step(context)
+        if self.config.mix == "dataset":
+            return ShuffledShardsStep(unmixed, SharePlanStep(ShuffleStep(unmixed)))
+        if self.config.mix == "neighbours":
+            return BundledShardsStep(unmixed, BundlePlanStep(SplitStep(unmixed)))
+        return unmixed
+
+    def _unmixed_step(self, context: BuildContext) -> ShardsStep:
         if self.config.pack and LOSS_MASK in context.rows.added_columns:
             packs = PackStep(context.recipe_file, context.dataset, context.rows, self.config)
             return PackedShardsStep(packs, PackLeftoversStep(packs), self.config)

@@ -5,6 +5,7 @@ A piece is a part that the source is cut into, and a shard is a tar file of samp
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.energon.shard_facts import ShardFacts
@@ -69,12 +70,18 @@ class ShardsStep(ExplainingStep):
         write_shards(task, self.spec, piece, self.input_schema(piece), batches, splitter_for(self.recipe, piece))
 
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
-        if not any(result.facts_as(ShardFacts).get("omits_media") for result in results):
-            return []
+        omits_media = any(result.facts_as(ShardFacts).get("omits_media") for result in results)
+        return [self.omitted_media_warning()] if omits_media else []
+
+    def omitted_media_warning(self) -> str:
         cause = f"shards.{self.spec.joining_setting} joins rows, so their media are left out."
-        return [f"{self.name}: {cause} If that is meant, set source.media: []"]
+        return f"{self.name}: {cause} If that is meant, set source.media: []"
 
     def explain_row(self, row: TracedRow) -> Event:
+        return self.explain_among(row, [row.result])
+
+    def explain_among(self, row: TracedRow, results: Iterable[Result]) -> Event:
+        """Like `explain_row`, given the results whose shards may have the row."""
         from dj_assets.stages.shards.explain import explain_sharding
 
-        return explain_sharding(row, self.spec.config.group_by)
+        return explain_sharding(row, self.spec.config.group_by, () if self.spec.config.pack else results)

@@ -155,6 +155,19 @@ def with_media(packed: Packed, media: Sequence[Mapping[str, memoryview]]) -> Pac
     return packed._replace(data=chunks, starts=arrays.offsets_from_lengths(np.array(sizes)), media=places)
 
 
+def member_sizes(name_lengths: NumpyArray, is_ascii: NumpyArray, content_sizes: NumpyArray) -> NumpyArray:
+    """Return the bytes that members would take in an archive, given the bytes in their names and their contents."""
+    record_sizes = name_lengths + len(" path=\n")
+    record_sizes += count_digits(record_sizes + count_digits(record_sizes))
+    long_name_sizes = np.where(is_ascii & (name_lengths <= NAME), 0, BLOCK + record_sizes + -record_sizes % BLOCK)
+    sizes: NumpyArray = long_name_sizes + BLOCK + content_sizes + -content_sizes % BLOCK
+    return sizes
+
+
+def count_digits(numbers: NumpyArray) -> NumpyArray:
+    return np.searchsorted(10 ** np.arange(1, 19), numbers, "right") + 1
+
+
 @cache
 def _template(kind: bytes) -> NumpyArray:
     """Return the bytes that follow the name in the header of an empty member."""

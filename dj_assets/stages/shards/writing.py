@@ -90,7 +90,7 @@ class PieceWriter:
         for split, counts in counts_by_split.items():
             self._counts_by_split[split].update(counts)
         if group:
-            self._counts_by_group[group.name] = counts_by_split
+            self._counts_by_group.setdefault(group.name, {}).update(counts_by_split)
 
     def finish(self) -> None:
         if self._counts_by_group:
@@ -115,11 +115,14 @@ class PieceWriter:
             if arrays.has_content(batch, "_media"):
                 batch = self._admit_media(batch)
             for split, rows in self._splitter.split(batch):
-                counts = counts_by_split[split]
-                counts.update(rows=rows.num_rows, samples=0)  # The count may stay 0, if packing finds no tokens.
-                if "tokens" in rows.schema.names:
-                    counts["tokens"] += len(rows["tokens"].flatten())
+                counts_by_split[split].update(self._count(rows))
                 yield split, rows
+
+    def _count(self, rows: pa.RecordBatch) -> dict[str, int]:
+        counts = {"rows": rows.num_rows, "samples": 0}  # The samples may stay 0, if packing finds no tokens.
+        if "tokens" in rows.schema.names:
+            counts["tokens"] = len(rows["tokens"].flatten())
+        return counts
 
     def _admit_media(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the rows as they go into shards: without their media, if those were inferred and have no place."""

@@ -7,7 +7,6 @@ Stored packs and leftovers have their split in the column `_split`. In `_group` 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from dj_assets.rows.splits import Splitter
 from dj_assets.stages.shards.chat_packs.facts import LEFTOVERS, PACKS, PackFacts
 from dj_assets.stages.shards.chat_packs.packer import Packer
 from dj_assets.stages.shards.grouping import by_group, in_groups
-from dj_assets.stages.shards.ordering import sort_rows
+from dj_assets.stages.shards.ordering import sort_by_group
 from dj_assets.stages.shards.spec import ShardsSpec
 from dj_assets.stages.shards.writing import SplitBatch
 from dj_assets.store.records import Table
@@ -86,18 +85,6 @@ def _pack_group(task: TaskContext, length: int, group: str, batches: Iterable[Sp
 
 def _repeated(value: str, count: int) -> pa.Array:
     return arrays.to_array(pl.repeat(value, count, dtype=pl.String, eager=True))
-
-
-def sort_by_group(task: TaskContext, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Bring each group's rows together, and keep their order."""
-
-    def numbered() -> Iterator[pa.RecordBatch]:
-        start = 0
-        for batch in batches:
-            yield arrays.with_columns(batch, _position=arrays.from_numpy(np.arange(start, start + batch.num_rows)))
-            start += batch.num_rows
-
-    return (batch.drop_columns(["_position"]) for batch in sort_rows(task, numbered(), ["_group", "_position"]))
 
 
 def by_split(batches: Iterable[pa.RecordBatch]) -> Iterator[SplitBatch]:

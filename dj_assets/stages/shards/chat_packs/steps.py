@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
@@ -112,9 +113,10 @@ class PackedShardsStep(ShardsStep):
         self._leftovers = leftovers
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
-        return [super().fingerprint_inputs(context, piece), [table.digest for table in self._packs(context, piece)]]
+        return [super().fingerprint_inputs(context, piece), [table.digest for table in self.packs(context, piece)]]
 
-    def _packs(self, context: StepContext, piece: Piece) -> list[Table]:
+    def packs(self, context: StepContext, piece: Piece) -> list[Table]:
+        """Return the tables with the piece's own packs, and with those of the leftovers if it is their host."""
         tables = tables_of(context.results.require(self.upstream, piece), PACKS)
         merged = context.results.require(self._leftovers)
         if merged.facts_as(LeftoverFacts)["host"] == piece.name:
@@ -124,13 +126,18 @@ class PackedShardsStep(ShardsStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.shards.chat_packs.writing import write_packs
 
-        write_packs(task, self.spec, self._packs(task.context, piece), splitter_for(self.recipe, piece))
+        write_packs(task, self.spec, self.packs(task.context, piece), splitter_for(self.recipe, piece))
         task.result.facts = {**task.result.facts, "layout": PACK_LAYOUT}
         # All the piece's rows go on, although its leftovers are in the shards of the host.
         task.result.rows = task.context.results.require(self.upstream, piece).rows
 
     def explain_row(self, row: TracedRow) -> Event:
+        host = row.step_context.results.require(self._leftovers).facts_as(LeftoverFacts)["host"]
+        hosts_results = [result for piece, result in row.results.items() if piece.name == host]
+        return self.explain_among(row, [row.result, *hosts_results])
+
+    def explain_among(self, row: TracedRow, results: Iterable[Result]) -> Event:
         from dj_assets.stages.shards.chat_packs.explain import explain_packing
 
         merged = row.step_context.results.require(self._leftovers)
-        return explain_packing(row, self.spec.config.group_by, merged)
+        return explain_packing(row, self.spec.config.group_by, merged, results)
