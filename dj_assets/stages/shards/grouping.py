@@ -86,13 +86,13 @@ class GroupNumbering:
 def by_group(
     batches: Iterable[pa.RecordBatch], column: str = "_group"
 ) -> Iterator[tuple[Any, Iterator[pa.RecordBatch]]]:
-    """Yield each value of a column in sorted rows with its batches, which must be read before the next is asked for."""
+    """Yield each value of a sorted column with its batches, which must be read before the next is asked for."""
     for group, parts in groupby(_cut_between_groups(batches, column), itemgetter(0)):
         yield group, map(itemgetter(1), parts)
 
 
 def _cut_between_groups(batches: Iterable[pa.RecordBatch], column: str) -> Iterator[tuple[Any, pa.RecordBatch]]:
-    """Yield the rows of sorted batches in parts that have one value in the column, each with that value in its place."""
+    """Yield sorted rows in parts that have one value in the column, each with that value and without the column."""
     for batch in batches:
         groups = pl.Series(batch[column])
         starts = groups.ne_missing(groups.shift()).arg_true()

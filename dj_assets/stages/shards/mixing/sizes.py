@@ -199,7 +199,7 @@ def _content_sizes(part: tar.Part) -> NumpyArray:
 def _sample_sizes(
     measures: pa.RecordBatch, contents: Mapping[str, NumpyArray], key_suffix_bytes: NumpyArray | int = 0
 ) -> NumpyArray:
-    """Return the bytes in a tar of samples that have these rows' keys, given the sizes of each part by its extension."""
+    """Return the bytes in a tar of samples that have these rows' keys, given the sizes of their parts by extension."""
     key_bytes = arrays.to_numpy(measures["key_bytes"]).astype(np.int64) + key_suffix_bytes
     key_is_ascii = arrays.to_numpy(measures["key_is_ascii"]) > 0
     sizes = np.zeros(measures.num_rows, np.int64)

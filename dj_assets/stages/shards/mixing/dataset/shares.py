@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-
 from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.recipe import ShardsConfig
