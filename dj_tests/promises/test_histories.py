@@ -82,6 +82,7 @@ CHATS = [
     {"conversations": [{"from": "human", "value": "Mail"}, CALL], "tools": '[{"name": "mail", "description": ""}]'},
     {"prompt": "Mail", "chosen": "Sent", "rejected": "Not  to a@example.org"},
 ]
+MIXES = st.sampled_from([None, "dataset", "neighbours"])
 CLICKS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["", "1", "a", "ff"])), min_size=1, max_size=6)
 
 
@@ -104,6 +105,7 @@ class History(RuleBasedStateMachine):
         self.top["models"] = {"m": {"backend": "history_model:Echo", "model": "echo"}}
         self.web, self.vocabulary, self.weight = {}, {}, 1
         self.clicks = {}
+        self.mixes = {"both": "neighbours", "clicks": "dataset"}
         self.open_steps = [*STEPS[1::2], STEPS[-1]]
         self.chat_steps = CHAT_STEPS[:2]
         self.project.write("history_maps.py", MAPS)
@@ -164,7 +166,11 @@ class History(RuleBasedStateMachine):
     @rule(style=st.sampled_from(["chatml", "mistral"]), length=st.sampled_from([40, 64]), seed=st.none() | st.just(1))
     def change_packs(self, style, length, seed):
         self.project.write("chat.jinja", template(style))
-        self.pack = {"pack": length, "shuffle_seed": seed}
+        self.pack |= {"pack": length, "shuffle_seed": seed}
+
+    @rule(web=MIXES, both=MIXES, packs=MIXES, clicks=MIXES)
+    def change_mixing(self, web, both, packs, clicks):
+        self.mixes = {"web": web, "both": both, "packs": packs, "clicks": clicks}
 
     @rule(rules=st.lists(st.sampled_from(FILTERS), max_size=3), dedup=st.sampled_from(DEDUPS))
     def change_stages(self, rules, dedup):
@@ -235,6 +241,8 @@ class History(RuleBasedStateMachine):
             "packs": {"source": "to_pack", "vocabulary": self.chat_vocabulary, "shards": self.pack},
             "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary} | self.clicks,
         }
+        for name, mix in self.mixes.items():
+            datasets[name]["shards"] = datasets[name].get("shards", {}) | {"mix": mix}
         blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": self.weight}, {"dataset": "other"}]}}}
         datasets["exported_chats"] = {"source": "exported_chats", "export": ["parquet", "jsonl"]}
         blends["chat_rows"] = {"train": {"blend_epochized": ["exported_chats"]}, "export": "parquet"}

@@ -105,6 +105,8 @@ def write_project(project, model):
         "chunks": {"source": "list.txt", "steps": [{"map": {"chunk": {"max_chars": 60, "overlap": 20}}}]},
         "feeder": {"from": "web", "shards": False},
         "grouped": {"from": "feeder", "shards": {"group_by": "n"}},
+        "shuffled": {"from": "web", "shards": {"mix": "dataset", "max_samples": 3}},
+        "bundled": {"from": "web", "shards": {"mix": "neighbours"}},
         "pool": {"from": ["web", "pairs"]},
         "bpe": {"from": "web", "vocabulary": {"bpe_size": 300}, "export": "megatron"},
         "films": {

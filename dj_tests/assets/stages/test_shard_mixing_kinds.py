@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dj_resources.errors import UserError
+from dj_tests.assets.blends.members import PAIR
 from dj_tests.assets.stages import test_chat_packs as chat_packs
 from dj_tests.assets.stages.test_media import image, parts, tar
 from dj_tests.assets.stages.test_shard_groups import group_shards, keys_by_group
@@ -140,7 +141,8 @@ def test_packs_of_conversations_stay_whole(project, mix):
     assert {split: chat_packs.unpacked(project.samples(split=split)) for split in SPLITS} == unmixed
     assert counts(project) == unmixed_counts
     assert len(project.shards()) == 2
-    assert any(shard.name in project.cli("explain", next(iter(unmixed["train"]))).out for shard in project.shards())
+    explained = project.cli("explain", unmixed["train"][0][0])
+    assert any(shard.name in explained.out for shard in project.shards()), explained
 
     chat_packs.write_recipe(project, mix=mix, max_bytes=20_000)
     project.build()
@@ -187,7 +189,7 @@ def test_a_pool_mixes_documents_with_conversations_and_keeps_their_splits(projec
 
 def test_files_with_different_arrays_are_refused_by_name(project, mix):
     write_arrays(project, "a.parquet", id=["a"], tokens=[[1]])
-    write_arrays(project, "b.parquet", id=["b"], tokens=[[1.5]])
+    write_arrays(project, "b.parquet", id=["b"], values=[[1]])
     for partitions in (1, 64):
         project.recipe({"web": {"source": SOURCE, "shards": {"mix": mix}}}, partitions=partitions)
         with pytest.raises(UserError, match=r"(?=.*a\.parquet)(?=.*b\.parquet).*same kind of rows"):
@@ -217,7 +219,7 @@ def test_blends_select_join_and_export_the_rows_that_energon_loads(project, mix)
         "german": {"dataset": "web", "group": "de"},
     }
     blends = {name: {"train": {"blend_epochized": [member]}, "export": "jsonl"} for name, member in members.items()}
-    blends["joined"] = {"train": {"join": [{"dataset": "web"}, {"dataset": "apart"}]}}
+    blends["joined"] = {"train": {"join": [{"dataset": "web"}, {"dataset": "apart"}], "joiner": PAIR}}
     shards = {"mix": mix, "group_by": "lang", "max_samples": 16}
     project.recipe({"web": {"source": SOURCE, "shards": shards}, "apart": {"from": "web"}}, blends=blends)
     project.build()
