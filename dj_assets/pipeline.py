@@ -16,7 +16,7 @@ from dj_assets.publish.dataset_step import DatasetPublishStep
 from dj_assets.publish.finish_step import FinishStep
 from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.recipe import DatasetConfig, RecipeFile
-from dj_assets.recipe.loading import RecipeSource, read_recipe_file
+from dj_assets.recipe.loading import RecipeSource, RecipeText, read_recipe_file
 from dj_assets.stages.base import BuildContext, FieldUse, Phase, Stage
 from dj_assets.stages.field_presence import FieldPresenceStep
 from dj_assets.stages.ingest.step import IngestStep
@@ -26,7 +26,7 @@ from dj_assets.stages.validation import find_mistakes
 from dj_resources.compute import let_waiting_threads_sleep
 
 
-def load_recipe(source: RecipeSource) -> RecipeFile:
+def load_recipe(source: RecipeSource | RecipeText) -> RecipeFile:
     """Read a recipe's file or dictionary. Raise `UserError` with every mistake that shows without reading any data."""
     let_waiting_threads_sleep()  # The user's modules, which may import torch, are imported while the recipe is read.
     return read_recipe_file(source, RecipeWithStages, find_mistakes)

@@ -38,8 +38,10 @@ def build_model(
     return served(**model.dump(*SETTINGS_BY_MODEL_KIND["served"]))
 
 
-def plan_without_dagster(recipe_file: RecipeFile, read_only: bool, compute: Compute | None = None) -> Plan:
+def plan_without_dagster(
+    recipe_file: RecipeFile, read_only: bool, compute: Compute | None = None, reads_sources: bool = True
+) -> Plan:
     """Return a plan, the engine's view of the source files and the stored results, for a command to use directly."""
     models = {name: build_model(recipe_file, name) for name in recipe_file.recipe.models}
     resources = Resources(Storage(), compute or Compute(**compute_arguments(recipe_file)), models)
-    return Plan(recipe_file, resources, read_only)
+    return Plan(recipe_file, resources, read_only, reads_sources)

@@ -50,7 +50,7 @@ def available_cores() -> int:
     return min(cores, cgroups.core_limit() or cores)
 
 
-def _memory_that_fits(limit: int) -> int:
+def memory_that_fits(limit: int) -> int:
     """Return the highest `memory` with which a process stays within a limit, in bytes."""
     return max(int((limit - LIBRARY_BYTES) / PEAK_PER_MEMORY), MIN_LOWERED_MEMORY)
 
@@ -99,7 +99,7 @@ class Compute:
         self.container_memory = cgroups.memory_limit()
         """The most bytes that the process may use before it is killed, or None if only the machine limits it."""
         if self.container_memory is not None:
-            memory = min(memory, _memory_that_fits(self.container_memory))
+            memory = min(memory, memory_that_fits(self.container_memory))
         cores = available_cores()
         workers_that_fit = memory // (BATCHES_PER_WORKER * MB)
         self.workers = max(1, min(workers or cores, cores, workers_that_fit))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,13 +19,20 @@ from dj_assets.pipeline import load_recipe
 from dj_assets.recipe import RecipeFile
 from dj_assets.recipe.loading import RecipeSource
 from dj_assets.resources import compute_arguments, plan_without_dagster
+from dj_assets.slurm.signals import fatal_signals_as_interrupt
+from dj_resources.errors import UserError
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 def run(
-    recipe: RecipeSource, names: str | Iterable[str] | None = None, *, limit: int | None = None, progress: bool = True
+    recipe: RecipeSource,
+    names: str | Iterable[str] | None = None,
+    *,
+    limit: int | None = None,
+    progress: bool = True,
+    slurm: bool = False,
 ) -> RunResult:
     """Compute what is stale and publish it, as `dj-assets run` does.
 
@@ -34,18 +41,23 @@ def run(
         names: The datasets and blends to build, along with those that they need. By default it builds all.
         limit: Try the recipe on this many rows of each source, and publish nothing.
         progress: Whether to show progress and warnings. The result has the warnings in any case.
+        slurm: Run the steps as Slurm job arrays, and wait for them. The recipe has to be a file.
 
     Raises:
         UserError: The recipe, the data or your own code has a mistake. What was finished is kept.
         KeyboardInterrupt: The run was interrupted, and has stopped. What was finished is kept.
     """
-    with leaving_process_unchanged():
+    with leaving_process_unchanged(), fatal_signals_as_interrupt() if slurm else nullcontext():
         recipe_file = _load(recipe, limit)
+        if slurm and recipe_file.is_dictionary:
+            raise UserError(
+                "Slurm's tasks cannot be given a dictionary. Write the recipe to a file, and pass its path."
+            )
         compute = GuestCompute(**compute_arguments(recipe_file))
-        plan = plan_without_dagster(recipe_file, read_only=False, compute=compute)
+        plan = plan_without_dagster(recipe_file, read_only=False, compute=compute, reads_sources=not slurm)
         with closing(choose_display() if progress else Display()) as display:
             current_run = Run(plan, display, [names] if isinstance(names, str) else names)
-            call_on_own_thread(current_run.execute, stop=compute.interrupt)
+            call_on_own_thread(lambda: current_run.execute(uses_slurm=slurm), stop=compute.interrupt)
             result = current_run.result()
             for warning in result.warnings:
                 display.warn(warning)

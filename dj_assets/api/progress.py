@@ -19,7 +19,7 @@ class RunProgress(Progress):
         self.outcomes: dict[str, StepOutcome] = {}
         """The outcome of each finished step by its name, such as `web/filter`."""
         self.errors: list[Exception] = []
-        self._display = display
+        self.display = display
         self._lock = threading.Lock()
 
         # The step that is running.
@@ -34,31 +34,31 @@ class RunProgress(Progress):
         self._note = ""
         self._started_at = time.monotonic()
         if stale:
-            self._display.start_bar(str(step), total=stale)
+            self.display.start_bar(str(step), total=stale)
 
     def advanced(self) -> None:
         with self._lock:
             self._computed_count += 1
-            self._display.update_bar(self._computed_count, self._note)
+            self.display.update_bar(self._computed_count, self._note)
 
     def note(self, text: str) -> None:
         with self._lock:
             self._note = printable(text)
-            self._display.update_bar(self._computed_count, self._note)
+            self.display.update_bar(self._computed_count, self._note)
 
     def finished(self, step: Step, outcome: StepOutcome) -> None:
-        self._display.close()
+        self.display.close()
         self.outcomes[str(step)] = outcome
         if outcome.computed:
             return_freed_memory()
             seconds = time.monotonic() - self._started_at
-            self._display.say(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s")
+            self.display.say(f"  {step}: {self._stale_count:,} computed in {seconds:.1f} s")
 
     def failed(self, step: Step, error: Exception) -> None:
-        self._display.close()
+        self.display.close()
         only_lacks_inputs = isinstance(error, IncompleteStep) and not error.broken
         if only_lacks_inputs and self.errors:  # The earlier error is the cause, and the only one to report.
-            self._display.say(f"  {step}: {self._computed_count:,} computed, and the rest waits for what failed")
+            self.display.say(f"  {step}: {self._computed_count:,} computed, and the rest waits for what failed")
             return
         self.errors.append(error)
-        self._display.say(f"  {step}: failed")
+        self.display.say(f"  {step}: failed")

@@ -23,11 +23,13 @@ from dj_assets.sync_note import is_synced, remember_sync
 from dj_resources.errors import UserError
 
 
-def run_in_dagster(plan: Plan, names: Sequence[str], stale_steps: list[Step], progress: RunProgress) -> None:
+def run_in_dagster(
+    plan: Plan, names: Sequence[str], stale_steps: list[Step], progress: RunProgress, work: HeadStart | None = None
+) -> None:
     """Materialize the stale steps of the datasets and blends that `names` lists.
 
     Those with no stale step are synced, because a dataset can become fresh without any work, as when an edit to the
-    recipe is undone.
+    recipe is undone. If the steps have been run elsewhere, `work` has what came of them.
     """
     if not stale_steps and not has_dagster_home(plan.recipe_file):
         return
@@ -40,7 +42,7 @@ def run_in_dagster(plan: Plan, names: Sequence[str], stale_steps: list[Step], pr
         _sync(plan, fresh_names, home)
 
     if stale_steps:
-        _materialize(plan, stale_steps, home, progress)
+        _materialize(plan, stale_steps, home, progress, work)
     # Of those that were not asked for, Dagster may wrongly show as fresh only the ones that have been built before.
     others = [name for name in plan.recipe.build_order() if name not in names and plan.publications.last_note(name)]
     if others:
@@ -61,13 +63,13 @@ def _published_state(plan: Plan, all_names: Sequence[str]) -> str:
     return hash_json([plan.recipe_file.content.hex(), versions])
 
 
-def _materialize(plan: Plan, steps: list[Step], home: Path, progress: RunProgress) -> None:
+def _materialize(plan: Plan, steps: list[Step], home: Path, progress: RunProgress, work: HeadStart | None) -> None:
     """Run the steps in Dagster. If any fail, raise one `UserError` that gives each distinct message once.
 
     Dagster's own messages are used only if no step recorded an error. An error that is a bug is raised as it is.
     """
     preload_modules()
-    with HeadStart(plan, steps, progress) as head_start:
+    with work or HeadStart(plan, steps, progress) as head_start:
         from dj_assets.graph.launch import materialize
 
         dagster_failures = materialize(head_start, steps, home, progress)

@@ -7,7 +7,7 @@ from dj_assets.api.progress import RunProgress
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.runner import IncompleteStep, has_ready_work, run_step
 from dj_assets.engine.step import Step
-from dj_assets.publish.checks import blocked_error, checks_of, evaluate_checks
+from dj_assets.publish.checks import require_blocking_checks
 from dj_assets.publish.step import FinalStep
 from dj_resources.errors import UserError
 
@@ -36,9 +36,7 @@ def run_without_dagster(plan: Plan, steps: Sequence[Step], progress: RunProgress
 
 def _require_blocking_checks(plan: Plan, final: FinalStep, progress: RunProgress) -> None:
     try:
-        evaluated = evaluate_checks(plan, [check for check in checks_of(final) if check.blocks], unattended=False)
-        if failures := [(check, result) for check, result in evaluated if not result.passed]:
-            raise blocked_error(failures)
+        require_blocking_checks(plan, final)
     except (UserError, OSError) as error:
         progress.failed(final, error)
         raise

@@ -57,10 +57,15 @@ class Run:
         for step in steps:
             self._plan.step_fingerprint(step)
 
-    def execute(self, uses_dagster: bool = True) -> None:
+    def execute(self, uses_dagster: bool = True, uses_slurm: bool = False) -> None:
         """Run the stale steps. One that fails stops only those that depend on it, and then `UserError` is raised."""
+        uses_dagster = uses_dagster and not self._plan.recipe_file.trial
         with closing(self._plan.resources.compute.processes):
-            if self._plan.recipe_file.trial or not uses_dagster:
+            if uses_slurm and self.stale_steps:
+                from dj_assets.api.run_on_slurm import run_on_slurm
+
+                run_on_slurm(self._plan, list(self._pipelines), self.stale_steps, self._progress, uses_dagster)
+            elif not uses_dagster:
                 run_without_dagster(self._plan, self.stale_steps, self._progress)
             else:
                 run_in_dagster(self._plan, list(self._pipelines), self.stale_steps, self._progress)

@@ -59,6 +59,9 @@ def _run_arguments(command: ArgumentParser) -> None:
         action="store_false",
         help="leave the run out of Dagster's history, which saves about two seconds",
     )
+    command.add_argument(
+        "--slurm", dest="uses_slurm", action="store_true", help="run the steps as Slurm job arrays, and wait for them"
+    )
 
 
 def _status_arguments(command: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from dj_assets.cli.messages import print_result, print_warning
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.publish.checks import checks_of
+from dj_assets.slurm.task_settings import require_known_steps
 
 
 def check(recipe: str) -> int:
@@ -10,6 +11,7 @@ def check(recipe: str) -> int:
     pipelines = build_pipelines(recipe_file)
     for pipeline in pipelines.values():
         checks_of(pipeline.final)  # It raises if the recipe asks for a check that does not apply to the dataset.
+    require_known_steps(recipe_file, [step for pipeline in pipelines.values() for step in pipeline.steps])
 
     for note in recipe_file.notes:
         print_warning(note)

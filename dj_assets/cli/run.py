@@ -6,7 +6,7 @@ A *trial* is a run on `trial_rows` rows of each source, which publishes nothing.
 import json
 import sys
 import time
-from contextlib import closing, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 
 from dj_assets.api.displays import standard_error_display
 from dj_assets.api.run_result import RunResult
@@ -17,19 +17,21 @@ from dj_assets.cli.process import sigterm_as_interrupt
 from dj_assets.cli.terminal import can_print_bold, printing_results
 from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
+from dj_assets.slurm.signals import fatal_signals_as_interrupt
 
 
-def run(recipe: str, as_json: bool, trial_rows: int | None, uses_dagster: bool) -> int:
+def run(recipe: str, as_json: bool, trial_rows: int | None, uses_dagster: bool, uses_slurm: bool) -> int:
     started_at = time.monotonic()
     recipe_file = load_recipe(recipe)
     if trial_rows is not None:
         recipe_file = as_trial(recipe_file, trial_rows)
     display = standard_error_display()
-    current_run = Run(plan_without_dagster(recipe_file, read_only=False), display)
+    current_run = Run(plan_without_dagster(recipe_file, read_only=False, reads_sources=not uses_slurm), display)
+    hangup_handling = fatal_signals_as_interrupt() if uses_slurm else nullcontext()
     try:
         # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
-        with closing(display), redirect_stdout(sys.stderr), sigterm_as_interrupt():
-            current_run.execute(uses_dagster)
+        with closing(display), redirect_stdout(sys.stderr), sigterm_as_interrupt(), hangup_handling:
+            current_run.execute(uses_dagster, uses_slurm)
     finally:  # A run that fails or is interrupted may still have published some datasets.
         _print_summary(current_run.result(), as_json)
 

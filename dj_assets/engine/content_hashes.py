@@ -8,7 +8,7 @@ group of pieces that one run works on.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import xxhash
@@ -71,6 +71,13 @@ class ContentHashes:
                 if hashes != stored[partition]:
                     write_note(self._folder, self._stored_path(partition), {"hashes": hashes})
         self._loaded_partitions.update(piece.partition_key for piece in pieces)
+
+    def forget(self, pieces: Iterable[Piece] | None = None) -> None:
+        """Have `load` look at the partitions of these pieces again, or at all, since another process has hashed them."""
+        if pieces is None:
+            self._loaded_partitions.clear()
+        else:
+            self._loaded_partitions.difference_update(piece.partition_key for piece in pieces)
 
     def _take_checksums(self, pieces: Sequence[Piece]) -> dict[PartitionKey, list[Span]]:
         """Use the checksums that the listing gave, and return the spans that have none and are not loaded yet."""

@@ -32,6 +32,8 @@ class StepOutcome:
     warnings: list[str] = field(default_factory=list)
     usage: Usage | None = None
     """The requests and tokens that the step used in this run, or None if it calls no language model."""
+    task_warnings: list[str] = field(default_factory=list)
+    """Those of `warnings` that came up while computing, and cannot be told from the results."""
 
     @property
     def dataset_result(self) -> Result:

@@ -66,6 +66,7 @@ class Publications:
         self._recipe = recipe
         self._store = store
         self._memo = Memo()
+        self._frozen_versions: dict[str, str | None] = {}
 
     def histories_at_start(self) -> dict[str, History]:
         """Return the versions that each dataset and blend had before this run read any input.
@@ -90,9 +91,24 @@ class Publications:
         note = self.last_note(dataset)
         return note.get("files", {}) if note else {}
 
+    def freeze(self, names: Iterable[str]) -> None:
+        """Keep the present notes and versions, for a run whose publications other processes are about to make."""
+        for name in names:
+            self.last_note(name)
+            self._frozen_versions[name] = published_version(self._store.output, name)
+
+    def replaced_version(self, name: str) -> str | None:
+        """Return the version that this run's publication of a dataset replaces."""
+        if name in self._frozen_versions:
+            return self._frozen_versions[name]
+        return published_version(self._store.output, name)
+
     def copy_from(self, earlier: "Publications") -> None:
         """See the histories, and the notes of datasets with sources, as an earlier plan of the same run saw them."""
         self._memo.set("histories", earlier.histories_at_start())
         for name, dataset in self._recipe.datasets.items():
             if dataset.source:
                 self._memo.set(("note", name), earlier.last_note(name))
+        self._frozen_versions = earlier._frozen_versions
+        for name in self._frozen_versions:
+            self._memo.set(("note", name), earlier.last_note(name))

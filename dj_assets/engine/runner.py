@@ -72,7 +72,7 @@ def _look_again(plan: Plan, step: Step, partitions: Partitions | None) -> None:
 def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, progress: Progress) -> StepOutcome:
     _look_again(plan, step, partitions)
     if partitions is None or plan.covers(step, partitions):
-        _run_preconditions(plan, step)
+        run_preconditions(plan, step)
 
     stale = _stale_units(plan, step, partitions)
     if not stale and isinstance(step, PublishingStep):
@@ -96,10 +96,11 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
         write_merge_note(plan, step)
     warnings = task_warnings + step.warnings(plan.context(step), list(results.values()))
     usage = plan.replies.spent_by(str(step)) if step.models else None
-    return StepOutcome(results, computed, warnings, usage)
+    return StepOutcome(results, computed, warnings, usage, task_warnings)
 
 
-def _run_preconditions(plan: Plan, step: Step) -> None:
+def run_preconditions(plan: Plan, step: Step) -> None:
+    """Test those of a step's preconditions whose inputs are fresh. The caller has to hold `plan.writing`."""
     for precondition in step.preconditions:
         has_inputs = plan.fingerprint(precondition) is not None
         if has_inputs and plan.result(precondition) is None:

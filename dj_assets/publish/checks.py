@@ -18,7 +18,6 @@ from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.recipe.automation import CHECKS_OF_VERSIONS, CheckName
 from dj_assets.settings import quoted
 from dj_assets.store.notes import read_note
-from dj_assets.store.pointer import published_version
 from dj_resources.errors import UserError
 
 
@@ -156,7 +155,7 @@ class Shrink(Check):
         return True
 
     def evaluate(self, plan: Plan, unattended: bool) -> CheckResult:
-        version = published_version(plan.store.output, self.dataset)
+        version = plan.publications.replaced_version(self.dataset)
         published = read_note(plan.store.output, f"{version}/counts.json") if version else None
         rows = sum(counts["rows"] for counts in self._split_counts(plan).values())
         if published is None:
@@ -202,6 +201,13 @@ def evaluate_checks(plan: Plan, checks: Sequence[Check], unattended: bool) -> li
         return [(check, check.evaluate(plan, unattended)) for check in checks]
     except StaleInput:
         return []
+
+
+def require_blocking_checks(plan: Plan, final: FinalStep) -> None:
+    """Raise `UserError` if a check stops a run that a person started from publishing the dataset."""
+    evaluated = evaluate_checks(plan, [check for check in checks_of(final) if check.blocks], unattended=False)
+    if failures := [(check, result) for check, result in evaluated if not result.passed]:
+        raise blocked_error(failures)
 
 
 def blocked_error(failures: Sequence[tuple[Check, CheckResult]]) -> UserError:

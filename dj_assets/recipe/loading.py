@@ -21,6 +21,15 @@ from dj_assets.settings import RecipeError
 from dj_resources.errors import UserError
 from dj_resources.storage import is_url
 
+
+class RecipeText(NamedTuple):
+    """A recipe file as it was at an earlier time."""
+
+    label: str
+    path: Path
+    content: bytes
+
+
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a recipe file, or a recipe as a dictionary."""
 DICTIONARY_LABEL = "recipe"
@@ -95,7 +104,7 @@ class RecipeFile:
 
 
 def read_recipe_file(
-    source: RecipeSource, recipe_model: type[Recipe], find_mistakes: Callable[[Recipe], list[RecipeError]]
+    source: RecipeSource | RecipeText, recipe_model: type[Recipe], find_mistakes: Callable[[Recipe], list[RecipeError]]
 ) -> RecipeFile:
     """Read and validate a recipe. `dj_assets.pipeline.load_recipe` calls this with what the stages add."""
     label, path, content, document, data = _read_dictionary(source) if isinstance(source, Mapping) else _read(source)
@@ -132,7 +141,9 @@ class _Unvalidated(NamedTuple):
     data: Any
 
 
-def _read(path: str | os.PathLike[str]) -> _Unvalidated:
+def _read(path: str | os.PathLike[str] | RecipeText) -> _Unvalidated:
+    if isinstance(path, RecipeText):
+        return _parse(*path)
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"A recipe is a path or a dictionary, and not {type(path).__name__}.")
     label = os.fspath(path)
@@ -140,6 +151,10 @@ def _read(path: str | os.PathLike[str]) -> _Unvalidated:
         content = Path(path).read_bytes()
     except OSError as error:
         raise UserError(f"{label}: {error.strerror}. Name a recipe file; `dj-assets init DIR` writes one.") from None
+    return _parse(label, Path(os.path.abspath(path)), content)
+
+
+def _parse(label: str, path: Path, content: bytes) -> _Unvalidated:
     document = YamlDocument()
     try:
         data = document.parse(content)
@@ -147,7 +162,7 @@ def _read(path: str | os.PathLike[str]) -> _Unvalidated:
         raise syntax_error(label, content, error) from None
     except RecipeError as mistake:
         raise recipe_error(label, document, [mistake]) from None
-    return _Unvalidated(label, Path(os.path.abspath(path)), content, document, data)
+    return _Unvalidated(label, path, content, document, data)
 
 
 def _read_dictionary(recipe: Mapping[str, Any]) -> _Unvalidated:

@@ -14,6 +14,7 @@ from dj_assets.recipe.automation import ScheduleConfig, WatchConfig
 from dj_assets.recipe.blend import Blend, Member
 from dj_assets.recipe.dataset import DatasetConfig, ShardsConfig
 from dj_assets.recipe.resource_settings import ComputeConfig, ModelConfig
+from dj_assets.recipe.slurm import SlurmConfig
 from dj_assets.recipe.source import SourceConfig
 from dj_assets.recipe.splits import ALL_TRAIN, SplitConfig
 from dj_assets.settings import RecipeError, Settings
@@ -31,6 +32,8 @@ class Recipe(Settings):
     """Divides the merges of dedup and vocabularies between the partitions, for a cluster. The output is the same."""
     compute: ComputeConfig = ComputeConfig()
     """This sets the cores, memory and device that a run may use."""
+    slurm: SlurmConfig = SlurmConfig()
+    """This says what the tasks of `dj-assets run --slurm` ask for."""
     watch: WatchConfig = WatchConfig()
     """This says how the sensors watch the sources."""
     schedule: ScheduleConfig | None = None
