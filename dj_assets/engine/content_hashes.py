@@ -73,7 +73,7 @@ class ContentHashes:
         self._loaded_partitions.update(piece.partition_key for piece in pieces)
 
     def forget(self, pieces: Iterable[Piece] | None = None) -> None:
-        """Have `load` look at the partitions of these pieces again, or at all, since another process has hashed them."""
+        """Have `load` look again at the partitions of these pieces, or at all. Another process has hashed them."""
         if pieces is None:
             self._loaded_partitions.clear()
         else:
