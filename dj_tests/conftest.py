@@ -21,6 +21,7 @@ collect_garbage_rarely()
 LONGEST = (
     "clicks",
     "cluster",
+    "slurm_runs",
     "daemon",
     "crashes",
     "browser",

@@ -56,8 +56,8 @@ def run(
         compute = GuestCompute(**compute_arguments(recipe_file))
         plan = plan_without_dagster(recipe_file, read_only=False, compute=compute, reads_sources=not slurm)
         with closing(choose_display() if progress else Display()) as display:
-            current_run = Run(plan, display, [names] if isinstance(names, str) else names)
-            call_on_own_thread(lambda: current_run.execute(uses_slurm=slurm), stop=compute.interrupt)
+            current_run = Run(plan, display, [names] if isinstance(names, str) else names, slurm)
+            call_on_own_thread(current_run.execute, stop=compute.interrupt)
             result = current_run.result()
             for warning in result.warnings:
                 display.warn(warning)

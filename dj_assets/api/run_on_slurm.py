@@ -14,6 +14,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.step import Step
 from dj_assets.slurm.ledger import Ledger
+from dj_assets.slurm.source_hashes import reload_all_hashes
 from dj_assets.slurm.submitter import Submitter
 from dj_resources.compute import Cancelled
 from dj_resources.control_codes import printable
@@ -38,7 +39,9 @@ def run_on_slurm(
     progress.display.close()
 
     ledger = submitter.ledger
-    errors: list[Exception] = [ledger.error_of(step) for step in stale_steps if step in ledger.failed]
+    # A task can fail after its last result is stored, as when it reaches its time limit just then.
+    failed_steps = [step for step in stale_steps if step in ledger.failed and not plan.is_fresh(step)]
+    errors: list[Exception] = [ledger.error_of(step) for step in failed_steps]
     if uses_dagster:
         try:
             run_in_dagster(plan, names, stale_steps, RunProgress(Display()), _WorkOnSlurm(plan, stale_steps, ledger))
@@ -52,9 +55,7 @@ def _sync_what_was_finished(plan: Plan, names: Sequence[str]) -> None:
     from dj_assets.graph.launch import sync_without_run
 
     if has_dagster_home(plan.recipe_file):
-        for name in names:
-            if name in plan.recipe.datasets and plan.recipe.datasets[name].source:
-                plan.sources.hashes(name).forget()
+        reload_all_hashes(plan, names)
         sync_without_run(plan, names, dagster_home(plan.recipe_file))
 
 

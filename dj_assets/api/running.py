@@ -20,13 +20,20 @@ from dj_assets.pipeline import Pipeline, build_pipelines
 from dj_assets.publish.checks import checks_of, evaluate_checks
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import unknown_name_message
+from dj_assets.slurm.source_hashes import hash_small_changes
 from dj_resources.errors import UserError
 
 
 class Run:
-    def __init__(self, plan: Plan, display: Display, names: Iterable[str] | None = None) -> None:
-        """Find the stale steps of these datasets and blends and of those that they need, or else of all."""
+    def __init__(
+        self, plan: Plan, display: Display, names: Iterable[str] | None = None, uses_slurm: bool = False
+    ) -> None:
+        """Find the stale steps of these datasets and blends and of those that they need, or else of all.
+
+        With `uses_slurm`, the plan should be one that reads no source files.
+        """
         self._plan = plan
+        self._uses_slurm = uses_slurm
         self._progress = RunProgress(display)
         display.say(f"{plan.recipe_file.label}: looking for stale work")
         for note in plan.recipe_file.notes:
@@ -39,6 +46,8 @@ class Run:
         self._checks = [check for check in checks if check.is_asked_for]
         steps = [step for pipeline in self._pipelines.values() for step in pipeline.steps]
         self._require_inputs(steps)
+        if uses_slurm:
+            hash_small_changes(plan, self._pipelines)
 
         self._fresh_outcomes: dict[str, StepOutcome] = {}
         self.stale_steps: list[Step] = []
@@ -57,11 +66,11 @@ class Run:
         for step in steps:
             self._plan.step_fingerprint(step)
 
-    def execute(self, uses_dagster: bool = True, uses_slurm: bool = False) -> None:
+    def execute(self, uses_dagster: bool = True) -> None:
         """Run the stale steps. One that fails stops only those that depend on it, and then `UserError` is raised."""
         uses_dagster = uses_dagster and not self._plan.recipe_file.trial
         with closing(self._plan.resources.compute.processes):
-            if uses_slurm and self.stale_steps:
+            if self._uses_slurm and self.stale_steps:
                 from dj_assets.api.run_on_slurm import run_on_slurm
 
                 run_on_slurm(self._plan, list(self._pipelines), self.stale_steps, self._progress, uses_dagster)

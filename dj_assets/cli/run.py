@@ -26,12 +26,13 @@ def run(recipe: str, as_json: bool, trial_rows: int | None, uses_dagster: bool, 
     if trial_rows is not None:
         recipe_file = as_trial(recipe_file, trial_rows)
     display = standard_error_display()
-    current_run = Run(plan_without_dagster(recipe_file, read_only=False, reads_sources=not uses_slurm), display)
+    plan = plan_without_dagster(recipe_file, read_only=False, reads_sources=not uses_slurm)
+    current_run = Run(plan, display, uses_slurm=uses_slurm)
     hangup_handling = fatal_signals_as_interrupt() if uses_slurm else nullcontext()
     try:
         # Standard output is reserved for the summary, so what a user's function prints goes to standard error.
         with closing(display), redirect_stdout(sys.stderr), sigterm_as_interrupt(), hangup_handling:
-            current_run.execute(uses_dagster, uses_slurm)
+            current_run.execute(uses_dagster)
     finally:  # A run that fails or is interrupted may still have published some datasets.
         _print_summary(current_run.result(), as_json)
 

@@ -42,6 +42,9 @@ class ContentHashes:
         self._hashes: dict[Span, str] = {}
         self._loaded_partitions: set[PartitionKey] = set()
 
+    def __contains__(self, span: Span) -> bool:
+        return span in self._hashes
+
     def __getitem__(self, span: Span) -> str:
         if span not in self._hashes:
             raise StaleInput
@@ -72,12 +75,9 @@ class ContentHashes:
                     write_note(self._folder, self._stored_path(partition), {"hashes": hashes})
         self._loaded_partitions.update(piece.partition_key for piece in pieces)
 
-    def forget(self, pieces: Iterable[Piece] | None = None) -> None:
-        """Have `load` look again at the partitions of these pieces, or at all. Another process has hashed them."""
-        if pieces is None:
-            self._loaded_partitions.clear()
-        else:
-            self._loaded_partitions.difference_update(piece.partition_key for piece in pieces)
+    def forget(self, pieces: Iterable[Piece]) -> None:
+        """Have `load` look again at the partitions of these pieces, which another process may have hashed."""
+        self._loaded_partitions.difference_update(piece.partition_key for piece in pieces)
 
     def _take_checksums(self, pieces: Sequence[Piece]) -> dict[PartitionKey, list[Span]]:
         """Use the checksums that the listing gave, and return the spans that have none and are not loaded yet."""

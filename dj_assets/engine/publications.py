@@ -75,6 +75,10 @@ class Publications:
         """
         return self._memo.get("histories", self._read_histories)
 
+    def assume_histories(self, histories: dict[str, History]) -> None:
+        """Take `histories_at_start` from the process that began this run."""
+        self._memo.set("histories", histories)
+
     def _read_histories(self) -> dict[str, History]:
         if self._store.read_only:
             return {}

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from dj_assets.engine.pieces import Unit
 from dj_assets.engine.replies import Usage
+from dj_assets.store.history import History
 
 
 class Message(BaseModel):
@@ -34,6 +35,8 @@ class Assignment(Message):
     fingerprints: dict[str, str]
     """The fingerprint of each of the steps and of their ancestors, as the submitter found it when the run began."""
     output_hash: str
+    histories: dict[str, History]
+    """What had been published when the run began, so that a task does not undo what another run has published since."""
     spent: dict[str, Usage]
     """What the run's earlier tasks have spent on each model that has a budget."""
 

@@ -18,6 +18,7 @@ from dj_assets.slurm.ledger import Ledger
 from dj_assets.slurm.messages import Assignment
 from dj_assets.slurm.pinned_inputs import output_hash, save_listings, step_fingerprints
 from dj_assets.slurm.run_folder import RunFolder
+from dj_assets.slurm.source_hashes import reload_hashes
 from dj_assets.slurm.task_settings import require_known_steps, sbatch_options, settings_of
 from dj_resources.compute import INTERRUPT_POLL_SECONDS
 from dj_resources.errors import UserError
@@ -39,8 +40,6 @@ class Observer(Protocol):
 
 
 class Submitter:
-    """Its plan should not read source files. A login node is no place to hash them, so that is left to the tasks."""
-
     def __init__(self, plan: Plan, stale_steps: Sequence[Step], observer: Observer) -> None:
         """Raise `UserError`, before any job is submitted, if Slurm would refuse the job of any step."""
         self._plan = plan
@@ -157,6 +156,7 @@ class Submitter:
             only_preconditions=array.only_preconditions,
             fingerprints=step_fingerprints(self._plan, array.steps),
             output_hash=output_hash(self._plan),
+            histories=self._plan.publications.histories_at_start(),
             spent=self.ledger.spent,
         )
 
@@ -195,10 +195,8 @@ class Submitter:
             if isinstance(step, PieceStep) and step.reads_files:
                 step_report = task.report.steps.get(str(step))
                 has_hashed = task.report.is_complete or bool(step_report and step_report.stale)
-                pieces = self._plan.pieces(step, partitions)
-                self._plan.sources.hashes(step.name).forget(pieces)
                 try:
-                    self._plan.sources.load_hashes(pieces, self._plan.resources.compute, read_files=has_hashed)
+                    reload_hashes(self._plan, step.name, self._plan.pieces(step, partitions), read_files=has_hashed)
                 except (UserError, OSError) as error:
                     self._fail(step, partitions, str(error), None)
 

@@ -71,6 +71,7 @@ class Task(Progress):
         )
         plan = plan_without_dagster(recipe_file, read_only=False, compute=compute)
         self._plan = plan
+        plan.publications.assume_histories(self.assignment.histories)
         restore_listings(plan, steps, self._folder)
         require_same_inputs(plan, steps, self.assignment)
         self._carry_over_spending(plan, steps)

@@ -70,19 +70,18 @@ def sbatch_options(settings: SlurmTaskConfig) -> list[str]:
     if settings.memory and not _has_option(settings.options, "--mem-per-"):
         values["mem"] = f"{math.ceil(settings.memory / MB)}M"
     gpu_count = int(settings.gpus.rpartition(":")[2]) if settings.gpus else 0
+    # A second --gres would replace the first, so the user's generic resources share one option with the GPUs.
+    resources = [option.removeprefix("--gres=") for option in settings.options if option.startswith("--gres=")]
     if gpu_count and not _has_option(settings.options, "--gpus", "--gres=gpu"):
-        values["gres"] = f"gpu:{settings.gpus}"
+        resources.append(f"gpu:{settings.gpus}")
+    values["gres"] = ",".join(resources)
     chosen = [f"--{name}={value}" for name, value in values.items() if value]
-    return ["--nodes=1", "--ntasks=1", *chosen, *_with_one_gres_option(settings.options, values.get("gres"))]
+    others = [option for option in settings.options if not option.startswith("--gres=")]
+    return ["--nodes=1", "--ntasks=1", *chosen, *others]
 
 
 def _has_option(options: Iterable[str], *starts: str) -> bool:
     return any(option.startswith(starts) for option in options)
-
-
-def _with_one_gres_option(options: Iterable[str], gpus: object) -> list[str]:
-    """Add the GPUs to a `--gres` among the user's options, which would otherwise replace ours."""
-    return [f"{option},{gpus}" if gpus and option.startswith("--gres=") else option for option in options]
 
 
 def allocated_compute(config: ComputeConfig, runs_torch: bool) -> Compute:

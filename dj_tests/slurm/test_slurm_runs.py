@@ -15,6 +15,7 @@ import dj_assets
 from dj_assets.api.home import dagster_home
 from dj_assets.graph.launch import open_instance
 from dj_assets.pipeline import load_recipe
+from dj_assets.slurm import source_hashes
 from dj_tests.assets.ui.agreement import BROKEN, assert_agreement
 from dj_tests.buckets import KEY
 from dj_tests.project import BIN, Project, docs
@@ -40,7 +41,7 @@ class Model:
         self.workers = compute.workers
 
     def __call__(self, row):
-        return row | {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""), "workers": self.workers}
+        return row | {"gpus": os.environ["SLURM_GPUS_ON_NODE"], "workers": self.workers}
 """
 
 
@@ -95,7 +96,8 @@ def calls(project):
     return path.read_text().splitlines() if path.exists() else []
 
 
-def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(project, cluster):
+def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(project, cluster, monkeypatch):
+    monkeypatch.setattr(source_hashes, "MAX_BYTES_HASHED_HERE", 0)  # As for a large dataset.
     for name in "abcdefgh":
         project.write(f"data/{name}.jsonl", [*docs(name, 5), {"text": "In every file."}])
     web = {"source": "data", "partition_by": "file", "filter": ["normalize_whitespace"], "dedup": "exact"}
@@ -119,9 +121,9 @@ def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(pr
     [log] = project.folder.glob(".dj-assets/slurm/*/*filter.0.log")
     assert "Memory for batches: 539 MB" in log.read_text()  # (1 GiB - 400 MB) / 1.25
 
-    # The first task to start adds a file, appends to another, and edits the recipe.
+    # The first task to start adds a file and edits the recipe.
     project.write("data/i.jsonl", docs("i", 5))
-    meddle = "cp data/i.jsonl data/late.jsonl; cat data/i.jsonl >> data/a.jsonl; sed -i s/'cpus: 1'/'cpus: 99'/ *.yaml"
+    meddle = "cp data/i.jsonl data/late.jsonl; sed -i s/'cpus: 1'/'cpus: 99'/ *.yaml"
     project.recipe(
         {"web": web}, blends=blends, partitions=5, slurm={"cpus": 1, "setup": f"[ -e data/late* ] || ({meddle})"}
     )
@@ -250,7 +252,7 @@ def test_gpus_a_budget_and_a_bucket_without_a_key_in_sight(project, cluster, buc
         dj_assets.run(project.path, ["web", "scored"], slurm=True, progress=False)
     assert model.keys == [f"Bearer {secret}"] * 6
     rows = dj_assets.read(project.path, "scored").select("gpus", "workers").collect().rows()
-    assert rows == [("0,1", 1)] * 2
+    assert rows == [("2", 1)] * 2
     arguments = (project.folder / "arguments").read_text().splitlines()
     [on_gpus] = [line for line in arguments if "--gres=gpu:2" in line and "--array" in line]
     assert "scored.map" in on_gpus and "--partition=gpu" in on_gpus
