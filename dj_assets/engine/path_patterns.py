@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import takewhile
 
 from dj_assets.recipe import RecipeFile
 from dj_assets.settings import quoted
@@ -118,7 +119,7 @@ class PathPattern:
                 return False
             return path_matches(self._pattern_parts, path.split("/"), accept_parents=True) and not is_output(path)
 
-        walked = self.folder.walk(may_match)
+        walked = self.folder.walk_pattern(may_match, _name_starts(self._pattern_parts))
         entries = [entry for entry in walked if path_matches(self._pattern_parts, entry.path.split("/"))]
         for entry in entries:
             if entry.stamp == UNREACHABLE:
@@ -166,6 +167,11 @@ class PathPattern:
             return f"{self.folder.location} has {quoted(nearby[:HINT_FILES])}{more}."
         advice = "" if self.is_absolute else " Relative paths start at the recipe's folder."
         return f"There are no files at {self.folder.location}.{advice}"
+
+
+def _name_starts(pattern: list[str]) -> list[str]:
+    """Return each part of a pattern up to its first wildcard. After `**`, the parts belong to no fixed level."""
+    return [WILDCARD.split(part)[0] for part in takewhile(lambda part: part != "**", pattern)]
 
 
 def path_matches(pattern: list[str], path: list[str], accept_parents: bool = False) -> bool:

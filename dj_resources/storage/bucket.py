@@ -5,10 +5,9 @@ import tempfile
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -28,14 +27,24 @@ from dj_resources.storage.clouds import (
     version_of,
 )
 from dj_resources.storage.folder import Entry, Folder
+from dj_resources.storage.gcs_compat import list_gcs_page
+from dj_resources.storage.paged_listing import Page, PageRequest, PatternListing, is_included
 from dj_resources.storage.ranges import RangeReader
-from dj_resources.storage.s3_compat import head_object, is_lost_race, list_one_object, use_fast_timestamp_parser
+from dj_resources.storage.s3_compat import (
+    head_object,
+    is_lost_race,
+    list_one_object,
+    list_s3_page,
+    use_fast_timestamp_parser,
+)
 from dj_resources.storage.size_check import SizeCheckingReader
 
 T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1.0)
 """The seconds to wait before each retry. The clients retry too, but not every call retries a truncated response."""
+S3_DIRECTORY_BUCKET_SUFFIX = "--x-s3"
+"""Ends the name of a bucket of S3 Express, which lists only whole folders."""
 REMEMBERED_ENTRIES = 20_000
 """How many entries a folder keeps for `last_seen`. They take about 10 MB."""
 
@@ -95,6 +104,25 @@ class BucketFolder(Folder):
         for path, info in self._list(include):
             yield self._entry(path, info)
 
+    def walk_pattern(self, include: Callable[[str], bool], name_starts: Sequence[str]) -> Iterator[Entry]:
+        bucket = self._root.partition("/")[0]
+        if self._cloud not in BUCKET_CLOUDS or not bucket or bucket.endswith(S3_DIRECTORY_BUCKET_SUFFIX):
+            return self.walk(include)
+        try:
+            info_by_path = PatternListing(self._fetch_page, self._root, include, name_starts).find()
+        except FileNotFoundError:
+            return self.walk(include)  # It tells a missing bucket from an empty folder.
+        except UserError as error:
+            # A policy may allow the listing of exactly this folder, and of no longer prefix.
+            if isinstance(error.__cause__, Exception) and is_access_denied(error.__cause__):
+                return self.walk(include)
+            raise
+        return (self._entry(path, info) for path, info in info_by_path.items())
+
+    def _fetch_page(self, request: PageRequest) -> Page:
+        fetch = list_s3_page if self._cloud == "s3" else list_gcs_page
+        return self._call_with_retries("", lambda _: fetch(self._fs, request))
+
     def _list(self, include: Callable[[str], bool]) -> Iterator[tuple[str, Mapping[str, Any]]]:
         """Yield the path of each object that `walk` gives, with what fsspec says of it."""
         try:
@@ -107,9 +135,7 @@ class BucketFolder(Folder):
         root_length = len(self._full_path(""))
         for full_path, info in info_by_full_path.items():
             path = full_path[root_length:]
-            if not path or path.endswith("/"):  # Some tools write an empty object to stand for a folder.
-                continue
-            if all(include(prefix) for prefix in _path_prefixes(path)):
+            if is_included(path, include):
                 yield path, info
 
     def stat(self, path: str) -> Entry | None:
@@ -150,6 +176,14 @@ class BucketFolder(Folder):
 
     def read(self, path: str) -> bytes | None:
         return self._download(self._fs, path)
+
+    def read_range(self, path: str, start: int, end: int) -> bytes | None:
+        if end <= start:
+            return b""
+        try:
+            return cast(bytes, self._call_with_retries(path, partial(self._download_fs.cat_file, start=start, end=end)))
+        except FileNotFoundError:
+            return None
 
     def _read_stored(self, path: str) -> bytes | None:
         return self._download(self._download_fs, path)
@@ -302,8 +336,3 @@ def _join_url(url: str, path: str) -> str:
     if url.endswith("://"):
         return url + path
     return f"{url.rstrip('/')}/{path}"
-
-
-def _path_prefixes(path: str) -> Iterator[str]:
-    """Return `a`, `a/b` and `a/b/c` for the path `a/b/c`."""
-    return accumulate(path.split("/"), lambda parent, name: f"{parent}/{name}")

@@ -3,7 +3,7 @@
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -108,6 +108,13 @@ class Folder(ABC):
         everything in that subfolder, is skipped.
         """
 
+    def walk_pattern(self, include: Callable[[str], bool], name_starts: Sequence[str]) -> Iterator[Entry]:
+        """Like `walk`, but spare a bucket the listing of what is not included.
+
+        `name_starts` has what every included name begins with at the first level, at the second, and so on.
+        """
+        return self.walk(include)
+
     @abstractmethod
     def stat(self, path: str) -> Entry | None:
         """Return the entry of a file, or None if the path is missing or is a folder."""
@@ -181,6 +188,15 @@ class Folder(ABC):
         try:
             with self.open(path) as file:
                 return file.read()
+        except FileNotFoundError:
+            return None
+
+    def read_range(self, path: str, start: int, end: int) -> bytes | None:
+        """Return a file's bytes from the offset `start` up to `end`, and read no others. A missing file gives None."""
+        try:
+            with self.open(path) as file:
+                file.seek(start)
+                return file.read(max(end - start, 0))
         except FileNotFoundError:
             return None
 

@@ -4,6 +4,8 @@ from datetime import datetime
 from importlib import import_module
 from typing import Any
 
+from dj_resources.storage.paged_listing import PAGE_KEYS, Page, PageRequest
+
 LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
@@ -29,6 +31,19 @@ def list_one_object(filesystem: Any, bucket: str, prefix: str) -> None:
     """Ask S3 for the shortest listing. It raises `FileNotFoundError` for a missing bucket, but not an empty one."""
     # `req_kw` says that the requester pays, if the file system was set up so.
     filesystem.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1, **filesystem.req_kw)
+
+
+def list_s3_page(filesystem: Any, request: PageRequest) -> Page:
+    use_fast_timestamp_parser(filesystem)
+    arguments = {"Bucket": request.bucket, "Prefix": request.prefix, "MaxKeys": PAGE_KEYS, **filesystem.req_kw}
+    if request.token:
+        arguments["ContinuationToken"] = request.token
+    if not request.is_recursive:
+        arguments["Delimiter"] = "/"
+    response = filesystem.call_s3("list_objects_v2", **arguments)
+    info_by_key = {item["Key"]: {**item, "size": item["Size"]} for item in response.get("Contents", ())}
+    folders = [item["Prefix"] for item in response.get("CommonPrefixes", ())]
+    return Page(info_by_key, folders, response["NextContinuationToken"] if response["IsTruncated"] else None)
 
 
 def head_object(filesystem: Any, full_path: str) -> dict[str, Any]:

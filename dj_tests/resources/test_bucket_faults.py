@@ -1,14 +1,12 @@
 """What goes wrong between here and a bucket. A proxy in front of MinIO watches the requests, and spoils some."""
 
 import base64
-import http.client
 import os
 import posixpath
 import random
 from functools import partial
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler
 
-import fsspec
 import pytest
 
 from dj_assets.io.source_file import SourceFile
@@ -16,41 +14,6 @@ from dj_resources.errors import UserError
 from dj_resources.storage import Storage
 from dj_tests.project import docs
 from dj_tests.web_servers import lines
-
-
-class Relay(BaseHTTPRequestHandler):
-    def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append((self.command, self.path, self.headers["Range"]))
-        fault = self.server.fault(self.command, self.path, self.headers["Range"])
-        if fault in ("refuse", "deny"):
-            return self.send_error(503 if fault == "refuse" else 403)
-        upstream = http.client.HTTPConnection(self.server.upstream)
-        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
-        reply = upstream.getresponse()
-        content = reply.read()
-        self.send_response_only(reply.status)
-        for name, value in reply.getheaders():
-            if name not in ("Transfer-Encoding", "Connection"):
-                self.send_header(name, value)
-        self.send_header("Connection", "close")
-        self.end_headers()
-        return self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
-
-    do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def proxy(bucket, serve, monkeypatch):
-    server = serve(Relay)
-    server.upstream = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
-    server.seen, server.fault = [], lambda *request: None
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": f"http://127.0.0.1:{server.server_port}"})
-    return server
 
 
 def test_a_change_is_found_without_a_download_and_a_run_fetches_only_that_object(project, bucket, proxy):

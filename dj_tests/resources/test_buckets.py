@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dj_assets.store.journal import Journal
+from dj_assets.store.journal_index import JournalIndex
 from dj_resources.storage import Storage
 from dj_tests.project import click, docs
 
@@ -46,11 +47,15 @@ def test_a_journal_in_a_bucket_has_each_line_at_once_and_few_objects(bucket, mon
     folder, lines = Storage().folder("s3://bucket/out"), [b"line %03d" % number for number in range(40)]
     journal = Journal(folder, "log")
 
+    def stored():
+        index = JournalIndex(Journal(folder, "log"), folder, "index", str, read_only=True)
+        return [line.content.strip() for line in index.unindexed_lines()]
+
     def add(line):
         journal.add(line)
-        return line + b"\n" in (stored for _, stored in Journal(folder, "log").read())
+        return line in stored()
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(add, lines))
-    assert sorted(line.strip() for _, line in journal.read()) == lines
+    assert sorted(stored()) == lines
     assert len(bucket.ls("bucket/out/log")) <= 4
