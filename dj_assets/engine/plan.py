@@ -47,7 +47,7 @@ class Plan:
         self.store = OutputStore(recipe_file, resources.storage, read_only)
         self.publications = Publications(self.recipe, self.store)
         self.sources = Sources(recipe_file, resources.storage, self.store, self.publications)
-        self.replies = ReplyCaches(self.recipe, self.store.root, resources.compute)
+        self.replies = ReplyCaches(self.recipe, self.store, resources.compute)
         self.memo = Memo()
         """For values that the plan's users, such as steps and the graph, make once for each run."""
         self._reads_sources = reads_sources

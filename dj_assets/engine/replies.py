@@ -1,6 +1,7 @@
 """Keeps every reply of a language model, so that no request is paid for twice.
 
-Replies are appended to files in `.replies/`, outside `.work/`, where garbage collection never looks.
+Replies are appended to files in `.replies/`, outside `.work/`, where garbage collection never looks. An index in
+`.work/reply_index/` lets a run load only the replies that it needs.
 """
 
 import json
@@ -8,21 +9,24 @@ import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from dj_assets.engine.output_store import OutputStore
 from dj_assets.recipe import Recipe
 from dj_assets.recipe.resource_settings import ModelBudget
 from dj_assets.store.hashing import canonical_json, hash_json
-from dj_assets.store.journal import Journal
+from dj_assets.store.journal import Journal, Line
+from dj_assets.store.journal_index import JournalIndex
 from dj_assets.store.notes import FORMAT, check_format
 from dj_resources.compute import Compute
 from dj_resources.errors import UserError
 from dj_resources.models import LanguageModel, Reply, Request
 from dj_resources.models.base import PROBE_MESSAGE
-from dj_resources.storage import Folder
 
 REPLY_VERSION = 2
 """Stored with each reply. One without it is from the first release, and counts unless `LanguageModel.distrusts` it."""
+CHOSEN = ""
+"""The place of a loaded reply that this run has used or received. It sorts before every place in the journal."""
 
 
 class Usage(NamedTuple):
@@ -49,13 +53,17 @@ def request_key(request: Request) -> str:
 class ReplyCache:
     """The stored replies of one model, and the way to ask it for more. Threads that share it ask for nothing twice."""
 
-    def __init__(self, folder: Folder, model: LanguageModel, compute: Compute, budget: ModelBudget | None) -> None:
+    def __init__(self, store: OutputStore, model: LanguageModel, compute: Compute, budget: ModelBudget | None) -> None:
         self.model = model
         self.budget = budget
         self.spent: dict[str, Usage] = defaultdict(Usage)
         """The requests and tokens that each step has used in this run, by the step's name."""
         self._compute = compute
-        self._journal = Journal(folder, f".replies/{hash_json(model.identity())[:16]}")
+        model_hash = hash_json(model.identity())[:16]
+        self._journal = Journal(store.root, f".replies/{model_hash}")
+        self._index = JournalIndex(
+            self._journal, store.root, f".work/reply_index/{model_hash}", _key_of_line, store.read_only
+        )
         self._lock = threading.Condition()
         self._keys_in_flight: set[str] = set()
         self._unstored_empty_lines: list[bytes] = []
@@ -64,34 +72,44 @@ class ReplyCache:
         """The request of the latest empty reply, unless a reply with text has come since."""
         self._accepting_lock = threading.Lock()
         # An unnamed database moves to a temporary file once it outgrows its cache.
-        self._index = sqlite3.connect("", check_same_thread=False)
-        self._index.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, version INTEGER, line BLOB)")
-        self._load_journal()
+        self._loaded = sqlite3.connect("", check_same_thread=False)
+        self._loaded.execute("CREATE TABLE replies (request TEXT PRIMARY KEY, version INTEGER, place TEXT, line BLOB)")
+        self._load(self._index.unindexed_lines())
 
-    def _load_journal(self) -> None:
-        for location, line in self._journal.read():
-            try:
-                stored = check_format(json.loads(line), location)
-                key = stored["request"]
-            except (ValueError, KeyError):
-                message = f"{location}: the line {line[:60]!r} is damaged. Remove it, to ask for it again."
-                raise UserError(message) from None
-            self._add_to_index(key, stored.get("version", 1), line)
+    def _load(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            stored = _parse_line(line)
+            place = f"{line.location.rpartition('/')[2]} {line.offset:020}"
+            self._add(stored["request"], stored.get("version", 1), place, line.content)
 
-    def _add_to_index(self, key: str, version: int, line: bytes) -> None:
-        """Of two replies to one request, the one with the higher version counts, and otherwise the first."""
+    def _add(self, key: str, version: int, place: str, line: bytes) -> None:
+        """Of two replies to one request, the one with the higher version counts, and otherwise the first by `place`."""
         with self._lock:
-            self._index.execute(
-                "INSERT INTO replies VALUES (?, ?, ?) ON CONFLICT (request)"
-                " DO UPDATE SET version = excluded.version, line = excluded.line WHERE excluded.version > version",
-                (key, version, line),
+            self._loaded.execute(
+                "INSERT INTO replies VALUES (?, ?, ?, ?) ON CONFLICT (request)"
+                " DO UPDATE SET version = excluded.version, place = excluded.place, line = excluded.line"
+                " WHERE excluded.version > version OR (excluded.version = version AND excluded.place < place)",
+                (key, version, place, line),
             )
+
+    def _choose_reply(self, key: str) -> tuple[int, bytes] | None:
+        """Return the version and the line of the reply that counts. It stays the same for the rest of the run."""
+        query = "SELECT version, line FROM replies WHERE request = ? AND place = ?"
+        with self._lock:
+            row: tuple[int, bytes] | None = self._loaded.execute(query, (key, CHOSEN)).fetchone()
+            if row is None:
+                self._load(self._index.lines_near(key))
+                self._loaded.execute("UPDATE replies SET place = ? WHERE request = ?", (CHOSEN, key))
+                row = self._loaded.execute(query, (key, CHOSEN)).fetchone()
+        return row
+
+    def index_new_replies(self) -> None:
+        with self._lock:
+            self._index.add_own_segments()
 
     def find(self, request: Request) -> Reply | None:
         """Return the reply to a request if it is stored, or has come in this run."""
-        key = request_key(request)
-        with self._lock:
-            row = self._index.execute("SELECT version, line FROM replies WHERE request = ?", (key,)).fetchone()
+        row = self._choose_reply(request_key(request))
         if row is None:
             return None
         version, line = row
@@ -182,7 +200,7 @@ class ReplyCache:
                     self._latest_empty_request = request
                 elif reply.should_be_stored:
                     self._latest_empty_request = None
-                self._add_to_index(key, REPLY_VERSION, line)
+                self._add(key, REPLY_VERSION, CHOSEN, line)
                 self._keys_in_flight.remove(key)
                 keys_sent_here.remove(key)
                 self.spent[step_name] = Usage.total([self.spent[step_name], _usage_of(reply)])
@@ -211,6 +229,22 @@ class ReplyCache:
                 self._lock.wait_for(lambda: self._keys_in_flight.isdisjoint(keys))
 
 
+def _parse_line(line: Line) -> dict[str, Any]:
+    try:
+        stored = json.loads(line.content)
+    except ValueError:
+        stored = None
+    if not isinstance(stored, dict) or not isinstance(check_format(stored, line.location).get("request"), str):
+        message = f"the line {line.content[:60]!r} is damaged. Remove it, to ask for it again."
+        raise UserError(f"{line.location}: {message}")
+    return stored
+
+
+def _key_of_line(line: Line) -> str:
+    key: str = _parse_line(line)["request"]
+    return key
+
+
 def _usage_of(reply: Reply) -> Usage:
     was_answered = reply.prompt_tokens > 0 or not (reply.too_long or reply.refused)
     return Usage(int(was_answered), reply.prompt_tokens, reply.completion_tokens)
@@ -224,9 +258,9 @@ def _journal_line(request: Request, reply: Reply) -> bytes:
 class ReplyCaches:
     """The reply caches of one run. Each is opened when a step first needs it."""
 
-    def __init__(self, recipe: Recipe, folder: Folder, compute: Compute) -> None:
+    def __init__(self, recipe: Recipe, store: OutputStore, compute: Compute) -> None:
         self._recipe = recipe
-        self._folder = folder
+        self._store = store
         self._compute = compute
         self._caches: dict[str, ReplyCache] = {}
         self._lock = threading.Lock()
@@ -236,8 +270,13 @@ class ReplyCaches:
         with self._lock:
             if name not in self._caches:
                 budget = self._recipe.models[name].budget
-                self._caches[name] = ReplyCache(self._folder, model, self._compute, budget)
+                self._caches[name] = ReplyCache(self._store, model, self._compute, budget)
             return self._caches[name]
+
+    def index_new_replies(self) -> None:
+        """Call this when a step has ended. If it is left out, the next run reads the new replies to index them."""
+        for cache in self._caches.values():
+            cache.index_new_replies()
 
     def spent_by(self, step_name: str) -> Usage:
         return Usage.total(cache.spent.get(step_name, Usage()) for cache in self._caches.values())

@@ -83,6 +83,8 @@ def _bring_up_to_date(plan: Plan, step: Step, partitions: Partitions | None, pro
     task_warnings = tasks.run(ready)
     if not plan.store.read_only:
         plan.save_manifests()
+    if step.models:
+        plan.replies.index_new_replies()
 
     results = {unit: result for unit, result in plan.results(step, partitions).items() if result}
     computed = results.keys() & ready
