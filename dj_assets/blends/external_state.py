@@ -14,7 +14,7 @@ import xxhash
 from dj_assets.blends.external import MemberLocation, is_metadataset
 from dj_assets.blends.member_text import member_text
 from dj_assets.energon.address import Address
-from dj_assets.energon.prepared import read_config
+from dj_assets.energon.prepared import MISSING_INDEX_ADVICE, read_config
 from dj_assets.recipe import Member
 from dj_assets.recipe.member_settings import Aux
 from dj_assets.settings import RecipeError
@@ -53,7 +53,7 @@ def _require_aux(location: MemberLocation, aux: Aux, address: Address) -> None:
         if address.is_relative and not os.path.isdir(address.location):
             raise location.error(f"there is no folder {address.location}. Check the name, or make it.")
     elif not location.read_dataset(Member(path=address.location), address).has_index:
-        raise location.error(f"{address.location} has no index. Run `energon prepare` on it.")
+        raise location.error(f"{address.location} has no index. {MISSING_INDEX_ADVICE}")
 
 
 def _dataset_state(location: MemberLocation, member: Member, address: Address) -> list[Any]:

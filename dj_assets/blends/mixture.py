@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.blends.facts import BlendMode
+from dj_assets.energon.prepared import MISSING_INDEX_ADVICE
 from dj_assets.recipe.blend import member_label
 from dj_assets.recipe.serialize import serialize
 
@@ -80,6 +81,8 @@ class Leaf:
         advice = "Go by samples."
         if unit == "tokens":
             advice = "Give it a vocabulary, state them with tokens: beside it, or go by bytes."
+        elif size is None and self.selection and not self.selection.dataset.is_jsonl:
+            advice = f"Go by samples, or give it an index. {MISSING_INDEX_ADVICE}"
         raise self.location.error(f"{self.label} has no count of {unit}. {advice}")
 
     @property

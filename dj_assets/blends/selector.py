@@ -17,7 +17,7 @@ from dj_assets.blends.selection import Selection, count_samples, ranges_in_subse
 from dj_assets.energon.address import Address
 from dj_assets.energon.index_reader import SampleIndex
 from dj_assets.energon.meta_files import INDEX_FILE, META_FOLDER, excluded_keys_by_shard
-from dj_assets.energon.prepared import PreparedDataset
+from dj_assets.energon.prepared import MISSING_INDEX_ADVICE, PreparedDataset
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.task import TaskContext
 from dj_assets.publish.dataset_step import DatasetPublishStep
@@ -58,7 +58,8 @@ class SampleSelector:
         """Return a dataset's index, which is downloaded first if it is in a bucket."""
         if not dataset.has_index:
             folder = dataset.address.location
-            raise RecipeError(f"this looks samples up by key, and {folder} has no {META_FOLDER}/{INDEX_FILE}.")
+            message = f"this looks samples up by key, and {folder} has no {META_FOLDER}/{INDEX_FILE}."
+            raise RecipeError(message if dataset.is_jsonl else f"{message} {MISSING_INDEX_ADVICE}")
         if dataset.address not in self._indexes:
             if is_url(dataset.index_address.location):
                 local_file = dataset.index_address.download(self._task.context.storage, self._task.draft())

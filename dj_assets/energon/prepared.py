@@ -34,6 +34,10 @@ CODE_SETTINGS = ("sample_loader", "part_filter")
 CRUDE_SAMPLE_TYPE = "CrudeSample"
 """The type of samples that Energon leaves as dictionaries, for a function of the trainer's (a cooker) to convert."""
 OLD_INFO_FILE = ".info.yaml"
+MISSING_INDEX_ADVICE = (
+    "If another recipe published it, set shards.index: true there, run that, and name the new version here."
+    " Otherwise run `energon prepare` on it."
+)
 
 
 @dataclass(frozen=True)

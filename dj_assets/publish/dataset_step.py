@@ -22,6 +22,7 @@ from dj_assets.publish.source_warnings import source_warnings, unmatched_file_wa
 from dj_assets.publish.step import PublishStep, ReloadStep
 from dj_assets.publish.tiny_shards import tiny_shard_warnings
 from dj_assets.recipe import RecipeFile
+from dj_assets.recipe.index_uses import writes_index
 from dj_assets.rows.groups import MAX_GROUPS, too_many_groups_message
 from dj_assets.rows.layout import mixed_rows_error
 from dj_assets.settings import quoted
@@ -50,9 +51,13 @@ class DatasetPublishStep(PublishStep):
                 self._attachments += step.attachments()
         super().__init__(recipe_file, name, export, *self._attachments, reload=reload)
         self._config = self.recipe.shards(name)
+        self._writes_index = writes_index(self.recipe, name)
 
     def fingerprint_settings(self) -> Any:
-        return [self.name, self._config.dump("index", "crude")]
+        return [self.name, self._config.dump("crude") | {"index": self._writes_index}]
+
+    def named_inputs(self, context: StepContext) -> dict[str, Any]:
+        return {"the need for index.sqlite": self._writes_index} if self._config.index == "auto" else {}
 
     def fingerprint_inputs(self, context: StepContext) -> Any:
         exports = context.results.require_all(self.upstream).values()
@@ -92,7 +97,7 @@ class DatasetPublishStep(PublishStep):
 
         shard_results = list(results.require_all(self.shards).values())
         writer = DatasetVersionWriter(task, version)
-        writer.write_energon(shard_results, self._config)
+        writer.write_energon(shard_results, self._config.crude, self._writes_index)
         chat_export = writer.write_formats(list(exports.values()))
         writer.write_counts(counts, groups)
         summary = [splits_table(counts)]

@@ -22,14 +22,13 @@ from dj_assets.publish.chat_files import publish_chat_files
 from dj_assets.publish.datasets_card import ChatExport
 from dj_assets.publish.groups import GROUPS_FILE, shards_by_group
 from dj_assets.publish.version_writer import VersionWriter
-from dj_assets.recipe import ShardsConfig
 from dj_assets.store.records import Blob, Result
 
 ROW_FORMATS = ("parquet", "jsonl", "tsv")
 
 
 class DatasetVersionWriter(VersionWriter):
-    def write_energon(self, shard_results: Sequence[Result], settings: ShardsConfig) -> None:
+    def write_energon(self, shard_results: Sequence[Result], is_crude: bool, with_index: bool) -> None:
         """Write `.nv-meta` as `energon prepare` would, and `<split>.txt`, which lists each split's shards."""
         all_facts = [result.facts_as(ShardFacts) for result in shard_results]
         pieces = [facts for facts in all_facts if facts["shards"]]
@@ -45,9 +44,9 @@ class DatasetVersionWriter(VersionWriter):
 
         for split, paths in shards_by_split.items():
             self.add_file(f"{split}.txt", "".join(f"{path}\n" for path in paths))
-        if settings.index:
+        if with_index:
             self._write_index(shard_results, list(samples_by_shard), common_parts(pieces))
-        files = sample_type_files(pieces, settings.crude)
+        files = sample_type_files(pieces, is_crude)
         files[meta_files.SPLIT_YAML_FILE] = meta_files.split_yaml(shards_by_split)
         files[meta_files.INFO_FILE] = meta_files.info_json(samples_by_shard)
         for name, text in files.items():

@@ -93,7 +93,9 @@ def _all_members(recipe: Recipe) -> Iterator[tuple[KeyPath, Member, str]]:
 
 def _missing_index(recipe: Recipe, dataset: str, *place: str | int) -> Iterator[RecipeError]:
     if not recipe.shards(dataset).index:
-        yield RecipeError(f'this looks samples of "{dataset}" up by key. Remove its shards.index: false.', *place)
+        yield RecipeError(
+            f'this looks samples of "{dataset}" up by key. Remove its shards.index: false, or make that auto.', *place
+        )
 
 
 def _dataset_mistakes(recipe: Recipe, member: Member, place: KeyPath) -> Iterator[RecipeError]:

@@ -7,7 +7,17 @@ them.
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from dj_assets.filters import Rule
 from dj_assets.importing import is_import_path
@@ -26,6 +36,15 @@ def _read_mix(value: Any) -> Any:
     if str(value).lower() in ("false", "no", "none"):
         return None
     return "neighbours" if value == "neighbors" else value
+
+
+def _check_index(value: Any) -> Any:
+    if str(value).lower() == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise RecipeError("write true, false or auto.") from None
 
 
 class ShardsConfig(Settings):
@@ -53,9 +72,9 @@ class ShardsConfig(Settings):
     group_by: Text | None = None
     """Keep the rows with each value of this field in shards of their own, so that a blend can name that value as its
     `group`. There may be up to 1,000 values. Rows without a value are in the group `(missing)`."""
-    index: bool = True
-    """Write `index.sqlite`, which Energon needs for joins, `aux` and `mount`. It is built on one core for each
-    version."""
+    index: Annotated[bool | Literal["auto"], BeforeValidator(_check_index)] = True
+    """Write `index.sqlite`, in which samples are looked up by key. It is built on one core for each version. With
+    `auto`, it is written only if a blend of this recipe needs it, or the samples are `crude`."""
     crude: bool = False
     """Have Energon load the samples undecoded, as a `CrudeWebdataset`, for a function of your own (a cooker) to
     convert."""

@@ -16,17 +16,19 @@ datasets:
       - length: {min_chars: 100}
     dedup: exact
     splits: {val: {files: held_out.jsonl}, train: rest}
+    shards: {index: auto}  # Writes index.sqlite only if a blend needs it.
 
   notes_qa:
     from: notes
     qa: {model: small, pairs: 2}
     filter: [supported]  # Drops answers that the model made up.
+    shards: {index: auto}
 
   clicks:
     source: {path: "data/clicks/day_*", format: criteo}
     splits: {val: {files: day_2}, train: rest}
     vocabulary: {modulus: 5000}
-    shards: {rows_per_sample: 16}
+    shards: {rows_per_sample: 16, index: auto}
 
 blends:
   mix:

@@ -100,6 +100,7 @@ class History(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
+        self.measured = {"blend": ["other"]}
         self.project, self.files = Project(tempfile.mkdtemp()), {}
         self.source, self.top = {"path": "data", "max_unreadable": 1}, {}
         self.top["models"] = {"m": {"backend": "history_model:Echo", "model": "echo"}}
@@ -197,6 +198,10 @@ class History(RuleBasedStateMachine):
     def write_chats(self, name, rows):
         self.project.write(f"exported_chats/{name}.jsonl", rows)
 
+    @rule(subset=st.sampled_from([None, ["0%", "100%"]]), unit=st.sampled_from(["samples", "bytes"]))
+    def change_need_for_index(self, subset, unit):
+        self.measured = {"blend": ["other"], "subset": subset, "weigh_by": unit}
+
     @rule(weight=st.integers(1, 3), seed=st.none() | st.integers(0, 1), most=st.none() | st.just(2))
     def change_output(self, weight, seed, most):
         self.weight, self.web["shards"] = weight, {"shuffle_seed": seed, "max_samples": most}
@@ -227,7 +232,7 @@ class History(RuleBasedStateMachine):
         History.steps += 1
         datasets = {
             "web": {"source": self.source, **self.web},
-            "other": {"source": "other.jsonl"},
+            "other": {"source": "other.jsonl", "shards": {"index": "auto"}},
             "talks": {"source": "talks.jsonl", "filter": ["normalize_whitespace", "mask_emails"], "dedup": "exact"},
             "open": {"from": "web", "steps": [{"annotate": {"chars": "length"}}, *self.open_steps]},
             "graded": {
@@ -246,6 +251,7 @@ class History(RuleBasedStateMachine):
         blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": self.weight}, {"dataset": "other"}]}}}
         datasets["exported_chats"] = {"source": "exported_chats", "export": ["parquet", "jsonl"]}
         blends["chat_rows"] = {"train": {"blend_epochized": ["exported_chats"]}, "export": "parquet"}
+        blends["measured"] = {"train": self.measured}
         blends["grouped"] = {"train": {"dataset": "both", "group": 7}}
         self.project.recipe(datasets, blends=blends, **self.top)
         self.project.build()

@@ -49,7 +49,7 @@ MISTAKES = [
     ("dataset: a\nshuffle_over_epochs_multiplier: 0", 13, "write a number of epochs"),
     ("dataset: even\nexclude: [x]", 13, "exclude: this is for one dataset"),
     ("dataset: a\nsplit_config: few.yaml", 13, "List what to leave out under exclude."),
-    ("dataset: bare\nexclude: [x]", 13, "Remove its shards.index: false."),
+    ("dataset: bare\nexclude: [x]", 13, "Remove its shards.index: false, or make that auto."),
     ("dataset: a\naux: {more: b}", 13, 'Set shards.crude: true in "a".'),
     ("dataset: a\naux: {more: pictures}", 13, 'For a prepared folder, write "./pictures".'),
     ("blend: [a, b]\nbudget: {tokens: lots}", 13, 'found "lots". Write a number such as'),
