@@ -27,6 +27,10 @@ class FinishedStep(NamedTuple):
     seconds: float
     fingerprints: Mapping[Unit, str | None]
 
+    @classmethod
+    def of(cls, plan: Plan, step: Step, outcome: StepOutcome, seconds: float) -> Self:
+        return cls(outcome, seconds, {unit: plan.fingerprint(step, unit) for unit in outcome.results})
+
 
 class HeadStart:
     """Runs steps one after another from the start of its `with` block, and stops them at the block's end."""
@@ -60,8 +64,7 @@ class HeadStart:
         except BaseException:
             self._may_begin_steps = False  # Dagster decides what follows a failure.
             raise
-        seconds = time.perf_counter() - started_at
-        return FinishedStep(outcome, seconds, {unit: self.plan.fingerprint(step, unit) for unit in outcome.results})
+        return FinishedStep.of(self.plan, step, outcome, time.perf_counter() - started_at)
 
     def has_step(self, step: Step) -> bool:
         """Return whether a step is among those that may run here, and has not been taken yet."""

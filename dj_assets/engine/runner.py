@@ -63,6 +63,12 @@ def has_ready_work(plan: Plan, step: Step, partitions: Partitions | None) -> boo
     return any(plan.fingerprint(step, unit) for unit in _stale_units(plan, step, partitions))
 
 
+def find_stale_units(plan: Plan, step: Step, partitions: Partitions | None) -> list[Unit]:
+    """Return what is stale now in these partitions, and look at the others only if that cannot be avoided."""
+    _look_again(plan, step, partitions)
+    return _stale_units(plan, step, partitions)
+
+
 def _look_again(plan: Plan, step: Step, partitions: Partitions | None) -> None:
     plan.invalidate()
     if partitions is not None and not plan.covers(step, partitions):

@@ -63,7 +63,7 @@ class Ledger:
         usage = Usage.total([Usage(), *(report.usage for report in reports)]) if step.models else None
         started_at = min((report.started_at for report in reports), default=0.0)
         ended_at = max((report.ended_at for report in reports), default=0.0)
-        return FinishedStep(StepOutcome(results, computed, warnings, usage), ended_at - started_at)
+        return FinishedStep.of(self._plan, step, StepOutcome(results, computed, warnings, usage), ended_at - started_at)
 
     def error_of(self, step: Step) -> UserError:
         """Return the error of a step that is still stale, as the runner would raise it."""

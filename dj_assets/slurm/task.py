@@ -10,7 +10,7 @@ from contextlib import closing
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress, StepOutcome
 from dj_assets.engine.replies import Usage
-from dj_assets.engine.runner import IncompleteStep, run_preconditions, run_step
+from dj_assets.engine.runner import IncompleteStep, find_stale_units, run_preconditions, run_step
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.pipeline import build_pipelines
 from dj_assets.publish.checks import require_blocking_checks
@@ -116,8 +116,7 @@ class Task(Progress):
                 run_preconditions(plan, step)
             return
         partitions = self._partitions if isinstance(step, PieceStep) else None
-        plan.invalidate()
-        stale = [unit_name(unit) for unit, result in plan.results(step, partitions).items() if result is None]
+        stale = map(unit_name, find_stale_units(plan, step, partitions))
         step_report.stale = list(dict.fromkeys([*step_report.stale, *stale]))
         self._save()
         if isinstance(step, FinalStep) and not plan.recipe_file.trial:
