@@ -5,6 +5,7 @@ import pytest
 import yaml
 from dagster._core.storage.compute_log_manager import ComputeIOType
 
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_tests.cluster import kubernetes
 from dj_tests.deployment import DEPLOY, GPU, OUTPUT, Deployment
 from dj_tests.project import docs
@@ -156,3 +157,27 @@ def test_jobs_that_share_only_a_bucket_give_one_machines_result_though_one_is_ki
     assert node.most_at_once == 2
     assert_published_as_by_one_machine(project, bucket)
     assert len(project.samples()) == 14
+
+
+@pytest.mark.long
+def test_a_backfill_runs_a_spread_merge_and_a_shuffle_as_separate_jobs(cluster, project, bucket):
+    write_sources(bucket)
+    web = {"source": "s3://bucket/web", "dedup": "exact", "shards": {"mix": "dataset", "max_samples": 5}}
+    project.recipe({"web": web}, output="${OUT:-out}", partitions=2, spread_merges=True)
+    steps = build_pipelines(load_recipe(project.path))["web"].steps
+    with Deployment(cluster, project) as deployment:
+        deployment.start()
+        deployment.start_webserver()
+        assets = [{"path": ["web", step.stage]} for step in steps]
+        start_backfill(deployment, {"assetSelection": assets, "partitionNames": ["0", "1"]})
+        node, daemon_output = deployment.start_daemon()
+        node.run_until_published(bucket)
+        assert "Traceback" not in daemon_output()
+        ended = runs(deployment)
+
+    assert {run["status"] for run in ended} == {"SUCCESS"}
+    assert all("dagster/backfill" in {tag["key"] for tag in run["tags"]} for run in ended)
+    selections = [{key["path"][1] for key in run["assetSelection"]} for run in ended]
+    assert [selection for selection in selections if "dedup_match" in selection] == [{"dedup_match"}] * 2
+    assert_published_as_by_one_machine(project, bucket)
+    assert len(project.shards()) == 4
