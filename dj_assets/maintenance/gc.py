@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from dj_assets.engine.output_store import TRIAL_FOLDER
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.status import manifest_paths, record_paths
+from dj_assets.engine.step import Step
 from dj_assets.maintenance.kept_versions import find_kept_versions, find_published_names
 from dj_assets.maintenance.output_files import (
     DELETABLE_KINDS,
@@ -89,7 +90,7 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
     """Work out what can be deleted, and delete nothing. The last `keep_latest` versions of each name stay."""
     output = plan.store.output
     plan.store.open()
-    needed, missing_inputs = _records_of_next_run(plan)
+    needed, missing_inputs = _files_of_next_run(plan)
 
     file_sizes = {entry.path: entry.size for entry in output.walk(lambda path: True)}
     version_files = group_by_version(file_sizes)
@@ -126,16 +127,24 @@ def find_garbage(plan: Plan, keep_latest: int) -> GarbageReport:
     )
 
 
-def _records_of_next_run(plan: Plan) -> tuple[set[str], dict[str, str]]:
-    """Return the records and manifests that a run of the recipe would look for, and the report's `missing_inputs`."""
-    records: set[str] = set()
+def _files_of_next_run(plan: Plan) -> tuple[set[str], dict[str, str]]:
+    """Return the files that a run of the recipe would look for, and the report's `missing_inputs`."""
+    paths: set[str] = set()
     missing_inputs = {}
     for name, pipeline in build_pipelines(plan.recipe_file).items():
         try:
-            records.update(record_paths(plan, pipeline.steps), manifest_paths(plan, pipeline.steps))
+            paths.update(record_paths(plan, pipeline.steps), manifest_paths(plan, pipeline.steps))
+            paths.update(_files_of_fresh_results(plan, pipeline.steps))
         except (UserError, OSError) as error:
             missing_inputs[name] = str(error)
-    return records, missing_inputs
+    return paths, missing_inputs
+
+
+def _files_of_fresh_results(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
+    """The records do not name them all, since a result whose record is lost stays fresh while a manifest has it."""
+    for step in steps:
+        for result in filter(None, plan.results(step).values()):
+            yield from (blob.path for blob in result.blobs())
 
 
 def _working_files(plan: Plan, names: set[str], paths: Iterable[str]) -> set[str]:

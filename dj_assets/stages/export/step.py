@@ -52,9 +52,14 @@ class ExportStep(PieceStep):
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # The other formats are made from what the shards are made from: the rows and their splits.
         rows = self._shards.fingerprint_inputs(context, piece) if self._formats else None
-        inputs = [context.results.require(self._shards, piece).facts, rows]
+        shards_result = context.results.require(self._shards, piece)
+        inputs = [shards_result.facts, rows]
         if self._has_row_files and self._shards.input_schema(piece).kind is RowKind.TEXT:
             inputs.append(CHAT_COLUMNS_VERSION)
+        # Where shards mix the rows of several pieces, the facts do not tell how many rows this one has.
+        rows_in_shards = sum(counts["rows"] for counts in shards_result.facts_as(ShardFacts)["splits"].values())
+        if not self._formats and shards_result.rows != rows_in_shards:
+            inputs.append(shards_result.rows)
         return inputs
 
     def compute(self, task: TaskContext, piece: Piece) -> None:

@@ -244,3 +244,15 @@ def test_the_commands_work_with_named_partitions(project, mix):
     for command in (["verify"], ["report"], ["run", "--limit", 5]):
         said = project.cli(*command)
         assert said.code == 0, said.err
+
+
+@pytest.mark.parametrize("mix", FORMS)
+def test_pieces_that_host_no_shard_keep_their_own_counts_so_a_second_run_publishes_nothing(project, mix):
+    for name, count in {"a": 9, "b": 0, "c": 4, "d": 2}.items():
+        project.write(f"data/{name}.jsonl", [*rows(name, count), {"id": name, "text": "Short"}])
+    web = {"source": SOURCE, "filter": [{"length": {"min_chars": 6}}], "shards": {"mix": mix}}
+    project.recipe({"web": web}, partitions=1)
+    project.build()
+    outcomes = project.build()
+    assert [result.rows for result in outcomes["web/export"].results.values()] == [9, 0, 4, 2]
+    assert not outcomes["web/publish"].computed

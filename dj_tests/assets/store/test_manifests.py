@@ -186,3 +186,11 @@ def test_status_writes_no_manifest_and_gc_deletes_those_of_steps_that_have_gone(
     assert built.cli("gc", "--delete").code == 0
     assert sorted(path.name for path in manifests.iterdir()) == ["export", "ingest", "shards"]
     assert built.computed() == {}
+
+
+def test_gc_keeps_the_files_of_results_that_only_a_manifest_has(built):
+    shutil.rmtree(built.out / ".work/records/ingest")
+    shutil.rmtree(built.out / ".work/records/dedup_summary")
+    assert built.computed() == {}
+    assert built.cli("gc", "--delete").code == 0
+    assert built.computed() == {}
