@@ -266,6 +266,20 @@ def test_silent_damage_to_a_spread_index_fails_one_run_and_is_mended_by_the_next
     assert merged_duplicates(plan, merge) == duplicates_by_comparing_all_pairs(plan, merge)
 
 
+def test_silent_damage_to_a_table_that_the_merge_reuses_is_noticed(project, scaled_down, monkeypatch):
+    write_copies(project, 6)
+    write_recipe(project, "exact")
+    run_step(*run_until(project, "dedup_merge"), None, Progress())
+    monkeypatch.setattr(Entry, "matches_stamp", lambda entry, stamp: True)
+    [bundle] = project.out.glob(".work/blobs/*.bundle")
+    damage(bundle, bundle.read_bytes().index(b"-0-000"))
+    project.write("data/new.jsonl", docs("new", 1))
+    with pytest.raises(UserError, match="was damaged"):
+        project.build()
+    project.build()
+    assert not any(",0-000" in row["_duplicate_of"] for row in project.show("--rejected"))
+
+
 def test_spreading_computes_only_its_own_steps_and_a_new_file_only_its_partition(project):
     write_copies(project, 6)
     web = {"source": {"path": "data", "pack_under": 0}, "dedup": "near"}

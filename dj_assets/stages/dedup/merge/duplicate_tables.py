@@ -4,7 +4,7 @@ A table has each duplicate's `position` in its piece, and its survivor's key in 
 `_duplicate_in` names the survivor's dataset if that is another one.
 
 Each table has a *checksum*, which follows from the positions and from where their survivors are, and so needs no keys.
-A table whose checksum is that of the last merge is neither read nor written.
+A table whose checksum is that of the last merge is not made again.
 """
 
 import tempfile
@@ -50,6 +50,7 @@ def write_duplicate_tables(
         name: table for name, table in previous.tables.items() if checksums.get(name) == previous_checksums[name]
     }
     tables = worth_keeping(unchanged)
+    task.context.store.verify(Result(tables=tables).blobs())  # Later steps trust what this run has put in a result.
 
     is_rewritten = np.zeros(len(pieces), bool)
     is_rewritten[[piece for name, piece in index_by_name.items() if name not in tables]] = True
