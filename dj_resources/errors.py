@@ -13,3 +13,7 @@ class UserError(Exception):
     def __str__(self) -> str:
         """A message quotes files, URLs and servers, and may be printed by Dagster or any program."""
         return printable_lines(without_signatures(super().__str__()))
+
+
+class FileGone(UserError):
+    """A file that was there a moment ago has been deleted or moved."""

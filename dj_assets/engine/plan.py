@@ -180,16 +180,25 @@ class Plan:
 
     def _look_up_inputs(self, step: PieceStep, partitions: Partitions) -> None:
         """Look up at once what the step's fingerprints would ask for piece by piece."""
-        is_stored = self.store.open()
+        self.store.open()
         if step.reads_files:
-            # Where nothing is stored or will be, everything is stale whatever the files hold.
-            read_files = self._reads_sources and (is_stored or not self.store.read_only)
-            self.sources.load_hashes(self.pieces(step, partitions), self.resources.compute, read_files)
+            self._load_hashes(self.pieces(step, partitions))
         for dep in step.deps:
             if isinstance(dep, PieceStep):
                 self._look_up(dep, self.pieces(dep, None if step.gathers_partitions else partitions))
             else:
                 self.result(dep)
+
+    def _load_hashes(self, pieces: Sequence[Piece]) -> None:
+        is_stored = self.store.open()
+        # Where nothing is stored or will be, everything is stale whatever the files hold.
+        read_files = self._reads_sources and (is_stored or not self.store.read_only)
+        self.sources.load_hashes(pieces, self.resources.compute, read_files)
+
+    def file_hashes(self, dataset: str) -> dict[str, str]:
+        """Return a hash of each of a source's files by its name, also in partitions that have not been looked up."""
+        self._per_step.get(("all hashes", dataset), lambda: self._load_hashes(self.sources.pieces(dataset)))
+        return self.sources.file_hashes(dataset)
 
     def is_known_fresh(self, step: DatasetStep) -> bool:
         """Return whether the step has been found fresh. This looks nothing up."""

@@ -99,7 +99,7 @@ def _source_changes(plan: Plan, datasets: Iterable[str], note: PublicationNote) 
     changes = []
     for dataset in dict.fromkeys(datasets):
         before = plan.publications.published_files(dataset)
-        now = plan.sources.file_hashes(dataset)
+        now = plan.file_hashes(dataset)
         file_changes = _describe_files(
             new=[name for name in now if name not in before],
             changed=[name for name in now if name in before and before[name] != now[name]],

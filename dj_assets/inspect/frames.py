@@ -28,7 +28,7 @@ from dj_assets.rows.media import unpack_parts
 from dj_assets.rows.schema import INTERNAL_COLUMNS, RowSchema, list_array_name
 from dj_assets.rows.serialize import PAIR_MESSAGES, merge_json_objects
 from dj_assets.store.tables import read_table
-from dj_resources.errors import UserError
+from dj_resources.errors import FileGone, UserError
 
 PLACE_COLUMNS = {"_key": pl.String(), "_file": pl.String(), "_line": pl.Int64()}
 KEPT_COLUMNS = PLACE_COLUMNS | {"_split": pl.String()}
@@ -81,7 +81,7 @@ class _Scan:
     def _batches(self, step: PieceStep, piece: Piece) -> Iterator[pa.RecordBatch]:
         try:
             yield from read_table(self._plan.store.output, self._results[step][piece].table(self._table))
-        except FileNotFoundError:
+        except (FileNotFoundError, FileGone):
             raise UserError(
                 f"the rows of {step} have been deleted since this frame was made. Read them again."
             ) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from dj_resources.compute import read_ahead
-from dj_resources.errors import UserError
+from dj_resources.errors import FileGone, UserError
 
 UNREACHABLE = "unreachable"
 """The stamp of a symbolic link whose target is missing."""
@@ -201,10 +201,10 @@ class Folder(ABC):
             return None
 
     def read_required(self, path: str) -> bytes:
-        """Return the content of a file that was there a moment ago. Raise `UserError` if it has gone."""
+        """Return the content of a file that was there a moment ago. Raise `FileGone` if it has gone."""
         data = self.read(path)
         if data is None:
-            raise UserError(f"{self.locate(path)} was deleted or moved while it was in use. Run the command again.")
+            raise FileGone(f"{self.locate(path)} was deleted or moved while it was in use. Run the command again.")
         return data
 
     def read_unchanged(self, entry: Entry) -> bytes | None:

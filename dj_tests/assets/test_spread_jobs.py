@@ -55,7 +55,7 @@ def test_the_sensor(project, instance, kind):
         add_file(project)
 
 
-@pytest.mark.parametrize("kind", DATASETS)
+@pytest.mark.parametrize("kind", ["near", *(pytest.param(kind, marks=pytest.mark.long) for kind in list(DATASETS)[1:])])
 def test_a_backfill(project, instance, kind, monkeypatch):
     write_recipe(project, kind)
     monkeypatch.setenv("DJ_RECIPE", str(project.path))
