@@ -110,6 +110,7 @@ class Compute:
         self._dtype = dtype
         self._idle_workers = threading.Semaphore(self.workers)
         self._cancelled = threading.Event()
+        self._thread = threading.local()
         self.processes = ProcessPool(self.workers, memory, self._idle_workers, self.stop_if_cancelled)
         """Runs code that holds the GIL. A busy process takes the place of one of the `workers`."""
 
@@ -197,12 +198,16 @@ class Compute:
         """Run one long task for each item on the workers, and return the results in order.
 
         The first failure cancels the other tasks, and is raised. The items for which `is_small` is true go to one
-        worker, for as long as their tasks are so quick that more threads would only compete for the GIL.
+        worker, for as long as their tasks are so quick that more threads would only compete for the GIL. A task
+        that calls this runs the items itself, since it holds a worker that they might wait for.
         """
+        if getattr(self._thread, "is_worker", False):
+            return [task(item) for item in items]
         queue = TaskQueue(items, is_small)
         results: dict[int, R] = {}
 
         def work() -> None:
+            self._thread.is_worker = True
             for index, item in queue.take_all():
                 with self._idle_workers:
                     self.stop_if_cancelled()

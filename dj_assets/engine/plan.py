@@ -118,6 +118,8 @@ class Plan:
 
     def result(self, step: Step, unit: Unit = None) -> Result | None:
         """Return one stored result, or None if it is stale."""
+        if unit and unit not in self._results[step] and isinstance(step, PieceStep):
+            self._look_up(step, self.pieces(step, [unit.partition_key]))
         results = self._results[step]
         if unit not in results:
             fingerprint = self.fingerprint(step, unit)

@@ -1,6 +1,7 @@
 """Spread merges and mixed shards under the sensor and under a backfill, with a run for each partition."""
 
 import logging
+import time
 
 import dagster as dg
 import pytest
@@ -16,8 +17,9 @@ SOURCE = {"path": "data", "pack_under": 0}
 QUEUE = {"run_coordinator": {"module": "dagster", "class": "QueuedRunCoordinator"}}
 DATASETS = {
     "near": {"dedup": "near", "shards": {"mix": "dataset", "max_samples": 4}},
-    "lines": {"dedup": "lines", "shards": {"mix": "neighbours", "max_samples": 4}},
+    "lines": {"dedup": "lines"},
     "named": {"partition_by": "folder", "dedup": "exact", "shards": {"mix": "dataset"}},
+    "neighbours": {"dedup": "exact", "shards": {"mix": "neighbours"}},
     "vocabulary": {"vocabulary": {"bpe_size": 300}},
 }
 
@@ -26,6 +28,7 @@ DATASETS = {
 def instance(project):
     for name in ("mon/a", "mon/b", "tue/c"):
         project.write(f"data/{name}.jsonl", docs(name, 3) + docs("all", 2))
+    time.sleep(0.06)  # A merge of files that are newer than this leaves no note for the Jobs after it.
     with dg.instance_for_test(QUEUE) as instance:
         yield instance
 

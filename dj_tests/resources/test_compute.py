@@ -29,6 +29,11 @@ def test_a_lone_task_borrows_the_idle_workers_and_keeps_the_order():
     assert resource.run_tasks(lambda count: list(resource.map(double, range(count))), [50]) == [list(range(0, 100, 2))]
 
 
+def test_a_task_that_holds_the_only_worker_can_run_tasks():
+    resource = Compute(1)
+    assert resource.run_tasks(lambda numbers: resource.run_tasks(abs, numbers), [[-1, 2], [-3]]) == [[1, 2], [3]]
+
+
 def test_the_first_failure_is_raised_and_stops_the_other_tasks():
     resource = Compute()
 

@@ -12,6 +12,7 @@ from dj_assets.slurm.run_folder import RunFolder
 from dj_assets.slurm.task_settings import allocated_compute, sbatch_options, settings_of
 from dj_tests.manual.pages import blocks
 from dj_tests.project import docs
+from dj_tests.watcher import build
 
 MODEL = """
 class Model:
@@ -133,7 +134,7 @@ def test_steps_share_tasks_until_their_resources_differ_and_wait_for_a_merge(pro
 
 def test_a_task_sees_the_files_as_they_were_listed(project):
     project.dataset()
-    project.build()
+    build(project)
     submitters = project.plan()
     folder = RunFolder.create(submitters.recipe_file)
     save_listings(submitters, steps_of(submitters).values(), folder)

@@ -138,12 +138,14 @@ def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(pr
 def test_each_failure_is_named_with_its_log_and_stops_only_what_needs_it(project, cluster):
     project.write("data/a.jsonl", docs("a", 5))
     project.write("data/b.jsonl.gz", BROKEN)
+    for name in ("crash", "greedy"):  # With a file that another dataset reads too, their ingest could become fresh.
+        project.write(f"{name}.jsonl", docs(name, 5))
     project.write("twice/a.jsonl", [{"id": 1, "text": "One."}])
     project.write("twice/b.jsonl", [{"id": 1, "text": "Two."}])
     datasets = {
         "web": {"source": "data", "partition_by": "file", "filter": ["normalize_whitespace"]},
-        "crash": {"source": "data/a.jsonl"},
-        "greedy": {"source": "data/a.jsonl"},
+        "crash": {"source": "crash.jsonl"},
+        "greedy": {"source": "greedy.jsonl"},
         "blocked": {"source": "data/a.jsonl", "filter": [{"length": {"min_chars": 30}}]},
         "twice": {"source": {"path": "twice", "id": "id"}, "steps": [{"map": "own:Model"}]},
     }
@@ -292,7 +294,7 @@ def test_a_job_that_can_never_start_fails(project, cluster):
     project.recipe({"web": {"source": "data"}}, slurm={"partition": "short", "time": "2:00:00"})
     said = project.cli("run", "--slurm", "--no-dagster")
     assert said.code == 2
-    assert re.search("PartitionTimeLimit|time limit is invalid", said.err), said.err
+    assert re.search("can never start, for the reason Partition(TimeLimit|Config)|time limit is invalid", said.err), said.err
     assert cluster.queue() == []
 
 
