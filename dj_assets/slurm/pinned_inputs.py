@@ -10,6 +10,7 @@ from dj_assets.slurm.messages import Assignment
 from dj_assets.slurm.run_folder import RunFolder
 from dj_assets.store.hashing import hash_json
 from dj_resources.errors import UserError
+from dj_resources.signed_urls import without_signatures
 from dj_resources.storage import Entry
 
 
@@ -22,9 +23,12 @@ def _source_datasets(steps: Iterable[Step]) -> list[str]:
 
 
 def save_listings(plan: Plan, steps: Iterable[Step], folder: RunFolder) -> None:
-    """Write down the source files that these steps depend on. Their paths are left out, since a URL may be signed."""
+    """Write down the source files that these steps depend on, without the signature that a URL may have."""
     for dataset in _source_datasets(steps):
-        files = [[file.name, file.id, file.label, file.entry._replace(path="")] for file in plan.sources.files(dataset)]
+        files = [
+            [file.name, file.id, file.label, file.entry._replace(path=without_signatures(file.entry.path))]
+            for file in plan.sources.files(dataset)
+        ]
         folder.listing(dataset).write_text(json.dumps(files))
 
 
@@ -39,8 +43,9 @@ def restore_listings(plan: Plan, steps: Iterable[Step], folder: RunFolder) -> No
         any_folder = next(iter(present_files.values())).folder
         files = []
         for name, file_id, label, entry_values in json.loads(folder.listing(dataset).read_text()):
-            present = present_files.get(name)
-            entry = Entry(*entry_values)._replace(path=present.entry.path if present else name)
+            entry = Entry(*entry_values)
+            if present := present_files.get(name):
+                entry = entry._replace(path=present.entry.path)
             files.append(SourceFile(name, file_id, label, present.folder if present else any_folder, entry))
         plan.sources.restrict_files(dataset, files)
 

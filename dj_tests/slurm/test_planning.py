@@ -146,7 +146,7 @@ def test_a_task_sees_the_files_as_they_were_listed(project):
     steps = steps_of(tasks).values()
     restore_listings(tasks, steps, folder)
     assert [file.name for file in tasks.sources.files("web")] == [f"data/{name}.jsonl" for name in "abcdef"]
-    assert all(tasks.is_fresh(step) for step in steps)
+    assert [str(step) for step in steps if not tasks.is_fresh(step)] == []
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def test_each_failure_is_named_with_its_log_and_stops_only_what_needs_it(project
     assert list(project.out.glob("*.yaml")) == []
 
     shown = shown_in_dagster(project)
-    assert {key for asset, key in shown.stale if asset == "web/shards"} == {"data/b.jsonl.gz", None}
+    assert {key for asset, key in shown.stale if asset == "web/shards"} == {"data/b.jsonl.gz"}
     assert {("web/ingest", "data/b.jsonl.gz"), ("blocked/publish", None)} <= shown.failed
     assert {"crash/ingest", "greedy/ingest", "twice/map"} <= {asset for asset, _ in shown.failed}
 
