@@ -52,7 +52,7 @@ class Run:
         self._fresh_outcomes: dict[str, StepOutcome] = {}
         self.stale_steps: list[Step] = []
         for step in steps:
-            if plan.is_fresh(step):
+            if not any(dep in self.stale_steps for dep in step.deps) and plan.is_fresh(step):
                 # This only gathers results and warnings.
                 self._fresh_outcomes[str(step)] = run_step(plan, step, None, Progress())
             else:

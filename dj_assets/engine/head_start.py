@@ -20,6 +20,8 @@ from dj_assets.engine.step import PieceStep, Step
 from dj_resources.compute import INTERRUPT_POLL_SECONDS
 
 CANCEL_POLL_SECONDS = 0.05
+MANY_PIECES = 2000
+"""A step with more spends seconds in Python to look its results up, and would only compete with Dagster for the GIL."""
 
 
 class FinishedStep(NamedTuple):
@@ -101,11 +103,15 @@ def _wait_for(futures: Sequence[Future[FinishedStep | None]]) -> None:
 
 def _steps_to_begin_with(plan: Plan, stale_steps: Sequence[Step]) -> list[Step]:
     """Return the steps that may run ahead of Dagster, in about the order that it will ask for them."""
-    if any(_has_unsettled_files(plan, step) for step in stale_steps):
+    if any(_has_many_pieces(plan, step) or _has_unsettled_files(plan, step) for step in stale_steps):
         return []
     held_back = {step for step in stale_steps if isinstance(step, PublishingStep) or step.models}
     steps = [step for step in stale_steps if held_back.isdisjoint((step, *step.ancestors))]
     return sorted(steps, key=lambda step: (len(step.ancestors), str(step)))
+
+
+def _has_many_pieces(plan: Plan, step: Step) -> bool:
+    return isinstance(step, PieceStep) and len(plan.pieces(step)) > MANY_PIECES
 
 
 def _has_unsettled_files(plan: Plan, step: Step) -> bool:

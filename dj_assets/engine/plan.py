@@ -144,8 +144,7 @@ class Plan:
             return self._fresh_steps[step].copy()
         pieces = self.pieces(step, partitions)
         self._look_up(step, pieces)
-        known = self._results[step]
-        results: dict[Unit, Result | None] = {piece: known[piece] for piece in pieces}
+        results: dict[Unit, Result | None] = dict(zip(pieces, map(self._results[step].get, pieces), strict=True))
         if partitions is None and all(results.values()):
             self._fresh_steps[step] = results.copy()
         return results

@@ -4,6 +4,9 @@ A row's split follows from its file, or else from a hash that is compared with t
 that is made from several others, its members.
 """
 
+from typing import Any
+
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.listing import matches_file
 from dj_assets.engine.pieces import Piece
 from dj_assets.io.source_file import SourceFile
@@ -30,6 +33,18 @@ def splitter_for(recipe: Recipe, piece: Piece) -> Splitter:
     # Shares are left out where they decide nothing, so that changing them leaves this piece fresh.
     all_files_have_a_split = len(split_by_file) == len(piece.spans)
     return Splitter(list(splits), split_by_file, {} if all_files_have_a_split else _hash_bounds(splits))
+
+
+def splitter_identity(context: StepContext, piece: Piece) -> Any:
+    """Return the `identity` of a piece's splitter. Where no split names files, all of a source's pieces share one."""
+    recipe = context.recipe
+
+    def shared_identity() -> Any:
+        names_files = any(split.files for split in recipe.splits(piece.dataset).values())
+        return None if names_files else splitter_for(recipe, piece).identity()
+
+    shared = None if piece.member else context.memoize(("splitter identity", piece.dataset), shared_identity)
+    return shared or splitter_for(recipe, piece).identity()
 
 
 def _split_of_file(splits: dict[str, SplitConfig], file: SourceFile) -> str | None:

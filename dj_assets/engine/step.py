@@ -131,7 +131,7 @@ class Step(ABC):
         """The schema of its dataset's rows as the source gives them. It has the names of a table's columns."""
         return self.recipe.source(self.name).row_schema
 
-    @property
+    @cached_property
     def upstream(self) -> PieceStep:
         """The step whose rows it reads."""
         assert isinstance(self.deps[0], PieceStep)

@@ -10,8 +10,10 @@ import dagster as dg
 import pytest
 
 from dj_assets.api.home import dagster_home
+from dj_assets.engine import head_start
+from dj_assets.engine.progress import Progress
 from dj_assets.graph import launch
-from dj_assets.pipeline import load_recipe
+from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.stages.shards.step import ShardsStep
 from dj_resources.storage.disk import FINE_TICK_NS
@@ -33,6 +35,14 @@ def web(project):
     project.dataset(filter=[{"length": {"min_chars": 20}}], dedup="exact")
     time.sleep(2 * FINE_TICK_NS / 1e9)  # Files that have only just been written get no head start.
     return project
+
+
+def test_a_dataset_of_many_pieces_gets_no_head_start(web, monkeypatch):
+    plan = web.plan()
+    steps = build_pipelines(plan.recipe_file)["web"].steps
+    assert head_start.HeadStart(plan, steps, Progress())._steps
+    monkeypatch.setattr(head_start, "MANY_PIECES", 0)
+    assert not head_start.HeadStart(plan, steps, Progress())._steps
 
 
 def hold_dagster_back(monkeypatch, until, then=lambda: None):

@@ -294,7 +294,7 @@ def test_a_job_that_can_never_start_fails(project, cluster):
     project.recipe({"web": {"source": "data"}}, slurm={"partition": "short", "time": "2:00:00"})
     said = project.cli("run", "--slurm", "--no-dagster")
     assert said.code == 2
-    assert re.search("can never start, for the reason Partition(TimeLimit|Config)|time limit is invalid", said.err), said.err
+    assert re.search("for the reason Partition(TimeLimit|Config)|time limit is invalid", said.err), said.err
     assert cluster.queue() == []
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dj_assets.energon.shard_facts import ShardFacts
 from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
-from dj_assets.engine.splits import splitter_for
+from dj_assets.engine.splits import splitter_for, splitter_identity
 from dj_assets.engine.step import PieceStep
 from dj_assets.recipe import RecipeFile, ShardsConfig
 from dj_assets.rows.media import CHAT_FORMS
@@ -47,7 +47,7 @@ class ShardsStep(ExplainingStep):
         return [self.name, self.spec.is_table, self.spec.has_ids, layout]
 
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
-        return [super().fingerprint_inputs(context, piece), splitter_for(self.recipe, piece).identity()]
+        return [super().fingerprint_inputs(context, piece), splitter_identity(context, piece)]
 
     def is_still_valid(self, context: StepContext, result: Result) -> bool:
         """Earlier releases did not count the turns of conversations with media, which decide the sample's class."""
