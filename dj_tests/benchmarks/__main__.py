@@ -91,17 +91,16 @@ BENCHMARKS = {
     "partitions": overhead.one_new_file,
     "datasets": overhead.many_datasets,
     "pieces": pieces.first_run_and_one_more_file,
-    "scale": in_own_process("scale", "on_minio"),
     "scale-disk": in_own_process("scale", "on_a_disk"),
     "merges": in_own_process("unattended", "merges"),
     "spread-dedup": spread_dedup.beside_one_step,
     "spread-counts": spread_counts.beside_one_step,
     "ticks": in_own_process("unattended", "ticks"),
 }
-ON_REQUEST = {"criteo-11gb": criteo.eleven_gigabytes}
+ON_REQUEST = {"criteo-11gb": criteo.eleven_gigabytes, "scale": in_own_process("scale", "on_minio")}
 
 parser = argparse.ArgumentParser("make bench")
-parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS | ON_REQUEST)}; default: all but the last")
+parser.add_argument("names", nargs="*", help=f"default: {', '.join(BENCHMARKS)}. Others: {', '.join(ON_REQUEST)}")
 names = parser.parse_args().names or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS | ON_REQUEST):
     parser.error(f"no benchmark is called {', '.join(unknown)}")

@@ -2,10 +2,11 @@
 
 The real sensor says which runs to start. Of each kind of run in a round, one gets a process of its own and is measured,
 with nothing else going on. The others differ from it only in their partition, so helper processes do their work without
-Dagster. MinIO counts the requests. Dagster's history is in SQLite, where a cluster has Postgres.
+Dagster. Of the surveys, which look for stale work between the rounds, only the last and dearest is measured. MinIO
+counts the requests. Dagster's history is in SQLite, where a cluster has Postgres.
 
 10,000 pieces make over 100,000 objects, which MinIO takes minutes to write. `on_a_disk` is the quick form: the
-same Jobs, without the requests.
+same Jobs in fewer partitions, without the requests.
 """
 
 import json
@@ -34,7 +35,7 @@ from dj_tests.buckets import REQUEST_KINDS, minio, requests_to_minio
 from dj_tests.project import Project
 from dj_tests.watcher import Watcher, one_a_run
 
-SETTINGS = {"partitions": 64, "spread_merges": True, "watch": {"settle": 0}}
+SETTINGS = {"spread_merges": True, "watch": {"settle": 0}}
 MAX_TICKS = 40
 COLUMNS = [*REQUEST_KINDS.values(), "other"]
 
@@ -72,7 +73,9 @@ class Deployment:
         self.source = f"{location}/data"
         self.output = f"{location}/out"
         self.helpers = helpers
-        project.write("recipe.yaml", tiny_pieces.recipe(self.source, output=self.output, **SETTINGS))
+        partitions = 64 if is_url(location) else 16
+        recipe = tiny_pieces.recipe(self.source, output=self.output, partitions=partitions, **SETTINGS)
+        project.write("recipe.yaml", recipe)
         self.watcher = Watcher(project, instance, backfill_policy=one_a_run())
 
     def _requests(self):
@@ -89,20 +92,32 @@ class Deployment:
     def catch_up(self):
         """Yield the cost of each kind of Job, until the sensor finds nothing stale. Then yield its dearest tick."""
         ticks = []
+        surveys = 0
+        has_published = False
         while not ticks or self.watcher.said != "Everything is up to date.":
             assert len(ticks) < MAX_TICKS, self.watcher.said
             requests_before, cpu_before = self._requests(), time.process_time()
             run_requests = self.watcher.requests()
             ticks.append(Cost("sensor tick", 0, self._requests() - requests_before, time.process_time() - cpu_before))
-            yield from self._run_round(run_requests)
+            if any(request.asset_selection for request in run_requests):
+                for cost in self._run_round(run_requests):
+                    has_published = cost.name == "publish"
+                    yield cost
+            elif run_requests:
+                [survey] = run_requests
+                surveys += 1
+                if has_published:
+                    yield self._measure("survey", survey)._replace(jobs=surveys)
+                else:
+                    assert self.watcher.execute(survey).ok
         yield max(ticks, key=lambda tick: tick.cpu_seconds)._replace(jobs=len(ticks))
 
     def _run_round(self, run_requests):
         by_stages = defaultdict(list)
         for request in run_requests:
-            by_stages[tuple(key.path[-1] for key in request.asset_selection or ())].append(request)
+            by_stages[tuple(key.path[-1] for key in request.asset_selection)].append(request)
         for stages, (sample, *others) in by_stages.items():
-            yield self._measure(" ".join(stages) or "survey", sample)._replace(jobs=1 + len(others))
+            yield self._measure(" ".join(stages), sample)._replace(jobs=1 + len(others))
             partitions = [int(request.tags["dagster/partition"]) for request in others]
             self._share_out(_run_without_dagster, [self.project.folder, stages], partitions)
 
