@@ -93,13 +93,6 @@ def ticks(project):
         bucket.mkdir("bucket")
         bucket.pipe({f"bucket/{name}": text.encode() for name, text in files.items()}, batch_size=16)
         _ticks(f"{OBJECTS:,} objects in MinIO", project, "s3://bucket/web")
-        project.recipe(
-            {"web": {"source": {"path": "s3://bucket/web/0/[12]??.jsonl", "pack_under": 0}}}, output="s3://bucket/out"
-        )
-        project.build()
-        plan = project.plan()
-        taken = seconds(lambda: plan.is_fresh(build_pipelines(plan.recipe_file)["web"].publish))
-        print(f"MinIO: {3 * 200 / taken:,.0f} stored results looked up a second")
 
 
 if __name__ == "__main__":
