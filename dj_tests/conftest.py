@@ -22,6 +22,7 @@ LONGEST = (
     "clicks",
     "cluster",
     "slurm_runs",
+    "spread_jobs",
     "daemon",
     "crashes",
     "browser",

@@ -104,6 +104,7 @@ def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(pr
     slurm = {"cpus": 1, "time": "10", "max_tasks": 2, "steps": {"filter": {"cpus": 2, "memory": "1GiB"}}}
     blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": 1}]}}}
     project.recipe({"web": web}, blends=blends, partitions=5, slurm=slurm)
+    time.sleep(0.06)  # The hash of a file that is newer than this is not kept, so the next run would submit it again.
 
     said = project.cli("run", "--slurm", "--json")
     assert said.code == 0, said.err
@@ -124,9 +125,8 @@ def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(pr
     # The first task to start adds a file and edits the recipe.
     project.write("data/i.jsonl", docs("i", 5))
     meddle = "cp data/i.jsonl data/late.jsonl; sed -i s/'cpus: 1'/'cpus: 99'/ *.yaml"
-    project.recipe(
-        {"web": web}, blends=blends, partitions=5, slurm={"cpus": 1, "setup": f"[ -e data/late* ] || ({meddle})"}
-    )
+    slurm = {"cpus": 1, "setup": f"if mkdir first; then {meddle}; fi"}
+    project.recipe({"web": web}, blends=blends, partitions=5, slurm=slurm)
     expected = project.published_from_nothing()
     said = project.cli("run", "--slurm")
     assert said.code == 0, said.err
