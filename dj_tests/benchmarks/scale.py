@@ -6,7 +6,7 @@ Dagster. Of the surveys, which look for stale work between the rounds, only the 
 counts the requests. Dagster's history is in SQLite, where a cluster has Postgres.
 
 10,000 pieces make over 100,000 objects, which MinIO takes minutes to write. `on_a_disk` is the quick form: the
-same Jobs in fewer partitions, without the requests.
+Jobs for the new file alone, in fewer partitions, without the requests.
 """
 
 import json
@@ -33,7 +33,7 @@ from dj_tests.benchmarks.measuring import timed
 from dj_tests.benchmarks.plain_s3 import PlainS3, allow_unsigned_requests
 from dj_tests.buckets import REQUEST_KINDS, minio, requests_to_minio
 from dj_tests.project import Project
-from dj_tests.watcher import Watcher, one_a_run
+from dj_tests.watcher import Watcher, build, one_a_run
 
 SETTINGS = {"spread_merges": True, "watch": {"settle": 0}}
 MAX_TICKS = 40
@@ -153,7 +153,10 @@ def _measure_each_size(folder, location):
                 deployment = Deployment(project, f"{location}/{count}", instance, helpers)
                 for title, numbers in {"first run": range(count), "one new file": [count]}.items():
                     deployment.add_files(numbers)
-                    _print_costs(f"{count:,} pieces, {title}", deployment.catch_up(), is_url(location))
+                    if title == "first run" and not is_url(location):
+                        build(project)
+                    else:
+                        _print_costs(f"{count:,} pieces, {title}", deployment.catch_up(), is_url(location))
                     assert deployment.published_samples() == tiny_pieces.distinct_documents(numbers[-1] + 1)
 
 
