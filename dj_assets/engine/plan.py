@@ -117,7 +117,7 @@ class Plan:
     # Results.
 
     def result(self, step: Step, unit: Unit = None) -> Result | None:
-        """Return one stored result, or None if it is stale."""
+        """Return one stored result, or None if it is stale. A piece is looked up with the rest of its partition."""
         if unit and unit not in self._results[step] and isinstance(step, PieceStep):
             self._look_up(step, self.pieces(step, [unit.partition_key]))
         results = self._results[step]

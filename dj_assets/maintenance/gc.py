@@ -141,7 +141,7 @@ def _files_of_next_run(plan: Plan) -> tuple[set[str], dict[str, str]]:
 
 
 def _files_of_fresh_results(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
-    """The records do not name them all, since a result whose record is lost stays fresh while a manifest has it."""
+    """Yield the files of these steps' fresh results, also of those whose record is lost and that a manifest has."""
     for step in steps:
         for result in filter(None, plan.results(step).values()):
             yield from (blob.path for blob in result.blobs())
