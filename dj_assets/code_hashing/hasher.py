@@ -10,6 +10,7 @@ import copyreg
 import enum
 import functools
 import inspect
+import logging
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import (
@@ -323,7 +324,8 @@ class _Hasher:
 
     def _hash_pickled(self, value: Any) -> str:
         """Hash what `pickle` would store of an object."""
-        cls = type(value)
+        # A logger is pickled as its name, whatever class a library has set for all loggers, as Dagster's servers do.
+        cls = logging.Logger if isinstance(value, logging.Logger) else type(value)
         if is_library_module(cls.__module__) and cls.__module__.partition(".")[0] not in DATA_PACKAGES:
             return self._unhashable(value)
         try:

@@ -1,10 +1,12 @@
 """The hash of a function or class that is in memory: what changes it, and what does not."""
 
+import logging
 import re
 import sys
 from types import ModuleType
 
 import pytest
+import structlog
 
 from dj_assets.code_hashing.hasher import hash_code
 from dj_assets.settings import RecipeError
@@ -136,6 +138,19 @@ def test_it_is_the_same_in_every_process(project):
     second = project.shell("python", "script.py", env={"PYTHONHASHSEED": "2"})
     assert first.code == 0, first.err
     assert first.out == second.out
+
+
+def test_a_logger_has_the_same_hash_after_dagster_has_set_up_logging(hash_of, monkeypatch):
+    def hash_with_a_new_logger():
+        monkeypatch.delitem(logging.root.manager.loggerDict, "mine", raising=False)
+        return hash_of(), type(logging.getLogger("mine"))
+
+    monkeypatch.setattr(logging, "_loggerClass", logging.Logger)
+    plain_hash, plain_class = hash_with_a_new_logger()
+    structlog.stdlib.LoggerFactory()  # Dagster's servers make one, which sets the class of every later logger.
+    later_hash, later_class = hash_with_a_new_logger()
+    assert later_class is not plain_class
+    assert later_hash == plain_hash
 
 
 WITH_LOCK = """
