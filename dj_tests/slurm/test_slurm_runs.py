@@ -208,6 +208,15 @@ def test_preempted_tasks_go_on_from_their_finished_pieces(project, cluster):
     assert project.published() == project.published_from_nothing()
 
 
+@pytest.fixture
+def children_get_sighup():
+    """A child inherits an ignored signal, as under `nohup`, but not a handler."""
+    previous = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, previous)
+
+
+@pytest.mark.usefixtures("children_get_sighup")
 @pytest.mark.parametrize(
     ("command", "number"),
     [
