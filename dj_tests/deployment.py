@@ -95,12 +95,13 @@ class Node(ExitStack):
         for job in self.cluster.get("jobs").get("items", ()):
             if (name := job["metadata"]["name"]) not in self.jobs:
                 self._start(name, job["spec"]["template"])
-        self.most_at_once = max(self.most_at_once, len(self.running))
         for name, process in list(self.running.items()):
             if process.poll() is not None:
                 assert process.returncode == 0 or name == self.hung
                 self.cluster.set_status(name, active=0, **{"failed" if process.returncode else "succeeded": 1})
                 del self.running[name]
+        # Only now, since a Job may have ended and its successor appeared between two calls.
+        self.most_at_once = max(self.most_at_once, len(self.running))
 
     def run_until_published(self, bucket):
         wait_until(lambda: self.attend() or (bucket.exists(f"{OUTPUT}/web.yaml") and not self.running), 600, pause=1)
