@@ -1,12 +1,12 @@
 """Stands in for the daemon: ticks the real sensor on a real instance, and runs what it asks for in this process."""
 
-import time
 import warnings
 from typing import NamedTuple
 
 import dagster as dg
 
 from dj_assets import build_definitions
+from dj_tests.settling import let_files_settle
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -19,7 +19,7 @@ class Ran(NamedTuple):
 
 
 def build(project):
-    time.sleep(0.06)  # The hash of a file that is newer than this is not kept.
+    let_files_settle()
     project.build()
 
 

@@ -16,9 +16,9 @@ from dj_assets.graph import launch
 from dj_assets.pipeline import build_pipelines, load_recipe
 from dj_assets.stages.ingest.step import IngestStep
 from dj_assets.stages.shards.step import ShardsStep
-from dj_resources.storage.disk import FINE_TICK_NS
 from dj_tests.assets.ui.agreement import assert_agreement
 from dj_tests.project import docs
+from dj_tests.settling import let_files_settle
 
 WAIT_SECONDS = 60
 ONLY_FOR_DAGSTER = {
@@ -33,7 +33,7 @@ def web(project):
     project.write("data/a.jsonl", docs("a", 20))
     project.write("data/b.jsonl", docs("a", 5) + docs("b", 5))
     project.dataset(filter=[{"length": {"min_chars": 20}}], dedup="exact")
-    time.sleep(2 * FINE_TICK_NS / 1e9)  # Files that have only just been written get no head start.
+    let_files_settle()
     return project
 
 
@@ -98,7 +98,7 @@ def test_work_for_a_later_dagster_run_is_reported_once_as_computed(web, monkeypa
 
 def test_a_failure_before_dagster_fails_its_run_and_the_other_files_go_on(web, monkeypatch):
     web.write("data/c.jsonl", [{"body": "no text"}])
-    time.sleep(2 * FINE_TICK_NS / 1e9)
+    let_files_settle()
     hold_dagster_back(monkeypatch, until=IngestStep)
     said = web.cli("run")
     assert said.code == 2 and said.err.count('data/c.jsonl: no field "text"') == 1

@@ -1,7 +1,6 @@
 """Spread merges and mixed shards under the sensor and under a backfill, with a run for each partition."""
 
 import logging
-import time
 
 import dagster as dg
 import pytest
@@ -11,6 +10,7 @@ from dagster._daemon.backfill import execute_backfill_iteration
 
 from dj_tests.assets.ui.agreement import stale_by_status
 from dj_tests.project import docs
+from dj_tests.settling import let_files_settle
 from dj_tests.watcher import Watcher, one_a_run
 
 SOURCE = {"path": "data", "pack_under": 0}
@@ -28,7 +28,7 @@ DATASETS = {
 def instance(project):
     for name in ("mon/a", "mon/b", "tue/c"):
         project.write(f"data/{name}.jsonl", docs(name, 3) + docs("all", 2))
-    time.sleep(0.06)  # A merge of files that are newer than this leaves no note for the Jobs after it.
+    let_files_settle()
     with dg.instance_for_test(QUEUE) as instance:
         yield instance
 

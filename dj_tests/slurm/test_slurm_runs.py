@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -21,6 +20,7 @@ from dj_tests.assets.ui.agreement import BROKEN, assert_agreement
 from dj_tests.buckets import KEY
 from dj_tests.project import BIN, Project, docs
 from dj_tests.servers import need_programs, wait_until
+from dj_tests.settling import let_files_settle
 from dj_tests.slurm.cluster import MAX_ARRAY_SIZE, PROGRAMS, slurm_cluster
 
 OWN_CODE = """
@@ -105,7 +105,7 @@ def test_it_publishes_what_a_local_run_does_and_then_queues_only_what_changed(pr
     slurm = {"cpus": 1, "time": "10", "max_tasks": 2, "steps": {"filter": {"cpus": 2, "memory": "1GiB"}}}
     blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": 1}]}}}
     project.recipe({"web": web}, blends=blends, partitions=5, slurm=slurm)
-    time.sleep(0.06)  # The hash of a file that is newer than this is not kept, so the next run would submit it again.
+    let_files_settle()
 
     said = project.cli("run", "--slurm", "--json")
     assert said.code == 0, said.err

@@ -2,16 +2,16 @@
 
 import json
 import shutil
-import time
 
 import pytest
 
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import IncompleteStep, run_step
 from dj_assets.pipeline import build_pipelines
-from dj_resources.storage.disk import FINE_TICK_NS, DiskFolder
+from dj_resources.storage.disk import DiskFolder
 from dj_tests.buckets import requests_to_minio
 from dj_tests.project import docs
+from dj_tests.settling import let_files_settle
 
 SOURCE = {"path": "data", "pack_under": 0}
 
@@ -28,7 +28,7 @@ def run_job(project, stages, partition):
 
 
 def wait_for_files_to_settle():
-    time.sleep(1.2 * FINE_TICK_NS / 1e9)
+    let_files_settle()
 
 
 @pytest.fixture
