@@ -27,16 +27,12 @@ def run_job(project, stages, partition):
     return {step.stage: run_step(plan, step, [partition], Progress()) for step in steps}
 
 
-def wait_for_files_to_settle():
-    let_files_settle()
-
-
 @pytest.fixture
 def built(project):
     for number in range(16):
         project.write(f"data/{number}.jsonl", rows_of(number))
     project.recipe({"web": {"source": SOURCE, "dedup": "exact"}}, partitions=3)
-    wait_for_files_to_settle()
+    let_files_settle()
     project.build()
     return project
 
@@ -117,7 +113,7 @@ def test_a_job_does_not_go_by_the_note_of_a_stale_merge(built, change):
         built.recipe({"web": {"source": SOURCE, "dedup": "near"}}, partitions=3)
     else:
         built.write("data/new.jsonl" if change == "new file" else "data/0.jsonl", docs(5, 2))
-    wait_for_files_to_settle()
+    let_files_settle()
     for partition in range(3):
         run_job(built, ["ingest", "dedup_summary"], partition)
     for partition in range(3):
@@ -130,7 +126,7 @@ def test_a_job_sees_that_the_media_of_another_partition_changed(project):
         project.write(f"data/{number}.jsonl", [{"text": f"Photo {number}.", "image": f"{number}.png"}])
         project.write(f"data/{number}.png", b"\x89PNG\r\n\x1a\n" + bytes([number]))
     project.recipe({"web": {"source": SOURCE | {"path": "data/*.jsonl"}, "dedup": "exact"}}, partitions=2)
-    wait_for_files_to_settle()
+    let_files_settle()
     project.build()
     project.write("data/0.png", b"\x89PNG\r\n\x1a\nother")
     for partition in range(2):
