@@ -88,6 +88,8 @@ class Step(ABC):
     """Whether each of its partitions reads all partitions of the steps in `deps`, and not just the same one."""
     models: tuple[str, ...] = ()
     """The recipe's names for the language models that it calls."""
+    measures_images: bool = False
+    """Whether it keeps a cache of what it measured of images, which later steps read too. See `image_cache.py`."""
     preconditions: tuple[DatasetStep, ...] = ()
     """Steps without an asset that fail if the whole dataset is invalid. They run first, once their inputs exist."""
     postconditions: tuple[DatasetStep, ...] = ()

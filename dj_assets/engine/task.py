@@ -19,7 +19,7 @@ from dj_assets.engine.shared_memory import SharedMemory
 from dj_assets.io.memory_limit import MemoryLimit
 from dj_assets.store.blobs import BlobWriter
 from dj_assets.store.records import Result, Table
-from dj_assets.store.tables import TableWriter, read_table
+from dj_assets.store.tables import RowDigest, TableWriter, read_table
 from dj_resources.compute import MIN_BATCH_BYTES
 from dj_resources.storage import is_url
 
@@ -134,6 +134,10 @@ class TaskContext(ExitStack):
         if table not in self._writers:
             self._writers[table] = self.enter_context(TableWriter(self.output, self._compresses_text_in(table)))
         self._writers[table].write(batch)
+
+    def digest_so_far(self, table: str) -> RowDigest:
+        """Return a copy of the digest of the rows that have been written to a table."""
+        return self._writers[table].digest_so_far() if table in self._writers else RowDigest()
 
     def _compresses_text_in(self, table: str) -> bool:
         """Return whether to compress one of the result's tables, if it holds text.

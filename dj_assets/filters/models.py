@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field, NonNegativeFloat
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
     from dj_assets.filters.base import Signals
     from dj_assets.text.documents import Documents
+
+MAX_LABELS = 20
+"""The most labels that a message lists."""
 
 
 class _ModelFilter(BatchFilter):
@@ -84,13 +88,24 @@ class Classifier(_ModelFilter):
     def prepare(self, supplies: Supplies) -> None:
         source, revision = supplies.model("model")
         scorer = ClassScorer(source, revision, self.tokens, supplies.compute)
-        if self.label in scorer.labels:
-            scorer.label_index = scorer.labels.index(self.label)
-        elif self.label:
-            raise RecipeError(unknown_name_message("label of this model", self.label, scorer.labels), "label")
-        elif len(scorer.labels) > 1:
-            raise RecipeError(f"the model has the labels {quoted(scorer.labels)}. Set label to the one to score.")
+        scorer.label_index = choose_label(self.label, scorer.labels)
         self._scorer = scorer
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(score=(self.min_score, self.max_score))
+
+
+def choose_label(label: str | None, labels: list[str]) -> int:
+    """Return the position of the label that the setting `label` names. A model with one output needs none."""
+    if label in labels:
+        return labels.index(label)
+    if label:
+        if len(labels) > MAX_LABELS:  # A model of objects has a thousand, with names such as "tabby, tabby cat".
+            containing = [other for other in labels if label.lower() in other.lower()]
+            labels = containing[:MAX_LABELS] or get_close_matches(label, labels, MAX_LABELS, cutoff=0)
+        raise RecipeError(unknown_name_message("label of this model", label, labels), "label")
+    if len(labels) > 1:
+        more = f" and {len(labels) - MAX_LABELS:,} more" if len(labels) > MAX_LABELS else ""
+        shown_labels = quoted(labels[:MAX_LABELS]) + more
+        raise RecipeError(f"the model has the labels {shown_labels}. Set label to the one to score.")
+    return 0

@@ -6,6 +6,7 @@ from pydantic import create_model
 
 from dj_assets.filters.base import Rule
 from dj_assets.filters.conversations import ConversationFilter
+from dj_assets.filters.media import MediaRule
 from dj_assets.filters.on_role import OnRole, with_role_setting
 from dj_assets.settings import RecipeError
 from dj_assets.values import Text
@@ -21,7 +22,9 @@ class OnField(Rule):
 
 
 def can_aim(rule: type[Rule]) -> bool:
-    """Return False for a rule that has its own setting `field`, or that reads several parts of a row."""
+    """Return False for a rule that has its own setting `field`, or that reads several parts of a row or no text."""
+    if issubclass(rule, MediaRule):
+        return rule.reads_text
     return "field" not in rule.model_fields and not rule.needs_pairs and not issubclass(rule, ConversationFilter)
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, create_model
 from dj_assets.filters.base import BatchFilter, Rule
 from dj_assets.filters.conversations import ConversationFilter
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.media import MediaRule
 from dj_assets.settings import RecipeError, Settings
 from dj_assets.values import StringList
 
@@ -54,7 +55,7 @@ class FilterOnRole(OnRole):
 
 def can_aim_at_role(rule: type[Rule]) -> bool:
     """Return False for a rule that has its own setting `role`, or that does not work on one text."""
-    reads_one_text = not (rule.needs_pairs or issubclass(rule, FieldFilter | ConversationFilter))
+    reads_one_text = not (rule.needs_pairs or issubclass(rule, FieldFilter | ConversationFilter | MediaRule))
     return reads_one_text and "role" not in rule.model_fields
 
 

@@ -16,6 +16,7 @@ RECORD_COPIES = 6
 TEXT_COPIES = 20
 """For a text that is filtered, tokenized, shuffled or exported."""
 MEDIA_COPIES = 3
+DECODED_IMAGE_COPIES = 4
 ARROW_BATCH_COPIES = 3
 PARQUET_PAGE_COPIES = 2
 PARSED_JSON_COPIES = 12

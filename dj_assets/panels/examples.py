@@ -21,12 +21,15 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.fields.tables import describe_row
+from dj_assets.media.files import files_by_row
+from dj_assets.media.thumbnails import Thumbnail, make_thumbnail
 from dj_assets.panels.reading import fresh_results, read_frames, sampling_scores
 from dj_assets.store.records import Table
 from dj_assets.store.tables import RowCursor, read_table
 
 MAX_TEXT_CHARS = 20_000
 """An example holds only this much of each text."""
+MAX_THUMBNAILS = 4
 BYTES_SEARCHED = 1 << 30
 """`Examples.pieces_to_search` picks pieces with about this many bytes of rows."""
 TEXT_COLUMNS = ("text", "query", "response", "_passage", "_raw", "_reply")
@@ -51,6 +54,9 @@ class Example:
     """The start of each of `TEXT_COLUMNS` that has a value in the row."""
     lengths: dict[str, int] = field(default_factory=dict)
     """The full length of each of those texts, in characters."""
+    thumbnails: list[Thumbnail] = field(default_factory=list)
+    """One for each of its first few images."""
+    image_count: int = 0
 
 
 class _Request(NamedTuple):
@@ -73,6 +79,7 @@ class Examples:
         self._plan = plan
         self._output = plan.store.output
         self._requests: dict[tuple[PieceStep, Piece, str], list[_Request]] = defaultdict(list)
+        self._thumbnails: dict[bytes, Thumbnail] = {}
 
     def request(self, step: PieceStep, piece: Piece, table: str, position: int, value: object = None) -> Example:
         """Return an example that will hold the row at this position, from 0, of one of a step's tables.
@@ -116,11 +123,20 @@ class Examples:
             table = self._plan.require_result(step, piece).table(table_name)
             for example, row in self._read_requested_rows(table, requests):
                 _fill_in(example, piece, _with_columns_as_text(row, step))
+                self._add_thumbnails(example, row)
                 source = _source_document(step, piece, _document_key(row))
                 by_source_piece[source.step, source.piece].append((source.key, example))
         for (step, piece), keyed_examples in by_source_piece.items():
             self._number_lines(step, piece, keyed_examples)
         self._requests.clear()
+
+    def _add_thumbnails(self, example: Example, row: pl.DataFrame) -> None:
+        [files] = files_by_row(to_batch(row), "image")
+        example.image_count = len(files)
+        for file in files[:MAX_THUMBNAILS]:
+            if file.digest not in self._thumbnails:
+                self._thumbnails[file.digest] = make_thumbnail(file, self._plan.resources.compute)
+            example.thumbnails.append(self._thumbnails[file.digest])
 
     def _read_requested_rows(
         self, table: Table, requests: Sequence[_Request]

@@ -1,4 +1,7 @@
-"""Fills the templates. Every value is escaped on its way in, and none goes into a style, a script or a URL."""
+"""Fills the templates. Every value is escaped on its way in, and none goes into a style, a script or a URL.
+
+The one exception is the base64 of a thumbnail, which is a `data:` URL.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

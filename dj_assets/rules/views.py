@@ -10,11 +10,13 @@ from dj_assets.columnar import arrays
 from dj_assets.fields.reading import JSON_COLUMNS, read_field
 from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.media import MediaRule
 from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.filters.on_role import aimed_roles, joins_turns
 from dj_assets.rows.schema import RowSchema, is_within
 from dj_assets.rows.turns import has_role, list_turns, numbered_chats, texts_of_roles
 from dj_assets.rules.bound_rule import BoundRule
+from dj_assets.rules.media_views import BatchMedia
 from dj_assets.rules.role_counts import DOCUMENTS_KEY, RoleUse, role_key
 from dj_assets.rules.turn_signals import TurnDocuments
 from dj_assets.text.documents import Documents
@@ -25,10 +27,18 @@ class RowViews:
     """The `Documents` that filters measure. Those that read the same text share one, and so the work on that text."""
 
     def __init__(
-        self, rows: pl.DataFrame, uncleaned: pl.DataFrame | None = None, cleaners: Sequence[Rule] = ()
+        self,
+        rows: pl.DataFrame,
+        uncleaned: pl.DataFrame | None = None,
+        cleaners: Sequence[Rule] = (),
+        media: BatchMedia | None = None,
     ) -> None:
-        """If `cleaners` have run in this step, `uncleaned` has the rows as they were before."""
+        """If `cleaners` have run in this step, `uncleaned` has the rows as they were before.
+
+        Without `media`, those are taken from the rows.
+        """
         self._rows = rows
+        self._media = media
         self._uncleaned = uncleaned
         self._cleaned_fields = [field for field in map(aimed_field, cleaners) if field]
         self._docs_by_field: dict[str | None, Documents] = {}
@@ -38,7 +48,7 @@ class RowViews:
     def documents_for(self, bound_filter: BoundRule) -> Documents:
         """Return the rows with the rule's field as their text, which is empty where a row lacks the field.
 
-        A rule that is aimed at a role gets that role's texts.
+        A rule that is aimed at a role gets that role's texts, and one that reads media gets their files.
         """
         rule = bound_filter.rule
         if roles := aimed_roles(rule):
@@ -49,6 +59,9 @@ class RowViews:
         if field not in self._docs_by_field:
             rows = self._rows.with_columns(text=self.values(field).fill_null("")) if field else self._unmasked_rows()
             self._docs_by_field[field] = Documents(rows)
+        if isinstance(rule, MediaRule):
+            media = self._media or BatchMedia(arrays.to_batch(self._rows), bound_filter.compute)
+            return media.documents_for(rule, self._docs_by_field[field].frame)
         return self._docs_by_field[field]
 
     def documents_of_roles(self, roles: tuple[str, ...], joined: bool, compute: Compute) -> TurnDocuments:

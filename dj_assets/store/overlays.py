@@ -34,6 +34,8 @@ def apply_overlay(batch: pa.RecordBatch, additions: pa.RecordBatch) -> pa.Record
     The column `_fields`, which has a JSON object for each row, is extended and not replaced. Its value in `additions`
     is the members to append, such as `"score":3`. Where a member had to be replaced, it is the whole new object.
 
+    The column `_media` is replaced only where it is not empty in `additions`.
+
     The two columns `<name>/edits` and `<name>/inserted` change the column `<name>`, as `edits.py` describes.
     """
     columns = dict(zip(additions.schema.names, additions.columns, strict=True))
@@ -42,11 +44,20 @@ def apply_overlay(batch: pa.RecordBatch, additions: pa.RecordBatch) -> pa.Record
     if "_fields" in columns:
         objects = append_members(pl.Series(batch["_fields"]), pl.Series(columns["_fields"]))
         columns["_fields"] = arrays.to_array(objects)
+    if "_media" in columns:
+        columns["_media"] = _unless_empty(columns["_media"], batch["_media"])
     for name in batch.schema.names:
         if name + EDITS_SUFFIX in columns:
             edits = Edits(columns.pop(name + EDITS_SUFFIX), columns.pop(name + INSERTED_SUFFIX))
             columns[name] = apply_edits(batch[name], edits)
     return arrays.with_columns(batch, **columns)
+
+
+def _unless_empty(values: pa.Array, fallbacks: pa.Array) -> pa.Array:
+    if not arrays.lengths(values).any():
+        return fallbacks
+    pairs = zip(arrays.value_views(values), arrays.value_views(fallbacks), strict=True)
+    return arrays.from_bytes([bytes(value or fallback) for value, fallback in pairs])
 
 
 def append_members(objects: pl.Series, members: pl.Series) -> pl.Series:

@@ -71,6 +71,13 @@ class RowDigest:
             values = arrays.to_numpy(array)
             self._hashes[f"{name}/{values.dtype.str}"].update(values.data)
 
+    def copy(self) -> "RowDigest":
+        copy = RowDigest()
+        copy.rows = self.rows
+        copy._hashes.update({name: part.copy() for name, part in self._hashes.items()})
+        copy._value_counts.update(self._value_counts)
+        return copy
+
     def hexdigest(self) -> str:
         column_names = list(self._value_counts)
         return hash_json([column_names, {name: part.hexdigest() for name, part in self._hashes.items()}])
@@ -101,6 +108,9 @@ class TableWriter:
             self._append(pa.ipc.open_stream(self._small_stream, options=READ_OPTIONS).read_next_batch())
             self._small_stream = None
         self._append(batch)
+
+    def digest_so_far(self) -> RowDigest:
+        return self._digest.copy()
 
     def _append(self, batch: pa.RecordBatch) -> None:
         if self._blob is None:
@@ -158,14 +168,19 @@ class SubsetWriter:
             return Table()
         if self._digest.rows == parent.rows:
             return parent
-        already_skipped = _read_skip_list(self._folder, parent.skip)
-        dropped_indexes = np.flatnonzero(~np.concatenate(self._keep_masks))
-        # A row's position in the stream is its index in the parent, plus the rows before it that the parent skips.
-        parent_rows_before_skip = already_skipped - np.arange(len(already_skipped))
-        dropped_positions = dropped_indexes + np.searchsorted(parent_rows_before_skip, dropped_indexes, "right")
-        skip_list = np.union1d(already_skipped, dropped_positions).astype(SKIP_LIST_DTYPE)
-        skip = put_work_blob(self._folder, skip_list.tobytes(), ".skip")
-        return parent._replace(digest=self._digest.hexdigest(), rows=self._digest.rows, skip=skip)
+        return subset_of(self._folder, parent, np.concatenate(self._keep_masks), self._digest)
+
+
+def subset_of(folder: Folder, parent: Table, keep: arrays.NumpyArray, digest: RowDigest) -> Table:
+    """Return the table of the parent's rows where the mask is true. `digest` is that of those rows."""
+    already_skipped = _read_skip_list(folder, parent.skip)
+    dropped_indexes = np.flatnonzero(~keep)
+    # A row's position in the stream is its index in the parent, plus the rows before it that the parent skips.
+    parent_rows_before_skip = already_skipped - np.arange(len(already_skipped))
+    dropped_positions = dropped_indexes + np.searchsorted(parent_rows_before_skip, dropped_indexes, "right")
+    skip_list = np.union1d(already_skipped, dropped_positions).astype(SKIP_LIST_DTYPE)
+    skip = put_work_blob(folder, skip_list.tobytes(), ".skip") if len(skip_list) else None
+    return parent._replace(digest=digest.hexdigest(), rows=digest.rows, skip=skip)
 
 
 class OverlayWriter(TableWriter):

@@ -13,7 +13,8 @@ class EntailmentScorer(PretrainedModel):
     auto_class = "AutoModelForSequenceClassification"
     description = f'an inference model with the label "{ENTAILMENT_LABEL}"'
 
-    def _is_trained_for_task(self, config: Any) -> bool:
+    def _is_trained_for_task(self, model: Any) -> bool:
+        config = model.config
         return _entailment_index(config) is not None
 
     def score(self, premises: Sequence[str], claims: Sequence[str]) -> list[float]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, ClassVar, Literal
 
@@ -14,44 +15,37 @@ CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 8192
 
 
-class PretrainedModel:
-    """A model and its tokenizer on one device. Creating one loads the weights. Threads may share it.
+class LoadedModel:
+    """A model on one device. Creating one loads the weights. Threads may share it.
 
-    `source` is a folder or a name on the model hub. `tokens` is the most that the model reads at once, and is lowered
-    to the model's own limit where that is less.
+    `source` is a folder or a name on the model hub.
     """
 
     auto_class: ClassVar[str]
     """The name of the transformers class that loads the model."""
     description: ClassVar[str]
     """What error messages call this kind of model."""
+    optional_weights: ClassVar[tuple[str, ...]] = ()
+    """How the names of the weights begin that it can do without."""
 
-    def __init__(self, source: str, revision: str | None, tokens: int, compute: Compute) -> None:
+    def __init__(self, source: str, revision: str | None, compute: Compute) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
         self._source = source
         self._compute = compute
         self._device = compute.torch_devices()[0]
-        self._batch_tokens = CPU_BATCH_TOKENS if self._device == "cpu" else ACCELERATOR_BATCH_TOKENS
         self._lock = threading.Lock()  # torch spreads one batch over all cores by itself, so threads take turns.
-        try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                source, revision=revision, padding_side="right"
-            )
+        with self._loading():
             model, loading_info = getattr(transformers, self.auto_class).from_pretrained(
                 source, revision=revision, dtype=compute.torch_dtype(), output_loading_info=True
             )
-        except (OSError, ValueError) as error:
-            raise UserError(f"{source} did not load as {self.description}: {str(error).splitlines()[0]}") from error
         # transformers fills missing weights with random numbers, which would give meaningless scores.
-        if loading_info["missing_keys"] or not self._is_trained_for_task(model.config):
+        missing_weights = loading_info["missing_keys"]
+        lacks_weights = not all(name.startswith(self.optional_weights) for name in missing_weights)
+        if lacks_weights or not self._is_trained_for_task(model):
             raise UserError(f"{source} was not trained as {self.description}. Name a model that was.")
-
-        # Batches need a padding token, and many causal models define none.
-        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
-        if getattr(model.config, "pad_token_id", None) is None:
-            model.config.pad_token_id = self._tokenizer.pad_token_id
+        self._lacks_optional_weights = bool(missing_weights)
 
         try:
             self._model = model.to(self._device).eval()
@@ -59,12 +53,49 @@ class PretrainedModel:
             if not is_out_of_memory(error):
                 raise
             raise UserError(f"{source} does not fit in the memory of {self._device}. Name a smaller model.") from None
-        context_length = getattr(model.config, "max_position_embeddings", tokens)
-        self._max_tokens = min(tokens, context_length, self._tokenizer.model_max_length)
 
-    def _is_trained_for_task(self, config: Any) -> bool:
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        """Report a failure to load a part of the model. What transformers would warn of is checked here instead."""
+        import transformers
+
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
+        try:
+            yield
+        except (ImportError, OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(f"{self._source} did not load as {self.description}: {cause}") from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+
+    def _is_trained_for_task(self, model: Any) -> bool:
         """Return False for a model that has all the right weights, but was trained to do something else."""
         return True
+
+
+class PretrainedModel(LoadedModel):
+    """A model of texts, with its tokenizer.
+
+    `tokens` is the most that the model reads at once, and is lowered to the model's own limit where that is less.
+    """
+
+    def __init__(self, source: str, revision: str | None, tokens: int, compute: Compute) -> None:
+        import transformers
+
+        super().__init__(source, revision, compute)
+        self._batch_tokens = CPU_BATCH_TOKENS if self._device == "cpu" else ACCELERATOR_BATCH_TOKENS
+        with self._loading():
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                source, revision=revision, padding_side="right"
+            )
+        config = self._model.config
+        # Batches need a padding token, and many causal models define none.
+        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
+        if getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = self._tokenizer.pad_token_id
+        context_length = getattr(config, "max_position_embeddings", tokens)
+        self._max_tokens = min(tokens, context_length, self._tokenizer.model_max_length)
 
     def _pad_batch(self, encoded: Any, indexes: list[int]) -> Any:
         """Return some rows of the tokenizer's output as tensors on the model's device."""

@@ -48,9 +48,9 @@ class PerplexityScorer(Scorer):
     auto_class = "AutoModelForCausalLM"
     description = "a causal language model"
 
-    def _is_trained_for_task(self, config: Any) -> bool:
+    def _is_trained_for_task(self, model: Any) -> bool:
         # A masked model such as BERT loads as a causal one with no weights missing.
-        return not any("MaskedLM" in name for name in config.architectures or ())
+        return not any("MaskedLM" in name for name in model.config.architectures or ())
 
     def _encode(self, texts: list[str], **options: Any) -> list[list[int]]:
         rows = super()._encode(texts, add_special_tokens=False)
@@ -88,16 +88,23 @@ class ClassScorer(Scorer):
 
     @property
     def labels(self) -> list[str]:
-        return [label for _, label in sorted(self._model.config.id2label.items())]
+        return labels_of(self._model)
 
     def _score_batch(self, inputs: Any) -> Any:
-        logits = self._model(**inputs).logits.float()
-        require_finite(logits, self._model)
-        problem_type = self._model.config.problem_type
-        if problem_type == "multi_label_classification":
-            scores = logits.sigmoid()
-        elif problem_type == "regression" or len(self.labels) == 1:
-            scores = logits
-        else:
-            scores = logits.softmax(-1)
-        return scores[:, self.label_index]
+        return class_scores(self._model, self._model(**inputs).logits)[:, self.label_index]
+
+
+def labels_of(classifier: Any) -> list[str]:
+    return [label for _, label in sorted(classifier.config.id2label.items())]
+
+
+def class_scores(classifier: Any, logits: Any) -> Any:
+    """Return each row's probability for each label, or the raw outputs of a regression model."""
+    logits = logits.float()
+    require_finite(logits, classifier)
+    problem_type = classifier.config.problem_type
+    if problem_type == "multi_label_classification":
+        return logits.sigmoid()
+    if problem_type == "regression" or len(classifier.config.id2label) == 1:
+        return logits
+    return logits.softmax(-1)

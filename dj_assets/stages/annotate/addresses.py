@@ -1,7 +1,7 @@
 """Says where each scorer's values for a piece's rows are stored.
 
-A scorer that is slow and reads one text has its values stored by those texts. They are then reused after an earlier
-step has changed other fields.
+A scorer that is slow and reads one text, or the media, has its values stored by those. They are then reused after an
+earlier step has changed other fields.
 """
 
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,7 @@ from dj_assets.columnar import arrays
 from dj_assets.engine.task import TaskContext
 from dj_assets.fields.reading import read_field
 from dj_assets.filters import RULES
+from dj_assets.filters.media import MediaRule
 from dj_assets.functions.config import UserFunction
 from dj_assets.stages.annotate.config import Scorer, field_read_by, roles_read_by
 from dj_assets.store.hashing import hash_json
@@ -30,6 +31,9 @@ def value_addresses(
     digests: dict[str | None, str] = {None: rows.digest}
     addresses = {}
     for field, scorer in scorers.items():
+        if isinstance(scorer, MediaRule) and scorer.costly:
+            addresses[field] = (VALUES_FOLDER, hash_json([_hash_media(task.read(rows), scorer), identities[field]]))
+            continue
         text_field = _only_text_read(scorer)
         if text_field and text_field not in digests:
             digests[text_field] = _hash_field(task.read(rows), text_field)
@@ -52,4 +56,14 @@ def _hash_field(batches: Iterable[pa.RecordBatch], name: str) -> str:
     digest = RowDigest()
     for batch in batches:
         digest.update(arrays.to_batch(read_field(batch, name).to_frame("value")))
+    return digest.hexdigest()
+
+
+def _hash_media(batches: Iterable[pa.RecordBatch], rule: MediaRule) -> str:
+    digest = RowDigest()
+    for batch in batches:
+        columns = {name: batch[name] for name in batch.schema.names if name == "_media"}
+        if rule.reads_text:
+            columns["text"] = arrays.to_array(read_field(batch, field_read_by(rule) or "text"))
+        digest.update(pa.record_batch(columns or {"_key": batch["_key"]}))
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ValidationInfo
 
 from dj_assets.fields.names import NewField
 from dj_assets.filters import BatchFilter, Rule
+from dj_assets.filters.images import ResizeImages
 from dj_assets.filters.on_field import aimed_field, with_aim_settings
 from dj_assets.filters.on_role import FilterOnRole, aimed_roles
 from dj_assets.functions.config import UserFunction, user_function
@@ -28,6 +29,11 @@ def roles_read_by(scorer: Scorer) -> tuple[str, ...]:
     return scorer.aimed_roles if isinstance(scorer, UserFunction) else aimed_roles(scorer)
 
 
+def without_files_key(field: str) -> str:
+    """Return the name of the count of rows that have no media for a field's filter to read."""
+    return f"without files/{field}"
+
+
 def _is_users_function(name: str, folder: Path) -> bool:
     if not is_import_path(name):
         return False
@@ -43,7 +49,7 @@ def _parse_scorer(entry: Any, info: ValidationInfo) -> Settings:
         if _is_users_function(name, folder):
             return user_function(name, folder, settings, inputs=("text", "row", "texts", "frame"))
         rule = find_rule(name, folder)
-        if not issubclass(rule, BatchFilter):
+        if not issubclass(rule, BatchFilter) or rule is ResizeImages:
             raise RecipeError(f"{name} is a cleaner, which measures nothing. List it in a filter step.")
         return with_aim_settings(rule, settings)
 

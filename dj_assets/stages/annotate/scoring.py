@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
+from dj_assets.engine.image_cache import open_image_cache
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.row_locations import locate_in_batch
@@ -20,18 +21,23 @@ from dj_assets.engine.task import TaskContext
 from dj_assets.fields.editing import fields_overlay, to_json
 from dj_assets.fields.reading import read_field
 from dj_assets.filters.lists import leave_room_for_lists
+from dj_assets.filters.media import MediaRule
 from dj_assets.filters.on_field import aimed_field
 from dj_assets.filters.on_role import joins_turns
 from dj_assets.functions.calling import Caller
 from dj_assets.functions.config import UserFunction
 from dj_assets.functions.inputs import in_fixed_batches, schema_of, visible_rows
+from dj_assets.media.documents import MediaDocuments
 from dj_assets.rows.chats import first_dialogue, first_with_chat_field
 from dj_assets.rows.schema import ALL_CHAT_FIELDS, CHAT_FIELDS
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import compute_signals
+from dj_assets.rules.media_views import BatchMedia
 from dj_assets.rules.role_counts import RoleUse
 from dj_assets.rules.turn_signals import TurnDocuments
 from dj_assets.rules.views import RowViews
+from dj_assets.stages.annotate.config import without_files_key
+from dj_assets.stages.annotate.file_values import values_of_files
 from dj_assets.stages.annotate.function_values import APPLY_BY_INPUT
 from dj_assets.stages.annotate.turn_values import TurnValueGatherer, turn_batches, values_of_rows
 from dj_assets.store.records import Result, Table, load_result, save_result
@@ -57,6 +63,7 @@ class PieceScoring:
         self._piece = piece
         self._addresses = addresses
         self._role_uses = role_uses
+        self._image_cache = open_image_cache(task, step, piece)
         self._tables: dict[str, Table] = {}
         for field, address in addresses.items():
             if stored := load_result(task.output, *address):
@@ -75,16 +82,17 @@ class PieceScoring:
         writers = {field: task.enter_context(TableWriter(task.output)) for field in unmeasured}
         overlay = task.enter_context(OverlayWriter(task.output))
         work = self._with_stored_values(list(unmeasured.values()))
-        role_counts = Counter[str]()
-        for batch, values, additions, counts in task.map(partial(self._score_batch, unmeasured), work):
-            role_counts += counts
+        total_counts = Counter[str]()
+        for batch, values, additions, counts in task.map(partial(self._score_batch, filters), work):
+            total_counts += counts
             for field, writer in writers.items():
                 writer.write(_values_batch(values[field]))
             overlay.add(batch, additions)
         for field, writer in writers.items():
             self._store(field, writer.finish())
+        self._image_cache.save()
 
-        task.result.facts = dict(sorted(role_counts.items()))
+        task.result.facts = dict(sorted(total_counts.items()))
         task.result.tables["rows"] = overlay.finish_over(input_rows)
         task.result.tables |= {f"values/{field}": self._tables[field] for field in self._addresses}
 
@@ -121,17 +129,22 @@ class PieceScoring:
     def _score_batch(
         self, filters: Mapping[str, BoundRule], batch_with_values: tuple[pa.RecordBatch, Values]
     ) -> tuple[pa.RecordBatch, Values, pa.RecordBatch, Counter[str]]:
-        """Return the batch, the values of all fields, the batch's part of the overlay, and its counts of roles."""
+        """Return the batch, the values of all fields, the batch's part of the overlay, and its counts."""
         batch, values = batch_with_values
-        role_counts = Counter[str]()
-        if filters or self._role_uses:
+        unmeasured = {field: bound_filter for field, bound_filter in filters.items() if field not in values}
+        media = BatchMedia(batch, self._task.compute, [each.rule for each in unmeasured.values()], self._image_cache)
+        counts = Counter[str]()
+        for field, bound_filter in filters.items():
+            if isinstance(bound_filter.rule, MediaRule):
+                counts[without_files_key(field)] = media.count_rows_without_files(bound_filter.rule)
+        if unmeasured or self._role_uses:
             without_media = batch.select([name for name in batch.schema.names if name != "_media"])
-            views = RowViews(arrays.to_frame(without_media))
-            values |= {field: _signals_as_json(bound_filter, views) for field, bound_filter in filters.items()}
-            role_counts = views.count_roles(self._role_uses, self._task.compute)
+            views = RowViews(arrays.to_frame(without_media), media=media)
+            values |= {field: _signals_as_json(bound_filter, views) for field, bound_filter in unmeasured.items()}
+            counts += views.count_roles(self._role_uses, self._task.compute)
         in_order = {field: values[field] for field in self._addresses}
         additions = arrays.to_batch(fields_overlay(pl.Series(batch["_fields"]), in_order).to_frame())
-        return batch, values, additions, role_counts
+        return batch, values, additions, counts
 
     # Functions.
 
@@ -165,6 +178,8 @@ def _values_batch(values: pl.Series) -> pa.RecordBatch:
 def _signals_as_json(bound_filter: BoundRule, views: RowViews) -> pl.Series:
     """Return a filter's one signal as a plain value, or its several as an object. A missing field gives null."""
     docs = views.documents_for(bound_filter)
+    if isinstance(docs, MediaDocuments):
+        return values_of_files(bound_filter, docs)
     if isinstance(docs, TurnDocuments):
         values = _measure_as_json(bound_filter, docs.flat) if docs.frame.height else pl.Series(dtype=pl.String)
         return values_of_rows(values, docs.texts, len(docs.text_counts), joined=joins_turns(bound_filter.rule))

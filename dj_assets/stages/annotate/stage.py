@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.filters.field import FieldFilter
+from dj_assets.filters.media import MediaFilter, find_missing_library
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
 from dj_assets.settings import RecipeError
 from dj_assets.stages.annotate.config import AnnotateSetting, Scorer, field_read_by, roles_read_by
@@ -45,7 +46,8 @@ class AnnotateStage(Stage[dict[str, Scorer]]):
         fields = rows.fields.adding(self.config)
         for field, scorer in self.config.items():
             # With a role, the field may also have a member for each answer of a preference row.
-            if scorer.name in RULES and isinstance(scorer, BatchFilter) and not roles_read_by(scorer):
+            is_open = roles_read_by(scorer) or (isinstance(scorer, MediaFilter) and scorer.combine == "list")
+            if scorer.name in RULES and isinstance(scorer, BatchFilter) and not is_open:
                 fields = fields.adding_closed(field, scorer.several_signals)
         return rows.as_text().with_fields(fields)
 
@@ -64,6 +66,8 @@ class AnnotateStage(Stage[dict[str, Scorer]]):
                 yield ModelReference(getattr(rule, setting), place, getattr(rule, "parameters", {}))
 
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        for field, rule in self._rules.items():
+            yield from find_missing_library(rule, self.key, field)
         for field in self.config:
             if field in context.rows.columns or field == "messages":
                 yield RecipeError("this is a part of the row itself. Choose another name.", self.key, field)

@@ -11,16 +11,18 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.pieces import Piece
+from dj_assets.engine.image_cache import image_cache_records
+from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep
 from dj_assets.filters import BatchFilter
+from dj_assets.filters.media import MediaRule, reads_images
 from dj_assets.filters.on_role import name_with_roles
 from dj_assets.functions.config import UserFunction
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
 from dj_assets.rules.role_counts import RoleUse, role_uses, role_warnings
-from dj_assets.stages.annotate.config import Scorer, roles_read_by
+from dj_assets.stages.annotate.config import Scorer, roles_read_by, without_files_key
 from dj_assets.store.records import Result
 from dj_assets.tracing.step import ExplainingStep
 
@@ -35,7 +37,7 @@ class AnnotateStep(PanelStep, ExplainingStep):
     """Scores each row, and keeps the scores as fields. It drops nothing, and copies no text.
 
     Beside `rows`, its result has a table `values/<field>` for each field, with each row's `value` as JSON. Its
-    facts are the counts of `rules/role_counts.py`.
+    facts are the counts of `rules/role_counts.py` and of `without_files_key`.
     """
 
     stage = "annotate"
@@ -49,6 +51,7 @@ class AnnotateStep(PanelStep, ExplainingStep):
         self.filters = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, BatchFilter)}
         self.functions = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, UserFunction)}
         self.models = tuple(getattr(rule, setting) for rule in self.filters.values() for setting in rule.asks)
+        self.measures_images = any(map(reads_images, self.filters.values()))
         self.role_uses = role_uses(self.filters.values())
         self.role_uses += [RoleUse(each.name, each.aimed_roles) for each in self.functions.values() if each.aimed_roles]
 
@@ -107,12 +110,17 @@ class AnnotateStep(PanelStep, ExplainingStep):
         filters = self.bound_filters(task.context, task.report_progress)
         PieceScoring(task, self, piece, addresses, self.role_uses).write(filters, self.functions)
 
+    def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
+        return image_cache_records(self, unit)
+
     def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
         counts = sum((Counter(result.facts_as(dict[str, int])) for result in results), Counter[str]())
         row_count = sum(result.rows for result in results)
         about_roles = role_warnings(self.role_uses, counts, row_count, "they get no value")
         warnings = [f"{self.name}: {warning}" for warning in about_roles]
         for field, rule in self.filters.items():
+            if isinstance(rule, MediaRule) and row_count and counts[without_files_key(field)] == row_count:
+                warnings.append(f'{self.name}: no row has {rule.describe_files()} for "{field}". See source.media.')
             if thresholds := rule.model_fields_set & rule.thresholds():
                 warnings.append(
                     f'{self.name}: annotate drops nothing, so {min(thresholds)} has no effect on "{field}".'

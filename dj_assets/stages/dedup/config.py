@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from dj_assets.media.extras import Extra
 from dj_assets.recipe.named_settings import NamedSettings, parse_named
 from dj_assets.settings import KeyPath, RecipeError, Settings, unknown_name_message
 from dj_assets.values import Pattern, StringList, Text
@@ -16,6 +17,10 @@ MAX_SIMHASH_BANDS = 256
 """The most searches that SimHash may take. There is one band, and one search, for each choice of `distance` blocks."""
 SIMILARITY_STEPS = 1000
 """How many similarities between 0 and 1 are tried to judge a choice of bands and rows."""
+DEFAULT_EMBEDDERS = {
+    "text": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "image": "facebook/dinov2-small",
+}
 
 
 class DedupConfig(NamedSettings):
@@ -31,6 +36,11 @@ class DedupConfig(NamedSettings):
     per: StringList = ()
     """Only rows that have the same value of this field, or of each of these fields, are compared with one another.
     Rows that lack the field form one more group."""
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        """The extras of dj-assets that the method needs."""
+        return ()
 
     def compared_fields(self) -> list[tuple[str, KeyPath]]:
         """Return each field that decides which rows match, with the setting that names it."""
@@ -192,6 +202,72 @@ class Simhash(NgramConfig):
         return self
 
 
+class Image(DocumentConfig):
+    """Two rows match if their images look the same, whatever their size, format and compression."""
+
+    name = "image"
+
+    distance: Annotated[NonNegativeInt, Field(le=12)] = 6
+    """The perceptual hashes of two images that match differ in at most this many of 64 bits."""
+    match: Literal["all", "any"] = "all"
+    """Rows that have several images match if `all` of those do, in order, or if `any` image of one matches any of
+    the other."""
+    parts: StringList = ()
+    """Only the images in the parts that have these names, such as `jpg`, are compared."""
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        return ("images",)
+
+    @model_validator(mode="after")
+    def _check_settings_for_text(self) -> Self:
+        _refuse_settings(self, {"field", "ignore"}, "texts")
+        return self
+
+
+class Semantic(DocumentConfig):
+    """A row is dropped if the cosine of its embedding and that of an earlier row that is kept reaches a threshold."""
+
+    name = "semantic"
+
+    of: Literal["text", "image"] = "text"
+    """What is embedded. A row that has several images gets the mean of their embeddings."""
+    threshold: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """Rows match from this cosine on. Changing it embeds nothing again."""
+    model: Text | None = None
+    """The model's name on the Hugging Face Hub, or its folder. The default is
+    `sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2` for text, and `facebook/dinov2-small` for images."""
+    revision: Text | None = None
+    """The model's revision on the Hub."""
+    tokens: Annotated[int, Field(ge=8)] = 512
+    """About this many of a text's first tokens are read. If the model takes fewer at once, it embeds them in parts,
+    which are averaged."""
+    parts: StringList = ()
+    """Only the images in the parts that have these names, such as `jpg`, are embedded."""
+
+    @property
+    def model_name(self) -> str:
+        return self.model or DEFAULT_EMBEDDERS[self.of]
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        return ("semantic", "images") if self.of == "image" else ("semantic",)
+
+    @model_validator(mode="after")
+    def _check_settings_fit_content(self) -> Self:
+        if self.of == "image":
+            _refuse_settings(self, {"field", "ignore", "tokens"}, "texts")
+        else:
+            _refuse_settings(self, {"parts"}, "images")
+        return self
+
+
+def _refuse_settings(config: DedupConfig, names: set[str], content: str) -> None:
+    fields = type(config).model_fields
+    if given := [name for name in sorted(names) if getattr(config, name) != fields[name].default]:
+        raise RecipeError(f"this applies only where {content} are compared. Remove it.", given[0])
+
+
 class Lines(DedupConfig):
     """Removes every line that is a copy of an earlier one, in any document. Blank lines always stay."""
 
@@ -207,7 +283,7 @@ class Lines(DedupConfig):
     """If true, white space at both ends of a line is ignored."""
 
 
-METHODS = {method.name: method for method in (Exact, Near, Simhash, Lines)}
+METHODS = {method.name: method for method in (Exact, Near, Simhash, Image, Semantic, Lines)}
 
 
 def _find_method(name: str) -> type[DedupConfig]:

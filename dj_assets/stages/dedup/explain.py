@@ -25,7 +25,7 @@ def explain_dedup(row: TracedRow, config: DocumentConfig) -> Event:
     event = basic_event(row)
     if row.kept:
         _add_duplicates(event, row, config)
-    elif row.rejected:
+    elif row.rejected and row.rejected.get("_duplicate_of"):
         _add_survivor(event, row.rejected)
     if not row.kept or event.fields["duplicates"]:
         _add_deciding_fields(event, row, config)
@@ -71,3 +71,5 @@ def _add_survivor(event: Event, reject: StoredRow) -> None:
     if other_dataset := reject.get("_duplicate_in"):
         event.fields["duplicate_in"] = other_dataset
         event.headline += f" in {other_dataset}"
+    if similarity := reject.get("_similarity"):
+        event.add_value("similarity", similarity)

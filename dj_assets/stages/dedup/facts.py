@@ -2,11 +2,22 @@
 
 from typing_extensions import TypedDict
 
+UNREADABLE = "unreadable"
+"""The table of a summary that lists the rows whose images cannot be read."""
+
 
 class SignatureFacts(TypedDict):
     files: list[tuple[int, int]]
     """The id of each file that has rows in the piece, and its number of rows, in the order of the rows. For the method
     `lines`, it is the number of lines."""
+
+
+class PartialSignatureFacts(SignatureFacts):
+    compared: int
+    """How many rows have something to compare."""
+    with_several_images: int
+    unknown_to_model: int
+    """How many rows have a text in a script that the model does not know."""
 
 
 class RankFacts(TypedDict):

@@ -59,15 +59,15 @@ def compute_signatures(
         texts = read_field(batch, config.field, schema).fill_null("").alias("text")
     else:
         texts = pl.Series("text", batch["text"])
-    texts = _without_ignored(config, texts)
+    texts = without_ignored(config, texts)
     if config.field:
-        columns["has_value"] = arrays.to_array(~texts.str.strip_chars(PYTHON_SPACES).is_in(BLANK_VALUES))
+        columns["has_value"] = arrays.to_array(has_value(texts))
     signatures = _signatures_of_texts(config, texts)
     if not config.field and not isinstance(config, Exact) and arrays.has_content(batch, "_chat"):
         signatures = _with_signatures_of_exchanges(config, batch, signatures)
     bands, check = signatures
     if not config.field and arrays.has_content(batch, "_media"):
-        bands = bands ^ _hash_media(batch["_media"])[:, None]  # One caption under two images makes no duplicate.
+        bands = bands ^ hash_media(batch["_media"])[:, None]  # One caption under two images makes no duplicate.
     if config.per:
         bands = bands ^ hash_groups(batch, config.per, schema)[:, :1]
     columns["bands"] = arrays.from_numpy(bands)
@@ -76,7 +76,11 @@ def compute_signatures(
     return arrays.with_columns(batch.select(["_key", "_file"]), **columns)
 
 
-def _without_ignored(config: DocumentConfig, texts: pl.Series) -> pl.Series:
+def has_value(texts: pl.Series) -> pl.Series:
+    return ~texts.str.strip_chars(PYTHON_SPACES).is_in(BLANK_VALUES)
+
+
+def without_ignored(config: DocumentConfig, texts: pl.Series) -> pl.Series:
     return texts.str.replace_all(config.ignore, "") if config.ignore else texts
 
 
@@ -90,7 +94,7 @@ def _with_signatures_of_exchanges(config: DocumentConfig, batch: pa.RecordBatch,
     if len(positions) == 0:
         return whole
     texts = pl.Series("text", [exchanges_transcript(decode_chat(chat)) for chat in chats.gather(positions)])
-    exchanges = _signatures_of_texts(config, _without_ignored(config, texts))
+    exchanges = _signatures_of_texts(config, without_ignored(config, texts))
     # Where the two bands are equal, this leaves the band as it is, so that it can match that of any other row.
     bands = whole.bands.copy()
     bands[positions] += (exchanges.bands - bands[positions]) * HASH_FACTOR
@@ -110,7 +114,7 @@ def _signatures_of_texts(config: DocumentConfig, texts: pl.Series) -> _Signature
     return _simhash_signatures(config, texts)
 
 
-def _hash_media(media: pa.Array) -> NumpyArray:
+def hash_media(media: pa.Array) -> NumpyArray:
     """Return a hash of each row's media, or 0 for a row that has none."""
     contents = map(without_inferred_mark, arrays.value_views(media))
     hashes = [xxhash.xxh3_64_intdigest(content) & HASH_MASK if content else 0 for content in contents]

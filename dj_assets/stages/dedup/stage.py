@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dj_assets.engine.step import PieceStep, Step
+from dj_assets.media.extras import describe_missing, is_installed
 from dj_assets.rows.schema import RowKind, RowSchema
 from dj_assets.settings import RecipeError
 from dj_assets.stages.base import (
@@ -16,13 +17,21 @@ from dj_assets.stages.base import (
     ValidationContext,
     needs_text,
 )
-from dj_assets.stages.dedup.config import DedupConfig, DedupSetting, DocumentConfig, Lines
+from dj_assets.stages.dedup.config import DedupConfig, DedupSetting, DocumentConfig, Image, Lines, Semantic
+from dj_assets.stages.dedup.images.step import ImageAgainstStep, ImageSummaryStep
 from dj_assets.stages.dedup.lines.merge_step import LineMergeStep
 from dj_assets.stages.dedup.lines.spread_steps import SpreadLineMergeStep
 from dj_assets.stages.dedup.lines.step import LineAgainstStep, LineDedupStep, LineSummaryStep
+from dj_assets.stages.dedup.semantic.step import EmbeddingAgainstStep, EmbeddingStep, SemanticMergeStep
 from dj_assets.stages.dedup.spread_steps import SpreadDedupMergeStep
 from dj_assets.stages.dedup.step import DedupAgainstStep, DedupMergeStep, DedupStep, DedupSummaryStep
 from dj_assets.stages.field_presence import FieldPresenceStep
+
+SUMMARY_CLASSES: dict[str, tuple[type[DedupSummaryStep], type[DedupSummaryStep]]] = {
+    Image.name: (ImageSummaryStep, ImageAgainstStep),
+    Semantic.name: (EmbeddingStep, EmbeddingAgainstStep),
+}
+"""The steps that summarize a dataset's own rows and those of `against`, for the methods that have their own."""
 
 
 class DedupStage(Stage[DedupConfig]):
@@ -58,6 +67,9 @@ class DedupStage(Stage[DedupConfig]):
         return [DatasetReference(other, (self.key,)) for other in self._against]
 
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        for extra in self.config.extras:
+            if not is_installed(extra):
+                yield RecipeError(describe_missing(extra), self.key, self.config.name)
         if isinstance(self.config, Lines) and context.rows.has_pairs:
             yield RecipeError("lines leaves question-answer pairs whole. Use exact or near.", self.key)
         for other in self._against:
@@ -79,10 +91,13 @@ class DedupStage(Stage[DedupConfig]):
     def _build_for_documents(self, context: BuildContext, config: DocumentConfig) -> Step:
         recipe_file = context.recipe_file
         name = context.dataset
-        summary = DedupSummaryStep(recipe_file, name, context.rows, config)
-        against = [DedupAgainstStep(recipe_file, name, context.kept[other], config) for other in self._against]
+        summary_class, against_class = SUMMARY_CLASSES.get(config.name, (DedupSummaryStep, DedupAgainstStep))
+        summary = summary_class(recipe_file, name, context.rows, config)
+        against = [against_class(recipe_file, name, context.kept[other], config) for other in self._against]
         self._require_compared_fields(against)
         merge_class = SpreadDedupMergeStep if recipe_file.recipe.spread_merges else DedupMergeStep
+        if isinstance(config, Semantic):
+            merge_class = SemanticMergeStep
         return DedupStep(recipe_file, name, context.rows, merge_class(recipe_file, name, summary, against))
 
     def _build_for_lines(self, context: BuildContext, config: Lines) -> Step:

@@ -22,8 +22,8 @@ from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import DatasetStep, PieceStep
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
-from dj_assets.stages.dedup.config import DedupConfig, DocumentConfig, Exact, KeepConfig, Simhash
-from dj_assets.stages.dedup.facts import RankFacts, SignatureFacts
+from dj_assets.stages.dedup.config import DedupConfig, DocumentConfig, Exact, Image, KeepConfig, Semantic, Simhash
+from dj_assets.stages.dedup.facts import UNREADABLE, PartialSignatureFacts, RankFacts, SignatureFacts
 from dj_assets.stages.dedup.merge.cache import Cache, MergeCaches
 from dj_assets.stages.dedup.merge.pieces import is_small, signed_pieces
 from dj_assets.store.records import Result, Table
@@ -73,7 +73,7 @@ class SummaryStep(PieceStep, Generic[Config]):
 class DedupSummaryStep(SummaryStep[DocumentConfig]):
     """Gives each document a signature."""
 
-    facts_type = SignatureFacts
+    facts_type: ClassVar[Any] = SignatureFacts
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         import polars as pl
@@ -91,6 +91,17 @@ class DedupSummaryStep(SummaryStep[DocumentConfig]):
             for run in pl.Series(signatures["_file"]).rle():
                 rows_by_file[run["value"]] += run["len"]
         task.result.facts = SignatureFacts(files=list(rows_by_file.items()))
+
+    def describe_lack_of_images(self, results: Sequence[Result]) -> list[str]:
+        """Return the warnings of a method that compares images, about those that are missing or cannot be read."""
+        other = self.upstream.name
+        unreadable = sum(result.table(UNREADABLE).rows for result in results)
+        if unreadable and self.is_against:
+            return [f'{self.name}: {unreadable:,} of the rows of "{other}" have an image that cannot be read.']
+        compared = sum(result.facts_as(PartialSignatureFacts)["compared"] for result in results)
+        if any(result.rows for result in results) and not compared and not unreadable:
+            return [f'{self.name}: no row of "{other}" has an image to compare. See source.media.']
+        return []
 
 
 class DedupAgainstStep(DedupSummaryStep):
@@ -178,8 +189,8 @@ class DedupMergeStep(MergeStep[DocumentConfig]):
 
     @property
     def _max_distance(self) -> int:
-        """How many bits two signatures may differ in. Only SimHash's need not be equal."""
-        return self.config.distance if isinstance(self.config, Simhash) else 0
+        """How many bits two signatures may differ in."""
+        return self.config.distance if isinstance(self.config, Simhash | Image) else 0
 
     def fingerprint_settings(self) -> Any:
         return [[step.kind for step in (*self.summaries, *self._rank_steps)], self._max_distance]
@@ -230,6 +241,7 @@ class DedupStep(PanelStep, ExplainingStep):
     """Sets aside each duplicate, with the key of its survivor."""
 
     stage = "dedup"
+    facts_type = dict[str, int]
     recipe_keys = ("dedup",)
     asset_kinds = ("polars",)
 
@@ -240,13 +252,15 @@ class DedupStep(PanelStep, ExplainingStep):
 
     @property
     def reject_columns(self) -> tuple[str, ...]:
-        return ("_duplicate_of",)
+        return ("_duplicate_of", "_similarity") if isinstance(self.config, Semantic) else ("_duplicate_of",)
 
     def present_reject(self, reject: dict[str, Any]) -> dict[str, Any]:
-        return {"_duplicate_of": reject["_duplicate_of"]} | super().present_reject(reject)
+        return {name: reject[name] for name in self.reject_columns} | super().present_reject(reject)
 
     @property
     def _reason(self) -> str:
+        if isinstance(self.config, Semantic):
+            return "semantic duplicate"
         return "duplicate" if isinstance(self.config, Exact) else "near duplicate"
 
     def fingerprint_settings(self) -> str:
@@ -255,15 +269,34 @@ class DedupStep(PanelStep, ExplainingStep):
     def _duplicates(self, context: StepContext, piece: Piece) -> Table:
         return context.results.require(self.merge).table(piece.name)
 
+    def _unreadable(self, context: StepContext, piece: Piece) -> Table:
+        if not isinstance(self.config, Image | Semantic):
+            return Table()
+        return context.results.require(self.merge.summary, piece).table(UNREADABLE)
+
     def fingerprint_inputs(self, context: StepContext, piece: Piece) -> Any:
         # Only this piece's part of the merge counts, so that a new duplicate elsewhere does not redo the piece.
-        return [super().fingerprint_inputs(context, piece), self._duplicates(context, piece).digest]
+        inputs = [super().fingerprint_inputs(context, piece), self._duplicates(context, piece).digest]
+        unreadable = self._unreadable(context, piece)
+        return [*inputs, unreadable.digest, bool(self.config.against)] if unreadable.rows else inputs
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.dedup.duplicates import drop_duplicates
 
         rows = task.context.results.require(self.upstream, piece).table()
-        drop_duplicates(task, rows, self._duplicates(task.context, piece), self._reason)
+        duplicates = self._duplicates(task.context, piece)
+        columns = list(self.reject_columns)
+        if self.config.against:
+            columns.insert(1, "_duplicate_in")
+        drop_duplicates(task, rows, duplicates, self._unreadable(task.context, piece), self._reason, columns)
+
+    def warnings(self, context: StepContext, results: list[Result]) -> list[str]:
+        count = sum(result.facts_as(dict[str, int]).get(UNREADABLE, 0) for result in results)
+        if count == 0:
+            return []
+        command = self.recipe_file.show_command(self.name, self.stage, rejected=True)
+        cause = f"{self.stage} set aside {count:,} of the rows for an image that cannot be read"
+        return [f"{self.name}: {cause}. See: {command}"]
 
     def read_panel(self, context: PanelContext) -> Panel | None:
         from dj_assets.stages.dedup.report.panel import read_dedup_panel

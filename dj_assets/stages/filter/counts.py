@@ -12,10 +12,10 @@ from dj_assets.store.records import Result
 FilterFacts = dict[str, int]
 """Counts under the keys that `count_key` gives, and those of `rules/role_counts.py`. A count of zero is left out."""
 
-CountName = Literal["dropped", "unspaced", "unscored", "with field"]
+CountName = Literal["dropped", "unspaced", "unscored", "with field", "without files"]
 """`dropped` counts the rows that a rule dropped, and `unspaced` those of them that are in a script without spaces.
 `unscored` counts those that a judge gave no score. `with field` counts the rows that have the field that the rule
-reads."""
+reads, and `without files` those that have no media of its kind."""
 
 
 def count_key(name: CountName, rule_index: int) -> str:

@@ -12,14 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dj_assets.columnar.arrays import to_batch
+from dj_assets.columnar.arrays import to_batch, to_frame
+from dj_assets.filters.images import ResizeImages
+from dj_assets.filters.media import NO_PROBLEM, PROBLEM
 from dj_assets.filters.on_field import aimed_field
 from dj_assets.filters.on_role import aimed_roles, describe_rule
+from dj_assets.media.documents import MediaDocuments
+from dj_assets.media.files import MediaFile, files_by_row
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.rules.measuring import decide, measure
+from dj_assets.rules.media_views import BatchMedia
 from dj_assets.rules.turn_signals import TurnDocuments, flatten
 from dj_assets.rules.views import RowViews, TableViews
 from dj_assets.stages.filter.cleaning import clean
+from dj_assets.stages.filter.media_cleaning import resize_images
 from dj_assets.stages.filter.passes import CleaningPass, MeasuringPass, Pass
 from dj_assets.text.documents import Documents
 from dj_assets.tracing.event import Event, basic_event, format_value
@@ -61,8 +67,13 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
     for rule_pass in passes:
         if isinstance(rule_pass, CleaningPass):
             for cleaner in rule_pass.cleaners:
-                cleaned = clean(cleaner, frame, has_pairs=has_pairs)
-                yield _cleaner_event(cleaner, frame, cleaned)
+                if isinstance(cleaner.rule, ResizeImages):
+                    media = BatchMedia(to_batch(frame), cleaner.compute)
+                    cleaned = to_frame(resize_images(cleaner.rule, media.rows, media.decoder))
+                    yield _resizing_event(cleaner, frame, cleaned)
+                else:
+                    cleaned = clean(cleaner, frame, has_pairs=has_pairs)
+                    yield _cleaner_event(cleaner, frame, cleaned)
                 frame = cleaned
         else:
             docs = _documents_of(row, rule_pass, frame)
@@ -71,6 +82,9 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
             failed = [name for name, passes_check in checks.items() if not passes_check[0]]
             if isinstance(docs, TurnDocuments):
                 yield _turns_event(rule_pass.filter, docs, signals, failed)
+            elif isinstance(docs, MediaDocuments):
+                if failed or not isinstance(rule_pass.filter.rule, ResizeImages):
+                    yield _files_event(rule_pass.filter, docs, signals, failed)
             else:
                 yield _filter_event(rule_pass.filter, signals, failed)
             if failed:
@@ -134,6 +148,43 @@ def _turns_event(bound_filter: BoundRule, docs: TurnDocuments, signals: pl.DataF
     all_values = turn_signals.fill_nan(None).to_dict(as_series=False)
     fields = {"rule": rule.name, "role": aimed_roles(rule), "signals": all_values, "failed": failed, "turns": turns}
     return _RuleEvent(fields, lines or [f"{describe_rule(rule)}: the row has no such text, so it passes"])
+
+
+def _resizing_event(cleaner: BoundRule, row: pl.DataFrame, cleaned_row: pl.DataFrame) -> _RuleEvent:
+    from dj_assets.media.image_header import upright_size
+
+    def describe(file: MediaFile) -> str:
+        width, height = upright_size(file)
+        return f"{file.name}, {width:,} × {height:,} in {len(file.content):,} bytes"
+
+    name = cleaner.rule.name
+    [files], [new_files] = (files_by_row(to_batch(each), "image") for each in (row, cleaned_row))
+    lines = [
+        f"{name}: changed {describe(old)}, to {describe(new)}"
+        for old, new in zip(files, new_files, strict=True)
+        if old != new
+    ]
+    return _RuleEvent({"rule": name, "changed": bool(lines)}, lines or [f"{name}: no change"])
+
+
+def _files_event(bound_filter: BoundRule, docs: MediaDocuments, signals: pl.DataFrame, failed: list[str]) -> _RuleEvent:
+    """Return the event of a filter of media. It has a line for each file."""
+    name = bound_filter.rule.name
+    file_signals, _ = flatten(signals)
+    checks = decide(bound_filter, file_signals)
+    files = []
+    lines = []
+    for index, (file, values) in enumerate(zip(docs.files, file_signals.iter_rows(named=True), strict=True)):
+        file_failed = [check for check, passes_check in checks.items() if not passes_check[index]]
+        files.append({"part": file.name, "signals": values, "failed": file_failed})
+        label = f"{name} on {file.name}" if file.name else name
+        if values[PROBLEM] == NO_PROBLEM:
+            measured = {signal: value for signal, value in values.items() if signal != PROBLEM}
+            lines.append(f"{label}: {_describe(measured, file_failed) or 'it can be read'}")
+        else:
+            lines.append(f"{label}: {values[PROBLEM]} (fails)")
+    fields = {"rule": name, "signals": file_signals.to_dict(as_series=False), "failed": failed, "files": files}
+    return _RuleEvent(fields, lines or [f"{name}: the row has no such file, so it passes"])
 
 
 def _describe(values: dict[str, Any], failed: list[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, Rule
 from dj_assets.filters.field import FieldCondition, FieldFilter
+from dj_assets.filters.media import MediaRule, find_missing_library
 from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
 from dj_assets.rules.config import FilterSetting
@@ -43,12 +44,16 @@ class FilterStage(Stage[tuple[Rule, ...]]):
     def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
         rows = context.rows
         if not rows.is_table:
+            for index, rule in enumerate(self.config):
+                yield from find_missing_library(rule, self.key, index)
             return
         checked_fields = {use.name for use in self.field_uses()}
         for index, rule in enumerate(self.config):
             place = (self.key, index, rule.name)
             field = rule.field if isinstance(rule, FieldFilter) else text_column_of(rule)
-            if isinstance(rule, BatchCleaner):
+            if isinstance(rule, MediaRule):
+                yield RecipeError(f"{rule.name} reads media, and a table has none. Remove it.", *place)
+            elif isinstance(rule, BatchCleaner):
                 yield RecipeError(f"{rule.name} rewrites text, and a table has none. Remove it.", *place)
             elif field is None:
                 advice = "Give it a column under its setting field, or use the filter called field."

@@ -7,15 +7,18 @@ Both are *rules*. A filter measures *signals*, such as a row's length, and sets 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
+from dj_assets.engine.image_cache import image_cache_records, open_image_cache
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep, RuleDrops
 from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.lists import leave_room_for_lists
+from dj_assets.filters.media import MediaFilter, MediaRule, reads_images
 from dj_assets.filters.on_role import describe_rule
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
@@ -49,6 +52,7 @@ class FilterStep(PanelStep, ExplainingStep):
         self.rules = rules
         # A rule's `asks` lists its settings that name a language model, and its `models` those that name a torch one.
         self.models = tuple(getattr(rule, setting) for rule in rules for setting in rule.asks)
+        self.measures_images = any(map(reads_images, rules))
 
     @property
     def runs_torch(self) -> bool:
@@ -94,14 +98,15 @@ class FilterStep(PanelStep, ExplainingStep):
         batches = self.batches(task, piece) if schema.is_table else self.text_batches(task, piece)
         batches = with_room_for_texts(task, batches, piece, "filter")
         batches = leave_room_for_lists(batches, self.rules, task.compute)
-        run_rules(task, passes, rows, batches, schema)
+        run_rules(task, passes, rows, batches, schema, open_image_cache(task, self, piece))
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
         """Return the records of the stored signals and cleaned rows, which save measuring again for a new threshold."""
         input_result = context.results.find(self.upstream, unit)
-        if input_result is None:
-            return []
-        return [record_path(*rule_pass.address(input_result.table())) for rule_pass in self.passes(context)]
+        records = image_cache_records(self, unit)
+        if input_result is not None:
+            records += [record_path(*rule_pass.address(input_result.table())) for rule_pass in self.passes(context)]
+        return records
 
     def drops_by_rule(self, results: Sequence[Result]) -> list[RuleDrops]:
         counts = total_counts(results)
@@ -127,6 +132,7 @@ class FilterStep(PanelStep, ExplainingStep):
         counts = total_counts(results)
         row_count = sum(result.rows + result.rejected for result in results)
         warnings = list(role_warnings(role_uses(self.rules), counts, row_count, "they pass as they are"))
+        warnings += self._describe_missing_files(counts, row_count)
         for index, (rule, drops) in enumerate(zip(self.rules, self.drops_by_rule(results), strict=True)):
             _, rows_in, dropped = drops
             if rows_in == 0:
@@ -147,6 +153,23 @@ class FilterStep(PanelStep, ExplainingStep):
                     " To judge those fairly, set split: auto (for Data-Juicer, tokenization: true)."
                 )
         return [f"{self.name}: {warning}" for warning in warnings]
+
+    def _describe_missing_files(self, counts: Mapping[str, int], row_count: int) -> Iterator[str]:
+        """Warn once for each kind of media that rows lack, unless the recipe has said what becomes of those."""
+        rules_by_lack: dict[tuple[str, int], list[MediaRule]] = defaultdict(list)
+        for index, rule in enumerate(self.rules):
+            if isinstance(rule, MediaRule) and (count := counts[count_key("without files", index)]):
+                rules_by_lack[rule.describe_files(), count].append(rule)
+        for (files, count), rules in rules_by_lack.items():
+            names = " and ".join(dict.fromkeys(rule.name for rule in rules))
+            filters = [rule for rule in rules if isinstance(rule, MediaFilter)]
+            if count == row_count:
+                yield f"no row has {files} for {names} to read. See source.media."
+            elif filters and not any("keep_missing" in rule.model_fields_set for rule in filters):
+                yield (
+                    f"{count:,} of {row_count:,} rows lack {files}, and pass {names} as they are."
+                    " Set keep_missing to false to drop them, or to true to keep them without this warning."
+                )
 
     def _describe_missing_field(self, context: StepContext, results: list[Result], rule: FieldFilter) -> str:
         from dj_assets.fields.listing import describe_fields

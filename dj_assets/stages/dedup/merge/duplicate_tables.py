@@ -56,12 +56,18 @@ def write_duplicate_tables(
     is_rewritten[[piece for name, piece in index_by_name.items() if name not in tables]] = True
     if is_rewritten.any():
         batches = _rows_by_piece(task, index, pieces, survivors, is_rewritten, has_against)
-        new_tables = ((name, map(itemgetter(1), group)) for name, group in groupby(batches, itemgetter(0)))
-        if len(pieces) > MAX_UNBUNDLED_PIECES:
-            tables |= write_bundles(task.output, new_tables)
-        else:
-            tables |= {name: _write_table(task, table_batches) for name, table_batches in new_tables}
+        tables |= write_tables(task, batches, len(pieces))
     return Result(tables=tables, facts=DuplicateTableFacts(checksums=checksums))
+
+
+def write_tables(
+    task: TaskContext, batches: Iterator[tuple[str, pa.RecordBatch]], piece_count: int
+) -> dict[str, Table]:
+    """Write a table for each name. The batches of one table have to follow one another."""
+    tables = ((name, map(itemgetter(1), group)) for name, group in groupby(batches, itemgetter(0)))
+    if piece_count > MAX_UNBUNDLED_PIECES:
+        return write_bundles(task.output, tables)
+    return {name: _write_table(task, table_batches) for name, table_batches in tables}
 
 
 def _count_and_sum(index: Index, pieces: Sequence[SignedPiece], survivors: Survivors) -> tuple[NumpyArray, NumpyArray]:

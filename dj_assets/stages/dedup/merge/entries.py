@@ -29,6 +29,10 @@ class Entries:
 
     @classmethod
     def from_signatures(cls, batch: pa.RecordBatch, documents: NumpyArray) -> "Entries":
+        if pa.types.is_large_list(batch["bands"].type):  # Each document has any number of bands, each with a check.
+            bounds, bands = arrays.offsets_and_values(batch["bands"])
+            _, own_checks = arrays.offsets_and_values(batch["check"])
+            return cls(bands.view(np.uint64) * SPREADING_FACTOR, np.repeat(documents, np.diff(bounds)), own_checks)
         bands = arrays.to_numpy(batch["bands"]).view(np.uint64)
         band_count = bands.shape[1]
         checks = np.repeat(arrays.to_numpy(batch["check"]), band_count) if "check" in batch.schema.names else None
@@ -53,6 +57,11 @@ class Entries:
 
     def with_documents(self, documents: NumpyArray) -> "Entries":
         return Entries(self.bands, documents, self.checks)
+
+
+def bands_per_document(signatures: pa.RecordBatch) -> int:
+    """Return how many bands the documents of a batch have on average, and at least 1."""
+    return max(len(signatures["bands"].flatten()) // max(len(signatures), 1), 1)
 
 
 def take_joined(parts: list[Entries]) -> Entries:

@@ -16,7 +16,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.columnar.rebatch import join_small
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.merge.clusters import Clusters
-from dj_assets.stages.dedup.merge.entries import Entries, sorted_chunks
+from dj_assets.stages.dedup.merge.entries import Entries, bands_per_document, sorted_chunks
 from dj_assets.stages.dedup.merge.index import PARTS, Part, Segment, result_of_segments, segments_of
 from dj_assets.stages.dedup.merge.layout import GONE, Layout, Renumbering
 from dj_assets.stages.dedup.merge.pieces import SignedPiece, digest_of
@@ -98,7 +98,7 @@ class _SegmentWriter:
         expected_count = sum(int(file.block_rows.sum()) for file in band_files)
         if first_batch := next(signatures, None):
             new_count = sum(piece.signatures.rows for piece in self._new_pieces)
-            expected_count += new_count * first_batch["bands"].type.list_size
+            expected_count += new_count * bands_per_document(first_batch)
             signatures = chain([first_batch], signatures)
         entries = chain(self._new_entries(signatures, keys), self._older_entries())
         for chunk in sorted_chunks(self._task, entries, expected_count, self._without_copies):
@@ -115,7 +115,7 @@ class _SegmentWriter:
                 batch = arrays.filter_rows(batch, has_value)
                 documents = documents[has_value]
             max_entries = min(chunk_rows(self._task), MAX_SCAN_ROWS)
-            max_documents = max(max_entries // batch["bands"].type.list_size, 1)
+            max_documents = max(max_entries // bands_per_document(batch), 1)
             for start in range(0, len(batch), max_documents):
                 rows = slice(start, start + max_documents)
                 yield Entries.from_signatures(batch[rows], documents[rows])

@@ -22,7 +22,8 @@ from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import DatasetStep, Step
 from dj_assets.panels.examples import Example
 from dj_assets.panels.panel import Link, Panel, PanelContext
-from dj_assets.stages.dedup.config import DocumentConfig
+from dj_assets.stages.dedup.config import DocumentConfig, Image, Semantic
+from dj_assets.stages.dedup.facts import UNREADABLE
 from dj_assets.stages.dedup.report.differences import describe_differences
 from dj_assets.store.records import Table
 
@@ -87,6 +88,8 @@ def read_dedup_panel(
         "largest_clusters": list(largest.values()),
         "other_clusters": list(others.values()),
         "describe_differences": describe_differences,
+        "shows_differences": not isinstance(config, Image | Semantic),
+        "unreadable": sum(result.facts_as(dict[str, int]).get(UNREADABLE, 0) for result in context.results.values()),
     }
     return Panel(TEMPLATE, values, [Link(context.step.stage, context.element_id)])
 
@@ -180,12 +183,15 @@ def _request_duplicates(
     for piece, table in tables.items():
         for _, frame in context.read_frames(table):
             lacking_examples = [survivor for survivor, cluster in clusters.items() if _needs_examples(cluster)]
-            matches = frame.select(survivor_id, "position").filter(pl.col("survivor").is_in(lacking_examples))
+            similarity = pl.col("_similarity") if "_similarity" in frame.columns else pl.lit(None)
+            matches = frame.select(survivor_id, "position", similarity).filter(
+                pl.col("survivor").is_in(lacking_examples)
+            )
             first_matches = matches.group_by("survivor", maintain_order=True).head(DUPLICATES_SHOWN)
-            for survivor, position in first_matches.rows():
+            for survivor, position, value in first_matches.rows():
                 cluster = clusters[survivor]
                 if _needs_examples(cluster):
-                    example = context.examples.request(context.step.upstream, piece, "rows", position)
+                    example = context.examples.request(context.step.upstream, piece, "rows", position, value)
                     cluster.duplicate_examples.append(example)
 
 

@@ -15,6 +15,7 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.filters import BatchFilter
+from dj_assets.filters.media import MediaRule
 from dj_assets.filters.on_role import aimed_roles, describe_rule
 from dj_assets.panels.panel import FunnelPart, Link, Panel, PanelContext
 from dj_assets.rules.bound_rule import BoundRule
@@ -45,6 +46,10 @@ class FilterSummary:
     @property
     def is_by_turn(self) -> bool:
         return bool(aimed_roles(self.bound_filter.rule))
+
+    @property
+    def is_by_file(self) -> bool:
+        return isinstance(self.bound_filter.rule, MediaRule)
 
     @property
     def dropped(self) -> int:
@@ -167,7 +172,7 @@ def _run_checks(batch: SignalBatch, summaries: Sequence[FilterSummary]) -> tuple
             fails = is_measured & ~passes_by_check[chart.name] if chart.has_check else np.zeros(row_count, bool)
             fails_first = fails & (failed_checks == 0)
             values = signals[chart.name]
-            if summary.is_by_turn:
+            if summary.is_by_turn or summary.is_by_file:
                 values = weakest_turns(summary.bound_filter, signals, chart)
             checked_signals.append(_CheckedSignal(chart, values, fails, fails_first))
             failed_checks += fails

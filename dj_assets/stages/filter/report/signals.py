@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.filters.media import reads_images
 from dj_assets.panels.bins import MAX_NAMES, as_numbers
 from dj_assets.panels.examples import Example
 from dj_assets.panels.histogram import Histogram
@@ -39,6 +40,10 @@ class ExampleKind(StrEnum):
     NEAREST_DROPPED = "nearest dropped"
     NEAREST_KEPT = "nearest kept"
     DROPPED = "dropped"
+    KEPT = "kept"
+
+
+KINDS_WITH_THRESHOLDS = (ExampleKind.NEAREST_DROPPED, ExampleKind.NEAREST_KEPT, ExampleKind.DROPPED)
 
 
 class SignalChart(Histogram):
@@ -57,9 +62,11 @@ class SignalChart(Histogram):
         self.examples: dict[ExampleKind, list[Example]] = {}
         self._is_costly = bound_filter.as_filter.costly
         if self.thresholds:
-            self._shortlists = {kind: Shortlist(EXAMPLES_OF_EACH_KIND) for kind in ExampleKind}
+            self._shortlists = {kind: Shortlist(EXAMPLES_OF_EACH_KIND) for kind in KINDS_WITH_THRESHOLDS}
         else:
             self._shortlists = {ExampleKind.DROPPED: Shortlist(EXAMPLES_WITHOUT_THRESHOLDS)}
+            if reads_images(bound_filter.rule):
+                self._shortlists[ExampleKind.KEPT] = Shortlist(EXAMPLES_OF_EACH_KIND)
 
     def _use_number_bins_if_they_fit(self, bound_filter: BoundRule, sample: pl.DataFrame) -> None:
         values = sample[self.name]
@@ -102,6 +109,9 @@ class SignalChart(Histogram):
             self.count(values, outcomes)
         self.dropped += int(fails_first.sum())
         self._shortlists[ExampleKind.DROPPED].offer(batch, fails_first, batch.sampling_scores, values)
+        if ExampleKind.KEPT in self._shortlists:
+            is_kept = (batch.failed_checks == 0) & values.is_not_null().to_numpy()
+            self._shortlists[ExampleKind.KEPT].offer(batch, is_kept, batch.sampling_scores, values)
 
     def _offer_rows_near_thresholds(self, batch: BatchOutcome, values: pl.Series, fails_first: NumpyArray) -> None:
         numbers = as_numbers(values)
@@ -113,7 +123,7 @@ class SignalChart(Histogram):
         """Fill in `examples` once all rows are counted. A row on two shortlists is quoted only for the first."""
         requested = set()
         for kind, shortlist in self._shortlists.items():
-            table = "rows" if kind is ExampleKind.NEAREST_KEPT else "rejects"
+            table = "rows" if kind in (ExampleKind.NEAREST_KEPT, ExampleKind.KEPT) else "rejects"
             for candidate in shortlist.candidates:
                 row = (candidate.piece, table, candidate.position)
                 if row not in requested:

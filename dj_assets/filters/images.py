@@ -1,0 +1,149 @@
+"""The filters that look at an image without a model, and the cleaner that resizes one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dj_assets.filters.base import BatchCleaner, bounded
+from dj_assets.filters.media import MediaFilter, MediaRule
+from dj_assets.media.files import MediaFile
+from dj_assets.values import Size
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from dj_assets.media.decoding import ImageDecoder
+    from dj_assets.media.documents import MediaDocuments
+
+
+class ImageDecodes(MediaFilter):
+    """Keep rows whose images decode to their last frame, and are within the limit of pixels."""
+
+    name = "image_decodes"
+    kind = "image"
+    costly = True
+
+    def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
+        docs.decoder.measure(file)
+        return ()
+
+
+class ImageSize(MediaFilter):
+    """Keep rows by the sides, the shape and the bytes of their images, as they are shown. Only the header is read."""
+
+    name = "image_size"
+    kind = "image"
+    signal_types: ClassVar[Mapping[str, type]] = {
+        "width": int,
+        "height": int,
+        "short_side": int,
+        "long_side": int,
+        "aspect_ratio": float,
+        "bytes": int,
+    }
+    several_signals = tuple(signal_types)
+
+    min_side: PositiveInt | None = None
+    """Both sides have at least this many pixels."""
+    max_side: PositiveInt | None = None
+    """Both sides have at most this many pixels."""
+    min_width: PositiveInt | None = None
+    """The least width to keep."""
+    max_width: PositiveInt | None = None
+    """The greatest width to keep."""
+    min_height: PositiveInt | None = None
+    """The least height to keep."""
+    max_height: PositiveInt | None = None
+    """The greatest height to keep."""
+    min_aspect_ratio: PositiveFloat | None = None
+    """The lowest ratio of width to height. With 0.5, an image may be twice as tall as it is wide."""
+    max_aspect_ratio: PositiveFloat | None = None
+    """The highest ratio of width to height."""
+    min_bytes: Size | None = None
+    """The size of the smallest file to keep, such as `5KB`."""
+    max_bytes: Size | None = None
+    """The size of the largest file to keep."""
+
+    def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
+        from dj_assets.media.image_header import upright_size
+
+        width, height = upright_size(file)
+        return width, height, min(width, height), max(width, height), width / height, len(file.content)
+
+    def value_checks(self) -> Mapping[str, pl.Expr]:
+        return bounded(
+            width=(self.min_width, self.max_width),
+            height=(self.min_height, self.max_height),
+            short_side=(self.min_side, None),
+            long_side=(None, self.max_side),
+            aspect_ratio=(self.min_aspect_ratio, self.max_aspect_ratio),
+            bytes=(self.min_bytes, self.max_bytes),
+        )
+
+
+class ImageBlur(MediaFilter):
+    """Drop rows whose images are blurred. Sharpness is the variance of the Laplacian of the grey image."""
+
+    name = "image_blur"
+    kind = "image"
+    costly = True
+    signal_types: ClassVar[Mapping[str, type]] = {"sharpness": float}
+
+    side: Annotated[int, Field(ge=32, le=4096)] = 256
+    """The image is first shrunk until its longer side has this many pixels. Blur that is finer than that does not
+    count, so raise it if you train at a higher resolution."""
+    min_sharpness: NonNegativeFloat = 50
+    """The lowest sharpness to keep. Most sharp photos have from 200 to 4,000, and a blank image has 0."""
+
+    def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
+        return (docs.decoder.sharpness(file, self.side),)
+
+    def value_checks(self) -> Mapping[str, pl.Expr]:
+        return bounded(sharpness=(self.min_sharpness, None))
+
+
+class ResizeImages(MediaRule, BatchCleaner):
+    """Shrink images, turn them upright, and bring CMYK and 16 bits to 8-bit RGB or grey.
+
+    An image that needs no change stays byte for byte as it was. A row with an image that cannot be read is set aside.
+    """
+
+    name = "resize_images"
+    kind = "image"
+
+    max_side: PositiveInt | None = None
+    """The longer side gets at most this many pixels. An image keeps its shape, and is never enlarged."""
+    max_short_side: PositiveInt | None = None
+    """The shorter side gets at most this many pixels, which suits a model that crops a square."""
+    format: Literal["jpeg", "png", "webp"] | None = None
+    """Every image is converted to this format. JPEG keeps only the first frame of an animation."""
+    quality: Annotated[int, Field(ge=1, le=100)] = 90
+    """The quality at which JPEG, WebP and AVIF are written."""
+    strip_metadata: bool = False
+    """If true, EXIF, XMP, IPTC and comments are removed, and with them any location. A colour profile stays."""
+    background: Literal["white", "black", "gray"] = "white"
+    """What shows through a transparent image that becomes a JPEG."""
+
+    @classmethod
+    def thresholds(cls) -> set[str]:
+        return set()
+
+    def convert(self, file: MediaFile, decoder: ImageDecoder) -> bytes | None:
+        """Return the new file, or None if it needs no change. Measuring makes it, and cleaning then picks it up."""
+        from dj_assets.media.conversion import Conversion, convert_image
+
+        pillow_format = self.format.upper() if self.format else None
+        conversion = Conversion(
+            self.max_side, self.max_short_side, pillow_format, self.quality, self.strip_metadata, self.background
+        )
+        return decoder.memoize((file.digest, conversion), lambda: convert_image(file, conversion, decoder))
+
+    def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
+        self.convert(file, docs.decoder)
+        return ()
+
+    def rewrite(self, texts: pl.Series) -> pl.Series:
+        return texts

@@ -1,0 +1,45 @@
+"""What a filter of media measures: the files of some rows, each with its row's text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.media.files import MediaFile
+from dj_assets.text.documents import Documents
+
+if TYPE_CHECKING:
+    from dj_assets.media.decoding import ImageDecoder
+
+
+class MediaDocuments(Documents):
+    """Its `frame` has a row for each row, and a filter gives a value for each of its `files`."""
+
+    def __init__(
+        self, frame: pl.DataFrame, files_by_row: Sequence[Sequence[MediaFile]], decoder: ImageDecoder | None
+    ) -> None:
+        super().__init__(frame)
+        self.files_by_row = files_by_row
+        self.files = [file for files in files_by_row for file in files]
+        self.file_counts: NumpyArray = np.array([len(files) for files in files_by_row], np.int64)
+        self._decoder = decoder
+
+    @property
+    def decoder(self) -> ImageDecoder:
+        """Only a filter of images has one."""
+        assert self._decoder is not None
+        return self._decoder
+
+    @cached_property
+    def text_of_file(self) -> list[str]:
+        return self.text.gather(np.repeat(np.arange(len(self.file_counts)), self.file_counts)).to_list()
+
+    def with_files_of(self, is_wanted: NumpyArray) -> MediaDocuments:
+        """Return the same rows, of which only the wanted ones still have their files."""
+        files_by_row = [files if wanted else [] for files, wanted in zip(self.files_by_row, is_wanted, strict=True)]
+        return MediaDocuments(self.frame, files_by_row, self._decoder)
