@@ -53,7 +53,7 @@ class _ImageModelFilter(MediaFilter):
                 return None
 
         for index, score in enumerate(self._scorer.run(load, len(docs.files), texts)):
-            yield BrokenMedia(problems[index]) if score is None else (round(float(score), SCORE_DIGITS),)
+            yield BrokenMedia(problems[index]) if score is None else (float(f"{score:.{SCORE_DIGITS}g}"),)
 
 
 class ImageTextScore(_ImageModelFilter):

@@ -10,6 +10,8 @@ from dj_assets.generation.token_counter import TokenCounter
 
 TEMPLATE_TOKENS = 5
 """About how many tokens a chat template puts around each message."""
+IMAGE_TOKENS = 1000
+"""About how many tokens an image becomes. Models differ by a factor of ten."""
 
 
 def estimate_usage(generator: Generator[Any], token_counter: TokenCounter, sample: Iterable[SampledRows]) -> Usage:
@@ -29,6 +31,7 @@ def estimate_usage(generator: Generator[Any], token_counter: TokenCounter, sampl
                 continue
             counted_keys.add(request_key(request))
             content_tokens = sum(token_counter.count(message.content) for message in request.messages)
+            content_tokens += IMAGE_TOKENS * sum(map(len, request.images.values()))
             requests += weight
             prompt_tokens += weight * (content_tokens + TEMPLATE_TOKENS * len(request.messages))
             completion_tokens += weight * request.sampling.max_tokens

@@ -22,6 +22,7 @@ from dj_assets.stages.base import (
     unknown_column_message,
 )
 from dj_assets.stages.registry import stages_of
+from dj_resources.models.base import PROCESSOR_PARAMETER
 from dj_resources.models.sampler import LOGITS_PROCESSORS
 
 OTHER_ASSET_NAMES = (
@@ -129,7 +130,7 @@ def _check_model_reference(recipe: Recipe, reference: ModelReference) -> Iterato
     if not recipe.models[reference.name].local:
         return
     for parameter in reference.parameters:
-        if parameter not in LOGITS_PROCESSORS:
+        if parameter not in (*LOGITS_PROCESSORS, PROCESSOR_PARAMETER):
             message = unknown_name_message("parameter of a local model", parameter, LOGITS_PROCESSORS)
             yield RecipeError(message, *reference.place[:-1], "parameters", parameter)
 

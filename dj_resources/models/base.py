@@ -4,6 +4,7 @@ Replies cost time or money, so each is stored and never requested twice. A store
 `LanguageModel.identity` and `Request.identity`. If either changes its value, users pay for all their replies again.
 """
 
+import base64
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -33,7 +34,17 @@ class Sampling(NamedTuple):
     """Further settings, such as `top_p`, which reach the backend unchanged."""
 
 
+class RequestImage(NamedTuple):
+    """An image that the model is shown."""
+
+    key: str
+    """Stands for the image in the key of the stored reply."""
+    read_jpeg: Callable[[], bytes]
+
+
 PROBE_MESSAGE = Message("user", "Say OK.")
+PROCESSOR_PARAMETER = "mm_processor_kwargs"
+"""The parameter with the settings of a local model's image processor. vLLM has the same name for them."""
 
 
 class Request(NamedTuple):
@@ -57,18 +68,30 @@ class Request(NamedTuple):
     """The definitions of the tools that the model may call."""
     constrain_locally: bool = False
     """Whether a local model is held to `schema` too, as a server is. Such a request has no `opening`."""
+    images: Mapping[int, tuple[RequestImage, ...]] = {}
+    """The images that come before the content of messages, by the message's position."""
 
     def as_probe(self) -> "Request":
         """Return the request with a trivial message in place of the row's own, to find out if a fault lies there."""
         messages = (*self.messages[: self.shared_messages], PROBE_MESSAGE)
-        return self._replace(messages=messages, message_details={}, tools=())
+        return self._replace(messages=messages, message_details={}, tools=(), images={})
 
     def openai_messages(self) -> list[dict[str, Any]]:
         """Return the messages with their details, in the format of OpenAI's chat completions."""
         return [
-            {"role": message.role, "content": message.content, **self.message_details.get(position, {})}
+            {"role": message.role, "content": self._openai_content(position), **self.message_details.get(position, {})}
             for position, message in enumerate(self.messages)
         ]
+
+    def _openai_content(self, position: int) -> str | list[dict[str, Any]]:
+        text = self.messages[position].content
+        if position not in self.images:
+            return text
+        parts: list[dict[str, Any]] = []
+        for image in self.images[position]:
+            url = f"data:image/jpeg;base64,{base64.b64encode(image.read_jpeg()).decode()}"
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+        return [*parts, {"type": "text", "text": text}]
 
     def identity(self) -> list[Any]:
         """Return the JSON value whose hash is the key of this request's stored reply.
@@ -83,9 +106,13 @@ class Request(NamedTuple):
             "seed": self.sampling.seed,
             "parameters": self.sampling.parameters,
         }
+        identity: list[Any] = [messages, sampling]
         if self.message_details or self.tools:
-            return [messages, sampling, {"details": sorted(self.message_details.items()), "tools": self.tools}]
-        return [messages, sampling]
+            identity.append({"details": sorted(self.message_details.items()), "tools": self.tools})
+        if self.images:
+            keys = [[position, [image.key for image in self.images[position]]] for position in sorted(self.images)]
+            identity.append({"images": keys})
+        return identity
 
 
 _STORED_NAME_BY_REPLY_FIELD = {

@@ -8,7 +8,7 @@ import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dj_resources.models.base import Reply
@@ -198,29 +198,34 @@ class LibraryDecoder(Decoder):
 
     def _generate_one(self, prompt: Prompt) -> Reply:
         import torch
-        from transformers import LogitsProcessorList
 
         sampler = self._sampler_for(prompt)
+        ids = torch.tensor([prompt.ids], device=self.model.device)
+        self._sample([sampler], {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
+        return self._build_reply(sampler)
 
-        def force_sampled_token(ids_so_far: Any, scores: Any) -> Any:
+    def _sample(self, samplers: Sequence[TokenSampler], inputs: Mapping[str, Any]) -> None:
+        """Run `generate` until each sampler has its reply. `inputs` has a row for each."""
+        import torch
+        from transformers import LogitsProcessorList
+
+        def force_sampled_tokens(ids_so_far: Any, scores: Any) -> Any:
             # `generate` samples from torch's global generator, so it is left only the token that our sampler picks.
-            # On an accelerator it can run a step past the end of the reply, and that step must add nothing.
-            if not sampler.tokens or not self._is_finished(sampler):
-                require_finite(scores.amax(-1), self.model)
-                sampler.add_token(scores[0], int(scores[0].argmax()))
+            # It can run past the end of a reply, and those steps must add nothing.
             forced_scores = torch.full_like(scores, -math.inf)
-            forced_scores[0, sampler.tokens[-1]] = 0
+            for row, sampler in enumerate(samplers):
+                if not sampler.tokens or not self._is_finished(sampler):
+                    require_finite(scores[row].amax(-1, keepdim=True), self.model)
+                    sampler.add_token(scores[row], int(scores[row].argmax()))
+                forced_scores[row, sampler.tokens[-1]] = 0
             return forced_scores
 
-        ids = torch.tensor([prompt.ids], device=self.model.device)
         self.model.generate(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            max_new_tokens=prompt.request.sampling.max_tokens,
+            **inputs,
+            max_new_tokens=samplers[0].prompt.request.sampling.max_tokens,
             do_sample=False,
-            logits_processor=LogitsProcessorList([force_sampled_token]),
+            logits_processor=LogitsProcessorList([force_sampled_tokens]),
         )
-        return self._build_reply(sampler)
 
 
 def _pad_left(values: list[int], width: int, padding: int) -> list[int]:

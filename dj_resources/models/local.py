@@ -15,6 +15,7 @@ from dj_resources.models.decoding import Decoder, decoder_for
 from dj_resources.models.hub import load_tokenizer, model_revision, model_type
 from dj_resources.models.placement import is_out_of_memory, load_replicas
 from dj_resources.models.prompts import Prompt, prompt_ids
+from dj_resources.models.vision_decoding import VisionDecoder
 from dj_resources.models.worker_pool import WorkerPool
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 BATCHES_PER_WINDOW = 16
 """Requests are read this many batches at a time, and sorted by length within that window."""
+MAX_VISION_BATCH_SIZE = 8
+"""An image is often cut into a dozen tiles, and becomes a thousand tokens."""
 GARBLED_MODEL_TYPES = ("falcon_mamba", "mamba")
 """The first release decoded these architectures wrongly."""
 
@@ -42,6 +45,7 @@ class LocalModel(LanguageModel):
         self._devices_lock = threading.Lock()  # One caller's batches fill the devices, so callers take turns.
         self._chat_tokenizer: Any = None
         self._decoders: list[Decoder] = []
+        self._has_vision = False
 
     @cached_property
     def _revision(self) -> str:
@@ -74,24 +78,48 @@ class LocalModel(LanguageModel):
         if first_request is None:  # With every reply already stored, the weights are never loaded.
             return
         with self._devices_lock:
-            if not self._decoders:
-                self._load(compute)
-            batches = self._make_batches(chain([first_request], later_requests), compute, deliver)
-            workers = [partial(self._answer_batch, decoder, deliver) for decoder in self._decoders]
-            WorkerPool(batches).run(workers)
+            for needs_vision, group in groupby(chain([first_request], later_requests), self._needs_vision):
+                if needs_vision != self._has_vision or not self._decoders:
+                    self._load(compute, needs_vision)
+                make_batches = self._vision_batches if needs_vision else partial(self._make_batches, deliver=deliver)
+                batches = make_batches(group, compute)
+                workers = [partial(self._answer_batch, decoder, deliver) for decoder in self._decoders]
+                WorkerPool(batches).run(workers)
 
-    def _load(self, compute: Compute) -> None:
+    def _needs_vision(self, request: Request) -> bool:
+        """Once a model has been loaded with the part that reads images, that copy answers plain texts too."""
+        return bool(request.images) or self._has_vision or self._loads_only_with_vision
+
+    @cached_property
+    def _loads_only_with_vision(self) -> bool:
+        from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+        return self._reads_images and self._model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    @property
+    def _reads_images(self) -> bool:
+        from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+        return self._model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+    def _load(self, compute: Compute, with_vision: bool) -> None:
         import transformers
 
+        if with_vision and not self._reads_images:
+            raise UserError(f"{self.name} does not read images. Name a vision model, or remove images.")
         transformers.logging.disable_progress_bar()
         revision = self._hub_revision
+        self._decoders = []
         try:
-            self._chat_tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, revision=revision)
+            auto_class = transformers.AutoProcessor if with_vision else transformers.AutoTokenizer
+            self._chat_tokenizer = auto_class.from_pretrained(self._source, revision=revision)
             if not self._chat_tokenizer.chat_template:
                 raise UserError(f"{self.name} has no chat template. Name an instruction-tuned chat model.")
-            replicas = load_replicas(self._source, revision, compute)
-            self._decoders = [decoder_for(self._chat_tokenizer, replica) for replica in replicas]
-        except (OSError, ValueError) as error:
+            replicas = load_replicas(self._source, revision, compute, with_vision)
+            make_decoder = VisionDecoder if with_vision else decoder_for
+            self._decoders = [make_decoder(self._chat_tokenizer, replica) for replica in replicas]
+            self._has_vision = with_vision
+        except (ImportError, OSError, ValueError) as error:
             raise UserError(f"{self.name} did not load as a chat model: {error}") from error
         except RuntimeError as error:
             if not is_out_of_memory(error):
@@ -119,6 +147,17 @@ class LocalModel(LanguageModel):
                     size = min(self._batch_size, requests_per_device)
                     yield prompts[-size:]
                     del prompts[-size:]
+
+    def _vision_batches(self, requests: Iterator[Request], compute: Compute) -> Iterator[list[Prompt]]:
+        """Group the requests in the order in which they come. A processor wants images in all of a batch, or none."""
+
+        def settings_of(request: Request) -> tuple[Any, ...]:
+            return request.sampling.max_tokens, request.sampling.parameters, bool(request.images)
+
+        for _, group in groupby(requests, settings_of):
+            while batch := list(islice(group, min(self._batch_size, MAX_VISION_BATCH_SIZE))):
+                compute.stop_if_cancelled()
+                yield [Prompt(request, []) for request in batch]
 
     def _encode(self, requests: Iterable[Request], deliver: Deliver) -> Iterator[Prompt]:
         """Yield each request's prompt. One whose own messages the chat template cannot take is refused here."""

@@ -14,14 +14,15 @@ OUT_OF_MEMORY_PHRASES = ("out of memory", "can't allocate memory", "Invalid buff
 logger = logging.getLogger(__name__)
 
 
-def load_replicas(source: str, revision: str | None, compute: Compute) -> list[Any]:
+def load_replicas(source: str, revision: str | None, compute: Compute, reads_images: bool = False) -> list[Any]:
     """Load one copy of the model on each device. If it is too large for one GPU, spread a single copy over them all."""
-    from transformers import AutoModelForCausalLM
+    import transformers
 
+    auto_class = transformers.AutoModelForImageTextToText if reads_images else transformers.AutoModelForCausalLM
     dtype = compute.torch_dtype()
     replicas = [
-        AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype, **placement).eval()
-        for placement in _choose_placements(source, revision, compute)
+        auto_class.from_pretrained(source, revision=revision, dtype=dtype, **placement).eval()
+        for placement in _choose_placements(source, revision, compute, auto_class)
     ]
     _check_offloading(replicas[0], source)
     return replicas
@@ -40,26 +41,26 @@ def _check_offloading(model: Any, source: str) -> None:
     )
 
 
-def _choose_placements(source: str, revision: str | None, compute: Compute) -> list[dict[str, Any]]:
+def _choose_placements(source: str, revision: str | None, compute: Compute, auto_class: Any) -> list[dict[str, Any]]:
     """Return, for each copy of the model, the arguments of `from_pretrained` that say where it goes."""
     import torch
 
     devices = compute.torch_devices()
     if len(devices) > 1 and devices[0].startswith("cuda"):
-        weight_bytes = _count_parameters(source, revision) * compute.torch_dtype().itemsize
+        weight_bytes = _count_parameters(source, revision, auto_class) * compute.torch_dtype().itemsize
         free_bytes_by_gpu = {torch.device(device).index: torch.cuda.mem_get_info(device)[0] for device in devices}
         if weight_bytes > MAX_WEIGHTS_SHARE * min(free_bytes_by_gpu.values()):
             return [{"device_map": "balanced", "max_memory": free_bytes_by_gpu}]
     return [{"device_map": device} for device in devices]
 
 
-def _count_parameters(source: str, revision: str | None) -> int:
+def _count_parameters(source: str, revision: str | None, auto_class: Any) -> int:
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     with torch.device("meta"):  # Tensors on this device have a shape, and take no memory.
         config = AutoConfig.from_pretrained(source, revision=revision)
-        return int(AutoModelForCausalLM.from_config(config).num_parameters())
+        return int(auto_class.from_config(config).num_parameters())
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -34,7 +34,7 @@ def prompt_ids(tokenizer: Any, request: Request) -> list[int]:
     template_parts[-1] += request.opening
     contents = [message.content for message in request.messages]
     later_parts = list(zip(contents, template_parts, strict=True))
-    if all(_encode(tokenizer, content) == _encode(tokenizer, content, as_plain_text=True) for content in contents):
+    if not any(spells_control_token(tokenizer, content) for content in contents):
         return _encode(tokenizer, first_part + "".join(content + template for content, template in later_parts))
 
     ids = _encode(tokenizer, first_part)
@@ -44,13 +44,17 @@ def prompt_ids(tokenizer: Any, request: Request) -> list[int]:
     return ids
 
 
+def spells_control_token(tokenizer: Any, text: str) -> bool:
+    return _encode(tokenizer, text) != _encode(tokenizer, text, as_plain_text=True)
+
+
 def _prompt_ids_with_tools(tokenizer: Any, request: Request) -> list[int]:
     """A template rewrites calls and results, so they cannot be encoded apart from it."""
     import jinja2
 
     messages = [_with_parsed_arguments(message) for message in request.openai_messages()]
     as_text = json.dumps([messages, request.tools], ensure_ascii=False)
-    if _encode(tokenizer, as_text) != _encode(tokenizer, as_text, as_plain_text=True):
+    if spells_control_token(tokenizer, as_text):
         raise UserError("a conversation with tools spells out one of the model's control tokens.")
     render = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
     try:

@@ -161,13 +161,13 @@ class FilterStep(PanelStep, ExplainingStep):
             if isinstance(rule, MediaRule) and (count := counts[count_key("without files", index)]):
                 rules_by_lack[rule.describe_files(), count].append(rule)
         for (files, count), rules in rules_by_lack.items():
-            names = " and ".join(dict.fromkeys(rule.name for rule in rules))
+            names = ", ".join(dict.fromkeys(rule.name for rule in rules))
             filters = [rule for rule in rules if isinstance(rule, MediaFilter)]
             if count == row_count:
-                yield f"no row has {files} for {names} to read. See source.media."
+                yield f"no row has {files} to read, for {names}. See source.media."
             elif filters and not any("keep_missing" in rule.model_fields_set for rule in filters):
                 yield (
-                    f"{count:,} of {row_count:,} rows lack {files}, and pass {names} as they are."
+                    f"{count:,} of {row_count:,} rows lack {files}, and so pass {names}."
                     " Set keep_missing to false to drop them, or to true to keep them without this warning."
                 )
 

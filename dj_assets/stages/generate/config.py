@@ -34,6 +34,8 @@ Prompt = Annotated[Template, BeforeValidator(_require_text)]
 class GenerateConfig(Settings):
     """These settings say what a language model is asked about each row, and where its reply goes."""
 
+    hashed_if_set = frozenset({"images", "max_image_side"})
+
     model: Text
     """This is the model to ask, by its name under `models`."""
     prompt: Prompt | None = None
@@ -44,6 +46,11 @@ class GenerateConfig(Settings):
     into: NewField = "text"
     """The reply becomes the row's `text`, or the field of this name. With `messages`, it becomes the next turn of the
     row's conversation."""
+    images: bool = False
+    """If true, the model is shown the row's images too. A row without one is set aside, unless it is a conversation
+    that gets a new turn."""
+    max_image_side: Annotated[int, Field(ge=32, le=16384)] = 1024
+    """An image is sent upright and as a JPEG, with its longer side shrunk to at most this many pixels."""
 
     reply_schema: Annotated[JsonSchema | None, BeforeValidator(parse_schema)] = Field(None, alias="schema")
     """The reply has to be JSON that fits this JSON Schema. The model is shown it, and is held to it where that is
@@ -69,7 +76,7 @@ class GenerateConfig(Settings):
     """This seeds the sampling. Each of a row's `samples` gets a seed that is derived from it."""
     parameters: Parameters = Field(default_factory=dict)
     """These are added to each request to a server as they are. A local model takes `top_k`, `top_p`, `min_p` and
-    `repetition_penalty`."""
+    `repetition_penalty`, and settings for its image processor under `mm_processor_kwargs`."""
 
     min_yield: Share = 0.3
     """A run stops, and shows some replies, if less than this share of its first 20 replies is usable. It also stops
@@ -112,10 +119,16 @@ class GenerateConfig(Settings):
             return self
         if self.prompt is None:
             raise RecipeError('give a prompt, as prompt: "Rewrite plainly: {text}"')
-        if not self.fields_read:
+        if not self.fields_read and not self.images:
             raise RecipeError("the model would see nothing of the row. Put {text} or a field where it goes.", "prompt")
         if self.replace_answer:
             raise RecipeError("this applies to conversations. Add into: messages, or remove it.", "replace_answer")
+        return self
+
+    @model_validator(mode="after")
+    def _check_image_side(self) -> Self:
+        if not self.images and "max_image_side" not in self.unhashed_defaults():
+            raise RecipeError("this applies to images. Add images: true, or remove it.", "max_image_side")
         return self
 
     @model_validator(mode="after")

@@ -44,8 +44,6 @@ def conversation_to_continue(chat: Chat | None, prompt: str | None, replace_answ
         raise CannotContinue("the conversation has no message from the user")
     if messages[-1]["role"] == "assistant":
         raise CannotContinue("the conversation ends with an answer (see prompt and replace_answer)")
-    if any(map(_has_media, messages)):
-        raise CannotContinue(HAS_MEDIA)
     return replace(chat, messages=messages, prompt_length=0, rejected=[])
 
 
@@ -56,9 +54,11 @@ def _without_answer(chat: Chat) -> list[Message]:
     return chat.messages[: user_positions[-1] + 1] if user_positions else chat.messages
 
 
-def _has_media(message: Message) -> bool:
+def media_parts(message: Message) -> list[Any]:
+    """Return the parts of a message's content that are not text."""
     content = message.get("content")
-    return isinstance(content, list) and not all(isinstance(part, dict) and "text" in part for part in content)
+    parts = content if isinstance(content, list) else []
+    return [part for part in parts if not (isinstance(part, dict) and part.get("text") is not None)]
 
 
 def request_details(messages: Sequence[Message]) -> dict[int, dict[str, Any]]:

@@ -11,6 +11,7 @@ from dj_assets.stages.generate.config import GenerateConfig
 from dj_assets.stages.generate.facts import CUT_OFF
 from dj_assets.stages.generate.json_replies import JsonReader, Parsed
 from dj_assets.stages.generate.prompts import PromptBuilder, RowPrompt, retry_request
+from dj_resources.compute import Compute
 from dj_resources.models import Reply, Request
 
 OPENING_TAG = "<think>"
@@ -40,10 +41,10 @@ class Attempt(NamedTuple):
 class RowGenerator(Generator[Attempt]):
     usable_result = "a usable result"
 
-    def __init__(self, config: GenerateConfig, replies: ReplyCache) -> None:
+    def __init__(self, config: GenerateConfig, replies: ReplyCache, compute: Compute) -> None:
         super().__init__(replies, config.min_yield)
         self.config = config
-        self.prompts = PromptBuilder(config)
+        self.prompts = PromptBuilder(config, compute)
         self._json_reader = None if config.json_schema is None else JsonReader(config.json_schema)
 
     def first_exchanges(self, rows: pa.RecordBatch) -> Iterator[Exchange[Attempt]]:

@@ -4,7 +4,7 @@ Replies are stored by their request, so any change to the words or the seeds her
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.fields.reading import read_field
 from dj_assets.fields.templates import fill_values, template_fields
+from dj_assets.media.files import BrokenMedia, files_by_row
 from dj_assets.rows.chats import Chat, content_text
 from dj_assets.rows.chats import Message as ChatMessage
 from dj_assets.stages.generate.config import GenerateConfig
@@ -19,12 +20,15 @@ from dj_assets.stages.generate.conversations import (
     HAS_MEDIA,
     CannotContinue,
     conversation_to_continue,
+    media_parts,
     read_chats,
     request_details,
 )
+from dj_assets.stages.generate.images import place_images, read_images
 from dj_assets.stages.generate.model_schemas import shown_schema, without_other_properties
 from dj_assets.store.hashing import hash_name
-from dj_resources.models import Message, Request, Sampling
+from dj_resources.compute import Compute
+from dj_resources.models import Message, Request, RequestImage, Sampling
 
 SCHEMA_INSTRUCTION = "Reply with nothing but JSON that fits this JSON Schema:\n"
 RETRY_INSTRUCTION = "That cannot be used, because {fault}. Reply again, with nothing but the JSON that was asked for."
@@ -43,8 +47,9 @@ class RowPrompt(NamedTuple):
 
 
 class PromptBuilder:
-    def __init__(self, config: GenerateConfig) -> None:
+    def __init__(self, config: GenerateConfig, compute: Compute) -> None:
         self._config = config
+        self._compute = compute
         self._shown_schema = config.json_schema and shown_schema(config.json_schema)
         self._enforced_schema = self._shown_schema and without_other_properties(self._shown_schema)
         self._samplings = [
@@ -57,11 +62,16 @@ class PromptBuilder:
         """Yield the prompt of each row. For a guess, the row's text stands in for any field that it lacks so far."""
         columns = {name: read_field(rows, name).to_list() for name in ("text", *self._config.fields_read)}
         chats = read_chats(rows) if self._config.adds_turn else [None] * rows.num_rows
-        checks_media = self._config.adds_turn and "_media" in rows.schema.names
-        media_sizes = arrays.lengths(rows["_media"]) if checks_media else [0] * rows.num_rows
-        for index, chat in enumerate(chats):
-            if media_sizes[index]:
+        has_unseen_media = self._find_unseen_media(rows)
+        for index, (chat, images) in enumerate(zip(chats, self._read_images(rows), strict=True)):
+            if has_unseen_media[index]:
                 yield RowPrompt(reject_reason=HAS_MEDIA)
+                continue
+            if isinstance(images, BrokenMedia):
+                yield RowPrompt(reject_reason=f"its image cannot be read: {images}")
+                continue
+            if self._config.images and not images and chat is None:
+                yield RowPrompt(reject_reason="the row has no image")
                 continue
             values = {name: column[index] for name, column in columns.items()}
             missing = [name for name, value in values.items() if value is None]
@@ -69,15 +79,34 @@ class PromptBuilder:
                 yield RowPrompt(reject_reason=f'no field "{missing[0]}"')
                 continue
             try:
-                yield self._build_one(values | dict.fromkeys(missing, values["text"]), chat)
+                yield self._build_one(values | dict.fromkeys(missing, values["text"]), chat, images)
             except CannotContinue as error:
                 yield RowPrompt(reject_reason=str(error))
 
-    def _build_one(self, values: dict[str, str], chat: Chat | None) -> RowPrompt:
+    def _find_unseen_media(self, rows: pa.RecordBatch) -> list[bool]:
+        """Return whether each row has media that a new turn would be about, and that the model is not shown."""
+        if not self._config.adds_turn or not arrays.has_content(rows, "_media"):
+            return [False] * rows.num_rows
+        if not self._config.images:
+            return [size > 0 for size in arrays.lengths(rows["_media"])]
+        pairs = zip(files_by_row(rows, "audio"), files_by_row(rows, "video"), strict=True)
+        return [bool(audio or video) for audio, video in pairs]
+
+    def _read_images(self, rows: pa.RecordBatch) -> Iterable[Sequence[RequestImage] | BrokenMedia]:
+        if not self._config.images:
+            return [()] * rows.num_rows
+        return read_images(rows, self._config.max_image_side, self._compute)
+
+    def _build_one(self, values: dict[str, str], chat: Chat | None, images: Sequence[RequestImage]) -> RowPrompt:
         filled = {name: fill_values(template, values) for name, template in self._config.templates.items()}
         prompt = filled.get("prompt", values["text"] if chat is None else None)
         chat = conversation_to_continue(chat, prompt, self._config.replace_answer)
         messages = _with_system(chat.messages, filled.get("system"))
+        placed_images: dict[int, tuple[RequestImage, ...]] = {}
+        if self._config.images:
+            messages, placed_images = place_images(messages, images)
+        elif any(map(media_parts, chat.messages)):
+            raise CannotContinue(HAS_MEDIA)
         if self._shown_schema is not None:
             schema_text = json.dumps(self._shown_schema, ensure_ascii=False)
             messages = _with_instruction(messages, SCHEMA_INSTRUCTION + schema_text)
@@ -91,6 +120,7 @@ class PromptBuilder:
             shared_messages=int(self._has_fixed_system and not has_own_system),
             message_details=request_details(messages),
             tools=tuple(chat.tools),
+            images=placed_images,
         )
         return RowPrompt(tuple(request._replace(sampling=sampling) for sampling in self._samplings), chat=chat)
 

@@ -6,8 +6,19 @@ from typing import Any
 
 from dj_assets.engine.step import Step
 from dj_assets.fields.templates import template_fields
+from dj_assets.media.extras import describe_missing, is_installed
 from dj_assets.rows.schema import CHAT_FIELDS, PAIR_COLUMNS, RowSchema
-from dj_assets.stages.base import BuildContext, FieldUse, ModelReference, Need, Setting, Stage, needs_text
+from dj_assets.settings import RecipeError
+from dj_assets.stages.base import (
+    BuildContext,
+    FieldUse,
+    ModelReference,
+    Need,
+    Setting,
+    Stage,
+    ValidationContext,
+    needs_text,
+)
 from dj_assets.stages.generate.config import GenerateConfig
 from dj_assets.stages.generate.facts import PARENT_FIELD
 from dj_assets.stages.generate.step import GenerateRowsStep, GenerateStep
@@ -65,6 +76,10 @@ class GenerateStage(Stage[GenerateConfig]):
 
     def model_references(self) -> list[ModelReference]:
         return [ModelReference(self.config.model, (self.key, "model"), self.config.parameters)]
+
+    def find_mistakes(self, context: ValidationContext) -> Iterator[RecipeError]:
+        if self.config.images and not is_installed("images"):
+            yield RecipeError(describe_missing("images"), self.key, "images")
 
     def build(self, context: BuildContext) -> Step:
         step_class = GenerateRowsStep if self.config.makes_children else GenerateStep

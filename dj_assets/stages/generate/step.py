@@ -49,7 +49,7 @@ class GenerateStep(GeneratingStep):
     def generator(self, context: StepContext) -> RowGenerator:
         from dj_assets.stages.generate.generator import RowGenerator
 
-        return RowGenerator(self.config, context.replies(self.model))
+        return RowGenerator(self.config, context.replies(self.model), context.compute)
 
     def text_batches(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:
         import polars as pl
