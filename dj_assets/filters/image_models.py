@@ -47,7 +47,7 @@ class _ImageModelFilter(MediaFilter):
                 self.require_file(docs.files[index])
                 if texts is not None and not texts[index].strip():
                     raise BrokenMedia("the row has no text")
-                return docs.decoder.for_model(docs.files[index], self._scorer.short_side)
+                return docs.reader.for_model(docs.files[index], self._scorer.short_side)
             except BrokenMedia as error:
                 problems[index] = str(error)
                 return None

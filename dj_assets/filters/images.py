@@ -10,12 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from dj_assets.filters.base import BatchCleaner, bounded
 from dj_assets.filters.media import MediaFilter, MediaRule
 from dj_assets.media.files import MediaFile
+from dj_assets.media.settings import Conversion
 from dj_assets.values import Size
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from dj_assets.media.decoding import ImageDecoder
     from dj_assets.media.documents import MediaDocuments
 
 
@@ -27,7 +27,7 @@ class ImageDecodes(MediaFilter):
     costly = True
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
-        docs.decoder.measure(file)
+        docs.reader.measure(file)
         return ()
 
 
@@ -99,7 +99,7 @@ class ImageBlur(MediaFilter):
     """The lowest sharpness to keep. Most sharp photos have from 200 to 4,000, and a blank image has 0."""
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
-        return (docs.decoder.sharpness(file, self.side),)
+        return (docs.reader.sharpness(file, self.side),)
 
     def value_checks(self) -> Mapping[str, pl.Expr]:
         return bounded(sharpness=(self.min_sharpness, None))
@@ -131,18 +131,15 @@ class ResizeImages(MediaRule, BatchCleaner):
     def thresholds(cls) -> set[str]:
         return set()
 
-    def convert(self, file: MediaFile, decoder: ImageDecoder) -> bytes | None:
-        """Return the new file, or None if it needs no change. Measuring makes it, and cleaning then picks it up."""
-        from dj_assets.media.conversion import Conversion, convert_image
-
+    @property
+    def conversion(self) -> Conversion:
         pillow_format = self.format.upper() if self.format else None
-        conversion = Conversion(
+        return Conversion(
             self.max_side, self.max_short_side, pillow_format, self.quality, self.strip_metadata, self.background
         )
-        return decoder.memoize((file.digest, conversion), lambda: convert_image(file, conversion, decoder))
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
-        self.convert(file, docs.decoder)
+        docs.reader.convert(file, self.conversion)  # The reader keeps the new file for the cleaning that follows.
         return ()
 
     def rewrite(self, texts: pl.Series) -> pl.Series:

@@ -1,7 +1,7 @@
 """Resizes an image, turns it upright and writes it in another format, as far as any of that is needed."""
 
 import io
-from typing import Any, NamedTuple
+from typing import Any
 
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
@@ -9,6 +9,7 @@ from dj_assets.media import image_header, pixels
 from dj_assets.media.decoding import ImageDecoder
 from dj_assets.media.files import MediaFile
 from dj_assets.media.pixels import Size
+from dj_assets.media.settings import Conversion
 
 TRANSPARENT_FORMATS = ("PNG", "WEBP", "GIF", "TIFF", "AVIF")
 FORMATS_WITH_METADATA = ("JPEG", "PNG", "WEBP", "AVIF")
@@ -18,20 +19,8 @@ MAX_JPEG_SEGMENT_BYTES = 65_500
 DEFAULT_FRAME_MILLISECONDS = 100
 
 
-class Conversion(NamedTuple):
-    """What an image should be like. `ResizeImages` describes the settings."""
-
-    max_side: int | None = None
-    max_short_side: int | None = None
-    format: str | None = None
-    """Pillow's name for it, or None to keep the image's own."""
-    quality: int = 90
-    strip_metadata: bool = False
-    background: str = "white"
-
-
 def convert_image(file: MediaFile, conversion: Conversion, decoder: ImageDecoder) -> bytes | None:
-    """Return the new file, or None if the image is as it should be. Raise `BrokenMedia` if it does not decode."""
+    """Return the new file, or None if the image is as it should be, which its header alone may show."""
     with image_header.as_broken_media():
         image = image_header.open_image(file)
         own_format = image_header.format_of(image)
@@ -44,7 +33,6 @@ def convert_image(file: MediaFile, conversion: Conversion, decoder: ImageDecoder
             and image_header.orientation_of(image) == image_header.UPRIGHT
         )
         if has_right_pixels and not (conversion.strip_metadata and _has_metadata(file, decoder)):
-            decoder.measure(file)
             return None
 
         options = _encoder_options(image, new_format, conversion.quality, has_right_pixels)

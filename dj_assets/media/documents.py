@@ -14,26 +14,26 @@ from dj_assets.media.files import MediaFile
 from dj_assets.text.documents import Documents
 
 if TYPE_CHECKING:
-    from dj_assets.media.decoding import ImageDecoder
+    from dj_assets.media.images import ImageReader
 
 
 class MediaDocuments(Documents):
     """Its `frame` has a row for each row, and a filter gives a value for each of its `files`."""
 
     def __init__(
-        self, frame: pl.DataFrame, files_by_row: Sequence[Sequence[MediaFile]], decoder: ImageDecoder | None
+        self, frame: pl.DataFrame, files_by_row: Sequence[Sequence[MediaFile]], reader: ImageReader | None
     ) -> None:
         super().__init__(frame)
         self.files_by_row = files_by_row
         self.files = [file for files in files_by_row for file in files]
         self.file_counts: NumpyArray = np.array([len(files) for files in files_by_row], np.int64)
-        self._decoder = decoder
+        self._reader = reader
 
     @property
-    def decoder(self) -> ImageDecoder:
+    def reader(self) -> ImageReader:
         """Only a filter of images has one."""
-        assert self._decoder is not None
-        return self._decoder
+        assert self._reader is not None
+        return self._reader
 
     @cached_property
     def text_of_file(self) -> list[str]:
@@ -42,4 +42,4 @@ class MediaDocuments(Documents):
     def with_files_of(self, is_wanted: NumpyArray) -> MediaDocuments:
         """Return the same rows, of which only the wanted ones still have their files."""
         files_by_row = [files if wanted else [] for files, wanted in zip(self.files_by_row, is_wanted, strict=True)]
-        return MediaDocuments(self.frame, files_by_row, self._decoder)
+        return MediaDocuments(self.frame, files_by_row, self._reader)

@@ -5,19 +5,16 @@ from typing import Literal
 
 Extra = Literal["images", "audio-video", "semantic"]
 
-LIBRARY_BY_EXTRA: dict[Extra, tuple[str, str]] = {
-    "images": ("PIL", "Pillow"),
-    "audio-video": ("av", "PyAV"),
-    "semantic": ("faiss", "Faiss"),
+MODULES_BY_EXTRA: dict[Extra, tuple[str, ...]] = {
+    "images": ("PIL", "pic_scale"),
+    "audio-video": ("av",),
+    "semantic": ("faiss",),
 }
-"""The module that shows an extra to be installed, and what its library is called."""
 
 
 def is_installed(extra: Extra) -> bool:
-    module, _ = LIBRARY_BY_EXTRA[extra]
-    return find_spec(module) is not None
+    return all(map(find_spec, MODULES_BY_EXTRA[extra]))
 
 
 def describe_missing(extra: Extra) -> str:
-    _, library = LIBRARY_BY_EXTRA[extra]
-    return f"this needs {library}. Install dj-assets with its [{extra}] extra."
+    return f"this needs a library that is missing. Install dj-assets with its [{extra}] extra."

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pic_scale
 from PIL import Image, ImageCms
 
 Size = tuple[int, int]
@@ -20,6 +21,7 @@ TRANSPOSE_BY_ORIENTATION = {
 }
 REDUCING_GAP = 3.0
 """A far larger image is first shrunk by averaging blocks of pixels. At this gap, that cannot be seen."""
+MAX_DIRECT_FACTOR = 2 * REDUCING_GAP
 MAX_16_BIT = 65535
 
 
@@ -81,4 +83,9 @@ def size_within(size: Size, max_side: int | None, max_short_side: int | None = N
 def resize(image: Image.Image, size: Size) -> Image.Image:
     if image.size == size:
         return image
+    is_near = image.width <= MAX_DIRECT_FACTOR * size[0] and image.height <= MAX_DIRECT_FACTOR * size[1]
+    if is_near and image.mode in ("L", "RGB"):
+        # It gives Pillow's pixels to within one level, in under half the time.
+        resized: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.CATMULL_ROM)
+        return resized
     return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=REDUCING_GAP)

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.engine.image_cache import open_image_cache
+from dj_assets.engine.image_cache import ImageCache
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.row_locations import locate_in_batch
@@ -63,7 +63,7 @@ class PieceScoring:
         self._piece = piece
         self._addresses = addresses
         self._role_uses = role_uses
-        self._image_cache = open_image_cache(task, step, piece)
+        self._image_cache = ImageCache(task, step, piece)
         self._tables: dict[str, Table] = {}
         for field, address in addresses.items():
             if stored := load_result(task.output, *address):

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.engine.content_cache import ContentCache
+from dj_assets.engine.image_cache import ImageCache
 from dj_assets.fields.editing import to_json
 from dj_assets.filters.conversations import ConversationFilter
 from dj_assets.filters.field import FieldFilter
@@ -63,7 +63,7 @@ class FilteredBatch:
     """A batch on its way through the passes. Dropped rows stay in it, so that every pass's table has all rows."""
 
     def __init__(
-        self, rows: pa.RecordBatch, schema: RowSchema, bound_rules: Sequence[BoundRule], image_cache: ContentCache
+        self, rows: pa.RecordBatch, schema: RowSchema, bound_rules: Sequence[BoundRule], image_cache: ImageCache
     ) -> None:
         rules = [bound_rule.rule for bound_rule in bound_rules]
         self._notes_turns = bool(role_uses(rules))
@@ -106,7 +106,7 @@ class FilteredBatch:
             for cleaner in cleaning_pass.cleaners:
                 if isinstance(cleaner.rule, ResizeImages):
                     with cleaner.locate_errors():
-                        self.media.rows = resize_images(cleaner.rule, self._to_batch(frame), self.media.decoder)
+                        self.media.rows = resize_images(cleaner.rule, self._to_batch(frame), self.media.reader)
                     frame = self._to_frame(self.rows)
                 else:
                     frame = clean(cleaner, frame, has_pairs=has_pairs)
@@ -175,7 +175,7 @@ def filter_batch(
     rows: pa.RecordBatch,
     stored_tables: Sequence[pa.RecordBatch | None],
     schema: RowSchema,
-    image_cache: ContentCache,
+    image_cache: ImageCache,
 ) -> FilteredBatch:
     """`stored_tables` has the same rows of each pass's stored table, or None for a pass that has none."""
     bound_rules = [bound_rule for rule_pass in passes for bound_rule in rule_pass.bound_rules]

@@ -69,7 +69,7 @@ def _replay_rules(row: TracedRow, passes: Sequence[Pass]) -> Iterator[_RuleEvent
             for cleaner in rule_pass.cleaners:
                 if isinstance(cleaner.rule, ResizeImages):
                     media = BatchMedia(to_batch(frame), cleaner.compute)
-                    cleaned = to_frame(resize_images(cleaner.rule, media.rows, media.decoder))
+                    cleaned = to_frame(resize_images(cleaner.rule, media.rows, media.reader))
                     yield _resizing_event(cleaner, frame, cleaned)
                 else:
                     cleaned = clean(cleaner, frame, has_pairs=has_pairs)

@@ -13,14 +13,14 @@ from dj_assets.media.files import BrokenMedia, MediaFile, files_by_row
 from dj_assets.rows.media import PLACEHOLDER_START, has_inferred_mark, pack_parts, placeholder_for, unpack_parts
 
 if TYPE_CHECKING:
-    from dj_assets.media.decoding import ImageDecoder
+    from dj_assets.media.images import ImageReader
 
 EXTENSION_BY_FORMAT = {"jpeg": "jpg", "png": "png", "webp": "webp"}
 EMBEDDED_PART = re.compile(rf'(?P<data_url>data:[^\s",]*;base64,)?{PLACEHOLDER_START}(?P<name>[^>"]+)>')
 """Matches what stands in a row's JSON for a file that was embedded there."""
 
 
-def resize_images(rule: ResizeImages, rows: pa.RecordBatch, decoder: "ImageDecoder") -> pa.RecordBatch:
+def resize_images(rule: ResizeImages, rows: pa.RecordBatch, reader: "ImageReader") -> pa.RecordBatch:
     """Return the rows with their images converted. One that cannot be read stays, since its row is set aside."""
     if not arrays.has_content(rows, "_media"):
         return rows
@@ -32,7 +32,7 @@ def resize_images(rule: ResizeImages, rows: pa.RecordBatch, decoder: "ImageDecod
         new_names: dict[str, str] = {}
         for file in files:
             try:
-                parts[file.name] = memoryview(rule.convert(file, decoder) or file.content)
+                parts[file.name] = memoryview(reader.convert(file, rule.conversion) or file.content)
             except BrokenMedia:
                 continue
             if rule.format:

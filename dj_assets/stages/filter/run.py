@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from dj_assets.engine.content_cache import ContentCache
+from dj_assets.engine.image_cache import ImageCache
 from dj_assets.engine.rejects import RejectWriter
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.schema import RowSchema
@@ -29,7 +29,7 @@ def run_rules(
     input_rows: Table,
     batches: Iterable[pa.RecordBatch],
     schema: RowSchema,
-    image_cache: ContentCache,
+    image_cache: ImageCache,
 ) -> None:
     """Write the kept rows, the rejects and the counts of a piece. `batches` has the rows of `input_rows`."""
     if not input_rows.rows:

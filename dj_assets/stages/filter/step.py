@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.image_cache import image_cache_records, open_image_cache
+from dj_assets.engine.image_cache import ImageCache, image_cache_records
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep, RuleDrops
 from dj_assets.filters import Rule
@@ -98,7 +98,7 @@ class FilterStep(PanelStep, ExplainingStep):
         batches = self.batches(task, piece) if schema.is_table else self.text_batches(task, piece)
         batches = with_room_for_texts(task, batches, piece, "filter")
         batches = leave_room_for_lists(batches, self.rules, task.compute)
-        run_rules(task, passes, rows, batches, schema, open_image_cache(task, self, piece))
+        run_rules(task, passes, rows, batches, schema, ImageCache(task, self, piece))
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:
         """Return the records of the stored signals and cleaned rows, which save measuring again for a new threshold."""

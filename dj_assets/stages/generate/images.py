@@ -8,6 +8,7 @@ from itertools import islice
 import pyarrow as pa
 
 from dj_assets.media.files import BrokenMedia, MediaFile, files_by_row
+from dj_assets.media.settings import Conversion
 from dj_assets.rows.chats import Message, content_text
 from dj_assets.stages.generate.conversations import CannotContinue, media_parts
 from dj_resources.compute import Compute, read_ahead
@@ -21,22 +22,20 @@ IMAGE_MARKER = re.compile(r"<image>\n?")
 
 def read_images(rows: pa.RecordBatch, max_side: int, compute: Compute) -> Iterator[list[RequestImage] | BrokenMedia]:
     """Yield each row's images, or why one of them cannot be read. They are converted only when they are sent."""
-    from dj_assets.media.conversion import Conversion, convert_image
-    from dj_assets.media.decoding import ImageDecoder
+    from dj_assets.media.images import ImageReader
 
-    decoder = ImageDecoder(compute)
     conversion = Conversion(max_side, format="JPEG", quality=JPEG_QUALITY, strip_metadata=True)
 
     def read_jpeg(file: MediaFile) -> bytes:
         try:
-            return convert_image(file, conversion, decoder) or bytes(file.content)
+            return ImageReader(compute).convert(file, conversion) or bytes(file.content)
         except BrokenMedia as error:
             raise UserError(f'the image of the row "{file.row_key}" cannot be made a JPEG: {error}.') from None
 
     def check(files: list[MediaFile]) -> list[RequestImage] | BrokenMedia:
         try:
             for file in files:
-                decoder.measure(file)
+                ImageReader(compute).measure(file)
         except BrokenMedia as error:
             return BrokenMedia(str(error))
         # The key has the row's own file, so that another release of Pillow makes no request a new one.

@@ -14,8 +14,8 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels.instructions import HASH_FACTOR
-from dj_assets.media.decoding import ImageDecoder
 from dj_assets.media.files import BrokenMedia, files_by_row
+from dj_assets.media.images import ImageReader
 from dj_assets.media.perceptual_hash import WAVES_PER_AXIS
 from dj_assets.stages.dedup.config import Image
 from dj_assets.stages.dedup.hashing import hash_groups
@@ -39,8 +39,8 @@ class _Hashes(NamedTuple):
     problems: dict[int, str]
 
 
-def summarize_images(config: Image, batch: pa.RecordBatch, decoder: ImageDecoder) -> Summary:
-    hashes = _hash_images(config, batch, decoder)
+def summarize_images(config: Image, batch: pa.RecordBatch, reader: ImageReader) -> Summary:
+    hashes = _hash_images(config, batch, reader)
     groups = hash_groups(batch, config.per)[:, :1] if config.per else np.zeros((len(batch), 1), np.int64)
     if config.match == "all":
         bands, checks = _bands_and_checks(_combine(hashes), config.distance)
@@ -57,13 +57,13 @@ def summarize_images(config: Image, batch: pa.RecordBatch, decoder: ImageDecoder
     return summary._replace(with_several_images=int((hashes.counts > 1).sum()))
 
 
-def _hash_images(config: Image, batch: pa.RecordBatch, decoder: ImageDecoder) -> _Hashes:
+def _hash_images(config: Image, batch: pa.RecordBatch, reader: ImageReader) -> _Hashes:
     hashes: list[bytes] = []
     counts = np.zeros(len(batch), np.int64)
     problems = {}
     for row, files in enumerate(files_by_row(batch, "image", config.parts)):
         try:
-            hashes += [decoder.measure(file).perceptual_hash for file in files]
+            hashes += [reader.measure(file).perceptual_hash for file in files]
             counts[row] = len(files)
         except BrokenMedia as error:
             problems[row] = str(error)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dj_assets.engine.context import StepContext
-from dj_assets.engine.image_cache import image_cache_records, open_image_cache
+from dj_assets.engine.image_cache import ImageCache, image_cache_records
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.stages.dedup.config import Image
 from dj_assets.stages.dedup.facts import PartialSignatureFacts
@@ -24,14 +24,16 @@ class ImageSummaryStep(DedupSummaryStep):
     config: Image
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.media.decoding import ImageDecoder
+        from dj_assets.media.images import ImageReader
         from dj_assets.stages.dedup.images.signatures import summarize_images
         from dj_assets.stages.dedup.summarizing import write_summaries
 
-        cache = open_image_cache(task, self, piece)
-        decoder = ImageDecoder(task.compute, cache)
+        cache = ImageCache(task, self, piece)
         batches = self.text_batches(task, piece)
-        write_summaries(task, task.map(lambda batch: summarize_images(self.config, batch, decoder), batches))
+        summaries = task.map(
+            lambda batch: summarize_images(self.config, batch, ImageReader(task.compute, cache)), batches
+        )
+        write_summaries(task, summaries)
         cache.save()
 
     def extra_records(self, context: StepContext, unit: Unit) -> list[str]:

@@ -98,16 +98,16 @@ class RowEmbedder:
         self, rows: list[int], files: list[list[MediaFile]], keys: list[bytes], problem_by_key: dict[bytes, str]
     ) -> list[NumpyArray | None]:
         """Return the mean direction of each row's images. A row with one that cannot be read gets a problem instead."""
-        from dj_assets.media.decoding import ImageDecoder
+        from dj_assets.media.images import ImageReader
 
         model = self._load_model()
-        decoder = ImageDecoder(self._compute)
+        reader = ImageReader(self._compute)
         images = [(row, file) for row in rows for file in files[row]]
         problem_by_image: dict[int, str] = {}
 
         def load(number: int) -> Any:
             try:
-                return decoder.for_model(images[number][1], model.short_side)
+                return reader.for_model(images[number][1], model.short_side)
             except BrokenMedia as error:
                 problem_by_image[number] = str(error)
                 return None
