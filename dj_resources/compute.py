@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from dj_resources import cgroups
+from dj_resources.batch_queue import BatchQueue
 from dj_resources.errors import UserError
 from dj_resources.processes.pool import ProcessPool
 from dj_resources.task_queue import TaskQueue
@@ -245,13 +246,6 @@ class Compute:
         A batch goes to an idle worker if there is one, and otherwise runs on the calling thread. So the last task of a
         step still uses every core, and many tasks together never use more than `workers`.
         """
-
-        def run_on_borrowed_worker(batch: T) -> R:
-            try:
-                return function(batch)
-            finally:
-                self._idle_workers.release()
-
         stream = iter(batches)
         first_two = deque(islice(stream, 2) if self.workers > 1 else ())
         if len(first_two) == 1:  # This thread would only wait for the other.
@@ -260,18 +254,15 @@ class Compute:
             return
 
         max_pending = 2 * self.workers  # Finished batches take memory while they wait for an earlier, slower one.
-        pending: deque[Future[R]] = deque()
-        with ThreadPoolExecutor(self.workers, "dj-batch") as executor:
+        with BatchQueue(function, self._idle_workers, self.workers) as queue:
             for batch in chain(_drain(first_two), stream):
                 self.stop_if_cancelled()
-                if self._idle_workers.acquire(blocking=False):
-                    pending.append(executor.submit(run_on_borrowed_worker, batch))
-                else:
-                    pending.append(_finished_future(function(batch)))
-                while pending and (pending[0].done() or len(pending) > max_pending):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+                queue.add(batch)
+                while queue.has_result or len(queue) > max_pending:
+                    yield queue.take_result()
+            while len(queue):
+                self.stop_if_cancelled()
+                yield queue.take_result()
 
     # `Compute` is public, so these spellings have to keep working.
     each = run_tasks
@@ -282,9 +273,3 @@ def _drain(items: deque[T]) -> Iterator[T]:
     """Yield the items, without keeping in memory those that have been yielded."""
     while items:
         yield items.popleft()
-
-
-def _finished_future(result: R) -> Future[R]:
-    future: Future[R] = Future()
-    future.set_result(result)
-    return future

@@ -21,7 +21,7 @@ from dj_assets.engine.step import Step
 
 if TYPE_CHECKING:
     from dj_assets.engine.task import TaskContext
-    from dj_assets.media.settings import Conversion
+    from dj_assets.media.settings import Conversion, LaterWork
 
 MEASUREMENTS_VERSION = 1
 """Raise it when `media/measurements.py` gives other values, together with the versions of all that use them."""
@@ -72,15 +72,16 @@ class ImageCache(ContentCache):
     def __init__(self, task: TaskContext, step: Step, piece: Piece) -> None:
         earlier_names = [_cache_name(ancestor) for ancestor in step.ancestors if ancestor.measures_images]
         super().__init__(task, piece, _cache_name(step), earlier_names)
-        self._later_conversion = step.later_conversion
+        self._later_work = step.later_image_work
 
     def _files(self, conversion: Conversion) -> _WaitingFiles:
         task = self._task
         return task.context.memoize(("converted images", conversion), lambda: _WaitingFiles(task.output.scratch()))
 
-    def wanted_conversion(self) -> Conversion | None:
-        conversion = self._later_conversion
-        return conversion if conversion and self._files(conversion).has_room else None
+    def later_work(self) -> LaterWork:
+        work = self._later_work
+        is_disk_full = work.conversion and not self._files(work.conversion).has_room
+        return work._replace(conversion=None) if is_disk_full else work
 
     def put_converted(self, conversion: Conversion, key: bytes, content: bytes) -> None:
         self._files(conversion).put(key, content)

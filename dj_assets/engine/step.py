@@ -21,7 +21,7 @@ from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.replies import Usage
 from dj_assets.engine.sources import Sources
-from dj_assets.media.settings import Conversion
+from dj_assets.media.settings import LaterWork
 from dj_assets.recipe import DatasetConfig, Recipe, RecipeFile
 from dj_assets.recipe.automation import CheckName
 from dj_assets.rows.columns import Column
@@ -91,8 +91,8 @@ class Step(ABC):
     """The recipe's names for the language models that it calls."""
     measures_images: bool = False
     """Whether it keeps a cache of what it measured of images, which later steps read too. See `image_cache.py`."""
-    later_conversion: Conversion | None = None
-    """What a later step will make of the images that this one measures."""
+    later_image_work: LaterWork = LaterWork()
+    """What later rules will want of the images that it measures."""
     preconditions: tuple[DatasetStep, ...] = ()
     """Steps without an asset that fail if the whole dataset is invalid. They run first, once their inputs exist."""
     postconditions: tuple[DatasetStep, ...] = ()

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dj_assets.filters.base import BatchCleaner, bounded
-from dj_assets.filters.media import MediaFilter, MediaRule
+from dj_assets.filters.media import MediaFilter, MediaRule, Outcome
 from dj_assets.media.files import MediaFile
-from dj_assets.media.settings import Conversion
+from dj_assets.media.settings import MEASURED_SIDE, Conversion
 from dj_assets.values import Size
 
 if TYPE_CHECKING:
@@ -19,12 +19,21 @@ if TYPE_CHECKING:
     from dj_assets.media.documents import MediaDocuments
 
 
-class ImageDecodes(MediaFilter):
+class _PixelFilter(MediaFilter):
+    kind = "image"
+    costly = True
+
+    def measure_files(self, docs: MediaDocuments) -> Iterator[Outcome]:
+        from dj_assets.media.in_processes import measure_in_processes
+
+        measure_in_processes(docs.reader, docs.files)
+        return super().measure_files(docs)
+
+
+class ImageDecodes(_PixelFilter):
     """Keep rows whose images decode to their last frame, and are within the limit of pixels."""
 
     name = "image_decodes"
-    kind = "image"
-    costly = True
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
         docs.reader.measure(file)
@@ -84,15 +93,13 @@ class ImageSize(MediaFilter):
         )
 
 
-class ImageBlur(MediaFilter):
+class ImageBlur(_PixelFilter):
     """Drop rows whose images are blurred. Sharpness is the variance of the Laplacian of the grey image."""
 
     name = "image_blur"
-    kind = "image"
-    costly = True
     signal_types: ClassVar[Mapping[str, type]] = {"sharpness": float}
 
-    side: Annotated[int, Field(ge=32, le=4096)] = 256
+    side: Annotated[int, Field(ge=32, le=4096)] = MEASURED_SIDE
     """The image is first shrunk until its longer side has this many pixels. Blur that is finer than that does not
     count, so raise it if you train at a higher resolution."""
     min_sharpness: NonNegativeFloat = 50
@@ -137,6 +144,12 @@ class ResizeImages(MediaRule, BatchCleaner):
         return Conversion(
             self.max_side, self.max_short_side, pillow_format, self.quality, self.strip_metadata, self.background
         )
+
+    def measure_files(self, docs: MediaDocuments) -> Iterator[Outcome]:
+        from dj_assets.media.in_processes import convert_in_processes
+
+        convert_in_processes(docs.reader, docs.files, self.conversion)
+        return super().measure_files(docs)
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
         docs.reader.convert(file, self.conversion)  # The reader keeps the new file for the cleaning that follows.

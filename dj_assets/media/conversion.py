@@ -5,9 +5,9 @@ from typing import Any
 
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
-from dj_assets.media import image_header, pixels
+from dj_assets.media import pixels
 from dj_assets.media.decoding import ImageDecoder
-from dj_assets.media.files import MediaFile
+from dj_assets.media.image_header import ANIMATED_FORMATS, UPRIGHT, OpenedImage, as_broken_media
 from dj_assets.media.pixels import Size
 from dj_assets.media.settings import Conversion
 
@@ -19,34 +19,31 @@ MAX_JPEG_SEGMENT_BYTES = 65_500
 DEFAULT_FRAME_MILLISECONDS = 100
 
 
-def convert_image(file: MediaFile, conversion: Conversion, decoder: ImageDecoder) -> bytes | None:
+def convert_image(opened: OpenedImage, conversion: Conversion, decoder: ImageDecoder) -> bytes | None:
     """Return the new file, or None if the image is as it should be, which its header alone may show."""
-    with image_header.as_broken_media():
-        image = image_header.open_image(file)
-        own_format = image_header.format_of(image)
-        new_format = conversion.format or own_format
-        size = pixels.size_within(image.size, conversion.max_side, conversion.max_short_side)
-        has_right_pixels = (
-            size == image.size
-            and new_format == own_format
-            and image.mode in pixels.PLAIN_MODES
-            and image_header.orientation_of(image) == image_header.UPRIGHT
-        )
-        if has_right_pixels and not (conversion.strip_metadata and _has_metadata(file, decoder)):
+    new_format = conversion.format or opened.format
+    size = pixels.size_within(opened.size, conversion.max_side, conversion.max_short_side)
+    has_right_pixels = (
+        size == opened.size
+        and new_format == opened.format
+        and opened.image.mode in pixels.PLAIN_MODES
+        and opened.orientation == UPRIGHT
+    )
+    with as_broken_media():
+        if has_right_pixels and not (conversion.strip_metadata and _has_metadata(opened, decoder)):
             return None
-
-        options = _encoder_options(image, new_format, conversion.quality, has_right_pixels)
+        options = _encoder_options(opened.image, new_format, conversion.quality, has_right_pixels)
         if not conversion.strip_metadata:
-            options |= _metadata_options(image, new_format)
-        return _encode(file, image, size, conversion._replace(format=new_format), options, decoder)
+            options |= _metadata_options(opened, new_format)
+        return _encode(opened, size, conversion._replace(format=new_format), options, decoder)
 
 
-def _has_metadata(file: MediaFile, decoder: ImageDecoder) -> bool:
-    image = image_header.open_image(file)
+def _has_metadata(opened: OpenedImage, decoder: ImageDecoder) -> bool:
+    image = opened.image
     if isinstance(image, PngImagePlugin.PngImageFile):  # Its metadata may come after the pixels.
-        with decoder.decode(file, image, image.size):
+        with decoder.decode(opened, opened.size):
             return bool(image.text or METADATA_KEYS & image.info.keys())
-    return image.format == "TIFF" or bool(METADATA_KEYS & image.info.keys())  # A TIFF's header is its metadata.
+    return opened.format == "TIFF" or bool(METADATA_KEYS & opened.info.keys())  # A TIFF's header is its metadata.
 
 
 def _encoder_options(image: ImageFile.ImageFile, new_format: str, quality: int, same_pixels: bool) -> dict[str, Any]:
@@ -62,21 +59,21 @@ def _encoder_options(image: ImageFile.ImageFile, new_format: str, quality: int, 
     return options
 
 
-def _metadata_options(image: ImageFile.ImageFile, new_format: str) -> dict[str, Any]:
+def _metadata_options(opened: OpenedImage, new_format: str) -> dict[str, Any]:
     """Return the metadata that is carried over, without the orientation, which has been applied."""
     if new_format not in FORMATS_WITH_METADATA:
         return {}
-    options = {name: image.info[name] for name in ("exif", "xmp", "comment") if image.info.get(name)}
-    if image_header.orientation_of(image) != image_header.UPRIGHT:
+    options = {name: opened.info[name] for name in ("exif", "xmp", "comment") if opened.info.get(name)}
+    if opened.orientation != UPRIGHT:
         options.pop("xmp", None)  # It may repeat the orientation.
         if "exif" in options:
             exif = Image.Exif()
             exif.load(options["exif"])
             exif.pop(ExifTags.Base.Orientation, None)
             options["exif"] = exif.tobytes()
-    elif new_format == "PNG" and image.format == "PNG":
+    elif new_format == "PNG" and opened.format == "PNG":
         options["pnginfo"] = PngImagePlugin.PngInfo()
-        for name, text in image.info.items():
+        for name, text in opened.info.items():
             if isinstance(name, str) and isinstance(text, str):
                 options["pnginfo"].add_text(name, text)
     if new_format == "JPEG":
@@ -85,33 +82,26 @@ def _metadata_options(image: ImageFile.ImageFile, new_format: str) -> dict[str, 
 
 
 def _encode(
-    file: MediaFile,
-    image: ImageFile.ImageFile,
-    size: Size,
-    conversion: Conversion,
-    options: dict[str, Any],
-    decoder: ImageDecoder,
+    opened: OpenedImage, size: Size, conversion: Conversion, options: dict[str, Any], decoder: ImageDecoder
 ) -> bytes:
-    orientation = image_header.pending_orientation(image)
+    image = opened.image
 
     def finish(frame: Image.Image) -> Image.Image:
         frame = pixels.resize(frame, size)
         if conversion.format not in TRANSPARENT_FORMATS:
             frame = pixels.without_transparency(frame, conversion.background)
-        frame = pixels.turn_upright(frame, orientation).copy()
+        frame = pixels.turn_upright(frame, opened.pending_orientation).copy()
         frame.info = {}  # Pillow would write some of it.
         return frame
 
-    frame_count = image_header.count_frames(image) if conversion.format in image_header.ANIMATED_FORMATS else 1
-    with decoder.decode(file, image, size, frames_held=frame_count) as first_frame:
+    frame_count = opened.frame_count if conversion.format in ANIMATED_FORMATS else 1
+    with decoder.decode(opened, size, frames_held=frame_count) as first_frame:
         frames = [finish(first_frame)]
         durations = [image.info.get("duration", DEFAULT_FRAME_MILLISECONDS)]
-        for number in range(1, frame_count):
-            image.seek(number)
-            image.load()
-            frames.append(finish(pixels.to_8_bits(image)))
-            durations.append(image.info.get("duration", DEFAULT_FRAME_MILLISECONDS))
         if frame_count > 1:
+            for frame in opened.later_frames():
+                frames.append(finish(pixels.to_8_bits(frame)))
+                durations.append(frame.info.get("duration", DEFAULT_FRAME_MILLISECONDS))
             frames = [frame.convert("RGBA") for frame in frames]
             options = options | _animation_options(image, conversion.format, frames, durations)
         encoded = io.BytesIO()

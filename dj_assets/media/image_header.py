@@ -1,10 +1,13 @@
 """Opens an image with Pillow, which reads its header and decodes no pixels."""
 
 import io
+import math
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
@@ -23,6 +26,7 @@ UPRIGHT = 1
 """The EXIF orientation of an image that is stored as it is meant to be seen."""
 ORIENTATIONS = range(1, 9)
 TURNED_BY_A_QUARTER = (5, 6, 7, 8)
+JPEG_REDUCTIONS = (8, 4, 2)
 TRUNCATION = re.compile("truncated|not enough (image )?data", re.IGNORECASE)
 
 # Pillow warns of damaged metadata, which does no harm, and of images that `MAX_PIXELS` refuses anyway.
@@ -46,45 +50,62 @@ def as_broken_media() -> Iterator[None]:
         raise BrokenMedia(f"the file is damaged: {str(error) or type(error).__name__}") from error
 
 
-def open_image(file: MediaFile) -> ImageFile.ImageFile:
-    """Call it inside `as_broken_media`."""
-    # Training code often turns this on when it is imported. Pillow would then fill a truncated file up with grey.
-    ImageFile.LOAD_TRUNCATED_IMAGES = False
-    image = Image.open(io.BytesIO(file.content), formats=FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise BrokenMedia(TOO_MANY_PIXELS)
-    return image
+class OpenedImage:
+    """An image file whose header has been read. Create it inside `as_broken_media`."""
 
+    def __init__(self, file: MediaFile) -> None:
+        # Training code often turns this on when it is imported. Pillow would then fill a truncated file up with grey.
+        ImageFile.LOAD_TRUNCATED_IMAGES = False
+        self.file = file
+        self.image = Image.open(io.BytesIO(file.content), formats=FORMATS)
+        self.size: tuple[int, int] = self.image.size
+        """Its size as it is stored. That of `image` shrinks if it is decoded at a reduced size."""
+        if math.prod(self.size) > MAX_PIXELS:
+            raise BrokenMedia(TOO_MANY_PIXELS)
+        self.format = "JPEG" if self.image.format == "MPO" else str(self.image.format)
+        """One of `FORMATS`. Pillow has another name for a camera's JPEG that also holds a preview."""
+        self.info = dict(self.image.info)
+        """The metadata in the header. Pillow adds to its own copy what it finds after the pixels."""
+        self.orientation = self._read_orientation()
 
-def format_of(image: ImageFile.ImageFile) -> str:
-    """Return one of `FORMATS`. Pillow has another name for a camera's JPEG that also holds a preview."""
-    return "JPEG" if image.format == "MPO" else str(image.format)
+    def _read_orientation(self) -> int:
+        """It is upright if the metadata is too damaged to say, as it is to a viewer."""
+        try:
+            # A PNG's own `getexif` decodes the image, to look for metadata after the pixels.
+            orientation = Image.Image.getexif(self.image).get(ExifTags.Base.Orientation)
+        except (SyntaxError, ValueError, struct.error):
+            return UPRIGHT
+        return orientation if isinstance(orientation, int) and orientation in ORIENTATIONS else UPRIGHT
 
+    @property
+    def pending_orientation(self) -> int:
+        """The orientation that is left to apply. Pillow turns a TIFF upright by itself."""
+        return UPRIGHT if self.format == "TIFF" else self.orientation
 
-def count_frames(image: ImageFile.ImageFile) -> int:
-    count: int = getattr(image, "n_frames", 1) if image.format in ANIMATED_FORMATS else 1
-    if count * image.width * image.height > MAX_PIXELS:
-        raise BrokenMedia(f"{TOO_MANY_PIXELS} in all its frames")
-    return count
+    @cached_property
+    def frame_count(self) -> int:
+        count: int = getattr(self.image, "n_frames", 1) if self.format in ANIMATED_FORMATS else 1
+        if count * math.prod(self.size) > MAX_PIXELS:
+            raise BrokenMedia(f"{TOO_MANY_PIXELS} in all its frames")
+        return count
 
+    def later_frames(self) -> Iterator[Image.Image]:
+        """Decode each frame after the first. It takes the place of the one before."""
+        for number in range(1, self.frame_count):
+            self.image.seek(number)
+            self.image.load()
+            yield self.image
 
-def orientation_of(image: ImageFile.ImageFile) -> int:
-    """Return the EXIF orientation. It is upright if the metadata is too damaged to say, as it is to a viewer."""
-    try:
-        # A PNG's own `getexif` decodes the image, to look for metadata after the pixels.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError):
-        return UPRIGHT
-    return orientation if isinstance(orientation, int) and orientation in ORIENTATIONS else UPRIGHT
-
-
-def pending_orientation(image: ImageFile.ImageFile) -> int:
-    """Return the orientation that is left to apply. Pillow turns a TIFF upright by itself."""
-    return UPRIGHT if image.format == "TIFF" else orientation_of(image)
+    def decoded_size(self, min_size: tuple[int, int]) -> tuple[int, int]:
+        """Return the smallest size that it can be decoded at, of those that are at least `min_size`."""
+        width, height = self.size
+        spare_factor = min(width // min_size[0], height // min_size[1]) if self.format == "JPEG" else 1
+        factor = next((factor for factor in JPEG_REDUCTIONS if factor <= spare_factor), 1)
+        return math.ceil(width / factor), math.ceil(height / factor)
 
 
 def upright_size(file: MediaFile) -> tuple[int, int]:
     """Return the width and the height at which an image is shown."""
     with as_broken_media():
-        image = open_image(file)
-        return image.size[::-1] if pending_orientation(image) in TURNED_BY_A_QUARTER else image.size
+        opened = OpenedImage(file)
+    return opened.size[::-1] if opened.pending_orientation in TURNED_BY_A_QUARTER else opened.size

@@ -9,6 +9,7 @@ import xxhash
 from PIL import Image
 
 from dj_assets.columnar.arrays import NumpyArray
+from dj_assets.media.pixels import turn_upright
 
 SQUARE_SIDE = 64
 WAVES_PER_AXIS = 16
@@ -22,10 +23,10 @@ _WAVES = np.rint(WAVE_SCALE * np.cos(np.pi * np.outer(np.arange(WAVES_PER_AXIS),
 _MIN_STRENGTH = MIN_WAVE_AMPLITUDE * (WAVE_SCALE * SQUARE_SIDE / 2) ** 2
 
 
-def perceptual_hash(grey: Image.Image, file_digest: bytes) -> bytes:
+def perceptual_hash(grey: Image.Image, orientation: int, file_digest: bytes) -> bytes:
     """Return 32 bytes. An image with too little in it to be recognized gets a hash that only its own file has."""
-    square = np.asarray(grey.resize((SQUARE_SIDE, SQUARE_SIDE), Image.Resampling.BILINEAR), np.float64)
-    strengths = _WAVES @ square @ _WAVES.T
+    square = grey.resize((SQUARE_SIDE, SQUARE_SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5)
+    strengths = _WAVES @ np.asarray(turn_upright(square, orientation), np.float64) @ _WAVES.T
     if _median(np.abs(strengths)) < _MIN_STRENGTH:
         return file_digest + xxhash.xxh3_128_digest(file_digest)
     return np.packbits(strengths > _median(strengths)).tobytes()

@@ -64,6 +64,10 @@ def without_transparency(image: Image.Image, background: str = "white") -> Image
     return flat
 
 
+def to_grey(image: Image.Image) -> Image.Image:
+    return without_transparency(image).convert("L")
+
+
 def turn_upright(image: Image.Image, orientation: int) -> Image.Image:
     transpose = TRANSPOSE_BY_ORIENTATION.get(orientation)
     return image if transpose is None else image.transpose(transpose)

@@ -1,10 +1,13 @@
-"""Says what an image is to be converted to. It is apart from `conversion.py`, so that it needs no library."""
+"""Says what is to be done with images. The recipe and the steps use these, so they need no library."""
 
 from typing import NamedTuple
 
+MEASURED_SIDE = 256
+"""An image is measured with about this many pixels on its longer side, so that its resolution does not matter."""
+
 
 class Conversion(NamedTuple):
-    """`ResizeImages` describes the settings."""
+    """What an image is converted to. `ResizeImages` describes the settings."""
 
     max_side: int | None = None
     max_short_side: int | None = None
@@ -13,3 +16,10 @@ class Conversion(NamedTuple):
     quality: int = 90
     strip_metadata: bool = False
     background: str = "white"
+
+
+class LaterWork(NamedTuple):
+    """What later rules will want of an image, and so is done at once by the first that decodes it."""
+
+    sharpness: bool = False
+    conversion: Conversion | None = None

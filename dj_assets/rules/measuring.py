@@ -73,6 +73,8 @@ def _measure_files(
             return stored
     new_docs = docs.with_files_of(is_new)
     new_signals = as_lists(compute_file_signals(bound_filter, new_docs), new_docs.file_counts)
+    if is_new.all():
+        return new_signals
     if stored is None:
         stored = new_signals.clear(len(is_kept))
     return pl.DataFrame([column.zip_with(pl.Series(is_new), stored[column.name]) for column in new_signals])

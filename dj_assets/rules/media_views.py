@@ -32,9 +32,11 @@ class BatchMedia:
 
     @cached_property
     def reader(self) -> "ImageReader":
+        from dj_assets.media.decoding import ImageDecoder
         from dj_assets.media.images import ImageReader
 
-        return ImageReader(self._compute, self._cache, keeps_pixels=sum(map(reads_images, self._rules)) > 1)
+        model_count = sum(reads_images(rule) and bool(rule.models) for rule in self._rules)
+        return ImageReader(self._compute, self._cache, ImageDecoder(self._compute, keeps_pixels=model_count > 1))
 
     def documents_for(self, rule: MediaRule, frame: pl.DataFrame) -> MediaDocuments:
         files = files_by_row(self.rows, rule.kind, rule.parts)

@@ -21,7 +21,7 @@ from dj_tests.benchmarks.measuring import (
 )
 from dj_tests.benchmarks.memory import COMPUTE, TARGET_MB
 
-PHOTOS = 4000
+PHOTOS = 10_000
 CHECKING = [{"filter": ["image_decodes", {"image_size": {"min_side": 64}}]}, {"dedup": "image"}]
 STEPS = [*CHECKING, {"filter": [{"resize_images": {"max_side": 256}}]}]
 MODEL_CASES = {

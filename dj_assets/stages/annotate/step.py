@@ -21,6 +21,7 @@ from dj_assets.functions.config import UserFunction
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
+from dj_assets.rules.later_work import announce_image_work
 from dj_assets.rules.role_counts import RoleUse, role_uses, role_warnings
 from dj_assets.stages.annotate.config import Scorer, roles_read_by, without_files_key
 from dj_assets.store.records import Result
@@ -52,6 +53,7 @@ class AnnotateStep(PanelStep, ExplainingStep):
         self.functions = {field: scorer for field, scorer in scorers.items() if isinstance(scorer, UserFunction)}
         self.models = tuple(getattr(rule, setting) for rule in self.filters.values() for setting in rule.asks)
         self.measures_images = any(map(reads_images, self.filters.values()))
+        announce_image_work(self, self.filters.values())
         self.role_uses = role_uses(self.filters.values())
         self.role_uses += [RoleUse(each.name, each.aimed_roles) for each in self.functions.values() if each.aimed_roles]
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, Rule
 from dj_assets.filters.field import FieldCondition, FieldFilter
-from dj_assets.filters.images import ResizeImages
 from dj_assets.filters.media import MediaRule, find_missing_library
 from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
@@ -83,9 +82,4 @@ class FilterStage(Stage[tuple[Rule, ...]]):
         rules = self.config
         if context.rows.source_schema.is_table:
             rules = tuple(rule.for_table() if isinstance(rule, FieldCondition) else rule for rule in rules)
-        step = FilterStep(context.recipe_file, context.dataset, context.rows, rules)
-        if conversion := next((rule.conversion for rule in rules if isinstance(rule, ResizeImages)), None):
-            for earlier in step.ancestors:
-                if earlier.name == step.name and earlier.later_conversion is None:
-                    earlier.later_conversion = conversion
-        return step
+        return FilterStep(context.recipe_file, context.dataset, context.rows, rules)

@@ -23,6 +23,7 @@ from dj_assets.filters.on_role import describe_rule
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
 from dj_assets.rules.bound_rule import BoundRule, ProgressReporter
+from dj_assets.rules.later_work import announce_image_work
 from dj_assets.rules.role_counts import role_uses, role_warnings
 from dj_assets.stages.filter.counts import FilterFacts, count_key, total_counts
 from dj_assets.stages.filter.passes import Pass, group_into_passes
@@ -53,6 +54,7 @@ class FilterStep(PanelStep, ExplainingStep):
         # A rule's `asks` lists its settings that name a language model, and its `models` those that name a torch one.
         self.models = tuple(getattr(rule, setting) for rule in rules for setting in rule.asks)
         self.measures_images = any(map(reads_images, rules))
+        announce_image_work(self, rules)
 
     @property
     def runs_torch(self) -> bool:

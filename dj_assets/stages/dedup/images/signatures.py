@@ -5,6 +5,7 @@ Of a hash's 256 bits, 64 are the signature's `check`. Each of its `bands` is a s
 
 import math
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.kernels.instructions import HASH_FACTOR
 from dj_assets.media.files import BrokenMedia, files_by_row
 from dj_assets.media.images import ImageReader
+from dj_assets.media.in_processes import measure_in_processes
 from dj_assets.media.perceptual_hash import WAVES_PER_AXIS
 from dj_assets.stages.dedup.config import Image
 from dj_assets.stages.dedup.hashing import hash_groups
@@ -61,7 +63,9 @@ def _hash_images(config: Image, batch: pa.RecordBatch, reader: ImageReader) -> _
     hashes: list[bytes] = []
     counts = np.zeros(len(batch), np.int64)
     problems = {}
-    for row, files in enumerate(files_by_row(batch, "image", config.parts)):
+    files_of_rows = files_by_row(batch, "image", config.parts)
+    measure_in_processes(reader, chain.from_iterable(files_of_rows))
+    for row, files in enumerate(files_of_rows):
         try:
             hashes += [reader.measure(file).perceptual_hash for file in files]
             counts[row] = len(files)
