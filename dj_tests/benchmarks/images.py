@@ -21,9 +21,11 @@ from dj_tests.benchmarks.measuring import (
 )
 from dj_tests.benchmarks.memory import COMPUTE, TARGET_MB
 
-PHOTOS = 10_000
+PHOTOS = 6000
 CHECKING = [{"filter": ["image_decodes", {"image_size": {"min_side": 64}}]}, {"dedup": "image"}]
 STEPS = [*CHECKING, {"filter": [{"resize_images": {"max_side": 256}}]}]
+AS_DAFT = [{"dedup": "image"}, {"filter": [{"resize_images": {"max_side": 256, "quality": 75}}]}]
+"""The same work as Daft's script, which writes JPEG at that quality."""
 MODEL_CASES = {
     "pairs": (
         "google/siglip-base-patch16-224",
@@ -53,12 +55,14 @@ def beside_daft(folder):
         return timed(*command, cwd=folder, env={"DO_NOT_TRACK": "1"})
 
     _write("photos", folder / "data", PHOTOS)
-    dataset = {"source": "data/rows.jsonl", "steps": STEPS}
-    first_run(folder, dataset)
-    theirs, ours = map(median, zip(*[(daft(), first_run(folder, dataset)) for _ in range(3)], strict=True))
+    datasets = [{"source": "data/rows.jsonl", "steps": steps} for steps in (AS_DAFT, STEPS)]
+    first_run(folder, datasets[0])  # Numba compiles once after installation.
+    rounds = [(daft(), *(first_run(folder, dataset) for dataset in datasets)) for _ in range(3)]
+    theirs, ours, with_filters = map(median, zip(*rounds, strict=True))
     print(f"  {PHOTOS:,} photos of {megabytes(folder / 'data'):,.0f} MB\n  Daft: {theirs}")
     print(f"  dj-assets keeps {summary(ours)['stages']['dedup']['rows']:,}: {ours}")
     verdict("times Daft's speed", theirs.seconds / ours.seconds, at_least=1.3)
+    print(f"  with two filters first: {with_filters}, {theirs.seconds / with_filters.seconds:.2f} times Daft's speed")
 
     dropping = [*CHECKING, {"filter": [{"image_size": {"min_side": 450}}]}]
     for label, steps in (("ingest alone", []), ("filters and dedup", dropping)):

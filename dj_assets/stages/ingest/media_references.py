@@ -104,7 +104,7 @@ def _rows_matching(texts: pa.Array, pattern: str) -> list[int]:
 
 def notice_other_paths(records: ParsedRecords, source: SourceConfig) -> None:
     """Add a notice for each field of an unusual name that has what look like media files, in rows without media."""
-    if "_media" not in records.columns or source.media is not None:
+    if "_media" not in records.columns or source.media is not None or arrays.lengths(records.columns["_media"]).all():
         return
     fields = records.columns["_fields"]
     positions = np.array(_rows_matching(fields, ENDS_LIKE_MEDIA), np.int64)
