@@ -16,7 +16,7 @@ import xxhash
 from dj_assets.columnar import arrays
 from dj_assets.store.blobs import SMALL_BLOB_BYTES, BlobWriter, put_work_blob
 from dj_assets.store.hashing import hash_json
-from dj_assets.store.overlays import apply_overlay, overlay_columns_for, overlay_of_edits
+from dj_assets.store.overlays import INSERTED_SUFFIX, apply_overlay, overlay_columns_for, overlay_of_edits
 from dj_assets.store.records import Blob, Overlay, Table
 from dj_resources.storage import Folder
 
@@ -207,12 +207,17 @@ class EditWriter(OverlayWriter):
     """Writes a table that is its parent with some strings changed. Only the differences are stored."""
 
     def add_edited(self, batch: pa.RecordBatch, edited: pa.RecordBatch) -> None:
-        """Call this for every batch of the parent, in order."""
-        self.write(overlay_of_edits(batch, edited))
+        """Call this or `add_edits` for every batch of the parent, in order."""
+        self.add_edits(overlay_of_edits(batch, edited), edited)
+
+    def add_edits(self, edits: pa.RecordBatch, edited: pa.RecordBatch) -> None:
+        """Like `add_edited`, for a caller that has had another thread call `overlay_of_edits`."""
+        self.write(edits)
         self._whole_digest.update(edited)
 
     def _should_compress(self, first_batch: pa.RecordBatch) -> bool:
-        return True  # Edits are few, and their counts are mostly zero bytes.
+        """Edits of text are few, and their counts are mostly zero bytes. New images would not shrink."""
+        return not arrays.has_content(first_batch, f"_media{INSERTED_SUFFIX}")
 
 
 class RowCursor:

@@ -58,10 +58,10 @@ def beside_bare_loop(folder):
 
 
 def _sentences():
-    """Distinct sentences: all those of STS, and then the shortest of the real pages."""
+    """Distinct texts: all the sentences of STS, and then the shortest sentences and clauses of the real pages."""
     from_pairs = {text for split in ("dev", "train") for pair in scored_pairs(split) for text in pair[:2]}
-    from_pages = {text.strip() for page in real_pages() for text in re.split(r"(?<=[.!?]) |\n", page)} - from_pairs
-    long_enough = [text for text in from_pages if text.isascii() and len(text) >= 25]
+    from_pages = {text.strip() for page in real_pages() for text in re.split(r"(?<=[.!?,;:]) |\n", page)} - from_pairs
+    long_enough = [text for text in from_pages if text.isascii() and len(text) >= 20]
     return [*sorted(from_pairs), *sorted(long_enough, key=lambda text: (len(text), text))][:ROWS]
 
 

@@ -30,6 +30,7 @@ from dj_assets.stages.filter.counts import count_key
 from dj_assets.stages.filter.media_cleaning import resize_images
 from dj_assets.stages.filter.other_text import has_text_parts
 from dj_assets.stages.filter.passes import CleaningPass, Pass
+from dj_assets.store.overlays import overlay_of_edits
 from dj_assets.text.documents import Documents
 
 
@@ -71,6 +72,8 @@ class FilteredBatch:
         self.is_kept = np.ones(len(rows), bool)
         self.pass_tables: list[pa.RecordBatch] = []
         """This batch's part of the table of each pass so far."""
+        self.edits: dict[int, pa.RecordBatch] = {}
+        """How the table of each pass that has just cleaned differs from `input_rows`, by the pass's position."""
         self._rejects: list[pl.DataFrame] = []
         """The rows that each check dropped. The column `_row` has their positions in the batch."""
         self.counts = Counter[str]()
@@ -111,6 +114,7 @@ class FilteredBatch:
                 else:
                     frame = clean(cleaner, frame, has_pairs=has_pairs)
             self.media.rows = self._to_batch(frame)
+            self.edits[len(self.pass_tables)] = overlay_of_edits(self.input_rows, self.rows)
         else:
             frame = self._to_frame(stored)
             self.media.rows = stored

@@ -51,7 +51,7 @@ def run_rules(
     work = _with_stored_tables(task, batches, tables)
     for filtered in task.map(lambda batch: filter_batch(passes, *batch, schema, image_cache), work):
         for pass_index, cleaned_writer in cleaned_writers.items():
-            cleaned_writer.add_edited(filtered.input_rows, filtered.pass_tables[pass_index])
+            cleaned_writer.add_edits(filtered.edits[pass_index], filtered.pass_tables[pass_index])
         for pass_index, writer in signal_writers.items():
             writer.write(filtered.pass_tables[pass_index])
         kept_writer.write(filtered.rows, filtered.is_kept)

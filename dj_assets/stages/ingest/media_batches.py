@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from dj_assets.stages.ingest.referenced_files import ReferencedFiles, TooLargeTo
 from dj_resources.compute import Compute, read_ahead
 
 MAX_PARALLEL_MEDIA_READS = 8
+ROWS_PER_DISK_READ = 32
 
 
 def with_media(
@@ -84,7 +86,10 @@ def _load_each(
 
     folder, _ = referenced_files.home(files[0])
     parallel_reads = min(MAX_PARALLEL_MEDIA_READS, folder.parallel_requests)
-    max_bytes = compute.memory // (compute.workers * parallel_reads * MEDIA_COPIES)
+    rows_per_read = 1
+    if parallel_reads == 1 and compute.workers > 1:  # On a disk, the next files are read while these are stored.
+        parallel_reads, rows_per_read = 2, ROWS_PER_DISK_READ
+    max_bytes = compute.memory // (compute.workers * parallel_reads * rows_per_read * MEDIA_COPIES)
     small_files = referenced_files.for_reading_ahead(max_bytes)
 
     def load_if_small(row: int) -> RowMedia | BadMedia | None:
@@ -93,7 +98,11 @@ def _load_each(
         except TooLargeToReadAhead:
             return None
 
-    for row, loaded in enumerate(read_ahead(load_if_small, range(records.count), parallel_reads)):
+    def load_from(start: int) -> list[RowMedia | BadMedia | None]:
+        return [load_if_small(row) for row in range(start, min(start + rows_per_read, records.count))]
+
+    groups = read_ahead(load_from, range(0, records.count, rows_per_read), parallel_reads)
+    for row, loaded in enumerate(chain.from_iterable(groups)):
         yield load(row, referenced_files) if loaded is None else loaded
 
 
