@@ -112,7 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        passage = request["messages"][-1]["content"].partition("\n\n")[2]
+        content = request["messages"][-1]["content"]
+        passage = (content if isinstance(content, str) else content[-1]["text"]).partition("\n\n")[2]
         self.server.passages.append(passage)
         self.server.keys.append(self.headers["Authorization"])
         self.server.requests.append(request)

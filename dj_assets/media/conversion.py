@@ -3,18 +3,20 @@
 import io
 from typing import Any
 
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 from dj_assets.media import pixels
 from dj_assets.media.decoding import ImageDecoder
 from dj_assets.media.image_header import ANIMATED_FORMATS, UPRIGHT, OpenedImage, as_broken_media
+from dj_assets.media.jpeg_metadata import without_metadata
 from dj_assets.media.pixels import Size
-from dj_assets.media.settings import Conversion
+from dj_assets.media.settings import MEASURED_SIDE, Conversion
 
 TRANSPARENT_FORMATS = ("PNG", "WEBP", "GIF", "TIFF", "AVIF")
+LOSSY_FORMATS = ("JPEG", "WEBP", "AVIF")
 FORMATS_WITH_METADATA = ("JPEG", "PNG", "WEBP", "AVIF")
-METADATA_KEYS = frozenset({"exif", "xmp", "comment", "photoshop", "mp"})
-"""The keys of Pillow's `info` that describe the photo, and not its pixels. `mp` lists a JPEG's further pictures."""
+METADATA_KEYS = frozenset({"exif", "xmp", "comment"})
+"""The keys of Pillow's `info` that describe the photo, and not its pixels."""
 MAX_JPEG_SEGMENT_BYTES = 65_500
 DEFAULT_FRAME_MILLISECONDS = 100
 
@@ -30,12 +32,23 @@ def convert_image(opened: OpenedImage, conversion: Conversion, decoder: ImageDec
         and opened.orientation == UPRIGHT
     )
     with as_broken_media():
+        if has_right_pixels and conversion.strip_metadata and opened.format == "JPEG":
+            return _strip_jpeg(opened, decoder)
         if has_right_pixels and not (conversion.strip_metadata and _has_metadata(opened, decoder)):
             return None
-        options = _encoder_options(opened.image, new_format, conversion.quality, has_right_pixels)
+        options = _encoder_options(opened.image, new_format, conversion.quality)
         if not conversion.strip_metadata:
             options |= _metadata_options(opened, new_format)
         return _encode(opened, size, conversion._replace(format=new_format), options, decoder)
+
+
+def _strip_jpeg(opened: OpenedImage, decoder: ImageDecoder) -> bytes | None:
+    stripped = without_metadata(bytes(opened.file.content))
+    if stripped == opened.file.content:
+        return None
+    # Decoding shows that the file is whole. This is the size that costs nothing if it has just been measured.
+    with decoder.decode(opened, pixels.size_within(opened.size, MEASURED_SIDE)):
+        return stripped
 
 
 def _has_metadata(opened: OpenedImage, decoder: ImageDecoder) -> bool:
@@ -46,13 +59,8 @@ def _has_metadata(opened: OpenedImage, decoder: ImageDecoder) -> bool:
     return opened.format == "TIFF" or bool(METADATA_KEYS & opened.info.keys())  # A TIFF's header is its metadata.
 
 
-def _encoder_options(image: ImageFile.ImageFile, new_format: str, quality: int, same_pixels: bool) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if same_pixels and isinstance(image, JpegImagePlugin.JpegImageFile):
-        # With the file's own tables, compressing again changes next to nothing.
-        options = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
-    elif new_format in ("JPEG", "WEBP", "AVIF"):
-        options = {"quality": quality}
+def _encoder_options(image: ImageFile.ImageFile, new_format: str, quality: int) -> dict[str, Any]:
+    options: dict[str, Any] = {"quality": quality} if new_format in LOSSY_FORMATS else {}
     # The profile says what the colours mean, so it stays for as long as they do.
     if image.mode in ("P", "RGB", "RGBA") and (profile := image.info.get("icc_profile")):
         options["icc_profile"] = profile

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -10,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 from dj_assets.stages.dedup.config import DEFAULT_EMBEDDERS
-from dj_assets.stages.dedup.semantic import step
+from dj_assets.stages.dedup.semantic import search
 from dj_assets.stages.dedup.semantic.cells import NO_CELL
 from dj_assets.stages.dedup.semantic.vectors import decode_vectors, encode_vector
 from dj_resources.compute import Compute, let_waiting_threads_sleep
@@ -18,10 +19,10 @@ from dj_resources.models.embedding import TextEmbedder
 from dj_tests.benchmarks.images import compare_with_bare_loop
 from dj_tests.benchmarks.measuring import NO_DAGSTER, run_again, verdict
 from dj_tests.benchmarks.memory import COMPUTE, TARGET_MB
+from dj_tests.embeddings import SMALL_MODEL, embedding_with
 from dj_tests.pages import real_pages
 from dj_tests.project import Project
 
-SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ROWS = 100_000
 THRESHOLDS = (0.95, 0.9, 0.85, 0.8)
 SAME_MEANING = 4
@@ -80,14 +81,15 @@ def _embedded_project(folder, embeddings, count, **settings):
     """Row n gets embedding n. Past their end they come again, with other signs, which keeps their cosines."""
     signs = np.random.default_rng(2).choice([-1, 1], (count // len(embeddings) + 1, embeddings.shape[1]))
 
-    def embed(texts):
-        return [embeddings[int(text) % len(embeddings)] * signs[int(text) // len(embeddings)] for text in texts]
+    def embed(text):
+        repeat, number = divmod(int(text), len(embeddings))
+        return embeddings[number] * signs[repeat]
 
     project = Project(folder)
     for start in range(0, count, 50_000):
         project.write(f"data/{start}.jsonl", [{"text": str(n)} for n in range(start, min(start + 50_000, count))])
     project.dataset({"path": "data", "pack_under": 1}, **_settings(0.99))
-    with mock.patch.object(step, "TextEmbedder", return_value=mock.Mock(embed=embed)):
+    with embedding_with(embed):
         project.build()
     return project
 
@@ -98,8 +100,6 @@ def _settings(threshold):
 
 def against_exact_search(folder):
     """A pair is found if its rows share a cell. The rows that a run drops are compared with an exact search's too."""
-    from dj_assets.stages.dedup.semantic import search
-
     embeddings = _embeddings()
     vectors = decode_vectors(list(map(encode_vector, embeddings)))
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -132,12 +132,17 @@ def against_exact_search(folder):
         print(f"    it drops {len(dropped):,} rows, and {len(dropped & exactly_dropped):,} of {len(exactly_dropped):,}")
 
 
+def embed_as_many_as_named(folder):
+    _embedded_project(folder, _embeddings(), int(folder.name))
+
+
 def at_ten_times_the_rows(folder):
     """A new threshold, which searches again and embeds nothing."""
-    embeddings = _embeddings()
     timings = []
     for count in (ROWS // 10, ROWS, 10 * ROWS):
-        project = _embedded_project(folder / str(count), embeddings, count)
+        project = Project(folder / str(count))
+        # In a process of its own: a child's peak memory starts at its parent's.
+        subprocess.run([sys.executable, "-m", __spec__.name, "embed_as_many_as_named", project.folder], check=True)
         project.dataset({"path": "data", "pack_under": 1}, COMPUTE, **_settings(0.9))
         timings.append(run_again(project.folder, flags=NO_DAGSTER))
         print(f"  {count:,} rows: {timings[-1]}", flush=True)

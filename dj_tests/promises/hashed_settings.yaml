@@ -183,7 +183,49 @@ rules:
   words_num:
     dump: {split: auto, min_num: 10, max_num: null}
     thresholds: [max_num, min_num]
+  audio_duration:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_seconds: null, max_seconds: null}
+    thresholds: [max_seconds, min_seconds, require]
+  audio_opens:
+    dump: {parts: [], require: all, keep_missing: true, combine: min}
+    thresholds: [require]
+  audio_sample_rate:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_hz: null, max_hz: null}
+    thresholds: [max_hz, min_hz, require]
+  image_blur:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, side: 256, min_sharpness: 50}
+    thresholds: [min_sharpness, require]
+  image_classifier:
+    given: {model: some/model}
+    dump: {parts: [], require: all, keep_missing: true, combine: max, model: some/model, revision: null, label: null, min_score: null, max_score: null}
+    thresholds: [max_score, min_score, require]
+  image_decodes:
+    dump: {parts: [], require: all, keep_missing: true, combine: min}
+    thresholds: [require]
+  image_size:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_side: null, max_side: null, min_width: null, max_width: null, min_height: null, max_height: null, min_aspect_ratio: null, max_aspect_ratio: null, min_bytes: null, max_bytes: null}
+    thresholds: [max_aspect_ratio, max_bytes, max_height, max_side, max_width, min_aspect_ratio, min_bytes, min_height, min_side, min_width, require]
+  image_text_score:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, model: google/siglip-base-patch16-224, revision: null, min_score: 0.03, max_score: null}
+    thresholds: [max_score, min_score, require]
+  resize_images:
+    dump: {parts: [], max_side: null, max_short_side: null, format: null, quality: 90, strip_metadata: false, background: white}
+    thresholds: []
+  video_duration:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_seconds: null, max_seconds: null}
+    thresholds: [max_seconds, min_seconds, require]
+  video_frame_rate:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_fps: null, max_fps: null}
+    thresholds: [max_fps, min_fps, require]
+  video_opens:
+    dump: {parts: [], require: all, keep_missing: true, combine: min}
+    thresholds: [require]
+  video_resolution:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, min_side: null, max_side: null}
+    thresholds: [max_side, min_side, require]
 dedup:
+  image: {against: [], ignore: null, distance: 6, match: all, parts: []}
+  semantic: {against: [], ignore: null, of: text, threshold: 0.9, model: null, revision: null, tokens: 512, parts: []}
   lines:
     against: []
     ignore: null

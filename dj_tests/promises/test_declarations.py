@@ -9,6 +9,7 @@ from dj_assets.engine.step import PieceStep
 from dj_assets.pipeline import build_pipelines
 from dj_assets.stages.registry import STAGES, STEP_STAGES
 from dj_assets.store.tables import read_table
+from dj_tests.embeddings import embed_by_length, embedding_with
 from dj_tests.project import Project
 from dj_tests.promises.test_versions import write_project
 from dj_tests.servers import ScriptedModel
@@ -17,7 +18,7 @@ from dj_tests.servers import ScriptedModel
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("all_stages"))
-    with ScriptedModel() as model:
+    with ScriptedModel() as model, embedding_with(embed_by_length):
         write_project(project, model)
         project.build()
     return project.plan()

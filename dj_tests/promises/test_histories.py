@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import tempfile
+from functools import cache
 
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ import dj_assets
 from dj_tests import THOROUGH
 from dj_tests.chat_templates import chat, template, write_tokenizer
 from dj_tests.conversations import CALL_IN_SOURCE, PARTS, PLAIN
+from dj_tests.embeddings import SMALL_MODEL, embed_by_length, embedding_with
+from dj_tests.pictures import encode, picture, write_rows
 from dj_tests.project import Project, click
 
 WORDS = [f"word{n}" for n in range(60)]
@@ -44,6 +47,17 @@ CHAT_STEPS = [
     {"select": {"by": "score", "pair": True, "bottom": 1, "per": "n"}},
     {"filter": [{"normalize_whitespace": {"role": "assistant"}}, {"length": {"role": "assistant", "min_chars": 6}}]},
     {"annotate": {"answer_words": {"words_num": {"role": "chosen"}}}},
+]
+PHOTOS = st.lists(st.lists(st.sampled_from(["1", "1 small", "2", "2 small", "3", "cut"]), max_size=2), max_size=4)
+PHOTO_STEPS = [
+    {"filter": ["image_decodes", {"image_size": {"min_side": 100, "require": "any"}}]},
+    {"dedup": "image"},
+    {"filter": [{"resize_images": {"max_side": 256, "format": "webp"}}]},
+    {"dedup": {"semantic": {"model": SMALL_MODEL, "field": "text"}}},
+    {"dedup": {"image": {"match": "any"}}},
+    {"dedup": {"semantic": {"model": SMALL_MODEL, "field": "text", "threshold": 0.97}}},
+    {"annotate": {"sharpness": "image_blur"}},
+    {"generate": {"model": "m", "prompt": "Say what", "images": True, "into": "seen", "min_yield": 0}},
 ]
 MAPS = """
 def as_chat(row):
@@ -95,6 +109,13 @@ def encoded(name, rows):
     return gzip.compress(lines, mtime=0) if name.endswith(".gz") else lines
 
 
+@cache
+def photo(name):
+    if name == "cut":
+        return photo("1")[:1000]
+    return encode(picture(int(name[0]), (80, 60) if name.endswith("small") else (320, 240)))
+
+
 class History(RuleBasedStateMachine):
     steps = 0
 
@@ -120,6 +141,8 @@ class History(RuleBasedStateMachine):
         self.chat_vocabulary = {"tokenizer": write_tokenizer(self.project, "chatml"), "chat_template": "chat.jinja"}
         self.project.write("talks.jsonl", CHATS)
         self.project.write("clicks/0", click(1, [1], ["a"]))
+        self.photo_counts, self.photo_steps = {}, PHOTO_STEPS[:4]
+        self.write_photos(0, [["1"], ["cut"], ["1 small"], ["2", "3"]])
 
     def teardown(self):
         shutil.rmtree(self.project.folder)
@@ -152,6 +175,16 @@ class History(RuleBasedStateMachine):
     @rule(rows=st.lists(st.sampled_from(CHATS), min_size=1, max_size=4))
     def write_talks(self, rows):
         self.project.write("talks.jsonl", rows)
+
+    @rule(number=st.integers(0, 2), rows=PHOTOS)
+    def write_photos(self, number, rows):
+        files = {"." * (3 * row + number + 1): list(map(photo, names)) for row, names in enumerate([["3"], *rows])}
+        self.photo_counts[number] = len(files)
+        write_rows(self.project, files, f"photos/{number}.jsonl")
+
+    @rule(steps=st.lists(st.sampled_from(PHOTO_STEPS), max_size=4))
+    def change_photo_steps(self, steps):
+        self.photo_steps = steps
 
     @rule(day=st.integers(0, 2), rows=CLICKS)
     def write_clicks(self, day, rows):
@@ -243,6 +276,7 @@ class History(RuleBasedStateMachine):
             "feeder": {"from": "web", "filter": "normalize_whitespace", "shards": False},
             "chats": {"from": ["graded", "other"]},
             "both": {"from": ["feeder", "other"], "dedup": "exact", "shards": {"group_by": "n"}},
+            "photos": {"source": "photos/*.jsonl", "steps": self.photo_steps},
             "packs": {"source": "to_pack", "vocabulary": self.chat_vocabulary, "shards": self.pack},
             "clicks": {"source": {"path": "clicks", "format": "criteo"}, "vocabulary": self.vocabulary} | self.clicks,
         }
@@ -262,6 +296,8 @@ class History(RuleBasedStateMachine):
         assert {(row["_file"], row["_line"]) for row in open_rows} == {(row["_file"], row["_line"]) for row in kept}
         graded = [*self.project.show(name="graded"), *self.project.show("--rejected", name="graded")]
         assert len({row["_key"] for row in graded}) == len(graded) == len(kept) + 3
+        photos = [*self.project.show(name="photos"), *self.project.show("--rejected", name="photos")]
+        assert len({row["_key"] for row in photos}) == len(photos) == sum(self.photo_counts.values())
         assert sorted(self.project.samples()) == sorted(row["_key"] for row in kept)
         packed = [key for pack in self.project.samples("packs").values() for key in pack["json"]["keys"]]
         assert sorted(packed) == sorted(row["_key"] for row in self.project.show(name="packs"))
@@ -281,6 +317,7 @@ def test_any_history_of_files_and_settings():
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(9)(History), settings=effort)
+    with embedding_with(embed_by_length):
+        run_state_machine_as_test(seed(9)(History), settings=effort)
     print(f"{History.steps} steps")
     assert History.steps >= (1000 if THOROUGH else 20)

@@ -19,10 +19,13 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.progress import Progress
 from dj_assets.engine.runner import run_step
 from dj_assets.filters import RULES
+from dj_assets.filters.media import MediaRule
 from dj_assets.pipeline import build_pipelines
 from dj_assets.stages.filter.step import FilterStep
 from dj_assets.store.hashing import hash_json
 from dj_tests.chat_templates import chat, write_tokenizer
+from dj_tests.embeddings import SMALL_MODEL, embed_by_length, embedding_with
+from dj_tests.pictures import encode, picture, write_rows
 from dj_tests.project import Project, click, docs
 from dj_tests.servers import ScriptedModel
 
@@ -84,6 +87,9 @@ def write_project(project, model):
     project.write("pinned_maps.py", FUNCTIONS)
     project.write("list.txt", "1.example.org\nriver\n" + PROSE)
     project.write("chats.jsonl", [chat(text, text[:n]) for n, text in enumerate(TEXTS[:-1], start=1)])
+    # BMP is the same from every library, and these are too small to be resized.
+    photos = {str(n): encode(picture(n % 2, (40 + 20 * n, 30 + 15 * n)), "BMP") for n in range(4)}
+    write_rows(project, photos | {"cut": photos["0"][:99]}, "photos/a.jsonl")
     splits = {"train": 0.7, "val": 0.3}
     datasets = {
         "web": {
@@ -99,6 +105,9 @@ def write_project(project, model):
         "best": {"from": "web", "dedup": {"near": {"field": "url", "ngram": 1, "keep": {"highest": "n"}}}},
         "pairs": {"from": "web", "qa": {"model": "m"}},
         "pictures": {"source": "pictures.tar", "export": {"file": "all.jsonl"}},
+        "photos": {"source": "photos/a.jsonl", "dedup": "image"},
+        "albums": {"from": "photos", "dedup": {"image": {"match": "any", "against": "photos"}}, "shards": False},
+        "meanings": {"from": "web", "dedup": {"semantic": {"model": SMALL_MODEL}}, "shards": False},
         "open": {"from": "web", "steps": STEPS},
         "generated": {"from": "web", "steps": GENERATING_STEPS},
         "graded": {"source": "graded.jsonl", "steps": CHAT_STEPS},
@@ -124,7 +133,7 @@ def write_project(project, model):
     }
     for name in RULES.keys() - NEED_A_MODEL:
         datasets[f"by_{name}"] = {
-            "from": "pairs" if RULES[name].needs_pairs else "web",
+            "from": "pairs" if RULES[name].needs_pairs else "photos" if issubclass(RULES[name], MediaRule) else "web",
             "filter": [{name: SETTINGS.get(name)}],
         }
     blends = {"mix": {"train": {"blend": [{"dataset": "web", "weight": 2}, {"dataset": "pairs"}]}}}
@@ -138,7 +147,8 @@ def outputs(project, model):
     for step in (step for pipeline in build_pipelines(plan.recipe_file).values() for step in pipeline.steps):
         if step.name.startswith("by_") and not isinstance(step, FilterStep):
             continue
-        results = run_step(plan, step, None, Progress()).results
+        with embedding_with(embed_by_length):
+            results = run_step(plan, step, None, Progress()).results
         made = [described(plan, step, unit, result) for unit, result in results.items()]
         found[str(step)] = " ".join(
             hash_json(each)[:12] for each in ([plan.fingerprint(step, u) for u in results], made)

@@ -5,7 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel, ByteSize
 
-from dj_assets.filters import RULES, BatchFilter, Rule
+from dj_assets.filters import RULES, BatchCleaner, BatchFilter, Rule
 from dj_assets.functions.config import UserFunction
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import Blend, Member
@@ -47,8 +47,8 @@ def page(schema):
     ]
     parts += ["## Formats\n", _table(("Format", "A row is", "Told by the endings", "Notes"), rows)]
     groups = {
-        "Cleaners": {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchFilter)},
-        "Filters": {name: rule for name, rule in RULES.items() if issubclass(rule, BatchFilter)},
+        "Cleaners": {name: rule for name, rule in RULES.items() if issubclass(rule, BatchCleaner)},
+        "Filters": {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchCleaner)},
         "Kinds of dedup": METHODS,
         "Maps": MAPS,
     }

@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import ByteSize, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from dj_assets.filters import RULES, BatchFilter, Rule
+from dj_assets.filters import RULES, BatchCleaner, BatchFilter, Rule
 from dj_assets.filters.on_field import OnField, can_aim
 from dj_assets.filters.on_role import FilterOnRole, OnRole, Turns, can_aim_at_role
 from dj_assets.io.format_table import FORMATS
@@ -40,7 +40,7 @@ class _Generator(GenerateJsonSchema):
     def function_before_schema(self, schema):
         if schema["function"]["function"] is _parse_scorer:
             return self._by_name(
-                {name: rule for name, rule in RULES.items() if issubclass(rule, BatchFilter)}, IMPORT_PATH
+                {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchCleaner)}, IMPORT_PATH
             )
         if schema["function"]["function"] is _parse_map:
             return self._by_name(MAPS, IMPORT_PATH)

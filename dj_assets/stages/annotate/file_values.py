@@ -25,7 +25,7 @@ def values_of_files(bound_filter: BoundRule, docs: MediaDocuments) -> pl.Series:
 
     if rule.combine == "list":
         by_file = pl.DataFrame([rows, _as_json(values).alias("value")])
-        by_row = by_file.group_by("_row").agg("[" + pl.col("value").str.join(",") + "]")
+        by_row = by_file.group_by("_row").agg(value="[" + pl.col("value").str.join(",") + "]")
         new_values = by_row["value"]
     else:
         by_row = values.with_columns(rows).group_by("_row").agg(_combine(name, rule.combine) for name in values.columns)

@@ -5,7 +5,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from dj_assets.filters import RULES, BatchFilter
+from dj_assets.filters import RULES, BatchCleaner
+from dj_assets.filters.media import MediaRule
 from dj_resources.errors import UserError
 from dj_tests.project import docs
 from dj_tests.promises.test_versions import NEED_A_MODEL, PROSE, SETTINGS
@@ -162,7 +163,9 @@ def test_check_knows_the_signals_of_every_built_in_filter(project, model):
     project.write("data/a.jsonl", [{"text": "A page.", "url": "https://example.org"}])
     project.write("list.txt", "example.org\n" + PROSE)
     scorers = {
-        name: {name: SETTINGS.get(name)} for name in RULES.keys() - NEED_A_MODEL if issubclass(RULES[name], BatchFilter)
+        name: {name: SETTINGS.get(name)}
+        for name in RULES.keys() - NEED_A_MODEL
+        if not issubclass(RULES[name], BatchCleaner | MediaRule)
     }
     scorers["field"] = {"field": {"name": "url"}}
     steps = [{"qa": {"model": "m"}}, {"annotate": scorers}]
