@@ -5,6 +5,7 @@
     python -m dj_tests.promises.test_versions
 """
 
+import base64
 import gzip
 import io
 import json
@@ -25,7 +26,7 @@ from dj_assets.stages.filter.step import FilterStep
 from dj_assets.store.hashing import hash_json
 from dj_tests.chat_templates import chat, write_tokenizer
 from dj_tests.embeddings import SMALL_MODEL, embed_by_length, embedding_with
-from dj_tests.pictures import encode, picture, write_rows
+from dj_tests.pictures import encode, picture
 from dj_tests.project import Project, click, docs
 from dj_tests.servers import ScriptedModel
 
@@ -88,8 +89,9 @@ def write_project(project, model):
     project.write("list.txt", "1.example.org\nriver\n" + PROSE)
     project.write("chats.jsonl", [chat(text, text[:n]) for n, text in enumerate(TEXTS[:-1], start=1)])
     # BMP is the same from every library, and these are too small to be resized.
-    photos = {str(n): encode(picture(n % 2, (40 + 20 * n, 30 + 15 * n)), "BMP") for n in range(4)}
-    write_rows(project, photos | {"cut": photos["0"][:99]}, "photos/a.jsonl")
+    photos = [encode(picture(n % 2, (40 + 20 * n, 30 + 15 * n)), "BMP") for n in range(4)]
+    embedded = [{"bytes": base64.b64encode(photo).decode()} for photo in (*photos, photos[0][:99])]
+    project.write("photos/a.jsonl", [{"text": "A photo.", "image": image} for image in embedded])
     splits = {"train": 0.7, "val": 0.3}
     datasets = {
         "web": {

@@ -5,10 +5,11 @@ from typing import get_args
 
 from pydantic import BaseModel, ByteSize
 
-from dj_assets.filters import RULES, BatchCleaner, BatchFilter, Rule
+from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.functions.config import UserFunction
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import Blend, Member
+from dj_assets.stages.annotate.config import gives_signals
 from dj_assets.stages.dedup.config import METHODS, DedupConfig, KeepConfig
 from dj_assets.stages.map.config import MAPS, Chunk, FieldEdit
 from dj_assets.stages.recipe_model import RecipeWithStages
@@ -47,8 +48,8 @@ def page(schema):
     ]
     parts += ["## Formats\n", _table(("Format", "A row is", "Told by the endings", "Notes"), rows)]
     groups = {
-        "Cleaners": {name: rule for name, rule in RULES.items() if issubclass(rule, BatchCleaner)},
-        "Filters": {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchCleaner)},
+        "Cleaners": {name: rule for name, rule in RULES.items() if not gives_signals(rule)},
+        "Filters": {name: rule for name, rule in RULES.items() if gives_signals(rule)},
         "Kinds of dedup": METHODS,
         "Maps": MAPS,
     }

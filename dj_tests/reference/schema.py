@@ -6,14 +6,14 @@ from functools import partial
 from pydantic import ByteSize, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from dj_assets.filters import RULES, BatchCleaner, BatchFilter, Rule
+from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.filters.on_field import OnField, can_aim
 from dj_assets.filters.on_role import FilterOnRole, OnRole, Turns, can_aim_at_role
 from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.blend import key_by_position
 from dj_assets.recipe.dataset import shards_on_or_off
 from dj_assets.recipe.source import CHAT_LAYOUTS, OTHER_NAMES, _check_format
-from dj_assets.stages.annotate.config import _parse_scorer
+from dj_assets.stages.annotate.config import _parse_scorer, gives_signals
 from dj_assets.stages.dedup.config import METHODS, DedupConfig
 from dj_assets.stages.map.config import MAPS, _parse_map
 from dj_assets.stages.recipe_model import RecipeWithStages
@@ -39,9 +39,7 @@ class _Generator(GenerateJsonSchema):
 
     def function_before_schema(self, schema):
         if schema["function"]["function"] is _parse_scorer:
-            return self._by_name(
-                {name: rule for name, rule in RULES.items() if not issubclass(rule, BatchCleaner)}, IMPORT_PATH
-            )
+            return self._by_name({name: rule for name, rule in RULES.items() if gives_signals(rule)}, IMPORT_PATH)
         if schema["function"]["function"] is _parse_map:
             return self._by_name(MAPS, IMPORT_PATH)
         found = super().function_before_schema(schema)

@@ -20,6 +20,11 @@ from dj_assets.settings import RecipeError, Settings
 Scorer = BatchFilter | UserFunction
 
 
+def gives_signals(rule: type[Rule]) -> bool:
+    """Return False for a cleaner. `resize_images` is one, although it also sets aside what it cannot read."""
+    return issubclass(rule, BatchFilter) and rule is not ResizeImages
+
+
 def field_read_by(scorer: Scorer) -> str | None:
     """Return the field that the recipe gives a scorer in place of the text, if any."""
     return scorer.aimed_field if isinstance(scorer, UserFunction) else aimed_field(scorer)
@@ -49,7 +54,7 @@ def _parse_scorer(entry: Any, info: ValidationInfo) -> Settings:
         if _is_users_function(name, folder):
             return user_function(name, folder, settings, inputs=("text", "row", "texts", "frame"))
         rule = find_rule(name, folder)
-        if not issubclass(rule, BatchFilter) or rule is ResizeImages:
+        if not gives_signals(rule):
             raise RecipeError(f"{name} is a cleaner, which measures nothing. List it in a filter step.")
         return with_aim_settings(rule, settings)
 

@@ -111,7 +111,7 @@ def test_a_local_vision_model_answers_about_each_photo(project, real_data):
     generate(project, {"local": SMOLVLM}, prompt=QUESTION, into="messages", max_tokens=8, parameters=ONE_TILE)
     samples = in_order(project.out / "web.yaml")
     assert {sample.context for sample in samples} == {QUESTION}
-    assert_each_is_recognized([sample.answers for sample in samples])
+    assert_each_is_recognized([sample.answers[0] for sample in samples])
     assert "control tokens" in project.show("--rejected")[0]["_reply"]
 
 

@@ -204,7 +204,7 @@ def test_rows_that_are_set_aside_keep_their_images_and_none_is_copied(project):
     assert work_bytes() - ingested < min(map(len, narrow.values()))
 
     rejects = dj_assets.read(project.path, "web", rejected=True).collect()
-    contents = {text: [part["content"] for part in media or ()] for text, media in rejects["text", "_media"].rows()}
+    contents = {text: [part["data"] for part in media or ()] for text, media in rejects["text", "_media"].rows()}
     assert contents == {"": []} | {text: [content] for text, content in (copies | narrow).items() if text != "copy 0"}
 
 

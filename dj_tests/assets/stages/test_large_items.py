@@ -14,6 +14,7 @@ from dj_assets.blends import export_formats
 from dj_assets.io import memory_limit
 from dj_assets.io.formats import parquet
 from dj_assets.stages.export import formats
+from dj_assets.store.tables import read_table
 from dj_resources.errors import UserError
 from dj_tests.assets.stages.test_media import parts, tar
 from dj_tests.assets.stages.test_spreadsheets import workbook
@@ -162,7 +163,7 @@ def test_media_stay_with_their_rows_through_filters_and_a_shuffle(project):
     assert kept == {text: images.get(text) for text in texts if text[-1] not in "134"}
     assert list(kept) != sorted(kept)
     [result] = project.build()["web/filter"].results.values()
-    rejects = pa.ipc.open_stream((project.out / result.table("rejects").stream.path).read_bytes()).read_all()
+    rejects = pa.Table.from_batches(read_table(project.plan().store.output, result.table("rejects")))
     for text, media in zip(rejects["text"].to_pylist(), rejects["_media"].to_pylist(), strict=True):
         assert media.partition(b"\n")[2] == images.get(text, b"")
 

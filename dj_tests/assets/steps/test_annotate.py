@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from dj_assets.filters import RULES, BatchCleaner
+from dj_assets.filters import RULES
 from dj_assets.filters.media import MediaRule
 from dj_resources.errors import UserError
 from dj_tests.project import docs
@@ -165,7 +165,7 @@ def test_check_knows_the_signals_of_every_built_in_filter(project, model):
     scorers = {
         name: {name: SETTINGS.get(name)}
         for name in RULES.keys() - NEED_A_MODEL
-        if not issubclass(RULES[name], BatchCleaner | MediaRule)
+        if issubclass(RULES[name], BatchFilter) and not issubclass(RULES[name], MediaRule)
     }
     scorers["field"] = {"field": {"name": "url"}}
     steps = [{"qa": {"model": "m"}}, {"annotate": scorers}]
