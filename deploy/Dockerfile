@@ -6,7 +6,7 @@ FROM python:3.11-slim-bookworm AS python
 FROM python AS source
 RUN pip install --no-cache-dir uv && uv venv /opt/venv
 ENV VIRTUAL_ENV=/opt/venv UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
-ARG EXTRAS=cluster,gcs,s3,html,resiliparse,pdf,docx
+ARG EXTRAS=cluster,gcs,s3,html,resiliparse,pdf,docx,images,audio-video,semantic
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY dj_assets dj_assets

@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from dj_assets.filters import RULES
+from dj_assets.filters import RULES, BatchFilter
 from dj_assets.filters.media import MediaRule
 from dj_resources.errors import UserError
 from dj_tests.project import docs
