@@ -29,8 +29,8 @@ LEADING_COLUMNS = (
     # Which row it is, and where it is.
     *("_key", "_file", "_line", "_split", "_stage"),
     # Why it was set aside: the measure that failed a filter, its value and its turn, or the key and the dataset of the
-    # row that dedup kept in its place.
-    *("_reason", "_signal", "_value", "_turn", "_duplicate_of", "_duplicate_in"),
+    # row that dedup kept in its place, and how near the two are.
+    *("_reason", "_signal", "_value", "_turn", "_duplicate_of", "_duplicate_in", "_similarity"),
     # What it says. `_raw` is the start of an unreadable line, and `_reply` is a model's reply that could not be used.
     *("query", "response", "text", "_raw", "_reply"),
 )

@@ -212,6 +212,8 @@ class LanguageModel(ABC):
     """What error messages and warnings call the model."""
     takes_schemas: ClassVar[bool] = False
     """Whether the backend can make a reply follow `Request.schema`."""
+    takes_images: ClassVar[bool] = False
+    """Whether the backend sends `Request.images` to its model. If not, a step that has images refuses it."""
 
     @abstractmethod
     def identity(self) -> str:

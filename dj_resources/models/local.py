@@ -36,6 +36,8 @@ class LocalModel(LanguageModel):
     batch runs out of memory.
     """
 
+    takes_images = True
+
     def __init__(self, source: str, revision: str | None = None, batch_size: int = 32) -> None:
         self._source = source
         self._is_folder = Path(source).is_absolute()

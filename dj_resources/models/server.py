@@ -32,6 +32,7 @@ class ServerModel(LanguageModel):
     """
 
     takes_schemas = True
+    takes_images = True
 
     def __init__(
         self,

@@ -26,6 +26,8 @@ CHECKING = [{"filter": ["image_decodes", {"image_size": {"min_side": 64}}]}, {"d
 STEPS = [*CHECKING, {"filter": [{"resize_images": {"max_side": 256}}]}]
 AS_DAFT = [{"dedup": "image"}, {"filter": [{"resize_images": {"max_side": 256, "quality": 75}}]}]
 """The same work as Daft's script, which writes JPEG at that quality."""
+REUSING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+"""dj-assets sets glibc up in this way. Without it, a bare loop spends much of its time on page faults."""
 MODEL_CASES = {
     "pairs": (
         "google/siglip-base-patch16-224",
@@ -89,7 +91,7 @@ def models_beside_bare_loops(folder):
 def compare_with_bare_loop(folder, kind, model, step):
     """Both are whole processes. That of dj-assets also ingests the rows, and stores its results."""
     command = (sys.executable, PEER_SCRIPTS / "bare_model_loop.py", kind, model, "data/rows.jsonl")
-    theirs = timed(*command, cwd=folder)
+    theirs = timed(*command, cwd=folder, env=REUSING_MEMORY)
     ours = first_run(folder, {"source": "data/rows.jsonl", "steps": [step], "shards": False}, flags=NO_DAGSTER)
     print(f"  {model}\n  bare loop: {theirs}\n  dj-assets: {ours}")
     verdict("share of the bare loop's speed", theirs.seconds / ours.seconds, at_least=0.9)

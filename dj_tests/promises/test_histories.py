@@ -76,6 +76,8 @@ import json
 from dj_resources.models import LanguageModel, Reply
 
 class Echo(LanguageModel):
+    takes_images = True
+
     def __init__(self, model):
         self.name = model
 

@@ -49,6 +49,9 @@ class GenerateStep(GeneratingStep):
     def generator(self, context: StepContext) -> RowGenerator:
         from dj_assets.stages.generate.generator import RowGenerator
 
+        if self.config.images and not context.models[self.model].takes_images:
+            message = f'the backend of "{self.model}" does not set takes_images, so its model would not see them.'
+            raise self.error(message, *self.place, "images")
         return RowGenerator(self.config, context.replies(self.model), context.compute)
 
     def text_batches(self, task: TaskContext, piece: Piece) -> Iterator[pa.RecordBatch]:

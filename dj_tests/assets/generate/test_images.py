@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from PIL import Image
 
+from dj_resources.errors import UserError
 from dj_tests.loaders import in_order
 from dj_tests.pictures import decode, encode, lying_on_its_side, picture, real_photos, write_rows
 from dj_tests.project import BIN
@@ -17,6 +18,19 @@ from dj_tests.servers import free_port, serving
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_TILE = {"mm_processor_kwargs": {"do_image_splitting": False}}
 QUESTION = "What is the main object in this photo? Answer in one word."
+TEXT_BACKEND = """
+from dj_resources.models import LanguageModel
+
+class TextOnly(LanguageModel):
+    def __init__(self, model):
+        self.name = model
+
+    def identity(self):
+        return self.name
+
+    def complete(self, requests, compute, deliver):
+        raise AssertionError("It was asked.")
+"""
 
 
 def generate(project, model_settings, **settings):
@@ -117,8 +131,15 @@ def test_a_local_vision_model_answers_about_each_photo(project, real_data):
 
 def test_a_local_model_of_text_is_refused(project):
     write_rows(project, {"a": encode(picture(1))})
-    with pytest.raises(Exception, match="does not read images"):
+    with pytest.raises(UserError, match="does not read images"):
         generate(project, {"local": "HuggingFaceTB/SmolLM2-135M-Instruct"}, prompt="Describe it.")
+
+
+def test_a_backend_that_was_written_for_text_is_refused(project):
+    project.write("text_backend.py", TEXT_BACKEND)
+    write_rows(project, {"a": encode(picture(1))})
+    with pytest.raises(UserError, match="does not set takes_images"):
+        generate(project, {"backend": "text_backend:TextOnly", "model": "any"}, prompt="Describe it.")
 
 
 @pytest.mark.long

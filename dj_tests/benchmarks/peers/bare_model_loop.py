@@ -13,7 +13,7 @@ rows = [json.loads(line) for line in Path(rows_file).read_text().splitlines()]
 auto_class = transformers.AutoModelForImageClassification if kind == "classifier" else transformers.AutoModel
 model = auto_class.from_pretrained(name).eval()
 processor = transformers.AutoProcessor.from_pretrained(name)
-batch_size = 64 if kind == "text" else 16
+batch_size = 64 if kind == "text" else 8
 if kind == "text":
     rows.sort(key=lambda row: len(row["text"]))
 
