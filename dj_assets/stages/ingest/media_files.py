@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+from collections.abc import Callable
 
 from dj_assets.io.source_file import SourceFile
 from dj_assets.rows.media import MAX_MEDIA_BYTES
@@ -38,7 +39,7 @@ def read_media_file(path: str, file: SourceFile, referenced_files: ReferencedFil
     relative_path = _path_within(root, start, path.removeprefix("file://").replace("\\", "/"))
     if relative_path is None:
         raise BadMedia(is_outside)
-    if _escapes_by_symlink(root, relative_path):
+    if _escapes_by_symlink(root, relative_path, referenced_files.real_folder):
         # This only notes the path, so that the rows are read again once a file takes the link's place.
         referenced_files.read(file, relative_path, NO_ROOM)
         raise BadMedia(is_outside)
@@ -66,8 +67,10 @@ def _path_within(root: str, start: str, path: str) -> str | None:
     return relative_path
 
 
-def _escapes_by_symlink(root: str, relative_path: str) -> bool:
+def _escapes_by_symlink(root: str, relative_path: str, real_folder: Callable[[str], str]) -> bool:
     if is_url(root):
         return False
-    real_root = os.path.join(os.path.realpath(root), "")
-    return not os.path.realpath(root + relative_path).startswith(real_root)
+    path = root + relative_path
+    folder, name = os.path.split(path)
+    real_path = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+    return not real_path.startswith(os.path.join(real_folder(root), ""))

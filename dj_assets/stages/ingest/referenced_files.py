@@ -9,10 +9,11 @@ the hash of its content.
 
 import copy
 import json
+import os
 import posixpath
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from dj_assets.engine.context import StepContext
@@ -58,6 +59,8 @@ class ReferencedFiles:
 
     def __init__(self, context: StepContext, dataset: str, memory_limit: MemoryLimit | None = None) -> None:
         self.memory_limit = memory_limit or MemoryLimit()
+        self.real_folder = lru_cache(os.path.realpath)
+        """Resolves the links in a folder's path. That takes as long as reading a photo, and photos share folders."""
         self._context = context
         self._dataset = dataset
         self._max_read_ahead_bytes: int | None = None
