@@ -23,10 +23,15 @@ class _PixelFilter(MediaFilter):
     kind = "image"
     costly = True
 
+    @property
+    def uses_shared_measurements(self) -> bool:
+        return True
+
     def measure_files(self, docs: MediaDocuments) -> Iterator[Outcome]:
         from dj_assets.media.in_processes import measure_in_processes
 
-        measure_in_processes(docs.reader, docs.files)
+        if self.uses_shared_measurements:
+            measure_in_processes(docs.reader, docs.files)
         return super().measure_files(docs)
 
 
@@ -104,6 +109,10 @@ class ImageBlur(_PixelFilter):
     count, so raise it if you train at a higher resolution."""
     min_sharpness: NonNegativeFloat = 50
     """The lowest sharpness to keep. Most sharp photos have from 200 to 4,000, and a blank image has 0."""
+
+    @property
+    def uses_shared_measurements(self) -> bool:
+        return self.side == MEASURED_SIDE
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
         return (docs.reader.sharpness(file, self.side),)

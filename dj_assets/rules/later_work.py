@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dj_assets.engine.step import Step
 from dj_assets.filters import Rule
 from dj_assets.filters.images import ImageBlur, ResizeImages
-from dj_assets.media.settings import MEASURED_SIDE
 
 
 def announce_image_work(step: Step, rules: Iterable[Rule]) -> None:
@@ -15,7 +14,7 @@ def announce_image_work(step: Step, rules: Iterable[Rule]) -> None:
             work = other.later_image_work
             if other.name != step.name:
                 continue
-            if isinstance(rule, ImageBlur) and rule.side == MEASURED_SIDE:
+            if isinstance(rule, ImageBlur) and rule.uses_shared_measurements:
                 other.later_image_work = work._replace(sharpness=True)
             elif isinstance(rule, ResizeImages) and work.conversion is None:
                 other.later_image_work = work._replace(conversion=rule.conversion)

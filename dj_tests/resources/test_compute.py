@@ -29,6 +29,21 @@ def test_a_lone_task_borrows_the_idle_workers_and_keeps_the_order():
     assert resource.run_tasks(lambda count: list(resource.map(double, range(count))), [50]) == [list(range(0, 100, 2))]
 
 
+def test_a_borrowed_worker_goes_on_while_the_task_is_busy_with_a_batch_of_its_own():
+    resource, second_has_begun, third_has_ended = Compute(2), threading.Event(), threading.Event()
+
+    def work(number):
+        if number == 0:
+            return second_has_begun.wait(30)
+        if number == 1:
+            second_has_begun.set()
+            return third_has_ended.wait(30)
+        third_has_ended.set()
+        return True
+
+    assert resource.run_tasks(lambda count: list(resource.map(work, range(count))), [3]) == [[True] * 3]
+
+
 def test_a_task_that_holds_the_only_worker_can_run_tasks():
     resource = Compute(1)
     assert resource.run_tasks(lambda numbers: resource.run_tasks(abs, numbers), [[-1, 2], [-3]]) == [[1, 2], [3]]

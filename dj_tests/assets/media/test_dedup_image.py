@@ -99,7 +99,7 @@ def test_an_image_that_cannot_be_read_is_set_aside_and_the_run_says_so(project):
 def test_the_report_has_thumbnails_of_what_was_kept_and_dropped_and_of_clusters(project):
     files = {"first": original(1), "copy": copy_of(1), "tiny": encode(picture(2, (30, 20))), "cut": copy_of(3)[:2000]}
     write_rows(project, files)
-    project.dataset(SOURCE, filter=["image_decodes", {"image_size": {"min_side": 64}}], dedup="image")
+    project.dataset(SOURCE, filter=["image_decodes", {"image_size": {"min_side": 64}}, "image_blur"], dedup="image")
     project.build()
     assert project.cli("report", "--output", project.folder / "report.html").code == 0
     page = (project.folder / "report.html").read_text()
@@ -110,5 +110,5 @@ def test_the_report_has_thumbnails_of_what_was_kept_and_dropped_and_of_clusters(
 
     assert sizes_in("filter-0") == [(192, 144)] * 2 and "dropped: the file is truncated" in page
     assert sizes_in("filter-1") == [(30, 20), (192, 144), (192, 144)]
-    assert sizes_in("dedup") == [(192, 144)] * 2
+    assert sizes_in("filter-2") == sizes_in("dedup") == [(192, 144)] * 2
     assert "img-src data:" in page

@@ -7,6 +7,7 @@ from PIL import Image
 
 from dj_resources.compute import Compute
 from dj_resources.models import vision
+from dj_tests.embeddings import SMALL_MODEL
 from dj_tests.pictures import encode, lying_on_its_side, picture, real_photos, write_rows
 
 SOURCE = "data/a.jsonl"
@@ -40,6 +41,27 @@ def test_siglip_keeps_the_caption_that_fits_with_the_librarys_score(project, rea
     with torch.inference_mode():
         outputs = transformers.AutoModel.from_pretrained(SIGLIP)(**inputs)
     assert score == pytest.approx(float(outputs.image_embeds @ outputs.text_embeds.T), abs=0.01)
+
+
+def test_a_model_of_clips_architecture_scores_and_embeds(project):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text_config = sizes | {"vocab_size": 30_522, "bos_token_id": 101, "eos_token_id": 102}
+    model = transformers.CLIPModel(transformers.CLIPConfig(text_config=text_config, vision_config=sizes)).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        SMALL_MODEL, model_input_names=["input_ids", "attention_mask"]
+    )
+    processor = transformers.CLIPImageProcessorPil()
+    for part in (model, tokenizer, processor):
+        part.save_pretrained(project.folder / "clip")
+    write_rows(project, dict.fromkeys(["blocks", "the same again"], encode(PICTURES[0], "PNG")))
+    dedup = {"semantic": {"of": "image", "model": "./clip"}}
+    project.dataset(
+        SOURCE, steps=[{"annotate": {"match": {"image_text_score": {"model": "./clip"}}}}, {"dedup": dedup}]
+    )
+    project.build()
+    outputs = model(**tokenizer("blocks", return_tensors="pt"), **processor(PICTURES[0], return_tensors="pt"))
+    [row] = project.show()
+    assert row["match"] == pytest.approx((outputs.image_embeds @ outputs.text_embeds.T).item(), abs=1e-4)
 
 
 def test_a_classifier_scores_as_the_librarys_pipeline_does(project, classifier):

@@ -56,6 +56,28 @@ def test_a_row_is_dropped_only_for_a_kept_row_that_it_is_close_to(project, embed
     assert "with a cosine of 0.94" in (project.folder / "report.html").read_text()
 
 
+def test_a_dataset_with_nothing_to_embed_keeps_its_rows(project, embedded):
+    write(project, "data/a.jsonl", " ", " ")
+    assert (dedup(project), project.texts(), embedded) == ({}, [" ", " "], [])
+
+
+def test_a_pool_and_a_table(project, embedded):
+    write(project, "a/a.jsonl", "0", "90")
+    write(project, "b/a.jsonl", "1", "45")
+    project.write("table.csv", "y,x,title\n1,2,10 a\n0,3,11 b\n1,4,80 c\n")
+    table = {"path": "table.csv", "label": "y", "numeric": "x", "keep_fields": "title"}
+    datasets = {
+        "a": {"source": "a"},
+        "b": {"source": "b"},
+        "web": {"from": ["a", "b"], "dedup": {"semantic": {"model": SMALL_MODEL}}},
+        "table": {"source": table, "dedup": {"semantic": {"model": SMALL_MODEL, "field": "title"}}},
+    }
+    project.recipe(datasets, spread_merges=True)
+    project.build()
+    assert project.texts("--rejected") == ["1"]
+    assert [row["_line"] for row in project.show("--rejected", name="table")] == [3]
+
+
 def test_a_threshold_of_one_drops_equal_embeddings(project, embedded):
     write(project, "data/a.jsonl", "33 a", "33 b", "34")
     assert dedup(project, threshold=1) == {"33 b": "33 a"}

@@ -15,7 +15,7 @@ import polars as pl
 
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.filters import BatchFilter
-from dj_assets.filters.media import MediaRule
+from dj_assets.filters.media import MediaRule, reads_images
 from dj_assets.filters.on_role import aimed_roles, describe_rule
 from dj_assets.panels.panel import FunnelPart, Link, Panel, PanelContext
 from dj_assets.rules.bound_rule import BoundRule
@@ -99,6 +99,8 @@ def _summarize_filters(
         for chart in summary.charts:
             if chart.dropped:
                 chart.request_examples(context)
+        if reads_images(summary.bound_filter.rule) and not summary.dropped:  # What it kept is still worth a look.
+            max(summary.charts, key=lambda chart: bool(chart.thresholds)).request_examples(context)
     return summaries
 
 
