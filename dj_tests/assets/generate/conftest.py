@@ -11,6 +11,7 @@ def completion(content, finish_reason="stop", **message):
 def first_prompt(request):
     """The user's first message, without the schema at its start."""
     content = next(message["content"] for message in request["messages"] if message["role"] == "user")
+    content = content if isinstance(content, str) else content[-1]["text"]
     return content.partition("\n\n")[2] if content.startswith("Reply with") else content
 
 

@@ -8,6 +8,7 @@ import yaml
 from dj_resources.errors import UserError
 from dj_tests.assets.generate.conftest import completion, first_prompt
 from dj_tests.manual.pages import blocks
+from dj_tests.pictures import encode, picture, write_rows
 
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Oslo"}}}
@@ -168,11 +169,12 @@ def test_the_guides_recipes_run(generating):
     generating.reply(reply)
     project = generating.project
     project.write("data/web/a.jsonl", [{"text": "A text."}])
+    write_rows(project, {"A photo.": encode(picture(1))}, "data/captions.jsonl")
+    questions_by_dataset = {"photos": ["What is in the foreground?"]}
     for block in blocks("docs/guides/generate.md", "yaml"):
         project.write("recipe.yaml", block.replace("http://localhost:8000/v1", generating.server.settings["url"]))
         project.build()
         [name] = yaml.safe_load(block)["datasets"]
-        expected = (
-            ["The best."] if name == "web" else [f"Question: {each}\nAnswer: The best." for each in ("Who?", "Why?")]
-        )
+        questions = questions_by_dataset.get(name, ["Who?", "Why?"])
+        expected = ["The best."] if name == "web" else [f"Question: {each}\nAnswer: The best." for each in questions]
         assert project.texts(name=name) == expected
