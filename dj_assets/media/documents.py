@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class MediaDocuments(Documents):
-    """Its `frame` has a row for each row, and a filter gives a value for each of its `files`."""
+    """A batch of rows with their files of one kind. A filter gives a value for each of `files`, and not each row."""
 
     def __init__(
         self, frame: pl.DataFrame, files_by_row: Sequence[Sequence[MediaFile]], reader: ImageReader | None
@@ -27,6 +27,7 @@ class MediaDocuments(Documents):
         self.files_by_row = files_by_row
         self.files = [file for files in files_by_row for file in files]
         self.file_counts: NumpyArray = np.array([len(files) for files in files_by_row], np.int64)
+        self.row_of_file = np.repeat(np.arange(len(files_by_row)), self.file_counts)
         self._reader = reader
 
     @property
@@ -37,7 +38,7 @@ class MediaDocuments(Documents):
 
     @cached_property
     def text_of_file(self) -> list[str]:
-        return self.text.gather(np.repeat(np.arange(len(self.file_counts)), self.file_counts)).to_list()
+        return self.text.gather(self.row_of_file).to_list()
 
     def with_files_of(self, is_wanted: NumpyArray) -> MediaDocuments:
         """Return the same rows, of which only the wanted ones still have their files."""

@@ -69,7 +69,7 @@ class OpenedImage:
         self.orientation = self._read_orientation()
 
     def _read_orientation(self) -> int:
-        """It is upright if the metadata is too damaged to say, as it is to a viewer."""
+        """Return the EXIF orientation. If the metadata is too damaged to say, it is upright, as it is to a viewer."""
         try:
             # A PNG's own `getexif` decodes the image, to look for metadata after the pixels.
             orientation = Image.Image.getexif(self.image).get(ExifTags.Base.Orientation)

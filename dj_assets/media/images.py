@@ -37,7 +37,7 @@ class Cache(Protocol):
 
 
 class ImageReader:
-    """Its methods raise `BrokenMedia` for a file that cannot be read."""
+    """Gives the measurements, new files and model inputs of images, or raises `BrokenMedia` if it cannot."""
 
     def __init__(self, compute: Compute, cache: Cache | None = None, decoder: ImageDecoder | None = None) -> None:
         self.compute = compute

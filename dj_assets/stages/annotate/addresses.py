@@ -5,6 +5,7 @@ earlier step has changed other fields.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -28,16 +29,17 @@ def value_addresses(
     task: TaskContext, rows: Table, scorers: Mapping[str, Scorer], identities: Mapping[str, Any]
 ) -> dict[str, tuple[str, str]]:
     """Return the folder and the hash for each field. `identities` has all else that each field's values depend on."""
-    digests: dict[str | None, str] = {None: rows.digest}
+
+    @cache
+    def hash_input(text_field: str | None, with_media: bool) -> str:
+        if with_media:
+            return _hash_media(task.read(rows), text_field)
+        return _hash_field(task.read(rows), text_field) if text_field else rows.digest
+
     addresses = {}
     for field, scorer in scorers.items():
-        if isinstance(scorer, MediaRule) and scorer.costly:
-            addresses[field] = (VALUES_FOLDER, hash_json([_hash_media(task.read(rows), scorer), identities[field]]))
-            continue
-        text_field = _only_text_read(scorer)
-        if text_field and text_field not in digests:
-            digests[text_field] = _hash_field(task.read(rows), text_field)
-        addresses[field] = (VALUES_FOLDER, hash_json([digests[text_field], identities[field]]))
+        digest = hash_input(_only_text_read(scorer), with_media=isinstance(scorer, MediaRule) and scorer.costly)
+        addresses[field] = (VALUES_FOLDER, hash_json([digest, identities[field]]))
     return addresses
 
 
@@ -45,6 +47,8 @@ def _only_text_read(scorer: Scorer) -> str | None:
     """Return the one field that a slow scorer reads. Return None if it may read more, or is quicker than a lookup."""
     if isinstance(scorer, UserFunction):
         is_slow_reader_of_one_text = scorer.takes in ("text", "texts")
+    elif isinstance(scorer, MediaRule):
+        is_slow_reader_of_one_text = scorer.costly and scorer.reads_text
     else:
         is_slow_reader_of_one_text = scorer.name in RULES and scorer.costly and not scorer.needs_pairs
     if not is_slow_reader_of_one_text or roles_read_by(scorer):
@@ -59,11 +63,11 @@ def _hash_field(batches: Iterable[pa.RecordBatch], name: str) -> str:
     return digest.hexdigest()
 
 
-def _hash_media(batches: Iterable[pa.RecordBatch], rule: MediaRule) -> str:
+def _hash_media(batches: Iterable[pa.RecordBatch], text_field: str | None) -> str:
     digest = RowDigest()
     for batch in batches:
         columns = {name: batch[name] for name in batch.schema.names if name == "_media"}
-        if rule.reads_text:
-            columns["text"] = arrays.to_array(read_field(batch, field_read_by(rule) or "text"))
+        if text_field:
+            columns["text"] = arrays.to_array(read_field(batch, text_field))
         digest.update(pa.record_batch(columns or {"_key": batch["_key"]}))
     return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Makes one value for each row from those of its files, for a filter of media."""
 
-import numpy as np
 import polars as pl
 
 from dj_assets.fields.editing import to_json
@@ -21,7 +20,7 @@ def values_of_files(bound_filter: BoundRule, docs: MediaDocuments) -> pl.Series:
     is_readable = pl.col(PROBLEM) == NO_PROBLEM
     values = signals.drop(PROBLEM) if rule.signal_types else signals.select(is_readable)
     row_count = len(docs.file_counts)
-    rows = pl.Series("_row", np.repeat(np.arange(row_count), docs.file_counts))
+    rows = pl.Series("_row", docs.row_of_file)
 
     if rule.combine == "list":
         by_file = pl.DataFrame([rows, _as_json(values).alias("value")])

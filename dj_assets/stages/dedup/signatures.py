@@ -10,6 +10,7 @@ candidates, and candidates match if their checks differ in few enough bits.
 A function marked `@kernel` is compiled with Numba when there is enough work for that to pay.
 """
 
+from collections import Counter
 from functools import cache
 from itertools import combinations, pairwise
 from typing import NamedTuple
@@ -74,6 +75,12 @@ def compute_signatures(
     if check is not None:
         columns["check"] = arrays.from_numpy(check)
     return arrays.with_columns(batch.select(["_key", "_file"]), **columns)
+
+
+def count_rows_by_file(signatures: pa.RecordBatch, counts: Counter[int]) -> None:
+    """Add a batch's rows to the count for each file's id. The files stay in the order in which they come."""
+    for run in pl.Series(signatures["_file"]).rle():
+        counts[run["value"]] += run["len"]
 
 
 def has_value(texts: pl.Series) -> pl.Series:

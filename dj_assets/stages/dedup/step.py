@@ -76,10 +76,9 @@ class DedupSummaryStep(SummaryStep[DocumentConfig]):
     facts_type: ClassVar[Any] = SignatureFacts
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-        import polars as pl
 
         from dj_assets.engine.long_texts import with_room_for_texts
-        from dj_assets.stages.dedup.signatures import compute_signatures
+        from dj_assets.stages.dedup.signatures import compute_signatures, count_rows_by_file
 
         schema = self.input_schema(piece)
         batches = self.batches(task, piece) if schema.is_table else self.text_batches(task, piece)
@@ -88,8 +87,7 @@ class DedupSummaryStep(SummaryStep[DocumentConfig]):
         rows_by_file = Counter[int]()
         for signatures in task.map(partial(compute_signatures, self.config, schema=schema), batches):
             task.write(signatures)
-            for run in pl.Series(signatures["_file"]).rle():
-                rows_by_file[run["value"]] += run["len"]
+            count_rows_by_file(signatures, rows_by_file)
         task.result.facts = SignatureFacts(files=list(rows_by_file.items()))
 
     def describe_lack_of_images(self, results: Sequence[Result]) -> list[str]:

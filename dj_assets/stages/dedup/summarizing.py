@@ -15,6 +15,7 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.engine.task import TaskContext
 from dj_assets.stages.dedup.facts import UNREADABLE, PartialSignatureFacts
+from dj_assets.stages.dedup.signatures import count_rows_by_file
 
 
 class Summary(NamedTuple):
@@ -49,8 +50,7 @@ def write_summaries(task: TaskContext, summaries: Iterable[Summary]) -> None:
             unreadable = pl.DataFrame({"position": positions, "_reason": list(summary.problems.values())})
             task.write(arrays.to_batch(unreadable), UNREADABLE)
         task.write(summary.signatures)
-        for run in pl.Series(summary.signatures["_file"]).rle():
-            rows_by_file[run["value"]] += run["len"]
+        count_rows_by_file(summary.signatures, rows_by_file)
         facts["compared"] += summary.signatures["has_value"].true_count
         facts["unknown_to_model"] += summary.unknown_to_model
         facts["with_several_images"] += summary.with_several_images
