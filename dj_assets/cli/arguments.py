@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
+from dj_assets.cli.starter import EXAMPLES
+
 
 def add_commands(parser: ArgumentParser) -> None:
     """Add every subcommand, in the order in which the help lists them."""
@@ -13,7 +15,7 @@ def add_commands(parser: ArgumentParser) -> None:
             command.add_argument("recipe", metavar="RECIPE", help="the recipe's YAML file")
         return command
 
-    _init_arguments(add("init", "write a starter recipe with sample data", takes_recipe=False))
+    _init_arguments(add("init", "write a starter recipe or a worked example, with sample data", takes_recipe=False))
     add("check", "validate a recipe, touching no data or network")
     _run_arguments(add("run", "compute what is stale, and publish it"))
     _status_arguments(add("status", "say what is stale and why"))
@@ -41,7 +43,8 @@ def _add_json_flag(command: ArgumentParser, help_text: str) -> None:
 
 
 def _init_arguments(command: ArgumentParser) -> None:
-    command.add_argument("directory", metavar="DIR", help="where to write it")
+    command.add_argument("directory", metavar="DIR", nargs="?", help="where to write it (default: the example's name)")
+    command.add_argument("--example", choices=EXAMPLES, help="write this worked example in place of the starter")
 
 
 def _run_arguments(command: ArgumentParser) -> None:

@@ -1,9 +1,6 @@
 """`dj-assets schema` prints the JSON Schema of a recipe."""
 
-from dj_assets.cli.starter import STARTER_FOLDER
-
-SCHEMA = STARTER_FOLDER / "recipe.schema.json"
-"""`make reference` writes this file. It is part of the starter, so that editors find it in a new project."""
+from dj_assets.cli.starter import SCHEMA
 
 
 def schema() -> int:

@@ -5,7 +5,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from dj_assets.cli.main import main
-from dj_assets.cli.schema import SCHEMA
+from dj_assets.cli.starter import SCHEMA
 from dj_tests.manual.pages import PAGES, ROOT, blocks, modules
 from dj_tests.reference.__main__ import generated
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from dj_assets.cli.schema import SCHEMA
+from dj_assets.cli.starter import SCHEMA
 from dj_tests.reference.page import page
 from dj_tests.reference.schema import as_text, for_yaml, strict_schema
 
