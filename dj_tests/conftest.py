@@ -17,6 +17,9 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A shell's background job ignores Ctrl-C, and so would every server and run that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_garbage_rarely()
+# No test reads the user's own word lists and models, or asks their publishers for them.
+os.environ["DATA_JUICER_CACHE_HOME"] = "/nonexistent/data_juicer"
+os.environ["DJ_MIRROR"] = "file:///nonexistent"
 
 LONGEST = (
     "clicks",

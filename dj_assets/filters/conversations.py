@@ -10,6 +10,8 @@ from abc import abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pydantic import NonNegativeInt
+
 from dj_assets.filters.base import BatchFilter, Supplies, signal
 from dj_assets.values import StringList
 from dj_resources.compute import Compute
@@ -65,6 +67,26 @@ class RoleOrder(ConversationFilter):
         from dj_assets.rows.chat_problems import find_order_problem
 
         return partial(find_order_problem, other_roles=[role.lower() for role in self.other_roles])
+
+
+class TurnCount(ConversationFilter):
+    """Keep conversations whose number of messages, of any role, is within bounds."""
+
+    name = "turn_count"
+
+    min_turns: NonNegativeInt = 1
+    """The fewest messages."""
+    max_turns: NonNegativeInt | None = None
+    """The most messages, or `null` for no limit."""
+
+    @classmethod
+    def thresholds(cls) -> set[str]:
+        return set()
+
+    def problem_finder(self) -> ProblemFinder:
+        from dj_assets.rows.chat_problems import find_count_problem
+
+        return partial(find_count_problem, min_turns=self.min_turns, max_turns=self.max_turns)
 
 
 class EmptyAnswers(ConversationFilter):

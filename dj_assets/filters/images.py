@@ -59,6 +59,7 @@ class ImageSize(MediaFilter):
         "bytes": int,
     }
     several_signals = tuple(signal_types)
+    hashed_if_set = frozenset({"only"})
 
     min_side: PositiveInt | None = None
     """Both sides have at least this many pixels."""
@@ -80,6 +81,8 @@ class ImageSize(MediaFilter):
     """The size of the smallest file to keep, such as `5KB`."""
     max_bytes: Size | None = None
     """The size of the largest file to keep."""
+    only: Literal["width", "height", "short_side", "long_side", "aspect_ratio", "bytes"] | None = None
+    """Under `annotate`, the field gets only this signal, and not an object that has them all."""
 
     def measure_file(self, file: MediaFile, docs: MediaDocuments) -> Sequence[Any]:
         from dj_assets.media.image_header import upright_size

@@ -1,4 +1,4 @@
-"""Cleaners that remove or mask email addresses, URLs, phone numbers and IP addresses.
+"""Cleaners that remove or mask email addresses, URLs, phone numbers, IP addresses and other patterns.
 
 A cleaner's `rewrite` returns the new texts of a batch of rows. Data-Juicer is another tool for cleaning data, and the
 cleaners whose names start with `clean_` follow its rules, and so change only the text.
@@ -21,6 +21,7 @@ _LINK_CHAR = r"[^\s()<>]"
 _BRACKETED = rf"\((?:{_LINK_CHAR}|\({_LINK_CHAR}+\))*\)"
 _LINK_END = r"""[^\s()<>\[\]{}`!?.,:;'"«»“”‘’]"""
 LINK = rf"(?i)\b(?:{_LINK_START})(?:{_LINK_CHAR}|{_BRACKETED})+(?:{_BRACKETED}|{_LINK_END})"
+_OCTET = r"(?:1[0-9]{2}|2[0-4][0-9]|25[0-5]|[1-9]?[0-9])"
 
 
 class _Replacer(BatchCleaner):
@@ -55,6 +56,25 @@ class CleanEmail(_PatternReplacer):
 
     name = "clean_email"
     default_pattern = r"[A-Za-z0-9_.+-]+@[a-z0-9_.+-]+\.[a-z]+"
+
+
+class CleanIp(_PatternReplacer):
+    """Remove IP addresses as Data-Juicer does, with whatever else looks like one. A short IPv6 address is missed."""
+
+    name = "clean_ip"
+    default_pattern = rf"(?:{_OCTET}\.){{3}}{_OCTET}|(?:[\da-fA-F]{{1,4}}:){{7}}[\da-fA-F]{{1,4}}"
+
+
+class Replace(_Replacer):
+    """Replace whatever a regular expression finds."""
+
+    name = "replace"
+
+    pattern: Pattern
+    """The regular expression. A dot in it also matches a line feed."""
+
+    def rewrite(self, texts: pl.Series) -> pl.Series:
+        return self._replace_pattern(texts, self.pattern)
 
 
 class CleanLinks(_PatternReplacer):

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from dj_assets.filters.base import BatchFilter, Rule, signal
-from dj_assets.media.extras import Extra, describe_missing, is_installed
+from dj_assets.media.extras import Extra
 from dj_assets.media.files import BrokenMedia, MediaFile
-from dj_assets.settings import RecipeError, quoted
+from dj_assets.settings import quoted
 from dj_assets.values import StringList
 
 if TYPE_CHECKING:
@@ -27,13 +27,14 @@ NO_PROBLEM = "none"
 NO_FILE = MediaFile("", "", memoryview(b""))
 """Stands in for the file of a row that has none, and is to be set aside for that."""
 
+MediaKind = Literal["image", "audio", "video"]
 Combine = Literal["min", "max", "mean", "list"]
 Outcome = Sequence[Any] | BrokenMedia
 """A file's value of each of the rule's `signal_types`, or else why it has none."""
 
 
 class MediaRule(BatchFilter):
-    kind: ClassVar[Literal["image", "audio", "video"]]
+    kind: ClassVar[MediaKind]
     signal_types: ClassVar[Mapping[str, type]] = {}
     """The signals after `problem`, each with the type of its values."""
     reads_text: ClassVar[bool] = False
@@ -42,8 +43,8 @@ class MediaRule(BatchFilter):
     """Only the parts of a sample that have these names, such as `jpg`, are read. By default, all of its kind are."""
 
     @property
-    def extra(self) -> Extra:
-        return "images" if self.kind == "image" else "audio-video"
+    def extras(self) -> tuple[Extra, ...]:
+        return ("images",) if self.kind == "image" else ("audio-video",)
 
     def describe_files(self) -> str:
         """Return what it reads of a row, such as "an image"."""
@@ -108,8 +109,3 @@ def needs_only_one_file(rule: Rule) -> bool:
 
 def reads_images(rule: Rule) -> bool:
     return isinstance(rule, MediaRule) and rule.kind == "image"
-
-
-def find_missing_library(rule: Rule, *place: str | int) -> Iterator[RecipeError]:
-    if isinstance(rule, MediaRule) and not is_installed(rule.extra):
-        yield RecipeError(describe_missing(rule.extra), *place, rule.name)

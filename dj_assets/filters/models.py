@@ -7,13 +7,16 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from dj_assets.filters.base import BatchFilter, Supplies, bounded
+from dj_assets.filters.model_files import ModelFileFilter, model_path
+from dj_assets.filters.published_files import published_model
 from dj_assets.settings import RecipeError, quoted, unknown_name_message
 from dj_assets.values import Text
+from dj_resources.compute import Compute
 from dj_resources.models.scoring import ClassScorer, PerplexityScorer, Scorer
 
 if TYPE_CHECKING:
@@ -49,24 +52,60 @@ class _ModelFilter(BatchFilter):
         return {self.measures: pl.Series(scores, dtype=pl.Float64)}
 
 
-class Perplexity(_ModelFilter):
+class Perplexity(_ModelFilter, ModelFileFilter):
     """Keep documents whose first `tokens` have a perplexity within bounds, under a causal language model.
 
-    Bounds that were chosen for a KenLM model do not suit this one.
+    With `kenlm`, an n-gram model scores the whole text instead, as in CCNet. Bounds for one kind do not suit the other.
     """
 
     name = "perplexity"
     measures = "perplexity"
+    hashed_if_set = frozenset({"kenlm", "sentencepiece"})
+    substitute = (
+        "its bounds were set for KenLM, and the scales differ: a torch model scores here, by default GPT-2, which"
+        " knows English. Choose the bounds again."
+    )
 
     model: Text = "openai-community/gpt2"
+    kenlm: Text | None = None
+    """A KenLM model to use in place of `model`: its path, or a name such as `en.arpa.bin` for the published model of
+    that language's Wikipedia."""
+    sentencepiece: Text | None = None
+    """The SentencePiece model that cut the KenLM model's training text: its path, or a name such as `en.sp.model`."""
     min_ppl: NonNegativeFloat = 0
     """The lowest perplexity per token to keep."""
     max_ppl: NonNegativeFloat | None = None
     """The highest perplexity per token to keep, or `null` for no limit."""
+    _paths: dict[str, str]
+    _compute: Compute
+
+    @model_validator(mode="after")
+    def _check_one_kind_of_model(self) -> Self:
+        if self.sentencepiece and not self.kenlm:
+            raise RecipeError("this cuts the text for a KenLM model. Set kenlm, or remove it.", "sentencepiece")
+        if self.kenlm and (given := self.model_fields_set & {"model", "revision", "tokens"}):
+            raise RecipeError("this is for a torch model, and kenlm takes the place of that. Remove one.", min(given))
+        if self.kenlm and published_model(self.kenlm) and not self.sentencepiece:
+            name = self.kenlm.replace(".arpa.bin", ".sp.model")
+            raise RecipeError(f"this model scores pieces of words. Add sentencepiece: {name}", "kenlm")
+        return self
 
     def prepare(self, supplies: Supplies) -> None:
-        source, revision = supplies.model("model")
-        self._scorer = PerplexityScorer(source, revision, self.tokens, supplies.compute)
+        if self.kenlm:
+            self._paths = {setting: model_path(supplies, setting) for setting in self.model_files}
+            self._compute = supplies.compute
+        else:
+            source, revision = supplies.model("model")
+            self._scorer = PerplexityScorer(source, revision, self.tokens, supplies.compute)
+
+    def signals(self, docs: Documents) -> Signals:
+        from dj_assets.text.file_models import score_perplexities
+
+        if not self.kenlm:
+            return super().signals(docs)
+        paths = (self._paths["kenlm"], self._paths.get("sentencepiece"))
+        texts = docs.frame.select("text")
+        return self._compute.processes.call_on_rows(score_perplexities, texts, *paths, name=self.name).to_dict()
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(perplexity=(self.min_ppl, self.max_ppl))
@@ -79,7 +118,7 @@ class Classifier(_ModelFilter):
     measures = "score"
 
     label: Text | None = None
-    """The label to score. It is required if the model has several."""
+    """The label to score, by its name or by its position from 0. It is required if the model has several."""
     min_score: float | None = 0.5
     """The lowest score to keep, or `null` for no limit."""
     max_score: float | None = None
@@ -99,6 +138,8 @@ def choose_label(label: str | None, labels: list[str]) -> int:
     """Return the position of the label that the setting `label` names. A model with one output needs none."""
     if label in labels:
         return labels.index(label)
+    if label and label.isdecimal() and int(label) < len(labels):
+        return int(label)
     if label:
         if len(labels) > MAX_LABELS:  # A model of objects has a thousand, with names such as "tabby, tabby cat".
             containing = [other for other in labels if label.lower() in other.lower()]

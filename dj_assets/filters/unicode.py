@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from dj_assets.filters.base import BatchCleaner
-from dj_resources.processes.pool import ProcessPool
+from dj_assets.filters.python_cleaner import PythonCleaner
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from dj_resources.processes.pool import ProcessPool
 
 NormalForm = Annotated[Literal["NFC", "NFKC", "NFD", "NFKD"], BeforeValidator(lambda form: str(form).upper())]
 
@@ -23,7 +24,7 @@ QUOTES_AND_LINE_SEPARATORS = (*range(0x2018, 0x202A), 0x2BC)
 """These code points include the curly quotes and the line breaks that ftfy replaces, for which it has no table."""
 
 
-class FixUnicode(BatchCleaner):
+class FixUnicode(PythonCleaner):
     """Repair mojibake, HTML entities, ligatures, curly quotes and control characters, as `ftfy.fix_text` does."""
 
     name = "fix_unicode"
@@ -31,12 +32,12 @@ class FixUnicode(BatchCleaner):
     normalization: NormalForm = "NFC"
     """The Unicode normal form."""
 
-    def rewrite(self, texts: pl.Series, processes: ProcessPool | None = None) -> pl.Series:
+    def rewrite_in(self, texts: pl.Series, processes: ProcessPool) -> pl.Series:
         fixed = _replace_characters(texts).str.normalize(self.normalization)
         needs_ftfy = _needs_ftfy(texts, fixed)
         if not needs_ftfy.any():
             return fixed
-        repaired = self._repair_lines(texts.filter(needs_ftfy), processes or ProcessPool())
+        repaired = self._repair_lines(texts.filter(needs_ftfy), processes)
         return fixed.scatter(needs_ftfy.arg_true(), repaired)
 
     def _repair_lines(self, texts: pl.Series, processes: ProcessPool) -> pl.Series:

@@ -24,7 +24,7 @@ class VideoHeader(NamedTuple):
 
 
 def read_audio_header(file: MediaFile) -> AudioHeader:
-    with _open(file) as container:
+    with open_container(file) as container:
         streams = [stream for stream in container.streams.audio if stream.codec_context and stream.sample_rate]
         if not streams:
             raise BrokenMedia("it has no audio stream that can be read")
@@ -32,21 +32,25 @@ def read_audio_header(file: MediaFile) -> AudioHeader:
 
 
 def read_video_header(file: MediaFile) -> VideoHeader:
-    with _open(file) as container:
-        streams = [stream for stream in container.streams.video if _is_moving_picture(stream)]
-        if not streams:
-            raise BrokenMedia("it has no video stream that can be read")
-        stream = streams[0]
+    with open_container(file) as container:
+        stream = video_stream_of(container)
         short_side, long_side = sorted((stream.width, stream.height))
         rate = stream.average_rate or stream.guessed_rate
         return VideoHeader(_seconds(container, stream), short_side, long_side, round(float(rate), 3) if rate else None)
 
 
-def _open(file: MediaFile) -> av.container.InputContainer:
+def open_container(file: MediaFile) -> av.container.InputContainer:
     try:
         return av.open(io.BytesIO(file.content), "r", container_options=OPEN_OPTIONS, metadata_errors="replace")
     except (av.FFmpegError, ValueError) as error:  # A damaged header can also make it seek to before the start.
         raise BrokenMedia("its header is damaged, cut off or of an unknown format") from error
+
+
+def video_stream_of(container: av.container.InputContainer) -> Any:
+    streams = [stream for stream in container.streams.video if _is_moving_picture(stream)]
+    if not streams:
+        raise BrokenMedia("it has no video stream that can be read")
+    return streams[0]
 
 
 def _is_moving_picture(stream: Any) -> bool:

@@ -16,5 +16,5 @@ def is_installed(extra: Extra) -> bool:
     return all(map(find_spec, MODULES_BY_EXTRA[extra]))
 
 
-def describe_missing(extra: Extra) -> str:
+def describe_missing(extra: str) -> str:
     return f"this needs a library that is missing. Install dj-assets with its [{extra}] extra."

@@ -1,4 +1,4 @@
-"""Finds the first thing that is wrong with a conversation's order of roles, its answers, or its use of tools.
+"""Finds the first thing that is wrong with a conversation's length, order of roles, answers, or use of tools.
 
 A preference row is checked as two conversations: its prompt with the chosen answer, and then with the rejected one.
 """
@@ -77,6 +77,14 @@ def _calls_of(message: Message) -> list[_Call]:
 
 def _quote(name: Any) -> str:
     return f"'{str(name)[:MAX_NAME_CHARS]}'"
+
+
+def find_count_problem(chat: Chat, min_turns: int, max_turns: int | None) -> Problem | None:
+    if len(chat.messages) < min_turns:
+        return Problem("too few messages")
+    if max_turns is not None and len(chat.messages) > max_turns:
+        return Problem("too many messages", max_turns)
+    return None
 
 
 # The order of roles.

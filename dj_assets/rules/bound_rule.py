@@ -6,7 +6,9 @@ signals. A threshold is a setting that only decides which signals are good enoug
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from io import BytesIO
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dj_assets.engine.context import StepContext
@@ -14,9 +16,12 @@ from dj_assets.engine.listing import list_paths
 from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, BatchFilter, Rule
 from dj_assets.filters.lists import list_memory
+from dj_assets.filters.model_files import ModelFileFilter, model_files_of, torch_models_of
+from dj_assets.filters.words import WordListFilter
 from dj_assets.importing import describe_failure, is_import_path
 from dj_assets.io.list_files import ListFile, copy_files
 from dj_assets.recipe.serialize import serialize
+from dj_assets.rules.fetching import LocalFiles, fetch_list, fetch_model, require_paths
 from dj_assets.settings import KeyPath, RecipeError
 from dj_resources.compute import Cancelled
 from dj_resources.errors import UserError
@@ -48,6 +53,8 @@ class BoundRule:
         `key` is what the rule is written under, if the step has a mapping of rules and not a list.
         """
         self.rule = rule
+        self.warning: str | None = None
+        """What to tell the user, if the rule runs a substitute for the model that it names."""
         self.index = index
         """Its position among the step's rules."""
         self.place: KeyPath = ("datasets", step.name, *step.place, key or index, rule.name)
@@ -57,6 +64,18 @@ class BoundRule:
         self._step_name = str(step)
         self._table_columns = step.table_columns
         self._report_progress: ProgressReporter = report_progress or (lambda text: None)
+        self._dataset = step.name
+        if isinstance(rule, ModelFileFilter) and rule.substitute and context.recipe_file.translated:
+            self._substitute_if_unavailable(rule)
+
+    def _substitute_if_unavailable(self, rule: ModelFileFilter) -> None:
+        """Let a Data-Juicer recipe run without its models, unless an earlier run of this output had them."""
+        for setting in rule.model_files:
+            files = self._model_file(setting)
+            if files.problem and not files.hashes:
+                self.rule = rule.without_models()
+                self.warning = f"{rule.name} uses a substitute: {rule.substitute} {files.problem}"
+                return
 
     @property
     def as_filter(self) -> BatchFilter:
@@ -118,6 +137,8 @@ class BoundRule:
 
     @cached_property
     def _file_hashes(self) -> list[tuple[str, str]]:
+        if published := self._published_list:
+            return self._hashes_of(published)
         hashes = []
         for setting in self.rule.files:
             hashes += [(file.name, file.content_hash()) for file in self.list_files(setting)]
@@ -127,15 +148,33 @@ class BoundRule:
     def _model_versions(self) -> list[Any]:
         versions: list[Any] = []
         # `models` lists the settings that name a torch model, and `asks` those that name a language model.
-        for setting in self.rule.models:
+        for setting in torch_models_of(self.rule):
             _, revision = self.model(setting)
             versions.append(revision)
+        for setting in model_files_of(self.rule):
+            versions += [digest for _, digest in self._hashes_of(self._model_file(setting))]
         for setting in self.rule.asks:
             language_model = self._context.models[getattr(self.rule, setting)]
             versions.append(language_model.identity())
         return versions
 
-    # The methods of `Supplies` and `ListSupplies`, the protocols through which a filter loads its inputs.
+    @property
+    def _published_list(self) -> LocalFiles | None:
+        if isinstance(self.rule, WordListFilter) and not self.rule.file:
+            return fetch_list(self._context, self.rule.name)
+        return None
+
+    def _model_file(self, setting: str) -> LocalFiles:
+        with self.locate_errors(setting):
+            return fetch_model(self._context, setting, getattr(self.rule, setting))
+
+    def _hashes_of(self, files: LocalFiles) -> list[tuple[str, str]]:
+        """A run stops here if the files are missing. Asking what is stale needs only their hashes."""
+        if files.problem and not self._context.store.read_only:
+            raise self._context.recipe_file.error(files.problem, *self.place)
+        return files.hashes
+
+    # The methods of `Supplies` and of the protocols that extend it, through which a filter loads its inputs.
 
     def read(self, setting: str) -> list[tuple[str, bytes]]:
         """Return the name and the content of each file that a setting names."""
@@ -143,6 +182,9 @@ class BoundRule:
 
     def list_files(self, setting: str) -> list[ListFile]:
         """Return a copy of each file that a setting names. A run makes those only once."""
+        if published := self._published_list:
+            contents = {path: path.read_bytes() for path in require_paths(self._context, published)}
+            return [ListFile(str(path), len(data), partial(BytesIO, data)) for path, data in contents.items()]
         value = getattr(self.rule, setting)
         paths = (value,) if isinstance(value, str) else tuple(value)
 
@@ -177,6 +219,13 @@ class BoundRule:
                 ("revision", location, requested), lambda: model_revision(location, requested)
             )
         return location, revision
+
+    def model_file(self, setting: str) -> Path:
+        [path] = require_paths(self._context, self._model_file(setting))
+        return path
+
+    def source_names(self) -> dict[int, str]:
+        return {file.id: file.name for file in self._context.sources.files(self._dataset)}
 
     def asker(self, setting: str) -> Callable[[Sequence[Request]], list[Reply]]:
         """Return a function that gets replies from the language model that a setting names, or from their cache."""

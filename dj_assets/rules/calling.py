@@ -3,7 +3,7 @@
 import polars as pl
 
 from dj_assets.filters import Cleaner, Filter
-from dj_assets.filters.unicode import FixUnicode
+from dj_assets.filters.python_cleaner import PythonCleaner
 from dj_assets.importing import is_import_path
 from dj_assets.rules.bound_rule import BoundRule
 from dj_assets.text.documents import Documents
@@ -15,8 +15,8 @@ def call_rewrite(cleaner: BoundRule, texts: pl.Series) -> pl.Series:
         from dj_assets.rules.users_rules import rewrite_texts
 
         return rewrite_texts(cleaner, texts)
-    if isinstance(rule, FixUnicode) and not is_import_path(rule.name):
-        return rule.rewrite(texts, cleaner.compute.processes)
+    if isinstance(rule, PythonCleaner) and not is_import_path(rule.name):
+        return rule.rewrite_in(texts, cleaner.compute.processes)
     return rule.rewrite(texts)
 
 

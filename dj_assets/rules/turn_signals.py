@@ -12,7 +12,7 @@ from dj_assets.columnar import arrays
 from dj_assets.columnar.arrays import NumpyArray
 from dj_assets.text.documents import Documents
 
-SHOWN_COLUMNS = ("_key", "_fields")
+SHOWN_COLUMNS = ("_key", "_file", "_fields")
 """What a filter sees of a row beside a turn's text. The whole conversation would be copied for each of its turns."""
 
 

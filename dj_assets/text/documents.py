@@ -10,10 +10,12 @@ from dj_assets.columnar.arrays import NumpyArray, offsets_from_lengths
 from dj_assets.rows.chats import json_columns_for
 from dj_assets.text import char_classes
 from dj_assets.text.characters import Characters
+from dj_assets.text.file_models import cut_into_pieces
 from dj_assets.text.json_strings import LITERAL
 from dj_assets.text.spans import Spans
 from dj_assets.text.splitting import CHUNKS, LINES, Splitter
 from dj_assets.text.tokens import tokenize
+from dj_resources.processes.pool import ProcessPool
 
 LITERAL_OR_WORD = re.compile(rf"(?P<literal>{LITERAL})|NaN|-?Infinity")
 
@@ -28,6 +30,7 @@ class Documents:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
         self._spans_by_splitter: dict[Splitter, Spans] = {}
+        self._pieces_by_model: dict[str, Documents] = {}
 
     @classmethod
     def of(cls, texts: pl.Series | list[str]) -> "Documents":
@@ -64,6 +67,14 @@ class Documents:
         if splitter not in self._spans_by_splitter:
             self._spans_by_splitter[splitter] = splitter(self.characters)
         return self._spans_by_splitter[splitter]
+
+    def in_pieces(self, sentencepiece_path: str, processes: ProcessPool) -> "Documents":
+        """Return the texts as the pieces that a SentencePiece model cuts them into, with spaces between those."""
+        if sentencepiece_path not in self._pieces_by_model:
+            texts = self.frame.select("text")
+            pieces = processes.call_on_rows(cut_into_pieces, texts, sentencepiece_path, name="SentencePiece")
+            self._pieces_by_model[sentencepiece_path] = Documents(pieces)
+        return self._pieces_by_model[sentencepiece_path]
 
     @cached_property
     def tokens(self) -> Spans:

@@ -10,6 +10,12 @@ CODES = (
 )
 """The languages that the model knows. They are listed here so that checking a recipe need not load the model, which is
 slow."""
+MORE_FASTTEXT_CODES = (
+    "als ast av azb bar bh bo bpy bxr cbk ce ceb ckb co cv diq dsb dty dv eml frr gn gv hif hsb ia ie ilo io jbo krc "
+    "kv kw lez li lmo lrc mai mhr min mrj mwl myv mzn nah nap nds new os pam pfl pms pnb rm rue sah sc scn sco sd sh "
+    "su tyv vep vls war xal xmf yi "
+)
+"""The languages that fastText's published model knows besides."""
 
 VARIETIES_OF_STANDARD = {
     "ar": ("ary", "arz"),

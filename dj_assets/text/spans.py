@@ -60,6 +60,20 @@ class Spans:
         """Return the spans for which the mask `keep` is true."""
         return Spans(self.characters, offsets_from_lengths(keep)[self.bounds], self.starts[keep], self.ends[keep])
 
+    def groups(self, size: int, separator: str) -> "Spans":
+        """Return every `size` consecutive spans of a text as one span, with `separator` in place of what is between."""
+        offsets = offsets_from_lengths(self.lengths + len(separator))
+        positions = np.arange(offsets[-1]) + np.repeat(self.starts - offsets[:-1], np.diff(offsets))
+        code_points = self.characters.code_points.take(positions, mode="clip")
+        for index, character in enumerate(separator):
+            code_points[offsets[1:] - len(separator) + index] = ord(character)
+
+        next_spans = np.arange(len(self.starts)) + size
+        starts = offsets[:-1].astype(np.int32)
+        ends = (offsets.take(next_spans, mode="clip") - len(separator)).astype(np.int32)
+        is_whole = next_spans <= np.repeat(self.bounds[1:], self.counts)
+        return Spans(Characters(code_points, offsets[self.bounds]), self.bounds, starts, ends).where(is_whole)
+
     def trim_to(self, char_class: str) -> "Spans":
         """Return each span from its first character of the class to its last. One that has none becomes empty."""
         starts = self.starts.copy()

@@ -85,6 +85,8 @@ WORDS_WITH_SYMBOLS = Splitter(at=char_classes.SPACE, trim=r"\p{P}--[#%&*@]", alo
 """Words that keep their symbols, such as `18+` and `c#`. An emoji is a word."""
 DATA_JUICER_WORDS = Splitter(at=r" \n\t", trim=char_classes.SPECIAL)
 """Words as Data-Juicer, another tool for cleaning data, cuts them without a tokenizer."""
+PIECES = Splitter(at=" ", trim=char_classes.SPECIAL)
+"""The same for a text that is a tokenizer's pieces with spaces between them."""
 TERMS = Splitter(at=r"^\p{L}\p{M}\p{N}", by_script=True)
 """Unbroken stretches of letters and digits, for comparing texts whatever their punctuation and layout."""
 

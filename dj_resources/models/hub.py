@@ -66,15 +66,19 @@ def model_type(source: str, revision: str | None = None) -> str | None:
     return name
 
 
-def load_tokenizer(source: str, revision: str | None = None) -> "Tokenizer":
-    """Load a `tokenizer.json` with truncation and padding turned off. A path may name the file or its folder."""
-    from tokenizers import Tokenizer
-
+def tokenizer_file(source: str, revision: str | None = None) -> Path:
+    """Return the local path of a `tokenizer.json`. A path may name the file or its folder."""
     path = Path(source)
     if not path.is_absolute():
-        path = hub_file(source, "tokenizer.json", revision)
-    elif path.is_dir():
-        path = path / "tokenizer.json"
+        return hub_file(source, "tokenizer.json", revision)
+    return path / "tokenizer.json" if path.is_dir() else path
+
+
+def load_tokenizer(source: str, revision: str | None = None) -> "Tokenizer":
+    """Load a `tokenizer.json` with truncation and padding turned off."""
+    from tokenizers import Tokenizer
+
+    path = tokenizer_file(source, revision)
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing narrower.

@@ -117,21 +117,40 @@ class ImageTextScorer(ImageModel):
     def _is_trained_for_task(self, model: Any) -> bool:
         return hasattr(model, "get_image_features") and hasattr(model, "get_text_features")
 
-    def _forward(self, images: dict[str, Any], texts: list[str]) -> Any:
-        import torch
-
-        # SigLIP was trained on texts that are padded to its full length, and gives other scores without that.
+    def _tokenize(self, texts: list[str], padding: str) -> Any:
         tokens = self._tokenizer(
             [text[: self._max_tokens * MAX_CHARS_PER_TOKEN] for text in texts],
-            padding="max_length",
+            padding=padding,
             truncation=True,
             max_length=self._max_tokens,
             split_special_tokens=True,
             return_tensors="pt",
         )
+        return tokens.to(self._device)
+
+    def _forward(self, images: dict[str, Any], texts: list[str]) -> Any:
+        import torch
+
+        # SigLIP was trained on texts that are padded to its full length, and gives other scores without that.
+        tokens = self._tokenize(texts, "max_length")
         image_embeddings = self._model.get_image_features(**images).pooler_output
-        text_embeddings = self._model.get_text_features(**tokens.to(self._device)).pooler_output
+        text_embeddings = self._model.get_text_features(**tokens).pooler_output
         return torch.cosine_similarity(image_embeddings.float(), text_embeddings.float())
+
+
+class ImageTextMatcher(ImageTextScorer):
+    """Scores an image and a text by the probability that they match, for which the model reads both together."""
+
+    auto_class = "BlipForImageTextRetrieval"
+    description = "a BLIP model that matches images and texts"
+
+    def _is_trained_for_task(self, model: Any) -> bool:
+        return bool(model.config.model_type == "blip")
+
+    def _forward(self, images: dict[str, Any], texts: list[str]) -> Any:
+        tokens = self._tokenize(texts, "longest")
+        outputs = self._model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"], **images)
+        return outputs.itm_score.float().softmax(dim=-1)[:, 1]
 
 
 class ImageClassScorer(ImageModel):

@@ -3,6 +3,7 @@
 import polars as pl
 
 from dj_assets.fields.editing import to_json
+from dj_assets.filters.images import ImageSize
 from dj_assets.filters.media import NO_PROBLEM, PROBLEM, Combine, MediaFilter
 from dj_assets.media.documents import MediaDocuments
 from dj_assets.rules.bound_rule import BoundRule
@@ -19,6 +20,8 @@ def values_of_files(bound_filter: BoundRule, docs: MediaDocuments) -> pl.Series:
     signals = compute_file_signals(bound_filter, docs)
     is_readable = pl.col(PROBLEM) == NO_PROBLEM
     values = signals.drop(PROBLEM) if rule.signal_types else signals.select(is_readable)
+    if isinstance(rule, ImageSize) and rule.only:
+        values = values.select(rule.only)
     row_count = len(docs.file_counts)
     rows = pl.Series("_row", docs.row_of_file)
 

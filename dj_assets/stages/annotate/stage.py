@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.filters import RULES, BatchFilter, Rule
 from dj_assets.filters.field import FieldFilter
-from dj_assets.filters.media import MediaFilter, find_missing_library
+from dj_assets.filters.media import MediaFilter
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
+from dj_assets.rules.config import find_missing_library
 from dj_assets.settings import RecipeError
 from dj_assets.stages.annotate.config import AnnotateSetting, Scorer, field_read_by, roles_read_by
 from dj_assets.stages.annotate.step import AnnotateStep

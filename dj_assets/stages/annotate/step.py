@@ -16,6 +16,7 @@ from dj_assets.engine.pieces import Piece, Unit
 from dj_assets.engine.step import PieceStep
 from dj_assets.filters import BatchFilter
 from dj_assets.filters.media import MediaRule, reads_images
+from dj_assets.filters.model_files import torch_models_of
 from dj_assets.filters.on_role import name_with_roles
 from dj_assets.functions.config import UserFunction
 from dj_assets.panels.step import PanelStep
@@ -59,7 +60,7 @@ class AnnotateStep(PanelStep, ExplainingStep):
 
     @property
     def runs_torch(self) -> bool:
-        has_torch_filter = any(rule.models for rule in self.filters.values())
+        has_torch_filter = any(map(torch_models_of, self.filters.values()))
         return super().runs_torch or has_torch_filter or any(each.uses_compute for each in self.functions.values())
 
     def rule_names(self) -> list[str]:

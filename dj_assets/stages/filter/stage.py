@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dj_assets.engine.step import Step
 from dj_assets.filters import BatchCleaner, Rule
 from dj_assets.filters.field import FieldCondition, FieldFilter
-from dj_assets.filters.media import MediaRule, find_missing_library
+from dj_assets.filters.media import MediaRule
 from dj_assets.filters.on_field import aimed_field, text_column_of
 from dj_assets.rows.schema import PAIR_COLUMNS, RowSchema
-from dj_assets.rules.config import FilterSetting
+from dj_assets.rules.config import FilterSetting, find_missing_library
 from dj_assets.settings import RecipeError
 from dj_assets.stages.base import (
     BuildContext,

@@ -19,6 +19,7 @@ from dj_assets.filters import Rule
 from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.lists import leave_room_for_lists
 from dj_assets.filters.media import MediaFilter, MediaRule, reads_images
+from dj_assets.filters.model_files import torch_models_of
 from dj_assets.filters.on_role import describe_rule
 from dj_assets.panels.step import PanelStep
 from dj_assets.recipe import RecipeFile
@@ -58,7 +59,7 @@ class FilterStep(PanelStep, ExplainingStep):
 
     @property
     def runs_torch(self) -> bool:
-        return super().runs_torch or any(rule.models for rule in self.rules)
+        return super().runs_torch or any(map(torch_models_of, self.rules))
 
     def rule_names(self) -> list[str]:
         return [describe_rule(rule) for rule in self.rules]
@@ -134,6 +135,7 @@ class FilterStep(PanelStep, ExplainingStep):
         counts = total_counts(results)
         row_count = sum(result.rows + result.rejected for result in results)
         warnings = list(role_warnings(role_uses(self.rules), counts, row_count, "they pass as they are"))
+        warnings += dict.fromkeys(filter(None, (bound_rule.warning for bound_rule in self._bound_rules(context))))
         warnings += self._describe_missing_files(counts, row_count)
         for index, (rule, drops) in enumerate(zip(self.rules, self.drops_by_rule(results), strict=True)):
             _, rows_in, dropped = drops

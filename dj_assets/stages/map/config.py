@@ -64,6 +64,33 @@ class Rename(FieldEdit):
         return self
 
 
+class Nest(FieldEdit):
+    """Move fields into an object, as in `nest: {into: scores, fields: {quality: quality_score}}`."""
+
+    name = "nest"
+
+    into: NewField
+    """This field is the object. If a row has it already, its other members stay."""
+    fields: Annotated[dict[NewField, Text], Field(min_length=1)]
+    """This maps each new member's name to the field that is moved there."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        return data
+
+    @property
+    def reads(self) -> list[str]:
+        return list(self.fields.values())
+
+    @property
+    def writes(self) -> list[str]:
+        return [self.into]
+
+    @property
+    def removes(self) -> list[str]:
+        return self.reads
+
+
 class Drop(FieldEdit):
     """Remove fields, as in `drop: [html, meta.headers]`."""
 
@@ -132,7 +159,7 @@ class Chunk(NamedSettings):
 
 
 MapConfig = FieldEdit | Chunk | UserFunction
-MAPS = {kind.name: kind for kind in (Chunk, Drop, Rename, FillTemplates)}
+MAPS = {kind.name: kind for kind in (Chunk, Drop, Nest, Rename, FillTemplates)}
 
 
 def _parse_map(entry: Any, info: ValidationInfo) -> Settings:

@@ -14,7 +14,7 @@ from dj_assets.fields.templates import fill_template
 from dj_assets.rows.chats import first_with_chat_field
 from dj_assets.rows.joined_texts import as_one_text
 from dj_assets.rows.serialize import PAIR_TEXT
-from dj_assets.stages.map.config import FieldEdit, FillTemplates, Rename
+from dj_assets.stages.map.config import FieldEdit, FillTemplates, Nest, Rename
 from dj_assets.store.tables import OverlayWriter
 
 
@@ -53,11 +53,22 @@ def _move_fields(config: FieldEdit, batch: pa.RecordBatch) -> pl.DataFrame:
     objects = pl.Series("_fields", batch["_fields"])
     renamed = config.fields.items() if isinstance(config, Rename) else ()
     values = {new: member_json(objects, old) for old, new in renamed}
+    if isinstance(config, Nest):
+        values[config.into] = _nested_objects(config, objects)
     for name in config.removes:
         objects = remove_field(objects, name)
     for name, json_texts in values.items():
         objects = update_field(objects, name, json_texts)
     return objects.to_frame("_fields")
+
+
+def _nested_objects(config: Nest, objects: pl.Series) -> pl.Series:
+    """Return the new value of the field `into`. One that is not an object is replaced."""
+    nested = member_json(objects, config.into).fill_null("{}")
+    nested = nested.set(~nested.str.starts_with("{"), "{}")
+    for name, field in config.fields.items():
+        nested = update_field(nested, name, member_json(objects, field))
+    return nested
 
 
 def _fill_templates(config: FillTemplates, batch: pa.RecordBatch) -> pl.DataFrame:
