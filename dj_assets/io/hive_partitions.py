@@ -1,7 +1,8 @@
 """Reads the fields that a file's folders give its records, as in `lang=en/year=2024/part-0.parquet`.
 
 Spark, Hive, pandas and DuckDB write a partitioned table in this way, and leave those columns out of the files. The
-values are strings, as a CSV file's are, so `month=01` keeps its zero.
+values are strings, as a CSV file's are, so `month=01` keeps its zero. `source.path_fields` finds such values in paths
+of any other layout.
 """
 
 import json
@@ -17,7 +18,9 @@ from dj_assets.io.json_kernel import ABSENT
 from dj_assets.io.json_scan import scan_fields
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import ParsedRecords
+from dj_assets.io.source_file import SourceFile
 from dj_assets.rows.serialize import merge_json_objects
+from dj_resources.errors import UserError
 
 PARTITION_FOLDER = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/=]*)/")
 NULL_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -30,6 +33,23 @@ def partition_fields(file_name: str) -> PartitionFields:
         return {}
     pairs = PARTITION_FOLDER.findall(file_name)
     return {unquote(name): None if value == NULL_VALUE else unquote(value) for name, value in pairs}
+
+
+def path_fields(file: SourceFile, patterns: Mapping[str, str]) -> PartitionFields:
+    """Return what each field's regular expression finds in a file's name, or raise if one finds nothing."""
+    fields = {}
+    for name, pattern in patterns.items():
+        match = re.search(pattern, file.name)
+        if match is None:
+            cause = f'source.path_fields finds no "{name}" in "{file.name}".'
+            advice = "Change its pattern, or exclude the file."
+            if re.search(pattern, file.label):
+                advice = (
+                    "The folders that all of source.path shares are not searched, so write a * in that folder's name."
+                )
+            raise UserError(f"{file.label}: {cause} {advice}")
+        fields[name] = match[1] if match.re.groups else match[0]
+    return fields
 
 
 def add_partition_fields(records: ParsedRecords, fields: PartitionFields, options: ReadOptions) -> None:

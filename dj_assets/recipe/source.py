@@ -1,10 +1,11 @@
 """The settings of a dataset's `source`: where its files are, and which of their fields to read."""
 
 import codecs
+import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, model_validator
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 
 from dj_assets.importing import is_import_path
 from dj_assets.io.field_names import FILE_NAME_FIELDS, USUAL_MEDIA_FIELDS
@@ -57,6 +58,18 @@ def _check_delimiter(text: str) -> str:
     return delimiter
 
 
+def _check_path_pattern(pattern: str) -> str:
+    try:
+        group_count = re.compile(pattern).groups
+    except re.error as error:
+        raise RecipeError(f"this regular expression cannot be used: {error}.") from None
+    if group_count > 1:
+        raise RecipeError(
+            "this has several groups in parentheses. Keep one for the value, and write (?:...) for others."
+        )
+    return pattern
+
+
 class SourceConfig(Settings):
     """The files that a dataset reads, and which of their fields to use.
 
@@ -64,7 +77,7 @@ class SourceConfig(Settings):
     """
 
     short_form = Locations
-    hashed_if_set = frozenset({"html", "categorical_lists", "separator"})
+    hashed_if_set = frozenset({"html", "categorical_lists", "separator", "path_fields"})
 
     path: Locations
     """This names the files to read, as a file, folder, glob pattern or URL, or a list of those. A folder is read
@@ -115,6 +128,9 @@ class SourceConfig(Settings):
     media_folder: Location | None = None
     """The paths of media files start at this folder. By default, they start at the folder of the file that the row
     is in."""
+    path_fields: dict[Text, Annotated[Text, AfterValidator(_check_path_pattern)]] = Field(default_factory=dict)
+    """This gives rows fields from their file's path. Map each field's name to a regular expression. The value is the
+    text that it finds, or that its group finds if it has one. A row's own value for the field comes first."""
     keep_fields: StringList | None = None
     """Of a row's other fields, only those listed here are kept, and filters see only those. By default, all are
     kept. A table keeps none by default, and never publishes them."""
@@ -295,6 +311,16 @@ class SourceConfig(Settings):
         for names in (self.columns, self.arrays, self.text, self.header):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise RecipeError(f'the column "{repeated[0]}" is named twice. Name it once.')
+        return self
+
+    @model_validator(mode="after")
+    def _check_path_fields(self) -> Self:
+        if self.path_fields and self.format == "criteo":
+            raise RecipeError("the rows of Criteo's format have no further fields. Remove it.", "path_fields")
+        keeps_all_fields = self.keep_fields is None and not self.columns
+        for name in self.path_fields:
+            if not keeps_all_fields and name not in (*self.named, *(self.keep_fields or ())):
+                raise RecipeError(f'the field "{name}" would not be kept. Add it to keep_fields.', "path_fields", name)
         return self
 
     @model_validator(mode="after")

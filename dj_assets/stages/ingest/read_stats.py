@@ -6,7 +6,7 @@ A *span* is a file, or one byte range of a large file. A *named* field is one th
 from collections.abc import Callable, Sequence
 
 from dj_assets.io.field_names import missing_field_error, normalize_name
-from dj_assets.io.hive_partitions import partition_fields
+from dj_assets.io.hive_partitions import partition_fields, path_fields
 from dj_assets.io.options import ReadOptions
 from dj_assets.io.records import Unreadable
 from dj_assets.io.source_file import Span
@@ -23,7 +23,7 @@ class ReadStats:
 
     def __init__(self, span: Span, source: SourceConfig) -> None:
         self.span = span
-        self.partition_fields = partition_fields(span.file.name)
+        self.partition_fields = {**partition_fields(span.file.name), **path_fields(span.file, source.path_fields)}
         self.line_count = 0
         self.kept_count = 0
         self.example_fields: list[str] = []

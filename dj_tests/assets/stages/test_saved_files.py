@@ -150,6 +150,47 @@ def test_a_rows_own_value_comes_before_its_folders(project):
     assert [row["lang"] for row in rows] == ["fr", "en", "en"]
 
 
+def test_path_fields_take_values_from_any_layout(project):
+    project.write("data/CC-2024-10/segments/7/a.jsonl", [{"text": "a"}, {"text": "b", "dump": "own"}])
+    project.write("data/CC-2024-18/segments/8/a.parquet", as_parquet(pa.table({"text": ["c"]})))
+    project.write("data/CC-2024-22/segments/9/a.jsonl", [{"text": "d"}])
+    project.dataset({"path": "data", "path_fields": {"dump": r"CC-\d+-\d+", "segment": r"segments/(\d+)"}})
+    project.build()
+    found = [(row["dump"], row["segment"]) for row in project.show()]
+    assert found == [("CC-2024-10", "7"), ("own", "7"), ("CC-2024-18", "8"), ("CC-2024-22", "9")]
+    project.dataset({"path": "data", "path_fields": {"dump": r"CC-\d+-(\d+)"}})
+    project.build()
+    assert [row["dump"] for row in project.show()] == ["10", "own", "18", "22"]
+
+
+def test_path_fields_say_why_they_find_nothing(project):
+    project.write("data/CC-10/a.jsonl", [{"text": "a"}])
+    project.dataset({"path": "data", "path_fields": {"dump": "CC-2."}})
+    with pytest.raises(UserError, match=r'finds no "dump" in "data/CC-10/a.jsonl". Change its pattern'):
+        project.build()
+    project.dataset({"path": f"{project.folder}/data/CC-10", "path_fields": {"dump": "CC-1."}})
+    with pytest.raises(UserError, match=r"write a \* in that folder's name"):
+        project.build()
+    project.dataset({"path": f"{project.folder}/data/CC-10*/*", "path_fields": {"dump": "CC-1."}})
+    project.build()
+    assert project.show()[0]["dump"] == "CC-10"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"path_fields": {"dump": "("}}, "cannot be used"),
+        ({"path_fields": {"dump": "(a)(b)"}}, "several groups"),
+        ({"path_fields": {"dump": "a"}, "keep_fields": ["url"]}, "Add it to keep_fields"),
+        ({"path_fields": {"dump": "a"}, "numeric": ["price"]}, "Add it to keep_fields"),
+        ({"path_fields": {"dump": "a"}, "format": "criteo"}, "no further fields"),
+    ],
+)
+def test_path_fields_that_cannot_work_are_refused(project, settings, message):
+    project.dataset({"path": "data", **settings})
+    assert message in project.cli("check").err
+
+
 def test_compressed_parts_of_a_sample_are_unpacked(project):
     members = {
         "a.txt.gz": gzip.compress(b"A red block"),
