@@ -5,3 +5,8 @@ know nothing of open files or records, and import a library only when a document
 
 A reader in `formats` describes what it has read as a `document.Document`, and `extract` turns that into text.
 """
+
+import warnings
+
+# Importing trafilatura looks for a library that its downloads could use. Nothing is downloaded here.
+warnings.filterwarnings("ignore", "SOCKS support in urllib3", module=r"urllib3\.")

@@ -58,18 +58,27 @@ class Batch:
         return np.searchsorted(self.segment_starts, batch_lines, "right") - 1
 
 
-def group_work(works: Iterable[SpanWork], batch_bytes: int) -> Iterator[list[SpanWork]]:
-    """Yield consecutive work in groups that are large enough to be worth a thread."""
+def group_work(
+    works: Iterable[SpanWork], batch_bytes: int, max_documents: int | None = None
+) -> Iterator[list[SpanWork]]:
+    """Yield consecutive work in groups that are large enough to be worth a thread.
+
+    With `max_documents`, a group also ends once it has that many documents whose text has to be extracted.
+    """
     group = []
     group_size = 0
+    document_count = 0
     for stats, work in works:
         group.append((stats, work))
         group_size += work.size
+        if work.extraction is not None:
+            document_count += 1
         # A reader's full block is a little under `batch_bytes`, and should make a group by itself.
-        if group_size >= batch_bytes // 2 or len(group) == MAX_SEGMENTS_PER_GROUP:
+        if group_size >= batch_bytes // 2 or len(group) == MAX_SEGMENTS_PER_GROUP or document_count == max_documents:
             yield group
             group = []
             group_size = 0
+            document_count = 0
     if group:
         yield group
 

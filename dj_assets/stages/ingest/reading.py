@@ -37,6 +37,8 @@ SMALL_FILE_BYTES = 1 << 20
 """A file up to this size is read in one call, and not streamed."""
 MAX_BLANK_FILE_BYTES = 1 << 10
 """A file up to this size with only white space counts as empty, whatever its format."""
+TRIAL_BATCH_DOCUMENTS = 4
+"""A trial extracts this many pages at a time, since a full batch takes seconds and it may need only a few."""
 
 _disk_lock = threading.Lock()
 """Threads that read small files from a disk at once spend longer handing each other the GIL than reading."""
@@ -90,7 +92,7 @@ def _ingest_trial(reader: "_PieceReader", writer: RowWriter, all_stats: Sequence
     """Take an equal share of the rows from each span, and at least one. What a span lacks goes to the later ones."""
     for index, stats in enumerate(all_stats):
         quota = math.ceil(max_rows / (len(all_stats) - index))
-        for batch in reader.read_batches([stats]):
+        for batch in reader.read_first_batches(stats):
             writer.write(batch, max_rows=quota - stats.kept_count)
             if stats.kept_count >= quota:
                 break
@@ -125,18 +127,18 @@ class _PieceReader:
         )
         self.file_by_format: dict[str, str] = {}
 
-    def read_batches(self, all_stats: Sequence[ReadStats]) -> Iterator[Batch]:
-        """Yield the records of the spans that these stats are for, in order."""
-        return self._parse(self._read_spans(all_stats))
+    def read_first_batches(self, stats: ReadStats) -> Iterator[Batch]:
+        """Yield the records of one span in order, for a caller that may stop early."""
+        return self._parse(self._read_spans([stats]), TRIAL_BATCH_DOCUMENTS)
 
     def read_all_batches(self, all_stats: Sequence[ReadStats], size: int) -> Iterator[Batch]:
-        """Like `read_batches`, but read further ahead, to extract documents in processes. `size` is the spans' size."""
+        """Yield the spans' records in order, reading ahead to extract documents in processes. `size` is their size."""
         extractor = ProcessExtractor(self._task, self.options.html, size)
         with closing(extractor.extract_ahead(self._read_spans(all_stats))) as works:
             yield from self._parse(works)
 
-    def _parse(self, works: Iterator[SpanWork]) -> Iterator[Batch]:
-        groups = group_work(works, self.context.batch_bytes)
+    def _parse(self, works: Iterator[SpanWork], max_documents: int | None = None) -> Iterator[Batch]:
+        groups = group_work(works, self.context.batch_bytes, max_documents)
         parse = partial(parse_group, source=self._source, options=self.options)
         for batches in self._task.map(parse, groups, lambda group: sum(work.size for _, work in group)):
             yield from batches

@@ -60,6 +60,7 @@ class RowWriter:
             last_line = records.record_lines[-1]
             records.unreadable = [record for record in records.unreadable if record.line < last_line]
             records.notices = [notice for notice in records.notices if notice.line <= last_line]
+            _forget_later_segment_rejects(batch, last_line)
         self._note_seen_fields(batch)
 
         first_lines = []  # The line within its span at which each segment starts.
@@ -134,6 +135,15 @@ class RowWriter:
                 table.append((record.line, reason, _escape_surrogates(record.excerpt), stats.span.file.id))
         self.reject_reasons.update(reason for _, reason, _, _ in table)
         self._task.write(arrays.to_batch(pl.DataFrame(table, REJECTS_SCHEMA, orient="row")), "rejects")
+
+
+def _forget_later_segment_rejects(batch: Batch, last_line: int) -> None:
+    """Leave out the records that the readers rejected after this batch line."""
+    last_place = (int(batch.segments_of(np.array([last_line]))[0]), int(batch.segment_line_of[last_line]))
+    batch.segment_unreadable = [
+        [record for record in records if (segment, record.line) < last_place]
+        for segment, records in enumerate(batch.segment_unreadable)
+    ]
 
 
 def _count_kept_rows(batch: Batch, segments: arrays.NumpyArray) -> arrays.NumpyArray:

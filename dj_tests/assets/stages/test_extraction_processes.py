@@ -4,6 +4,7 @@ import io
 
 import docx
 import pytest
+import trafilatura
 
 from dj_assets.io.extraction import frames
 from dj_assets.io.extraction.document import Document, Extracted
@@ -89,3 +90,20 @@ def test_lone_surrogates_survive_the_way_to_a_worker_and_back(monkeypatch):
     documents = frames.frame_of_documents([Document("pdf", b"", "a\udc80.pdf")])
     results = frames.extracted_from_frame(frames.extract_rows(documents, HtmlOptions()))
     assert results == [Extracted("a\udc80.pdf", "\udc81", True)]
+
+
+def test_a_trial_extracts_few_more_pages_than_it_takes(project, monkeypatch):
+    extract = trafilatura.extract
+    calls = []
+    monkeypatch.setattr(trafilatura, "extract", lambda *given, **named: calls.append(1) or extract(*given, **named))
+    project.write("data/a.warc.gz", archive(*map(response, range(1, 201))))
+    project.dataset(compute={"workers": 2})
+    assert project.cli("run", "--limit", 11).code == 0
+    assert 10 <= len(calls) < 40
+    assert [row["_line"] for row in project.show("--trial", 11)] == [n for n in range(1, 13) if n != 7]
+    assert [row["_line"] for row in project.show("--trial", 11, "--rejected")] == [7]
+
+
+def test_importing_trafilatura_warns_of_nothing(project):
+    said = project.shell("python", "-c", "import dj_assets.io.extraction.with_trafilatura")
+    assert (said.code, said.err) == (0, "")
