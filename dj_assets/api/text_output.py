@@ -13,6 +13,7 @@ COLUMN_GAP = "  "
 FALLBACK_TERMINAL_WIDTH = 160
 MIN_SHRINKABLE_WIDTH = 12
 """A column of this many characters or fewer is not narrowed further, even if the table does not fit."""
+SIZE_UNITS = ("B", "kB", "MB", "GB", "TB")
 BOLD = "\x1b[1m"
 RESET = "\x1b[0m"
 
@@ -25,10 +26,27 @@ def short_path(location: str) -> str:
     return location if relative.startswith("..") else relative
 
 
+def format_size(size: int) -> str:
+    """Return a number of bytes in the largest unit of which it has at least one, such as "1.5 MB"."""
+    power = 0
+    while power < len(SIZE_UNITS) - 1 and size >= 1000 ** (power + 1):
+        power += 1
+    if power == 0:
+        return f"{size} B"
+    return f"{size / 1000**power:,.1f} {SIZE_UNITS[power]}"
+
+
 def format_table(
-    header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = (), bold: bool = False
+    header: Sequence[str],
+    rows: Sequence[Sequence[str | int]],
+    shrink: Collection[str] = (),
+    bold: bool = False,
+    cut_at_start: Collection[str] = (),
 ) -> str:
-    """Return a table whose numbers are aligned right. The columns in `shrink` are cut to fit the terminal."""
+    """Return a table whose numbers are aligned right. The columns in `shrink` are cut to fit the terminal.
+
+    Those that are also in `cut_at_start` keep their ends, which is where paths differ.
+    """
     columns = range(len(header))
     header_cells = [printable(name) for name in header]
     body = [[_format_cell(value) for value in row] for row in rows]
@@ -36,9 +54,10 @@ def format_table(
     widths = [max(map(cell_len, cells)) for cells in zip(header_cells, *body, strict=True)]
     widths = _shrink_to_terminal(widths, [column for column in columns if header[column] in shrink])
     align_right = [any(isinstance(row[column], int) for row in rows) for column in columns]
+    keep_end = [name in cut_at_start for name in header]
 
     def format_line(cells: list[str]) -> str:
-        return COLUMN_GAP.join(map(_fit_cell, cells, widths, align_right)).rstrip()
+        return COLUMN_GAP.join(map(_fit_cell, cells, widths, align_right, keep_end)).rstrip()
 
     header_line = format_line(header_cells)
     return "\n".join([f"{BOLD}{header_line}{RESET}" if bold else header_line, *map(format_line, body)])
@@ -63,7 +82,9 @@ def _shrink_to_terminal(widths: Sequence[int], shrinkable_columns: Sequence[int]
     return widths
 
 
-def _fit_cell(cell: str, width: int, align_right: bool) -> str:
+def _fit_cell(cell: str, width: int, align_right: bool, keep_end: bool) -> str:
+    if cell_len(cell) > width and keep_end:
+        return "…" + set_cell_size(cell[::-1], width - 1)[::-1]
     if cell_len(cell) > width:
         return set_cell_size(cell, width - 1) + "…"
     return cell.rjust(width) if align_right else set_cell_size(cell, width)

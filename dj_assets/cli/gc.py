@@ -2,13 +2,12 @@
 
 import json
 
+from dj_assets.api.text_output import format_size
 from dj_assets.cli.messages import print_message, print_warning
 from dj_assets.cli.terminal import print_table, printing_results
 from dj_assets.maintenance.gc import GarbageReport, collect_garbage, find_garbage
 from dj_assets.pipeline import load_recipe
 from dj_assets.resources import plan_without_dagster
-
-SIZE_UNITS = ("B", "kB", "MB", "GB", "TB")
 
 
 def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
@@ -38,7 +37,7 @@ def gc(recipe: str, delete: bool, keep_latest: int, as_json: bool) -> int:
         advice = "Where no other recipe makes it, delete the file to let gc free its versions."
         print_message(f"Kept, though not in this recipe: {pointers}. {advice}")
     if report.garbage and delete:
-        print_message(f"Deleted {_format_size(report.garbage_bytes)}.")
+        print_message(f"Deleted {format_size(report.garbage_bytes)}.")
     elif report.garbage:
         print_message("Nothing was deleted. Add --delete to do it.")
     return 0
@@ -60,7 +59,7 @@ def _print_versions(report: GarbageReport) -> None:
 def _print_garbage(report: GarbageReport) -> None:
     rows: list[list[str | int]] = []
     for kind, paths in report.garbage.items():
-        rows.append([kind, len(paths), _format_size(report.bytes_of(paths))])
+        rows.append([kind, len(paths), format_size(report.bytes_of(paths))])
     if rows:
         print_table(["not needed", "files", "size"], rows)
         print()
@@ -68,24 +67,14 @@ def _print_garbage(report: GarbageReport) -> None:
 
 def _print_totals(report: GarbageReport) -> None:
     if report.missing_inputs:  # A comparison with a part of the input would mislead.
-        needed = _format_size(report.output_bytes - report.garbage_bytes) if report.garbage else "All"
-        print(f"The output has {_format_size(report.output_bytes)}. {needed} of it is needed.")
+        needed = format_size(report.output_bytes - report.garbage_bytes) if report.garbage else "All"
+        print(f"The output has {format_size(report.output_bytes)}. {needed} of it is needed.")
         return
     input_bytes = max(report.input_bytes, 1)
     output_ratio = report.output_bytes / input_bytes
-    total = f"The output has {_format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."
+    total = f"The output has {format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."
     if report.garbage:
         needed_bytes = report.output_bytes - report.garbage_bytes
-        print(f"{total} {_format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:.1f} a byte.")
+        print(f"{total} {format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:.1f} a byte.")
     else:
         print(f"{total} All of it is needed.")
-
-
-def _format_size(size: int) -> str:
-    """Return a number of bytes in the largest unit of which it has at least one, such as "1.5 MB"."""
-    power = 0
-    while power < len(SIZE_UNITS) - 1 and size >= 1000 ** (power + 1):
-        power += 1
-    if power == 0:
-        return f"{size} B"
-    return f"{size / 1000**power:,.1f} {SIZE_UNITS[power]}"

@@ -101,7 +101,8 @@ def _count_rows(plan: Plan, steps: Sequence[PieceStep], rejected: bool) -> int:
 def _print_rows(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> None:
     columns = _choose_columns(rows, scored_fields)
     cells = [[_format_cell(row.get(column)) for column in columns] for row in rows]
-    print_table(columns, cells, shrink=[column for column in columns if column not in UNCUT_COLUMNS])
+    shrinkable = [column for column in columns if column not in UNCUT_COLUMNS]
+    print_table(columns, cells, shrink=shrinkable, cut_at_start=["_file"])
 
 
 def _choose_columns(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> list[str]:
@@ -112,7 +113,7 @@ def _choose_columns(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]
 
     leading = [column for column in LEADING_COLUMNS if column in present]
     others = [column for column in present if column not in leading]
-    if "text" in rows[0]:  # Text needs the width, so the source's other fields are left to --json.
+    if any("text" in row for row in rows):  # Text needs the width, so the source's other fields are left to --json.
         others = [column for column in others if column in ("tokens", *scored_fields)]
     return leading + others
 

@@ -11,9 +11,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ByteSize
-
-from dj_assets.api.text_output import short_path
+from dj_assets.api.text_output import format_size, short_path
 from dj_assets.blends.card import format_percent
 from dj_assets.cli.messages import print_message, print_warning
 from dj_assets.cli.terminal import print_table, printing_results
@@ -86,9 +84,10 @@ def _print_versions(entries: Mapping[str, Any]) -> None:
     """Print a line for each dataset and blend, from its entry in the JSON report."""
     rows = []
     for name, entry in entries.items():
-        size = ByteSize(entry["bytes"]).human_readable(decimal=True, separator=" ")
+        size = format_size(entry["bytes"])
         loaded_splits = ", ".join(entry["splits"])
-        shared_text = ", ".join(f"{split} {shared['samples']:,}" for split, shared in entry["shared_text"].items())
+        compared = {split: shared for split, shared in entry["shared_text"].items() if shared["has_text"]}
+        shared_text = ", ".join(f"{split} {shared['samples']:,}" for split, shared in compared.items())
         result = "failed" if entry["errors"] else "passed"
         rows.append([entry["path"] or name, entry["files"], size, loaded_splits, shared_text, result])
     print()

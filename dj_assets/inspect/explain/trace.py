@@ -3,6 +3,7 @@
 docs/reference/commands.md lists the fields of a trace's JSON.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,13 +12,14 @@ from typing import Any, NamedTuple
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.inspect.explain.locate import RowLocation, locate_rows
-from dj_assets.tracing.event import KEPT, Event, basic_event, set_aside_event
+from dj_assets.tracing.event import KEPT, Event, basic_event, format_value, set_aside_event
 from dj_assets.tracing.row import TracedRow
 from dj_assets.tracing.search import StoredRow
 from dj_assets.tracing.step import ExplainingStep
 
 ROWS_FOLLOWED = 20
 """About this many rows of one line, or of those made from one row, get a trace."""
+TABLE_COLUMNS = ("label", "dense", "sparse", "buckets")
 
 
 class StepEvent(NamedTuple):
@@ -89,6 +91,7 @@ def _follow(
             return
         if row.kept:  # A step that writes shards has no table of rows.
             _add_content(event, row.kept, previous)
+            _add_table_values(event, row.kept, previous)
             previous = row.kept
 
 
@@ -113,3 +116,28 @@ def _add_content(event: Event, row: StoredRow, previous: StoredRow | None) -> No
         event.add_value("text", row.get("text"))
     if "tokens" in row.frame.columns:
         event.add_value("tokens", len(row.get("tokens")))
+
+
+def _add_table_values(event: Event, row: StoredRow, previous: StoredRow | None) -> None:
+    """Add those of a table row's label, numbers and categories that the step made or changed."""
+    if "label" not in row.frame.columns:
+        return
+    for column in TABLE_COLUMNS:
+        if column not in row.frame.columns:
+            continue
+        value = _plain_value(row, column)
+        if previous is None or column not in previous.frame.columns or value != _plain_value(previous, column):
+            items = value if isinstance(value, list) else [value]
+            event.fields[column] = value
+            event.details.append(f"{column}: {' '.join(map(_format_item, items))}")
+
+
+def _plain_value(row: StoredRow, column: str) -> Any:
+    """Return a column's value as `show` gives it in JSON, where a missing number is null."""
+    return json.loads(row.frame.select(column).write_ndjson())[column]
+
+
+def _format_item(item: object) -> str:
+    if item is None:
+        return "-"
+    return str(item) if isinstance(item, int) else format_value(item)

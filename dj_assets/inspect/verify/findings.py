@@ -112,7 +112,11 @@ class _Verifier:
     def compare_texts(self, scans: Mapping[str, FileScan]) -> None:
         for shared in find_shared_text(self.splits, scans):
             examples = [example._asdict() for example in shared.examples]
-            self.findings.shared_text[shared.split] = {"samples": shared.shared_samples, "examples": examples}
+            self.findings.shared_text[shared.split] = {
+                "samples": shared.shared_samples,
+                "examples": examples,
+                "has_text": shared.has_text,
+            }
             if shared.shared_samples:
                 self.findings.warnings.append(shared.warning())
 

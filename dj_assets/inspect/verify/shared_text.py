@@ -37,6 +37,8 @@ class SharedText:
     split_samples: int
     shared_samples: int
     examples: list[SharedSample]
+    has_text: bool
+    """False if the split has nothing to compare, as when it holds a table's rows."""
 
     def warning(self) -> str:
         examples = "; ".join(
@@ -93,11 +95,13 @@ def find_shared_text(splits: Mapping[str, PublishedSplit], scans: Mapping[str, F
 
     for name in held_out_names:
         shared: dict[tuple[str, str], SharedSample] = {}  # A sample that is read twice counts once.
+        has_text = False
         for member, text in _texts_read_by(splits[name], scans):
+            has_text = True
             if text.text_hash in train_samples:
                 shared[member, text.key] = SharedSample(member, text.key, *train_samples[text.text_hash])
         examples = list(islice(shared.values(), MAX_EXAMPLES))
-        yield SharedText(name, splits[name].samples, len(shared), examples)
+        yield SharedText(name, splits[name].samples, len(shared), examples, has_text)
 
 
 def _compared_splits(splits: Mapping[str, PublishedSplit]) -> list[str]:

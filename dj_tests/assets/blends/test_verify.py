@@ -164,3 +164,11 @@ def test_the_asset_check_runs_by_itself_or_when_asked_for(project, monkeypatch):
     project.shards("a")[0].unlink()
     failed = run("alone")
     assert (verdicts(failed), failed.success) == ({"mix": "ERROR"}, False)
+
+
+def test_a_table_is_not_said_to_share_no_text_since_nothing_was_compared(project):
+    for name in ("a", "b"):
+        project.write(f"data/{name}.csv", "price\n1\n")
+    project.dataset({"path": "data", "numeric": "price"}, splits={"val": {"files": "b.csv"}, "train": "rest"})
+    project.build()
+    assert project.cli("verify").out.split()[-3:] == ["train,", "val", "passed"]

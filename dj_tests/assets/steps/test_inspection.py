@@ -1,6 +1,7 @@
 """What `explain`, the report and Dagster's UI say about `annotate`, `map` and `select`."""
 
 import json
+import math
 
 import pytest
 
@@ -92,3 +93,27 @@ def test_explain_finds_a_line_in_whichever_member_of_a_pool_kept_it(project):
     project.recipe(datasets)
     project.build()
     assert [trace["key"] for trace in explain(project, "data/a.jsonl:1") if trace["dataset"] == "web"] == ["bottom-a"]
+
+
+def test_show_keeps_its_width_for_the_text_after_an_unreadable_line_and_cuts_paths_at_their_start(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    project.write(f"data/{'deep/' * 20}last.jsonl", 'broken\n{"text": "x", "url": "https://example.org"}\n')
+    project.dataset(filter=[{"length": {"min_chars": 2}}])
+    project.build()
+    header, unreadable, short, _ = project.cli("show", "web", "--rejected").out.splitlines()
+    assert header.split()[-2:] == ["text", "_raw"]
+    assert unreadable.split()[0].startswith("…")
+    assert short.split()[1].endswith("/last.jsonl")
+
+
+def test_explain_shows_what_a_tables_row_became(project):
+    project.write("data/a.csv", "bought,price,age,city\n1,3,,Oslo\n0,1,2,Rome\n0,1,2,Rome\n")
+    source = {"path": "data", "label": "bought", "numeric": ["price", "age"], "categorical": "city"}
+    project.dataset(source, vocabulary={})
+    project.build()
+    [trace] = explain(project, "data/a.csv:2")
+    ingest, vocabulary, _ = trace["stages"]
+    assert (ingest["label"], ingest["dense"], ingest["sparse"]) == (1, [3, None], ["Oslo"])
+    assert (vocabulary["dense"], vocabulary["sparse"]) == (pytest.approx([math.log(4), 0]), [1])
+    assert "label" not in vocabulary
+    assert "dense: 3 -" in project.cli("explain", "data/a.csv:2").out
