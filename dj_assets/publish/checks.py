@@ -14,6 +14,7 @@ from dj_assets.energon.shard_facts import split_counts
 from dj_assets.engine.errors import StaleInput
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
+from dj_assets.publish.source_warnings import describe_unmatched_patterns
 from dj_assets.publish.step import FinalStep, PublishStep
 from dj_assets.recipe.automation import CHECKS_OF_VERSIONS, CheckName
 from dj_assets.settings import quoted
@@ -141,7 +142,10 @@ class EmptySplits(Check):
         if not empty_splits:
             return CheckResult(True, "No split is empty.", figures)
         verb = "has" if len(empty_splits) == 1 else "have"
-        return CheckResult(False, f"{quoted(empty_splits)} {verb} no rows.", figures)
+        sentences = [f"{quoted(empty_splits)} {verb} no rows."]
+        for split in empty_splits:
+            sentences += describe_unmatched_patterns(plan.context(self.final_step), self.dataset, split)
+        return CheckResult(False, " ".join(sentences), figures)
 
 
 class Shrink(Check):

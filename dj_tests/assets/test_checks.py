@@ -89,6 +89,12 @@ def test_an_empty_split_can_block(web):
     assert not (web.out / "web.yaml").exists()
 
 
+def test_a_blocking_empty_split_says_that_its_pattern_lacks_the_files_ending(project):
+    project.write("data/day_2.jsonl", [{"text": "a"}])
+    project.dataset(splits={"val": {"files": "day_2"}, "train": "rest"}, checks={"blocking": ["empty_splits"]})
+    assert 'matches no file. To match data/day_2.jsonl, write "day_2.*".' in project.cli("run", "--no-dagster").err
+
+
 def test_only_a_person_may_shrink_a_dataset_by_much(web):
     web.write("data/b.jsonl", docs("b", 2))
     web.recipe({"web": {"source": "data"}}, partitions=1)

@@ -140,4 +140,6 @@ def _plain_value(row: StoredRow, column: str) -> Any:
 def _format_item(item: object) -> str:
     if item is None:
         return "-"
+    if isinstance(item, float):
+        return f"{item:.6g}"
     return str(item) if isinstance(item, int) else format_value(item)
