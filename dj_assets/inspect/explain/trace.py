@@ -120,7 +120,7 @@ def _add_content(event: Event, row: StoredRow, previous: StoredRow | None) -> No
 
 def _add_table_values(event: Event, row: StoredRow, previous: StoredRow | None) -> None:
     """Add those of a table row's label, numbers and categories that the step made or changed."""
-    if "label" not in row.frame.columns:
+    if not isinstance(row.get("label"), float):  # Every table has this number, which is NaN if there is no label.
         return
     for column in TABLE_COLUMNS:
         if column not in row.frame.columns:
