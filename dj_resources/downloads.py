@@ -38,9 +38,8 @@ def _download_from(url: str, target: Path, stop_if_cancelled: Callable[[], None]
         if response.headers.get_content_type() == "text/html":
             raise ValueError("it sent a web page")  # A proxy's or a captive portal's, which must not be cached.
         size = int(response.headers.get("Content-Length", 0))
-        logger.warning(
-            "Downloading %s%s into %s", target.name, f" ({size / 1e6:,.1f} MB)" if size else "", target.parent
-        )
+        size_note = f" ({size / 1e6:,.0f} MB)" if size >= 1e6 else ""
+        logger.warning("Downloading %s%s into %s", target.name, size_note, target.parent)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download") as folder:
             draft = Path(folder, "part")

@@ -13,6 +13,8 @@ FASTTEXT_MAGIC = 793712314
 FASTTEXT_VERSION = 12
 SOFTMAX = 3
 SUPERVISED = 3
+SHARPNESS = 2
+"""fastText takes the mean over a text's words, which by itself would leave every language uncertain."""
 BACKOFF = 0.3
 
 
@@ -31,7 +33,7 @@ def train_fasttext(texts_by_language, max_words=20_000):
     parts.append(struct.pack("<3i2q", len(words) + size, len(words), size, len(words), -1))
     entries = [(word, 0) for word in words] + [(f"__label__{language}", 1) for language in counts]
     parts += [name.encode() + struct.pack("<xqb", 1, is_label) for name, is_label in entries]
-    for matrix in (weights, np.eye(size)):
+    for matrix in (weights, SHARPNESS * np.eye(size)):
         parts.append(struct.pack("<?2q", False, *matrix.shape) + matrix.astype("<f4").tobytes())
     return b"".join(parts)
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 SCORE_DIGITS = 6
+SIGLIP = "google/siglip-base-patch16-224"
 
 
 class ImageModelFilter(MediaFilter):
@@ -101,7 +102,7 @@ class ImageTextScore(_CaptionFilter):
 
     name = "image_text_score"
 
-    model: Text = "google/siglip-base-patch16-224"
+    model: Text = SIGLIP
     min_score: Cosine | None = 0.03
     """The lowest score to keep. The default suits SigLIP. CLIP's scores are higher, and want about 0.25."""
     max_score: Cosine | None = None

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from dj_assets.filters.image_models import ImageClassifier, ImageModelFilter, ImageTextScore
+from dj_assets.filters.image_models import SIGLIP, ImageClassifier, ImageModelFilter, ImageTextScore
+from dj_assets.filters.media import Combine
 from dj_assets.media.extras import Extra
 from dj_assets.media.files import BrokenMedia, MediaFile
+from dj_assets.values import Text
 
 if TYPE_CHECKING:
     from dj_assets.media.documents import MediaDocuments
@@ -59,8 +61,12 @@ class VideoTextScore(_FramesFilter, ImageTextScore):
 
     name = "video_text_score"
 
+    model: Text = SIGLIP
+
 
 class VideoClassifier(_FramesFilter, ImageClassifier):
     """Keep rows by what an image classifier makes of some frames of their videos, as in `image_classifier`."""
 
     name = "video_classifier"
+
+    combine: Combine = "max"

@@ -68,6 +68,7 @@ BENCHMARKS = {
     "data-juicer": filtering.beside_data_juicer,
     "data-juicer-cleaners": in_own_process("agreement", "of_cleaners"),
     "data-juicer-filters": in_own_process("agreement", "of_filters"),
+    "data-juicer-media": in_own_process("agreement", "of_media"),
     "data-juicer-recipes": in_own_process("agreement", "of_recipes"),
     "datatrove": filtering.beside_datatrove,
     "minhash": filtering.minhash_beside_both,

@@ -5,6 +5,7 @@ Both get the same small models and word lists, which are made here from the real
 
 import gzip
 import json
+import math
 import os
 import random
 import shutil
@@ -15,15 +16,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import py3langid
-import pytest
 import yaml
 
 from dj_assets.filters.tokens import DEFAULT_TOKENIZER
 from dj_assets.recipe.data_juicer import text_filters
-from dj_assets.text.stop_word_lists import ENGLISH
 from dj_resources.models.hub import hub_file
 from dj_tests.benchmarks.measuring import BIN, PEER_SCRIPTS, peer, timed, verdict
 from dj_tests.pages import paragraphs, real_pages
+from dj_tests.pictures import real_photos
 from dj_tests.small_models import train_fasttext, train_kenlm, train_sentencepiece
 
 DATA = Path(os.environ.get("DJ_TEST_DATA", "."))
@@ -64,7 +64,7 @@ FILTERS = [
     ("perplexity_filter", {"max_ppl": 400}, "pages"),
     ("words_num_filter", {"tokenization": True, "min_num": 500}, "pages"),
     ("word_repetition_filter", {"tokenization": True, "max_ratio": 0.05}, "pages"),
-    ("stopwords_filter", {"tokenization": True, "min_ratio": 0.2}, "pages"),
+    ("stopwords_filter", {"tokenization": True, "min_ratio": 0.35}, "pages"),
     ("flagged_words_filter", {"max_ratio": 0.01, "use_words_aug": True, "words_aug_join_char": " "}, "pages"),
     ("flagged_words_filter", {"lang": "zh", "tokenization": True, "use_words_aug": True, "max_ratio": 0.01}, "chinese"),
     ("ray_bts_minhash_deduplicator", {"tokenization": "character"}, "pages"),
@@ -77,6 +77,17 @@ FILTERS = [
         {"field_key": "draw", "lower_percentile": 0.25, "upper_percentile": 0.8},
         "pages",
     ),
+]
+CLASSIFIER = {"hf_nsfw_model": "microsoft/resnet-50", "max_score": 1}
+"""Any classifier shows whether both tools give a model the same pixels."""
+MEDIA = [
+    ("image_aspect_ratio_filter", {"min_ratio": 1, "max_ratio": 1.4}, "photos"),
+    ("image_shape_filter", {"min_width": 500, "max_height": 480, "any_or_all": "all"}, "photos"),
+    ("image_size_filter", {"max_size": "124KB"}, "photos"),
+    ("video_duration_filter", {"min_duration": 3, "video_backend": "av"}, "clips"),
+    ("image_nsfw_filter", CLASSIFIER, "photos"),
+    ("video_nsfw_filter", CLASSIFIER, "clips"),
+    ("video_nsfw_filter", CLASSIFIER | {"frame_sampling_method": "uniform", "reduce_mode": "max"}, "clips"),
 ]
 RECIPES = {
     "refined_recipes/pretrain/redpajama-c4-refine.yaml": "pages",
@@ -108,7 +119,10 @@ def _code_rows(generator):
 def _write_corpora(folder):
     generator = random.Random(0)
     html = [gzip.decompress(path.read_bytes()).decode() for path in sorted(DATA.glob("html/*.html.gz"))]
+    photos = [shutil.copy(path, folder) for path in real_photos()]
     corpora = {
+        "photos": [{"text": "A photo.", "images": photos[n : n + 1 + n % 2]} for n in range(len(photos))],
+        "clips": [{"text": "A clip.", "videos": [shutil.copy(path, folder)]} for path in DATA.glob("video/*.mp4")],
         "pages": [{"text": page, "draw": generator.random()} for page in real_pages()],
         "latex": [{"text": _as_latex(page, generator)} for page in real_pages()],
         "html": [{"text": page} for page in html],
@@ -128,6 +142,7 @@ def _write_models(cache):
     english = texts_by_language["en"][:600]
     chinese = paragraphs(DATA, "zh")
     pieces = train_sentencepiece(english, 8000)
+    common_words = Counter(" ".join(english).lower().split()).most_common(200)
     common_pairs = Counter(text[start : start + 2] for text in chinese for start in range(len(text))).most_common(300)
     flagged = {"en": ["free", "▁free", "in the", "sex", "▁casino"], "zh": [pair for pair, _ in common_pairs[100:]]}
     files = {
@@ -136,7 +151,7 @@ def _write_models(cache):
         "models/en.arpa.bin": train_kenlm(english, pieces),
         "models/zh.sp.model": train_sentencepiece(chinese, 2500),
         "assets/flagged_words.json": json.dumps(flagged).encode(),
-        "assets/stopwords.json": json.dumps({"en": [f"▁{word}" for word in ENGLISH.split()]}).encode(),
+        "assets/stopwords.json": json.dumps({"en": [f"▁{word}" for word, _ in common_words]}).encode(),
     }
     for name, content in files.items():
         (cache / name).parent.mkdir(parents=True, exist_ok=True)
@@ -150,7 +165,7 @@ def _set_up(folder):
     _write_corpora(folder)
     _write_models(folder / "cache")
     os.environ |= dict.fromkeys(["DATA_JUICER_CACHE_HOME", "DATA_JUICER_EXTERNAL_MODELS_HOME"], str(folder / "cache"))
-    os.environ |= {"HF_DATASETS_CACHE": str(folder / "datasets"), "HF_HUB_OFFLINE": "1"}
+    os.environ |= {"HF_DATASETS_CACHE": str(folder / "datasets")}
 
 
 def _rows_by_id(path):
@@ -165,6 +180,14 @@ def _run_ours(folder, recipe):
     return timing
 
 
+def _are_alike(their_value, our_value):
+    if isinstance(their_value, list) and len(their_value) == len(our_value or ()):
+        return all(map(_are_alike, their_value, our_value))
+    if isinstance(their_value, float) and our_value is not None:
+        return math.isclose(their_value, our_value, rel_tol=1e-4, abs_tol=1e-9)
+    return their_value == our_value
+
+
 def _compare(label, folder, corpus, their_file):
     """Print how the two results differ, and return the share of equal verdicts and the numbers of unequal rows."""
     rows, theirs, ours = (_rows_by_id(folder / name) for name in (f"{corpus}.jsonl", their_file, "ours.jsonl"))
@@ -173,12 +196,7 @@ def _compare(label, folder, corpus, their_file):
     other_texts = sum(theirs[key]["text"] != ours[key]["text"] for key in both)
     changed = sum(theirs[key]["text"] != rows[key]["text"] for key in theirs)
     statistics = [(theirs[key].get("__dj__stats__", {}), ours[key].get("__dj__stats__", {})) for key in both]
-    unequal = Counter(
-        name
-        for a, b in statistics
-        for name in a.keys() | b.keys()
-        if b.get(name) != pytest.approx(a.get(name), rel=1e-4, abs=1e-9)
-    )
+    unequal = Counter(name for a, b in statistics for name in a | b if not _are_alike(a.get(name), b.get(name)))
     print(
         f"  {label} on {len(rows):,} of {corpus}: Data-Juicer keeps {len(theirs):,} and changes {changed:,};"
         f" {agreement:.2f}% same verdicts, {other_texts} other texts, other statistics {dict(unequal)}",
@@ -212,14 +230,26 @@ def of_filters(folder):
     _compare_operators(folder, FILTERS)
 
 
+def of_media(folder):
+    _compare_operators(folder, MEDIA)
+
+
+def _spell_out_second_bound(recipe):
+    """In redpajama-code, Data-Juicer gives the second such filter the first's `max_ratio`, and so keeps no row."""
+    repeats = [item["alphanumeric_filter"] for item in recipe["process"] if "alphanumeric_filter" in item][1:]
+    for settings in repeats:
+        settings.setdefault("max_ratio", 1000)
+
+
 def of_recipes(folder):
-    """Only the paths and the number of processes are changed, and Data-Juicer is spared watching itself."""
+    """The paths and the number of processes are changed, and Data-Juicer is spared watching itself."""
     _set_up(folder)
     outcomes = []
     for name, corpus in RECIPES.items():
         recipe = yaml.safe_load((DATA / "data-juicer-hub" / name).read_bytes())
         recipe |= {"dataset_path": f"{corpus}.jsonl", "export_path": "theirs.jsonl", "np": 2}
         recipe |= {"open_tracer": False, "open_monitor": False, "use_cache": False}
+        _spell_out_second_bound(recipe)
         (folder / "theirs.yaml").write_text(yaml.safe_dump(recipe))
         theirs = timed(peer(PEER) / "dj-process", "--config", "theirs.yaml", cwd=folder)
         ours = _run_ours(folder, recipe)

@@ -26,7 +26,7 @@ PEERS = {
     # Data-Juicer would install these by itself, in the middle of a run.
     "data-juicer-operators": [
         *("py-data-juicer==1.6.1", "aiohttp", "ray", "torch==2.13.0", "transformers", "scipy", "simhash-pybind"),
-        *("fasttext-predict", "ftfy", "kenlm", "selectolax", "sentencepiece"),
+        *("av", "fasttext-predict", "ftfy", "opencv-contrib-python-headless", "kenlm", "selectolax", "sentencepiece"),
     ],
     "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
     "beam": ["apache-beam==2.78.0", "tensorflow-transform==1.21.0"],

@@ -95,6 +95,15 @@ def test_a_data_juicer_recipe_drops_a_stub_and_a_copy(project, monkeypatch, reci
     assert [json.loads(line) for line in exported.splitlines()] == [{"text": page}]
 
 
+def test_a_data_juicer_recipe_selects_by_a_statistic_and_keeps_it(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("corpus.jsonl", [{"text": "word " * count} for count in (2, 9, 6)])
+    project.write("recipe.yaml", blocks("docs/guides/data-juicer.md", "yaml")[1])
+    project.build()
+    row = json.loads((project.out / "longest.jsonl").read_text())
+    assert row == {"text": "word " * 9, "__dj__stats__": {"num_words": 9}}
+
+
 def test_the_python_guide_runs_from_top_to_bottom(web):
     names = run("".join(blocks("docs/guides/python.md", "python")))
     kept = [text for text in TEXTS if len(text) >= 20]

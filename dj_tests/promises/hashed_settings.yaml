@@ -21,7 +21,13 @@ rules:
     given: {model: some/model}
     dump: {model: some/model, revision: null, tokens: 512, label: null, min_score: 0.5, max_score: null}
     thresholds: [max_score, min_score]
+  clean_copyright:
+    dump: {}
   clean_email:
+    dump: {repl: '', pattern: null}
+  clean_html:
+    dump: {}
+  clean_ip:
     dump: {repl: '', pattern: null}
   clean_links:
     dump: {repl: '', pattern: null}
@@ -38,6 +44,8 @@ rules:
   empty_answers:
     dump: {}
     thresholds: []
+  expand_latex_macros:
+    dump: {}
   field:
     given: {name: stars}
     dump:
@@ -91,6 +99,9 @@ rules:
   grounded:
     dump: {min_support: 0.75, keep_references: false}
     thresholds: [keep_references, min_support]
+  image_text_match:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, model: Salesforce/blip-itm-base-coco, revision: null, min_score: 0.5, max_score: null}
+    thresholds: [max_score, min_score, require]
   judge:
     given: {model: m}
     dump:
@@ -126,6 +137,9 @@ rules:
   length:
     dump: {min_chars: 0, max_chars: null}
     thresholds: [max_chars, min_chars]
+  letters_per_token:
+    dump: {tokenizer: EleutherAI/pythia-70m, min_ratio: 0.25, max_ratio: null}
+    thresholds: [max_ratio, min_ratio]
   mask_emails:
     dump: {repl: <EMAIL>, pattern: null, skip_fields: []}
   mask_ips:
@@ -143,6 +157,19 @@ rules:
   punctuation_normalization:
     dump:
       also: {}
+  remove_latex_bibliography:
+    dump: {}
+  remove_latex_comments:
+    dump: {inline: true, multiline: true, with_previous_character: false}
+  remove_latex_header:
+    dump: {drop_no_head: true}
+  remove_long_words:
+    dump: {min_len: 1, max_len: null}
+  remove_words_with_substrings:
+    dump: {substrings: [http, www, .com, href, //]}
+  replace:
+    given: {pattern: a}
+    dump: {repl: '', pattern: a}
   role_order:
     dump: {other_roles: []}
     thresholds: []
@@ -159,14 +186,23 @@ rules:
       encoding: null
       lang: all
     thresholds: [max_ratio, min_ratio]
+  suffix:
+    dump: {suffixes: []}
+    thresholds: [suffixes]
   supported:
     dump: {qa_model: deepset/roberta-base-squad2, qa_model_revision: null, nli_model: MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli, nli_model_revision: null, tokens: 512, min_agreement: 0.1, min_entailment: 0.1}
     thresholds: [min_agreement, min_entailment]
   text_length:
     dump: {min_len: 10, max_len: null}
     thresholds: [max_len, min_len]
+  token_num:
+    dump: {tokenizer: EleutherAI/pythia-70m, min_num: 10, max_num: null}
+    thresholds: [max_num, min_num]
   tool_calls:
     dump: {require_definitions: false}
+    thresholds: []
+  turn_count:
+    dump: {min_turns: 1, max_turns: null}
     thresholds: []
   url_blocklist:
     given: {file: list.txt}
@@ -175,6 +211,13 @@ rules:
       file: [list.txt]
       encoding: null
     thresholds: []
+  video_classifier:
+    given: {model: some/model}
+    dump: {parts: [], require: all, keep_missing: true, combine: max, model: some/model, revision: null, label: null, min_score: null, max_score: null, frames: 3, reduce: mean}
+    thresholds: [max_score, min_score, require]
+  video_text_score:
+    dump: {parts: [], require: all, keep_missing: true, combine: min, model: google/siglip-base-patch16-224, revision: null, min_score: 0.03, max_score: null, frames: 3, reduce: mean}
+    thresholds: [max_score, min_score, require]
   whitespace_normalization:
     dump: {}
   word_repetition:

@@ -44,6 +44,7 @@ NEED_A_MODEL = {name for name, rule in RULES.items() if rule.models or rule.asks
 """Their scores differ in the last digits between processors."""
 SETTINGS = {name: {"file": "list.txt"} for name in ("flagged_words", "stopwords", "url_blocklist")}
 SETTINGS |= {"field": {"name": "n", "min_value": 2}, "decontaminate": {"against": "list.txt"}}
+SETTINGS |= {"replace": {"pattern": "r.v"}, "remove_long_words": {"max_len": 6}, "suffix": {"suffixes": ".csv"}}
 STEPS = [
     {"annotate": {"chars": "length", "quality": "fineweb_quality", "start": "pinned_maps:start"}},
     {"select": {"by": "chars", "top": "80%"}},

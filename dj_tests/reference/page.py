@@ -46,7 +46,7 @@ def page(schema):
         (f"`{name}`", each.row, " ".join(f"`.{ending}`" for ending in each.endings.split()), each.notes)
         for name, each in FORMATS.items()
     ]
-    parts += ["## Formats\n", _table(("Format", "A row is", "Told by the endings", "Notes"), rows)]
+    parts += ["## Formats\n", table(("Format", "A row is", "Told by the endings", "Notes"), rows)]
     groups = {
         "Cleaners": {name: rule for name, rule in RULES.items() if not gives_signals(rule)},
         "Filters": {name: rule for name, rule in RULES.items() if gives_signals(rule)},
@@ -86,7 +86,7 @@ def _section(heading, model, schema, titles):
         key = field.alias or name
         description = properties[key]["description"].removesuffix(".")
         rows.append((f"`{key}`", _kind(field, properties[key], titles), _default(field), description))
-    return [f"{heading}\n", f"{summary(model)}\n", *[_table(("Key", "Takes", "Default", "Meaning"), rows)] * bool(rows)]
+    return [f"{heading}\n", f"{summary(model)}\n", *[table(("Key", "Takes", "Default", "Meaning"), rows)] * bool(rows)]
 
 
 def _kind(field, schema, titles):
@@ -132,7 +132,7 @@ def _default(field):
     return "ours" if "\n" in value else f"`{value}`" if isinstance(value, str) else f"`[{', '.join(value)}]`"
 
 
-def _table(header, rows):
+def table(header, rows):
     lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (header, *rows)]
     lines = [f"| {line} |".replace("|  |", "| |").replace("|  |", "| |") for line in lines]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) + "\n"

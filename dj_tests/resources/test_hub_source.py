@@ -1,12 +1,15 @@
 """Sources on the Hugging Face hub, against a server that has its calls, its commits and its limit on API requests."""
 
 import hashlib
+import io
 import json
 import posixpath
 import re
+from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec
+import polars as pl
 import pytest
 
 from dj_assets.io.source_file import SourceFile
@@ -37,12 +40,13 @@ class Hub(Handler):
             {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
             for name, data in files.items()
         ]
-        entries.append({"type": "directory", "path": "data", "oid": "0"})
+        folders = {str(folder) for name in files for folder in PurePosixPath(name).parents[:-1]}
+        entries += [{"type": "directory", "path": folder, "oid": "0"} for folder in sorted(folders)]
         if call["verb"] == "paths-info":
             asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
             answer = [entry for entry in entries if entry["path"] in asked]
         elif call["verb"] == "tree":
-            if path not in ("", "data"):
+            if path not in ("", *folders):
                 return self.reply(b"{}", 404, {"X-Error-Code": "EntryNotFound"})
             is_recursive = "recursive=true" in url.query.lower() and not path
             answer = [entry for entry in entries if is_recursive or posixpath.dirname(entry["path"]) == path]
@@ -104,6 +108,21 @@ def test_a_commit_during_a_run_is_left_to_the_next_run(project, hub, monkeypatch
     assert [sample["txt"] for sample in project.samples().values()] == [row["text"] for row in docs("a", 3)]
     project.build()
     assert project.texts() == [row["text"] for row in docs("b", 3)]
+
+
+def test_data_juicers_remote_dataset_is_read_from_the_hubs_parquet_files(project, hub, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    files = {}
+    for split in ("train", "test"):
+        pl.DataFrame(docs(split, 2)).write_parquet(content := io.BytesIO())
+        files[f"question/{split}/0000.parquet"] = content.getvalue()
+    hub.commit(files)
+    config = {"type": "remote", "source": "huggingface", "path": "o/d", "name": "question", "split": "test"}
+    project.write("recipe.yaml", json.dumps({"dataset": {"configs": [config]}, "process": []}))
+    assert "o/d@refs/convert/parquet/" in project.cli("convert").out
+    assert hub.api_requests == 0
+    project.build()
+    assert project.texts(name="data") == [row["text"] for row in docs("test", 2)]
 
 
 def test_a_used_up_limit_says_what_to_do(project, hub):

@@ -60,7 +60,7 @@ def _config_path(config: Any, index: int) -> str:
         }:
             # The hub keeps every public dataset as Parquet files in this branch, in one layout whatever its own is.
             split_folder = f"{others.get('name', 'default')}/{others.get('split', 'train')}"
-            return f"hf://datasets/{path}@refs%2Fconvert%2Fparquet/{split_folder}/*.parquet"
+            return f"hf://datasets/{path}@refs/convert/parquet/{split_folder}/*.parquet"
     raise RecipeError(CONFIG_ADVICE, "dataset", "configs", index)
 
 

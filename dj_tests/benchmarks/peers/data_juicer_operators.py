@@ -1,4 +1,4 @@
-"""Runs each of some operators alone on a file, in one process. Usage: CASES.json, a list of [name, settings, in, out]."""
+"""Runs operators one by one. The argument is a JSON file that lists [name, settings, source, target] for each."""
 
 import json
 import sys

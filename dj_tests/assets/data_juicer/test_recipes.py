@@ -2,31 +2,17 @@
 
 import json
 import shutil
+import sys
 
 import polars as pl
 import pytest
 import yaml
 
+from dj_tests.assets.data_juicer.recipes import exported, recipe
 from dj_tests.pages import real_pages
 from dj_tests.project import docs
 
 HEAD = "dataset_path: corpus.jsonl\nexport_path: out/clean.jsonl\n"
-
-
-def recipe(project, *process, **settings):
-    theirs = {"dataset_path": "corpus.jsonl", "export_path": "out/clean.jsonl", **settings, "process": list(process)}
-    project.write("recipe.yaml", yaml.safe_dump(theirs, sort_keys=False))
-
-
-def exported(project, pattern="out/clean.jsonl"):
-    return [
-        json.loads(line) for path in sorted(project.folder.glob(pattern)) for line in path.read_bytes().splitlines()
-    ]
-
-
-@pytest.fixture(autouse=True)
-def in_its_folder(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
 
 
 def test_the_web_recipe_runs_from_the_working_directory_and_converts(project, real_data):
@@ -159,7 +145,8 @@ def test_word_lists_come_from_the_named_folder(project):
     assert exported(project) == [{"text": "Mist und Dreck"}]
 
 
-def test_convert_renames_the_settings_and_says_where_scales_differ(project):
+def test_convert_renames_the_settings_and_says_where_scales_differ(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "kenlm", None)
     minhash = {"tokenization": "character", "window_size": 7, "ignore_pattern": r"\p{P}", "num_proc": 4}
     recipe(project, {"perplexity_filter": {"lang": "en", "max_ppl": 900}}, {"document_minhash_deduplicator": minhash})
     printed = project.cli("convert").out
@@ -183,10 +170,18 @@ def test_convert_renames_the_settings_and_says_where_scales_differ(project):
             ":5: process[0].document_simhash_deduplicator.window_size",
         ),
         ("process:\n- text_length_filter: {reversed_range: true}", "reversed_range: dj-assets has this only as false"),
-        ("process:\n- text_length_filter: {text_key: title}", 'text_key: every operator works on "text"'),
+        ("process:\n- random_selector: {text_key: title}", 'text_key: this operator works on "text"'),
+        ("process:\n- random_selector: {select_ratio: half}", ":4: process[0].random_selector.select_ratio: found"),
+        ("process:\n- random_selector: {select_ratio: 3}", "select_ratio: write a share above 0% and up to 100%"),
+        ("process:\n- topk_specified_field_selector: {topk: 3}", '"field_key" is missing'),
+        ("process:\n- range_specified_field_selector: {field_key: n, lower_rank: 3}", "give lower_percentile and"),
+        ("process:\n- replace_content_mapper: {pattern: [a, '(?=b)']}", ":4: process[0].replace_content_mapper.patt"),
+        ("process:\n- image_size_filter: {any_or_all: some}", "image_size_filter.any_or_all: no choice is called"),
+        ("process:\n- llm_condition_filter: {condition: a, model_params: {api_key: b}}", "Put it in OPENAI_API_KEY"),
+        ("validators: [{type: code}]", ':3: validators[0].type: no validator in dj-assets is called "code"'),
         ("process:\n- text_length_filter:\n  min_len: 3", ":4: process[0]: write one operator to an item"),
         ("np: lots", ':3: np: found "lots"'),
-        ("keep_stats_in_res_ds: true", ":3: keep_stats_in_res_ds: dj-assets lacks this setting"),
+        ("keep_hashes_in_res_ds: true", ":3: keep_hashes_in_res_ds: dj-assets lacks this setting"),
         (
             "text_key: body",
             ':3: text_key: no setting that dj-assets takes is called "text_key". Did you mean "text_keys"',
