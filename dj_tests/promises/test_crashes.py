@@ -14,6 +14,7 @@ from megatron.energon import get_loader
 from dj_tests import THOROUGH
 from dj_tests.loaders import energon, training
 from dj_tests.project import BIN, docs
+from dj_tests.promises import test_histories as histories
 
 FILES, ROWS = (24, 200) if THOROUGH else (12, 20)
 
@@ -82,6 +83,43 @@ def test_a_run_is_stopped_at_random_moments(project, how, times):
     assert project.published() == project.published_from_nothing()
     assert project.cli("gc", "--delete").code == 0
     assert (os.listdir(project.out / ".work/tmp"), project.computed()) == ([], {})
+
+
+def change_every_source(history, chance):
+    texts = [f"{text} {chance.random()}" for text in histories.TEXTS] + histories.TEXTS
+    history.write(f"{chance.randrange(4)}.jsonl", chance.choices(texts, k=12))
+    history.write_photos(chance.randrange(3), [[chance.choice(["1", "1 small", "2", "cut"])] for _ in range(3)])
+    history.write_chats_to_pack(chance.randrange(3), [chance.randrange(60) for _ in range(5)])
+    history.write_clicks(chance.randrange(3), [(chance.randrange(2), f"{chance.randrange(99):x}") for _ in range(5)])
+
+
+@pytest.mark.long
+def test_a_run_with_every_kind_of_step_is_killed_at_random_moments():
+    history = histories.History()
+    history.change_stages(histories.FILTERS[:2], "near")
+    history.change_steps([*histories.STEPS, {"dedup": "lines"}])
+    history.change_chat_steps(histories.CHAT_STEPS[:2])
+    history.change_photo_steps(histories.PHOTO_STEPS)
+    history.write_recipe()
+    project = history.project
+    chance = random.Random(0)
+    command = [BIN / "dj-assets", "run", project.path, "--no-dagster"]
+    line_count = len(subprocess.run(command, capture_output=True, check=True).stderr.splitlines())
+    kills = 0
+    while kills < (40 if THOROUGH else 2):
+        change_every_source(history, chance)
+        for _ in range(2):
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+                # Counting its lines of progress gives a quick step the same chance as a slow one.
+                said = b"".join(islice(run.stderr, chance.randrange(1, line_count))).decode()
+                time.sleep(chance.random() / 20)
+                run.kill()
+            assert (run.returncode in (0, -signal.SIGKILL), "Traceback" in said) == (True, False), said
+            kills += run.returncode != 0
+            assert project.published(), "Every file that a published version names can be read."
+        project.build()
+        assert project.published() == project.published_from_nothing()
+    history.teardown()
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from dj_tests.conversations import CALL_IN_SOURCE, PARTS, PLAIN
 from dj_tests.embeddings import SMALL_MODEL, embed_by_length, embedding_with
 from dj_tests.pictures import encode, picture, write_rows
 from dj_tests.project import Project, click
+from dj_tests.small_models import train_fasttext, train_kenlm, train_sentencepiece
 
 WORDS = [f"word{n}" for n in range(60)]
 TEXTS = ["short", "  padded   text  ", "naïve 日本語", *(" ".join(WORDS[start : start + 40]) for start in (0, 1, 20))]
@@ -26,6 +27,8 @@ ROWS = st.lists(st.sampled_from(TEXTS) | st.text("ab \n", min_size=1, max_size=3
 STEMS = st.sampled_from(["a", "b 1", "day_2", "day_10", "sub/a", "sub/é"])
 KINDS = st.sampled_from([".jsonl", ".jsonl.gz", ".csv"])
 FILTERS = ["normalize_whitespace", {"length": {"min_chars": 6}}, {"length": {"max_chars": 200}}, "mask_emails"]
+FILTERS += [{"suffix": {"suffixes": [".jsonl", ".gz"]}}, {"remove_long_words": {"max_len": 6}}, "clean_html"]
+FILTERS += [{"words_num": {"sentencepiece": "pieces.model", "min_num": 4}}]
 DEDUPS = [None, "exact", "near", "lines", {"lines": {"unit": "paragraph", "against": "other"}}]
 DEDUPS += [{"exact": {"per": "n", "keep": {"highest": "n"}}}, {"exact": {"field": "n"}}]
 STEPS = [
@@ -38,12 +41,15 @@ STEPS = [
     {"map": {"history_maps:sized": {"batch_size": 3}}},
     {"filter": [{"field": {"name": "chars", "min_value": 6}}]},
     {"dedup": "exact"},
+    {"annotate": {"surprise": {"perplexity": {"kenlm": "words.arpa", "sentencepiece": "pieces.model"}}}},
+    {"filter": [{"language_id_score": {"fasttext": "languages.bin", "min_score": 0.5}}, "expand_latex_macros"]},
     {"generate": {"model": "m", "prompt": "{text} ({chars})", "samples": 2, "min_yield": 0}},
     {"generate": {"model": "m", "prompt": "{text}", "explode": True, "into": "word", "retries": 1, "min_yield": 0}},
 ]
+LAST_STEPS = [{"map": {"nest": {"into": "sizes", "fields": {"first": "chars"}}}}]
 CHAT_STEPS = [
     {"select": {"by": "score", "pair": True}},
-    {"filter": ["role_order", "empty_answers", "tool_calls"]},
+    {"filter": ["role_order", "empty_answers", "tool_calls", "turn_count"]},
     {"select": {"by": "score", "pair": True, "bottom": 1, "per": "n"}},
     {"filter": [{"normalize_whitespace": {"role": "assistant"}}, {"length": {"role": "assistant", "min_chars": 6}}]},
     {"annotate": {"answer_words": {"words_num": {"role": "chosen"}}}},
@@ -91,12 +97,12 @@ class Echo(LanguageModel):
             text = json.dumps(words) if request.schema and not fails else f"{words} {request.sampling.seed}"
             deliver(request, Reply(text))
 """
-CHATS = [PLAIN, CALL_IN_SOURCE, PARTS, {"text": "No chat."}]
 CALL = {"from": "function_call", "value": '{"name": "mail", "arguments": {"to": "a@example.org"}}'}
 CHATS = [
     {"instruction": "Mail  a@example.org", "input": "now", "output": "Sent"},
     {"conversations": [{"from": "human", "value": "Mail"}, CALL], "tools": '[{"name": "mail", "description": ""}]'},
     {"prompt": "Mail", "chosen": "Sent", "rejected": "Not  to a@example.org"},
+    *(PLAIN, CALL_IN_SOURCE, PARTS),
 ]
 MIXES = st.sampled_from([None, "dataset", "neighbours"])
 CLICKS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["", "1", "a", "ff"])), min_size=1, max_size=6)
@@ -116,6 +122,14 @@ def photo(name):
     if name == "cut":
         return photo("1")[:1000]
     return encode(picture(int(name[0]), (80, 60) if name.endswith("small") else (320, 240)))
+
+
+@cache
+def model_files(edition):
+    texts = [TEXTS[3 + edition], "Always here, and passing."]
+    pieces = train_sentencepiece(texts, 40 + 10 * edition)
+    languages = train_fasttext({"en": texts, "de": TEXTS[: edition + 1]})
+    return {"pieces.model": pieces, "words.arpa": train_kenlm(texts, pieces), "languages.bin": languages}
 
 
 class History(RuleBasedStateMachine):
@@ -145,6 +159,7 @@ class History(RuleBasedStateMachine):
         self.project.write("clicks/0", click(1, [1], ["a"]))
         self.photo_counts, self.photo_steps = {}, PHOTO_STEPS[:4]
         self.write_photos(0, [["1"], ["cut"], ["1 small"], ["2", "3"]])
+        self.write_models(0)
 
     def teardown(self):
         shutil.rmtree(self.project.folder)
@@ -183,6 +198,11 @@ class History(RuleBasedStateMachine):
         files = {"." * (3 * row + number + 1): list(map(photo, names)) for row, names in enumerate([["3"], *rows])}
         self.photo_counts[number] = len(files)
         write_rows(self.project, files, f"photos/{number}.jsonl")
+
+    @rule(edition=st.integers(0, 1))
+    def write_models(self, edition):
+        for name, content in model_files(edition).items():
+            self.project.write(name, content)
 
     @rule(steps=st.lists(st.sampled_from(PHOTO_STEPS), max_size=4))
     def change_photo_steps(self, steps):
@@ -262,14 +282,12 @@ class History(RuleBasedStateMachine):
         assert self.project.cli("gc", "--delete", "--keep", 1).code == 0
         assert self.project.computed() == {}
 
-    @invariant()
-    def publishes_as_from_nothing(self):
-        History.steps += 1
+    def write_recipe(self, **settings):
         datasets = {
             "web": {"source": self.source, **self.web},
             "other": {"source": "other.jsonl", "shards": {"index": "auto"}},
             "talks": {"source": "talks.jsonl", "filter": ["normalize_whitespace", "mask_emails"], "dedup": "exact"},
-            "open": {"from": "web", "steps": [{"annotate": {"chars": "length"}}, *self.open_steps]},
+            "open": {"from": "web", "steps": [{"annotate": {"chars": "length"}}, *self.open_steps, *LAST_STEPS]},
             "graded": {
                 "from": ["web", "other"],
                 "steps": [{"map": "history_maps:as_chat"}, *self.chat_steps],
@@ -289,7 +307,12 @@ class History(RuleBasedStateMachine):
         blends["chat_rows"] = {"train": {"blend_epochized": ["exported_chats"]}, "export": "parquet"}
         blends["measured"] = {"train": self.measured}
         blends["grouped"] = {"train": {"dataset": "both", "group": 7}}
-        self.project.recipe(datasets, blends=blends, **self.top)
+        self.project.recipe(datasets, blends=blends, **self.top | settings)
+
+    @invariant()
+    def publishes_as_from_nothing(self):
+        History.steps += 1
+        self.write_recipe()
         self.project.build()
         kept, aside = self.project.show(), self.project.show("--rejected")
         places = {(row["_file"], row["_line"]) for row in (*kept, *aside)}
@@ -304,7 +327,7 @@ class History(RuleBasedStateMachine):
         packed = [key for pack in self.project.samples("packs").values() for key in pack["json"]["keys"]]
         assert sorted(packed) == sorted(row["_key"] for row in self.project.show(name="packs"))
         assert len(packed) + len(self.project.show("--rejected", name="packs")) == sum(self.chat_counts.values())
-        self.project.recipe(datasets, blends=blends, **self.top | {"compute": {}})
+        self.write_recipe(compute={})
         read_keys = dj_assets.read(self.project.path, "web").select("_key").collect().to_series()
         assert read_keys.to_list() == [row["_key"] for row in kept]
         assert self.project.published() == self.project.published_from_nothing()
