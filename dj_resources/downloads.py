@@ -27,7 +27,7 @@ def download(urls: Sequence[str], target: Path, stop_if_cancelled: Callable[[], 
         try:
             _download_from(url, target, stop_if_cancelled)
         except (OSError, HTTPException, ValueError) as error:
-            failures.append(f"{urlsplit(url).hostname}: {getattr(error, 'reason', error)}")
+            failures.append(f"{urlsplit(url).hostname or url}: {getattr(error, 'reason', error)}")
         else:
             return
     raise DownloadError("; ".join(failures))

@@ -70,12 +70,10 @@ class BoundRule:
 
     def _substitute_if_unavailable(self, rule: ModelFileFilter) -> None:
         """Let a Data-Juicer recipe run without its models, unless an earlier run of this output had them."""
-        for setting in rule.model_files:
-            files = self._model_file(setting)
-            if files.problem and not files.hashes:
-                self.rule = rule.without_models()
-                self.warning = f"{rule.name} uses a substitute: {rule.substitute} {files.problem}"
-                return
+        models = map(self._model_file, rule.model_files)
+        if problems := [files.problem for files in models if files.problem and not files.hashes]:
+            self.rule = rule.without_models()
+            self.warning = f"{rule.name} uses a substitute: {rule.substitute} {' '.join(problems)}"
 
     @property
     def as_filter(self) -> BatchFilter:

@@ -151,7 +151,9 @@ def _write_models(cache):
         "models/en.arpa.bin": train_kenlm(english, pieces),
         "models/zh.sp.model": train_sentencepiece(chinese, 2500),
         "assets/flagged_words.json": json.dumps(flagged).encode(),
-        "assets/stopwords.json": json.dumps({"en": [f"▁{word}" for word, _ in common_words]}).encode(),
+        "assets/stopwords.json": json.dumps(
+            {"en": [mark + word for word, _ in common_words for mark in ("", "▁")]}
+        ).encode(),
     }
     for name, content in files.items():
         (cache / name).parent.mkdir(parents=True, exist_ok=True)

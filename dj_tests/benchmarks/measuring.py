@@ -26,15 +26,8 @@ PEERS = {
     # Data-Juicer would install these by itself, in the middle of a run.
     "data-juicer-operators": [
         *("py-data-juicer==1.6.1", "aiohttp", "ray", "torch==2.13.0", "transformers", "scipy", "simhash-pybind"),
-        *(
-            "av==13.1.0",
-            "fasttext-predict",
-            "ftfy",
-            "opencv-contrib-python-headless",
-            "kenlm",
-            "selectolax",
-            "sentencepiece",
-        ),
+        *("av==13.1.0", "fasttext-predict", "ftfy", "kenlm", "selectolax", "sentencepiece"),
+        "opencv-contrib-python-headless",
     ],
     "gigatoken": ["gigatoken==0.10.*", "polars==2.2.*", "numpy"],
     "beam": ["apache-beam==2.78.0", "tensorflow-transform==1.21.0"],

@@ -78,7 +78,7 @@ def test_the_table_of_commands_has_every_argument(name):
     actions = COMMANDS[name]._actions[1:]
     assert options(documented) == {action.option_strings[0] for action in actions if action.option_strings}
     positional = re.sub(r"\[.*?\]", "", " ".join(documented)).split()
-    assert positional == [action.metavar for action in actions if not action.option_strings]
+    assert positional == [action.metavar for action in actions if action.required and not action.option_strings]
 
 
 def public_names():

@@ -92,7 +92,7 @@ def test_the_schema_takes_short_forms_and_variables(project, text):
         web("filter: [length: {min_char: 1}]"),
         web("filter: [length: {min_chars: -1}]"),
         web("filter: [{length: , min_chars: 1}]"),
-        web("filter: [flagged_words]"),
+        web("filter: [url_blocklist]"),
         web("steps: [filter: gopher_qualty]"),
         web("steps: [select: {by: a, top: most}]"),
         web("steps: [annotate: {a: fix_unicode}]"),

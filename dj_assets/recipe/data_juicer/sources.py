@@ -1,8 +1,10 @@
 """Finds the files that a Data-Juicer recipe reads, and the folder that its relative paths start at."""
 
+import glob
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -17,7 +19,10 @@ SOURCE_CODE_SUFFIXES = (
     ".psm1 .py .rb .rs .scala .sh .smali .sql .tex .ts .tsx .vb .xml .zsh"
 )
 """Data-Juicer reads such a file as one document. A native source does so only with `format: text`."""
-FILES_SAMPLED = 200
+OTHER_TEXT_KINDS = (".html", ".markdown", ".md", ".rst", ".txt", "dockerfile", "makefile")
+"""The other files that it reads from a folder of those."""
+DATA_SUFFIXES = (".arrow", ".csv", ".gz", ".json", ".jsonl", ".parquet", ".tar", ".tsv", ".zst")
+FILES_SAMPLED = 1000
 CONFIG_ADVICE = "name the files in dataset_path, or in dataset.configs: by a local path, or on huggingface or s3."
 
 
@@ -76,12 +81,12 @@ def choose_base(paths: list[str], folder: Path) -> Path:
 
 def apply_suffixes(paths: list[str], recipe: Mapping[str, Any], base: Path) -> list[str]:
     """Return the paths with each folder replaced by a glob for each of the recipe's `suffixes`."""
-    globs = [f"**/*.{str(suffix).lstrip('.')}" for suffix in as_list(recipe.get("suffixes", []))]
+    patterns = [f"**/*.{str(suffix).lstrip('.')}" for suffix in as_list(recipe.get("suffixes", []))]
     has_files: dict[str, bool] = {}
     for path in paths:
-        if globs and (base / path).is_dir():
-            for glob in globs:
-                has_files[f"{path.rstrip('/')}/{glob}"] = any((base / path).glob(glob))
+        if patterns and (base / path).is_dir():
+            for pattern in patterns:
+                has_files[f"{path.rstrip('/')}/{pattern}"] = any((base / path).glob(pattern))
         else:
             has_files[path] = True
     # A suffix that no file has is no mistake, unless that goes for them all.
@@ -89,10 +94,27 @@ def apply_suffixes(paths: list[str], recipe: Mapping[str, Any], base: Path) -> l
 
 
 def is_source_code(paths: list[str], base: Path) -> bool:
-    """Return whether most of the files are programs or LaTeX, going by the first of each folder."""
+    """Return whether there are more files of programs or LaTeX than of data, going by the first of each folder."""
     names = [name for path in paths for name in islice(_file_names(base / path), FILES_SAMPLED)]
-    code_suffixes = SOURCE_CODE_SUFFIXES.split()
-    return 2 * sum(os.path.splitext(name)[1].lower() in code_suffixes for name in names) > len(names)
+    counts = Counter(os.path.splitext(name)[1].lower() for name in names)
+    return sum(counts[suffix] for suffix in SOURCE_CODE_SUFFIXES.split()) > sum(counts[each] for each in DATA_SUFFIXES)
+
+
+def choose_text_files(paths: list[str], base: Path) -> tuple[list[str], int]:
+    """Replace each folder by a glob for each kind of text file in it. Also return how many files are left out."""
+    text_kinds = {*SOURCE_CODE_SUFFIXES.split(), *OTHER_TEXT_KINDS}
+    chosen = []
+    left_out = 0
+    for path in paths:
+        counts = Counter(os.path.splitext(name)[1] or name for name in _file_names(base / path))
+        kinds = sorted(kind for kind in counts if kind.lower() in text_kinds)
+        if kinds and os.path.isdir(base / path):
+            folder = glob.escape(path.rstrip("/"))
+            chosen += [f"{folder}/**/*{kind}" if kind.startswith(".") else f"{folder}/**/{kind}" for kind in kinds]
+            left_out += counts.total() - sum(counts[kind] for kind in kinds)
+        else:
+            chosen.append(path)
+    return chosen, left_out
 
 
 def _file_names(path: Path) -> Iterator[str]:

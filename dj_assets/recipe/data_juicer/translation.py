@@ -142,17 +142,24 @@ class Translation:
         self.origins["datasets", dataset, "source"] = (sources.source_key(self._recipe),)
         self.origins["datasets", dataset, "source", "path"] = (sources.source_key(self._recipe),)
         self.origins["datasets", dataset, "source", "text"] = ("text_keys",)
-        source: dict[str, Any] = {"path": paths[0] if len(paths) == 1 else paths}
+        source = self._native_files(paths)
         if any(operator.name == "turn_count" for operator in self._operators):
             source["chat"] = "prompts"
         else:
             source["text"] = text_field_of(self._recipe)
-        if sources.is_source_code(paths, self.base):
-            source["format"] = "text"
         media_keys = {str(operator.media_key) for operator in self._operators if operator.media_key}
         if media_keys - USUAL_MEDIA_KEYS:
             source["media"] = sorted(media_keys)
         return source
+
+    def _native_files(self, paths: list[str]) -> dict[str, Any]:
+        if not sources.is_source_code(paths, self.base):
+            return {"path": paths[0] if len(paths) == 1 else paths}
+        paths, left_out = sources.choose_text_files(paths, self.base)
+        if left_out:
+            note = f"only source code and plain text are read, which leaves out {left_out:,} of the files."
+            self.notes.append(RecipeError(note, sources.source_key(self._recipe)))
+        return {"path": paths, "format": "text"}
 
     def _native_export(self, dataset: str) -> dict[str, Any]:
         self.origins["datasets", dataset, "export", "file"] = ("export_path",)

@@ -61,9 +61,12 @@ def test_a_folder_of_source_code_is_read_a_file_to_a_row(project):
     files = {"a.py": "# Copyright\nimport b\n", "lib/b.c": "/* Copyright */int b;", "Makefile": "all:", "c.xml": "<a/>"}
     for name, content in files.items():
         project.write(f"code/{name}", content)
+    project.write("code/lib/b.o", b"\0\1")
     suffixes = {"suffix_filter": {"suffixes": [".py", ".c", "Makefile"]}}
     recipe(project, "clean_copyright_mapper", suffixes, dataset_path="code", export_path="out/clean")
-    assert "export_path: this has no ending, so out/clean.jsonl is written" in project.cli("check").err
+    warnings = project.cli("check").err
+    assert "export_path: this has no ending, so out/clean.jsonl is written" in warnings
+    assert "dataset_path: only source code and plain text are read, which leaves out 1 of the files" in warnings
     project.build()
     assert sorted(texts(exported(project))) == ["all:", "import b\n", "int b;"]
 
