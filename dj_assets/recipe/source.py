@@ -1,6 +1,5 @@
 """The settings of a dataset's `source`: where its files are, and which of their fields to read."""
 
-import codecs
 import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -13,7 +12,7 @@ from dj_assets.io.format_table import FORMATS
 from dj_assets.recipe.html import HtmlConfig
 from dj_assets.rows.schema import ALL_CHAT_FIELDS, FieldNames, RowKind, RowSchema, list_array_name
 from dj_assets.settings import RecipeError, Settings, unknown_name_message
-from dj_assets.values import Location, Locations, Share, Size, StringList, Text
+from dj_assets.values import Encoding, Location, Locations, Share, Size, StringList, Text
 
 Kind = Literal["text", "table", "arrays"]
 OTHER_NAMES = {other: name for name, format in FORMATS.items() for other in format.other_names.split()}
@@ -39,16 +38,6 @@ def _check_format(name: str) -> str:
         message = unknown_name_message("format", name, FORMATS)
         raise RecipeError(f"{message} For a reader of your own, write module:function.")
     return name
-
-
-def _check_encoding(name: str) -> str | None:
-    """Return Python's usual name for the encoding, or None for UTF-8, which is the default."""
-    try:
-        b"\0\0\0\0".decode(name)  # Unlike `codecs.lookup`, this refuses codecs that do not give text, such as `hex`.
-    except LookupError:
-        raise RecipeError(f'no encoding is called "{name}". Write one of Python\'s, such as windows-1252.') from None
-    usual_name = codecs.lookup(name).name
-    return None if usual_name.startswith("utf-8") else usual_name
 
 
 def _check_delimiter(text: str) -> str:
@@ -91,7 +80,7 @@ class SourceConfig(Settings):
     format: Annotated[Text, AfterValidator(_check_format)] | None = None
     """This names the format of the files, or a reader of your own as `module:function`. By default, the format is
     detected for each file."""
-    encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
+    encoding: Encoding | None = None
     """Set this for text files that are not UTF-8 and have no byte order mark. An example is `windows-1252`."""
     delimiter: Annotated[Text, AfterValidator(_check_delimiter)] | None = None
     """In CSV files, this character separates the columns. Write one ASCII character, or `tab`. By default, it is
