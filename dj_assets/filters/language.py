@@ -37,6 +37,7 @@ class LanguageIdScore(ModelFileFilter):
     several_signals = ("language", "score")
     version = 2
     hashed_if_set = frozenset({"fasttext", "lowercase"})
+    model_file_settings = ("fasttext",)
     substitute = "the score is py3langid's, not fastText's. Check min_score."
     model_options = ("lowercase",)
 

@@ -20,6 +20,8 @@ class ModelFileSupplies(Supplies, Protocol):
 
 
 class ModelFileFilter(BatchFilter):
+    model_file_settings: ClassVar[tuple[str, ...]]
+    """The settings that may name such a model."""
     substitute: ClassVar[str] = ""
     """What the filter does without its models, for the warning that it has to."""
     model_options: ClassVar[tuple[str, ...]] = ()
@@ -28,7 +30,7 @@ class ModelFileFilter(BatchFilter):
     @property
     def model_files(self) -> dict[str, str]:
         """The models that the recipe names, by their settings."""
-        names = {setting: getattr(self, setting, "") for setting in (*MODEL_LIBRARIES, TOKENIZER)}
+        names = {setting: getattr(self, setting) for setting in self.model_file_settings}
         return {setting: name for setting, name in names.items() if name}
 
     def without_models(self) -> Self:

@@ -61,6 +61,7 @@ class Perplexity(_ModelFilter, ModelFileFilter):
     name = "perplexity"
     measures = "perplexity"
     hashed_if_set = frozenset({"kenlm", "sentencepiece"})
+    model_file_settings = ("kenlm", "sentencepiece")
     substitute = (
         "its bounds were set for KenLM, and the scales differ: a torch model scores here, by default GPT-2, which"
         " knows English. Choose the bounds again."

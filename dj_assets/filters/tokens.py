@@ -25,6 +25,7 @@ DEFAULT_TOKENIZER = "EleutherAI/pythia-70m"
 
 class _TokenFilter(ModelFileFilter):
     costly = True
+    model_file_settings = (TOKENIZER,)
 
     tokenizer: Text = DEFAULT_TOKENIZER
     """The tokenizer's name on the Hugging Face Hub, or the path of its `tokenizer.json`."""

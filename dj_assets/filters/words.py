@@ -7,7 +7,7 @@ Data-Juicer is another tool for cleaning data, whose way of cutting words `split
 from __future__ import annotations
 
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
@@ -37,6 +37,7 @@ class WordFilter(ModelFileFilter):
     """The base of filters that cut the text into words. Those with the same `split` share that work."""
 
     hashed_if_set = frozenset({"sentencepiece"})
+    model_file_settings = ("sentencepiece",)
     substitute = "words are cut by script, not by SentencePiece, so counts differ. Check the thresholds."
 
     split: Literal["auto", "spaces"] = "auto"
@@ -105,6 +106,8 @@ class WordListFilter(WordFilter, RatioFilter):
 
     version = 2
     files = ("file",)
+    published_list: ClassVar[str]
+    """Which of Data-Juicer's lists is the default."""
     hashed_if_set = WordFilter.hashed_if_set | {"groups", "group_separator"}
     model_options = ("groups", "group_separator")
 
@@ -203,6 +206,7 @@ class FlaggedWords(WordListFilter):
     """Keep documents in which few of the words are on a list."""
 
     name = "flagged_words"
+    published_list = "flagged_words"
 
     max_ratio: NonNegativeFloat | None = 0.045
 
@@ -211,5 +215,6 @@ class Stopwords(WordListFilter):
     """Keep documents in which enough of the words are on a list."""
 
     name = "stopwords"
+    published_list = "stopwords"
 
     min_ratio: NonNegativeFloat = 0.3

@@ -159,7 +159,7 @@ class BoundRule:
     @property
     def _published_list(self) -> LocalFiles | None:
         if isinstance(self.rule, WordListFilter) and not self.rule.file:
-            return fetch_list(self._context, self.rule.name)
+            return fetch_list(self._context, self.rule.published_list)
         return None
 
     def _model_file(self, setting: str) -> LocalFiles:

@@ -79,6 +79,12 @@ def test_a_native_recipe_and_a_folder_without_a_list_get_the_published_one(proje
     assert project.sift(["DARN it", "Mist", "Fine"], "flagged_words") == ["Fine"]
 
 
+def test_a_users_subclass_gets_the_list_and_keeps_its_own_settings(project, mirror):
+    code = "from dj_assets.filters import RULES\nclass Rude(RULES['flagged_words']):\n    tokenizer: str = 'mine'\n"
+    project.write("rude_rules.py", code)
+    assert project.sift(["Darn it", "Fine"], "rude_rules:Rude") == ["Fine"]
+
+
 def _stop_early(handler):
     handler.reply(b'{"en": [', headers={"Content-Length": "99"}, has_length=False)
 
