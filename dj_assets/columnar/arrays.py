@@ -21,6 +21,10 @@ OFFSET_BYTES = 8
 
 _dtype_by_type_id: dict[int, np.dtype[Any]] = {}
 
+# Polars binds NumPy when it first needs it, and that raises TypeError if two threads do so at once. This makes it happen
+# here, before any worker starts.
+pl.Series(np.zeros(1))
+
 
 def from_numpy(values: NumpyArray) -> pa.Array:
     """Return a vector as a flat array, or a matrix as an array of fixed-size lists."""

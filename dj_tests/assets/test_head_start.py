@@ -143,3 +143,9 @@ print(*(name for name in set(sys.modules) - before if "." not in name and hasatt
     new_packages = set(done.stdout.splitlines()[-1].split())
     assert "dagster" in new_packages
     assert new_packages - ONLY_FOR_DAGSTER <= {"polars_hash"}
+
+
+def test_polars_has_bound_numpy_before_any_worker_starts():
+    """Its stand-in for NumPy can be replaced only once, so the second of two threads that race for it would fail."""
+    script = "import polars, dj_assets.engine.task, numpy; assert polars._dependencies.numpy is numpy"
+    subprocess.run([sys.executable, "-c", script], check=True)
