@@ -8,12 +8,13 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.replies import Usage
-from dj_assets.engine.row_sample import RowSource, SampledRows, sample_rows
+from dj_assets.engine.row_sample import RowSource, SampledRows, Transform, sample_rows
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 
@@ -29,6 +30,7 @@ class _Supplier(NamedTuple):
     step: PieceStep
     weight: int
     is_input: bool
+    transforms: list[Transform]
 
 
 def estimate_usage(plan: Plan, step: PieceStep) -> Usage:
@@ -43,14 +45,16 @@ def _sample_inputs(plan: Plan, step: PieceStep, pieces: Sequence[Piece]) -> Iter
     for piece in pieces:
         input_step, input_piece = step.input_of(piece)
         weight = 1
+        transforms: list[Transform] = []
         while plan.result(input_step, input_piece) is None and input_step.deps:
             weight *= input_step.rows_per_input
+            transforms.insert(0, partial(input_step.likely_rows, plan.context(input_step)))
             input_step, input_piece = input_step.input_of(input_piece)
         is_input = input_step is step.upstream
         if result := plan.result(input_step, input_piece):
-            sources.append(RowSource(result.table(), weight, is_input))
+            sources.append(RowSource(result.table(), weight, is_input, transforms))
         else:
-            readers[input_piece] = _Supplier(input_step, weight, is_input)
+            readers[input_piece] = _Supplier(input_step, weight, is_input, transforms)
     yield from sample_rows(plan.store.output, sources)
     if readers:
         yield from _sample_unread(plan, readers)
@@ -70,8 +74,8 @@ def _sample_unread(plan: Plan, readers: dict[Piece, _Supplier]) -> Iterator[Samp
         temporary_plan = Plan(replace(plan.recipe_file, recipe=recipe), plan.resources)
         sources = []
         for piece in pieces:
-            reader, weight, is_input = readers[piece]
+            reader, weight, is_input, transforms = readers[piece]
             with TaskContext(temporary_plan.context(reader), plan.resources.compute.memory) as task:
                 reader.compute(task, piece)
-                sources.append(RowSource(task.finish().table(), weight * scale, is_input))
+                sources.append(RowSource(task.finish().table(), weight * scale, is_input, transforms))
         yield from sample_rows(temporary_plan.store.output, sources)

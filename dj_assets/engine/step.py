@@ -296,6 +296,10 @@ class PieceStep(Step):
         schema = self.input_schema(piece)
         return self.transform_schema(schema) if self.transform_schema else schema
 
+    def likely_rows(self, context: StepContext, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Return about what it would make of these rows, if that is cheap to tell, for a later step's estimate."""
+        return rows
+
     def attachments(self) -> list[AttachmentStep]:
         """Return the steps whose files have to be published with the rows that it gives."""
         return []

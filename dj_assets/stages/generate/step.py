@@ -74,7 +74,8 @@ class GenerateStep(GeneratingStep):
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.generate.tables import GeneratedRowWriter
 
-        GeneratedRowWriter(task, self.generator(task.context)).write(self.text_batches(task, piece))
+        parent_table = task.context.results.require(*self.input_of(piece)).table()
+        GeneratedRowWriter(task, self.generator(task.context), parent_table).write(self.text_batches(task, piece))
 
     def measure_quality(self, results: Sequence[Result]) -> QualityMeasure:
         usable = sum(result.facts_as(GenerateFacts)["usable"] for result in results)

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from dj_assets.columnar import arrays
-from dj_assets.engine.derived_rows import write_derived_rows
+from dj_assets.engine.derived_rows import DerivedRowWriter
 from dj_assets.engine.task import TaskContext
 from dj_assets.fields.editing import set_fields, to_json
 from dj_assets.rows.chats import encode_chat
@@ -20,6 +20,7 @@ from dj_assets.stages.generate.conversations import assistant_turn
 from dj_assets.stages.generate.facts import CHILD_SUFFIX, CUT_OFF, PARENT_FIELD, GenerateFacts
 from dj_assets.stages.generate.generator import Outcome, RowGenerator
 from dj_assets.stages.generate.prompts import RowPrompt
+from dj_assets.store.records import Table
 
 REPLIES_AT_ONCE = 512
 """Replies can be far larger than their rows, so a batch is worked on in slices of about this many."""
@@ -33,8 +34,9 @@ Record = tuple[int, str, str, str]
 class GeneratedRowWriter:
     """Writes the result of one piece, whose replies have all come."""
 
-    def __init__(self, task: TaskContext, generator: RowGenerator) -> None:
-        self._task = task
+    def __init__(self, task: TaskContext, generator: RowGenerator, parent_table: Table) -> None:
+        self._rows = DerivedRowWriter(task, parent_table)
+        self._rejects = DerivedRowWriter(task, parent_table, "rejects")
         self._generator = generator
         self._config = generator.config
         self._facts = GenerateFacts(usable=0, unusable=0, cut_off=0)
@@ -45,8 +47,12 @@ class GeneratedRowWriter:
         for batch in batches:
             for start in range(0, batch.num_rows, slice_rows):
                 self._write_slice(batch.slice(start, slice_rows))
+        self._rows.finish()
+        self._rejects.finish()
 
     def _write_slice(self, parents: pa.RecordBatch) -> None:
+        self._rows.start_batch(parents)
+        self._rejects.start_batch(parents)
         made: list[Record] = []
         rejects: list[Record] = []
         is_column = self._config.into in parents.schema.names
@@ -68,7 +74,7 @@ class GeneratedRowWriter:
         if rejects:
             frame = pl.DataFrame(rejects, REJECT_SCHEMA, orient="row")
             columns = frame.select("_reason", "_reply").with_columns(**self._identifying_columns(parents, frame))
-            write_derived_rows(self._task, parents, frame["parent"], columns, "rejects")
+            self._rejects.write(parents, frame["parent"], columns)
 
     def _count(self, outcome: Outcome) -> None:
         self._facts["unusable" if outcome.fault else "usable"] += 1
@@ -121,7 +127,7 @@ class GeneratedRowWriter:
         if self._config.makes_children:
             new_fields[PARENT_FIELD] = to_json(of_parents("_key"))
         columns["_fields"] = set_fields(fields, new_fields) if new_fields else fields
-        write_derived_rows(self._task, parents, made["parent"], pl.DataFrame(columns))
+        self._rows.write(parents, made["parent"], pl.DataFrame(columns))
 
 
 def _pairs_as_documents(pairs: pa.RecordBatch) -> pa.RecordBatch:

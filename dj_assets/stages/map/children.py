@@ -3,20 +3,25 @@
 import polars as pl
 import pyarrow as pa
 
-from dj_assets.engine.derived_rows import write_derived_rows
+from dj_assets.engine.derived_rows import DerivedRowWriter
 from dj_assets.engine.task import TaskContext
 from dj_assets.rows.joined_texts import as_one_text
 from dj_assets.stages.map.facts import CHILD_SUFFIX, CHILD_SUFFIX_PATTERN, MapFacts
+from dj_assets.store.records import Table
 
 
 class ChildWriter:
-    def __init__(self, task: TaskContext) -> None:
-        self._task = task
+    def __init__(self, task: TaskContext, parent_table: Table) -> None:
+        self._rows = DerivedRowWriter(task, parent_table)
         self._facts = MapFacts(children=0, lookalikes=0)
         task.result.facts = self._facts
 
+    def start_batch(self, parents: pa.RecordBatch) -> None:
+        """Call this for every batch of the parents' table, in order."""
+        self._rows.start_batch(parents)
+
     def write(self, parents: pa.RecordBatch, made: pl.DataFrame) -> None:
-        """Write the rows that were made from a batch.
+        """Write the rows that were made from the current batch, or some of them.
 
         `made` has the new values of some columns, each row's `parent` as an index into the batch, and its `number`
         among that parent's children. That is null for a row that keeps its parent's key.
@@ -24,7 +29,10 @@ class ChildWriter:
         if made.is_empty():
             return
         columns = made.drop("parent", "number").with_columns(self._identifying_columns(parents, made))
-        write_derived_rows(self._task, parents, made["parent"], columns)
+        self._rows.write(parents, made["parent"], columns)
+
+    def finish(self) -> None:
+        self._rows.finish()
 
     def _identifying_columns(self, parents: pa.RecordBatch, made: pl.DataFrame) -> list[pl.Series]:
         def of_parents(name: str) -> pl.Series:

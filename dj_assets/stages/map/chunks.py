@@ -7,6 +7,7 @@ import pyarrow as pa
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 from tokenizers import Tokenizer
 
+from dj_assets.columnar import arrays
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.row_locations import locate_in_batch
@@ -35,10 +36,19 @@ def write_chunks(task: TaskContext, step: PieceStep, piece: Piece, splitter: Spl
             raise step.error(f"{cause} Put such rows in a dataset of their own.", *step.place)
         return batch
 
-    writer = ChildWriter(task)
+    writer = ChildWriter(task, task.context.results.require(step.upstream, piece).table())
     batches = with_room_for_texts(task, step.text_batches(task, piece), piece, "chunk")
     for batch, chunks in task.map(partial(_split_batch, splitter), map(only_documents, batches)):
+        writer.start_batch(batch)
         writer.write(batch, chunks)
+    writer.finish()
+
+
+def split_rows(splitter: Splitter, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a copy of each row for each of its chunks, with that as its text."""
+    _, chunks = _split_batch(splitter, batch)
+    copies = batch.take(arrays.from_numpy(chunks["parent"].to_numpy()))
+    return arrays.with_columns(copies, text=arrays.to_array(chunks["text"]))
 
 
 def _split_batch(splitter: Splitter, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pl.DataFrame]:

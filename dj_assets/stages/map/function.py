@@ -10,6 +10,7 @@ import pyarrow as pa
 from dj_assets.columnar import arrays
 from dj_assets.engine.long_texts import with_room_for_texts
 from dj_assets.engine.pieces import Piece
+from dj_assets.engine.rejects import RejectWriter
 from dj_assets.engine.step import PieceStep
 from dj_assets.engine.task import TaskContext
 from dj_assets.functions.calling import Caller
@@ -25,8 +26,11 @@ def write_mapped_rows(task: TaskContext, step: PieceStep, piece: Piece, function
     def read_batches() -> Iterator[pa.RecordBatch]:
         return with_room_for_texts(task, step.text_batches(task, piece), piece, "map")
 
-    write = partial(_write, task, ChildWriter(task))
-    if not task.context.results.require(step.upstream, piece).rows:
+    parent_table = task.context.results.require(step.upstream, piece).table()
+    children = ChildWriter(task, parent_table)
+    rejects = RejectWriter(task, parent_table)
+    write = partial(_write, task, children, rejects)
+    if not parent_table.rows:
         return
     part_bytes = task.compute.batch_bytes
     caller = Caller(task, step, piece, function, (), map_frame if function.takes_batches else map_rows)
@@ -36,6 +40,8 @@ def write_mapped_rows(task: TaskContext, step: PieceStep, piece: Piece, function
         caller.call_on_batches(batches, _rows_to_map, write, part_bytes, schema, function.column_types)
     else:
         caller.call_on_rows(read_batches(), _rows_to_map, write, part_bytes)
+    children.finish()
+    rejects.finish()
 
 
 def _rows_to_map(batch: pa.RecordBatch) -> pl.DataFrame:
@@ -44,14 +50,25 @@ def _rows_to_map(batch: pa.RecordBatch) -> pl.DataFrame:
     return rows if has_pairs else rows.with_columns(_chat=pl.Series(batch["_chat"]))
 
 
-def _write(task: TaskContext, writer: ChildWriter, batch: pa.RecordBatch, parts: Iterator[pl.DataFrame]) -> None:
+def _write(
+    task: TaskContext,
+    children: ChildWriter,
+    rejects: RejectWriter,
+    batch: pa.RecordBatch,
+    parts: Iterator[pl.DataFrame],
+) -> None:
     """Write the rows that were made from a batch, and set aside each parent that gave none."""
+    children.start_batch(batch)
     has_result = np.zeros(len(batch), bool)
     for made in _joined(parts, task.compute.batch_bytes):
         has_result[made["parent"].to_numpy()] = True
-        writer.write(batch, made)
+        children.write(batch, made)
+    set_aside = None
     if not has_result.all():
-        task.set_aside(arrays.filter_rows(batch, ~has_result), NOTHING_RETURNED)
+        set_aside = arrays.filter_rows(batch, ~has_result)
+        reasons = pl.repeat(NOTHING_RETURNED, set_aside.num_rows, eager=True)
+        set_aside = arrays.with_columns(set_aside, _reason=arrays.to_array(reasons))
+    rejects.write(batch, ~has_result, set_aside)
 
 
 def _joined(parts: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:

@@ -22,9 +22,11 @@ from dj_resources.errors import UserError
 from dj_resources.models.hub import load_tokenizer
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from tokenizers import Tokenizer
 
     from dj_assets.engine.task import TaskContext
+    from dj_assets.stages.map.chunks import Splitter
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
@@ -102,12 +104,21 @@ class ChunkStep(_RowMakingStep):
     def named_inputs(self, context: StepContext) -> dict[str, Any]:
         return {f"the tokenizer of {self.stage}": self.external_inputs(context)}
 
-    def compute(self, task: TaskContext, piece: Piece) -> None:
-        from dj_assets.stages.map.chunks import make_splitter, write_chunks
+    def _splitter(self, context: StepContext) -> Splitter:
+        from dj_assets.stages.map.chunks import make_splitter
 
-        tokenizer = self._tokenizer(task.context)
-        splitter = task.context.memoize_for_step(("splitter", self), lambda: make_splitter(self.config, tokenizer))
-        write_chunks(task, self, piece, splitter)
+        tokenizer = self._tokenizer(context)
+        return context.memoize_for_step(("splitter", self), lambda: make_splitter(self.config, tokenizer))
+
+    def likely_rows(self, context: StepContext, rows: pa.RecordBatch) -> pa.RecordBatch:
+        from dj_assets.stages.map.chunks import split_rows
+
+        return split_rows(self._splitter(context), rows)
+
+    def compute(self, task: TaskContext, piece: Piece) -> None:
+        from dj_assets.stages.map.chunks import write_chunks
+
+        write_chunks(task, self, piece, self._splitter(task.context))
 
 
 class FunctionStep(_RowMakingStep):

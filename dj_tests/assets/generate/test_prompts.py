@@ -143,3 +143,12 @@ def test_the_commands_follow_generated_rows(generating):
     assert "grade 4" in project.cli("show", "web").out
     assert project.cli("report", "--output", project.folder / "report.html").code == 0
     assert "the reply is not JSON" in (project.folder / "report.html").read_text()
+
+
+def test_the_estimate_counts_the_chunks_that_a_step_above_will_make(generating):
+    texts = ["\n\n".join(f"Paragraph {number} of {name}." for number in range(3)) for name in "ab"]
+    generating.project.write("data/a.jsonl", [{"id": number, "text": text} for number, text in enumerate(texts)])
+    generating.recipe({"map": {"chunk": {"max_chars": 20}}}, {"prompt": "{text}"})
+    status = json.loads(generating.project.cli("status", "--json").out)["datasets"]["web"]["stages"]
+    generating.project.build()
+    assert status["generate"]["estimate"]["requests"] == len(generating.server.requests) == 6
