@@ -73,10 +73,10 @@ def _print_totals(report: GarbageReport) -> None:
         return
     input_bytes = max(report.input_bytes, 1)
     output_ratio = report.output_bytes / input_bytes
-    total = f"The output has {_format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."
+    total = f"The output has {_format_size(report.output_bytes)}, {output_ratio:,.1f} for each byte of input."
     if report.garbage:
         needed_bytes = report.output_bytes - report.garbage_bytes
-        print(f"{total} {_format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:.1f} a byte.")
+        print(f"{total} {_format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:,.1f} a byte.")
     else:
         print(f"{total} All of it is needed.")
 

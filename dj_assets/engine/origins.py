@@ -8,6 +8,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from dj_assets.engine.context import StepContext
 from dj_assets.engine.pieces import Piece
 from dj_assets.engine.step import PieceStep, Step
 from dj_assets.store.records import Result
@@ -28,6 +29,10 @@ class OriginStep(PieceStep):
     Line numbers are kept out of the rows so that moving a line within a file changes no later result. Its facts
     include `OriginFacts`.
     """
+
+    def referenced_files(self, context: StepContext, result: Result) -> dict[str, int]:
+        """Return the size of each file that a result's rows name, such as a photo, by its location."""
+        return {}
 
 
 def origin_of(step: Step) -> OriginStep:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dj_assets.engine.origins import origin_of
 from dj_assets.engine.output_store import TRIAL_FOLDER
 from dj_assets.engine.plan import Plan
 from dj_assets.engine.status import manifest_paths, record_paths
@@ -55,7 +56,7 @@ class GarbageReport:
     pointers_outside_recipe: list[str]
     """The `<name>.yaml` files of datasets and blends that the recipe does not have. Their versions stay."""
     input_bytes: int
-    """The total size of the recipe's source files, for comparison with the size of the output."""
+    """The total size of the recipe's source files and of the media that they name, to compare the output with."""
     missing_inputs: dict[str, str]
     """Maps each dataset or blend whose inputs cannot be read to the error. What it last published from stays."""
 
@@ -231,9 +232,14 @@ def _deletable_by_kind(unneeded: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _input_bytes(plan: Plan, datasets: Iterable[str]) -> int:
-    size_by_file = {}  # A file that several datasets read counts once.
+    pipelines = build_pipelines(plan.recipe_file)
+    size_by_location = {}  # A file that several datasets or rows read counts once.
     for name in datasets:
-        if plan.recipe.datasets[name].source:
-            for file in plan.sources.files(name):
-                size_by_file[file.label] = file.entry.size
-    return sum(size_by_file.values())
+        if not plan.recipe.datasets[name].source:
+            continue
+        for file in plan.sources.files(name):
+            size_by_location[file.folder.locate(file.entry.path)] = file.entry.size
+        origin = origin_of(pipelines[name].route[0])
+        for result in filter(None, plan.results(origin).values()):
+            size_by_location.update(origin.referenced_files(plan.context(origin), result))
+    return sum(size_by_location.values())

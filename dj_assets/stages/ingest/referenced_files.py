@@ -136,7 +136,7 @@ class ReferencedFiles:
     def are_unchanged(self, saved: Blob) -> bool:
         """Return whether all files in a list from `save` are as they were. Only those with a new stamp are read."""
         output = self._context.output
-        references = [_Reference(*fields) for fields in json.loads(output.read_required(saved.path))]
+        references = self._load(saved)
         # Files that were touched and found unchanged have their new stamps in a note, so that they are read only once.
         note_path = f".work/hashes/{self._dataset}/named-{hash_json(saved.path)}.json"
         note = read_note(output, note_path) or {}
@@ -158,6 +158,19 @@ class ReferencedFiles:
         if stamps != known_stamps and not self._context.store.read_only:
             write_note(output, note_path, {"stamps": stamps})
         return True
+
+    def sizes(self, saved: Blob) -> dict[str, int]:
+        """Return the size of each file in a list from `save` that exists, by its location."""
+        source_files = self._source_files_by_id()
+        sizes = {}
+        for reference in self._load(saved):
+            folder, _ = self.home(source_files[reference.source_file_id])
+            if entry := self._stat(folder, reference.path):
+                sizes[folder.locate(reference.path)] = entry.size
+        return sizes
+
+    def _load(self, saved: Blob) -> list[_Reference]:
+        return [_Reference(*fields) for fields in json.loads(self._context.output.read_required(saved.path))]
 
     def _source_files_by_id(self) -> dict[int, SourceFile]:
         files = self._context.sources.files(self._dataset)

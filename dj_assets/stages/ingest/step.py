@@ -99,6 +99,11 @@ class IngestStep(OriginStep):
     def has_unlisted_inputs(self, result: Result) -> bool:
         return "named" in result.files
 
+    def referenced_files(self, context: StepContext, result: Result) -> dict[str, int]:
+        if "named" not in result.files:
+            return {}
+        return ReferencedFiles(context, self.name).sizes(result.files["named"])
+
     def compute(self, task: TaskContext, piece: Piece) -> None:
         from dj_assets.stages.ingest.reading import ingest_piece
 
