@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dj_assets.blends.facts import SplitSummary
+from dj_assets.blends.flatten import find_type_clash
 from dj_assets.blends.mixture import HELD_OUT_SPLITS, Mixture, drawn_shares
 from dj_assets.energon.prepared import CRUDE_SAMPLE_TYPE
 from dj_assets.publish.card import energon_example, version_card
@@ -30,6 +31,10 @@ DATASETS_READERS = {"parquet": "parquet", "jsonl": "json"}
 JOIN_NOTE = (
     "It has a join, so the trainer must be able to import the joiner. Loading it also mends two faults of joins in"
     " Energon 7.4.1, with the Python file under `views/`."
+)
+MIXED_TYPES_NOTE = (
+    "Its members load as different types. To get batches, pass a `task_encoder` that makes the samples alike. Without"
+    " one, Energon skips each batch that has several types."
 )
 MEGATRON_NOTE = "`megatron/<split>.txt` has Megatron's weights and prefixes, which start at this folder."
 
@@ -101,8 +106,13 @@ def _energon_paragraphs(entry: str, mixtures: Mapping[str, Mixture]) -> list[str
     has_join = any(leaf.selection is None for leaf in leaves)
     # Energon can read a member in order only one shard at a time.
     extra_arguments = ["parallel_shard_iters=1"] if has_unshuffled else []
-    example = energon_example(entry, mixtures, has_crude, extra_arguments)
-    return [example, JOIN_NOTE] if has_join else [example]
+    has_mixed_types = any(find_type_clash(mixture.leaves) for mixture in mixtures.values())
+    paragraphs = [energon_example(entry, mixtures, has_crude, extra_arguments, can_batch=not has_mixed_types)]
+    if has_mixed_types:
+        paragraphs.append(MIXED_TYPES_NOTE)
+    if has_join:
+        paragraphs.append(JOIN_NOTE)
+    return paragraphs
 
 
 def _export_paragraphs(blend: Blend, version: str, chat_export: ChatExport | None) -> list[str]:

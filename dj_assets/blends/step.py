@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 ROW_FILES_VERSION = 3
 """Like the publish step's `version`, for changes that affect only a blend's Parquet and JSON Lines files."""
+MIXED_TYPES_VERSION = 1
+"""The same for changes that affect only a blend with `mixed_types`."""
 
 
 class BlendExportStep(PieceStep):
@@ -102,6 +104,8 @@ class BlendPublishStep(PublishStep):
         settings: list[Any] = [self.name, json.dumps(serialize(self.blend))]
         if self.blend.export.has_rows:
             settings.append(ROW_FILES_VERSION)
+        if self.blend.mixed_types:
+            settings.append({"mixed_types": MIXED_TYPES_VERSION})
         return settings
 
     def external_inputs(self, context: StepContext) -> Any:

@@ -26,12 +26,12 @@ output = "out"  # Where the output folder is now: a path, or msc://profile/prefi
 {encoder}dataset = get_train_dataset(
     f"{{output}}/{entry}",
     split_part="{split}",
-    batch_size=8,
+    batch_size={batch_size},
     shuffle_buffer_size=100,
     max_samples_per_sequence=100,
     worker_config=WorkerConfig.default_worker_config(num_workers=0),
 {arguments})
-batch = next(iter(get_loader(dataset)))
+{first} = next(iter(get_loader(dataset)))
 """
 CRUDE_ENCODER = """
 
@@ -84,8 +84,13 @@ def _recipe_paragraphs(provenance: Provenance) -> list[str]:
     return ["Defaults, servers and the start of absolute paths are left out.", code_block("yaml", text)]
 
 
-def energon_example(entry: str, splits: Iterable[str], is_crude: bool, extra_arguments: Sequence[str] = ()) -> str:
-    """Return a code block that loads one batch with Energon. `entry` is the path to open, relative to the output."""
+def energon_example(
+    entry: str, splits: Iterable[str], is_crude: bool, extra_arguments: Sequence[str] = (), can_batch: bool = True
+) -> str:
+    """Return a code block that loads one batch with Energon, or else one sample.
+
+    `entry` is the path to open, relative to the output.
+    """
     split_names = list(splits)
     split = "train" if "train" in split_names or not split_names else split_names[0]
     imports = ["WorkerConfig", "get_loader", "get_train_dataset"]
@@ -98,6 +103,8 @@ def energon_example(entry: str, splits: Iterable[str], is_crude: bool, extra_arg
         encoder=CRUDE_ENCODER if is_crude else "",
         entry=entry,
         split=split,
+        batch_size=8 if can_batch else None,
+        first="batch" if can_batch else "sample",
         arguments="".join(f"    {argument},\n" for argument in arguments),
     )
     return code_block("python", code)

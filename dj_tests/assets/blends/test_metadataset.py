@@ -225,6 +225,11 @@ def test_members_that_cannot_share_a_batch_are_refused_unless_the_trainer_says_s
     types = Counter(type(sample).__name__ for sample in in_order(project.out / "mix.yaml"))
     assert types == {"TextSample": 3, "InterleavedSample": 3}
 
+    code = (project.version("mix") / "README.md").read_text().partition("```python\n")[2].partition("```")[0]
+    names = {}
+    exec(code.replace('output = "out"', f"output = {str(project.out)!r}"), names)
+    assert type(names["sample"]).__name__ in types
+
 
 def test_tokens_of_two_vocabularies_are_warned_of(project):
     datasets = several(project, "ab", vocabulary={"bpe_size": 260})
