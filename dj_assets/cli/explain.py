@@ -50,7 +50,10 @@ def explain(recipe: str, key: str, as_json: bool) -> int:
         names = ", ".join(stale_datasets)
         raise UserError(f"{names}: stale, so not searched. First: dj-assets run {recipe_file.label}")
     if not traces:
-        raise UserError(f'No row has the key "{key}". Give a _key that `dj-assets show` prints, an id, or FILE:LINE.')
+        advice = "Give a _key that `dj-assets show` prints, an id, or FILE:LINE."
+        if any(result.rejected for route in fresh_routes for result in plan.require_all(route[0]).values()):
+            advice += " A row that could not be read has no key, so give its FILE:LINE."
+        raise UserError(f'No row has the key "{key}". {advice}')
 
     if as_json:
         print("\n".join(json.dumps(trace.as_json()) for trace in traces))

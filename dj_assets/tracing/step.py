@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from dj_assets.engine.step import PieceStep
 
 if TYPE_CHECKING:
+    from dj_assets.engine.context import StepContext
     from dj_assets.tracing.event import Event
     from dj_assets.tracing.row import TracedRow
 
@@ -21,3 +22,7 @@ class ExplainingStep(PieceStep):
 
         Import the code that does this inside the method, so that only `dj-assets explain` loads it.
         """
+
+    def keys_in_sample(self, context: StepContext, key: str) -> list[str]:
+        """Return the keys of the rows that it joined into the sample with this key, if that key is no row's."""
+        return []

@@ -20,6 +20,7 @@ from dj_assets.engine.plan import Plan
 from dj_assets.engine.step import PieceStep
 from dj_assets.rows.keys import escape_key
 from dj_assets.tracing.search import StoredRow, find_by_key, find_rows, row_at
+from dj_assets.tracing.step import ExplainingStep
 
 
 class RowLocation(NamedTuple):
@@ -51,6 +52,17 @@ def locate_rows(plan: Plan, route: Sequence[PieceStep], query: str) -> Iterator[
         if location := _locate_by_key(plan, route, _pieces_to_search(plan, origin, key), key):
             yield location
             return
+    yield from _locate_in_sample(plan, route, query)
+
+
+def _locate_in_sample(plan: Plan, route: Sequence[PieceStep], sample_key: str) -> Iterator[RowLocation]:
+    """Find the rows of a sample that has a key of its own, as a pack of conversations has."""
+    last = route[-1]
+    if not isinstance(last, ExplainingStep):
+        return
+    for key in last.keys_in_sample(plan.context(last), sample_key):
+        if location := _locate_by_key(plan, route, _pieces_to_search(plan, route[0], key), key):
+            yield location
 
 
 def _find_files(plan: Plan, origin: PieceStep, file_name: str) -> list[int]:

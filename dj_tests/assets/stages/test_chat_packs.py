@@ -84,6 +84,8 @@ def test_many_small_files_fill_their_packs(project):
     key, pack = next(item for item in project.samples().items() if len(item[1]["json"]["keys"]) > 1)
     explained = project.cli("explain", pack["json"]["keys"][1]).out
     assert f"in the pack {key}" in explained
+    traces = [json.loads(line) for line in project.cli("explain", key, "--json").out.splitlines()]
+    assert [trace["key"] for trace in traces] == pack["json"]["keys"]
 
 
 @pytest.mark.parametrize("shards", [{}, {"shuffle_seed": 3, "group_by": "topic"}])

@@ -141,3 +141,9 @@ class PackedShardsStep(ShardsStep):
 
         merged = row.step_context.results.require(self._leftovers)
         return explain_packing(row, self.spec.config.group_by, merged, results)
+
+    def keys_in_sample(self, context: StepContext, key: str) -> list[str]:
+        from dj_assets.stages.shards.chat_packs.explain import keys_in_pack
+
+        results = [*context.results.require_all(self.upstream).values(), context.results.require(self._leftovers)]
+        return keys_in_pack(context.output, results, key)

@@ -137,3 +137,6 @@ class MixedShardsStep(ExplainingStep):
         after_own = list(row.results).index(row.piece) + 1
         # The host of a bundle of neighbours is its first piece, so this order finds it soonest.
         return self._unmixed.explain_among(row, [*reversed(results[:after_own]), *results[after_own:]])
+
+    def keys_in_sample(self, context: StepContext, key: str) -> list[str]:
+        return self._unmixed.keys_in_sample(context, key)
