@@ -26,9 +26,17 @@ def short_path(location: str) -> str:
 
 
 def format_table(
-    header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = (), bold: bool = False
+    header: Sequence[str],
+    rows: Sequence[Sequence[str | int]],
+    shrink: Collection[str] = (),
+    bold: bool = False,
+    cut_at_start: Collection[str] = (),
 ) -> str:
-    """Return a table whose numbers are aligned right. The columns in `shrink` are cut to fit the terminal."""
+    """Return a table whose numbers are aligned right.
+
+    The columns in `shrink` are cut to fit the terminal. Those that are also in `cut_at_start`, as suits a path, keep
+    their end.
+    """
     columns = range(len(header))
     header_cells = [printable(name) for name in header]
     body = [[_format_cell(value) for value in row] for row in rows]
@@ -36,9 +44,10 @@ def format_table(
     widths = [max(map(cell_len, cells)) for cells in zip(header_cells, *body, strict=True)]
     widths = _shrink_to_terminal(widths, [column for column in columns if header[column] in shrink])
     align_right = [any(isinstance(row[column], int) for row in rows) for column in columns]
+    keeps_end = [name in cut_at_start for name in header]
 
     def format_line(cells: list[str]) -> str:
-        return COLUMN_GAP.join(map(_fit_cell, cells, widths, align_right)).rstrip()
+        return COLUMN_GAP.join(map(_fit_cell, cells, widths, align_right, keeps_end)).rstrip()
 
     header_line = format_line(header_cells)
     return "\n".join([f"{BOLD}{header_line}{RESET}" if bold else header_line, *map(format_line, body)])
@@ -63,7 +72,9 @@ def _shrink_to_terminal(widths: Sequence[int], shrinkable_columns: Sequence[int]
     return widths
 
 
-def _fit_cell(cell: str, width: int, align_right: bool) -> str:
+def _fit_cell(cell: str, width: int, align_right: bool, keeps_end: bool) -> str:
+    if cell_len(cell) > width and keeps_end:
+        return "…" + set_cell_size(cell[::-1], width - 1)[::-1]
     if cell_len(cell) > width:
         return set_cell_size(cell, width - 1) + "…"
     return cell.rjust(width) if align_right else set_cell_size(cell, width)

@@ -37,8 +37,11 @@ LEADING_COLUMNS = (
 """The columns that the printed table starts with, where the rows have them."""
 JSON_ONLY_COLUMNS = ("messages", "_passage", "_document", "_model", "_prompt")
 """Only `--json` prints a chat's messages, and the passage, document, model and prompt behind a generated question."""
+CHAT_COLUMNS = frozenset({"messages", "query", "response"})
 UNCUT_COLUMNS = ("_key", "_line")
 """These are never cut to fit the terminal, because users copy them into `dj-assets explain`."""
+MAX_UNCUT_REASON_CHARS = 40
+"""Nor are reasons, unless one is longer than this."""
 
 
 def show(
@@ -101,18 +104,25 @@ def _count_rows(plan: Plan, steps: Sequence[PieceStep], rejected: bool) -> int:
 def _print_rows(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> None:
     columns = _choose_columns(rows, scored_fields)
     cells = [[_format_cell(row.get(column)) for column in columns] for row in rows]
-    print_table(columns, cells, shrink=[column for column in columns if column not in UNCUT_COLUMNS])
+    uncut = set(UNCUT_COLUMNS)
+    if all(len(row.get("_reason", "")) <= MAX_UNCUT_REASON_CHARS for row in rows):
+        uncut.add("_reason")
+    print_table(columns, cells, shrink=[column for column in columns if column not in uncut], cut_at_start=["_file"])
 
 
 def _choose_columns(rows: Sequence[dict[str, Any]], scored_fields: Sequence[str]) -> list[str]:
     hidden = set(JSON_ONLY_COLUMNS)
-    if all(row.keys() >= PAIR_COLUMNS for row in rows):
-        hidden.add("text")  # In generated question-answer pairs, it only repeats `query` and `response`.
+    # The text of a question-answer pair or a conversation repeats `query` and `response`, so one of them is enough.
+    is_dialogue = [row.keys() >= PAIR_COLUMNS or row.keys() >= CHAT_COLUMNS for row in rows]
+    if all(is_dialogue):
+        hidden.add("text")
+    elif any(is_dialogue):
+        hidden.update(("query", "response"))
     present = [column for column in dict.fromkeys(chain.from_iterable(rows)) if column not in hidden]
 
     leading = [column for column in LEADING_COLUMNS if column in present]
     others = [column for column in present if column not in leading]
-    if "text" in rows[0]:  # Text needs the width, so the source's other fields are left to --json.
+    if any("text" in row for row in rows):  # Text needs the width, so the source's other fields are left to --json.
         others = [column for column in others if column in ("tokens", *scored_fields)]
     return leading + others
 

@@ -23,9 +23,14 @@ def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str | int]], shrink: Collection[str] = ()) -> None:
-    """Print a table. The columns in `shrink` are cut to fit the terminal."""
-    print(format_table(header, rows, shrink, can_print_bold()))
+def print_table(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str | int]],
+    shrink: Collection[str] = (),
+    cut_at_start: Collection[str] = (),
+) -> None:
+    """Print a table, as `format_table` makes it."""
+    print(format_table(header, rows, shrink, can_print_bold(), cut_at_start))
 
 
 def can_print_bold() -> bool:

@@ -21,8 +21,8 @@ OFFSET_BYTES = 8
 
 _dtype_by_type_id: dict[int, np.dtype[Any]] = {}
 
-# Polars binds NumPy when it first needs it, and that raises TypeError if two threads do so at once. This makes it happen
-# here, before any worker starts.
+# Polars binds NumPy when it first needs it, and that raises TypeError if two threads do so at once. This makes it
+# happen here, before any worker starts.
 pl.Series(np.zeros(1))
 
 

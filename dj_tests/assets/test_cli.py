@@ -162,3 +162,14 @@ def test_ctrl_c_stops_a_run_and_keeps_the_replies_in_flight(project, model):
     model.answer = quick
     project.build()
     assert len(model.passages) == 50
+
+
+def test_a_narrow_table_of_rejected_rows_keeps_the_reason_and_the_files_name(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "140")
+    chat = {"question": "Why is that? " * 9, "answer": "", "topic": "weather"}
+    project.write("data/a/long/way/down/in/folders/chats.jsonl", f"{{\n{json.dumps(chat)}\n")
+    project.dataset(filter=["empty_answers"], source={"path": "data", "max_unreadable": 0.5})
+    project.build()
+    header, _, row, _ = project.cli("show", "web", "--rejected").out.splitlines()
+    assert not {"query", "response", "topic"} & set(header.split())
+    assert "chats.jsonl" in row and "empty_answers" in row and len(row) <= 140
