@@ -10,7 +10,7 @@ from dj_tests.manual.pages import PAGES, ROOT, blocks, modules
 from dj_tests.reference.__main__ import generated
 
 VALIDATOR = Draft202012Validator(json.loads(SCHEMA.read_text(encoding="utf-8")))
-FILES = sorted([*ROOT.glob("deploy/**/recipe.yaml"), ROOT / "dj_assets/starter/recipe.yaml"])
+FILES = sorted([*ROOT.glob("deploy/**/recipe.yaml"), *ROOT.glob("dj_assets/**/recipe.yaml")])
 TESTED_ELSEWHERE = ("docs/guides/data-juicer.md", "docs/internals/architecture.md")
 NATIVE_PAGES = [page for page in PAGES if page not in TESTED_ELSEWHERE]
 RECIPES = {f"{page}-{n}": block for page in NATIVE_PAGES for n, block in enumerate(blocks(page, "yaml"))}

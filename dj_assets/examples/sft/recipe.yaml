@@ -10,7 +10,7 @@ models:
 
 filters:
   mask_personal_data: [mask_emails, mask_phones, mask_ips]
-  # Drops a row that shares 13 words in a row with anything that you will evaluate on.
+  # Drops a row that shares a run of 13 words with anything that you will evaluate on.
   drop_eval_questions: [decontaminate: {against: data/eval}]
 
 datasets:
@@ -29,7 +29,7 @@ datasets:
     steps:
       # This comes first, so that the teacher is sent only masked text.
       - filter: [length: {min_chars: 100}, drop_eval_questions, mask_personal_data]
-      - map: {chunk: {max_chars: 2000}}
+      - map: {chunk: {max_chars: 300}}  # This suits the sample data. For real documents, try 3000.
         name: passages
       - map: {template: {passage: "{text}"}}  # Keeps the passage for the grader, once the row is a conversation.
         name: keep_passage
@@ -37,7 +37,7 @@ datasets:
           model: teacher
           prompt: "{passage}\n\nWrite one short question that this text answers. Write only the question."
           into: question
-          max_tokens: 40
+          max_tokens: 128
         name: ask
       - generate:
           model: teacher
@@ -45,14 +45,19 @@ datasets:
           prompt: "{question}"
           into: messages
           samples: 2
-          max_tokens: 60
+          max_tokens: 256  # An answer that is cut off is set aside.
         name: answer
       - generate:
           model: teacher
-          prompt: "Facts: {passage}\nQuestion: {query}\nAnswer: {response}\n\nGrade the answer from 1 (wrong) to 5 (right)."
+          prompt: |-
+            Facts: {passage}
+            Question: {query}
+            Answer: {response}
+
+            Grade the answer from 1 (wrong) to 5 (right).
           into: grade
           schema: {type: integer, minimum: 1, maximum: 5}
-          max_tokens: 20
+          max_tokens: 32
         name: grade
       - select: {by: grade, top: 1, per: _parent}  # The better answer to each question.
         name: best

@@ -1,0 +1,56 @@
+"""Follows the guide of a worked example, a section at a time, in this process."""
+
+import os
+import shlex
+import subprocess
+
+from dj_assets.cli.main import main
+from dj_tests.manual.pages import blocks, tokens
+
+
+def section(page, title):
+    """The tokens from this heading to the next of any level."""
+    found = tokens(page)
+    headings = [number for number, token in enumerate(found) if token.type == "heading_open"]
+    [start] = [number for number in headings if found[number + 1].content == title]
+    return found[start : next((number for number in headings if number > start), None)]
+
+
+def run_commands(page, title, capsys):
+    """Run a section's commands, and return what they print. `cd` lasts, so the test has to restore the folder."""
+    scripts = [token.content for token in section(page, title) if token.type == "fence" and token.info == "sh"]
+    assert scripts
+    capsys.readouterr()
+    for line in "".join(scripts).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "dj-assets":
+            assert main(arguments) == 0, capsys.readouterr().err
+        elif program == "cd":
+            os.chdir(*arguments)
+        else:
+            subprocess.run(line, shell=True, check=True)
+    return capsys.readouterr().out
+
+
+def table_rows(page, title):
+    """The cells of a section's table, without its header and without the marks of code."""
+    rows = []
+    for token in section(page, title):
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "inline" and token.level > 3:
+            rows[-1].append(token.content.strip("`"))
+    return rows[1:]
+
+
+def loader_batches(page):
+    """Run the page's last Python example, and return its iterator of batches."""
+    names = {"__name__": __name__}
+    exec(blocks(page, "python")[-1], names)
+    return names["batches"]
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
