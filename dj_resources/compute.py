@@ -215,17 +215,23 @@ class Compute:
                     results[index] = task(item)
 
         self._cancelled.clear()
-        with ThreadPoolExecutor(self.workers, "dj-task") as executor:
-            try:
-                pending = {executor.submit(work) for _ in range(min(self.workers, len(items)))}
-                while pending:
-                    done, pending = wait(pending, timeout=INTERRUPT_POLL_SECONDS, return_when=FIRST_EXCEPTION)
-                    for future in done:
-                        future.result()  # Raises the task's error, if it failed.
-            except BaseException:
-                self._cancelled.set()
-                queue.clear()
-                raise
+        executor = ThreadPoolExecutor(self.workers, "dj-task")
+        pending: set[Future[None]] = set()
+        try:
+            for _ in range(min(self.workers, len(items))):
+                pending.add(executor.submit(work))
+            while pending:
+                done, pending = wait(pending, timeout=INTERRUPT_POLL_SECONDS, return_when=FIRST_EXCEPTION)
+                for future in done:
+                    future.result()  # Raises the task's error, if it failed.
+        except BaseException:
+            self._cancelled.set()
+            queue.clear()
+            while wait(pending, timeout=INTERRUPT_POLL_SECONDS).not_done:  # A second Ctrl-C ends this wait.
+                pass
+            executor.shutdown()
+            raise
+        executor.shutdown()
         return [results[index] for index in range(len(items))]
 
     def run_subtasks(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -14,13 +14,12 @@ from dj_resources.models.concurrency import ConcurrencyLimit
 from dj_resources.models.credentials import read_credentials
 from dj_resources.models.failures import CacheFullError, TransientError
 from dj_resources.models.warn_once import WarnOnce
-from dj_resources.models.worker_pool import WorkerPool
+from dj_resources.models.worker_pool import CANCELLATION_POLL_SECONDS, WorkerPool
 
 MAX_FIRST_CONNECTION_TRIES = 3
 """A server that has never answered more likely has a wrong URL than an outage, so it gets only a few tries."""
 MAX_TRIES_ALONE = 4
 """A request that fills the server's cache this often with no other of ours in flight is taken to be too long."""
-CANCELLATION_POLL_SECONDS = 1
 
 
 class ServerModel(LanguageModel):
@@ -84,9 +83,13 @@ class ServerModel(LanguageModel):
                 if reply is not None:
                     deliver(request, reply)
 
-        pool.run([answer] * self._concurrency)
+        pool.run([answer] * self._concurrency, compute.stop_if_cancelled, self._warn_of_waiting)
         if failures:
             raise failures[0]
+
+    def _warn_of_waiting(self, count: int) -> None:
+        requests = "1 request" if count == 1 else f"{count:,} requests"
+        self._warn(f"{self._url}: waiting for {requests} in flight, to keep the replies. Ctrl-C again gives them up.")
 
     def _send_with_retries(self, request: Request, compute: Compute, stopping: threading.Event) -> Reply | None:
         """Return the reply, or None if `stopping` is set first. Raise `TransientError` when the retries run out."""

@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+CANCELLATION_POLL_SECONDS = 1
+PATIENCE_SECONDS = 1
 
 
 class WorkerPool(Generic[T]):
@@ -22,11 +25,32 @@ class WorkerPool(Generic[T]):
         self._items_lock = threading.Lock()
         self._errors: list[BaseException] = []
 
-    def run(self, workers: Sequence[Callable[[T], None]]) -> None:
-        """Run each worker on its own thread until the stream ends. The first error is raised once all have stopped."""
+    def run(
+        self,
+        workers: Sequence[Callable[[T], None]],
+        stop_if_cancelled: Callable[[], None] = lambda: None,
+        report_waiting: Callable[[int], None] = lambda count: None,
+    ) -> None:
+        """Run each worker on its own thread until the stream ends. The first error is raised once all have stopped.
+
+        If workers are still busy a while after an interruption, `report_waiting` is told how many.
+        """
+        futures: list[Future[None]] = []
+
+        def report_busy_workers() -> None:
+            if busy := wait(futures, PATIENCE_SECONDS).not_done:
+                report_waiting(len(busy))
+
         with ThreadPoolExecutor(len(workers), "dj-model") as executor:
             try:
-                wait([executor.submit(self._feed, worker) for worker in workers])
+                futures.extend(executor.submit(self._feed, worker) for worker in workers)
+                while wait(futures, CANCELLATION_POLL_SECONDS).not_done:
+                    stop_if_cancelled()
+            except BaseException:
+                self.stopping.set()
+                # On this thread, the wait would swallow a second Ctrl-C.
+                threading.Thread(target=report_busy_workers, daemon=True).start()
+                raise
             finally:
                 self.stopping.set()
         if self._errors:

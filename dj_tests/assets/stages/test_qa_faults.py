@@ -123,6 +123,23 @@ def test_an_interrupted_trial_asks_no_more_and_keeps_what_was_in_flight(project,
     assert project.build()["qa/qa"].usage.requests == 36
 
 
+def test_an_interrupted_run_says_what_it_waits_for_and_a_second_interrupt_ends_it(project, model):
+    project.write("data/a.jsonl", docs("a", 3))
+    told = threading.Event()
+    model.answer = lambda passage: str(told.wait(60))
+    recipe(project, model)
+    command = [BIN / "dj-assets", "run", project.path, "--no-dagster"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: len(model.passages) == 3)
+            process.send_signal(signal.SIGINT)
+            assert any("waiting for 3 requests in flight" in line for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+        finally:
+            told.set()
+
+
 def test_a_server_that_is_not_there_is_not_waited_for(project, model):
     project.write("data/a.jsonl", docs("a", 3))
     model.settings["url"] = f"http://127.0.0.1:{free_port()}/v1"
