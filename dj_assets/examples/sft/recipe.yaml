@@ -19,7 +19,7 @@ datasets:
     source: {path: data/chats, id: id}
     steps:
       - filter: [role_order, empty_answers, drop_eval_questions, mask_personal_data]
-      - dedup: near
+      - dedup: near  # Write `exact` if many conversations ask different things about one long context.
     splits: {val: 15%, train: rest}
     # Name the model that you will train. Each sample gets its tokens, and a mask for the assistant's turns.
     vocabulary: {tokenizer: HuggingFaceTB/SmolLM2-135M-Instruct, chat_template: true}
