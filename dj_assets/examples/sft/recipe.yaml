@@ -41,7 +41,7 @@ datasets:
         name: ask
       - generate:
           model: teacher
-          system: "Answer in one short sentence, from these facts: {passage}"  # Not kept in the conversation.
+          system: "Facts: {passage}\n\nAnswer from these facts, in one short sentence."  # Not kept in the conversation.
           prompt: "{question}"
           into: messages
           samples: 2
