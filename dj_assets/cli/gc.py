@@ -72,9 +72,9 @@ def _print_totals(report: GarbageReport) -> None:
         return
     input_bytes = max(report.input_bytes, 1)
     output_ratio = report.output_bytes / input_bytes
-    total = f"The output has {format_size(report.output_bytes)}, {output_ratio:.1f} for each byte of input."
+    total = f"The output has {format_size(report.output_bytes)}, {output_ratio:,.1f} for each byte of input."
     if report.garbage:
         needed_bytes = report.output_bytes - report.garbage_bytes
-        print(f"{total} {format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:.1f} a byte.")
+        print(f"{total} {format_size(needed_bytes)} of it is needed, {needed_bytes / input_bytes:,.1f} a byte.")
     else:
         print(f"{total} All of it is needed.")

@@ -29,7 +29,7 @@ def print_table(
     shrink: Collection[str] = (),
     cut_at_start: Collection[str] = (),
 ) -> None:
-    """Print a table. The columns in `shrink` are cut to fit the terminal, at their ends unless in `cut_at_start`."""
+    """Print a table, as `format_table` makes it."""
     print(format_table(header, rows, shrink, can_print_bold(), cut_at_start))
 
 
