@@ -1,8 +1,10 @@
-"""Follows the guide of a worked example, a section at a time, in this process."""
+"""Follows the guide of a worked example, a section at a time, in this process and without Dagster."""
 
 import os
+import re
 import shlex
 import subprocess
+from pathlib import Path
 
 from dj_assets.cli.main import main
 from dj_tests.manual.pages import blocks, tokens
@@ -17,19 +19,31 @@ def section(page, title):
 
 
 def run_commands(page, title, capsys):
-    """Run a section's commands, and return what they print. `cd` lasts, so the test has to restore the folder."""
-    scripts = [token.content for token in section(page, title) if token.type == "fence" and token.info == "sh"]
-    assert scripts
+    """Run a section's commands, make the edits that it asks for on the way, and return all that is printed.
+
+    `cd` lasts, so the test has to restore the folder.
+    """
     capsys.readouterr()
-    for line in "".join(scripts).splitlines():
-        program, *arguments = shlex.split(line)
-        if program == "dj-assets":
-            assert main(arguments) == 0, capsys.readouterr().err
-        elif program == "cd":
-            os.chdir(*arguments)
-        else:
-            subprocess.run(line, shell=True, check=True)
-    return capsys.readouterr().out
+    for token in section(page, title):
+        if token.type == "fence" and token.info == "sh":
+            for line in token.content.splitlines():
+                _run_line(line, capsys)
+        elif asked := re.search(r"In the recipe, change `(.+?)` to `(.+?)`", token.content):
+            edit(Path("recipe.yaml"), *asked.groups())
+    printed = "".join(capsys.readouterr())
+    assert printed
+    return printed
+
+
+def _run_line(line, capsys):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "dj-assets":
+        flags = ["--no-dagster"] if arguments[0] == "run" else []
+        assert main([*arguments, *flags]) == 0, capsys.readouterr().err
+    elif program == "cd":
+        os.chdir(*arguments)
+    else:
+        subprocess.run(line, shell=True, check=True)
 
 
 def table_rows(page, title):
@@ -43,11 +57,11 @@ def table_rows(page, title):
     return rows[1:]
 
 
-def loader_batches(page):
-    """Run the page's last Python example, and return its iterator of batches."""
+def run_loader(page):
+    """Run the page's last Python example, and return the names that it defines."""
     names = {"__name__": __name__}
     exec(blocks(page, "python")[-1], names)
-    return names["batches"]
+    return names
 
 
 def edit(path, old, new):

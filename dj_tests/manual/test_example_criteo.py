@@ -4,7 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from dj_tests.manual.guided import Guide
+from dj_tests.manual.following import run_commands, run_loader
+from dj_tests.project import Project
+
+PAGE = "docs/examples/criteo.md"
 
 MODULUS = 10_000_000
 
@@ -49,9 +52,8 @@ def assert_split_holds(project, split, expected):
 
 def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
     monkeypatch.chdir(project.folder)
-    guide = Guide("criteo", monkeypatch)
-    clicks = guide.project
-    guide.run_next_commands()
+    clicks = Project(project.folder / "criteo")
+    run_commands(PAGE, "From daily click logs to a recommender's input", capsys)
 
     first_values = vocabularies(clicks)
     unknown_ids = [len(values) for values in first_values]
@@ -67,13 +69,11 @@ def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
     first_version = clicks.version("clicks")
     first_shards = clicks.shards("clicks")
 
-    guide.run_next_commands()
-    assert re.search(r"data/day_1 +18 +ingest +20 columns", capsys.readouterr().out)
+    printed = run_commands(PAGE, "See what happened", capsys)
+    assert re.search(r"data/day_1 +18 +ingest +20 columns", printed)
 
-    guide.run_next_commands()
-    guide.edit_recipe()
-    guide.run_next_commands()
-    assert "clicks/ingest: 1 computed" in capsys.readouterr().err
+    printed = run_commands(PAGE, "Add a day", capsys)
+    assert "clicks/ingest: 1 computed" in printed
     values = vocabularies(clicks)
     assert [new[: len(old)] for old, new in zip(first_values, values, strict=True)] == first_values
     train = encoded(read_days(clicks, 0, 1, 2), values, unknown_ids)
@@ -83,8 +83,8 @@ def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
     assert set(first_shards) < set(clicks.shards("clicks"))
     assert clicks.version("clicks.first") == first_version != clicks.version("clicks")
 
-    guide.run_next_commands()
-    loaded = guide.run_loader()
+    run_commands(PAGE, "Load it", capsys)
+    loaded = run_loader(PAGE)
     assert_block_is_among(train, *(loaded[name].numpy() for name in ("labels", "dense", "sparse")))
     assert loaded["features"].shape == (16, 13 + 26 * 8)
     assert loaded["tables"][0].num_embeddings > unknown_ids[0] + 1

@@ -2,7 +2,11 @@ import re
 
 from tokenizers import Tokenizer
 
-from dj_tests.manual.guided import Guide
+from dj_tests.manual.following import run_commands, run_loader
+from dj_tests.manual.pages import ROOT
+from dj_tests.project import Project
+
+PAGE = "docs/examples/fineweb.md"
 
 END_OF_TEXT = 50256
 EXPLANATIONS = ["tides", "yeast", "tree-rings", "primes", "tides", "locks", "winter", "rust"]
@@ -28,13 +32,12 @@ def packed_pages(project, split):
 
 def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
     monkeypatch.chdir(project.folder)
-    guide = Guide("fineweb", monkeypatch)
-    web = guide.project
-    guide.run_next_commands()
+    web = Project(project.folder / "fineweb")
+    run_commands(PAGE, "From a web crawl to pretraining tokens", capsys)
 
     archives = "".join(path.read_text(encoding="utf-8") for path in web.folder.glob("data/*/*.warc"))
-    assert f"Their {archives.count('WARC-Type: response')} responses" in guide.text
-    rows_left = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|", guide.text)
+    assert f"Their {archives.count('WARC-Type: response')} responses" in (ROOT / PAGE).read_text()
+    rows_left = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|", (ROOT / PAGE).read_text())
     assert len(rows_left) == 6
     for stage, count in rows_left:
         assert len(web.show("--stage", stage)) == int(count)
@@ -58,12 +61,11 @@ def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
         assert left_out in archives
         assert not any(left_out in row["text"] for row in rows)
 
-    guide.run_next_commands()
-    assert "mask_emails: changed it" in capsys.readouterr().out
+    printed = run_commands(PAGE, "See what happened", capsys)
+    assert "mask_emails: changed it" in printed
 
-    guide.edit_recipe()
-    guide.run_next_commands()
-    computed = re.findall(r"web/(\w+): \d+ computed", capsys.readouterr().err)
+    printed = run_commands(PAGE, "Keep more pages", capsys)
+    computed = re.findall(r"web/(\w+): \d+ computed", printed)
     assert computed[0] == "select_merge"
     assert not {"ingest", "filter", "annotate"} & set(computed)
     rows = web.show()
@@ -75,8 +77,8 @@ def test_the_guide_from_init_to_the_loader(project, monkeypatch, capsys):
     assert sorted(packed_pages(web, "train")) == sorted(in_file_order)
     assert packed_pages(web, "train") != in_file_order
 
-    guide.run_next_commands()
-    loaded = guide.run_loader()
+    run_commands(PAGE, "Load it", capsys)
+    loaded = run_loader(PAGE)
     real_tokens = {
         tuple(sample["tokens.npy"]): sample["boundaries.npy"][-1] for sample in web.samples(split="train").values()
     }

@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from dj_assets.cli.main import main
-from dj_tests.manual.following import edit, loader_batches, run_commands, table_rows
+from dj_tests.manual.following import edit, run_commands, run_loader, table_rows
 from dj_tests.manual.pages import blocks
 from dj_tests.pictures import decode, published_parts
 from dj_tests.project import Project
@@ -30,10 +30,10 @@ def read_rows(path):
 
 
 def test_the_guide_from_init_to_the_loader(llava, capsys):
-    run_commands(PAGE, "Example: images for a vision-language model", capsys)
-    run_commands(PAGE, "Look at the results", capsys)
+    run_commands(PAGE, "From captioned photos to a vision-language model's input", capsys)
+    run_commands(PAGE, "See what happened", capsys)
     rows = read_rows(llava.folder / "data/photos/captions.jsonl")
-    step_by_image = {image: step for image, step, _ in table_rows(PAGE, "Look at the results")}
+    step_by_image = {image: step for image, step, _ in table_rows(PAGE, "See what happened")}
     rejected = llava.show("--rejected", name="photos")
     assert {Path(rows[row["_line"] - 1]["image"]).name: row["_stage"] for row in rejected} == step_by_image
     assert {row["id"] for row in llava.show("--rejected", name="text")} == {"menu", "tides-copy"}
@@ -59,7 +59,7 @@ def test_the_guide_from_init_to_the_loader(llava, capsys):
     articles = read_rows(llava.folder / "data/text/articles.jsonl")
     texts = {row["text"] for row in articles if row["id"] not in ("menu", "tides-copy")}
     drawn = Counter()
-    for batch in islice(loader_batches(PAGE), 100):
+    for batch in islice(run_loader(PAGE)["batches"], 100):
         for images, text in zip(batch["images"], batch["texts"], strict=True):
             assert len(images) == (text in originals)
             if images and text not in drawn:

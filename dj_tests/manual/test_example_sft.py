@@ -9,7 +9,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from dj_assets.cli.main import main
-from dj_tests.manual.following import edit, loader_batches, run_commands, table_rows
+from dj_tests.manual.following import edit, run_commands, run_loader, table_rows
 from dj_tests.project import Project
 
 PAGE = "docs/examples/sft.md"
@@ -55,7 +55,7 @@ def source_chats(sft):
 
 
 def assert_rows_are_set_aside_as_the_guide_says(sft):
-    listed = {tuple(row[:3]) for row in table_rows(PAGE, "Look at the results")}
+    listed = {tuple(row[:3]) for row in table_rows(PAGE, "See what happened")}
     rejected = [(name, row) for name in ("chats", "answers") for row in sft.show("--rejected", name=name)]
     assert {(name, row["_key"], row["_reason"]) for name, row in rejected if "_document" not in row} == listed
 
@@ -71,7 +71,7 @@ def assert_the_loader_gives(chats, answers):
             expected[tuple(ids)] = (name, said)
 
     drawn = Counter()
-    for batch in islice(loader_batches(PAGE), 500):
+    for batch in islice(run_loader(PAGE)["batches"], 500):
         for ids, is_real, labels in zip(batch["input_ids"], batch["attention_mask"], batch["labels"], strict=True):
             ids = tuple(ids[is_real == 1].tolist())
             if ids not in drawn:
@@ -83,7 +83,7 @@ def assert_the_loader_gives(chats, answers):
 
 
 def training_chats(sft, *also_dropped):
-    dropped = {row[1] for row in table_rows(PAGE, "Look at the results")} | set(also_dropped)
+    dropped = {row[1] for row in table_rows(PAGE, "See what happened")} | set(also_dropped)
     held_out = sft.samples("chats", "val").keys()
     assert held_out
     return [messages for key, messages in source_chats(sft).items() if key not in dropped | held_out]
@@ -104,7 +104,7 @@ def test_the_guide_with_a_served_teacher(sft, model, capsys):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(sft.folder)
-        assert "writing to <EMAIL>" in run_commands(PAGE, "Look at the results", capsys)
+        assert "writing to <EMAIL>" in run_commands(PAGE, "See what happened", capsys)
         assert_rows_are_set_aside_as_the_guide_says(sft)
         assert "set aside by decontaminate" in run_commands(PAGE, "Change something", capsys)
         assert "This was a trial" in run_commands(PAGE, "Use your own data", capsys)
@@ -121,7 +121,7 @@ def test_the_guide_with_a_served_teacher(sft, model, capsys):
 
 @pytest.mark.long
 def test_the_recipe_as_it_is_written(sft, capsys):
-    run_commands(PAGE, "Example: a fine-tuning set", capsys)
+    run_commands(PAGE, "From conversations and documents to a fine-tuning set", capsys)
     assert_rows_are_set_aside_as_the_guide_says(sft)
     graded = sft.show("--stage", "grade", name="answers")
     kept = sft.show(name="answers")

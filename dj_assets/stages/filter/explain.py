@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from dj_assets.columnar.arrays import to_batch, to_frame
+from dj_assets.filters.field import FieldFilter
 from dj_assets.filters.images import ResizeImages
 from dj_assets.filters.media import NO_PROBLEM, PROBLEM
 from dj_assets.filters.on_field import aimed_field
@@ -127,9 +128,13 @@ def _cleaner_event(cleaner: BoundRule, row: pl.DataFrame, cleaned_row: pl.DataFr
 
 
 def _filter_event(bound_filter: BoundRule, signals: pl.DataFrame, failed: list[str]) -> _RuleEvent:
-    name = bound_filter.rule.name
+    rule = bound_filter.rule
+    name = rule.name
+    field = rule.field if isinstance(rule, FieldFilter) else aimed_field(rule)
+    label = f"{name} on {field}" if field else name
     values = signals.fill_nan(None).row(0, named=True)  # JSON has no NaN.
-    return _RuleEvent({"rule": name, "signals": values, "failed": failed}, [f"{name}: {_describe(values, failed)}"])
+    line = f"{label}: {_describe(values, failed) or 'it passes'}"
+    return _RuleEvent({"rule": name, "signals": values, "failed": failed}, [line])
 
 
 def _turns_event(bound_filter: BoundRule, docs: TurnDocuments, signals: pl.DataFrame, failed: list[str]) -> _RuleEvent:
@@ -190,6 +195,8 @@ def _files_event(bound_filter: BoundRule, docs: MediaDocuments, signals: pl.Data
 def _describe(values: dict[str, Any], failed: list[str]) -> str:
     descriptions = []
     for signal, value in values.items():
+        if value is None and signal not in failed:  # Such as the turn that has a problem, where none has.
+            continue
         mark = " (fails)" if signal in failed else ""
         descriptions.append(f"{signal} {format_value(value)}{mark}")
     return ", ".join(descriptions)

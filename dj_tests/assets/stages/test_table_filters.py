@@ -76,7 +76,9 @@ def test_dropped_rows_are_accounted_for_and_count_in_nothing(table):
     assert (vocabulary / "feature_2_vocab").read_text() == "Été\n"
     assert json.loads((vocabulary / "vocabulary.json").read_text())["standardized"][0]["mean"] == 30
 
-    assert 'set aside by field: value is "17"' in table.cli("explain", "data/a.jsonl:1").out
+    explained = table.cli("explain", "data/a.jsonl:1").out
+    assert 'set aside by field: value is "17"' in explained
+    assert 'field on age: value "17" (fails)' in explained
     page = table.folder / "report.html"
     assert table.cli("report", "--output", page).code == 0
     assert "stars: 0.1, age: 17, price: 5.5, city: Oslo" in page.read_text()
