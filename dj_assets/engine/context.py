@@ -67,6 +67,11 @@ class StepContext:
         """The folder that holds the results and the published versions."""
         return self.store.output
 
+    @property
+    def substitutes(self) -> set[str]:
+        """A warning for each rule so far that does without the model that it names. All steps share this set."""
+        return self.memoize("substitutes", set)
+
     def replies(self, model: str) -> ReplyCache:
         """Return the cache of one model's stored replies. The step also asks for new replies through it."""
         return self._reply_caches.cache_for(model, self.models[model])

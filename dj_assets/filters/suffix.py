@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dj_assets.text.documents import Documents
 
 DATA_JUICER_FIELD = "__dj__suffix__"
+COMPRESSED_SUFFIXES = (".bz2", ".gz", ".xz", ".zst")
 
 
 class SourceSupplies(Supplies, Protocol):
@@ -26,13 +27,14 @@ class SourceSupplies(Supplies, Protocol):
 class Suffix(BatchFilter):
     """Keep rows by the ending of their source file's name, such as `.py`, or by the whole name if it has no ending.
 
+    An ending counts in lower case, and a compressed file has two: `.jsonl.gz`.
     A row that has Data-Juicer's field `__dj__suffix__` goes by that.
     """
 
     name = "suffix"
 
     suffixes: StringList = ()
-    """The endings and names to keep, such as `[.py, Makefile]`. Case matters. By default, any will do."""
+    """The endings and names to keep, such as `[.py, Makefile]`. By default, any will do."""
     _suffix_by_file: dict[int, str]
 
     @classmethod
@@ -56,4 +58,5 @@ class Suffix(BatchFilter):
 
 def _suffix_of(name: str) -> str:
     path = PurePosixPath(name.encode(errors="replace").decode())  # A file's name need not be UTF-8.
-    return path.suffix or path.name
+    is_compressed = path.suffix.lower() in COMPRESSED_SUFFIXES
+    return "".join(path.suffixes[-2 if is_compressed else -1 :]).lower() or path.name

@@ -74,5 +74,7 @@ class RemoveWordsWithSubstrings(_WordRemover):
     """The strings to look for. Case matters."""
 
     def is_removed(self, word: pl.Expr) -> pl.Expr:
-        substrings = list(self.substrings)
+        import polars as pl
+
+        substrings = pl.lit(list(self.substrings), pl.List(pl.String))
         return _trimmed_where(word.str.contains_any(substrings), word).str.contains_any(substrings).fill_null(False)

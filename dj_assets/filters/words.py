@@ -15,6 +15,7 @@ from dj_assets.filters.base import Supplies, bounded
 from dj_assets.filters.characters import RatioFilter
 from dj_assets.filters.lists import Lists
 from dj_assets.filters.model_files import ModelFileFilter, model_path
+from dj_assets.filters.published_files import word_list
 from dj_assets.settings import RecipeError
 from dj_assets.values import Encoding, Locations, Text
 from dj_resources.compute import Compute
@@ -154,8 +155,11 @@ class WordListFilter(WordFilter, RatioFilter):
                     builders[splitter].add(words)
                 lists.reserve_memory(sum(builder.memory_needed for builder in builders.values()))
             self._phrases_by_splitter = {splitter: builder.build() for splitter, builder in builders.items()}
-        if not any(self._phrases_by_splitter.values()):
+        if any(self._phrases_by_splitter.values()):
+            return
+        if self.file:
             raise RecipeError("this has no words. Write one word or phrase to a line.", "file")
+        raise RecipeError(f"{word_list(self.published_list).path} has no words. Replace or delete that file.")
 
     def signals(self, docs: Documents) -> Signals:
         import numpy as np

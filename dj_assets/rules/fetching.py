@@ -90,7 +90,7 @@ def _hash(context: StepContext, name: str, paths: list[Path]) -> LocalFiles:
         files.append([path.name, entry.stamp if entry.settled else None, digest])
         stamps[path] = entry.stamp
     if files != noted and not context.store.read_only:
-        write_note(context.output, _note_path(name), {"files": files})
+        write_note(context.store.root, _note_path(name), {"files": files})
     return LocalFiles([(str(file_name), str(digest)) for file_name, _, digest in files], stamps)
 
 
@@ -103,7 +103,7 @@ def _stat(context: StepContext, path: Path) -> Entry:
 
 def _noted_files(context: StepContext, name: str) -> list[Any]:
     """Return `[name, stamp, hash]` for each file that the last run found."""
-    files: list[Any] = (read_note(context.output, _note_path(name)) or {}).get("files", [])
+    files: list[Any] = (read_note(context.store.root, _note_path(name)) or {}).get("files", [])
     return files
 
 

@@ -1,6 +1,7 @@
 """Runs fastText, KenLM and SentencePiece models on texts. They hold the GIL, so this may run in a worker process."""
 
 import os
+import struct
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +13,9 @@ from dj_resources.errors import UserError
 
 MODELS_KEPT = 8
 LABEL_PREFIX = "__label__"
+FASTTEXT_HEADER = struct.Struct("<8xi60xi")
+"""Where a model's file says how many dimensions and labels it has."""
+FASTTEXT_CENTROIDS = 256
 
 _loading_lock = threading.Lock()
 
@@ -65,7 +69,26 @@ def _load_version(library: str, path: str, changed: int) -> Any:
 def _load_fasttext(path: str) -> Any:
     import fasttext
 
+    if not _is_whole_fasttext(path):
+        raise ValueError("it is cut short, or is no classifier.")
     return fasttext.load_model(path)
+
+
+def _is_whole_fasttext(path: str) -> bool:
+    """Return whether the file ends in a whole matrix. fastText would read past its end, and hang or give nonsense."""
+    with open(path, "rb") as file:
+        dimensions, labels = FASTTEXT_HEADER.unpack(file.read(FASTTEXT_HEADER.size).ljust(FASTTEXT_HEADER.size))
+        size = file.seek(0, os.SEEK_END)
+        # It ends in a shape of 16 bytes and then so many floats: plain, quantized in pairs, or with quantized norms.
+        endings = [
+            (struct.pack("<2q", labels, dimensions), labels * dimensions),
+            (struct.pack("<3i", dimensions, (dimensions + 1) // 2, 2), FASTTEXT_CENTROIDS * dimensions),
+            (struct.pack("<4i", 1, 1, 1, 1), FASTTEXT_CENTROIDS),
+        ]
+        return any(
+            0 < 4 * floats < size - 16 and os.pread(file.fileno(), len(shape), size - 4 * floats - 16) == shape
+            for shape, floats in endings
+        )
 
 
 def _load_kenlm(path: str) -> Any:

@@ -16,6 +16,8 @@ STATISTICS_FIELD = "__dj__stats__"
 """The object in which Data-Juicer keeps what its filters have measured of a row."""
 WORKING_PREFIX = "__dj__"
 """A statistic is a field of its own with this prefix, until the last step removes it or moves it into that object."""
+MEAN_PREFIX = "mean_"
+"""A statistic of media has a value for each file. A selector ranks by their mean, which is never exported."""
 
 
 class Statistic(NamedTuple):
@@ -54,8 +56,8 @@ class Operator:
     """For `qa` and `generate`, the settings of the language model that it asks."""
     statistics: dict[str, Statistic] = field(default_factory=dict)
     """What Data-Juicer keeps of the operator's work, by its names for that."""
-    media_key: str | None = None
-    """If it reads media, the field that has their paths."""
+    media_keys: dict[str, str] = field(default_factory=dict)
+    """The field that has the paths of the media that it reads, by their kind."""
     followers: list["Operator"] = field(default_factory=list)
     """The further rules or steps that it takes to do the operator's work."""
 
@@ -116,6 +118,8 @@ class Operator:
     def measures(self, statistic: str, **more_settings: Any) -> None:
         """Note that Data-Juicer keeps the filter's one signal under this name."""
         self.statistics[statistic] = Statistic(WORKING_PREFIX + statistic, self.scorer(**more_settings))
+        if more_settings.get("combine") == "list":
+            self.measures(MEAN_PREFIX + statistic, **more_settings | {"combine": "mean"})
 
     def scorer(self, **more_settings: Any) -> dict[str, Any]:
         """Return the filter as `annotate` takes it, without the settings that only decide."""

@@ -1,6 +1,7 @@
 """Adapts the operators of Data-Juicer's that rewrite text without a model."""
 
 from dj_assets.recipe.data_juicer.adapter import Adapter, Operator
+from dj_assets.recipe.data_juicer.patterns import END_DIFFERENCE, has_end_anchor
 from dj_assets.settings import RecipeError
 from dj_assets.values import as_list
 
@@ -16,14 +17,16 @@ def _without_raw_quotes(pattern: str) -> str:
 def _adapt_replacement(operator: Operator) -> None:
     if any("\\" in str(replacement) for replacement in as_list(operator.settings.get("repl", ""))):
         raise RecipeError("dj-assets puts this in as it is, without escapes or groups. Remove the backslash.", "repl")
+    if any(has_end_anchor(str(pattern)) for pattern in as_list(operator.settings.get("pattern", ""))):
+        operator.warning = END_DIFFERENCE
     if "pattern" in operator.settings:
         operator.settings["pattern"] = _without_raw_quotes(operator.settings["pattern"])
 
 
 def _adapt_replacements(operator: Operator) -> None:
     """Make a rule of each pattern."""
-    patterns = list(map(_without_raw_quotes, as_list(operator.pop_required("pattern"))))
     _adapt_replacement(operator)
+    patterns = list(map(_without_raw_quotes, as_list(operator.pop_required("pattern"))))
     repl = operator.settings.pop("repl", "")
     replacements = repl if isinstance(repl, list) else [repl] * len(patterns)
     if len(replacements) < len(patterns):
@@ -36,6 +39,8 @@ def _adapt_replacements(operator: Operator) -> None:
 
 def _adapt_characters(operator: Operator) -> None:
     characters = "".join(map(str, operator.settings.pop("chars_to_remove", BULLETS)))
+    if not characters:
+        raise RecipeError("this is empty, so the operator would do nothing. Remove that.", "chars_to_remove")
     escaped = [f"\\x{ord(character):02x}" if character.isascii() else character for character in characters]
     operator.original_keys["pattern"] = "chars_to_remove"
     operator.settings["pattern"] = f"[{''.join(escaped)}]"

@@ -154,6 +154,8 @@ def _adapt_condition(operator: Operator) -> None:
 
 
 def _adapt_grading(operator: Operator, statistic: str, quality: str) -> None:
+    if "field" in operator.settings:
+        raise RecipeError("this operator reads the fields that input_keys names. Write that instead.", "text_key")
     keys = as_list(operator.settings.pop("input_keys", operator.text_field))
     labels = as_list(operator.settings.pop("field_names", keys))
     if len(labels) != len(keys):

@@ -17,7 +17,8 @@ REDUCE_BY_MODE = {"avg": "mean", "max": "max", "min": "min"}
 
 
 def use_media(operator: Operator, kind: str) -> None:
-    operator.media_key = operator.settings.pop(f"{kind}_key", None) or operator.recipe.get(f"{kind}_key", f"{kind}s")
+    key = operator.settings.pop(f"{kind}_key", None) or operator.recipe.get(f"{kind}_key", f"{kind}s")
+    operator.media_keys[kind] = str(key)
 
 
 def _adapt_media_filter(operator: Operator, adapt: Callable[[Operator], None], statistic: str | None = None) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from dj_assets.recipe.data_juicer import cleaners, deduplicators, generators, media_filters, selection, text_filters
 from dj_assets.recipe.data_juicer.adapter import Adapter, Operator
+from dj_assets.recipe.data_juicer.patterns import to_rust_syntax
 from dj_assets.settings import KeyPath, RecipeError, quoted
 
 ADAPTERS: dict[str, Adapter] = {
@@ -30,6 +31,7 @@ SCHEDULING_SETTINGS = (
 """Any operator may have these. They change no result, and are ignored."""
 FIXED_FLAGS = {"reversed_range": False, "min_closed_interval": True, "max_closed_interval": True}
 """Flags that any Data-Juicer filter may have, each with the only value that is supported."""
+TEXT_SETTINGS = ("chars_to_remove", "repl", "substrings", "target_tags", "target_value")
 INFINITIES = (".inf", "+.inf", "-.inf")
 SUGGESTION_SIMILARITY = 0.88
 """This is high because many of the operators that are not supported differ from a supported one by only a word."""
@@ -122,8 +124,7 @@ def _native_value(key: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if key.endswith("pattern"):
-        # In Python's syntax `\<` and `\>` are the brackets themselves, and in Rust's they are word boundaries.
-        return re.sub(r"\\(.)", lambda match: match[1] if match[1] in "<>" else match[0], value)
-    if re.fullmatch(r"\d+(\.0*)?e\+?\d+", value):  # A setting that is an integer would refuse `1e5`.
+        return to_rust_syntax(value)
+    if key not in TEXT_SETTINGS and re.fullmatch(r"\d+(\.0*)?e\+?\d+", value):  # An integer would refuse `1e5`.
         return f"{float(value):.0f}"
     return value

@@ -1,7 +1,5 @@
 """Adapts Data-Juicer's selectors, which keep some of all the rows."""
 
-from functools import partial
-
 from dj_assets.recipe.data_juicer.adapter import Adapter, Operator
 from dj_assets.recipe.data_juicer.text_filters import adapt_field
 from dj_assets.settings import RecipeError
@@ -31,7 +29,13 @@ def _select_fewer(operator: Operator, way: str, share_key: str, count_key: str) 
 
 def _adapt_field_key(operator: Operator) -> None:
     operator.original_keys["by"] = "field_key"
-    operator.settings["by"] = operator.pop_required("field_key")
+    operator.settings["by"] = operator.native_field(operator.pop_required("field_key"))
+
+
+def _adapt_tags(operator: Operator) -> None:
+    if not operator.settings.get("target_tags"):
+        raise RecipeError("this would keep no row. Add target_tags.")
+    adapt_field(operator, values_key="target_tags")
 
 
 def _adapt_random(operator: Operator) -> None:
@@ -67,6 +71,6 @@ ADAPTERS = {
     "range_specified_field_selector": Adapter(
         "select", _adapt_range, difference=f"{ORDER} With fewer rows than `upper_rank`, it keeps more."
     ),
-    "tags_specified_field_selector": Adapter("field", partial(adapt_field, values_key="target_tags")),
+    "tags_specified_field_selector": Adapter("field", _adapt_tags),
     "topk_specified_field_selector": Adapter("select", _adapt_top, difference=ORDER),
 }

@@ -44,10 +44,12 @@ def source_paths(recipe: Mapping[str, Any], folder: Path) -> list[str]:
 def _split_dataset_path(dataset_path: str, folder: Path) -> list[str]:
     """Return the paths in `dataset_path`, which Data-Juicer splits as a shell would."""
     exists = os.path.exists(dataset_path) or (folder / dataset_path).exists()
-    has_unpaired_quote = dataset_path.count("'") % 2 == 1 or dataset_path.count('"') % 2 == 1
-    if exists or has_unpaired_quote or "\\" in dataset_path:
+    if exists or "\\" in dataset_path:
         return [dataset_path]
-    paths = shlex.split(dataset_path)
+    try:
+        paths = shlex.split(dataset_path)
+    except ValueError:  # A quote that is never closed is part of a name.
+        return [dataset_path]
     if len(paths) > 1 and any(re.fullmatch(r"[\d.]+", path) for path in paths):
         raise RecipeError("dj-assets reads every row. Remove the weights; a blend can weigh them.", "dataset_path")
     return paths
@@ -94,33 +96,41 @@ def apply_suffixes(paths: list[str], recipe: Mapping[str, Any], base: Path) -> l
 
 
 def is_source_code(paths: list[str], base: Path) -> bool:
-    """Return whether there are more files of programs or LaTeX than of data, going by the first of each folder."""
-    names = [name for path in paths for name in islice(_file_names(base / path), FILES_SAMPLED)]
-    counts = Counter(os.path.splitext(name)[1].lower() for name in names)
-    return sum(counts[suffix] for suffix in SOURCE_CODE_SUFFIXES.split()) > sum(counts[each] for each in DATA_SUFFIXES)
+    """Return whether a path names programs or LaTeX, or the folders' first files have more bytes of those than data."""
+    if any(_is_code_file(path) and not os.path.isdir(base / path) for path in paths):
+        return True
+    files = [file for path in paths for file in islice(_files_below(base / path), FILES_SAMPLED)]
+    files = list(filter(os.path.isfile, files))  # A link may lead nowhere.
+    code_bytes = sum(map(os.path.getsize, filter(_is_code_file, files)))
+    return code_bytes > sum(map(os.path.getsize, filter(is_data_file, files)))
 
 
-def choose_text_files(paths: list[str], base: Path) -> tuple[list[str], int]:
-    """Replace each folder by a glob for each kind of text file in it. Also return how many files are left out."""
+def _is_code_file(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in SOURCE_CODE_SUFFIXES.split()
+
+
+def is_data_file(path: str) -> bool:
+    return path.lower().endswith(DATA_SUFFIXES)
+
+
+def choose_text_files(paths: list[str], base: Path) -> tuple[list[str], Counter[str]]:
+    """Replace each folder by a glob for each kind of text file in it. Also count the files left out, by kind."""
     text_kinds = {*SOURCE_CODE_SUFFIXES.split(), *OTHER_TEXT_KINDS}
     chosen = []
-    left_out = 0
+    left_out: Counter[str] = Counter()
     for path in paths:
-        counts = Counter(os.path.splitext(name)[1] or name for name in _file_names(base / path))
+        counts = Counter(os.path.splitext(file)[1] or os.path.basename(file) for file in _files_below(base / path))
         kinds = sorted(kind for kind in counts if kind.lower() in text_kinds)
-        if kinds and os.path.isdir(base / path):
-            folder = glob.escape(path.rstrip("/"))
-            chosen += [f"{folder}/**/*{kind}" if kind.startswith(".") else f"{folder}/**/{kind}" for kind in kinds]
-            left_out += counts.total() - sum(counts[kind] for kind in kinds)
-        else:
+        left_out.update({kind: count for kind, count in counts.items() if kind not in kinds})
+        folder = glob.escape(path.rstrip("/"))
+        chosen += [f"{folder}/**/*{kind}" if kind.startswith(".") else f"{folder}/**/{kind}" for kind in kinds]
+        if not counts:
             chosen.append(path)
     return chosen, left_out
 
 
-def _file_names(path: Path) -> Iterator[str]:
-    """Yield the names of the files in a folder and below it, in a fixed order, or else the path's own name."""
-    if not os.path.isdir(path):
-        yield path.name
-    for _, folders, files in os.walk(path):
+def _files_below(folder: Path) -> Iterator[str]:
+    """Yield the paths of the files in a folder and below it, in a fixed order. A file or a glob has none."""
+    for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from sorted(name for name in files if not name.startswith("."))
+        yield from (os.path.join(parent, name) for name in sorted(files) if not name.startswith("."))

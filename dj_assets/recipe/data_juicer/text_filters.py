@@ -7,7 +7,7 @@ import sys
 from dj_assets.filters import RULES
 from dj_assets.filters.model_files import ModelFileFilter, is_missing
 from dj_assets.filters.models import Perplexity
-from dj_assets.filters.published_files import FASTTEXT_MODEL
+from dj_assets.filters.published_files import FASTTEXT_MODEL, published_model
 from dj_assets.recipe.data_juicer.adapter import WORKING_PREFIX, Adapter, Operator, Statistic
 
 DEFAULT_TOKENIZER = "EleutherAI/pythia-6.9b-deduped"
@@ -15,13 +15,17 @@ DEFAULT_TOKENIZER = "EleutherAI/pythia-6.9b-deduped"
 
 
 def _use_models(operator: Operator, **names: str) -> bool:
-    """Name the models that Data-Juicer runs. Without their libraries, warn of the substitute and return False."""
-    if not any(map(is_missing, names)):
+    """Name the models that Data-Juicer runs. If they cannot run, warn of the substitute and return False."""
+    if any(map(is_missing, names)):
+        advice = "For Data-Juicer's models, install dj-assets with its [data-juicer] extra."
+    elif not all(map(published_model, names.values())):
+        advice = "Data-Juicer has no model for this lang. Write a code such as en or zh."
+    else:
         operator.settings |= names
         return True
     rule = RULES[operator.name]
     assert issubclass(rule, ModelFileFilter)
-    operator.warning = f"{rule.substitute} For Data-Juicer's models, install dj-assets with its [data-juicer] extra."
+    operator.warning = f"{rule.substitute} {advice}"
     return False
 
 

@@ -15,7 +15,7 @@ from dj_assets.recipe.data_juicer.layout import lay_out
 from dj_assets.recipe.data_juicer.operators import translate_process
 from dj_assets.recipe.data_juicer.stats import KEEPING_KEY, with_statistics
 from dj_assets.recipe.data_juicer.validators import translate_validators
-from dj_assets.settings import KeyPath, RecipeError, unknown_name_message
+from dj_assets.settings import KeyPath, RecipeError, quoted, unknown_name_message
 from dj_assets.values import as_boolean
 
 TRANSLATED_KEYS = (
@@ -43,6 +43,7 @@ UNSUPPORTED_KEYS = (
 )
 """These would change the output, and so are refused unless they are off."""
 DEFAULT_EXPORT_PATH = "outputs/hello_world/hello_world.jsonl"
+KINDS_NAMED = 3
 USUAL_MEDIA_KEYS = {"images", "audios", "videos"}
 """A native source attaches the media under these keys without being asked."""
 
@@ -147,18 +148,34 @@ class Translation:
             source["chat"] = "prompts"
         else:
             source["text"] = text_field_of(self._recipe)
-        media_keys = {str(operator.media_key) for operator in self._operators if operator.media_key}
+        media_keys = self._media_keys()
         if media_keys - USUAL_MEDIA_KEYS:
             source["media"] = sorted(media_keys)
         return source
 
+    def _media_keys(self) -> set[str]:
+        """Return one field for each kind of media, since a native rule judges all of a row's files of its kind."""
+        key_by_kind: dict[str, str] = {}
+        for operator in self._operators:
+            for kind, key in operator.media_keys.items():
+                first = key_by_kind.setdefault(kind, key)
+                if key != first:
+                    message = f'this reads "{key}", and an operator above it "{first}". Use one {kind}_key in a recipe.'
+                    self.mistakes.append(RecipeError(message, *operator.origin))
+        return set(key_by_kind.values())
+
     def _native_files(self, paths: list[str]) -> dict[str, Any]:
         if not sources.is_source_code(paths, self.base):
             return {"path": paths[0] if len(paths) == 1 else paths}
+        key = sources.source_key(self._recipe)
+        if data_path := next(filter(sources.is_data_file, paths), None):
+            message = f'"{data_path}" has rows, and a file of source code is one document. Read them in two recipes.'
+            self.mistakes.append(RecipeError(message, key))
         paths, left_out = sources.choose_text_files(paths, self.base)
         if left_out:
-            note = f"only source code and plain text are read, which leaves out {left_out:,} of the files."
-            self.notes.append(RecipeError(note, sources.source_key(self._recipe)))
+            kinds = quoted([kind for kind, _ in left_out.most_common(KINDS_NAMED)])
+            note = f"only source code and plain text are read, which leaves out {left_out.total():,} of the files"
+            self.notes.append(RecipeError(f"{note}, such as {kinds}.", key))
         return {"path": paths, "format": "text"}
 
     def _native_export(self, dataset: str) -> dict[str, Any]:

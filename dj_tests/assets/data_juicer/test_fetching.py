@@ -136,15 +136,22 @@ def test_a_substitute_is_announced_until_the_model_arrives_and_never_returns(pro
     [warning] = project.warnings()
     assert "language_id_score uses a substitute: the score is py3langid's, not fastText's." in warning
     assert f"put it at {mirror.cache}/models/lid.176.bin" in warning
-    assert is_fresh(project)
+    status = project.cli("status", "--check")
+    assert (status.code, "language_id_score uses a substitute" in status.out) == (0, True)
 
     mirror.fault = None
     assert (project.warnings(), texts(exported(project))) == ([], rows[1:])
 
     shutil.rmtree(mirror.cache)
     mirror.files = {}
-    said = project.cli("run", "--no-dagster")
-    assert (said.code, "lid.176.bin could not be downloaded" in said.err) == (2, True)
+    for flags in (["--no-dagster"], ["--limit", "2"]):
+        said = project.cli("run", *flags)
+        assert (said.code, "lid.176.bin could not be downloaded" in said.err) == (2, True)
+
+
+def test_a_language_that_has_no_published_model_is_named_as_the_cause(project, mirror):
+    assert texts(run(project, ["one two"], {"words_num_filter": {"tokenization": True, "lang": "zh-CN", "min_num": 2}}))
+    assert "Data-Juicer has no model for this lang" in project.cli("check").err
 
 
 def test_without_the_extra_their_recipe_warns_and_ours_is_refused(project, mirror, monkeypatch):
@@ -172,6 +179,7 @@ def test_a_native_recipe_runs_a_model_of_its_own_in_workers_and_follows_its_cont
         ({"language_id_score": {"fasttext": "lid.176.bin", "lang": "eng"}}, 'no language is called "eng"'),
         ({"language_id_score": {"fasttext": "none.bin"}}, "fasttext: there is no file"),
         ({"language_id_score": {"fasttext": "bad.bin"}}, "fasttext cannot load"),
+        ({"language_id_score": {"fasttext": "cut.bin"}}, "it is cut short"),
         ({"perplexity": {"kenlm": "bad.bin"}}, "kenlm cannot load"),
         ({"words_num": {"sentencepiece": "bad.bin"}}, "sentencepiece cannot load"),
         ({"perplexity": {"kenlm": "en.arpa.bin"}}, "Add sentencepiece: en.sp.model"),
@@ -181,6 +189,7 @@ def test_a_native_recipe_runs_a_model_of_its_own_in_workers_and_follows_its_cont
 )
 def test_a_native_recipe_gets_no_substitute(project, mirror, rule, message):
     project.write("bad.bin", "No model.")
+    project.write("cut.bin", mirror.files["lid.176.bin"][:-40])
     project.write("data/a.jsonl", [{"text": "a"}])
     project.dataset(filter=[rule])
     said = project.cli("run", "--no-dagster")

@@ -82,6 +82,19 @@ def test_images_by_their_shape_and_size_where_any_one_may_pass(project):
     assert both == {"aspect_ratios": [4, 0.8], "image_sizes": [len(wide), len(small)], **sides}
 
 
+@pytest.mark.parametrize("keeps_statistics", [False, True])
+def test_a_selector_ranks_rows_by_the_mean_of_their_images(project, keeps_statistics):
+    widths = {"widest": [50, 2], "wide on average": [30, 40], "narrow": [9]}
+    files = {text: [encode(Image.new("RGB", (width, 8)), "PNG") for width in widths[text]] for text in widths}
+    write_rows(project, files, "corpus.jsonl")
+    top = {"topk_specified_field_selector": {"field_key": "__dj__stats__.image_width", "topk": 1}}
+    recipe(project, "image_shape_filter", top, keep_stats_in_res_ds=keeps_statistics)
+    project.build()
+    [row] = exported(project)
+    kept = {"image_height": [8, 8], "image_width": [30, 40]} if keeps_statistics else None
+    assert (row.pop("__dj__stats__", None), row["text"], sorted(row)) == (kept, "wide on average", ["images", "text"])
+
+
 def test_copies_of_an_image_go_under_the_recipes_own_key(project):
     for number, content in enumerate([PNG[0], PNG[1]]):
         project.write(f"{number}.png", content)

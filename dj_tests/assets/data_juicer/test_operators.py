@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import regex
 import yaml
 
 from dj_tests.assets.data_juicer.recipes import exported, recipe, run, texts
@@ -66,9 +67,46 @@ def test_a_folder_of_source_code_is_read_a_file_to_a_row(project):
     recipe(project, "clean_copyright_mapper", suffixes, dataset_path="code", export_path="out/clean")
     warnings = project.cli("check").err
     assert "export_path: this has no ending, so out/clean.jsonl is written" in warnings
-    assert "dataset_path: only source code and plain text are read, which leaves out 1 of the files" in warnings
+    assert 'only source code and plain text are read, which leaves out 1 of the files, such as ".o".' in warnings
     project.build()
     assert sorted(texts(exported(project))) == ["all:", "import b\n", "int b;"]
+
+    project.write("code/rows.jsonl", [{"text": "More bytes than all the code. " * 9}])
+    assert "format" not in project.cli("convert").out
+
+
+@pytest.mark.parametrize(
+    ("process", "settings", "code", "message"),
+    [
+        ([], {"dataset_path": "corpus.jsonl a.tex b.py"}, 2, '"corpus.jsonl" has rows, and a file of source code'),
+        (["image_size_filter", {"image_shape_filter": {"image_key": "pics"}}], {}, 2, "Use one image_key in a recipe"),
+        ([{"tags_specified_field_selector": {"field_key": "a", "target_tags": []}}], {}, 2, "would keep no row"),
+        ([{"remove_specific_chars_mapper": {"chars_to_remove": ""}}], {}, 2, "chars_to_remove: this is empty"),
+        ([{"llm_quality_score_filter": {"text_key": "title"}}], {}, 2, "the fields that input_keys names"),
+        ([{"replace_content_mapper": {"pattern": ["a", r"\d+$"]}}], {}, 0, "here $ matches only at the text's very"),
+        (["text_length_filter", {TOP: {"field_key": "__dj__stats__.text_length", "topk": 1}}], {}, 0, '"text_len"?'),
+    ],
+)
+def test_check_names_what_would_give_another_result(project, process, settings, code, message):
+    project.write("corpus.jsonl", [{"text": "a"}])
+    recipe(project, *process, **settings)
+    said = project.cli("check")
+    assert (said.code, message in said.err) == (code, True), said.err
+
+
+def test_patterns_mean_what_they_do_in_python(project):
+    patterns = [r"{{.*?}}", r"[[\]]", r"\d\Z", r"x{,2}y", r"[a&&b$]", r"\<p\>", r"(?m)z$", r"\$\w{2}"]
+    text = expected = "{{t}} [1] xxxy a&b <p> $cd z\n2 3"
+    for pattern in patterns:
+        expected = regex.sub(pattern, "1e5", expected)
+    no_words = {"remove_words_with_incorrect_substrings_mapper": {"substrings": []}}
+    rows = run(project, [text], {"replace_content_mapper": {"pattern": patterns, "repl": "1e5"}}, no_words)
+    assert (texts(rows), project.cli("check").err) == ([expected], "")
+
+
+def test_a_selector_reads_the_text_by_its_name_in_the_source(project):
+    rows = [{"title": "3"}, {"title": "20"}]
+    assert run(project, rows, {TOP: {"field_key": "title", "topk": 1}}, text_keys="title") == rows[1:]
 
 
 def test_characters_are_removed_as_they_are_and_long_texts_are_cut(project):

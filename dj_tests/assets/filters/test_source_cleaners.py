@@ -1,5 +1,7 @@
 """The rules for LaTeX, source code and HTML, and those that remove words. `make bench` compares them with a peer's."""
 
+import gzip
+
 import polars as pl
 import pytest
 from tokenizers import Tokenizer
@@ -67,9 +69,10 @@ def test_runs_of_words_count_as_words(project):
 
 def test_rows_are_kept_by_their_files_ending_also_in_a_pool(project):
     project.write("data/a.txt", "plain")
-    project.write("data/b.md", "marked")
+    project.write("data/b.MD", "marked")
+    project.write("data/c.txt.gz", gzip.compress(b"packed"))
     project.write("other.jsonl", [{"text": "said", "__dj__suffix__": ".md"}, {"text": "unsaid"}])
-    pool = {"from": ["one", "two"], "filter": [{"suffix": {"suffixes": ".md"}}]}
+    pool = {"from": ["one", "two"], "filter": [{"suffix": {"suffixes": [".md", ".txt.gz"]}}]}
     project.recipe({"one": {"source": "data"}, "two": {"source": "other.jsonl"}, "web": pool})
     project.build()
-    assert project.texts() == ["marked", "said"]
+    assert project.texts() == ["marked", "packed", "said"]
