@@ -52,6 +52,8 @@ def test_a_new_project_names_the_schema_that_the_command_prints(tmp_path, capsys
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_in_the_manual_is_valid_and_fits_the_schema(project, name):
+    for module in (ROOT / name).parent.glob("*.py"):
+        project.write(module.name, module.read_text())
     assert check(project, RECIPES[name])[::2] == (0, "")
     assert fits(RECIPES[name])
 

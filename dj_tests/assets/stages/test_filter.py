@@ -110,5 +110,6 @@ def test_stored_signals_line_up_with_batches_of_another_size(project):
 )
 def test_every_rule_accounts_for_every_row_of_odd_text(project, name, texts):
     project.write("list.txt", "one two three four five six seven eight")
-    settings = dict.fromkeys(RULES[name].files, "list.txt") | ({"name": "text"} if name == "field" else {})
+    required = {"field": {"name": "text"}, "replace": {"pattern": r"\W"}}
+    settings = dict.fromkeys(RULES[name].files, "list.txt") | required.get(name, {})
     assert len(project.sift(texts, {name: settings})) + len(project.drops()) == len(texts)
