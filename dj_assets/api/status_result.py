@@ -64,7 +64,7 @@ class DatasetStatus:
 class RecipeStatus(EntriesByName[DatasetStatus]):
     """What `dj_assets.status` returns. `status["web"]` gives a dataset or a blend by its name."""
 
-    _substitutes: tuple[str, ...] = field(default=(), compare=False)
+    _substitute_warnings: tuple[str, ...] = field(default=(), compare=False)
     """Warnings of the models that are missing. A run that can download one computes again what rests on it."""
 
     @property
@@ -86,7 +86,7 @@ class RecipeStatus(EntriesByName[DatasetStatus]):
     def to_text(self, bold: bool = False) -> str:
         """Return what `dj-assets status` prints. With `bold`, it has a terminal's codes for the table's header."""
         if not self.stale:
-            return "\n".join(["Everything is up to date.", *self._substitutes])
+            return "\n".join(["Everything is up to date.", *self._substitute_warnings])
         rows: list[list[str | int]] = []
         for name, dataset in self._all.items():
             for position, (step_name, step) in enumerate(dataset.steps.items()):
@@ -111,14 +111,14 @@ class RecipeStatus(EntriesByName[DatasetStatus]):
 
 def find_status(plan: Plan) -> RecipeStatus:
     sections: dict[str, dict[str, DatasetStatus]] = {"datasets": {}, "blends": {}}
-    substitutes: set[str] = set()
+    warnings: set[str] = set()
     for name, pipeline in build_pipelines(plan.recipe_file).items():
         steps = {step.stage: _find_step_status(plan, step) for step in pipeline.steps}
-        substitutes.update(*(plan.context(step).substitutes for step in pipeline.steps))
+        warnings.update(*(plan.context(step).substitute_warnings for step in pipeline.steps))
         version = published_version(plan.store.output, name) if pipeline.publish else None
         path = plan.store.output.locate(version) if version else None
         sections[pipeline.section][name] = DatasetStatus(any(step.stale for step in steps.values()), path, steps)
-    return RecipeStatus(sections["datasets"], sections["blends"], tuple(sorted(substitutes)))
+    return RecipeStatus(sections["datasets"], sections["blends"], tuple(sorted(warnings)))
 
 
 def _find_step_status(plan: Plan, step: Step) -> StepStatus:

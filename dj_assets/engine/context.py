@@ -68,9 +68,9 @@ class StepContext:
         return self.store.output
 
     @property
-    def substitutes(self) -> set[str]:
+    def substitute_warnings(self) -> set[str]:
         """A warning for each rule so far that does without the model that it names. All steps share this set."""
-        return self.memoize("substitutes", set)
+        return self.memoize("substitute warnings", set)
 
     def replies(self, model: str) -> ReplyCache:
         """Return the cache of one model's stored replies. The step also asks for new replies through it."""

@@ -104,9 +104,11 @@ class Perplexity(_ModelFilter, ModelFileFilter):
 
         if not self.kenlm:
             return super().signals(docs)
-        paths = (self._paths["kenlm"], self._paths.get("sentencepiece"))
+        processes = self._compute.processes
+        if self.sentencepiece:
+            docs = docs.in_pieces(self._paths["sentencepiece"], processes)
         texts = docs.frame.select("text")
-        return self._compute.processes.call_on_rows(score_perplexities, texts, *paths, name=self.name).to_dict()
+        return processes.call_on_rows(score_perplexities, texts, self._paths["kenlm"], name=self.name).to_dict()
 
     def checks(self) -> dict[str, pl.Expr]:
         return bounded(perplexity=(self.min_ppl, self.max_ppl))

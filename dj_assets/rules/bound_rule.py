@@ -74,7 +74,7 @@ class BoundRule:
         if problems := [files.problem for files in models if files.problem and not files.hashes]:
             self.rule = rule.without_models()
             self.warning = f"{rule.name} uses a substitute: {rule.substitute} {' '.join(problems)}"
-            self._context.substitutes.add(self.warning)
+            self._context.substitute_warnings.add(self.warning)
 
     @property
     def as_filter(self) -> BatchFilter:

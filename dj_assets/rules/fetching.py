@@ -59,8 +59,8 @@ def require_paths(context: StepContext, files: LocalFiles) -> list[Path]:
 
 def _fetch(context: StepContext, file: PublishedFile) -> LocalFiles:
     name = file.path.name
-    if file.find():
-        return _hash(context, name, file.find())
+    if paths := file.find():
+        return _hash(context, name, paths)
     if context.store.read_only:
         return _missing(context, file, "has not been downloaded yet")
     try:

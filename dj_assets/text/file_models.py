@@ -37,10 +37,8 @@ def cut_into_pieces(texts: pl.DataFrame, sentencepiece_path: str) -> pl.DataFram
     return pl.Series("text", pieces, pl.String).to_frame()
 
 
-def score_perplexities(texts: pl.DataFrame, kenlm_path: str, sentencepiece_path: str | None) -> pl.DataFrame:
+def score_perplexities(texts: pl.DataFrame, kenlm_path: str) -> pl.DataFrame:
     """Return each text's perplexity to one decimal. Each line is a sentence, and an empty text has 0."""
-    if sentencepiece_path:
-        texts = cut_into_pieces(texts, sentencepiece_path)
     model = load_model("kenlm", kenlm_path)
     perplexities = []
     for text in texts["text"]:

@@ -19,7 +19,7 @@ def expand_each(texts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _expand(text: str) -> str:
-    """Each macro is expanded once, in the order of the definitions."""
+    """Return the text with each macro expanded once, in the order of the definitions."""
     max_chars = max(MAX_GROWTH * len(text), MIN_LIMIT_CHARS)
     macros = {name: value for definition in DEFINITIONS for name, value in definition.findall(text)}
     for name, value in macros.items():

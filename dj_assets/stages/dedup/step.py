@@ -76,7 +76,6 @@ class DedupSummaryStep(SummaryStep[DocumentConfig]):
     facts_type: ClassVar[Any] = SignatureFacts
 
     def compute(self, task: TaskContext, piece: Piece) -> None:
-
         from dj_assets.engine.long_texts import with_room_for_texts
         from dj_assets.stages.dedup.signatures import compute_signatures, count_rows_by_file
 
